@@ -1,0 +1,55 @@
+/* Reads CPython's frames without the GIL, a Python header or a link to Python.
+ *
+ * Nothing here allocates or takes a lock, and every function preserves errno. */
+#ifndef RANKTRACE_PYTHON_H
+#define RANKTRACE_PYTHON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The most frames that python_each_thread reports for one thread. */
+#define PYTHON_THREAD_FRAMES 128
+
+/* One call in progress. It has no padding, so a hash of an array of these identifies a call stack.
+ * It holds no reference: describe it before the call returns, or expect python_describe to fail. */
+struct python_frame {
+    uintptr_t code;
+    uint32_t instruction;
+    uint32_t stamp; /* tells apart code objects that reuse an address */
+};
+
+/* UTF-8 and always terminated. An over-long path keeps its end, an over-long name its start. */
+struct python_place {
+    char file[512];
+    char function[128];
+    int line; /* 0 for an instruction that has none */
+};
+
+enum python_status { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_READY };
+
+struct python {
+    char version[32];    /* "3.11.7"; empty if Python is absent */
+    const char *refusal; /* why the status is PYTHON_UNKNOWN, as a static string; else NULL */
+};
+
+/* `find_symbol` gives the address of a global symbol, or NULL. The interpreter need not be initialised.
+ * Unless the result is PYTHON_READY, the other functions find no frames. */
+enum python_status python_open(struct python *python, void *(*find_symbol)(const char *name));
+
+/* The calling thread's frames, innermost first, whether or not it holds the GIL. Returns how many were
+ * stored: 0 before initialisation and once finalisation has begun. Makes no system call. */
+size_t python_capture(const struct python *python, struct python_frame *frames, size_t capacity);
+
+/* Resolves a frame of any thread. A stale or torn one gives false. Safe in a signal handler. */
+bool python_describe(const struct python *python, struct python_frame frame, struct python_place *place);
+
+/* Visits each thread that has frames, from any thread, stopping none. `tid` is the kernel's id, and
+ * `frames` (innermost first) lasts only for the visit. */
+void python_each_thread(const struct python *python,
+                        void (*visit)(void *context, pid_t tid, const struct python_frame *frames,
+                                      size_t count),
+                        void *context);
+
+#endif
