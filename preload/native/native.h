@@ -5,7 +5,8 @@
  * frame comes first. A stack may stop short; it holds no guessed frames.
  *
  * Every function preserves errno and leaves no descriptor open. All but native_open may be called from
- * several threads at once, take no loader lock and never wait for another caller. */
+ * several threads at once and take no loader lock. Beyond four callers at a time, the unwinders give the
+ * innermost pc only and native_describe fails. */
 #ifndef RANKTRACE_PRELOAD_NATIVE_NATIVE_H
 #define RANKTRACE_PRELOAD_NATIVE_NATIVE_H
 
@@ -23,7 +24,7 @@ struct native_place {
 
 /* Loads libunwind with RTLD_LOCAL; linking it would capture the host's _Unwind_* calls. `find_symbol` is
  * the real dlsym. Call it once, outside signal handlers. Until it has returned true, the unwinders give
- * the innermost pc only. */
+ * the innermost pc only. It briefly runs a child that wait() does not see, and registers fork handlers. */
 bool native_open(void *(*find_symbol)(void *handle, const char *name));
 
 /* Unwinds another thread that is blocked in a system call, without interrupting it. `sp` and `pc` come
@@ -35,7 +36,8 @@ size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t 
  * a smashed or overflowed stack. Returns the number of entries stored. */
 size_t native_unwind_context(const ucontext_t *context, uintptr_t *pcs, size_t capacity);
 
-/* Names an address. False if it lies in no loaded ELF module. Async-signal-safe. */
+/* Names an address. False, with `place` emptied, if it lies in no loaded ELF module's code. The module and
+ * function are "" if they are not cached and no descriptor is free. Async-signal-safe. */
 bool native_describe(uintptr_t pc, struct native_place *place);
 
 #endif
