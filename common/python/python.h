@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "common/python/layout.h"
+
 /* The most frames that python_each_thread reports for one thread. */
 #define PYTHON_THREAD_FRAMES 128
 
@@ -16,8 +18,8 @@
  * It holds no reference: describe it before the call returns, or expect python_describe to fail. */
 struct python_frame {
     uintptr_t code;
-    uint32_t instruction;
-    uint32_t stamp; /* tells apart code objects that reuse an address */
+    uint32_t instruction; /* byte offset; one line may show several as the interpreter specialises it */
+    uint32_t stamp;       /* tells apart code objects that reuse an address */
 };
 
 /* UTF-8 and always terminated. An over-long path keeps its end, an over-long name its start. */
@@ -32,6 +34,17 @@ enum python_status { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_READY };
 struct python {
     char version[32];    /* "3.11.7"; empty if Python is absent */
     const char *refusal; /* why the status is PYTHON_UNKNOWN, as a static string; else NULL */
+
+    /* The rest is private, and constant after python_open. */
+    bool ready;
+    pid_t pid; /* whose memory is read; 0 for our own */
+    struct python_layout layout;
+    uint16_t pthread_tid; /* where the C library keeps a thread's kernel id; 0 if unknown */
+    uintptr_t runtime;
+    uintptr_t code_type;
+    uintptr_t bytes_type;
+    uintptr_t string_type;
+    void *(*this_thread)(void);
 };
 
 /* `find_symbol` gives the address of a global symbol, or NULL. The interpreter need not be initialised.
@@ -39,14 +52,19 @@ struct python {
 enum python_status python_open(struct python *python, void *(*find_symbol)(const char *name));
 
 /* The calling thread's frames, innermost first, whether or not it holds the GIL. Returns how many were
- * stored: 0 before initialisation and once finalisation has begun. Makes no system call. */
+ * stored: 0 before initialisation and once finalisation has begun. Makes no system call.
+ *
+ * It trusts the interpreter's pointers. A signal can arrive while a frame is half linked, so a handler
+ * that must not fault should use python_each_thread. */
 size_t python_capture(const struct python *python, struct python_frame *frames, size_t capacity);
 
 /* Resolves a frame of any thread. A stale or torn one gives false. Safe in a signal handler. */
 bool python_describe(const struct python *python, struct python_frame frame, struct python_place *place);
 
 /* Visits each thread that has frames, from any thread, stopping none. `tid` is the kernel's id, and
- * `frames` (innermost first) lasts only for the visit. */
+ * `frames` (innermost first) lasts only for the visit. The stack of a thread that is waiting is exact;
+ * the innermost frames of one that is running Python code may come from different moments. Finds none
+ * once finalisation has begun. Safe in a signal handler; needs about 12 KiB of stack. */
 void python_each_thread(const struct python *python,
                         void (*visit)(void *context, pid_t tid, const struct python_frame *frames,
                                       size_t count),
