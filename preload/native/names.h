@@ -8,7 +8,7 @@
 
 #include <link.h>
 
-enum { NAMES_MODULES = 64, NAMES_FUNCTIONS = 512, NAMES_BATCH = 2048 };
+enum { NAMES_MODULES = 64, NAMES_FUNCTIONS = 1024, NAMES_BATCH = 2048 };
 
 struct named_module {
     uint64_t serial; /* never reused */
