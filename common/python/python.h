@@ -54,8 +54,9 @@ enum python_status python_open(struct python *python, void *(*find_symbol)(const
 /* The calling thread's frames, innermost first, whether or not it holds the GIL. Returns how many were
  * stored: 0 before initialisation and once finalisation has begun. Makes no system call.
  *
- * It trusts the interpreter's pointers. A signal can arrive while a frame is half linked, so a handler
- * that must not fault should use python_each_thread. */
+ * It trusts the interpreter's pointers, which hold wherever Python has called out to C. An asynchronous
+ * signal can arrive while a frame is half linked, and on 3.12 this then faults: a signal handler uses
+ * python_each_thread. */
 size_t python_capture(const struct python *python, struct python_frame *frames, size_t capacity);
 
 /* Resolves a frame of any thread. A stale or torn one gives false. Safe in a signal handler. */
