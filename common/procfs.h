@@ -1,0 +1,40 @@
+/* Readers of /proc. None allocates or keeps a descriptor. */
+#ifndef COMMON_PROCFS_H
+#define COMMON_PROCFS_H
+
+#include "common/format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct proc_stat {
+    char name[32];
+    char state;
+    pid_t parent;
+    uint64_t cpu_ms, start_ticks;
+    int wait_status; /* of a zombie */
+};
+
+/* Reads the start of a file and terminates it. Returns its length, or -1. */
+ssize_t proc_read(char *text, size_t size, const char *path_format, ...) __attribute__((format(printf, 3, 4)));
+
+/* Of a whole process if `tid` is 0. */
+bool proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+
+/* The number after `label` in a file's text, or 0. */
+uint64_t proc_number(const char *text, const char *label);
+
+void directory_each(const char *directory, void (*visit)(void *context, const char *name), void *context);
+
+typedef void proc_visitor(void *context, pid_t id);
+void proc_each_thread(pid_t pid, proc_visitor *visit, void *context);
+void proc_each_child(pid_t pid, proc_visitor *visit, void *context);
+
+/* A new identity for the calling process. */
+void proc_identify(struct identity *identity, uint64_t stall_ms);
+
+/* Whether pids mean the same to both. */
+bool same_pid_space(const struct identity *a, const struct identity *b);
+
+#endif

@@ -1,0 +1,63 @@
+#include "common/ring_walk.h"
+
+static const struct ring_record *head(const struct chunk_cursor *cursor) {
+    return (const struct ring_record *)(cursor->data + cursor->at);
+}
+
+static bool has_record(const struct ring_walk *walk, const struct chunk_cursor *cursor) {
+    if (cursor->at % 8 || cursor->at + sizeof(struct ring_record) > cursor->end)
+        return false;
+    const struct ring_record *record = head(cursor);
+    return record->field_count <= MAX_RECORD_FIELDS && record->text_bytes <= MAX_RECORD_TEXT &&
+           ring_record_bytes(record->field_count, record->text_bytes) <= cursor->end - cursor->at &&
+           record->tick <= walk->until_tick;
+}
+
+static bool earlier(const struct chunk_cursor *a, const struct chunk_cursor *b) {
+    /* One thread's records keep their order even if its clock steps back. */
+    return a->thread == b->thread || head(a)->tick == head(b)->tick ? a->serial < b->serial
+                                                                    : head(a)->tick < head(b)->tick;
+}
+
+static void swap(struct chunk_cursor *a, struct chunk_cursor *b) {
+    struct chunk_cursor held = *a;
+    *a = *b;
+    *b = held;
+}
+
+static void sift_down(struct ring_walk *walk, size_t parent) {
+    struct chunk_cursor *heap = walk->cursors;
+    for (size_t child; (child = 2 * parent + 1) < walk->active; parent = child) {
+        if (child + 1 < walk->active && earlier(&heap[child + 1], &heap[child]))
+            child++;
+        if (!earlier(&heap[child], &heap[parent]))
+            return;
+        swap(&heap[child], &heap[parent]);
+    }
+}
+
+void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count, struct tick_scale scale,
+                     uint64_t until_tick) {
+    *walk = (struct ring_walk){cursors, 0, scale, until_tick};
+    for (size_t i = 0; i < count; i++)
+        if (has_record(walk, &cursors[i]))
+            swap(&cursors[i], &cursors[walk->active++]);
+    for (size_t i = walk->active / 2; i-- > 0;)
+        sift_down(walk, i);
+}
+
+bool ring_walk_next(struct ring_walk *walk, struct record *record) {
+    if (!walk->active)
+        return false;
+    struct chunk_cursor *first = walk->cursors;
+    const struct ring_record *raw = head(first);
+    *record = (struct record){raw->kind,     raw->depth,
+                              raw->field_count, raw->text_bytes,
+                              first->thread, tick_to_ns(&walk->scale, raw->tick),
+                              raw->fields,   (const char *)(raw->fields + raw->field_count)};
+    first->at += ring_record_bytes(raw->field_count, raw->text_bytes);
+    if (!has_record(walk, first))
+        swap(first, &walk->cursors[--walk->active]);
+    sift_down(walk, 0);
+    return true;
+}

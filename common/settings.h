@@ -1,0 +1,42 @@
+/* The RANKTRACE_* variables, which the library reads and `ranktrace run` sets. */
+#ifndef COMMON_SETTINGS_H
+#define COMMON_SETTINGS_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each has a name in settings.c, for RANKTRACE_DISABLE. */
+enum family {
+    FAMILY_NCCL = 1,
+    FAMILY_CUDA = 2,
+    FAMILY_SOCKETS = 4,
+    FAMILY_PYTHON = 8,
+    FAMILY_TORCH = 16,
+    FAMILY_SIGNALS = 32,
+    FAMILY_PROCESS = 64,
+    FAMILY_SNAPSHOTS = 128,
+    FAMILY_ALL = 255,
+};
+
+struct settings {
+    char directory[PATH_MAX];      /* absolute */
+    char ring_directory[PATH_MAX]; /* absolute, or "" to choose one */
+    uint64_t stall_ms, max_bytes, ring_bytes;
+    unsigned disabled;
+    char complaint[256]; /* about the first value that made no sense and was replaced by its default */
+};
+
+void settings_read(struct settings *settings);
+const char *family_name(enum family family);
+
+/* A decimal number with an optional fraction, in thousandths, whatever the locale. */
+bool parse_thousandths(const char *text, uint64_t *value);
+
+/* The variables that give a process's global rank and the world's size, most trusted first. */
+struct rank_variables {
+    const char *rank, *size;
+};
+extern const struct rank_variables rank_variables[];
+
+#endif

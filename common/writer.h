@@ -1,0 +1,50 @@
+/* Writes one process's trace file: frames, carry frames, rotation and the pulse.
+ *
+ * Uses no malloc and keeps no descriptor open, since the job may close or reuse any descriptor.
+ * Functions return 0 or a negative errno. */
+#ifndef COMMON_WRITER_H
+#define COMMON_WRITER_H
+
+#include "common/carry.h"
+#include "common/codec.h"
+
+#include <limits.h>
+
+enum { DEFAULT_MAX_BYTES = 64 << 20 };
+
+/* Large: keep it in static or mapped memory, all zeros at first. */
+struct writer {
+    struct trace_header header;
+    char directory[PATH_MAX], path[PATH_MAX + 128], old_path[PATH_MAX + 128];
+    uint64_t max_bytes; /* of both generations together */
+    uint64_t file_bytes, frames;
+    uint64_t segment_records, carry_records; /* since the last carry, and in it */
+    bool carry_owed;
+    struct encoder encoder;
+    struct buffer plain, packed, workspace;
+    struct carry carry;
+};
+
+/* Touches no file. */
+void writer_init(struct writer *writer, const char *directory, const struct identity *identity,
+                 struct instant started, uint64_t max_bytes);
+
+/* After a failure the records added since the last flush are not in the file. They may be added again. */
+int writer_add(struct writer *writer, const struct record *record);
+int writer_flush(struct writer *writer);
+
+/* Whether to flush before adding more. */
+bool writer_is_full(const struct writer *writer);
+
+int writer_pulse(struct writer *writer, struct pulse pulse);
+void writer_free(struct writer *writer);
+
+/* HOST-PID-ID, the stem of a process's file names and its id in reports. */
+void identity_name(const struct identity *identity, char *name, size_t size);
+uint32_t identity_checksum(const struct identity *identity, const struct instant *started);
+uint32_t pulse_checksum(const struct pulse *pulse);
+
+/* mkdir -p, owner-only for the last component. */
+int make_directories(const char *path);
+
+#endif

@@ -1,0 +1,84 @@
+/* The communicators of this process, NCCL's and Gloo's, and the numbering of their operations.
+ *
+ * Neither library lets two threads use one communicator at once, so its counters need no atomics.
+ * An entry is never unmapped: another thread may abort a communicator that is in use. */
+#ifndef PRELOAD_HOOKS_COMMS_H
+#define PRELOAD_HOOKS_COMMS_H
+
+#include "common/hash.h"
+#include "preload/record/ring.h"
+
+/* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
+struct lane {
+    uint64_t key;
+    struct position {
+        int64_t seq;
+        uint64_t hash;
+    } now, at_group_start;
+    struct lane *next_in_group;
+    bool in_group;
+};
+
+enum { COUNTED_CALLS = KIND_RESUME - KIND_SPLIT + 1, REMEMBERED_SHRINKS = 8 };
+
+struct comm {
+    void *_Atomic handle;
+    int64_t id;
+    bool described; /* its rank, size and device are recorded */
+    struct lane collectives;
+    struct lane *pairs;
+    size_t pair_slots;
+
+    atomic_bool taken;
+    _Atomic int64_t live_id; /* `id`, until one thread claims the right to end it */
+    void **_Atomic awaited_handle;
+    const void *library;           /* a function of the NCCL that made it */
+    uint64_t key;
+    int size, device;
+    struct comm *next_in_group;
+    int64_t calls[COUNTED_CALLS];
+    uint64_t shrinks[REMEMBERED_SHRINKS];
+};
+
+/* Fills in fields->comm and records the communicator as being created. NULL if the table is full. */
+struct comm *comm_create(struct comm_fields *fields, const char *pair);
+void comm_adopt(struct comm *comm, void *handle);
+void comm_await(struct comm *comm, void **handle); /* NCCL is going to store it there */
+void comm_end(struct comm *comm, enum comm_state state, int result);
+
+/* Adopts the handles that NCCL has stored since its call returned. */
+void comms_collect_handles(void);
+
+enum { COMM_CACHE_SLOTS = 256 };
+extern struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS];
+struct comm *comm_search(void *handle);
+
+static inline struct comm *_Atomic *comm_cache_slot(const void *handle) {
+    return &comm_cache[(uintptr_t)handle * 0x9e3779b97f4a7c15 >> 56];
+}
+
+static inline struct comm *comm_find(void *handle) {
+    struct comm *comm = atomic_load_explicit(comm_cache_slot(handle), memory_order_acquire);
+    return likely(comm && handle && atomic_load_explicit(&comm->handle, memory_order_relaxed) == handle)
+               ? comm
+               : comm_search(handle);
+}
+
+/* NULL if there is no room for another lane. */
+struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t peer, int64_t tag);
+
+void comm_record_hash(const struct comm *comm);
+
+/* Gives the operation the lane's next number, and adds what must agree between ranks to the hash. */
+static inline __attribute__((always_inline)) void lane_advance(struct comm *comm, struct lane *lane,
+                                                               enum operation operation, struct op_fields *op) {
+    op->seq = ++lane->now.seq;
+    if (!is_collective(operation))
+        return;
+    uint64_t what = operation | (op->type & 0xff) << 8 | (op->reduction & 0xff) << 16 | (uint64_t)op->peer << 32;
+    lane->now.hash = hash_mix(hash_mix(lane->now.hash, what), op->count);
+    if (unlikely(op->seq % HASH_INTERVAL == 0))
+        comm_record_hash(comm);
+}
+
+#endif

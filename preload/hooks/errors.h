@@ -1,0 +1,11 @@
+/* Records a failed NCCL or CUDA call. One that keeps failing is recorded ever less often. */
+#ifndef PRELOAD_HOOKS_ERRORS_H
+#define PRELOAD_HOOKS_ERRORS_H
+
+#include "common/records.h"
+
+/* `real` is any function of the library that failed. */
+void error_in_nccl(const char *call, int result, const void *real, const void *caller);
+void error_in_cuda(const char *call, int result, size_t bytes, const void *caller);
+
+#endif

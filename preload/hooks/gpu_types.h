@@ -1,0 +1,19 @@
+/* What the hooks assume about NCCL's and CUDA's types. tests/abi holds it against the real headers.
+ *
+ * Handles are declared void * and enumerations int, which is how the ABI passes them. */
+#ifndef PRELOAD_HOOKS_GPU_TYPES_H
+#define PRELOAD_HOOKS_GPU_TYPES_H
+
+/* ncclUniqueId, which is passed by value. */
+struct unique_id {
+    char bytes[128];
+};
+
+/* CUuuid */
+struct gpu_uuid {
+    unsigned char bytes[16];
+};
+
+enum { NO_COLOR = -1, CAPTURE_NONE = 0 };
+
+#endif

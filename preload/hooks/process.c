@@ -1,0 +1,95 @@
+/* Exits, the statuses that parents collect, and the signals that processes send. */
+#include "common/procfs.h"
+#include "preload/lifecycle.h"
+#include "preload/loader/hook.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+struct file_search {
+    char pid_part[16];
+    bool found;
+};
+
+static void match_file(void *context, const char *name) {
+    struct file_search *search = context;
+    const char *part = strstr(name, search->pid_part);
+    search->found |= part && strstr(part, TRACE_SUFFIX);
+}
+
+/* A shell or `timeout` records nothing of its own, but may be the only witness of a rank's death. */
+static bool enter_as_witness(pid_t pid, int signal_number) {
+    if (enter_if_recording(FAMILY_PROCESS))
+        return true;
+    if (thread.ours || settings.disabled & FAMILY_PROCESS || !signal_number || signal_number == SIGPIPE)
+        return false;
+    int saved_errno = errno;
+    struct file_search search = {0};
+    snprintf(search.pid_part, sizeof search.pid_part, "-%d-", pid < 0 ? -pid : pid);
+    directory_each(settings.directory, match_file, &search);
+    errno = saved_errno;
+    return search.found && enter_recording(FAMILY_PROCESS);
+}
+
+static pid_t collected(pid_t pid, int status, int *out) {
+    if (pid <= 0)
+        return pid;
+    if (out)
+        *out = status;
+    if ((WIFEXITED(status) || WIFSIGNALED(status)) &&
+        enter_as_witness(pid, WIFSIGNALED(status) ? WTERMSIG(status) : 0))
+        record_fact(KIND_CHILD_STATUS, FIELDS(child, pid, status, .rank = UNKNOWN), NULL);
+    return pid;
+}
+
+#define WAIT_HOOK(name, parameters, arguments, ...) \
+    LIBC_HOOK(pid_t, name, parameters, arguments) { \
+        int status = 0;                             \
+        pid_t child = real(__VA_ARGS__);            \
+        return collected(child, status, out);       \
+    }
+
+WAIT_HOOK(wait, (int *out), (out), &status)
+WAIT_HOOK(waitpid, (pid_t pid, int *out, int options), (pid, out, options), pid, &status, options)
+WAIT_HOOK(wait3, (int *out, int options, void *usage), (out, options, usage), &status, options, usage)
+WAIT_HOOK(wait4, (pid_t pid, int *out, int options, void *usage), (pid, out, options, usage), pid, &status,
+          options, usage)
+
+LIBC_HOOK(int, waitid, (int type, id_t id, siginfo_t *info, int options), (type, id, info, options)) {
+    int result = real(type, id, info, options);
+    if (result || !info)
+        return result;
+    if (info->si_code == CLD_EXITED)
+        collected(info->si_pid, W_EXITCODE(info->si_status, 0), NULL);
+    else if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
+        collected(info->si_pid, W_EXITCODE(0, info->si_status), NULL);
+    return result;
+}
+
+/* Before the call, which may end the sender too. A process group is a negative pid. */
+static void note_kill(pid_t pid, int number) {
+    if (number && number != SIGCONT && number != SIGWINCH && number != SIGURG && enter_as_witness(pid, number))
+        record_fact(KIND_KILL, FIELDS(kill, pid, number), NULL);
+}
+
+LIBC_HOOK(int, kill, (pid_t pid, int number), (pid, number)) {
+    note_kill(pid, number);
+    return real(pid, number);
+}
+
+LIBC_HOOK(int, killpg, (pid_t group, int number), (group, number)) {
+    note_kill(-group, number);
+    return real(group, number);
+}
+
+LIBC_HOOK(void, _exit, (int status), (status)) {
+    lifecycle_exit(status);
+    real(status);
+}
+
+LIBC_HOOK(void, _Exit, (int status), (status)) {
+    lifecycle_exit(status);
+    real(status);
+}

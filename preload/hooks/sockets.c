@@ -1,0 +1,228 @@
+/* Network sockets and name lookups. Unix sockets and all data calls pass untouched. */
+#include "common/hash.h"
+#include "preload/lifecycle.h"
+#include "preload/loader/hook.h"
+#include "preload/observe/sites.h"
+#include "preload/observe/variables.h"
+#include "preload/record/polls.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { PENDING_SLOTS = 128 };
+
+struct address {
+    char host[INET6_ADDRSTRLEN];
+    int port;
+};
+
+union any_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* Non-blocking connects whose result is still to come, by descriptor. */
+static struct pending {
+    _Atomic uint64_t inode;
+    struct address address;
+} pending[PENDING_SLOTS] PER_PROCESS;
+
+static bool describe(const union any_address *raw, socklen_t length, struct address *address) {
+    if (length >= sizeof raw->v4 && raw->any.sa_family == AF_INET) {
+        address->port = ntohs(raw->v4.sin_port);
+        return inet_ntop(AF_INET, &raw->v4.sin_addr, address->host, sizeof address->host);
+    }
+    if (length < offsetof(struct sockaddr_in6, sin6_scope_id) || raw->any.sa_family != AF_INET6)
+        return false;
+    address->port = ntohs(raw->v6.sin6_port);
+    return inet_ntop(AF_INET6, &raw->v6.sin6_addr, address->host, sizeof address->host);
+}
+
+/* A bad pointer must give the job EFAULT, not a crash in here. */
+static bool describe_argument(const void *argument, socklen_t length, struct address *address) {
+    union any_address raw;
+    int saved_errno = errno;
+    length = length < sizeof raw ? length : sizeof raw;
+    struct iovec to = {&raw, length}, from = {(void *)argument, length};
+    bool readable = argument && process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)length;
+    if (!readable && argument && (errno == EPERM || errno == ENOSYS))
+        readable = memcpy(&raw, argument, length);
+    errno = saved_errno;
+    return readable && describe(&raw, length, address);
+}
+
+static bool describe_end(int (*get)(int, struct sockaddr *, socklen_t *), int fd, struct address *address) {
+    union any_address raw = {0};
+    socklen_t length = sizeof raw;
+    int saved_errno = errno;
+    bool known = get(fd, &raw.any, &length) == 0 && describe(&raw, length, address);
+    errno = saved_errno;
+    return known;
+}
+
+static int own_end(int fd, struct sockaddr *address, socklen_t *length) {
+    return getsockname(fd, address, length);
+}
+
+static int far_end(int fd, struct sockaddr *address, socklen_t *length) {
+    return getpeername(fd, address, length);
+}
+
+/* A socket alone does not earn a thread: that would change how an ordinary program may fork or unshare. */
+static bool enter(void) {
+    if (!enter_recording(FAMILY_SOCKETS))
+        return false;
+    if (variables_give_rank())
+        enter_job(FAMILY_SOCKETS);
+    return true;
+}
+
+static int64_t hash_of(const struct address *address) {
+    return (int64_t)hash_text(address->port, address->host);
+}
+
+/* Retries are counted, and recorded ever less often. */
+static void record_result(unsigned kind, const struct address *address, int error, const void *caller) {
+    int64_t hash = hash_of(address);
+    int64_t attempts = (int64_t)poll_due(hash_mix(hash_mix(hash, kind), error), error);
+    if (attempts)
+        record_fact(kind, FIELDS(socket, hash, error, address->port, attempts, site_here(caller)),
+                    TEXTS(address->host));
+}
+
+static uint64_t inode_of(int fd) {
+    struct stat socket;
+    int saved_errno = errno;
+    uint64_t inode = fstat(fd, &socket) ? 0 : socket.st_ino;
+    errno = saved_errno;
+    return inode;
+}
+
+static void record_connected(const struct address *address, int error, const void *caller) {
+    if (error != EINPROGRESS)
+        thread.failed_connect = error ? hash_of(address) : 0;
+    record_result(KIND_CONNECTED, address, error, caller);
+}
+
+LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, length)) {
+    struct address address;
+    if (thread.ours || !describe_argument(to, length, &address) || !enter())
+        return real(fd, to, length);
+    bool retry = thread.failed_connect == (uint64_t)hash_of(&address);
+    if (!retry)
+        record_slow_call(KIND_CONNECT, FIELDS(socket, hash_of(&address), 0, address.port, 1, site_here(caller)),
+                         TEXTS(address.host));
+    int result = real(fd, to, length), error = result ? errno : 0;
+    if (!retry && !record_return(error))
+        return result;
+    if (error == EINPROGRESS) {
+        struct pending *slot = &pending[(unsigned)fd % PENDING_SLOTS];
+        slot->address = address;
+        slot->inode = inode_of(fd);
+    }
+    if (error != EALREADY)
+        record_connected(&address, error == EISCONN ? 0 : error, caller);
+    return result;
+}
+
+LIBC_HOOK(int, getsockopt, (int fd, int level, int option, void *value, socklen_t *length),
+          (fd, level, option, value, length)) {
+    int result = real(fd, level, option, value, length);
+    struct pending *slot = &pending[(unsigned)fd % PENDING_SLOTS];
+    if (result || level != SOL_SOCKET || option != SO_ERROR || *length != sizeof(int) || !slot->inode ||
+        !enter_if_recording(FAMILY_SOCKETS) || slot->inode != inode_of(fd))
+        return result;
+    struct address address = slot->address, peer;
+    address.host[sizeof address.host - 1] = 0;
+    int error;
+    memcpy(&error, value, sizeof error);
+    if (error || describe_end(far_end, fd, &peer)) { /* no error may also mean "not yet" */
+        slot->inode = 0;
+        record_connected(&address, error, caller);
+    }
+    return result;
+}
+
+LIBC_HOOK(int, bind, (int fd, const void *to, socklen_t length), (fd, to, length)) {
+    int result = real(fd, to, length), error = result ? errno : 0;
+    struct address address;
+    if (!thread.ours && describe_argument(to, length, &address) && enter())
+        record_result(KIND_BIND, &address, error, caller);
+    return result;
+}
+
+LIBC_HOOK(int, listen, (int fd, int backlog), (fd, backlog)) {
+    int result = real(fd, backlog), error = result ? errno : 0;
+    struct address address;
+    if (describe_end(own_end, fd, &address) && enter())
+        record_result(KIND_LISTEN, &address, error, caller);
+    return result;
+}
+
+/* Records the listener's address. NCCL calls accept in a loop that mostly gives EAGAIN. */
+static int accepted(int listener, int result, const void *caller) {
+    int error = result < 0 ? errno : 0;
+    struct address address;
+    if (error != EAGAIN && error != EINTR && describe_end(own_end, listener, &address) && enter())
+        record_result(KIND_ACCEPT, &address, error, caller);
+    return result;
+}
+
+LIBC_HOOK(int, accept, (int fd, void *peer, socklen_t *length), (fd, peer, length)) {
+    return accepted(fd, real(fd, peer, length), caller);
+}
+
+LIBC_HOOK(int, accept4, (int fd, void *peer, socklen_t *length, int flags), (fd, peer, length, flags)) {
+    return accepted(fd, real(fd, peer, length, flags), caller);
+}
+
+static void record_lookup(const char *name, int result, const char *address, const void *caller) {
+    int64_t hash = (int64_t)hash_text(KIND_LOOKUP, name), attempts = (int64_t)poll_due(hash, result);
+    if (attempts)
+        record_fact(KIND_LOOKED_UP, FIELDS(socket, hash, result, 0, attempts, site_here(caller)),
+                    TEXTS(name, address));
+}
+
+/* A lookup may block for long, so it is recorded as a call, except in a quick run of repeats. */
+static bool begin_lookup(const char *name, const void *caller) {
+    int64_t hash = (int64_t)hash_text(KIND_LOOKUP, name);
+    if (!poll_due(hash_mix(hash, KIND_LOOKUP), 0))
+        return false;
+    record_slow_call(KIND_LOOKUP, FIELDS(socket, hash, .site = site_here(caller)), TEXTS(name));
+    return true;
+}
+
+LIBC_HOOK(int, getaddrinfo, (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found),
+          (name, service, hints, found)) {
+    if (!name || !enter())
+        return real(name, service, hints, found);
+    bool begun = begin_lookup(name, caller);
+    int result = real(name, service, hints, found);
+    struct address first = {""};
+    if (result == 0)
+        describe((const union any_address *)(*found)->ai_addr, (*found)->ai_addrlen, &first);
+    if (!begun || record_return(result))
+        record_lookup(name, result, first.host, caller);
+    return result;
+}
+
+LIBC_HOOK(struct hostent *, gethostbyname, (const char *name), (name)) {
+    if (!name || !enter())
+        return real(name);
+    bool begun = begin_lookup(name, caller);
+    struct hostent *found = real(name);
+    int result = found ? 0 : h_errno == TRY_AGAIN ? EAI_AGAIN : EAI_NONAME;
+    char first[INET6_ADDRSTRLEN] = "";
+    if (found && found->h_addr_list[0])
+        inet_ntop(found->h_addrtype, found->h_addr_list[0], first, sizeof first);
+    if (!begun || record_return(result))
+        record_lookup(name, result, first, caller);
+    return found;
+}

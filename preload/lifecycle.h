@@ -1,0 +1,29 @@
+/* When a process starts and stops recording.
+ *
+ * A process that calls nothing traced has no file and no thread. A network socket gives it a ring and a
+ * file. A GPU, a communicator or a process group makes it part of a job, with a heartbeat thread. */
+#ifndef PRELOAD_LIFECYCLE_H
+#define PRELOAD_LIFECYCLE_H
+
+#include "preload/record/ring.h"
+
+bool enter_job_slowly(void);
+
+/* Each is true if the calling thread may record now. All preserve errno. */
+
+static inline bool enter_job(enum family family) {
+    if (unlikely(thread.in_nccl | thread.ours) || unlikely(settings.disabled & family))
+        return false;
+    return likely(thread.job_epoch == process_epoch()) || enter_job_slowly();
+}
+
+/* Starts no thread. Safe in a signal handler, and false in the child of a vfork. */
+bool enter_recording(enum family family);
+
+/* The same, but only if the process records already. */
+bool enter_if_recording(enum family family);
+
+/* Records the exit, packs what is left and removes the ring. Waits a second at most. */
+void lifecycle_exit(int status);
+
+#endif

@@ -1,0 +1,51 @@
+/* Reads the dynamic tables of loaded objects.
+ *
+ * The dl* functions are no use for this: they miss libraries that were loaded RTLD_LOCAL, and every
+ * call of ours would erase the job's pending dlerror(). */
+#ifndef PRELOAD_LOADER_OBJECTS_H
+#define PRELOAD_LOADER_OBJECTS_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct object {
+    const struct dl_phdr_info *info;
+    unsigned position; /* in load order */
+    const ElfW(Dyn) * dynamic;
+};
+
+struct tables {
+    const ElfW(Sym) * symbols;
+    const char *names;
+    const uint32_t *gnu_hash, *sysv_hash;
+    const uint16_t *versions;
+};
+
+/* Visits in load order until `visit` returns true. No object is unloaded meanwhile, visits by different
+ * threads exclude each other, and they may nest. fork waits for them. */
+typedef bool object_visitor(void *context, const struct object *object);
+void objects_each(object_visitor *visit, void *context);
+void objects_guard_fork(void);
+
+uintptr_t object_value(const struct object *object, int64_t tag);
+const void *object_table(const struct object *object, int64_t tag);
+struct tables object_tables(const struct object *object);
+bool object_holds(const struct object *object, const void *address);
+bool object_is_ours(const struct object *object);
+
+/* The default version of a symbol that the object defines, or NULL. */
+void *object_symbol(const struct object *object, const char *name, bool *versioned);
+
+/* The first definition outside this library; and the first after it, as RTLD_NEXT would find if every
+ * library were global. */
+void *objects_find(const char *name);
+void *objects_find_next(const char *name);
+
+/* The definition in the object that holds `address`, else the first after this library. */
+void *objects_find_beside(const void *address, const char *name);
+
+/* The path of the object that holds `address`, valid while that is loaded; or NULL. */
+const char *objects_path(const void *address);
+
+#endif

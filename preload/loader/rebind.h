@@ -1,0 +1,12 @@
+/* Corrects the GOT slots through which loaded objects call NCCL and CUDA:
+ *   - a name that we do not export is pointed at its hook, if it exists;
+ *   - a caller of a second copy of a library is pointed at that copy's entry;
+ *   - a weak reference that only our export satisfied becomes NULL again. */
+#ifndef PRELOAD_LOADER_REBIND_H
+#define PRELOAD_LOADER_REBIND_H
+
+/* Cheap when nothing was loaded or unloaded since the last call. dlopen is not wrapped, as that would
+ * change whose RPATH is searched; this runs at start-up, at each dlsym and before each communicator. */
+void rebind_new_objects(void);
+
+#endif

@@ -1,0 +1,118 @@
+#include "preload/observe/sites.h"
+
+#include "common/hash.h"
+#include "preload/loader/objects.h"
+#include "preload/native/native.h"
+#include "preload/record/ring.h"
+
+enum { SLOTS = 32768, PROBES = 32, ID_BITS = 16, ID_MASK = (1 << ID_BITS) - 1 };
+enum { MAX_SITE_FRAMES = PYTHON_THREAD_FRAMES };
+
+/* A slot holds the top bits of a hash and, below them, its id. */
+struct table {
+    void *_Atomic slots;
+    _Atomic uint32_t count;
+};
+
+static struct table sites PER_PROCESS, frames PER_PROCESS;
+static struct python python PER_PROCESS;
+static atomic_bool python_ready PER_PROCESS;
+
+void sites_open(void) {
+    if (settings.disabled & FAMILY_PYTHON)
+        return;
+    enum python_status status = python_open(&python, objects_find);
+    if (status != PYTHON_ABSENT)
+        record_fact(KIND_LIBRARY, FIELDS(library, LIBRARY_PYTHON), TEXTS("", python.version));
+    if (status == PYTHON_UNKNOWN)
+        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_PYTHON), TEXTS(python.refusal));
+    python_ready = status == PYTHON_READY;
+}
+
+const struct python *sites_python(void) {
+    return python_ready ? &python : NULL;
+}
+
+/* Sets *is_new for the one caller that is to record the definition. */
+static inline int64_t intern(struct table *table, uint64_t hash, bool *is_new) {
+    _Atomic uint64_t *slots = state_table(&table->slots, SLOTS * sizeof *slots);
+    for (unsigned probe = 0; slots && probe < PROBES; probe++) {
+        _Atomic uint64_t *slot = &slots[(hash + probe) % SLOTS];
+        uint64_t held = atomic_load_explicit(slot, memory_order_relaxed);
+        if (unlikely(!held) && table->count < SLOTS) {
+            uint64_t id = ++table->count;
+            if (atomic_compare_exchange_strong(slot, &held, hash >> ID_BITS << ID_BITS | id))
+                return *is_new = true, (int64_t)id;
+        }
+        if (likely(held >> ID_BITS == hash >> ID_BITS))
+            return (int64_t)(held & ID_MASK);
+    }
+    return 0;
+}
+
+static int64_t python_frame_id(const void *frame) {
+    bool is_new = false;
+    int64_t id = intern(&frames, hash_bytes(LANGUAGE_PYTHON, frame, sizeof(struct python_frame)), &is_new);
+    struct python_place place;
+    if (is_new && python_describe(&python, *(const struct python_frame *)frame, &place))
+        record_fact(KIND_FRAME, FIELDS(frame, id, LANGUAGE_PYTHON, place.line), TEXTS(place.file, place.function));
+    return id;
+}
+
+static int64_t native_frame_id(const void *pc) {
+    bool is_new = false;
+    int64_t id = intern(&frames, hash_mix(LANGUAGE_NATIVE, *(const uintptr_t *)pc), &is_new);
+    struct native_place place;
+    if (is_new && native_describe(*(const uintptr_t *)pc, &place))
+        record_fact(KIND_FRAME, FIELDS(frame, id, LANGUAGE_NATIVE, (int64_t)place.offset),
+                    TEXTS(place.module, place.function, place.build_id));
+    return id;
+}
+
+static __attribute__((noinline)) void record_site(int64_t id, const void *stack, size_t count, size_t frame_bytes,
+                                                  int64_t (*frame_id)(const void *)) {
+    int64_t fields[1 + MAX_SITE_FRAMES] = {id};
+    count = count < MAX_SITE_FRAMES ? count : MAX_SITE_FRAMES;
+    for (size_t i = 0; i < count; i++)
+        fields[1 + i] = frame_id((const char *)stack + i * frame_bytes);
+    record_fact(KIND_SITE, fields, (1 + count) * sizeof *fields, NULL);
+}
+
+int64_t site_of_python(const struct python_frame *stack, size_t count) {
+    /* Two chains, so that their multiplications overlap. */
+    uint64_t codes = LANGUAGE_PYTHON, places = 0;
+    for (size_t i = 0; i < count; i++) {
+        codes = hash_mix(codes, stack[i].code);
+        places = hash_mix(places, (uint64_t)stack[i].stamp << 32 | stack[i].instruction);
+    }
+    bool is_new = false;
+    int64_t id = count ? intern(&sites, hash_mix(hash_mix(0, codes), places), &is_new) : 0;
+    if (unlikely(is_new))
+        record_site(id, stack, count, sizeof *stack, python_frame_id);
+    return id;
+}
+
+static inline int64_t native_site(const uintptr_t *pcs, size_t count) {
+    uint64_t hash = LANGUAGE_NATIVE;
+    for (size_t i = 0; i < count; i++)
+        hash = hash_mix(hash, pcs[i]);
+    bool is_new = false;
+    int64_t id = count ? intern(&sites, hash, &is_new) : 0;
+    if (unlikely(is_new))
+        record_site(id, pcs, count, sizeof *pcs, native_frame_id);
+    return id;
+}
+
+int64_t site_of_native(const uintptr_t *pcs, size_t count) {
+    return native_site(pcs, count);
+}
+
+static __attribute__((noinline)) int64_t python_site_here(void) {
+    struct python_frame stack[MAX_SITE_FRAMES];
+    return site_of_python(stack, python_capture(&python, stack, MAX_SITE_FRAMES));
+}
+
+int64_t site_here(const void *caller) {
+    int64_t site = atomic_load_explicit(&python_ready, memory_order_acquire) ? python_site_here() : 0;
+    return site ?: native_site(&(uintptr_t){(uintptr_t)caller - 1}, 1);
+}

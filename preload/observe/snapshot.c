@@ -1,0 +1,177 @@
+#include "preload/observe/snapshot.h"
+
+#include "common/procfs.h"
+#include "preload/native/native.h"
+#include "preload/observe/sites.h"
+#include "preload/record/ring.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { MAX_THREADS = 512, MAX_CHILDREN = 128, MAX_NATIVE_FRAMES = 96, FIRST_SNAPSHOT_MS = 10000 };
+
+static struct {
+    int64_t progress_ns, due_ns; /* of the current stall */
+    int64_t taken, taken_in_stall;
+} schedule PER_PROCESS;
+
+struct survey {
+    pid_t pid, own_thread;
+    size_t python_count, threads, children;
+    struct {
+        pid_t tid;
+        int64_t site;
+    } python[MAX_THREADS];
+};
+
+struct system_call {
+    long number;
+    uintptr_t descriptor, sp, pc;
+};
+
+static enum activity activity_of(long number) {
+    switch (number) {
+#ifdef SYS_poll
+    case SYS_pause:
+        return ACTIVITY_SLEEP;
+    case SYS_poll:
+    case SYS_select:
+    case SYS_epoll_wait:
+#endif
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_epoll_pwait:
+        return ACTIVITY_POLL;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait:
+        return ACTIVITY_SLEEP;
+    case SYS_futex:
+    case SYS_flock:
+        return ACTIVITY_LOCK;
+    case SYS_read:
+    case SYS_readv:
+    case SYS_pread64:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+        return ACTIVITY_READ;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwrite64:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_fsync:
+    case SYS_fdatasync:
+        return ACTIVITY_WRITE;
+    case SYS_accept:
+    case SYS_accept4:
+        return ACTIVITY_ACCEPT;
+    case SYS_wait4:
+    case SYS_waitid:
+        return ACTIVITY_CHILD;
+    case SYS_ioctl:
+        return ACTIVITY_DRIVER;
+    case SYS_sched_yield:
+        return ACTIVITY_RUNNING;
+    default:
+        return number < 0 ? ACTIVITY_UNKNOWN : ACTIVITY_OTHER_CALL;
+    }
+}
+
+/* The file reads "running", "-1 SP PC", or the call's number, six arguments, SP and PC. */
+static bool read_system_call(pid_t pid, pid_t tid, struct system_call *call) {
+    char text[256], *at = text, *end;
+    uintptr_t words[8];
+    size_t count = 0;
+    proc_read(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
+    long number = strtol(text, &at, 10);
+    for (; count < 8 && (words[count] = strtoull(at, &end, 16), end != at); at = end)
+        count++;
+    if (count >= 2)
+        *call = (struct system_call){number, words[0], words[count - 2], words[count - 1]};
+    return count >= 2;
+}
+
+static int64_t native_site(pid_t pid, pid_t tid, const struct system_call *call) {
+    uintptr_t pcs[MAX_NATIVE_FRAMES];
+    size_t count = native_unwind_sleeper(call->sp, call->pc, pcs, MAX_NATIVE_FRAMES);
+    struct system_call again;
+    bool stayed = read_system_call(pid, tid, &again) && again.sp == call->sp && again.pc == call->pc;
+    return stayed ? site_of_native(pcs, count) : 0;
+}
+
+static void record_thread(void *context, pid_t tid) {
+    struct survey *survey = context;
+    struct proc_stat stat;
+    if (tid == survey->own_thread || survey->threads++ >= MAX_THREADS || !proc_stat(survey->pid, tid, &stat))
+        return;
+    char text[512], file[256] = "";
+    proc_read(text, sizeof text, "/proc/%d/task/%d/io", survey->pid, tid);
+    struct thread_fields fields = {tid, stat.state, stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
+                                   (int64_t)stat.cpu_ms, (int64_t)proc_number(text, "rchar:"),
+                                   (int64_t)proc_number(text, "wchar:")};
+    for (size_t i = 0; i < survey->python_count; i++)
+        if (survey->python[i].tid == tid)
+            fields.python_site = survey->python[i].site;
+    struct system_call call;
+    if (read_system_call(survey->pid, tid, &call)) {
+        fields.activity = activity_of(call.number);
+        if (fields.activity == ACTIVITY_POLL && call.descriptor == 0)
+            fields.activity = ACTIVITY_SLEEP; /* a select of nothing is how Python before 3.11 sleeps */
+        fields.native_site = native_site(survey->pid, tid, &call);
+        snprintf(text, sizeof text, "/proc/%d/fd/%d", survey->pid, (int)call.descriptor);
+        if ((fields.activity == ACTIVITY_READ || fields.activity == ACTIVITY_WRITE) &&
+            readlink(text, file, sizeof file - 1) < 0)
+            file[0] = 0;
+    }
+    record_fact(KIND_THREAD, &fields, sizeof fields, TEXTS(stat.name, file));
+}
+
+static void record_child(void *context, pid_t pid) {
+    struct survey *survey = context;
+    struct proc_stat stat;
+    if (survey->children++ < MAX_CHILDREN && proc_stat(pid, 0, &stat))
+        record_fact(KIND_CHILD, FIELDS(child, pid, stat.wait_status, survey->pid, stat.state, UNKNOWN),
+                    TEXTS(stat.name));
+}
+
+static void note_python_stack(void *context, pid_t tid, const struct python_frame *frames, size_t count) {
+    struct survey *survey = context;
+    if (survey->python_count == MAX_THREADS)
+        return;
+    survey->python[survey->python_count].tid = tid;
+    survey->python[survey->python_count++].site = site_of_python(frames, count);
+}
+
+static void take_snapshot(int64_t idle_ns) {
+    struct survey survey = {getpid(), (pid_t)syscall(SYS_gettid)};
+    struct snapshot_fields fields = {++schedule.taken, idle_ns / MILLISECOND};
+    record_fact(KIND_SNAPSHOT, &fields, sizeof fields, NULL);
+    if (sites_python())
+        python_each_thread(sites_python(), note_python_stack, &survey);
+    proc_each_thread(survey.pid, record_thread, &survey);
+    proc_each_child(survey.pid, record_child, &survey);
+    record_fact(KIND_SNAPSHOT_END, &fields, sizeof fields, NULL);
+}
+
+bool snapshot_if_stalled(int64_t last_progress_ns) {
+    int64_t now = clock_ns(CLOCK_MONOTONIC), stall_ns = (int64_t)settings.stall_ms * MILLISECOND;
+    if (last_progress_ns != schedule.progress_ns) {
+        int64_t first = FIRST_SNAPSHOT_MS * MILLISECOND;
+        schedule.progress_ns = last_progress_ns;
+        schedule.due_ns = last_progress_ns + (stall_ns < first ? stall_ns : first);
+        schedule.taken_in_stall = 0;
+    }
+    if (settings.disabled & FAMILY_SNAPSHOTS || now < schedule.due_ns)
+        return false;
+    int64_t idle = now - last_progress_ns;
+    take_snapshot(idle);
+    schedule.due_ns = now + (schedule.taken_in_stall++ ? idle : SECOND / 2);
+    /* A verdict comes at the stall time, and should have a fresh snapshot. */
+    if (idle < stall_ns - SECOND && schedule.due_ns > last_progress_ns + stall_ns - SECOND)
+        schedule.due_ns = last_progress_ns + stall_ns - SECOND;
+    return true;
+}

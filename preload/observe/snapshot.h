@@ -1,0 +1,12 @@
+/* Records what every thread and child is doing, without interrupting any. Heartbeat thread only. */
+#ifndef PRELOAD_OBSERVE_SNAPSHOT_H
+#define PRELOAD_OBSERVE_SNAPSHOT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Takes a snapshot if one is due: when progress has stopped for a while, a second later to show rates,
+ * and then ever less often. Returns whether it did. */
+bool snapshot_if_stalled(int64_t last_progress_ns);
+
+#endif

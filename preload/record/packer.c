@@ -1,0 +1,147 @@
+#include "preload/record/packer.h"
+
+#include "common/ring_walk.h"
+#include "common/writer.h"
+#include "preload/record/ring.h"
+
+#include <errno.h>
+
+enum { IDLE_COPY_BYTES = 256 << 10 };
+
+static struct {
+    atomic_bool busy;
+    void *_Atomic writer;
+    struct buffer copies, cursors;
+    size_t most_copied;
+    struct instant previous;
+    _Atomic int64_t last_progress_ns;
+} packer PER_PROCESS;
+
+bool packer_start(void) {
+    if (!state_table(&packer.writer, sizeof(struct writer)))
+        return false;
+    writer_init(packer.writer, settings.directory, &ring.header->identity, ring.header->started,
+                settings.max_bytes);
+    packer.previous = ring.header->started;
+    packer.last_progress_ns = packer.previous.monotonic_ns;
+    return true;
+}
+
+int64_t packer_last_progress_ns(void) {
+    return packer.last_progress_ns;
+}
+
+static void free_if_packed(struct chunk_descriptor *chunk, uint64_t serial, uint32_t packed) {
+    uint64_t closed = chunk_tag(serial, CHUNK_CLOSED);
+    if (chunk->tag == closed && chunk->used == packed &&
+        atomic_compare_exchange_strong(&chunk->tag, &closed, chunk_tag(serial, CHUNK_FREE)))
+        ring.chunks_in_use--;
+}
+
+/* Works on copies, because a full ring may take a closed chunk back at any moment. */
+static size_t copy_chunks(struct chunk_cursor *cursors) {
+    size_t count = 0;
+    for (uint32_t index = 0; index < ring.chunk_count; index++) {
+        struct chunk_descriptor *chunk = &ring.chunks[index];
+        uint64_t tag = atomic_load_explicit(&chunk->tag, memory_order_acquire), serial = chunk_serial(tag);
+        if (chunk_state(tag) < CHUNK_OPEN)
+            continue;
+        uint32_t packed = chunk_packed_bytes(chunk->packed, serial), used = chunk->used;
+        if (packed >= used || used > CHUNK_BYTES) {
+            free_if_packed(chunk, serial, packed);
+            continue;
+        }
+        uint8_t *copy = packer.copies.data + count * CHUNK_BYTES;
+        memcpy(copy + packed, ring.data + (size_t)index * CHUNK_BYTES + packed, used - packed);
+        cursors[count] = (struct chunk_cursor){copy, packed, used, index, chunk->thread, serial};
+        atomic_thread_fence(memory_order_acquire);
+        count += chunk_serial(chunk->tag) == serial;
+    }
+    return count;
+}
+
+static bool has_advanced(const struct chunk_cursor *cursor) {
+    const struct chunk_descriptor *chunk = &ring.chunks[cursor->index];
+    return chunk_serial(chunk->tag) == cursor->serial &&
+           chunk_packed_bytes(chunk->packed, cursor->serial) < cursor->at;
+}
+
+/* The marks tell a reader how much of each chunk the frame holds, should we die before saying so
+ * in the ring. */
+static int finish_frame(const struct chunk_cursor *cursors, size_t count, int64_t time_ns) {
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        struct mark_fields mark = {(int64_t)cursors[i].serial, cursors[i].at};
+        if (has_advanced(&cursors[i]))
+            error = writer_add(packer.writer, &(struct record){KIND_RING_MARK, .field_count = 2,
+                                                               .time_ns = time_ns, .fields = &mark.serial});
+    }
+    if (!error)
+        error = writer_flush(packer.writer);
+    for (size_t i = 0; i < count && !error; i++)
+        if (has_advanced(&cursors[i])) {
+            ring.chunks[cursors[i].index].packed = cursors[i].serial << 16 | cursors[i].at;
+            free_if_packed(&ring.chunks[cursors[i].index], cursors[i].serial, cursors[i].at);
+        }
+    return error;
+}
+
+static bool is_progress(const struct record *record) {
+    return kind_info(record->kind)->traits & OPERATION || record->kind == KIND_COMM ||
+           record->kind == KIND_TORCH_GROUP || record->kind == KIND_GRAPH_LAUNCH;
+}
+
+/* Stopping at `now` keeps the file in causal order: whatever led to a record before that instant was
+ * committed before the chunks were copied. */
+static int pack_until(struct instant now) {
+    if (!buffer_reserve(&packer.copies, (size_t)ring.chunk_count * CHUNK_BYTES) ||
+        !buffer_reserve(&packer.cursors, ring.chunk_count * sizeof(struct chunk_cursor)))
+        return -ENOMEM;
+    struct chunk_cursor *cursors = (struct chunk_cursor *)packer.cursors.data;
+    size_t count = copy_chunks(cursors);
+    struct ring_walk walk;
+    struct record record = {0};
+    int error = 0;
+    ring_walk_start(&walk, cursors, count, tick_scale(packer.previous, now), now.tick);
+    while (!error && ring_walk_next(&walk, &record)) {
+        if (is_progress(&record))
+            atomic_store_explicit(&packer.last_progress_ns, record.time_ns, memory_order_relaxed);
+        error = writer_add(packer.writer, &record);
+        if (!error && (writer_is_full(packer.writer) || !walk.active))
+            error = finish_frame(cursors, count, record.time_ns);
+    }
+    if (!error)
+        packer.previous = now;
+    ring.next_chunk = 0; /* reuse the warm pages */
+    packer.most_copied = count > packer.most_copied ? count : packer.most_copied;
+    if (!count && packer.most_copied * CHUNK_BYTES > IDLE_COPY_BYTES) {
+        buffer_free(&packer.copies);
+        packer.most_copied = 0;
+    }
+    return error;
+}
+
+static struct pulse renew_pulse(uint32_t flags) {
+    struct pulse pulse = {ring_now(), ring.header->records_lost, flags};
+    pulse.checksum = pulse_checksum(&pulse);
+    return ring.header->pulse = pulse;
+}
+
+void packer_pulse(uint32_t pulse_flags) {
+    if (atomic_exchange(&packer.busy, true))
+        return;
+    renew_pulse(pulse_flags);
+    packer.busy = false;
+}
+
+int packer_run(uint32_t pulse_flags) {
+    if (atomic_exchange(&packer.busy, true))
+        return -EBUSY;
+    struct pulse pulse = renew_pulse(pulse_flags & ~PULSE_CLOSED);
+    int error = pack_until(pulse.at);
+    pulse.flags = pulse_flags;
+    if (!error)
+        error = writer_pulse(packer.writer, pulse);
+    packer.busy = false;
+    return error;
+}

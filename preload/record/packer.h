@@ -1,0 +1,22 @@
+/* Moves records from the ring into the trace file. */
+#ifndef PRELOAD_RECORD_PACKER_H
+#define PRELOAD_RECORD_PACKER_H
+
+#include "common/format.h"
+
+#include <stdbool.h>
+
+/* Call after ring_attach. False if memory is short. */
+bool packer_start(void);
+
+/* Packs all that was committed before the call, and renews the pulse with `pulse_flags`. Returns 0 or
+ * a negative errno, -EBUSY if another thread is at it. What could not be written stays in the ring. */
+int packer_run(uint32_t pulse_flags);
+
+/* Renews the ring's pulse alone, from which a reader converts the ring's ticks. */
+void packer_pulse(uint32_t pulse_flags);
+
+/* When the process last began an operation or a communicator, on the monotonic clock. */
+int64_t packer_last_progress_ns(void);
+
+#endif

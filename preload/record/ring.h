@@ -1,0 +1,100 @@
+/* Appends records to the ring.
+ *
+ * The inline functions are the hot path: no lock, allocation, system call or formatting. A thread owns
+ * one chunk at a time and stores the chunk's `used` last, so SIGKILL leaves only whole records.
+ * Everything here preserves errno and may be called from a signal handler. */
+#ifndef PRELOAD_RECORD_RING_H
+#define PRELOAD_RECORD_RING_H
+
+#include "common/clock.h"
+#include "common/records.h"
+#include "preload/record/state.h"
+
+#include <string.h>
+
+struct ring {
+    struct ring_header *header;
+    struct chunk_descriptor *chunks;
+    uint8_t *data;
+    uint32_t chunk_count;
+    bool cycle_counter; /* ticks are the CPU's counter rather than nanoseconds */
+    void (*when_filling)(void);
+    _Alignas(64) _Atomic uint64_t serials;
+    _Atomic uint32_t next_chunk, chunks_in_use;
+};
+extern struct ring ring;
+
+/* `memory` is zeroed and holds ring_bytes(chunk_count). `when_filling` runs on a recording thread,
+ * between records, while a quarter or more of the chunks are in use. */
+void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity, void (*when_filling)(void));
+uint64_t ring_bytes(uint32_t chunk_count);
+struct instant ring_now(void);
+
+static inline uint64_t ring_tick(void) {
+#ifdef __x86_64__
+    if (likely(ring.cycle_counter))
+        return __builtin_ia32_rdtsc();
+#endif
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+/* `texts` is a list that ends with NULL, or NULL. Texts that do not fit in a record are cut. */
+void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t field_bytes,
+                        const char *const *texts);
+
+static inline __attribute__((always_inline)) void ring_append(unsigned kind, uint64_t tick, const void *fields,
+                                                              size_t field_bytes) {
+    uint32_t bytes = sizeof(struct ring_record) + field_bytes;
+    if (unlikely(thread.writing))
+        return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
+    thread.writing = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(thread.room < bytes)) {
+        thread.writing = false;
+        return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
+    }
+    struct ring_record *record = (struct ring_record *)(thread.data + CHUNK_BYTES - thread.room);
+    *record = (struct ring_record){kind, field_bytes / 8, 0, thread.depth, tick};
+    memcpy(record->fields, fields, field_bytes);
+    thread.room -= bytes;
+    atomic_store_explicit(&thread.chunk->used, CHUNK_BYTES - thread.room, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    thread.writing = false;
+}
+
+#define FIELDS(shape, ...) &(struct shape##_fields){__VA_ARGS__}, sizeof(struct shape##_fields)
+#define TEXTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* record_event(KIND_X, FIELDS(shape, ...)) */
+static inline __attribute__((always_inline)) void record_event(unsigned kind, const void *fields, size_t bytes) {
+    ring_append(kind, ring_tick(), fields, bytes);
+}
+
+/* For records with texts, and for set-up and errors, which a full ring must not overwrite. */
+static inline void record_fact(unsigned kind, const void *fields, size_t bytes, const char *const *texts) {
+    ring_append_slowly(kind, ring_tick(), fields, bytes, texts);
+}
+
+static inline __attribute__((always_inline)) void record_call(unsigned kind, const void *fields, size_t bytes) {
+    record_event(kind, fields, bytes);
+    thread.depth++;
+}
+
+static inline void record_slow_call(unsigned kind, const void *fields, size_t bytes, const char *const *texts) {
+    record_fact(kind, fields, bytes, texts);
+    thread.depth++;
+}
+
+/* False if the process forked during the call and this is the child. */
+static inline __attribute__((always_inline)) bool record_return(int64_t result) {
+    if (unlikely(thread.epoch != process_epoch() || !thread.depth))
+        return false;
+    thread.depth--;
+    record_event(KIND_RETURN, FIELDS(result, result));
+    return true;
+}
+
+/* Gives up the calling thread's chunk. */
+void ring_leave(void);
+
+#endif

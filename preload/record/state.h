@@ -1,0 +1,75 @@
+/* What the library keeps for the process and for each thread, and how both survive fork. */
+#ifndef PRELOAD_RECORD_STATE_H
+#define PRELOAD_RECORD_STATE_H
+
+#include "common/format.h"
+#include "common/settings.h"
+
+#include <stddef.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* A variable that starts as zeros again when a forked child begins its own trace. */
+#define PER_PROCESS __attribute__((section("per_process")))
+
+/* Lives on a page that the kernel clears in a forked child, even after a raw clone. */
+struct fork_guard {
+    _Atomic uint64_t epoch; /* nonzero while this process records */
+    _Atomic int phase;
+};
+
+struct thread_state {
+    uint64_t epoch;     /* the fields below are valid while this equals the guard's */
+    uint64_t job_epoch; /* the same, once the thread knows that the heartbeat was started */
+    struct chunk_descriptor *chunk;
+    uint8_t *data;
+    uint32_t room; /* bytes left in the chunk; 0 without one */
+    int32_t tid;
+    uint16_t depth;
+    bool writing; /* in the middle of a record: a signal handler must not touch the chunk */
+    bool in_nccl; /* NCCL calls itself and CUDA through the PLT */
+    bool ours;    /* the library's own code is running, so hooks pass calls through */
+    int device;
+    uint64_t devices_recorded;
+
+    unsigned group_depth;
+    struct lane *group_lanes;
+    struct comm *group_comms;
+    bool allocation_failed;
+    uint64_t failed_connect;
+
+    struct torch_scope *scope;
+    struct torch_context {
+        int64_t group; /* the PyTorch group that is making a communicator */
+        const char *pair;
+        int64_t connecting_gloo;
+        bool in_barrier, in_gloo, work_failed;
+    } torch;
+    int64_t unnamed_groups[4];
+    unsigned unnamed_group_count, named_group_count;
+};
+
+extern __thread struct thread_state thread __attribute__((tls_model("initial-exec")));
+extern struct fork_guard *_Atomic fork_guard;
+extern struct settings settings;
+
+static inline uint64_t process_epoch(void) {
+    return atomic_load_explicit(&atomic_load_explicit(&fork_guard, memory_order_acquire)->epoch,
+                                memory_order_acquire);
+}
+
+/* Maps the guard's page on first use. False if memory is short. */
+bool state_map_guard(void);
+void state_reset_process(void);
+void state_reset_thread(void);
+
+/* Zeroed memory that is mapped on first use and stored in *slot. NULL if memory is short. */
+void *state_map(void *_Atomic *slot, size_t bytes);
+
+static inline void *state_table(void *_Atomic *slot, size_t bytes) {
+    void *table = atomic_load_explicit(slot, memory_order_acquire);
+    return likely(table) ? table : state_map(slot, bytes);
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* The one line that the library may add to a process's stderr. */
+#ifndef PRELOAD_RECORD_WARNING_H
+#define PRELOAD_RECORD_WARNING_H
+
+/* Notes "what detail: error", if it is the process's first warning. Any thread. `error` may be 0. */
+void warning_note(const char *what, const char *detail, int error);
+
+/* Prints a noted warning. For the job's threads only: the heartbeat thread has no stderr. */
+void warning_print(void);
+
+#endif
