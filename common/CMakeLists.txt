@@ -2,8 +2,8 @@
 find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
 find_path(ZSTD_INCLUDE zstd.h REQUIRED)
 
-add_library(ranktrace_common STATIC
-    buffer.c carry.c codec.c procfs.c records.c ring_walk.c settings.c writer.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c host/*.c)
+add_library(ranktrace_common STATIC ${sources})
 target_include_directories(ranktrace_common SYSTEM PUBLIC ${ZSTD_INCLUDE})
 target_link_libraries(ranktrace_common PUBLIC ${ZSTD_ARCHIVE} Threads::Threads)
 

@@ -13,8 +13,8 @@ struct entry {
     int64_t fields[];
 };
 
-#define EACH(entry_name, carry)                                                    \
-    for (struct entry *entry_name = (struct entry *)(carry)->entries.data;         \
+#define EACH(entry_name, carry)                                                               \
+    for (struct entry *entry_name = (struct entry *)(carry)->entries.data;                    \
          entry_name && (uint8_t *)entry_name < (carry)->entries.data + (carry)->entries.size; \
          entry_name = (struct entry *)((uint8_t *)entry_name + entry_name->bytes))
 

@@ -34,7 +34,8 @@ static inline struct tick_scale tick_scale(struct instant earlier, struct instan
 
 static inline int64_t tick_to_ns(const struct tick_scale *scale, uint64_t tick) {
     double ns = (double)(int64_t)(tick - scale->origin.tick) * scale->ns_per_tick;
-    return ns > -1e18 && ns < 1e18 ? (int64_t)((uint64_t)scale->origin.monotonic_ns + (uint64_t)(int64_t)ns) : 0;
+    return ns > -1e18 && ns < 1e18 ? (int64_t)((uint64_t)scale->origin.monotonic_ns + (uint64_t)(int64_t)ns)
+                                   : 0;
 }
 
 #endif

@@ -40,7 +40,8 @@ bool encoder_add(struct encoder *encoder, const struct record *record) {
     put_difference(&columns[COLUMN_TIMES], record->time_ns / TIME_UNIT_NS - encoder->base_ns / TIME_UNIT_NS,
                    &encoder->previous.time);
     for (unsigned i = 0; i < record->field_count; i++)
-        put_difference(&columns[COLUMN_FIELDS], record->fields[i], prediction(&encoder->previous, record->kind, i));
+        put_difference(&columns[COLUMN_FIELDS], record->fields[i],
+                       prediction(&encoder->previous, record->kind, i));
     if (record->text_bytes) {
         memcpy(columns[COLUMN_TEXT].data + columns[COLUMN_TEXT].size, record->text, record->text_bytes);
         columns[COLUMN_TEXT].size += record->text_bytes;
@@ -98,7 +99,8 @@ static int64_t take_difference(struct frame_decoder *decoder, enum column column
     return *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
 }
 
-bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_header *header, const void *plain) {
+bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_header *header,
+                         const void *plain) {
     struct column_cursor whole = {plain, (const uint8_t *)plain + header->plain_bytes};
     memset(decoder, 0, sizeof *decoder);
     decoder->header = *header;
@@ -124,8 +126,8 @@ bool frame_decoder_next(struct frame_decoder *decoder, struct record *record) {
     if (decoder->damaged)
         return false;
 
-    *record = (struct record){kind, depth, field_count, text_bytes, .fields = decoder->fields,
-                              .text = (const char *)text->at};
+    *record = (struct record){
+        kind, depth, field_count, text_bytes, .fields = decoder->fields, .text = (const char *)text->at};
     text->at += text_bytes;
     record->thread = (int32_t)take_difference(decoder, COLUMN_THREADS, &decoder->previous.thread);
     uint64_t units = take_difference(decoder, COLUMN_TIMES, &decoder->previous.time);

@@ -136,7 +136,8 @@ void proc_identify(struct identity *identity, uint64_t stall_ms) {
         identity->start_ticks = own.start_ticks;
     if (stat("/proc/self/ns/pid", &namespace) == 0)
         identity->pid_namespace = namespace.st_ino;
-    proc_read(identity->boot_id, sizeof "01234567-0123-0123-0123-0123456789ab", "/proc/sys/kernel/random/boot_id");
+    proc_read(identity->boot_id, sizeof "01234567-0123-0123-0123-0123456789ab",
+              "/proc/sys/kernel/random/boot_id");
     gethostname(identity->host, sizeof identity->host - 1);
 }
 

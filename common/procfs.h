@@ -17,7 +17,8 @@ struct proc_stat {
 };
 
 /* Reads the start of a file and terminates it. Returns its length, or -1. */
-ssize_t proc_read(char *text, size_t size, const char *path_format, ...) __attribute__((format(printf, 3, 4)));
+ssize_t proc_read(char *text, size_t size, const char *path_format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* Of a whole process if `tid` is 0. */
 bool proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat);

@@ -5,12 +5,16 @@
 #ifndef COMMON_RECORDS_H
 #define COMMON_RECORDS_H
 
+#include "common/records_failure.h"
+#include "common/records_host.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* clang-format off */
 #define RECORD_SHAPES(X) \
+    FAILURE_SHAPES(X) HOST_SHAPES(X) \
     X(result,      result) \
     X(mark,        serial, bytes) \
     X(process,     command_pid) \
@@ -21,7 +25,6 @@
     X(site,        site) \
     X(source,      place_hash, line) \
     X(exit,        status) \
-    X(signal,      number, code, address, sender, python_site, native_site, flags) \
     X(child,       pid, status, parent, state, rank) \
     X(kill,        pid, number) \
     X(snapshot,    number, idle_ms) \
@@ -55,6 +58,7 @@
 /* X(id, NAME, name, shape, traits, key fields, quota, names of the texts).
  * A record with a quota outlives rotation: the latest for each of the first `quota` keys is carried. */
 #define RECORD_KINDS(X) \
+    FAILURE_KINDS(X) HOST_KINDS(X) \
     X(1,   RETURN,            "return",                  result,     0,                  0, 0,     "") \
     X(2,   RING_MARK,         "ring-mark",               mark,       0,                  0, 0,     "") \
     X(3,   PROCESS,           "process",                 process,    0,                  0, 1,     "program, version, ring") \
@@ -137,8 +141,8 @@
     X(113, GLOO_DESTROY,      "glooDestroy",             comm_call,  CALL | OF_COMM,     1, 65536, "")
 /* clang-format on */
 
-#define X(name, ...)       \
-    struct name##_fields { \
+#define X(name, ...)         \
+    struct name##_fields {   \
         int64_t __VA_ARGS__; \
     };
 RECORD_SHAPES(X)
@@ -184,26 +188,27 @@ enum comm_state { COMM_CREATING, COMM_READY, COMM_FAILED, COMM_ENDED };
 enum op_flags {
     OP_IS_BARRIER = 1,
     OP_IS_CAPTURED = 2, /* went into a CUDA graph; it has no sequence number */
+    OP_IS_REPLAYED = 4, /* launched by a CUDA graph, not by a call */
 };
 enum activity { /* what a thread was doing at a snapshot */
-    ACTIVITY_UNKNOWN,
-    ACTIVITY_RUNNING,
-    ACTIVITY_SLEEP,
-    ACTIVITY_LOCK,
-    ACTIVITY_POLL,
-    ACTIVITY_READ,
-    ACTIVITY_WRITE,
-    ACTIVITY_ACCEPT,
-    ACTIVITY_CHILD,
-    ACTIVITY_DRIVER,
-    ACTIVITY_OTHER_CALL,
+                ACTIVITY_UNKNOWN,
+                ACTIVITY_RUNNING,
+                ACTIVITY_SLEEP,
+                ACTIVITY_LOCK,
+                ACTIVITY_POLL,
+                ACTIVITY_READ,
+                ACTIVITY_WRITE,
+                ACTIVITY_ACCEPT,
+                ACTIVITY_CHILD,
+                ACTIVITY_DRIVER,
+                ACTIVITY_OTHER_CALL,
 };
 
 enum {
-    UNKNOWN = -1,            /* a rank, size, count, type, root or device that could not be seen */
-    RESULT_THREW = -2,       /* a C++ exception or a cancellation left the call */
-    CUSTOM_REDUCTION = 5,    /* any handle from ncclRedOpCreatePreMulSum; these differ between ranks */
-    HASH_INTERVAL = 1024,    /* collectives between two `communicator-hash` records */
+    UNKNOWN = -1,         /* a rank, size, count, type, root or device that could not be seen */
+    RESULT_THREW = -2,    /* a C++ exception or a cancellation left the call */
+    CUSTOM_REDUCTION = 5, /* any handle from ncclRedOpCreatePreMulSum; these differ between ranks */
+    HASH_INTERVAL = 1024, /* collectives between two `communicator-hash` records */
     NCCL_IN_PROGRESS = 7,
     CUDA_NOT_READY = 600,
     STREAM_LEGACY = 1,

@@ -36,8 +36,8 @@ static void sift_down(struct ring_walk *walk, size_t parent) {
     }
 }
 
-void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count, struct tick_scale scale,
-                     uint64_t until_tick) {
+void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count,
+                     struct tick_scale scale, uint64_t until_tick) {
     *walk = (struct ring_walk){cursors, 0, scale, until_tick};
     for (size_t i = 0; i < count; i++)
         if (has_record(walk, &cursors[i]))
@@ -51,10 +51,10 @@ bool ring_walk_next(struct ring_walk *walk, struct record *record) {
         return false;
     struct chunk_cursor *first = walk->cursors;
     const struct ring_record *raw = head(first);
-    *record = (struct record){raw->kind,     raw->depth,
+    *record = (struct record){raw->kind,        raw->depth,
                               raw->field_count, raw->text_bytes,
-                              first->thread, tick_to_ns(&walk->scale, raw->tick),
-                              raw->fields,   (const char *)(raw->fields + raw->field_count)};
+                              first->thread,    tick_to_ns(&walk->scale, raw->tick),
+                              raw->fields,      (const char *)(raw->fields + raw->field_count)};
     first->at += ring_record_bytes(raw->field_count, raw->text_bytes);
     if (!has_record(walk, first))
         swap(first, &walk->cursors[--walk->active]);

@@ -22,8 +22,8 @@ struct ring_walk {
 };
 
 /* Later records than `until_tick` are left. So is the rest of a chunk after a malformed record. */
-void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count, struct tick_scale scale,
-                     uint64_t until_tick);
+void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count,
+                     struct tick_scale scale, uint64_t until_tick);
 bool ring_walk_next(struct ring_walk *walk, struct record *record);
 
 #endif

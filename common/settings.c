@@ -53,7 +53,8 @@ static uint64_t read_amount(struct settings *settings, const char *name, uint64_
     return 0;
 }
 
-static void read_path(struct settings *settings, const char *name, const char *otherwise, char path[PATH_MAX]) {
+static void read_path(struct settings *settings, const char *name, const char *otherwise,
+                      char path[PATH_MAX]) {
     const char *text = getenv(name);
     if (text && strlen(text) >= PATH_MAX / 2) {
         complain(settings, name, "a shorter path");
@@ -90,8 +91,10 @@ void settings_read(struct settings *settings) {
     settings->complaint[0] = 0;
     read_path(settings, "RANKTRACE_DIR", "ranktrace-out", settings->directory);
     read_path(settings, "RANKTRACE_RING_DIR", "", settings->ring_directory);
-    uint64_t stall = read_amount(settings, "RANKTRACE_STALL_SECONDS", 100, UINT64_MAX, "a number from 0.1 up");
-    uint64_t cap = read_amount(settings, "RANKTRACE_MAX_MB", 250, 1000000000, "a number from 0.25 to 1000000");
+    uint64_t stall =
+        read_amount(settings, "RANKTRACE_STALL_SECONDS", 100, UINT64_MAX, "a number from 0.1 up");
+    uint64_t cap =
+        read_amount(settings, "RANKTRACE_MAX_MB", 250, 1000000000, "a number from 0.25 to 1000000");
     uint64_t ring = read_amount(settings, "RANKTRACE_RING_MB", 250, 256000, "a number from 0.25 to 256");
     settings->stall_ms = stall ? stall : 120000;
     settings->max_bytes = cap ? (cap << 20) / 1000 : DEFAULT_MAX_BYTES;

@@ -60,9 +60,14 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
     snprintf(writer->path, sizeof writer->path, "%s/%s" TRACE_SUFFIX, directory, name);
     snprintf(writer->old_path, sizeof writer->old_path, "%s/%s" OLD_TRACE_SUFFIX, directory, name);
     writer->max_bytes = max_bytes;
-    writer->header = (struct trace_header){TRACE_MAGIC, sizeof(struct trace_header) - 8, TRACE_SIGNATURE,
-                                           FORMAT_VERSION, identity_checksum(identity, &started), *identity,
-                                           started, {started}};
+    writer->header = (struct trace_header){TRACE_MAGIC,
+                                           sizeof(struct trace_header) - 8,
+                                           TRACE_SIGNATURE,
+                                           FORMAT_VERSION,
+                                           identity_checksum(identity, &started),
+                                           *identity,
+                                           started,
+                                           {started}};
     writer->header.pulse.checksum = pulse_checksum(&writer->header.pulse);
 }
 
@@ -107,7 +112,8 @@ static int write_part(struct writer *writer, const void *data, size_t size, uint
 }
 
 static int compress(struct writer *writer) {
-    size_t workspace = ZSTD_estimateCCtxSize(COMPRESSION_LEVEL), bound = ZSTD_compressBound(writer->plain.size);
+    size_t workspace = ZSTD_estimateCCtxSize(COMPRESSION_LEVEL),
+           bound = ZSTD_compressBound(writer->plain.size);
     if (!buffer_reserve(&writer->workspace, workspace) ||
         !buffer_reserve(&writer->packed, sizeof(struct frame_header) + bound))
         return -ENOMEM;
@@ -126,9 +132,9 @@ static int compress(struct writer *writer) {
 static int write_frame(struct writer *writer, uint32_t flags) {
     struct encoder *encoder = &writer->encoder;
     int packed = encoder_finish(encoder, &writer->plain) ? compress(writer) : -ENOMEM;
-    struct frame_header header = {FRAME_MAGIC, sizeof header - 8, writer->frames + 1, encoder->base_ns,
-                                  TIME_UNIT_NS, flags, encoder->records, encoder->operations, packed,
-                                  writer->plain.size};
+    struct frame_header header = {
+        FRAME_MAGIC, sizeof header - 8, writer->frames + 1,  encoder->base_ns, TIME_UNIT_NS,
+        flags,       encoder->records,  encoder->operations, packed,           writer->plain.size};
     encoder_reset(encoder);
     if (packed < 0)
         return packed;
@@ -144,7 +150,8 @@ static int write_frame(struct writer *writer, uint32_t flags) {
 
 bool writer_is_full(const struct writer *writer) {
     size_t bytes = encoder_bytes(&writer->encoder);
-    return writer->encoder.records >= FRAME_RECORDS || bytes >= FRAME_PLAIN_BYTES || bytes >= writer->max_bytes / 8;
+    return writer->encoder.records >= FRAME_RECORDS || bytes >= FRAME_PLAIN_BYTES ||
+           bytes >= writer->max_bytes / 8;
 }
 
 struct carrying {
@@ -182,7 +189,8 @@ static int write_carry(struct writer *writer) {
 
 /* Runs before a frame's first record, so that a carry holds exactly what precedes it. */
 static int prepare_frame(struct writer *writer) {
-    uint64_t limit = file_size_limit(), generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
+    uint64_t limit = file_size_limit(),
+             generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
     if (writer->file_bytes > generation - generation / 4 && writer->segment_records) {
         if (rename(writer->path, writer->old_path) && errno != ENOENT)
             return -errno;

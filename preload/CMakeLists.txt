@@ -1,17 +1,11 @@
 add_subdirectory(native)
 
-add_library(ranktrace_preload SHARED
-    lifecycle.c
-    hooks/comms.c hooks/cuda_errors.c hooks/cuda_streams.c hooks/cuda_waits.c hooks/errors.c hooks/gpu.c
-    hooks/nccl_comm.c hooks/nccl_create.c hooks/nccl_ops.c hooks/process.c hooks/sockets.c
-    loader/dlsym.c loader/dlsym_entry.S loader/hook.c loader/objects.c loader/rebind.c
-    observe/heartbeat.c observe/sites.c observe/snapshot.c observe/variables.c
-    record/packer.c record/polls.c record/ring.c record/ring_file.c record/state.c record/warning.c)
-
+file(GLOB sources CONFIGURE_DEPENDS *.c hooks/*.[cS] loader/*.[cS] observe/*.[cS] record/*.c)
 # These pass registers through as the x86-64 C++ ABI lays them out.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    target_sources(ranktrace_preload PRIVATE hooks/gloo.c hooks/torch.c hooks/torch_call.S)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(FILTER sources EXCLUDE REGEX "hooks/(gloo|torch)[a-z_]*\\.[cS]$")
 endif()
+add_library(ranktrace_preload SHARED ${sources})
 
 target_link_libraries(ranktrace_preload PRIVATE ranktrace_common ranktrace_native ranktrace_python ${CMAKE_DL_LIBS})
 # now: lazy binding inside a signal handler or our dlsym would need the loader.

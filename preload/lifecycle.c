@@ -76,7 +76,8 @@ static bool start_recording(void) {
     void *memory = ring_file_map(&identity, ring_bytes(chunk_count), process.ring_path);
     int ring_error = memory ? 0 : errno;
     if (!memory) {
-        warning_note("a kill may lose the last records, or all: cannot create ", process.ring_path, ring_error);
+        warning_note("a kill may lose the last records, or all: cannot create ", process.ring_path,
+                     ring_error);
         process.ring_path[0] = 0;
         memory = state_table(&process.private_ring, ring_bytes(chunk_count));
     }
@@ -144,7 +145,8 @@ bool enter_job_slowly(void) {
         thread.ours = true;
         variables_record();
         sites_open();
-        if (!has_unwinder && !(settings.disabled & FAMILY_SNAPSHOTS) && !(has_unwinder = native_open(real_dlsym)))
+        if (!has_unwinder && !(settings.disabled & FAMILY_SNAPSHOTS) &&
+            !(has_unwinder = native_open(real_dlsym)))
             record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_UNWINDER), NULL);
         heartbeat_start();
         thread.ours = false;

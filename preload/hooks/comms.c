@@ -14,12 +14,15 @@ static struct {
     _Atomic int64_t ids;
 } table PER_PROCESS;
 
-#define EACH(each) for (struct comm *each = table.entries; each && each < (struct comm *)table.entries + table.high_water; each++)
+#define EACH(each)                                                                                          \
+    for (struct comm *each = table.entries; each && each < (struct comm *)table.entries + table.high_water; \
+         each++)
 
 struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     struct comm *entries = state_table(&table.entries, MAX_COMMS * sizeof *entries);
     unsigned index = 0;
-    while (entries && index < MAX_COMMS && (entries[index].taken || atomic_exchange(&entries[index].taken, true)))
+    while (entries && index < MAX_COMMS &&
+           (entries[index].taken || atomic_exchange(&entries[index].taken, true)))
         index++;
     if (!entries || index == MAX_COMMS)
         return NULL;
@@ -60,7 +63,8 @@ void comm_adopt(struct comm *comm, void *handle) {
 }
 
 void comm_end(struct comm *comm, enum comm_state state, int result) {
-    record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, state, UNKNOWN, UNKNOWN, UNKNOWN, result), NULL);
+    record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, state, UNKNOWN, UNKNOWN, UNKNOWN, result),
+                NULL);
     int saved_errno = errno;
     comm->handle = NULL;
     stop_awaiting(comm);
@@ -103,11 +107,14 @@ struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t
         comm->pairs = state_map(&fresh, slots * sizeof *comm->pairs);
         comm->pair_slots = comm->pairs ? slots : 0;
     }
-    uint64_t index = 2 * (uint64_t)peer + (operation == OP_RECV), key = (uint64_t)tag << 32 | (uint32_t)(index + 1);
+    uint64_t index = 2 * (uint64_t)peer + (operation == OP_RECV),
+             key = (uint64_t)tag << 32 | (uint32_t)(index + 1);
     if (tag)
         index = hash_mix(0, key);
     for (unsigned probe = 0; comm->pairs && probe < LANE_PROBES; probe++) {
-        struct lane *lane = &comm->pairs[index + probe < comm->pair_slots ? index + probe : (index + probe) % comm->pair_slots];
+        struct lane *lane =
+            &comm->pairs[index + probe < comm->pair_slots ? index + probe
+                                                          : (index + probe) % comm->pair_slots];
         if (!lane->key)
             lane->key = key;
         if (lane->key == key)
@@ -119,6 +126,7 @@ struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t
 /* Slots decide what outlives rotation: every power of two, and the latest few. */
 void comm_record_hash(const struct comm *comm) {
     struct position now = comm->collectives.now;
-    int64_t slot = now.seq & (now.seq - 1) ? 64 + now.seq / HASH_INTERVAL % RECENT_HASHES : __builtin_ctzll(now.seq);
+    int64_t slot =
+        now.seq & (now.seq - 1) ? 64 + now.seq / HASH_INTERVAL % RECENT_HASHES : __builtin_ctzll(now.seq);
     record_event(KIND_COMM_HASH, FIELDS(comm_hash, comm->id, slot, now.seq, (int64_t)now.hash));
 }

@@ -32,7 +32,7 @@ struct comm {
     atomic_bool taken;
     _Atomic int64_t live_id; /* `id`, until one thread claims the right to end it */
     void **_Atomic awaited_handle;
-    const void *library;           /* a function of the NCCL that made it */
+    const void *library; /* a function of the NCCL that made it */
     uint64_t key;
     int size, device;
     struct comm *next_in_group;
@@ -70,12 +70,13 @@ struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t
 void comm_record_hash(const struct comm *comm);
 
 /* Gives the operation the lane's next number, and adds what must agree between ranks to the hash. */
-static inline __attribute__((always_inline)) void lane_advance(struct comm *comm, struct lane *lane,
-                                                               enum operation operation, struct op_fields *op) {
+static inline __attribute__((always_inline)) void
+lane_advance(struct comm *comm, struct lane *lane, enum operation operation, struct op_fields *op) {
     op->seq = ++lane->now.seq;
     if (!is_collective(operation))
         return;
-    uint64_t what = operation | (op->type & 0xff) << 8 | (op->reduction & 0xff) << 16 | (uint64_t)op->peer << 32;
+    uint64_t what =
+        operation | (op->type & 0xff) << 8 | (op->reduction & 0xff) << 16 | (uint64_t)op->peer << 32;
     lane->now.hash = hash_mix(hash_mix(lane->now.hash, what), op->count);
     if (unlikely(op->seq % HASH_INTERVAL == 0))
         comm_record_hash(comm);

@@ -32,14 +32,15 @@ static inline int cuda_check(const char *call, int result, const void *caller) {
 
 /* Defines a hook and its twin for code built with --default-stream per-thread. The body follows, and
  * gets `null_stream`: what stream 0 means to this caller. */
-#define STREAM_HOOKS(name, suffix, parameters, arguments)                                                \
-    static inline int name##_body(int(*real) parameters, void *caller, int64_t null_stream, UNPACK parameters); \
-    GPU_HOOK(name, parameters, arguments) {                                                              \
-        return name##_body(real, caller, STREAM_LEGACY, UNPACK arguments);                               \
-    }                                                                                                    \
-    GPU_HOOK(name##suffix, parameters, arguments) {                                                      \
-        return name##_body(real, caller, STREAM_PER_THREAD, UNPACK arguments);                           \
-    }                                                                                                    \
+#define STREAM_HOOKS(name, suffix, parameters, arguments)                                                 \
+    static inline int name##_body(int(*real) parameters, void *caller, int64_t null_stream,               \
+                                  UNPACK parameters);                                                     \
+    GPU_HOOK(name, parameters, arguments) {                                                               \
+        return name##_body(real, caller, STREAM_LEGACY, UNPACK arguments);                                \
+    }                                                                                                     \
+    GPU_HOOK(name##suffix, parameters, arguments) {                                                       \
+        return name##_body(real, caller, STREAM_PER_THREAD, UNPACK arguments);                            \
+    }                                                                                                     \
     static inline int name##_body(int(*real) parameters, void *caller UNUSED, int64_t null_stream UNUSED, \
                                   UNPACK parameters)
 

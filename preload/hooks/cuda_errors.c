@@ -10,8 +10,8 @@ static int allocated(const char *call, int result, size_t bytes, const void *cal
     return result;
 }
 
-#define ALLOCATOR(hook, name, parameters, arguments)              \
-    hook(name, parameters, arguments) {                           \
+#define ALLOCATOR(hook, name, parameters, arguments)            \
+    hook(name, parameters, arguments) {                         \
         return allocated(#name, real arguments, bytes, caller); \
     }
 
@@ -21,4 +21,5 @@ ALLOCATOR(GPU_HOOK, cudaMallocManaged, (void **memory, size_t bytes, unsigned fl
 ALLOCATOR(GPU_HOOK, cudaHostAlloc, (void **memory, size_t bytes, unsigned flags), (memory, bytes, flags))
 ALLOCATOR(GPU_HOOK, cudaHostRegister, (void *memory, size_t bytes, unsigned flags), (memory, bytes, flags))
 ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync, (void **memory, size_t bytes, void *stream), (memory, bytes, stream))
-ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync_ptsz, (void **memory, size_t bytes, void *stream), (memory, bytes, stream))
+ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync_ptsz, (void **memory, size_t bytes, void *stream),
+          (memory, bytes, stream))

@@ -34,7 +34,8 @@ GPU_HOOK(cudaStreamCreateWithFlags, (void **stream, unsigned flags), (stream, fl
     return created(stream, flags, real(stream, flags), caller);
 }
 
-GPU_HOOK(cudaStreamCreateWithPriority, (void **stream, unsigned flags, int priority), (stream, flags, priority)) {
+GPU_HOOK(cudaStreamCreateWithPriority, (void **stream, unsigned flags, int priority),
+         (stream, flags, priority)) {
     return created(stream, flags, real(stream, flags, priority), caller);
 }
 
@@ -51,7 +52,8 @@ STREAM_HOOKS(cudaEventRecord, _ptsz, (void *event, void *stream), (event, stream
     return cuda_check("cudaEventRecord", real(event, stream), caller);
 }
 
-STREAM_HOOKS(cudaEventRecordWithFlags, _ptsz, (void *event, void *stream, unsigned flags), (event, stream, flags)) {
+STREAM_HOOKS(cudaEventRecordWithFlags, _ptsz, (void *event, void *stream, unsigned flags),
+             (event, stream, flags)) {
     note_event_record(event, STREAM(stream));
     return cuda_check("cudaEventRecord", real(event, stream, flags), caller);
 }
@@ -63,7 +65,8 @@ GPU_HOOK(cudaEventDestroy, (void *event), (event)) {
     return real(event);
 }
 
-STREAM_HOOKS(cudaStreamWaitEvent, _ptsz, (void *stream, void *event, unsigned flags), (stream, event, flags)) {
+STREAM_HOOKS(cudaStreamWaitEvent, _ptsz, (void *stream, void *event, unsigned flags),
+             (stream, event, flags)) {
     if (enter_job(FAMILY_CUDA) && !(unlikely(cuda_captures) && cuda_is_capturing((void *)STREAM(stream)))) {
         cuda_note_stream_work(stream);
         record_event(KIND_STREAM_WAIT, FIELDS(event, (int64_t)event, STREAM(stream), thread.device));

@@ -33,16 +33,17 @@ GPU_HOOK(cudaEventSynchronize, (void *event), (event)) {
 }
 
 /* Freeing may wait for the whole device. */
-#define FREE_HOOK(name)                                                      \
-    GPU_HOOK(name, (void *memory), (memory)) {                               \
+#define FREE_HOOK(name)                                                        \
+    GPU_HOOK(name, (void *memory), (memory)) {                                 \
         return memory ? WAIT(KIND_FREE, 0, 0, 0, real(memory)) : real(memory); \
     }
 FREE_HOOK(cudaFree)
 FREE_HOOK(cudaFreeHost)
 
 /* A copy within the device never holds the host. An asynchronous one does, if its host side is pageable. */
-#define COPY(kind, stream, bytes, direction, call) \
-    ((direction) == COPY_ON_DEVICE ? cuda_check("cudaMemcpy", call, caller) : WAIT(kind, stream, bytes, direction, call))
+#define COPY(kind, stream, bytes, direction, call)                          \
+    ((direction) == COPY_ON_DEVICE ? cuda_check("cudaMemcpy", call, caller) \
+                                   : WAIT(kind, stream, bytes, direction, call))
 
 STREAM_HOOKS(cudaMemcpy, _ptds, (void *to, const void *from, size_t bytes, int direction),
              (to, from, bytes, direction)) {
@@ -51,7 +52,8 @@ STREAM_HOOKS(cudaMemcpy, _ptds, (void *to, const void *from, size_t bytes, int d
 
 STREAM_HOOKS(cudaMemcpyAsync, _ptsz, (void *to, const void *from, size_t bytes, int direction, void *stream),
              (to, from, bytes, direction, stream)) {
-    return COPY(KIND_MEMCPY_ASYNC, STREAM(stream), bytes, direction, real(to, from, bytes, direction, stream));
+    return COPY(KIND_MEMCPY_ASYNC, STREAM(stream), bytes, direction,
+                real(to, from, bytes, direction, stream));
 }
 
 #define PITCHED void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height
@@ -61,7 +63,8 @@ STREAM_HOOKS(cudaMemcpy2D, _ptds, (PITCHED, int direction), (PITCHED_ARGUMENTS, 
     return COPY(KIND_MEMCPY, null_stream, width * height, direction, real(PITCHED_ARGUMENTS, direction));
 }
 
-STREAM_HOOKS(cudaMemcpy2DAsync, _ptsz, (PITCHED, int direction, void *stream), (PITCHED_ARGUMENTS, direction, stream)) {
+STREAM_HOOKS(cudaMemcpy2DAsync, _ptsz, (PITCHED, int direction, void *stream),
+             (PITCHED_ARGUMENTS, direction, stream)) {
     return COPY(KIND_MEMCPY_ASYNC, STREAM(stream), width * height, direction,
                 real(PITCHED_ARGUMENTS, direction, stream));
 }
@@ -71,12 +74,14 @@ STREAM_HOOKS(cudaMemcpy3D, _ptds, (const void *parameters), (parameters)) {
     return WAIT(KIND_MEMCPY, null_stream, 0, UNKNOWN, real(parameters));
 }
 
-STREAM_HOOKS(cudaMemcpyToSymbol, _ptds, (const void *symbol, const void *from, size_t bytes, size_t offset, int direction),
+STREAM_HOOKS(cudaMemcpyToSymbol, _ptds,
+             (const void *symbol, const void *from, size_t bytes, size_t offset, int direction),
              (symbol, from, bytes, offset, direction)) {
     return COPY(KIND_MEMCPY, null_stream, bytes, direction, real(symbol, from, bytes, offset, direction));
 }
 
-STREAM_HOOKS(cudaMemcpyFromSymbol, _ptds, (void *to, const void *symbol, size_t bytes, size_t offset, int direction),
+STREAM_HOOKS(cudaMemcpyFromSymbol, _ptds,
+             (void *to, const void *symbol, size_t bytes, size_t offset, int direction),
              (to, symbol, bytes, offset, direction)) {
     return COPY(KIND_MEMCPY, null_stream, bytes, direction, real(to, symbol, bytes, offset, direction));
 }

@@ -12,10 +12,11 @@
 /* ---- Tensors, through PyTorch's stable C interface ---- */
 
 /* In the order of ncclDataType_t. */
-static const char *const type_calls[] = {
-    "aoti_torch_dtype_int8",    "aoti_torch_dtype_uint8",   "aoti_torch_dtype_int32",   "aoti_torch_dtype_uint32",
-    "aoti_torch_dtype_int64",   "aoti_torch_dtype_uint64",  "aoti_torch_dtype_float16", "aoti_torch_dtype_float32",
-    "aoti_torch_dtype_float64", "aoti_torch_dtype_bfloat16"};
+static const char *const type_calls[] = {"aoti_torch_dtype_int8",    "aoti_torch_dtype_uint8",
+                                         "aoti_torch_dtype_int32",   "aoti_torch_dtype_uint32",
+                                         "aoti_torch_dtype_int64",   "aoti_torch_dtype_uint64",
+                                         "aoti_torch_dtype_float16", "aoti_torch_dtype_float32",
+                                         "aoti_torch_dtype_float64", "aoti_torch_dtype_bfloat16"};
 enum { TYPES = sizeof type_calls / sizeof *type_calls };
 
 static struct {
@@ -37,7 +38,8 @@ static void find_tensor_calls(const void *library) {
 
 static void describe_tensor(const void *tensor, struct op_fields *op) {
     int32_t type;
-    if (!tensor || !tensors.count || !tensors.type || tensors.count(tensor, &op->count) || tensors.type(tensor, &type))
+    if (!tensor || !tensors.count || !tensors.type || tensors.count(tensor, &op->count) ||
+        tensors.type(tensor, &type))
         return;
     for (int i = 0; i < TYPES; i++)
         if (tensors.types[i] == type)
@@ -56,7 +58,10 @@ static void *new_group(torch_function *real, struct arguments *arguments, const 
     void *backend = arguments->at[0];
     int rank = int_argument(arguments, 2), size = int_argument(arguments, 3);
     find_tensor_calls(real);
-    struct comm_fields fields = {.origin = ORIGIN_GLOO, .rank = rank, .size = size, .device = UNKNOWN,
+    struct comm_fields fields = {.origin = ORIGIN_GLOO,
+                                 .rank = rank,
+                                 .size = size,
+                                 .device = UNKNOWN,
                                  .group = torch_record_group(backend, LIBRARY_GLOO, rank, size),
                                  .site = site_here(caller)};
     struct comm *comm = comm_create(&fields, NULL);
@@ -99,7 +104,8 @@ struct method {
     bool barrier, returns_nothing;
 };
 
-static struct op_fields describe_op(struct method method, const struct arguments *arguments, const void *caller) {
+static struct op_fields describe_op(struct method method, const struct arguments *arguments,
+                                    const void *caller) {
     struct op_fields op = {.peer = method.peer_at ? int_argument(arguments, method.peer_at) : UNKNOWN,
                            .tag = method.tag_at ? int_argument(arguments, method.tag_at) : 0,
                            .count = method.barrier ? 0 : UNKNOWN,
@@ -113,7 +119,8 @@ static struct op_fields describe_op(struct method method, const struct arguments
     return op;
 }
 
-static void *run_op(struct method method, torch_function *real, struct arguments *arguments, const void *caller) {
+static void *run_op(struct method method, torch_function *real, struct arguments *arguments,
+                    const void *caller) {
     /* Finding `this` where it is expected also confirms the return type, which the name does not give. */
     struct comm *comm = comm_find(arguments->at[!method.returns_nothing]);
     if (!comm || thread.torch.in_gloo)
@@ -134,11 +141,12 @@ static void *run_op(struct method method, torch_function *real, struct arguments
     return result;
 }
 
-#define METHOD(id, symbol, ...)                                                                      \
+#define METHOD(...) METHOD_OF(TORCH_HOOK, __VA_ARGS__)
+#define METHOD_OF(hook, id, symbol, ...)                                                           \
     static void *run_##id(torch_function *real, struct arguments *arguments, const void *caller) { \
-        return run_op((struct method){__VA_ARGS__}, real, arguments, caller);                        \
-    }                                                                                                \
-    TORCH_HOOK(id, GLOO symbol, run_##id)
+        return run_op((struct method){__VA_ARGS__}, real, arguments, caller);                      \
+    }                                                                                              \
+    hook(id, GLOO symbol, run_##id)
 
 #define TENSORS "RSt6vectorIN2at6TensorESaIS3_EE"
 #define TENSOR_LISTS "RSt6vectorIS1_IN2at6TensorESaIS3_EESaIS5_EE"
@@ -160,7 +168,8 @@ METHOD(reduce_scatter_base, "20_reduce_scatter_baseERN2at6TensorES3_RKNS_20Reduc
        OP_REDUCE_SCATTER, TENSOR, 2)
 METHOD(reduce_scatter_into, "31reduce_scatter_tensor_coalescedE" TENSORS "S6_RKNS_20ReduceScatterOptionsE",
        OP_REDUCE_SCATTER)
-METHOD(alltoall_base, "13alltoall_baseERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
+METHOD_OF(WIDE_TORCH_HOOK, alltoall_base,
+          "13alltoall_baseERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
 METHOD(alltoall, "8alltoallE" TENSORS "S6_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
 METHOD(barrier, "7barrierERKNS_14BarrierOptionsE", OP_ALL_REDUCE, .barrier = true)
 METHOD(monitored_barrier, "16monitoredBarrierERKNS_14BarrierOptionsEb", OP_ALL_REDUCE, .barrier = true,

@@ -12,7 +12,8 @@ static inline bool nccl_failed(int result) {
     return result != 0 && result != NCCL_IN_PROGRESS;
 }
 
-static inline __attribute__((always_inline)) void nccl_begin(unsigned kind, const void *fields, size_t bytes) {
+static inline __attribute__((always_inline)) void nccl_begin(unsigned kind, const void *fields,
+                                                             size_t bytes) {
     record_call(kind, fields, bytes);
     thread.in_nccl = true;
 }

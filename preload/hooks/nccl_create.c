@@ -13,9 +13,7 @@
 enum { REMEMBERED_IDS = 256 };
 
 /* With NCCL_COMM_ID every id is the same, and only the count of its uses tells communicators apart. */
-static struct {
-    _Atomic uint64_t id_and_rank, uses;
-} fixed_ids[REMEMBERED_IDS] PER_PROCESS;
+static struct { _Atomic uint64_t id_and_rank, uses; } fixed_ids[REMEMBERED_IDS] PER_PROCESS;
 
 static void record_library(const void *real, enum library library, const char *version_call) {
     int (*get_version)(int *) = objects_find_beside(real, version_call);
@@ -34,8 +32,8 @@ void nccl_describe(struct comm *comm) {
     int (*get_device)(void *, int *) = objects_find_beside(comm->library, "ncclCommCuDevice");
     void *handle = comm->handle;
     thread.in_nccl = true;
-    if (handle && get_rank && get_size && get_device && !get_rank(handle, &rank) && !get_size(handle, &size) &&
-        !get_device(handle, &device)) {
+    if (handle && get_rank && get_size && get_device && !get_rank(handle, &rank) &&
+        !get_size(handle, &size) && !get_device(handle, &device)) {
         comm->described = true;
         comm->size = size;
         gpu_record(device);
@@ -88,8 +86,8 @@ static void settle(struct comm *comm, int result) {
         gpu_record(comm->device); /* the driver may have been initialised only by this call */
     errno = saved_errno;
     if (nccl_failed(result) && comm->handle) /* the job must still abort it */
-        record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, COMM_FAILED, UNKNOWN, UNKNOWN, UNKNOWN, result),
-                    NULL);
+        record_fact(KIND_COMM_STATE,
+                    FIELDS(comm_state, comm->id, COMM_FAILED, UNKNOWN, UNKNOWN, UNKNOWN, result), NULL);
     else if (nccl_failed(result))
         comm_end(comm, COMM_FAILED, result);
     else if (result == 0)
@@ -121,8 +119,11 @@ void nccl_settle_group(int result) {
 }
 
 static struct comm_fields from_id(const struct unique_id *id, int rank, int size) {
-    struct comm_fields fields = {.key = (int64_t)hash_bytes(0, id, sizeof *id), .origin = ORIGIN_ID,
-                                 .rank = rank, .size = size, .device = UNKNOWN};
+    struct comm_fields fields = {.key = (int64_t)hash_bytes(0, id, sizeof *id),
+                                 .origin = ORIGIN_ID,
+                                 .rank = rank,
+                                 .size = size,
+                                 .device = UNKNOWN};
     if (!getenv("NCCL_COMM_ID"))
         return fields;
     uint64_t wanted = hash_mix(fields.key, rank) | 1;
@@ -137,13 +138,15 @@ static struct comm_fields from_id(const struct unique_id *id, int rank, int size
     return fields;
 }
 
-static struct comm *begin_init(unsigned kind, struct comm_fields fields, const void *real, const void *caller) {
+static struct comm *begin_init(unsigned kind, struct comm_fields fields, const void *real,
+                               const void *caller) {
     struct comm *comm = begin_creation(fields, real, caller);
     nccl_begin(kind, FIELDS(comm_call, .child = comm ? comm->id : 0, .site = site_here(caller)));
     return comm;
 }
 
-static int end_init(unsigned kind, struct comm *comm, void **out, int result, const void *real, const void *caller) {
+static int end_init(unsigned kind, struct comm *comm, void **out, int result, const void *real,
+                    const void *caller) {
     if (nccl_end(kind, result, real, caller))
         end_creation(comm, out, result);
     return result;
@@ -181,7 +184,8 @@ NEW_GPU_HOOK(ncclCommInitRankScalable,
     if (!out || !ids || id_count < 1 || !enter_job(FAMILY_NCCL))
         return real(out, size, rank, id_count, ids, config);
     struct comm *comm = begin_init(KIND_INIT_SCALABLE, from_id(ids, rank, size), real, caller);
-    return end_init(KIND_INIT_SCALABLE, comm, out, real(out, size, rank, id_count, ids, config), real, caller);
+    return end_init(KIND_INIT_SCALABLE, comm, out, real(out, size, rank, id_count, ids, config), real,
+                    caller);
 }
 
 GPU_HOOK(ncclCommInitAll, (void **out, int count, const int *devices), (out, count, devices)) {
@@ -190,7 +194,8 @@ GPU_HOOK(ncclCommInitAll, (void **out, int count, const int *devices), (out, cou
     if (!out || count < 1 || count > MAX_DEVICES || !enter_job(FAMILY_NCCL))
         return real(out, count, devices);
     struct comm *comms[MAX_DEVICES];
-    struct comm_fields fields = {.key = (int64_t)hash_mix(thread.epoch, calls++), .origin = ORIGIN_ALL, .size = count};
+    struct comm_fields fields = {
+        .key = (int64_t)hash_mix(thread.epoch, calls++), .origin = ORIGIN_ALL, .size = count};
     for (int rank = 0; rank < count; rank++) {
         fields.rank = rank;
         fields.device = devices ? devices[rank] : rank;
@@ -221,8 +226,10 @@ NEW_GPU_HOOK(ncclCommSplit, (void *handle, int color, int order, void **out, voi
     struct comm *parent = out && enter_job(FAMILY_NCCL) ? nccl_comm(handle, real) : NULL;
     if (!parent)
         return real(handle, color, order, out, config);
-    struct comm_fields fields = {.origin = color == NO_COLOR ? ORIGIN_UNKNOWN : ORIGIN_SPLIT, .size = UNKNOWN,
-                                 .color = color, .order = order};
+    struct comm_fields fields = {.origin = color == NO_COLOR ? ORIGIN_UNKNOWN : ORIGIN_SPLIT,
+                                 .size = UNKNOWN,
+                                 .color = color,
+                                 .order = order};
     uint64_t salt = (uint64_t)parent->calls[0] << 32 | (uint32_t)color;
     struct comm *child = begin_child(KIND_SPLIT, parent, fields, salt, real, caller);
     return end_init(KIND_SPLIT, child, out, real(handle, color, order, out, config), real, caller);
@@ -245,7 +252,8 @@ NEW_GPU_HOOK(ncclCommShrink, (void *handle, int *excluded, int count, void **out
     if (!parent)
         return real(handle, excluded, count, out, config, flags);
     struct comm_fields fields = {.origin = ORIGIN_SHRINK, .size = parent->size - count, .color = flags};
-    struct comm *child = begin_child(KIND_SHRINK, parent, fields, shrink_salt(parent, excluded, count), real, caller);
+    struct comm *child =
+        begin_child(KIND_SHRINK, parent, fields, shrink_salt(parent, excluded, count), real, caller);
     return end_init(KIND_SHRINK, child, out, real(handle, excluded, count, out, config, flags), real, caller);
 }
 
@@ -259,11 +267,13 @@ NEW_GPU_HOOK(ncclCommGetUniqueId, (void *handle, struct unique_id *id), (handle,
     uint64_t key = hash_mix(hash_mix(parent->key, KIND_GROW), parent->calls[KIND_GROW - KIND_SPLIT]);
     if (nccl_end(KIND_COMM_GET_ID, result, real, caller) && result == 0)
         record_fact(KIND_COMM_ALIAS,
-                    FIELDS(comm_alias, parent->id, (int64_t)key, (int64_t)hash_bytes(0, id, sizeof *id)), NULL);
+                    FIELDS(comm_alias, parent->id, (int64_t)key, (int64_t)hash_bytes(0, id, sizeof *id)),
+                    NULL);
     return result;
 }
 
-NEW_GPU_HOOK(ncclCommGrow, (void *handle, int size, const struct unique_id *id, int rank, void **out, void *config),
+NEW_GPU_HOOK(ncclCommGrow,
+             (void *handle, int size, const struct unique_id *id, int rank, void **out, void *config),
              (handle, size, id, rank, out, config)) {
     if (!out || (!handle && !id) || !enter_job(FAMILY_NCCL))
         return real(handle, size, id, rank, out, config);

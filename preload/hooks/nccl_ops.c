@@ -54,30 +54,31 @@ begin_op(enum operation operation, void *handle, struct op_fields op, const void
 
 static inline __attribute__((always_inline)) int end_op(enum operation operation, const struct undo *undo,
                                                         int result, const void *real, const void *caller) {
-    if (nccl_end(KIND_NCCL_OP + operation, result, real, caller) && unlikely(nccl_failed(result)) && undo->lane)
+    if (nccl_end(KIND_NCCL_OP + operation, result, real, caller) && unlikely(nccl_failed(result)) &&
+        undo->lane)
         undo->lane->now = undo->before;
     return result;
 }
 
 /* The last arguments set the record's fields. */
-#define OP_HOOK(hook, name, operation, parameters, arguments, ...)                                      \
-    hook(name, parameters, arguments) {                                                                 \
-        if (!enter_job(FAMILY_NCCL))                                                                    \
-            return real arguments;                                                                      \
-        struct undo undo = begin_op(operation, handle,                                                  \
-                                    (struct op_fields){.stream = (int64_t)stream, __VA_ARGS__}, real, caller); \
-        return end_op(operation, &undo, real arguments, real, caller);                                  \
+#define OP_HOOK(hook, name, operation, parameters, arguments, ...)                                        \
+    hook(name, parameters, arguments) {                                                                   \
+        if (!enter_job(FAMILY_NCCL))                                                                      \
+            return real arguments;                                                                        \
+        struct undo undo = begin_op(                                                                      \
+            operation, handle, (struct op_fields){.stream = (int64_t)stream, __VA_ARGS__}, real, caller); \
+        return end_op(operation, &undo, real arguments, real, caller);                                    \
     }
 
-#define PLAIN(hook, name, operation, parameters, arguments, ...)                               \
-    OP_HOOK(hook, name, operation, (UNPACK parameters, void *handle, void *stream),            \
+#define PLAIN(hook, name, operation, parameters, arguments, ...)                    \
+    OP_HOOK(hook, name, operation, (UNPACK parameters, void *handle, void *stream), \
             (UNPACK arguments, handle, stream), __VA_ARGS__)
 
 /* Since 2.32 each collective has a twin that takes a configuration. */
-#define COLLECTIVE(hook, name, operation, parameters, arguments, ...)                                 \
-    PLAIN(hook, name, operation, parameters, arguments, __VA_ARGS__)                                  \
-    OP_HOOK(NEW_GPU_HOOK, name##Config, operation,                                                    \
-            (UNPACK parameters, void *handle, void *stream, const void *config),                      \
+#define COLLECTIVE(hook, name, operation, parameters, arguments, ...)            \
+    PLAIN(hook, name, operation, parameters, arguments, __VA_ARGS__)             \
+    OP_HOOK(NEW_GPU_HOOK, name##Config, operation,                               \
+            (UNPACK parameters, void *handle, void *stream, const void *config), \
             (UNPACK arguments, handle, stream, config), __VA_ARGS__)
 
 #define DATA const void *in, void *out, size_t count, int type

@@ -70,7 +70,8 @@ LIBC_HOOK(int, waitid, (int type, id_t id, siginfo_t *info, int options), (type,
 
 /* Before the call, which may end the sender too. A process group is a negative pid. */
 static void note_kill(pid_t pid, int number) {
-    if (number && number != SIGCONT && number != SIGWINCH && number != SIGURG && enter_as_witness(pid, number))
+    if (number && number != SIGCONT && number != SIGWINCH && number != SIGURG &&
+        enter_as_witness(pid, number))
         record_fact(KIND_KILL, FIELDS(kill, pid, number), NULL);
 }
 

@@ -117,7 +117,8 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
         return real(fd, to, length);
     bool retry = thread.failed_connect == (uint64_t)hash_of(&address);
     if (!retry)
-        record_slow_call(KIND_CONNECT, FIELDS(socket, hash_of(&address), 0, address.port, 1, site_here(caller)),
+        record_slow_call(KIND_CONNECT,
+                         FIELDS(socket, hash_of(&address), 0, address.port, 1, site_here(caller)),
                          TEXTS(address.host));
     int result = real(fd, to, length), error = result ? errno : 0;
     if (!retry && !record_return(error))
@@ -199,7 +200,8 @@ static bool begin_lookup(const char *name, const void *caller) {
     return true;
 }
 
-LIBC_HOOK(int, getaddrinfo, (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found),
+LIBC_HOOK(int, getaddrinfo,
+          (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found),
           (name, service, hints, found)) {
     if (!name || !enter())
         return real(name, service, hints, found);

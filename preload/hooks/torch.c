@@ -36,7 +36,8 @@ _Unwind_Reason_Code torch_personality(int version UNUSED, _Unwind_Action actions
     return _URC_CONTINUE_UNWIND;
 }
 
-void *torch_call(torch_function *real, struct arguments *arguments, struct torch_context context, bool ends_call) {
+void *torch_call(torch_function *real, struct arguments *arguments, struct torch_context context,
+                 bool ends_call) {
     struct torch_scope scope = {thread.scope, thread.torch, ends_call};
     thread.scope = &scope;
     thread.torch = context;
@@ -61,11 +62,13 @@ int64_t torch_record_group(const void *backend, enum library library, int rank, 
 }
 
 static void *new_nccl_group(torch_function *real, struct arguments *arguments, const void *caller UNUSED) {
-    torch_record_group(arguments->at[0], LIBRARY_NCCL, int_argument(arguments, 2), int_argument(arguments, 3));
+    torch_record_group(arguments->at[0], LIBRARY_NCCL, int_argument(arguments, 2),
+                       int_argument(arguments, 3));
     return torch_call(real, arguments, thread.torch, false);
 }
 
-TORCH_HOOK(nccl_group, "_ZN4c10d16ProcessGroupNCCLC1E" STORE_POINTER "iiNS2_INS0_7OptionsENS5_IS8_EEEE", new_nccl_group)
+TORCH_HOOK(nccl_group, "_ZN4c10d16ProcessGroupNCCLC1E" STORE_POINTER "iiNS2_INS0_7OptionsENS5_IS8_EEEE",
+           new_nccl_group)
 TORCH_HOOK(nccl_group_old, "_ZN4c10d16ProcessGroupNCCLC1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE",
            new_nccl_group)
 
@@ -99,8 +102,10 @@ static void *make_comm(torch_function *real, struct arguments *arguments, const 
 }
 
 #define COMM_PARAMETERS "RN3c106DeviceENS_6OpTypeEib"
-STRING_HOOKS(init_comm, "_ZN4c10d16ProcessGroupNCCL12initNCCLCommERK", COMM_PARAMETERS, make_comm)
-STRING_HOOKS(get_comm, "_ZN4c10d16ProcessGroupNCCL11getNCCLCommERK", COMM_PARAMETERS, make_comm)
+STRING_HOOKS_OF(WIDE_TORCH_HOOK, init_comm, "_ZN4c10d16ProcessGroupNCCL12initNCCLCommERK", COMM_PARAMETERS,
+                make_comm)
+STRING_HOOKS_OF(WIDE_TORCH_HOOK, get_comm, "_ZN4c10d16ProcessGroupNCCL11getNCCLCommERK", COMM_PARAMETERS,
+                make_comm)
 
 /* (this, id, is for one pair, "A:B", ...). All members but one wait here for NCCL's id, in any store. */
 static void *share_id(torch_function *real, struct arguments *arguments, const void *caller) {
@@ -146,7 +151,8 @@ static void *wait_for_keys(torch_function *real, struct arguments *arguments, co
     enum { MOST_KEYS = 1 << 20 };
     uintptr_t keys = (uintptr_t)arguments->at[1], count = (uintptr_t)arguments->at[2];
     bool plausible = count && count < MOST_KEYS && keys >= MOST_KEYS;
-    return store_call(KIND_STORE_WAIT, plausible ? first_word(arguments->at[1]) : "", real, arguments, caller);
+    return store_call(KIND_STORE_WAIT, plausible ? first_word(arguments->at[1]) : "", real, arguments,
+                      caller);
 }
 
 /* A Gloo member announces itself under a key that differs from its peers' only in the last part. */
@@ -155,7 +161,8 @@ static void record_gloo_prefix(const char *key) {
     const char *slash = strrchr(key, '/');
     size_t length = slash ? (size_t)(slash - key) : 0;
     snprintf(prefix, sizeof prefix, "%.*s", (int)length, key);
-    record_fact(KIND_GLOO_PREFIX, FIELDS(comm_alias, thread.torch.connecting_gloo, (int64_t)hash_bytes(0, key, length)),
+    record_fact(KIND_GLOO_PREFIX,
+                FIELDS(comm_alias, thread.torch.connecting_gloo, (int64_t)hash_bytes(0, key, length)),
                 TEXTS(prefix));
     thread.torch.connecting_gloo = 0;
 }

@@ -1,4 +1,4 @@
-/* void *call_watching_for_throw(function, const struct arguments *): calls the function with the six
+/* void *call_watching_for_throw(function, const struct arguments *): calls the function with the seven
  * arguments. Its frame has a personality routine of our own, which the unwinder calls when an exception
  * passes. A cleanup handler would do the same, but would bring a libgcc_s of our choice into the job. */
 #ifdef __x86_64__
@@ -9,7 +9,7 @@
 call_watching_for_throw:
     .cfi_startproc
     .cfi_personality 0x1b, torch_personality
-    sub $8, %rsp
+    push 48(%rsi)
     .cfi_adjust_cfa_offset 8
     mov %rdi, %r11
     mov %rsi, %rax

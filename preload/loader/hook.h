@@ -24,22 +24,23 @@ struct hook {
 #define UNPACK(...) __VA_ARGS__
 #define UNUSED __attribute__((unused))
 
-#define HOOK_BODY(type, id, parameters)                                                               \
-    static inline __attribute__((always_inline)) type trace_##id(type(*real) parameters, void *caller UNUSED \
-                                                                 PREPEND_COMMA parameters)
+#define HOOK_BODY(type, id, parameters)          \
+    static inline __attribute__((always_inline)) \
+    type trace_##id(type(*real) parameters, void *caller UNUSED PREPEND_COMMA parameters)
 #define PREPEND_COMMA(...) , ##__VA_ARGS__
 
-#define HOOK_ENTRY(copy, type, id, parameters, arguments)                                     \
-    static type entry##copy##_##id parameters {                                               \
+#define HOOK_ENTRY(copy, type, id, parameters, arguments)                                                    \
+    static type entry##copy##_##id parameters {                                                              \
         return trace_##id(hook_real(&hook_##id, copy), __builtin_return_address(0) PREPEND_COMMA arguments); \
     }
 
-#define HOOK_ROW(id, ...)                              \
+#define HOOK_ROW(id, ...)                         \
     static struct hook hook_##id = {__VA_ARGS__}; \
     static struct hook *const row_##id __attribute__((used, section("hooks"))) = &hook_##id;
 
-#define HOOK_EXPORT(id, symbol) \
-    extern __typeof__(entry0_##id) export_##id __asm__(symbol) __attribute__((alias("entry0_" #id), visibility("default")));
+#define HOOK_EXPORT(id, symbol)                                \
+    extern __typeof__(entry0_##id) export_##id __asm__(symbol) \
+        __attribute__((alias("entry0_" #id), visibility("default")));
 
 #define SINGLE_HOOK(route, symbol, type, id, parameters, arguments) \
     static struct hook hook_##id;                                   \
@@ -58,7 +59,8 @@ struct hook {
     HOOK_ENTRY(3, int, name, parameters, arguments)     \
     HOOK_ROW(name, #name, route, {entry0_##name, entry1_##name, entry2_##name, entry3_##name})
 
-#define LIBC_HOOK(type, name, parameters, arguments) SINGLE_HOOK(HOOK_LIBC, #name, type, name, parameters, arguments)
+#define LIBC_HOOK(type, name, parameters, arguments) \
+    SINGLE_HOOK(HOOK_LIBC, #name, type, name, parameters, arguments)
 
 /* For a name that every supported release of NCCL or CUDA has. */
 #define GPU_HOOK(name, parameters, arguments)                   \

@@ -52,7 +52,8 @@ const void *object_table(const struct object *object, int64_t tag) {
 bool object_holds(const struct object *object, const void *address) {
     const struct dl_phdr_info *info = object->info;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++)
-        if (header->p_type == PT_LOAD && (uintptr_t)address - info->dlpi_addr - header->p_vaddr < header->p_memsz)
+        if (header->p_type == PT_LOAD &&
+            (uintptr_t)address - info->dlpi_addr - header->p_vaddr < header->p_memsz)
             return true;
     return false;
 }

@@ -59,7 +59,8 @@ static bool consider_definition(void *context, const struct object *object) {
     search->past_us |= object_is_ours(object);
     if (found && !search->first)
         search->first = found;
-    if (found && ((object->position < scanned.startup_objects && !versioned) || needs(search->importer, object)))
+    if (found &&
+        ((object->position < scanned.startup_objects && !versioned) || needs(search->importer, object)))
         search->best = found;
     return search->best;
 }
@@ -88,7 +89,8 @@ static void write_slot(const struct object *object, void **slot, void *value) {
         mprotect((void *)page, page_size, PROT_READ);
 }
 
-static void rebind_slot(const struct object *object, void **slot, const struct import *import, bool jump_slot) {
+static void rebind_slot(const struct object *object, void **slot, const struct import *import,
+                        bool jump_slot) {
     struct hook *hook = import->hook;
     void *bound = *slot, *wanted = bound;
     bool lazy = jump_slot && object_holds(object, bound);
@@ -145,7 +147,8 @@ static void rebind_object(const struct object *object) {
         return;
     rebind_table(object, object_table(object, DT_RELA), object_value(object, DT_RELACOUNT),
                  object_value(object, DT_RELASZ), imports, count);
-    rebind_table(object, object_table(object, DT_JMPREL), 0, object_value(object, DT_PLTRELSZ), imports, count);
+    rebind_table(object, object_table(object, DT_JMPREL), 0, object_value(object, DT_PLTRELSZ), imports,
+                 count);
 }
 
 static bool rebind_if_new(void *context, const struct object *object) {

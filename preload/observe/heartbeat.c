@@ -23,7 +23,8 @@ static struct {
 } heartbeat PER_PROCESS;
 
 static void wait_while(_Atomic uint32_t *word, uint32_t value, int64_t ns) {
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &(struct timespec){ns / SECOND, ns % SECOND}, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &(struct timespec){ns / SECOND, ns % SECOND}, NULL,
+            0);
 }
 
 static void wake(_Atomic uint32_t *word) {

@@ -55,7 +55,8 @@ static int64_t python_frame_id(const void *frame) {
     int64_t id = intern(&frames, hash_bytes(LANGUAGE_PYTHON, frame, sizeof(struct python_frame)), &is_new);
     struct python_place place;
     if (is_new && python_describe(&python, *(const struct python_frame *)frame, &place))
-        record_fact(KIND_FRAME, FIELDS(frame, id, LANGUAGE_PYTHON, place.line), TEXTS(place.file, place.function));
+        record_fact(KIND_FRAME, FIELDS(frame, id, LANGUAGE_PYTHON, place.line),
+                    TEXTS(place.file, place.function));
     return id;
 }
 
@@ -69,8 +70,8 @@ static int64_t native_frame_id(const void *pc) {
     return id;
 }
 
-static __attribute__((noinline)) void record_site(int64_t id, const void *stack, size_t count, size_t frame_bytes,
-                                                  int64_t (*frame_id)(const void *)) {
+static __attribute__((noinline)) void record_site(int64_t id, const void *stack, size_t count,
+                                                  size_t frame_bytes, int64_t (*frame_id)(const void *)) {
     int64_t fields[1 + MAX_SITE_FRAMES] = {id};
     count = count < MAX_SITE_FRAMES ? count : MAX_SITE_FRAMES;
     for (size_t i = 0; i < count; i++)

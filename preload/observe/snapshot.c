@@ -110,8 +110,11 @@ static void record_thread(void *context, pid_t tid) {
         return;
     char text[512], file[256] = "";
     proc_read(text, sizeof text, "/proc/%d/task/%d/io", survey->pid, tid);
-    struct thread_fields fields = {tid, stat.state, stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
-                                   (int64_t)stat.cpu_ms, (int64_t)proc_number(text, "rchar:"),
+    struct thread_fields fields = {tid,
+                                   stat.state,
+                                   stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
+                                   (int64_t)stat.cpu_ms,
+                                   (int64_t)proc_number(text, "rchar:"),
                                    (int64_t)proc_number(text, "wchar:")};
     for (size_t i = 0; i < survey->python_count; i++)
         if (survey->python[i].tid == tid)

@@ -45,7 +45,8 @@ static void at_thread_end(void *unused __attribute__((unused))) {
     ring_leave();
 }
 
-void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity, void (*when_filling)(void)) {
+void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity,
+                 void (*when_filling)(void)) {
     if (!has_thread_end_key)
         has_thread_end_key = pthread_key_create(&thread_end_key, at_thread_end) == 0;
     ring.header = memory;
@@ -136,7 +137,8 @@ static struct chunk_descriptor *open_chunk(void) {
 }
 
 static void close_chunk(struct chunk_descriptor *chunk) {
-    atomic_store_explicit(&chunk->tag, chunk_tag(chunk_serial(chunk->tag), CHUNK_CLOSED), memory_order_release);
+    atomic_store_explicit(&chunk->tag, chunk_tag(chunk_serial(chunk->tag), CHUNK_CLOSED),
+                          memory_order_release);
 }
 
 void ring_leave(void) {

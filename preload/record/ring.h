@@ -26,7 +26,8 @@ extern struct ring ring;
 
 /* `memory` is zeroed and holds ring_bytes(chunk_count). `when_filling` runs on a recording thread,
  * between records, while a quarter or more of the chunks are in use. */
-void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity, void (*when_filling)(void));
+void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity,
+                 void (*when_filling)(void));
 uint64_t ring_bytes(uint32_t chunk_count);
 struct instant ring_now(void);
 
@@ -42,8 +43,8 @@ static inline uint64_t ring_tick(void) {
 void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t field_bytes,
                         const char *const *texts);
 
-static inline __attribute__((always_inline)) void ring_append(unsigned kind, uint64_t tick, const void *fields,
-                                                              size_t field_bytes) {
+static inline __attribute__((always_inline)) void ring_append(unsigned kind, uint64_t tick,
+                                                              const void *fields, size_t field_bytes) {
     uint32_t bytes = sizeof(struct ring_record) + field_bytes;
     if (unlikely(thread.writing))
         return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
@@ -66,7 +67,8 @@ static inline __attribute__((always_inline)) void ring_append(unsigned kind, uin
 #define TEXTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* record_event(KIND_X, FIELDS(shape, ...)) */
-static inline __attribute__((always_inline)) void record_event(unsigned kind, const void *fields, size_t bytes) {
+static inline __attribute__((always_inline)) void record_event(unsigned kind, const void *fields,
+                                                               size_t bytes) {
     ring_append(kind, ring_tick(), fields, bytes);
 }
 
@@ -75,12 +77,14 @@ static inline void record_fact(unsigned kind, const void *fields, size_t bytes, 
     ring_append_slowly(kind, ring_tick(), fields, bytes, texts);
 }
 
-static inline __attribute__((always_inline)) void record_call(unsigned kind, const void *fields, size_t bytes) {
+static inline __attribute__((always_inline)) void record_call(unsigned kind, const void *fields,
+                                                              size_t bytes) {
     record_event(kind, fields, bytes);
     thread.depth++;
 }
 
-static inline void record_slow_call(unsigned kind, const void *fields, size_t bytes, const char *const *texts) {
+static inline void record_slow_call(unsigned kind, const void *fields, size_t bytes,
+                                    const char *const *texts) {
     record_fact(kind, fields, bytes, texts);
     thread.depth++;
 }

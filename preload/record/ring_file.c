@@ -17,7 +17,7 @@ enum { ZFS_MAGIC = 0x2fc12fc1 };
 
 /* A store to a mapped network file can wait for the server, or raise SIGBUS. */
 static bool is_local(const char *directory) {
-    static const uint32_t local[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,   TMPFS_MAGIC,      RAMFS_MAGIC,
+    static const uint32_t local[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC,   TMPFS_MAGIC,      RAMFS_MAGIC,
                                      OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, ZFS_MAGIC};
     struct statfs filesystem;
     if (!directory || *directory != '/' || statfs(directory, &filesystem))

@@ -16,7 +16,8 @@ struct settings settings;
 
 void *state_map(void *_Atomic *slot, size_t bytes) {
     int saved_errno = errno;
-    void *table = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *table =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     void *winner = NULL;
     if (table == MAP_FAILED) {
         table = NULL;
