@@ -1,0 +1,51 @@
+/* absent asleep|computing|chain [ahead] [healthy]: rank 2 never reaches an all-reduce.
+ * With "ahead" the others enqueue many more before they wait, which fills a bounded queue. */
+#include "job.h"
+
+enum { CULPRIT = 2, AHEAD = 12 };
+
+static void go_missing(void) {
+    if (given("computing"))
+        for (volatile unsigned long turns = 0;;)
+            turns++;
+    sleep_forever();
+}
+
+static void train(ncclComm_t world) {
+    ready();
+    if (at_fault(CULPRIT))
+        go_missing();
+    for (int step = 0; step < (given("ahead") ? AHEAD : 1); step++)
+        ALL_REDUCE(world); /* the others wait here */
+    WAIT();
+}
+
+/* Rank 2 holds up rank 1 in one communicator, and rank 1 holds up rank 0 in another. */
+static void chain(void) {
+    ncclComm_t pairs[2] = {rank >= 1 ? join("upper", 2, 2 - rank) : NULL,
+                           rank <= 1 ? join("lower", 2, 1 - rank) : NULL};
+    for (int i = 0; i < 2; i++)
+        if (pairs[i])
+            warm_up(pairs[i]);
+    ready();
+    if (at_fault(CULPRIT))
+        sleep_forever();
+    for (int i = 0; i < 2; i++) {
+        if (!pairs[i])
+            continue;
+        ALL_REDUCE(pairs[i]);
+        WAIT();
+        CHECK(ncclCommDestroy(pairs[i]));
+    }
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc < 2);
+    start_rank(argv);
+    ncclComm_t world = join_world();
+    if (given("chain"))
+        chain();
+    else
+        train(world);
+    CHECK(ncclCommDestroy(world));
+}

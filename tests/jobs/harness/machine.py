@@ -1,0 +1,68 @@
+"""One machine, with simulated GPUs or real ones, on which agent.py runs commands."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .paths import CUDA, SIMULATOR, nccl_folder
+
+# Nothing of the caller's own job or settings may reach a test.
+FOREIGN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_", "NCCL_", "GLOO_", "TORCH_", "SIMGPU_", "SLURM_")
+FOREIGN_TOO = ("OMPI_", "PMI_", "LD_PRELOAD")
+LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
+
+
+@functools.cache
+def has_namespaces() -> bool:
+    probe = subprocess.run([SIMULATOR, "--", "true"], capture_output=True, timeout=300)
+    return probe.returncode == 0
+
+
+def clean_environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name == "SIMGPU_BUILD" or not name.startswith(FOREIGN + FOREIGN_TOO)
+    }
+
+
+class Machine:
+    def __init__(self, nccl: str | None, shm: str | None, private: bool, real_gpus: bool) -> None:
+        environment = clean_environment()
+        command: list[str | Path] = []
+        if real_gpus:
+            folders = [nccl_folder(nccl) / "lib"] if nccl else []
+            path = [*map(str, folders), f"{CUDA}/lib64", *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
+            environment |= {**LOOPBACK, "LD_LIBRARY_PATH": ":".join(path)}
+        else:
+            environment.pop("CUDA_VISIBLE_DEVICES", None)
+            if (shm or private) and not has_namespaces():
+                pytest.skip("needs root or user namespaces")
+            command = [SIMULATOR] if has_namespaces() else [SIMULATOR, "--no-namespaces"]
+            command += ["--shm", shm] if shm else []
+            command += ["--nccl", nccl_folder(nccl) / "lib"] if nccl else []
+            command += ["--"]
+        command += [sys.executable, "-I", "-S", Path(__file__).with_name("agent.py")]
+        self.agent = subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def call(self, function: str, *arguments: object) -> Any:
+        assert self.agent.stdin and self.agent.stdout
+        print(json.dumps([function, *arguments], default=str), file=self.agent.stdin, flush=True)
+        answer = json.loads(self.agent.stdout.readline() or '{"error": "the machine has gone"}')
+        if "error" in answer:
+            raise OSError(f"{function}{arguments}: {answer['error']}")
+        return answer["value"]
+
+    def close(self) -> None:
+        try:
+            self.agent.communicate(timeout=60)
+        finally:
+            self.agent.kill()

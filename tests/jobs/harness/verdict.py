@@ -1,0 +1,103 @@
+"""What `ranktrace diagnose` said, and the checks on it."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+MOST_LINES = 40
+WIDEST_LINE = 200
+STATES = {"ok", "running", "hung", "failed", "unknown"}
+KEYS = {
+    "findings": {"code", "severity", "certainty", "suspects", "processes", "summary", "evidence", "advice"},
+    "runs": {"id", "state"},
+    "processes": {"id", "host", "pid", "role"},
+    "ranks": {"rank", "world", "process", "operations", "waiting_in"},
+}
+WAIT_KEYS = {"op", "barrier", "comm", "seq", "peer", "site", "seconds", "evidence"}
+COVERAGE_KEYS = {"ranks_expected", "ranks_seen", "records_lost", "blind_spots"}
+
+
+class Verdict:
+    """`report` is the JSON and `text` the text. Making one checks both against the contract's shape."""
+
+    def __init__(self, json_text: str, text: str, statuses: list[int]) -> None:
+        assert set(statuses) <= {0, 1, 3}, f"diagnose exited {statuses}: {text}"
+        self.report: dict[str, Any] = json.loads(json_text)
+        self.text = text
+        self.statuses = statuses
+        self.check_shape()
+        self.state: str = self.report["state"]
+        self.findings: list[dict[str, Any]] = self.report["findings"]
+        self.errors = [finding for finding in self.findings if finding["severity"] == "error"]
+        self.ranks: dict[int, dict[str, Any]] = {row["rank"]: row for row in self.report["ranks"]}
+        self.coverage: dict[str, Any] = self.report["coverage"]
+
+    def check_shape(self) -> None:
+        report = self.report
+        assert report["schema"] == 1
+        assert report["state"] in STATES
+        assert COVERAGE_KEYS <= set(report["coverage"])
+        for name, keys in KEYS.items():
+            for row in report[name]:
+                assert keys <= set(row), name
+        processes = {process["id"] for process in report["processes"]}
+        for finding in report["findings"]:
+            assert finding["severity"] in {"error", "warning", "note"}
+            assert finding["certainty"] in {"certain", "likely", "possible"}
+            assert finding["summary"]
+            assert set(finding["processes"]) <= processes
+        for row in report["ranks"]:
+            assert row["waiting_in"] is None or WAIT_KEYS <= set(row["waiting_in"])
+        assert 0 < len(self.text.splitlines()) <= MOST_LINES
+        assert max(map(len, self.text.splitlines())) <= WIDEST_LINE
+
+    def waiting_in(self, rank: int) -> str | None:
+        """The name of the operation that `rank` waits in, "barrier" for a barrier, or None."""
+        wait = self.ranks[rank]["waiting_in"] if rank in self.ranks else None
+        return wait and ("barrier" if wait["barrier"] else wait["op"])
+
+    def gist(self) -> tuple[str, list[tuple[str, list[int]]], dict[int, str | None]]:
+        """What must not change when a hung job is killed."""
+        errors = [(error["code"], error["suspects"]) for error in self.errors]
+        return self.state, errors, {rank: self.waiting_in(rank) for rank in self.ranks}
+
+    def check_text(self, mention: Iterable[str] = (), never: Iterable[str] = ()) -> None:
+        for pattern in mention:
+            assert re.search(pattern, self.text, re.IGNORECASE), f"no mention of {pattern}"
+        for pattern in never:
+            assert not re.search(pattern, self.text, re.IGNORECASE), f"mentions {pattern}"
+
+    def check_fault(
+        self,
+        code: str,
+        suspects: Iterable[int],
+        *,
+        state: str | None = None,
+        waiting: Mapping[str | None, Iterable[int]] | None = None,
+        mention: Iterable[str] = (),
+        never: Iterable[str] = (),
+    ) -> None:
+        """The one error is `code` (or one of "a|b"), with exactly these suspects.
+
+        `waiting` maps an operation, or None, to the ranks that wait in it. `mention` and `never` are
+        patterns for the text."""
+        assert self.errors and self.errors[0] is self.findings[0], "the first finding is no error"
+        first = self.errors[0]
+        assert first["code"] in code.split("|")
+        assert sorted(first["suspects"]) == sorted(suspects)
+        assert [rival["code"] for rival in self.errors[1:]] == [], "one fault has several findings"
+        assert state in (None, self.state)
+        assert self.statuses == [1, 1]
+        for operation, ranks in (waiting or {}).items():
+            for rank in ranks:
+                assert self.waiting_in(rank) == operation, f"rank {rank}"
+        self.check_text([re.escape(f"[{first['code']}]"), *mention], never)
+
+    def check_healthy(self, ranks: int, state: str = "ok") -> None:
+        assert [error["code"] for error in self.errors] == []
+        assert self.state == state
+        assert self.statuses == [0, 0]
+        assert sorted(row["rank"] for row in self.report["ranks"]) == list(range(ranks))
+        assert [rank for rank in self.ranks if self.waiting_in(rank)] == []
+        assert self.coverage["records_lost"] == 0
