@@ -1,13 +1,59 @@
-/* The record kinds of crashes, errors and their surroundings: ids 120 to 159. records.h explains the columns. */
+/* The record kinds of crashes, errors and their surroundings: ids 120 to 159. records.h explains the columns,
+ * and docs/crashes.md the fields. */
 #ifndef COMMON_RECORDS_FAILURE_H
 #define COMMON_RECORDS_FAILURE_H
 
 /* clang-format off */
 #define FAILURE_SHAPES(X) \
-    X(signal,      number, code, address, sender, python_site, native_site, flags)
+    X(signal,      number, code, address, sender, python_site, native_site, flags, main_site, limit, available) \
+    X(exception,   places) \
+    X(traceback,   index, line) \
+    X(oom,         moment, pid, kills, limit, peak) \
+    X(warning,     slot, error, locked_limit) \
+    X(shortage,    call_hash, error, resource, bytes, limit, available, site, native_site, flags) \
+    X(link,        slot, ends_hash) \
+    X(disconnect,  slot, ends_hash, error, port, own_port) \
+    X(network,     asker, net_namespace, site) \
+    X(interface,   entry_hash, flags, prefix)
 
 #define FAILURE_KINDS(X) \
-    X(120, FATAL_SIGNAL,      "fatal-signal",            signal,     0,                  0, 1,     "file")
+    X(120, FATAL_SIGNAL,      "fatal-signal",            signal,     0,                  0, 1,     "file, thread_name") \
+    X(121, EXCEPTION,         "uncaught-exception",      exception,  0,                  0, 1,     "type") \
+    X(122, TRACEBACK,         "traceback",               traceback,  0,                  1, 32,    "file, function") \
+    X(123, OOM_KILLS,         "oom-kills",               oom,        0,                  2, 64,    "cgroup") \
+    X(124, NCCL_WARNING,      "nccl-warning",            warning,    0,                  1, WARNING_SLOTS, "text") \
+    X(125, FAILED_CALL,       "failed-call",             shortage,   0,                  2, 64,    "call, path") \
+    X(126, LINK,              "link",                    link,       0,                  1, LINK_SLOTS, "") \
+    X(127, DISCONNECT,        "disconnect",              disconnect, 0,                  1, DISCONNECT_SLOTS, "address") \
+    X(128, NETWORK,           "network",                 network,    0,                  1, 8,     "host") \
+    X(129, INTERFACE,         "interface",               interface,  0,                  1, MAX_INTERFACES, "name, address")
 /* clang-format on */
+
+enum { WARNING_SLOTS = 32, LINK_SLOTS = 128, DISCONNECT_SLOTS = 16, MAX_INTERFACES = 64 };
+
+enum signal_flags {
+    SIGNAL_STACK_OVERFLOW = 1,
+    SIGNAL_WAS_HANDLED = 2,   /* the program's own handler ran, and then ended the process */
+    SIGNAL_PAST_FILE_END = 4, /* a SIGBUS beyond the end of the mapped file */
+};
+
+enum oom_moment { OOM_AT_START, OOM_AT_CHILD_KILLED, OOM_AT_EXIT };
+
+/* What a failed call ran out of, and so what its `limit` and `available` count. */
+enum resource {
+    RESOURCE_NONE,
+    RESOURCE_SPACE,              /* bytes of the filesystem */
+    RESOURCE_DESCRIPTORS,        /* RLIMIT_NOFILE */
+    RESOURCE_SYSTEM_DESCRIPTORS, /* fs.file-max */
+    RESOURCE_LOCKED_MEMORY,      /* RLIMIT_MEMLOCK */
+    RESOURCE_ADDRESS_SPACE,      /* RLIMIT_AS */
+    RESOURCE_THREADS,            /* RLIMIT_NPROC */
+    RESOURCE_FILE_SIZE,          /* RLIMIT_FSIZE */
+};
+
+enum failed_call_flags { FAILED_IN_NCCL = 1 };
+
+/* Who listed the interfaces. */
+enum asker { ASKER_RANKTRACE, ASKER_PROGRAM, ASKER_NCCL, ASKER_TORCH };
 
 #endif

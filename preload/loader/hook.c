@@ -10,10 +10,17 @@
 #include <unistd.h>
 
 struct hook *hook_named(const char *name) {
-    if (strncmp(name, "nccl", 4) != 0 && strncmp(name, "cuda", 4) != 0 && strncmp(name, "_ZN4c10d", 8) != 0)
+    if (strncmp(name, "nccl", 4) != 0 && strncmp(name, "cu", 2) != 0 && strncmp(name, "_ZN4c10d", 8) != 0)
         return NULL;
     for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
         if (!strcmp((*row)->name, name))
+            return *row;
+    return NULL;
+}
+
+struct hook *hook_in_nccl_named(const char *name) {
+    for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
+        if ((*row)->route == HOOK_IN_NCCL && !strcmp((*row)->name, name))
             return *row;
     return NULL;
 }
@@ -54,6 +61,6 @@ void *hook_resolve(struct hook *hook) {
 
 void hooks_resolve_libc(void) {
     for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
-        if ((*row)->route == HOOK_LIBC)
+        if ((*row)->route == HOOK_LIBC || (*row)->route == HOOK_IN_NCCL)
             (*row)->real[0] = objects_find_next((*row)->name);
 }

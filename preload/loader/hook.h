@@ -16,7 +16,7 @@ enum { HOOK_COPIES = 4 };
 
 struct hook {
     const char *name;
-    enum { HOOK_LIBC, HOOK_TORCH, HOOK_GPU_EXPORTED, HOOK_GPU_HIDDEN } route;
+    enum { HOOK_LIBC, HOOK_TORCH, HOOK_GPU_EXPORTED, HOOK_GPU_HIDDEN, HOOK_IN_NCCL } route;
     void *entries[HOOK_COPIES];
     void *_Atomic real[HOOK_COPIES];
 };
@@ -62,6 +62,14 @@ struct hook {
 #define LIBC_HOOK(type, name, parameters, arguments) \
     SINGLE_HOOK(HOOK_LIBC, #name, type, name, parameters, arguments)
 
+/* For a libc function, but only as a shared NCCL calls it. Nothing is exported. */
+#define IN_NCCL_HOOK(type, name, parameters, arguments)  \
+    static struct hook hook_##name;                      \
+    HOOK_BODY(type, name, parameters);                   \
+    HOOK_ENTRY(0, type, name, parameters, arguments)     \
+    HOOK_ROW(name, #name, HOOK_IN_NCCL, {entry0_##name}) \
+    HOOK_BODY(type, name, parameters)
+
 /* For a name that every supported release of NCCL or CUDA has. */
 #define GPU_HOOK(name, parameters, arguments)                   \
     GPU_ENTRIES(HOOK_GPU_EXPORTED, name, parameters, arguments) \
@@ -86,6 +94,7 @@ extern struct hook *const __stop_hooks[] __attribute__((visibility("hidden")));
 
 /* Finds the hooks of NCCL, CUDA and PyTorch, but not those of libc. */
 struct hook *hook_named(const char *name);
+struct hook *hook_in_nccl_named(const char *name);
 
 /* The entry point that passes calls on to `real`, or `real` itself if none is left. */
 void *hook_entry_for(struct hook *hook, void *real);

@@ -94,7 +94,9 @@ static void rebind_slot(const struct object *object, void **slot, const struct i
     struct hook *hook = import->hook;
     void *bound = *slot, *wanted = bound;
     bool lazy = jump_slot && object_holds(object, bound);
-    if (hook->route == HOOK_GPU_HIDDEN && !lazy)
+    if (hook->route == HOOK_IN_NCCL)
+        wanted = lazy || bound == hook->real[0] ? hook->entries[0] : bound;
+    else if (hook->route == HOOK_GPU_HIDDEN && !lazy)
         wanted = bound && bound == import->definition ? hook_entry_for(hook, bound) : bound;
     else if (!lazy && bound != hook->entries[0])
         return; /* an earlier preload has it, or the object was opened RTLD_DEEPBIND */
@@ -121,6 +123,8 @@ static void rebind_table(const struct object *object, const ElfW(Rela) * table, 
 }
 
 static bool needs_rebinding(const struct import *import) {
+    if (import->hook->route == HOOK_IN_NCCL)
+        return import->hook->real[0];
     if (!import->definition)
         return import->weak && import->hook->route != HOOK_GPU_HIDDEN;
     return import->hook->route == HOOK_GPU_HIDDEN ||
@@ -132,11 +136,13 @@ static void rebind_object(const struct object *object) {
     struct tables tables = object_tables(object);
     struct import imports[MAX_IMPORTS];
     size_t count = 0;
+    bool is_nccl = object_symbol(object, "ncclGetUniqueId", NULL);
     /* A GNU hash table leaves out the undefined symbols, which come first. */
     uint32_t end = tables.gnu_hash ? tables.gnu_hash[1] : tables.sysv_hash ? tables.sysv_hash[1] : 0;
     for (uint32_t i = 1; tables.symbols && tables.names && i < end && count < MAX_IMPORTS; i++) {
         const ElfW(Sym) *symbol = &tables.symbols[i];
-        struct hook *hook = symbol->st_shndx == SHN_UNDEF ? hook_named(tables.names + symbol->st_name) : NULL;
+        const char *name = symbol->st_shndx == SHN_UNDEF ? tables.names + symbol->st_name : "";
+        struct hook *hook = hook_named(name) ?: is_nccl ? hook_in_nccl_named(name) : NULL;
         if (!hook)
             continue;
         imports[count] = (struct import){i, ELF64_ST_BIND(symbol->st_info) == STB_WEAK, hook,

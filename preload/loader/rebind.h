@@ -1,7 +1,8 @@
 /* Corrects the GOT slots through which loaded objects call NCCL and CUDA:
  *   - a name that we do not export is pointed at its hook, if it exists;
  *   - a caller of a second copy of a library is pointed at that copy's entry;
- *   - a weak reference that only our export satisfied becomes NULL again. */
+ *   - a weak reference that only our export satisfied becomes NULL again;
+ *   - NCCL's own calls of a few libc functions are pointed at their hooks. */
 #ifndef PRELOAD_LOADER_REBIND_H
 #define PRELOAD_LOADER_REBIND_H
 

@@ -1,0 +1,30 @@
+#include "preload/observe/limits.h"
+
+#include <string.h>
+#include <sys/vfs.h>
+
+int64_t limit_of(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) || limit.rlim_cur > INT64_MAX ? UNKNOWN : (int64_t)limit.rlim_cur;
+}
+
+static struct space space_from(int result, const struct statfs *filesystem) {
+    if (result || !filesystem->f_blocks)
+        return (struct space){UNKNOWN, UNKNOWN};
+    return (struct space){(int64_t)(filesystem->f_blocks * filesystem->f_bsize),
+                          (int64_t)(filesystem->f_bavail * filesystem->f_bsize)};
+}
+
+struct space space_around(const char *path) {
+    char folder[512] = ".";
+    const char *slash = strrchr(path, '/');
+    if (slash && slash + 1 < path + sizeof folder)
+        *(char *)mempcpy(folder, path, slash + 1 - path) = 0;
+    struct statfs filesystem;
+    return space_from(statfs(folder, &filesystem), &filesystem);
+}
+
+struct space space_of_descriptor(int fd) {
+    struct statfs filesystem;
+    return space_from(fstatfs(fd, &filesystem), &filesystem);
+}
