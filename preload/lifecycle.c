@@ -1,11 +1,16 @@
 #include "preload/lifecycle.h"
 
 #include "common/procfs.h"
+#include "preload/hooks/interfaces.h"
+#include "preload/hooks/signal_stacks.h"
+#include "preload/hooks/signals.h"
 #include "preload/loader/dlsym.h"
 #include "preload/loader/hook.h"
 #include "preload/loader/objects.h"
 #include "preload/loader/rebind.h"
 #include "preload/native/native.h"
+#include "preload/observe/crash.h"
+#include "preload/observe/endings.h"
 #include "preload/observe/heartbeat.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
@@ -34,6 +39,11 @@ static void configure(void) {
     if (!configured)
         settings_read(&settings);
     configured = true;
+}
+
+bool family_is_on(enum family family) {
+    configure();
+    return !(settings.disabled & family);
 }
 
 static void pack_here(uint32_t pulse_flags) {
@@ -65,6 +75,8 @@ static void record_process(int ring_error) {
         if (settings.disabled & family)
             record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_DISABLED, family), TEXTS(family_name(family)));
     variables_record();
+    sites_open();
+    endings_record_oom(OOM_AT_START, 0);
 }
 
 static bool start_recording(void) {
@@ -144,7 +156,10 @@ bool enter_job_slowly(void) {
         int saved_errno = errno;
         thread.ours = true;
         variables_record();
-        sites_open();
+        if (!sites_python())
+            sites_open();
+        endings_watch_python();
+        interfaces_record();
         if (!has_unwinder && !(settings.disabled & FAMILY_SNAPSHOTS) &&
             !(has_unwinder = native_open(real_dlsym)))
             record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_UNWINDER), NULL);
@@ -152,19 +167,31 @@ bool enter_job_slowly(void) {
         thread.ours = false;
         errno = saved_errno;
     }
+    signal_stack_provide();
     thread.job_epoch = thread.epoch;
     return true;
 }
 
-void lifecycle_exit(int status) {
-    if (!enter(0, false) || atomic_exchange(&process.ended, true))
-        return;
-    record_fact(KIND_EXIT, FIELDS(exit, status & 0xff), NULL);
+static void close_trace(void) {
     if (!heartbeat_finish())
         pack_here(PULSE_CLOSED);
     else if (heartbeat_closed_file() && process.ring_path[0])
         unlink(process.ring_path);
     warning_print();
+}
+
+void lifecycle_flush(void) {
+    if (!atomic_exchange(&process.ended, true))
+        close_trace();
+}
+
+void lifecycle_exit(int status) {
+    crash_report_from_handler();
+    if (!enter(0, (status & 0xff) && endings_is_python_rank()) || atomic_exchange(&process.ended, true))
+        return;
+    endings_record_oom(OOM_AT_EXIT, 0);
+    record_fact(KIND_EXIT, FIELDS(exit, status & 0xff), NULL);
+    close_trace();
 }
 
 static void at_exit(int status, void *unused UNUSED) {
@@ -184,6 +211,8 @@ __attribute__((constructor)) static void at_start(void) {
     objects_guard_fork();
     hooks_resolve_libc();
     rebind_new_objects();
+    signal_stack_provide();
+    signals_start();
     on_exit(at_exit, NULL); /* registered before libc's own, so it runs after every destructor */
     if (pthread_key_create(&key, at_main_thread_end) == 0)
         pthread_setspecific(key, &configured);

@@ -23,6 +23,11 @@ bool enter_recording(enum family family);
 /* The same, but only if the process records already. */
 bool enter_if_recording(enum family family);
 
+bool family_is_on(enum family family);
+
+/* Packs what is left and removes the ring, for a process that a signal is about to end. */
+void lifecycle_flush(void);
+
 /* Records the exit, packs what is left and removes the ring. Waits a second at most. */
 void lifecycle_exit(int status);
 

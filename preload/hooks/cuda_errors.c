@@ -1,5 +1,6 @@
 /* The CUDA runtime's calls that matter only when they fail. */
 #include "preload/hooks/cuda.h"
+#include "preload/observe/endings.h"
 
 /* An allocator that runs out frees its cache and tries again, so the next success is recorded too. */
 static int allocated(const char *call, int result, size_t bytes, const void *caller) {
@@ -23,3 +24,28 @@ ALLOCATOR(GPU_HOOK, cudaHostRegister, (void *memory, size_t bytes, unsigned flag
 ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync, (void **memory, size_t bytes, void *stream), (memory, bytes, stream))
 ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync_ptsz, (void **memory, size_t bytes, void *stream),
           (memory, bytes, stream))
+
+/* Programs ask these merely to learn whether there is a GPU, so a failure starts no thread. */
+#define PROBE(name)                                                                \
+    GPU_HOOK(name, (int *answer), (answer)) {                                      \
+        int result = real(answer);                                                 \
+        if (unlikely(result) && !thread.in_nccl && enter_recording(FAMILY_CUDA)) { \
+            error_in_cuda_start(#name, result, real, caller);                      \
+            endings_watch_python();                                                \
+        }                                                                          \
+        return result;                                                             \
+    }
+PROBE(cudaGetDeviceCount)
+PROBE(cudaGetDevice)
+
+/* These show the errors of calls that are not traced, such as a kernel's launch. */
+#define LAST_ERROR(name)                                                       \
+    GPU_HOOK(name, (), ()) {                                                   \
+        int result = real();                                                   \
+        if (unlikely(result) && result != CUDA_NOT_READY && !thread.in_nccl && \
+            enter_recording(FAMILY_CUDA) && result != thread.cuda_error)       \
+            error_in_cuda(#name, result, 0, caller);                           \
+        return result;                                                         \
+    }
+LAST_ERROR(cudaGetLastError)
+LAST_ERROR(cudaPeekAtLastError)

@@ -2,6 +2,7 @@
 #include "common/procfs.h"
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
+#include "preload/observe/endings.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -38,9 +39,12 @@ static pid_t collected(pid_t pid, int status, int *out) {
         return pid;
     if (out)
         *out = status;
-    if ((WIFEXITED(status) || WIFSIGNALED(status)) &&
-        enter_as_witness(pid, WIFSIGNALED(status) ? WTERMSIG(status) : 0))
-        record_fact(KIND_CHILD_STATUS, FIELDS(child, pid, status, .rank = UNKNOWN), NULL);
+    int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (!(WIFEXITED(status) || signal_number) || !enter_as_witness(pid, signal_number))
+        return pid;
+    if (signal_number == SIGKILL)
+        endings_record_oom(OOM_AT_CHILD_KILLED, pid);
+    record_fact(KIND_CHILD_STATUS, FIELDS(child, pid, status, .rank = UNKNOWN), NULL);
     return pid;
 }
 

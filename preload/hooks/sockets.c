@@ -1,32 +1,22 @@
-/* Network sockets and name lookups. Unix sockets and all data calls pass untouched. */
+/* Network sockets and name lookups. Unix sockets pass untouched. */
 #include "common/hash.h"
+#include "preload/hooks/addresses.h"
+#include "preload/hooks/failed_calls.h"
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
 #include "preload/record/polls.h"
+#include "preload/record/slots.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 enum { PENDING_SLOTS = 128 };
-
-struct address {
-    char host[INET6_ADDRSTRLEN];
-    int port;
-};
-
-union any_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
 
 /* Non-blocking connects whose result is still to come, by descriptor. */
 static struct pending {
@@ -34,46 +24,7 @@ static struct pending {
     struct address address;
 } pending[PENDING_SLOTS] PER_PROCESS;
 
-static bool describe(const union any_address *raw, socklen_t length, struct address *address) {
-    if (length >= sizeof raw->v4 && raw->any.sa_family == AF_INET) {
-        address->port = ntohs(raw->v4.sin_port);
-        return inet_ntop(AF_INET, &raw->v4.sin_addr, address->host, sizeof address->host);
-    }
-    if (length < offsetof(struct sockaddr_in6, sin6_scope_id) || raw->any.sa_family != AF_INET6)
-        return false;
-    address->port = ntohs(raw->v6.sin6_port);
-    return inet_ntop(AF_INET6, &raw->v6.sin6_addr, address->host, sizeof address->host);
-}
-
-/* A bad pointer must give the job EFAULT, not a crash in here. */
-static bool describe_argument(const void *argument, socklen_t length, struct address *address) {
-    union any_address raw;
-    int saved_errno = errno;
-    length = length < sizeof raw ? length : sizeof raw;
-    struct iovec to = {&raw, length}, from = {(void *)argument, length};
-    bool readable = argument && process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)length;
-    if (!readable && argument && (errno == EPERM || errno == ENOSYS))
-        readable = memcpy(&raw, argument, length);
-    errno = saved_errno;
-    return readable && describe(&raw, length, address);
-}
-
-static bool describe_end(int (*get)(int, struct sockaddr *, socklen_t *), int fd, struct address *address) {
-    union any_address raw = {0};
-    socklen_t length = sizeof raw;
-    int saved_errno = errno;
-    bool known = get(fd, &raw.any, &length) == 0 && describe(&raw, length, address);
-    errno = saved_errno;
-    return known;
-}
-
-static int own_end(int fd, struct sockaddr *address, socklen_t *length) {
-    return getsockname(fd, address, length);
-}
-
-static int far_end(int fd, struct sockaddr *address, socklen_t *length) {
-    return getpeername(fd, address, length);
-}
+static _Atomic uint64_t links PER_PROCESS;
 
 /* A socket alone does not earn a thread: that would change how an ordinary program may fork or unshare. */
 static bool enter(void) {
@@ -84,14 +35,12 @@ static bool enter(void) {
     return true;
 }
 
-static int64_t hash_of(const struct address *address) {
-    return (int64_t)hash_text(address->port, address->host);
-}
-
 /* Retries are counted, and recorded ever less often. */
 static void record_result(unsigned kind, const struct address *address, int error, const void *caller) {
-    int64_t hash = hash_of(address);
+    int64_t hash = address_hash(address);
     int64_t attempts = (int64_t)poll_due(hash_mix(hash_mix(hash, kind), error), error);
+    if (attempts == 1 && error && error != EINPROGRESS)
+        variables_record();
     if (attempts)
         record_fact(kind, FIELDS(socket, hash, error, address->port, attempts, site_here(caller)),
                     TEXTS(address->host));
@@ -105,20 +54,32 @@ static uint64_t inode_of(int fd) {
     return inode;
 }
 
-static void record_connected(const struct address *address, int error, const void *caller) {
+static bool is_connected(int fd) {
+    struct sockaddr_storage peer;
+    int saved_errno = errno;
+    bool connected = getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0;
+    errno = saved_errno;
+    return connected;
+}
+
+static void record_connected(int fd, const struct address *address, int error, const void *caller) {
+    struct address own;
+    if (!error && address_of_socket(fd, &own))
+        record_event(KIND_LINK,
+                     FIELDS(link, slot_next(&links, LINK_SLOTS), address_hash_ends(&own, address)));
     if (error != EINPROGRESS)
-        thread.failed_connect = error ? hash_of(address) : 0;
+        thread.failed_connect = error ? address_hash(address) : 0;
     record_result(KIND_CONNECTED, address, error, caller);
 }
 
 LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, length)) {
     struct address address;
-    if (thread.ours || !describe_argument(to, length, &address) || !enter())
+    if (thread.ours || !address_from_argument(to, length, &address) || !enter())
         return real(fd, to, length);
-    bool retry = thread.failed_connect == (uint64_t)hash_of(&address);
+    bool retry = thread.failed_connect == (uint64_t)address_hash(&address);
     if (!retry)
         record_slow_call(KIND_CONNECT,
-                         FIELDS(socket, hash_of(&address), 0, address.port, 1, site_here(caller)),
+                         FIELDS(socket, address_hash(&address), 0, address.port, 1, site_here(caller)),
                          TEXTS(address.host));
     int result = real(fd, to, length), error = result ? errno : 0;
     if (!retry && !record_return(error))
@@ -129,7 +90,7 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
         slot->inode = inode_of(fd);
     }
     if (error != EALREADY)
-        record_connected(&address, error == EISCONN ? 0 : error, caller);
+        record_connected(fd, &address, error == EISCONN ? 0 : error, caller);
     return result;
 }
 
@@ -140,13 +101,13 @@ LIBC_HOOK(int, getsockopt, (int fd, int level, int option, void *value, socklen_
     if (result || level != SOL_SOCKET || option != SO_ERROR || *length != sizeof(int) || !slot->inode ||
         !enter_if_recording(FAMILY_SOCKETS) || slot->inode != inode_of(fd))
         return result;
-    struct address address = slot->address, peer;
+    struct address address = slot->address;
     address.host[sizeof address.host - 1] = 0;
     int error;
     memcpy(&error, value, sizeof error);
-    if (error || describe_end(far_end, fd, &peer)) { /* no error may also mean "not yet" */
+    if (error || is_connected(fd)) { /* no error may also mean "not yet" */
         slot->inode = 0;
-        record_connected(&address, error, caller);
+        record_connected(fd, &address, error, caller);
     }
     return result;
 }
@@ -154,7 +115,7 @@ LIBC_HOOK(int, getsockopt, (int fd, int level, int option, void *value, socklen_
 LIBC_HOOK(int, bind, (int fd, const void *to, socklen_t length), (fd, to, length)) {
     int result = real(fd, to, length), error = result ? errno : 0;
     struct address address;
-    if (!thread.ours && describe_argument(to, length, &address) && enter())
+    if (!thread.ours && address_from_argument(to, length, &address) && enter())
         record_result(KIND_BIND, &address, error, caller);
     return result;
 }
@@ -162,7 +123,7 @@ LIBC_HOOK(int, bind, (int fd, const void *to, socklen_t length), (fd, to, length
 LIBC_HOOK(int, listen, (int fd, int backlog), (fd, backlog)) {
     int result = real(fd, backlog), error = result ? errno : 0;
     struct address address;
-    if (describe_end(own_end, fd, &address) && enter())
+    if (address_of_socket(fd, &address) && enter())
         record_result(KIND_LISTEN, &address, error, caller);
     return result;
 }
@@ -171,7 +132,9 @@ LIBC_HOOK(int, listen, (int fd, int backlog), (fd, backlog)) {
 static int accepted(int listener, int result, const void *caller) {
     int error = result < 0 ? errno : 0;
     struct address address;
-    if (error != EAGAIN && error != EINTR && describe_end(own_end, listener, &address) && enter())
+    if (error == EMFILE || error == ENFILE)
+        failed_call(&(struct failed_call){"accept", error, .fd = -1}, caller);
+    if (error != EAGAIN && error != EINTR && address_of_socket(listener, &address) && enter())
         record_result(KIND_ACCEPT, &address, error, caller);
     return result;
 }
@@ -209,7 +172,7 @@ LIBC_HOOK(int, getaddrinfo,
     int result = real(name, service, hints, found);
     struct address first = {""};
     if (result == 0)
-        describe((const union any_address *)(*found)->ai_addr, (*found)->ai_addrlen, &first);
+        address_from((*found)->ai_addr, (*found)->ai_addrlen, &first);
     if (!begun || record_return(result))
         record_lookup(name, result, first.host, caller);
     return result;

@@ -3,9 +3,12 @@
 #include "preload/loader/hook.h"
 #include "preload/loader/objects.h"
 #include "preload/loader/rebind.h"
+#include "preload/observe/endings.h"
+#include "preload/observe/variables.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <string.h>
 
 typedef void *dlsym_function(void *handle, const char *name);
 
@@ -49,6 +52,9 @@ static void *look_up_hooked_name(void *handle, const char *name, const void *cal
 void *dlsym_route(void *handle, const char *name) {
     int saved_errno = errno;
     rebind_new_objects();
+    /* Loading an extension is the first sign of Python, and a rank may fail in its imports. */
+    if (name && !strncmp(name, "PyInit_", strlen("PyInit_")) && variables_give_rank())
+        endings_watch_python();
     bool ours = name && hook_named(name);
     /* Another interposer's RTLD_NEXT must keep its place in the chain, unless the chain has no end. */
     if (ours && handle == RTLD_NEXT)

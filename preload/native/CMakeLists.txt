@@ -5,7 +5,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND CMAKE_SIZEOF_VOID_P EQU
     # Only the header: linking libunwind would capture the host's _Unwind_* calls.
     find_path(LIBUNWIND_INCLUDE_DIR libunwind-x86_64.h REQUIRED)
     target_include_directories(ranktrace_native SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR})
-    target_sources(ranktrace_native PRIVATE cfi.c unwind.c x86_64.c)
+    target_sources(ranktrace_native PRIVATE cfi.c last.c unwind.c x86_64.c)
 else()
     target_sources(ranktrace_native PRIVATE innermost.c)
 endif()

@@ -36,6 +36,11 @@ size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t 
  * a smashed or overflowed stack. Returns the number of entries stored. */
 size_t native_unwind_context(const ucontext_t *context, uintptr_t *pcs, size_t capacity);
 
+/* The same, for a process that is about to end, even if native_open was never called: a child that wait()
+ * does not see then calls it, and is given four seconds. */
+size_t native_unwind_last(const ucontext_t *context, uintptr_t *pcs, size_t capacity,
+                          void *(*find_symbol)(void *handle, const char *name));
+
 /* Names an address. False, with `place` emptied, if it lies in no loaded ELF module's code. The module and
  * function are "" if they are not cached and no descriptor is free. Async-signal-safe. */
 bool native_describe(uintptr_t pc, struct native_place *place);

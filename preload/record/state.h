@@ -37,6 +37,7 @@ struct thread_state {
     struct lane *group_lanes;
     struct comm *group_comms;
     bool allocation_failed;
+    int cuda_error; /* the last that was recorded */
     uint64_t failed_connect;
 
     struct torch_scope *scope;

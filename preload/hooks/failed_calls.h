@@ -1,0 +1,19 @@
+/* Records a libc call that failed for want of something, with the limit at that instant. */
+#ifndef PRELOAD_HOOKS_FAILED_CALLS_H
+#define PRELOAD_HOOKS_FAILED_CALLS_H
+
+#include "common/records.h"
+
+struct failed_call {
+    const char *name;
+    int error;
+    enum resource memory; /* what ENOMEM, EAGAIN and EPERM mean for this call, if anything */
+    const char *path;     /* or NULL */
+    int fd;               /* or -1 */
+    uint64_t bytes;
+};
+
+/* Ignores every other kind of error, unless the file is one of NCCL's. Preserves errno. */
+void failed_call(const struct failed_call *call, const void *caller);
+
+#endif

@@ -1,0 +1,18 @@
+/* What explains an exit or a kill: uncaught Python exceptions and the OOM killer's counter. */
+#ifndef PRELOAD_OBSERVE_ENDINGS_H
+#define PRELOAD_OBSERVE_ENDINGS_H
+
+#include "common/records.h"
+
+#include <sys/types.h>
+
+/* Does nothing without a running interpreter. Not for signal handlers. */
+void endings_watch_python(void);
+
+/* Whether this is a Python process that was given a rank, whose failure deserves a file of its own. */
+bool endings_is_python_rank(void);
+
+/* `pid` is the child that was killed, or 0. Preserves errno. */
+void endings_record_oom(enum oom_moment moment, pid_t pid);
+
+#endif

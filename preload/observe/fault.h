@@ -1,0 +1,22 @@
+/* What a fatal signal says, and what its address means. Safe in a signal handler. */
+#ifndef PRELOAD_OBSERVE_FAULT_H
+#define PRELOAD_OBSERVE_FAULT_H
+
+#include "common/records.h"
+
+#include <signal.h>
+
+enum { FAULT_FILE_BYTES = 400 };
+
+struct fault {
+    int number, code;
+    pid_t sender; /* if a process sent it */
+    uintptr_t address, pc, sp;
+};
+
+struct fault fault_from(int number, const siginfo_t *info, const ucontext_t *context);
+
+/* Notices a stack overflow, and for a SIGBUS finds the mapped file and the room on its filesystem. */
+void fault_explain(const struct fault *fault, struct signal_fields *fields, char file[FAULT_FILE_BYTES]);
+
+#endif
