@@ -1,0 +1,109 @@
+/* death FAULT [linked] [healthy]: rank 1 fails in mid-run.
+ * With "linked" the others hold a connection to it and abort when that ends, as PyTorch's ranks may. */
+#include "job.h"
+
+#include <netinet/in.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+enum { CULPRIT = 1 };
+#define TOO_MUCH ((size_t)1 << 40)
+
+static int links[8];
+
+static void *abort_at_disconnect(void *unused) {
+    char byte;
+    if (recv(links[0], &byte, 1, 0) <= 0 && !given("healthy"))
+        abort();
+    return unused;
+}
+
+static void link_ranks(void) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr *any = (struct sockaddr *)&address;
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (rank == CULPRIT) {
+        CHECK(bind(fd, any, sizeof address) || listen(fd, size) ||
+              getsockname(fd, any, &(socklen_t){sizeof address}));
+        publish("address", &address, sizeof address);
+        for (int i = 0; i < size - 1; i++)
+            links[i] = accept(fd, NULL, NULL);
+        return;
+    }
+    pthread_t watcher;
+    await_file("address", &address, sizeof address);
+    links[0] = fd;
+    CHECK(connect(fd, any, sizeof address) || pthread_create(&watcher, NULL, abort_at_disconnect, NULL));
+}
+
+/* So that by any clock this rank is the last to die. */
+static void outlive_peers(void) {
+    for (int i = 0; i < size - 1; i++)
+        shutdown(links[i], SHUT_WR);
+    await_file("peers-are-dead", NULL, 0);
+}
+
+static void crash(void) {
+    static int *volatile wild;
+    *wild = 1; /* the wild store */
+}
+
+static void misbehave(ncclComm_t world) {
+    void *memory;
+    if (given("late"))
+        outlive_peers();
+    if (given("segv"))
+        crash();
+    if (given("wait"))
+        sleep_forever();
+    if (given("exit"))
+        exit(3);
+    if (given("early"))
+        exit(0);
+    if (given("oom") && cudaMalloc(&memory, TOO_MUCH)) { /* the allocation */
+        if (given("stuck"))
+            sleep_forever();
+        exit(1);
+    }
+    if (given("invalid"))
+        CHECK(ncclBroadcast(buffer, buffer, COUNT, ncclFloat, size, world, stream)); /* the bad root */
+}
+
+/* Errors that a program gets over. */
+static void recover(ncclComm_t world) {
+    void *memory;
+    CHECK(!cudaMalloc(&memory, TOO_MUCH) || !cudaGetLastError() || cudaMalloc(&memory, COUNT));
+    CHECK(!ncclBroadcast(buffer, buffer, COUNT, ncclFloat, size, world, stream));
+    ALL_REDUCE(world);
+    WAIT();
+}
+
+static void use_up_descriptors(void) {
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
+    ncclUniqueId id = share_id("world", false);
+    while (dup(STDIN_FILENO) >= 0)
+        continue;
+    ncclComm_t comm;
+    CHECK(ncclCommInitRank(&comm, size, id, rank));
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc < 2);
+    start_rank(argv);
+    if (given("descriptors") && at_fault(CULPRIT))
+        use_up_descriptors();
+    ncclComm_t world = join_world();
+    if (given("linked"))
+        link_ranks();
+    if (given("recover"))
+        recover(world);
+    ready();
+    if (at_fault(CULPRIT) || (given("twice") && at_fault(CULPRIT + 1)))
+        misbehave(world);
+    for (int step = 0; step < 4; step++) {
+        ALL_REDUCE(world);
+        WAIT();
+    }
+    CHECK(ncclCommDestroy(world));
+}
