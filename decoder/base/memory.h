@@ -1,0 +1,56 @@
+/* Memory, growing arrays and hash maps (stb_ds).
+ *
+ * The decoder builds one model, prints and ends, so it frees only what is large and short-lived.
+ * Allocation never fails: without memory the program says so and exits with 2. */
+#ifndef DECODER_BASE_MEMORY_H
+#define DECODER_BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+void *allocate(size_t count, size_t size); /* zeroed */
+void *reallocate(void *memory, size_t bytes);
+void *duplicate(const void *memory, size_t bytes);
+void release(void *memory);
+
+/* Frees everything that was ever allocated, for a caller that builds one model after another. */
+void release_all(void);
+
+#define NEW(type, ...) ((type *)duplicate(&(type){__VA_ARGS__}, sizeof(type)))
+
+#define STBDS_REALLOC(context, memory, bytes) reallocate(memory, bytes)
+#define STBDS_FREE(context, memory) release(memory)
+#include <stb_ds.h>
+
+/* Over an stb_ds array or map that does not grow meanwhile. EACH gives a pointer to each element, and FOR
+ * the element itself. */
+#define EACH(element, array) \
+    for (__typeof__(&*(array)) element = (array); element && element < (array) + arrlen(array); element++)
+#define EACH_ENTRY(entry, map) \
+    for (__typeof__(&*(map)) entry = (map); entry && entry < (map) + hmlen(map); entry++)
+#define FOR(value, array)                                              \
+    for (__typeof__(((void)0, *(array))) value, *value##_at = (array); \
+         value##_at && value##_at < (array) + arrlen(array) && (value = *value##_at, true); value##_at++)
+
+#define SORT(array, compare) ((array) ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define COUNT(fixed_array) (sizeof(fixed_array) / sizeof *(fixed_array))
+
+static inline int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t greatest(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+/* A table whose rows are spread over files: REGISTER adds a pointer, and REGISTERED walks them all. */
+#define REGISTER(table, row) \
+    static __typeof__(&row) table##_##row __attribute__((used, section(#table))) = &row
+#define REGISTERED(type, row, table)                   \
+    extern type *__start_##table[], *__stop_##table[]; \
+    for (type **row = __start_##table; row < __stop_##table; row++)
+
+#endif

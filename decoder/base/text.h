@@ -1,0 +1,48 @@
+/* Making and showing text. Every function that returns text allocates it. */
+#ifndef DECODER_BASE_TEXT_H
+#define DECODER_BASE_TEXT_H
+
+#include "decoder/base/memory.h"
+
+#include <string.h>
+
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, at + 1)))
+
+char *format(const char *pattern, ...) PRINTF_LIKE(1);
+
+/* Adds to *text, which is NULL or allocated. */
+void append(char **text, const char *pattern, ...) PRINTF_LIKE(2);
+
+/* Valid UTF-8 that no terminal obeys: controls, direction marks and stray bytes become \xNN. Whatever comes
+ * from a trace or a file name goes through this before it is printed. */
+char *printable(const char *text);
+
+/* One word for a POSIX shell, for advice that is pasted. */
+char *shell_word(const char *text);
+
+char *duration_text(int64_t ns);   /* "40ms", "8s", "11m", "2h05m" */
+char *bytes_text(double bytes);    /* "64 MiB" */
+char *signal_text(int64_t number); /* "SIGBUS" */
+
+/* "0-4,6-7" from an stb_ds array, which is sorted and rid of repeats. After `most` ranges comes "...". */
+char *ranges_text(int *numbers, size_t most);
+void sort_unique(int *numbers);
+
+const char *base_name(const char *path); /* points into `path` */
+
+static inline bool equal(const char *a, const char *b) {
+    return a == b || (a && b && !strcmp(a, b));
+}
+
+static inline bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
+
+static inline bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
+}
+
+/* Prints "ranktrace: MESSAGE" on stderr. */
+void complain(const char *pattern, ...) PRINTF_LIKE(1);
+
+#endif

@@ -1,0 +1,28 @@
+/* Loads a process's frames, from the ends of its files backwards. */
+#ifndef DECODER_READ_FRAMES_H
+#define DECODER_READ_FRAMES_H
+
+#include "decoder/read/catalog.h"
+
+struct packed_frame {
+    struct frame_header header;
+    const uint8_t *payload;
+    const char *path;
+};
+
+struct frames {
+    struct packed_frame *list; /* array, by number, without repeats */
+    struct pulse pulse;        /* the latest, read before the frames */
+    const char *cut_path;      /* a file that ends within a frame or in rubbish, if that is the newest one */
+    uint8_t **buffers;
+};
+
+/* Loads from the latest carry frame that has `operations` after it, or else all there is. */
+void frames_load(struct frames *frames, const struct source *source, uint64_t operations);
+void frames_free(struct frames *frames);
+
+static inline bool starts_carry(const struct frame_header *header) {
+    return (header->flags & (FRAME_CARRY | FRAME_CONTINUES_CARRY)) == FRAME_CARRY;
+}
+
+#endif

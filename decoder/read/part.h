@@ -1,0 +1,39 @@
+/* The bytes of one trace file or ring, wherever they lie. */
+#ifndef DECODER_READ_PART_H
+#define DECODER_READ_PART_H
+
+#include "common/format.h"
+#include "decoder/base/text.h"
+
+struct part {
+    const char *path;     /* for messages too */
+    const uint8_t *bytes; /* the contents if they are in memory, as an archive's member is; else NULL */
+    uint64_t size;        /* of `bytes` */
+};
+
+/* Never mapped, since a file that shrinks would raise SIGBUS. */
+struct part_reader {
+    const struct part *part;
+    int fd;
+    uint64_t size;
+};
+
+/* 0 or a negative errno. Opens only regular files. */
+int part_open(struct part_reader *reader, const struct part *part);
+
+/* Returns how many bytes were there. */
+size_t part_read(const struct part_reader *reader, void *to, size_t bytes, uint64_t offset);
+void part_close(struct part_reader *reader);
+
+/* What the headers of both kinds of file say. */
+struct heading {
+    struct identity identity;
+    struct instant started;
+    struct pulse pulse; /* `started`, if the pulse was being written or is damaged */
+    bool is_ring;
+};
+
+/* NULL, or why this is no trace. */
+const char *part_heading(const struct part_reader *reader, struct heading *heading);
+
+#endif

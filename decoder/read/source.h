@@ -1,0 +1,31 @@
+/* Reads one process's records, in order, each once: from its files, then from its ring. */
+#ifndef DECODER_READ_SOURCE_H
+#define DECODER_READ_SOURCE_H
+
+#include "common/records.h"
+#include "decoder/read/catalog.h"
+
+enum {
+    KIND_GAP = 0, /* made by the reader: records are missing here */
+    RECENT_OPERATIONS = 2048,
+};
+#define WHOLE_HISTORY UINT64_MAX
+
+struct reading {
+    struct pulse pulse;       /* the latest. No record from before it is still to come. */
+    bool from_start;          /* else reading began at a carry frame */
+    uint64_t damaged_records; /* at least */
+    const char *damage;       /* "PATH: what is wrong", or NULL */
+    const char *ring_path;    /* the ring that was read, or NULL */
+    uint64_t last_frame;      /* its number */
+    size_t ring_records;      /* the last so many came from the ring */
+};
+
+/* The first 16 fields of a record can be read whatever its field_count. It lasts only for the visit. */
+typedef void record_visitor(void *context, const struct record *record);
+
+/* Visits at least the last `operations` operations, if the files still hold them. */
+struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
+                           void *context);
+
+#endif
