@@ -1,13 +1,32 @@
-/* The record kinds of hosts, transports and GPU markers: ids 160 to 199. records.h explains the columns. */
+/* The record kinds of hosts, transports and GPU markers: ids 160 to 199. records.h explains the columns,
+ * and docs/hosts.md the fields. */
 #ifndef COMMON_RECORDS_HOST_H
 #define COMMON_RECORDS_HOST_H
 
 /* clang-format off */
 #define HOST_SHAPES(X) \
-    X(host_fact,   name_hash, error)
+    X(host_fact,   name_hash, error) \
+    X(transport,   comm, peer, receives, rank, transport) \
+    X(tcp_socket,  slot, snapshot, port, peer_port, unacknowledged, unread, retransmits, probes) \
+    X(marker,      comm, stream, enqueued, reached, done, operation, peer, seq, enqueued_ns, flags) \
+    X(marker_stop, error) \
+    X(comm_graphs, comm, graphs, site)
 
 #define HOST_KINDS(X) \
-    X(160, HOST_FACT,         "host-fact",               host_fact,  0,                  1, 2048,  "name, value")
+    X(160, HOST_FACT,         "host-fact",               host_fact,  0,                  1, 2048,  "name, value") \
+    X(161, TRANSPORT,         "transport",               transport,  OF_COMM,            3, 16384, "route") \
+    X(162, TCP_SOCKET,        "tcp-socket",              tcp_socket, 0,                  1, 512,   "address, peer_address") \
+    X(163, MARKER,            "gpu-marker",              marker,     OF_COMM,            2, 1024,  "") \
+    X(164, MARKERS_STOPPED,   "gpu-markers-stopped",     marker_stop, 0,                 0, 1,     "call") \
+    X(165, COMM_GRAPHS,       "communicator-graphs",     comm_graphs, OF_COMM,           1, 65536, "") \
+    X(166, GRAPH_UNTRACKED,   "graph-untracked",         call,       0,                  0, 1,     "")
 /* clang-format on */
+
+enum transport { TRANSPORT_P2P = 1, TRANSPORT_SHM, TRANSPORT_SOCKET, TRANSPORT_IB, TRANSPORT_PLUGIN };
+
+enum marker_flags {
+    MARKER_IS_GRAPH = 1,    /* the launch is a whole graph, with whatever else that holds */
+    MARKER_HAS_NO_DONE = 2, /* NCCL launched it from another thread, so only the next launch shows its end */
+};
 
 #endif

@@ -15,8 +15,9 @@ const struct rank_variables rank_variables[] = {
     {NULL},
 };
 
-static const char *const family_names[] = {"nccl",  "cuda",    "sockets", "python",
-                                           "torch", "signals", "process", "snapshots"};
+static const char *const family_names[] = {"nccl",  "cuda",    "sockets",   "python",
+                                           "torch", "signals", "process",   "snapshots",
+                                           "host",  "driver",  "transports"};
 
 const char *family_name(enum family family) {
     return family_names[__builtin_ctz(family)];
@@ -81,10 +82,18 @@ static unsigned read_disabled(struct settings *settings) {
                 found = 1U << i;
         if (!found && !(length == 4 && !strncmp(word, "none", 4)))
             complain(settings, "RANKTRACE_DISABLE",
-                     "a list of nccl, cuda, sockets, python, torch, signals, process, snapshots or all");
+                     "a list of nccl, cuda, sockets, python, torch, signals, process, snapshots, host, "
+                     "driver, transports or all");
         disabled |= found;
     }
     return disabled;
+}
+
+static bool read_switch(struct settings *settings, const char *name) {
+    const char *text = getenv(name);
+    if (text && *text && strcmp(text, "0") != 0 && strcmp(text, "1") != 0)
+        complain(settings, name, "0 or 1");
+    return text && !strcmp(text, "1");
 }
 
 void settings_read(struct settings *settings) {
@@ -100,4 +109,5 @@ void settings_read(struct settings *settings) {
     settings->max_bytes = cap ? (cap << 20) / 1000 : DEFAULT_MAX_BYTES;
     settings->ring_bytes = ring ? (ring << 20) / 1000 : 4 << 20;
     settings->disabled = read_disabled(settings);
+    settings->markers = read_switch(settings, "RANKTRACE_MARKERS") && !(settings->disabled & FAMILY_CUDA);
 }

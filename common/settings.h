@@ -16,7 +16,10 @@ enum family {
     FAMILY_SIGNALS = 32,
     FAMILY_PROCESS = 64,
     FAMILY_SNAPSHOTS = 128,
-    FAMILY_ALL = 255,
+    FAMILY_HOST = 256,
+    FAMILY_DRIVER = 512,
+    FAMILY_TRANSPORTS = 1024,
+    FAMILY_ALL = 2047,
 };
 
 struct settings {
@@ -24,6 +27,7 @@ struct settings {
     char ring_directory[PATH_MAX]; /* absolute, or "" to choose one */
     uint64_t stall_ms, max_bytes, ring_bytes;
     unsigned disabled;
+    bool markers;
     char complaint[256]; /* about the first value that made no sense and was replaced by its default */
 };
 

@@ -1,0 +1,22 @@
+/* The established TCP connections of a network namespace, as /proc/net shows them. */
+#ifndef COMMON_HOST_TCP_H
+#define COMMON_HOST_TCP_H
+
+#include <netinet/in.h>
+#include <stdint.h>
+
+struct tcp_connection {
+    char address[INET6_ADDRSTRLEN], peer_address[INET6_ADDRSTRLEN];
+    unsigned port, peer_port;
+    uint64_t inode;
+    uint64_t unacknowledged, unread; /* bytes */
+    unsigned retransmits;            /* timeouts since the peer last acknowledged anything */
+    unsigned probes;                 /* unanswered, of a closed window or of a route that has gone */
+};
+
+typedef void tcp_visitor(void *context, const struct tcp_connection *connection);
+
+/* `root` is "" for this host. Does not allocate. */
+void tcp_each_connection(const char *root, tcp_visitor *visit, void *context);
+
+#endif
