@@ -29,7 +29,10 @@ struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     struct comm *comm = &entries[index];
     comm->live_id = comm->id = fields->comm = ++table.ids;
     comm->key = fields->key;
+    comm->rank = (int)fields->rank;
     comm->size = (int)fields->size;
+    comm->graphs = 0;
+    comm->used_tick = ring_tick();
     comm->described = false;
     comm->library = NULL;
     comm->collectives.now = (struct position){0};
@@ -98,6 +101,15 @@ struct comm *comm_search(void *handle) {
         if (comm->handle == handle)
             return *comm_cache_slot(handle) = comm;
     return NULL;
+}
+
+const struct comm *comm_connecting(int rank, int peer) {
+    const struct comm *latest = NULL;
+    EACH (comm)
+        if (comm->taken && comm->library && (comm->rank == rank || comm->rank == UNKNOWN) &&
+            (comm->size > peer || comm->size == UNKNOWN) && (!latest || comm->used_tick > latest->used_tick))
+            latest = comm;
+    return latest;
 }
 
 struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t peer, int64_t tag) {

@@ -24,7 +24,8 @@ enum { COUNTED_CALLS = KIND_RESUME - KIND_SPLIT + 1, REMEMBERED_SHRINKS = 8 };
 struct comm {
     void *_Atomic handle;
     int64_t id;
-    bool described; /* its rank, size and device are recorded */
+    bool described;     /* its rank, size and device are recorded */
+    uint64_t used_tick; /* when it was made or last given an operation */
     struct lane collectives;
     struct lane *pairs;
     size_t pair_slots;
@@ -34,7 +35,8 @@ struct comm {
     void **_Atomic awaited_handle;
     const void *library; /* a function of the NCCL that made it */
     uint64_t key;
-    int size, device;
+    int rank, size, device;
+    atomic_int graphs; /* the CUDA graphs that hold operations of it */
     struct comm *next_in_group;
     int64_t calls[COUNTED_CALLS];
     uint64_t shrinks[REMEMBERED_SHRINKS];
@@ -66,6 +68,18 @@ static inline struct comm *comm_find(void *handle) {
 
 /* NULL if there is no room for another lane. */
 struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t peer, int64_t tag);
+
+/* The lane of an NCCL operation. NULL for one that needs no peer, such as an empty collective. */
+static inline __attribute__((always_inline)) struct lane *
+comm_lane(struct comm *comm, enum operation operation, const struct op_fields *op) {
+    if (is_collective(operation))
+        return op->count ? &comm->collectives : NULL;
+    return is_pairwise(operation) && op->peer >= 0 ? comm_pair_lane(comm, operation, op->peer, 0) : NULL;
+}
+
+/* NCCL connects ranks on threads of its own, and does not say for which communicator. It is the one
+ * used last of those in which this process has that rank. NULL if there is none. */
+const struct comm *comm_connecting(int rank, int peer);
 
 void comm_record_hash(const struct comm *comm);
 

@@ -1,4 +1,4 @@
-/* The CUDA runtime's streams, events and graphs: what tells us which operations have finished. */
+/* The CUDA runtime's streams and events: what tells us which operations have finished. */
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/gpu_types.h"
 #include "preload/loader/objects.h"
@@ -8,15 +8,19 @@ atomic_bool cuda_streams_are_polled PER_PROCESS;
 static int (*_Atomic is_capturing)(void *stream, int *status);
 
 /* Every other record names its device, so a thread's first use of a device is all that is news. */
-GPU_HOOK(cudaSetDevice, (int device), (device)) {
-    int result = real(device);
-    if (result || !enter_job(FAMILY_CUDA))
-        return cuda_check("cudaSetDevice", result, caller);
+void cuda_note_device(int device) {
     uint64_t bit = UINT64_C(1) << (device & 63);
     thread.device = device;
     if (!(thread.devices_recorded & bit))
         record_event(KIND_SET_DEVICE, FIELDS(gpu, device));
     thread.devices_recorded |= bit;
+}
+
+GPU_HOOK(cudaSetDevice, (int device), (device)) {
+    int result = real(device);
+    if (result || !enter_job(FAMILY_CUDA))
+        return cuda_check("cudaSetDevice", result, caller);
+    cuda_note_device(device);
     return result;
 }
 
@@ -30,12 +34,12 @@ GPU_HOOK(cudaStreamCreate, (void **stream), (stream)) {
     return created(stream, 0, real(stream), caller);
 }
 
-GPU_HOOK(cudaStreamCreateWithFlags, (void **stream, unsigned flags), (stream, flags)) {
+TWIN_HOOKS(cudaStreamCreateWithFlags, cuStreamCreate, (void **stream, unsigned flags), (stream, flags)) {
     return created(stream, flags, real(stream, flags), caller);
 }
 
-GPU_HOOK(cudaStreamCreateWithPriority, (void **stream, unsigned flags, int priority),
-         (stream, flags, priority)) {
+TWIN_HOOKS(cudaStreamCreateWithPriority, cuStreamCreateWithPriority,
+           (void **stream, unsigned flags, int priority), (stream, flags, priority)) {
     return created(stream, flags, real(stream, flags, priority), caller);
 }
 
@@ -47,26 +51,26 @@ static inline void note_event_record(void *event, int64_t stream) {
     record_event(KIND_EVENT_RECORD, FIELDS(event, (int64_t)event, stream, thread.device));
 }
 
-STREAM_HOOKS(cudaEventRecord, _ptsz, (void *event, void *stream), (event, stream)) {
+TWIN_STREAM_HOOKS(cudaEventRecord, cuEventRecord, (void *event, void *stream), (event, stream)) {
     note_event_record(event, STREAM(stream));
     return cuda_check("cudaEventRecord", real(event, stream), caller);
 }
 
-STREAM_HOOKS(cudaEventRecordWithFlags, _ptsz, (void *event, void *stream, unsigned flags),
-             (event, stream, flags)) {
+TWIN_STREAM_HOOKS(cudaEventRecordWithFlags, cuEventRecordWithFlags,
+                  (void *event, void *stream, unsigned flags), (event, stream, flags)) {
     note_event_record(event, STREAM(stream));
     return cuda_check("cudaEventRecord", real(event, stream, flags), caller);
 }
 
 /* A new event may get the same handle, and one that was never recorded counts as done. */
-GPU_HOOK(cudaEventDestroy, (void *event), (event)) {
+TWIN_HOOKS(cudaEventDestroy, cuEventDestroy_v2, (void *event), (event)) {
     if (enter_job(FAMILY_CUDA))
         record_event(KIND_EVENT_DESTROY, FIELDS(event, (int64_t)event));
     return real(event);
 }
 
-STREAM_HOOKS(cudaStreamWaitEvent, _ptsz, (void *stream, void *event, unsigned flags),
-             (stream, event, flags)) {
+TWIN_STREAM_HOOKS(cudaStreamWaitEvent, cuStreamWaitEvent, (void *stream, void *event, unsigned flags),
+                  (stream, event, flags)) {
     if (enter_job(FAMILY_CUDA) && !(unlikely(cuda_captures) && cuda_is_capturing((void *)STREAM(stream)))) {
         cuda_note_stream_work(stream);
         record_event(KIND_STREAM_WAIT, FIELDS(event, (int64_t)event, STREAM(stream), thread.device));
@@ -87,11 +91,11 @@ static inline int query(unsigned kind, int (*real)(void *), void *handle, int64_
     return cuda_check(kind_info(kind)->name, result, caller);
 }
 
-GPU_HOOK(cudaEventQuery, (void *event), (event)) {
+TWIN_HOOKS(cudaEventQuery, cuEventQuery, (void *event), (event)) {
     return query(KIND_EVENT_QUERY, real, event, (int64_t)event, (uintptr_t)event, caller);
 }
 
-STREAM_HOOKS(cudaStreamQuery, _ptsz, (void *stream), (stream)) {
+TWIN_STREAM_HOOKS(cudaStreamQuery, cuStreamQuery, (void *stream), (stream)) {
     if (!cuda_streams_are_polled)
         cuda_streams_are_polled = true;
     return query(KIND_STREAM_QUERY, real, stream, STREAM(stream), cuda_stream_key(stream), caller);
@@ -104,30 +108,10 @@ bool cuda_is_capturing(void *stream) {
            status != CAPTURE_NONE;
 }
 
-static int began_capture(int result, const void *real, const void *caller) {
-    if (result == 0 && enter_job(FAMILY_CUDA)) {
-        is_capturing = is_capturing ?: objects_find_beside(real, "cudaStreamIsCapturing");
-        cuda_captures++;
-    }
-    return cuda_check("cudaStreamBeginCapture", result, caller);
-}
-
-STREAM_HOOKS(cudaStreamBeginCapture, _ptsz, (void *stream, int mode), (stream, mode)) {
-    return began_capture(real(stream, mode), real, caller);
-}
-
-STREAM_HOOKS(cudaStreamEndCapture, _ptsz, (void *stream, void **graph), (stream, graph)) {
-    bool ends = cuda_captures && enter_job(FAMILY_CUDA) && cuda_is_capturing((void *)STREAM(stream));
-    int result = real(stream, graph);
-    if (ends && !cuda_is_capturing((void *)STREAM(stream)))
-        cuda_captures--;
-    return cuda_check("cudaStreamEndCapture", result, caller);
-}
-
-STREAM_HOOKS(cudaGraphLaunch, _ptsz, (void *graph, void *stream), (graph, stream)) {
-    if (enter_job(FAMILY_CUDA)) {
-        cuda_note_stream_work(stream);
-        record_event(KIND_GRAPH_LAUNCH, FIELDS(event, (int64_t)graph, STREAM(stream), thread.device));
-    }
-    return cuda_check("cudaGraphLaunch", real(graph, stream), caller);
+/* The driver's answer is better: an error of the runtime's would stay behind for cudaGetLastError. */
+void cuda_begin_capture(const void *real) {
+    if (!is_capturing)
+        is_capturing =
+            objects_find("cuStreamIsCapturing") ?: objects_find_beside(real, "cudaStreamIsCapturing");
+    cuda_captures++;
 }

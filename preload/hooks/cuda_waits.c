@@ -1,5 +1,7 @@
-/* The CUDA runtime's calls in which the host may wait for the GPU. */
+/* CUDA's calls in which the host may wait for the GPU. */
 #include "preload/hooks/cuda.h"
+#include "preload/hooks/markers.h"
+#include "preload/loader/objects.h"
 #include "preload/observe/sites.h"
 
 static inline bool begin(unsigned kind, int64_t handle, size_t bytes, int direction, const void *caller) {
@@ -16,19 +18,34 @@ static inline int end(unsigned kind, int result, const void *caller) {
 #define WAIT(kind, handle, bytes, direction, call) \
     (begin(kind, handle, bytes, direction, caller) ? end(kind, call, caller) : (call))
 
-GPU_HOOK(cudaDeviceSynchronize, (), ()) {
+TWIN_HOOKS(cudaDeviceSynchronize, cuCtxSynchronize, (), ()) {
     return WAIT(KIND_DEVICE_SYNC, 0, 0, 0, real());
 }
 
+/* A wait for another context than the current one says nothing about the current device. */
+NEW_GPU_HOOK(cuCtxSynchronize_v2, (void *context), (context)) {
+    static int (*_Atomic get_current)(void **);
+    void *current = NULL;
+    if (!get_current)
+        get_current = objects_find("cuCtxGetCurrent");
+    if (settings.disabled & FAMILY_DRIVER ||
+        (context && (!get_current || get_current(&current) || current != context)))
+        return real(context);
+    cuda_driver_note_device();
+    return WAIT(KIND_DEVICE_SYNC, 0, 0, 0, real(context));
+}
+
 GPU_HOOK(cudaDeviceReset, (), ()) {
+    if (settings.markers && enter_job(FAMILY_CUDA))
+        markers_stop("cudaDeviceReset", 0);
     return WAIT(KIND_DEVICE_RESET, 0, 0, 0, real());
 }
 
-STREAM_HOOKS(cudaStreamSynchronize, _ptsz, (void *stream), (stream)) {
+TWIN_STREAM_HOOKS(cudaStreamSynchronize, cuStreamSynchronize, (void *stream), (stream)) {
     return WAIT(KIND_STREAM_SYNC, STREAM(stream), 0, 0, real(stream));
 }
 
-GPU_HOOK(cudaEventSynchronize, (void *event), (event)) {
+TWIN_HOOKS(cudaEventSynchronize, cuEventSynchronize, (void *event), (event)) {
     return WAIT(KIND_EVENT_SYNC, (int64_t)event, 0, 0, real(event));
 }
 
@@ -54,6 +71,15 @@ STREAM_HOOKS(cudaMemcpyAsync, _ptsz, (void *to, const void *from, size_t bytes, 
              (to, from, bytes, direction, stream)) {
     return COPY(KIND_MEMCPY_ASYNC, STREAM(stream), bytes, direction,
                 real(to, from, bytes, direction, stream));
+}
+
+DRIVER_STREAM_HOOKS(cuMemcpyDtoH_v2, _ptds, (void *to, uint64_t from, size_t bytes), (to, from, bytes)) {
+    return WAIT(KIND_MEMCPY, null_stream, bytes, COPY_TO_HOST, real(to, from, bytes));
+}
+
+DRIVER_STREAM_HOOKS(cuMemcpyDtoHAsync_v2, _ptsz, (void *to, uint64_t from, size_t bytes, void *stream),
+                    (to, from, bytes, stream)) {
+    return WAIT(KIND_MEMCPY_ASYNC, STREAM(stream), bytes, COPY_TO_HOST, real(to, from, bytes, stream));
 }
 
 #define PITCHED void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height

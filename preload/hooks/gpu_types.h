@@ -14,6 +14,12 @@ struct gpu_uuid {
     unsigned char bytes[16];
 };
 
-enum { NO_COLOR = -1, CAPTURE_NONE = 0 };
+enum {
+    NO_COLOR = -1,
+    CAPTURE_NONE = 0,
+    REGISTER_PORTABLE = 1, /* flags of cuMemHostRegister */
+    REGISTER_DEVICE_MAP = 2,
+    ENTRY_PER_THREAD_STREAM = 2, /* a flag of cuGetProcAddress */
+};
 
 #endif

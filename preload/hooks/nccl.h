@@ -50,4 +50,8 @@ void nccl_settle_group(int result);
 int gpu_current_device(void);
 void gpu_record(int device);
 
+/* Records the driver's release and the CUDA runtime. NCCL must have made a communicator, and so have
+ * initialised the driver and NVML. */
+void gpu_record_software(void);
+
 #endif

@@ -1,6 +1,8 @@
 /* NCCL's calls that make communicators. Each gets a key on which all its members agree without
  * talking; NCCL's own commHash repeats, and is private. */
+#include "preload/hooks/markers.h"
 #include "preload/hooks/nccl.h"
+#include "preload/hooks/nccl_log.h"
 #include "preload/loader/objects.h"
 #include "preload/loader/rebind.h"
 #include "preload/observe/sites.h"
@@ -35,8 +37,12 @@ void nccl_describe(struct comm *comm) {
     if (handle && get_rank && get_size && get_device && !get_rank(handle, &rank) &&
         !get_size(handle, &size) && !get_device(handle, &device)) {
         comm->described = true;
+        comm->rank = rank;
         comm->size = size;
+        comm->device = device;
         gpu_record(device);
+        gpu_record_software();
+        markers_open();
         record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, COMM_READY, rank, size, device), NULL);
     }
     thread.in_nccl = false;
@@ -62,6 +68,8 @@ static struct comm *begin_creation(struct comm_fields fields, const void *real, 
     thread.in_nccl = true;
     rebind_new_objects();
     variables_record();
+    if (fields.rank == 0)
+        nccl_log_note_leader();
     record_library(real, LIBRARY_NCCL, "ncclGetVersion");
     record_library(NULL, LIBRARY_CUDA, "cuDriverGetVersion");
     if (fields.device == UNKNOWN && !fields.parent)

@@ -1,5 +1,7 @@
 /* NCCL's operations and groups: the hot path. */
 #include "preload/hooks/cuda.h"
+#include "preload/hooks/graphs.h"
+#include "preload/hooks/markers.h"
 #include "preload/hooks/nccl.h"
 #include "preload/observe/sites.h"
 
@@ -7,6 +9,7 @@
 struct undo {
     struct lane *lane;
     struct position before;
+    struct comm *watched; /* if a capture or a marker may need the result */
 };
 
 static void release_group(bool cancelled) {
@@ -17,26 +20,46 @@ static void release_group(bool cancelled) {
     }
 }
 
-static inline __attribute__((always_inline)) struct lane *lane_of(struct comm *comm, enum operation operation,
-                                                                  const struct op_fields *op) {
-    if (is_collective(operation))
-        return op->count ? &comm->collectives : NULL; /* an empty one launches nothing and needs no peer */
-    return is_pairwise(operation) && op->peer >= 0 ? comm_pair_lane(comm, operation, op->peer, 0) : NULL;
+/* Graph captures and markers, which the hot path skips with one test. */
+static inline bool is_watched(void) {
+    return unlikely(atomic_load_explicit(&cuda_captures, memory_order_relaxed) | settings.markers);
+}
+
+static __attribute__((noinline)) void mark(const struct comm *comm, enum operation operation,
+                                           struct op_fields op) {
+    if (op.seq)
+        markers_add(comm, operation, &op);
+    if (!thread.group_depth)
+        markers_before_launch();
+}
+
+/* NCCL goes on with a launch that is in progress on a thread of its own, where no marker can follow it. */
+static void end_launch(int result) {
+    markers_after_launch(result == NCCL_IN_PROGRESS ? MARKER_HAS_NO_DONE : 0);
+}
+
+static __attribute__((noinline)) void end_watched_op(struct comm *comm, enum operation operation,
+                                                     struct op_fields op, int result) {
+    if (op.flags & OP_IS_CAPTURED && !nccl_failed(result))
+        graph_capture(comm, operation, &op);
+    if (settings.markers && !thread.group_depth)
+        end_launch(result);
 }
 
 static inline __attribute__((always_inline)) struct undo
-begin_op(enum operation operation, void *handle, struct op_fields op, const void *real, const void *caller) {
+begin_op(enum operation operation, void *handle, struct op_fields *op, const void *real, const void *caller) {
     struct undo undo = {0};
     struct comm *comm = nccl_comm(handle, real);
-    op.site = site_here(caller);
-    op.flags = thread.torch.in_barrier ? OP_IS_BARRIER : 0;
-    if (op.reduction > CUSTOM_REDUCTION)
-        op.reduction = CUSTOM_REDUCTION;
-    if (unlikely(cuda_captures) && cuda_is_capturing((void *)op.stream))
-        op.flags |= OP_IS_CAPTURED;
+    op->site = site_here(caller);
+    op->flags = thread.torch.in_barrier ? OP_IS_BARRIER : 0;
+    if (op->reduction > CUSTOM_REDUCTION)
+        op->reduction = CUSTOM_REDUCTION;
+    bool watched = is_watched();
+    if (watched && cuda_captures && cuda_is_capturing((void *)op->stream))
+        op->flags |= OP_IS_CAPTURED;
     else if (likely(comm))
-        undo.lane = lane_of(comm, operation, &op);
-    op.comm = comm ? comm->id : 0;
+        undo.lane = comm_lane(comm, operation, op);
+    op->comm = comm ? comm->id : 0;
     if (likely(undo.lane)) {
         undo.before = undo.lane->now;
         if (thread.group_depth && !undo.lane->in_group) {
@@ -45,15 +68,27 @@ begin_op(enum operation operation, void *handle, struct op_fields op, const void
             undo.lane->next_in_group = thread.group_lanes;
             thread.group_lanes = undo.lane;
         }
-        lane_advance(comm, undo.lane, operation, &op);
+        lane_advance(comm, undo.lane, operation, op);
     }
-    cuda_note_stream_work((void *)op.stream);
-    nccl_begin(KIND_NCCL_OP + operation, &op, sizeof op);
+    cuda_note_stream_work((void *)op->stream);
+    uint64_t tick = ring_tick();
+    if (likely(comm))
+        comm->used_tick = tick;
+    ring_append(KIND_NCCL_OP + operation, tick, op, sizeof *op);
+    thread.depth++;
+    thread.in_nccl = true;
+    if (watched)
+        undo.watched = comm;
+    if (watched && settings.markers)
+        mark(comm, operation, *op);
     return undo;
 }
 
 static inline __attribute__((always_inline)) int end_op(enum operation operation, const struct undo *undo,
-                                                        int result, const void *real, const void *caller) {
+                                                        const struct op_fields *op, int result,
+                                                        const void *real, const void *caller) {
+    if (unlikely(undo->watched))
+        end_watched_op(undo->watched, operation, *op, result);
     if (nccl_end(KIND_NCCL_OP + operation, result, real, caller) && unlikely(nccl_failed(result)) &&
         undo->lane)
         undo->lane->now = undo->before;
@@ -61,13 +96,13 @@ static inline __attribute__((always_inline)) int end_op(enum operation operation
 }
 
 /* The last arguments set the record's fields. */
-#define OP_HOOK(hook, name, operation, parameters, arguments, ...)                                        \
-    hook(name, parameters, arguments) {                                                                   \
-        if (!enter_job(FAMILY_NCCL))                                                                      \
-            return real arguments;                                                                        \
-        struct undo undo = begin_op(                                                                      \
-            operation, handle, (struct op_fields){.stream = (int64_t)stream, __VA_ARGS__}, real, caller); \
-        return end_op(operation, &undo, real arguments, real, caller);                                    \
+#define OP_HOOK(hook, name, operation, parameters, arguments, ...)          \
+    hook(name, parameters, arguments) {                                     \
+        if (!enter_job(FAMILY_NCCL))                                        \
+            return real arguments;                                          \
+        struct op_fields op = {.stream = (int64_t)stream, __VA_ARGS__};     \
+        struct undo undo = begin_op(operation, handle, &op, real, caller);  \
+        return end_op(operation, &undo, &op, real arguments, real, caller); \
     }
 
 #define PLAIN(hook, name, operation, parameters, arguments, ...)                    \
@@ -128,13 +163,20 @@ static bool begin_group_end(unsigned kind) {
     if (!enter_job(FAMILY_NCCL) || !thread.group_depth || --thread.group_depth)
         return false;
     nccl_begin(kind, FIELDS(call, 0));
+    if (unlikely(settings.markers))
+        kind == KIND_GROUP_END ? markers_before_launch() : markers_cancel();
     return true;
 }
 
 static int end_group(unsigned kind, int result, const void *real, const void *caller) {
+    bool cancelled = nccl_failed(result) || kind == KIND_GROUP_SIMULATE;
+    if (is_watched()) {
+        graph_end_group(cancelled);
+        end_launch(result);
+    }
     if (!nccl_end(kind, result, real, caller))
         return result;
-    release_group(nccl_failed(result) || kind == KIND_GROUP_SIMULATE);
+    release_group(cancelled);
     if (thread.group_comms)
         nccl_settle_group(result);
     return result;

@@ -1,5 +1,7 @@
 #include "preload/observe/heartbeat.h"
 
+#include "preload/hooks/markers.h"
+#include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
@@ -52,8 +54,10 @@ static void *beat(void *unused __attribute__((unused))) {
     /* With a table of its own, this thread neither takes descriptor numbers from the job nor loses its
      * own to the job's closefrom. Before Linux 5.9 this fails, and each file is open for an instant. */
     syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_DESCRIPTORS);
+    host_record_facts();
     uint32_t requests = 0;
     while (!(requests & (FINISH | RETIRE))) {
+        markers_record(); /* before each pulse, which so vouches for the counters */
         bool packed = heartbeat_pack(PULSE_BEATING);
         if (packed && snapshot_if_stalled(packer_last_progress_ns()))
             heartbeat_pack(PULSE_BEATING);
@@ -64,6 +68,7 @@ static void *beat(void *unused __attribute__((unused))) {
         wait_while(&heartbeat.requests, quiet, period_ns());
         requests = heartbeat.requests;
     }
+    markers_record();
     heartbeat.closed_file = heartbeat_pack(requests & FINISH ? PULSE_BEATING | PULSE_CLOSED : 0);
     ring_leave();
     heartbeat.running = false;

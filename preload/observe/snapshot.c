@@ -2,6 +2,7 @@
 
 #include "common/procfs.h"
 #include "preload/native/native.h"
+#include "preload/observe/host.h"
 #include "preload/observe/sites.h"
 #include "preload/record/ring.h"
 
@@ -157,6 +158,7 @@ static void take_snapshot(int64_t idle_ns) {
         python_each_thread(sites_python(), note_python_stack, &survey);
     proc_each_thread(survey.pid, record_thread, &survey);
     proc_each_child(survey.pid, record_child, &survey);
+    host_record_connections(fields.number);
     record_fact(KIND_SNAPSHOT_END, &fields, sizeof fields, NULL);
 }
 

@@ -1,0 +1,14 @@
+/* Records what the host is like, and the state of this process's connections. */
+#ifndef PRELOAD_OBSERVE_HOST_H
+#define PRELOAD_OBSERVE_HOST_H
+
+#include <stdint.h>
+
+/* Any thread. Records nothing if the fact is recorded already, with this value. */
+void host_record_fact(const char *name, const char *value, int error);
+
+/* These two open many files, so they are for the heartbeat thread. */
+void host_record_facts(void);
+void host_record_connections(int64_t snapshot);
+
+#endif

@@ -1,0 +1,44 @@
+"""Reading NCCL's log for its transports must not change what the job prints."""
+
+import re
+
+import pytest
+from harness import LIBRARY, NCCLS
+
+SETTINGS = {
+    "unset": {},
+    "version": {"NCCL_DEBUG": "VERSION"},
+    "warn": {"NCCL_DEBUG": "WARN"},
+    "unset-with-file": {"NCCL_DEBUG_FILE": "log.RANK"},
+    "warn-to-file": {"NCCL_DEBUG": "warn", "NCCL_DEBUG_FILE": "log.RANK", "NCCL_DEBUG_SUBSYS": "COLL"},
+}
+
+
+def printed(job, settings, traced):
+    """What each of two ranks prints or logs, without times, pids and addresses."""
+    program, name = job.build("hosts"), "traced" if traced else "plain"
+    preload = {"LD_PRELOAD": str(LIBRARY), "RANKTRACE_DIR": str(job.traces)} if traced else {}
+    processes = []
+    for rank in "01":
+        env = {key: value.replace("RANK", rank) for key, value in settings.items()}
+        env |= {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": "2", **preload}
+        output = job.folder / f"log.{rank}.{name}"
+        processes.append(job.spawn([program, "misuse"], env, output, output))
+    assert [process.wait() for process in processes] == [0, 0]
+    texts = {}
+    for file in sorted(job.folder.glob("log.*")):
+        texts[file.name.replace(name, "output")] = re.sub(r"\[[-\d :]{19}\]|:\d+:\d+ ", "", file.read_text())
+        file.unlink()
+    (job.folder / "world").unlink()
+    return texts
+
+
+@pytest.mark.parametrize("nccl", NCCLS)
+def test_the_output_is_unchanged_at_each_level(new_job, nccl):
+    job = new_job(nccl=nccl)
+    for name, settings in SETTINGS.items():
+        plain = printed(job, settings, traced=False)
+        assert printed(job, settings, traced=True) == plain, name
+        everything = "".join(plain.values())
+        assert ("NCCL WARN" in everything) == name.startswith("warn")
+        assert ("NCCL version" in everything) == (not name.startswith("unset"))
