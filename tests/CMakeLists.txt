@@ -1,5 +1,7 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
+add_subdirectory(abi)
+add_subdirectory(bench)
 add_subdirectory(native)
 add_subdirectory(python)
 

@@ -27,11 +27,14 @@ def new_job(tmp_path: Path) -> Iterator[Callable[..., Job]]:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--no-skips", action="store_true", help="fail each skipped test that needs no GPU")
+    parser.addoption("--need-gpus", action="store_true", help="fail each skipped test that needs GPUs")
+    parser.addoption("--real-launchers", action="store_true", help="launch each case as its header says")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips") and not item.get_closest_marker("gpu"):
-        report.outcome, report.longrepr = "failed", f"only GPU tests may skip: {report.longrepr}"
+    option = "--need-gpus" if item.get_closest_marker("gpu") else "--no-skips"
+    if report.skipped and item.config.getoption(option):
+        report.outcome, report.longrepr = "failed", f"skipped in spite of {option}: {report.longrepr}"
     return report

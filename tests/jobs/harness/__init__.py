@@ -20,6 +20,8 @@ The fixture `new_job` makes a Job: a folder, and a simulated machine with its ow
         assert process.wait() == -signal.SIGSEGV
         job.expect_ended("crash", [], state="failed")
 
+PyTorch jobs are started by harness.pytorch.
+
 Every wait is for a condition, and gives up after PATIENCE seconds. A test's folder, under pytest's
 --basetemp, holds the traces, the job's output and the last verdict.
 """

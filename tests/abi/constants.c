@@ -1,0 +1,31 @@
+/* The library's own types and constants, against the real headers. */
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+
+#include "common/records.h"
+#include "preload/hooks/gpu_types.h"
+
+#define SAME(ours, theirs) _Static_assert((intptr_t)(ours) == (intptr_t)(theirs), #ours " is not " #theirs)
+#define SAME_LAYOUT(ours, theirs)       \
+    SAME(sizeof(ours), sizeof(theirs)); \
+    SAME(_Alignof(ours), _Alignof(theirs))
+
+SAME_LAYOUT(struct unique_id, ncclUniqueId);
+SAME_LAYOUT(struct gpu_uuid, CUuuid);
+
+SAME(0, ncclSuccess);
+SAME(NCCL_IN_PROGRESS, ncclInProgress);
+SAME(CUSTOM_REDUCTION, ncclNumOps);
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 18, 0)
+SAME(NO_COLOR, NCCL_SPLIT_NOCOLOR);
+#endif
+
+SAME(0, cudaSuccess);
+SAME(CUDA_NOT_READY, cudaErrorNotReady);
+SAME(CAPTURE_NONE, cudaStreamCaptureStatusNone);
+SAME(STREAM_LEGACY, cudaStreamLegacy);
+SAME(STREAM_PER_THREAD, cudaStreamPerThread);
+SAME(STREAM_NON_BLOCKING, cudaStreamNonBlocking);
+SAME(COPY_TO_HOST, cudaMemcpyDeviceToHost);
+SAME(COPY_ON_DEVICE, cudaMemcpyDeviceToDevice);

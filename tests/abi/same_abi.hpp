@@ -1,0 +1,35 @@
+// same_abi<Ours, Theirs>: whether a function that we declare with plain types can stand for the real one.
+#define __CUDA_RUNTIME_H__ // keeps out the C++ overloads, which nccl.h would include
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+#include <type_traits>
+
+#include "preload/hooks/gpu_types.h"
+
+template <class T> constexpr bool is_number = std::is_integral_v<T> || std::is_enum_v<T>;
+
+// void * stands for any pointer. Any other pointer is read or written through, so its target counts too.
+template <class Ours, class Theirs> constexpr bool same_value() {
+    if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+        using Target = std::remove_pointer_t<Ours>;
+        if constexpr (std::is_void_v<Target> || std::is_function_v<Target>)
+            return true;
+        else
+            return same_value<Target, std::remove_pointer_t<Theirs>>();
+    } else if constexpr ((is_number<Ours> && is_number<Theirs>) ||
+                         (std::is_class_v<Ours> && std::is_class_v<Theirs>)) {
+        return sizeof(Ours) == sizeof(Theirs) && alignof(Ours) == alignof(Theirs);
+    } else {
+        return std::is_same_v<Ours, Theirs>;
+    }
+}
+
+template <class A, class... As, class B, class... Bs> constexpr bool same_call(A (*)(As...), B (*)(Bs...)) {
+    if constexpr (sizeof...(As) == sizeof...(Bs))
+        return same_value<A, B>() && (same_value<As, Bs>() && ...);
+    else
+        return false;
+}
+
+template <class Ours, class Theirs> constexpr bool same_abi = same_call((Ours *)nullptr, (Theirs *)nullptr);

@@ -1,0 +1,5 @@
+add_library(bench_noop SHARED noop.c)
+set_target_properties(bench_noop PROPERTIES C_VISIBILITY_PRESET default)
+add_executable(hot_path hot_path.c)
+target_link_libraries(hot_path PRIVATE bench_noop)
+target_compile_options(hot_path PRIVATE -O2)

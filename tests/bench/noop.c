@@ -1,0 +1,29 @@
+#include "tests/bench/noop.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+int ncclAllReduce(const void *in, void *out, size_t count, int type, int reduction, void *comm,
+                  void *stream) {
+    return 0;
+}
+
+all_reduce_function untraced_all_reduce __attribute__((alias("ncclAllReduce")));
+
+int ncclCommInitAll(void **comms, int count, const int *devices) {
+    static long comm;
+    *comms = &comm;
+    return 0;
+}
+
+int ncclCommUserRank(void *comm, int *rank) {
+    return *rank = 0;
+}
+
+int ncclCommCount(void *comm, int *size) {
+    *size = 1;
+    return 0;
+}
+
+int ncclCommCuDevice(void *comm, int *device) {
+    return *device = 0;
+}

@@ -1,0 +1,79 @@
+"""Runs each PyTorch job in faults/, and its healthy twin if it has one."""
+
+import re
+import time
+from pathlib import Path
+
+import pytest
+from case import Case
+
+from harness import Job
+from harness.pytorch import DEFAULT_TORCH, TORCHES, start_torch
+
+pytestmark = pytest.mark.slow
+
+CASES = [Case(path) for path in sorted(Path(__file__).with_name("faults").glob("*.py"))]
+ON_EVERY_TORCH = re.compile("(absent|mismatch|deadlock|unknown|healthy)_|init_rank_never_started")
+# Their launcher is a part of the story. The other hanging or healthy jobs are forked, to save time.
+KEEP_LAUNCHER = {
+    "absent_before_first_collective",
+    "healthy_ddp",
+    "death_segfault",
+    "unknown_rank_not_collected",
+}
+STALL_SECONDS = 1
+
+
+def start(new_job, case: Case, version: str, as_written: bool, *arguments: str) -> Job:
+    launch = case.get("launch", "torchrun")
+    if not (as_written or case.outcome == "fail" or case.name in KEEP_LAUNCHER or launch == "python"):
+        launch = "fork"
+    job = new_job(nccl=None, private=True, shm=case.get("shm") or None, stall=STALL_SECONDS)
+    start_torch(
+        job,
+        case.program(),
+        *arguments,
+        ranks=case.ranks,
+        launch=launch,
+        version=version,
+        env=dict(pair.split("=", 1) for pair in case.get("env").split()),
+        untraced=case.numbers("untraced"),
+    )
+    return job
+
+
+@pytest.mark.parametrize(
+    ("case", "version"),
+    [
+        pytest.param(case, version, id=f"{case.name}-{version}")
+        for case in CASES
+        for version in (TORCHES if ON_EVERY_TORCH.match(case.name) else [DEFAULT_TORCH])
+    ],
+)
+def test_case(new_job, pytestconfig, case, version):
+    job = start(new_job, case, version, pytestconfig.getoption("--real-launchers"))
+    job.wait_ready(1 if case.outcome == "fail" else case.ranks)
+    job.wait_output(case.get("output", "^"))
+    announced = "|".join(rf"\[{code}\]" for code in case.codes)
+    if case.outcome == "hang":
+        job.wait_verdict(case.check)
+        job.wait_output(announced)
+        job.expect_standing(case.check)
+    elif case.outcome == "idle":
+        job.wait_verdict(case.check)
+        time.sleep(3 * STALL_SECONDS)  # a false alarm needs this long, and a busy machine only adds to it
+        with job.explained():
+            case.check(job.diagnose())
+    else:
+        statuses = job.wait_end()
+        with job.explained():
+            assert any(statuses) == (case.outcome == "fail")
+            case.check(job.diagnose())
+        if case.outcome == "fail":
+            job.wait_output(announced)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.get("twin")], ids=lambda case: case.name)
+def test_healthy_twin(new_job, pytestconfig, case):
+    job = start(new_job, case, DEFAULT_TORCH, pytestconfig.getoption("--real-launchers"), "healthy")
+    job.expect_healthy(case.ranks)
