@@ -35,7 +35,8 @@ void error_in_nccl(const char *call, int result, const void *real, const void *c
 
 void error_in_cuda_start(const char *call, int result, const void *real, const void *caller) {
     thread.cuda_error = result;
-    if (!is_due(call, result))
+    /* The call that the program cannot do without may closely follow one that merely asked. */
+    if (!poll_due(hash_text(KIND_ERROR, call), site_here(caller) << 16 | result))
         return;
     int saved_errno = errno, driver = 0, runtime = 0;
     int (*driver_version)(int *) = objects_find_beside(real, "cudaDriverGetVersion");

@@ -35,10 +35,16 @@ static bool enter(void) {
     return true;
 }
 
-/* Retries are counted, and recorded ever less often. */
+static uint64_t result_key(unsigned kind, int64_t hash, int error) {
+    return hash_mix(hash_mix(hash, kind), error);
+}
+
+/* Retries are counted, and recorded ever less often. A success that follows a recorded failure is news. */
 static void record_result(unsigned kind, const struct address *address, int error, const void *caller) {
     int64_t hash = address_hash(address);
-    int64_t attempts = (int64_t)poll_due(hash_mix(hash_mix(hash, kind), error), error);
+    int64_t attempts = (int64_t)poll_due(result_key(kind, hash, error), error);
+    if (attempts && error)
+        poll_forget(result_key(kind, hash, 0));
     if (attempts == 1 && error && error != EINPROGRESS)
         variables_record();
     if (attempts)
@@ -67,8 +73,7 @@ static void record_connected(int fd, const struct address *address, int error, c
     if (!error && address_of_socket(fd, &own))
         record_event(KIND_LINK,
                      FIELDS(link, slot_next(&links, LINK_SLOTS), address_hash_ends(&own, address)));
-    if (error != EINPROGRESS)
-        thread.failed_connect = error ? address_hash(address) : 0;
+    thread.failed_connect = error ? address_hash(address) : 0;
     record_result(KIND_CONNECTED, address, error, caller);
 }
 
@@ -81,6 +86,7 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
         record_slow_call(KIND_CONNECT,
                          FIELDS(socket, address_hash(&address), 0, address.port, 1, site_here(caller)),
                          TEXTS(address.host));
+    record_result(KIND_CONNECTED, &address, EINPROGRESS, caller); /* a blocking call may take minutes */
     int result = real(fd, to, length), error = result ? errno : 0;
     if (!retry && !record_return(error))
         return result;
@@ -89,7 +95,7 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
         slot->address = address;
         slot->inode = inode_of(fd);
     }
-    if (error != EALREADY)
+    if (error != EALREADY && error != EINPROGRESS)
         record_connected(fd, &address, error == EISCONN ? 0 : error, caller);
     return result;
 }
@@ -149,6 +155,8 @@ LIBC_HOOK(int, accept4, (int fd, void *peer, socklen_t *length, int flags), (fd,
 
 static void record_lookup(const char *name, int result, const char *address, const void *caller) {
     int64_t hash = (int64_t)hash_text(KIND_LOOKUP, name), attempts = (int64_t)poll_due(hash, result);
+    if (attempts == 1 && result)
+        variables_record();
     if (attempts)
         record_fact(KIND_LOOKED_UP, FIELDS(socket, hash, result, 0, attempts, site_here(caller)),
                     TEXTS(name, address));
