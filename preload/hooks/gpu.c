@@ -40,7 +40,8 @@ void gpu_record(int device) {
         at += snprintf(text + at, sizeof text - at,
                        i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x", uuid.bytes[i]);
     record_fact(KIND_GPU, FIELDS(gpu, device), TEXTS(text, bus));
-    record_model(handle, bus);
+    if (!(settings.disabled & FAMILY_HOST))
+        record_model(handle, bus);
 }
 
 static void record_number(const char *name, int (*get)(int *)) {
