@@ -1,6 +1,8 @@
 // same_abi<Ours, Theirs>: whether a function that we declare with plain types can stand for the real one.
 #define __CUDA_RUNTIME_H__ // keeps out the C++ overloads, which nccl.h would include
+#define __CUDA_API_VERSION_INTERNAL // declares each version of a driver function by its own name
 #include <cuda.h>
+#undef __CUDA_API_VERSION_INTERNAL
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <type_traits>
@@ -33,3 +35,11 @@ template <class A, class... As, class B, class... Bs> constexpr bool same_call(A
 }
 
 template <class Ours, class Theirs> constexpr bool same_abi = same_call((Ours *)nullptr, (Theirs *)nullptr);
+
+// For a hook that also serves an older release's longer parameter list. Whole registers pass either way.
+template <class... As, class B, class... Bs> constexpr bool forwards_call(int (*)(As...), B (*)(Bs...)) {
+    return sizeof...(Bs) <= sizeof...(As) && sizeof...(As) <= 6 && ((sizeof(As) == 8) && ...) &&
+           ((is_number<Bs> || std::is_pointer_v<Bs>) && ...);
+}
+
+template <class Ours, class Theirs> constexpr bool forwards = forwards_call((Ours *)nullptr, (Theirs *)nullptr);

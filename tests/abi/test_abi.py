@@ -15,6 +15,7 @@ from harness.paths import CUDA, nccl_folder
 
 HERE = Path(__file__).resolve().parent
 GPU_NAME = r"(?:nccl|cuda|cu)[A-Z]\w+"
+CHANGED_IN_CUDA_12 = re.compile(r"cu(da)?Graph(Instantiate|ExecUpdate)(_v2)?")
 HOOK = re.compile(rf"static (?P<type>[\w *]+?) ?entry0_(?P<name>{GPU_NAME}) ?(?P<parameters>\([^{{;]*\)) \{{")
 LOOKUP = re.compile(
     r"(?P<type>(?:const )?\w+ \**)\(\*\w+\)(?P<parameters>\([^()]*\)) =\s+"
@@ -47,10 +48,11 @@ def nccl_exports(version: str) -> set[str]:
 
 def disagreements(declared: set[tuple[str, str]], version: str) -> str:
     """The compiler's complaints. A per-thread twin has the signature of the function that it is named for."""
-    checks = [
-        f'static_assert(same_abi<{ours}, decltype({re.sub("_pt(sz|ds)$", "", name)})>, "{name}");'
-        for name, ours in sorted(declared)
-    ]
+    checks = []
+    for name, ours in sorted(declared):
+        rule = "forwards" if CHANGED_IN_CUDA_12.fullmatch(name) else "same_abi"
+        theirs = re.sub("_pt(sz|ds)$", "", name)
+        checks.append(f'static_assert({rule}<{ours}, decltype({theirs})>, "{name}");')
     command = ["g++", "-std=c++17", "-fsyntax-only", "-w", f"-I{ROOT}", f"-include{HERE}/same_abi.hpp"]
     command += [f"-isystem{CUDA}/include", f"-isystem{nccl_folder(version)}/include", "-xc++", "-"]
     return subprocess.run(
@@ -64,7 +66,7 @@ def test_signatures(version):
     known = set(re.findall(GPU_NAME, header))
     # The newest release has every name, so a misspelt one is caught there.
     declared = {
-        (name.removesuffix("_v2"), ours)
+        (name, ours)
         for name, ours in declarations()
         if version == NCCLS[-1] or name in known or not name.startswith("nccl")
     }

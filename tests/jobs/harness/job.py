@@ -200,7 +200,7 @@ class Job:
 
     def wait_verdict(self, check: Callable[[Verdict], object], elsewhere: bool = False) -> Verdict:
         """Diagnoses the live job until `check` raises no AssertionError."""
-        deadline = time.monotonic() + VERDICT_PATIENCE + float(self.env["RANKTRACE_STALL_SECONDS"])
+        deadline = time.monotonic() + VERDICT_PATIENCE
         with self.explained():
             while True:
                 try:

@@ -1,0 +1,46 @@
+"""The C jobs on real hardware: scripts/test --gpu."""
+
+import functools
+import subprocess
+
+import pytest
+from faults import FAULTS
+
+from harness import NCCLS, ROOT, build_c
+from harness.paths import CUDA, nccl_folder
+
+pytestmark = pytest.mark.gpu
+
+NCCL = NCCLS[-1]
+# The others are planted in the simulator.
+PORTABLE = [fault for fault in FAULTS if not fault.env]
+each_fault = pytest.mark.parametrize("fault", PORTABLE, ids=lambda fault: fault.name)
+
+
+@functools.cache
+def count_gpus() -> int:
+    program = build_c(ROOT / "examples/hang.c", NCCL, [f"-Wl,-rpath,{CUDA}/lib64:{nccl_folder(NCCL)}/lib"])
+    return int(subprocess.check_output([program, "--count-gpus"], timeout=120))
+
+
+def real_job(new_job, fault):
+    if count_gpus() < fault.ranks:
+        pytest.skip(f"needs {fault.ranks} real GPUs and a driver for CUDA 13; found {count_gpus()}")
+    return new_job(nccl=NCCL, real_gpus=True, stall=5)
+
+
+@each_fault
+def test_fault(new_job, fault):
+    job = real_job(new_job, fault)
+    if fault.code != "collective-mismatch":
+        return fault.check(job)
+    fault.start(job)  # on a GPU it may then hang, finish or fail
+    job.wait_ready(fault.ranks)
+    job.wait_verdict(lambda verdict: verdict.check_fault(fault.code, fault.suspects, mention=fault.mention))
+
+
+@each_fault
+def test_healthy_twin(new_job, fault):
+    job = real_job(new_job, fault)
+    fault.start(job, healthy=True)
+    job.expect_healthy(fault.ranks)
