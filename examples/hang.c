@@ -17,8 +17,8 @@ enum { RANKS = 4, STEPS = 100, GRADIENTS = 1 << 16, STUCK_RANK = 2, STUCK_STEP =
     } while (0)
 
 static void load_batch(int rank, int step) {
-    while (rank == STUCK_RANK && step == STUCK_STEP)
-        sleep(3600);
+    if (rank == STUCK_RANK && step == STUCK_STEP)
+        pause();
 }
 
 static void train(int rank, ncclUniqueId id) {

@@ -24,8 +24,10 @@ SAME(NO_COLOR, NCCL_SPLIT_NOCOLOR);
 SAME(0, cudaSuccess);
 SAME(CUDA_NOT_READY, cudaErrorNotReady);
 SAME(CAPTURE_NONE, cudaStreamCaptureStatusNone);
+#ifndef __clang__ /* which takes no pointer for a constant */
 SAME(STREAM_LEGACY, cudaStreamLegacy);
 SAME(STREAM_PER_THREAD, cudaStreamPerThread);
+#endif
 SAME(STREAM_NON_BLOCKING, cudaStreamNonBlocking);
 SAME(COPY_TO_HOST, cudaMemcpyDeviceToHost);
 SAME(COPY_ON_DEVICE, cudaMemcpyDeviceToDevice);
