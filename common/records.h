@@ -46,6 +46,7 @@
     X(group,       group, backend, rank, size) \
     X(group_call,  group, site) \
     X(work,        work, site) \
+    X(key,         key_hash, site) \
     X(call,        site)
 
 /* X(offset, NAME, NCCL's name). The offset gives the ids of the NCCL kind and of the Gloo kind. */
@@ -137,8 +138,9 @@
     X(109, STORE_OPEN,        "storeOpen",               call,       CALL,               0, 1,     "host") \
     X(110, STORE_WORKERS,     "storeWaitForWorkers",     call,       CALL,               0, 0,     "") \
     X(111, STORE_WAIT,        "storeWait",               call,       CALL,               0, 0,     "key") \
-    X(112, STORE_SET,         "storeSet",                call,       0,                  0, 0,     "key") \
-    X(113, GLOO_DESTROY,      "glooDestroy",             comm_call,  CALL | OF_COMM,     1, 65536, "")
+    X(112, STORE_SET,         "storeSet",                key,        0,                  1, 1024,  "key") \
+    X(113, GLOO_DESTROY,      "glooDestroy",             comm_call,  CALL | OF_COMM,     1, 65536, "") \
+    X(114, FOREIGN_CALL,      "foreign-call",            call,       CALL,               0, 0,     "name")
 /* clang-format on */
 
 #define X(name, ...)         \

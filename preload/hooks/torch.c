@@ -172,7 +172,7 @@ static void *set_key(torch_function *real, struct arguments *arguments, const vo
     if (thread.torch.connecting_gloo)
         record_gloo_prefix(key);
     if (poll_due(hash_text(KIND_STORE_SET, key), 0))
-        record_fact(KIND_STORE_SET, FIELDS(call, site_here(caller)), TEXTS(key));
+        record_fact(KIND_STORE_SET, FIELDS(key, (int64_t)hash_text(0, key), site_here(caller)), TEXTS(key));
     return torch_call(real, arguments, thread.torch, false);
 }
 

@@ -1,0 +1,190 @@
+/* Joins members into communicators, and says which global rank belongs at each index. */
+#include "common/hash.h"
+#include "decoder/model/model.h"
+
+#include <stdio.h>
+
+struct comm_table {
+    uint64_t key;
+    struct comm *value;
+};
+
+/* Other keys come back in every run, so they join members only within a world. */
+static bool has_unique_key(const struct member *member) {
+    const struct member *root = member;
+    while (root->parent)
+        root = root->parent;
+    return member->key && root->origin != ORIGIN_FIXED_ID && root->origin != ORIGIN_GLOO;
+}
+
+static void join(struct comm_table **table, struct comm ***comms, struct member *member, uint64_t key) {
+    struct comm *comm = key ? hmget(*table, key) : NULL;
+    if (!comm) {
+        comm = NEW(struct comm, .size = UNKNOWN, .is_gloo = member->origin == ORIGIN_GLOO, .joinable = key);
+        hmput(*table, key, comm);
+        arrput(*comms, comm);
+    }
+    comm->size = (int)greatest(comm->size, member->size);
+    arrput(comm->members, member);
+    member->comm = comm;
+}
+
+struct comm **comms_join_by_id(struct model *model) {
+    struct comm_table *table = NULL;
+    struct comm **comms = NULL;
+    struct {
+        uint64_t key, value;
+    } *aliases = NULL;
+    FOR (process, model->processes)
+        EACH_FACT (fact, process, KIND_COMM_ALIAS)
+            hmput(aliases, (uint64_t)FACT(comm_alias, fact)->alias, (uint64_t)FACT(comm_alias, fact)->key);
+    FOR (process, model->processes)
+        FOR (member, process->members)
+            if (has_unique_key(member))
+                join(&table, &comms, member, hmget(aliases, member->key) ?: member->key);
+    hmfree(table);
+    return comms;
+}
+
+/* Without a TCPStore, a Gloo group is known by its name, and before it has one by its size alone. */
+static uint64_t scoped_key(const struct member *member) {
+    if (member->key || member->origin != ORIGIN_GLOO)
+        return member->key;
+    return hash_text(member->size, member->backend && member->backend->name ? member->backend->name : "");
+}
+
+static int compare_members(const void *a, const void *b) {
+    const struct member *first = *(struct member *const *)a, *second = *(struct member *const *)b;
+    return COMPARE(first->index, second->index) ?: strcmp(first->process->id, second->process->id);
+}
+
+void comms_join_within(struct world *world) {
+    struct comm_table *table = NULL;
+    FOR (process, world->processes) {
+        struct {
+            uint64_t key, value;
+        } *uses = NULL; /* a process that sets its groups up again repeats their keys */
+        FOR (member, process->members) {
+            uint64_t key = scoped_key(member), use_key = hash_mix(key, member->index),
+                     use = hmget(uses, use_key);
+            hmput(uses, use_key, use + 1);
+            if (!member->comm)
+                join(&table, &world->comms, member, key ? hash_mix(key, use) : 0);
+        }
+        hmfree(uses);
+    }
+    hmfree(table);
+    FOR (comm, world->comms) {
+        comm->world = world;
+        SORT(comm->members, compare_members);
+    }
+}
+
+static ptrdiff_t first_at_or_after(const struct comm *comm, int index) {
+    ptrdiff_t low = 0, high = arrlen(comm->members);
+    while (low < high) {
+        ptrdiff_t middle = (low + high) / 2;
+        if (comm->members[middle]->index < index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct member *comm_member(const struct comm *comm, int index) {
+    ptrdiff_t at = first_at_or_after(comm, index);
+    return index >= 0 && at < arrlen(comm->members) && comm->members[at]->index == index ? comm->members[at]
+                                                                                         : NULL;
+}
+
+static struct rank *numbered(const struct world *world, int64_t number) {
+    return number >= 0 && number < world->size ? world->ranks[number] : NULL;
+}
+
+struct rank *group_rank(struct group *group, int index, const struct world *world) {
+    struct rank *rank = group ? hmget(group->ranks, index) : NULL;
+    return rank || !group || group->size != world->size ? rank : numbered(world, index);
+}
+
+/* Groups list their ranks in rising order, so those between two known neighbours may just fill the gap. */
+static struct rank *guess_rank(const struct comm *comm, int index, bool *guessed) {
+    ptrdiff_t next = first_at_or_after(comm, index);
+    const struct member *below = next && comm->members[next - 1]->index >= 0 ? comm->members[next - 1] : NULL;
+    const struct member *above = next < arrlen(comm->members) ? comm->members[next] : NULL;
+    int first_index = below ? below->index + 1 : 0, gap = (above ? above->index : comm->size) - first_index;
+    int low = below ? below->rank->number + 1 : 0, high = above ? above->rank->number : comm->world->size;
+    if ((below && below->rank->number == UNKNOWN) || high == UNKNOWN)
+        return NULL;
+    if (high - low == gap) {
+        *guessed = comm->size != comm->world->size;
+        return numbered(comm->world, low + index - first_index);
+    }
+    /* A communicator that was made had all its members, so the missing ones left no trace. */
+    bool was_made = (below ?: above) && (below ?: above)->ready_ns != NEVER;
+    struct rank *found = NULL;
+    int candidates = 0;
+    for (int number = low; number < high && candidates <= gap; number++) {
+        struct rank *rank = numbered(comm->world, number);
+        if (rank && (!rank->process || (!was_made && !arrlen(rank->process->waits))) &&
+            candidates++ == index - first_index)
+            found = rank;
+    }
+    *guessed = true;
+    return candidates == gap ? found : NULL;
+}
+
+struct rank *comm_rank(const struct comm *comm, int index, bool *guessed) {
+    const struct member *member = comm_member(comm, index), *any = comm->members[0];
+    if (member || index < 0 || index >= comm->size)
+        return member ? member->rank : NULL;
+    int pair[2];
+    if (any->pair && index < 2 && sscanf(any->pair, "%9d:%9d", &pair[0], &pair[1]) == 2)
+        return group_rank(comm->group, pair[index], comm->world);
+    struct rank *rank =
+        comm->group && comm->group->size == comm->size ? group_rank(comm->group, index, comm->world) : NULL;
+    return rank ?: guess_rank(comm, index, guessed);
+}
+
+static char *plain_name(const struct comm *comm) {
+    const struct group *group = comm->group;
+    if (!group)
+        return comm->is_gloo ? format("a Gloo group") : format("comm %d", (int)comm->members[0]->id);
+    bool has_purpose = group->purpose && *group->purpose && !equal(group->purpose, "undefined");
+    char *name = has_purpose ? format("%s", group->purpose) : format("group %s", group->name);
+    if (comm->members[0]->pair)
+        append(&name, " pair %s", comm->members[0]->pair);
+    if (comm->is_gloo)
+        append(&name, " (Gloo)");
+    return name;
+}
+
+static char *name_with_ranks(const struct comm *comm) {
+    char *name = plain_name(comm);
+    int *numbers = NULL;
+    FOR (member, comm->members)
+        if (member->rank->number != UNKNOWN)
+            arrput(numbers, member->rank->number);
+    bool complete = arrlen(numbers) == comm->size;
+    if (numbers && comm->size < comm->world->size && !comm->members[0]->pair)
+        append(&name, " [%s%s]", ranges_text(numbers, 3), complete ? "" : ",?");
+    arrfree(numbers);
+    return name;
+}
+
+void comms_name(struct world *world) {
+    struct {
+        char *key;
+        int value;
+    } *uses = NULL;
+    FOR (comm, world->comms) {
+        FOR (member, comm->members)
+            if (member->backend && member->backend->group)
+                comm->group = member->backend->group;
+        char *name = name_with_ranks(comm);
+        int use = shget(uses, name) + 1;
+        shput(uses, name, use);
+        comm->name = use > 1 ? format("%s, no. %d", name, use) : name;
+    }
+    shfree(uses);
+}

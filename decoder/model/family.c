@@ -1,0 +1,135 @@
+/* Links parents and children, and learns from others' records and from /proc how each process ended. */
+#include "common/hash.h"
+#include "common/procfs.h"
+#include "decoder/model/model.h"
+
+enum { MAX_GENERATIONS = 256 };
+
+struct pid_table {
+    uint64_t key;
+    struct process **value;
+};
+
+bool same_host(const struct process *a, const struct process *b) {
+    return equal(a->identity.boot_id, b->identity.boot_id) && equal(a->identity.host, b->identity.host);
+}
+
+bool descends_from(const struct process *process, const struct process *ancestor) {
+    while ((process = process->parent))
+        if (process == ancestor)
+            return true;
+    return false;
+}
+
+static uint64_t pid_key(const struct process *neighbour, int64_t pid) {
+    return hash_mix(hash_text(neighbour->identity.pid_namespace, neighbour->identity.boot_id), pid);
+}
+
+/* Pids are reused, so take the latest that began before `ns`. A parent may begin its trace after its
+ * child does, which is why ticks decide where they are known. */
+static struct process *with_pid(struct pid_table **table, const struct process *neighbour, int64_t pid,
+                                int64_t ns, uint64_t ticks) {
+    struct process *best = NULL, **all = hmget(*table, pid_key(neighbour, pid));
+    FOR (process, all)
+        if (process != neighbour && process->started_ns <= ns && process->identity.start_ticks <= ticks &&
+            (!best || process->started_ns > best->started_ns))
+            best = process;
+    return best;
+}
+
+static void adopt(struct process *parent, struct process *child) {
+    int generations = 0;
+    for (const struct process *above = parent; above; above = above->parent)
+        if (above == child || ++generations > MAX_GENERATIONS)
+            return;
+    if (parent && !child->parent) {
+        child->parent = parent;
+        arrput(parent->children, child);
+    }
+}
+
+static void link_relatives(struct pid_table **table, struct process *process) {
+    const struct identity *identity = &process->identity;
+    struct process *before =
+        with_pid(table, process, identity->pid, process->started_ns - 1, identity->start_ticks);
+    if (before && before->identity.start_ticks == identity->start_ticks)
+        before->successor = process;
+    struct process *parent = with_pid(table, process, identity->parent_pid, NEVER, identity->start_ticks);
+    /* A parent that had exited before this one began is an earlier holder of that pid. */
+    if (parent && !(process_fact(parent, KIND_EXIT) && parent->last_seen_ns < process->started_ns))
+        adopt(parent, process);
+}
+
+static void note_end(struct process *process, int64_t status, struct process *witness) {
+    process->end.known = true;
+    process->end.status = (int)status;
+    process->end.witness = witness;
+}
+
+static void take_testimony(struct pid_table **table, struct process *witness) {
+    EACH (fact, witness->facts) {
+        if (fact->record.kind != KIND_CHILD_STATUS && fact->record.kind != KIND_DESCENDANT)
+            continue;
+        const struct child_fields *child = FACT(child, fact);
+        bool collected = fact->record.kind == KIND_CHILD_STATUS;
+        struct process *process =
+            with_pid(table, witness, child->pid, collected ? fact->record.time_ns : NEVER, UINT64_MAX);
+        if (!process || process->identity.start_ticks < witness->identity.start_ticks)
+            continue;
+        if (collected || child->state == 'Z')
+            note_end(process, child->status, witness);
+        if (!collected)
+            process->seen_stopped = child->state == 'T' || child->state == 't';
+    }
+}
+
+static void check_presence(struct process *process, const struct identity *here) {
+    struct proc_stat stat;
+    if (!same_pid_space(&process->identity, here) || process->successor)
+        return;
+    bool exists =
+        proc_stat(process->identity.pid, 0, &stat) && stat.start_ticks == process->identity.start_ticks;
+    /* A main thread that has ended alone looks like a zombie, and the heartbeat then goes on. */
+    bool beats = clock_ns(CLOCK_MONOTONIC) - process->last_seen_ns < 2 * SECOND;
+    if (exists && stat.state == 'Z' && !process->end.known && stat.wait_status)
+        note_end(process, stat.wait_status, NULL);
+    process->presence = !exists || (stat.state == 'Z' && (process->end.known || !beats)) ? PRESENCE_GONE
+                        : stat.state == 'T' || stat.state == 't'                         ? PRESENCE_STOPPED
+                                                                                         : PRESENCE_ALIVE;
+    if (process->presence == PRESENCE_ALIVE)
+        process->seen_stopped = false;
+}
+
+/* A shell between `ranktrace run` and the job leaves no trace, but the run's token is inherited. */
+static void link_to_runs(struct model *model) {
+    struct {
+        char *key;
+        struct process *value;
+    } *runs = NULL;
+    FOR (process, model->processes)
+        if (process_is_run(process) && process_variable(process, "RANKTRACE_RUN"))
+            shput(runs, (char *)process_variable(process, "RANKTRACE_RUN"), process);
+    FOR (process, model->processes)
+        if (process_variable(process, "RANKTRACE_RUN"))
+            adopt(shget(runs, (char *)process_variable(process, "RANKTRACE_RUN")), process);
+    shfree(runs);
+}
+
+void family_link(struct model *model) {
+    struct pid_table *table = NULL;
+    struct identity here;
+    proc_identify(&here, 0);
+    FOR (process, model->processes) {
+        uint64_t key = pid_key(process, process->identity.pid);
+        struct process **all = hmget(table, key);
+        arrput(all, process);
+        hmput(table, key, all);
+    }
+    FOR (process, model->processes)
+        link_relatives(&table, process);
+    link_to_runs(model);
+    FOR (process, model->processes)
+        take_testimony(&table, process);
+    FOR (process, model->processes)
+        check_presence(process, &here);
+}

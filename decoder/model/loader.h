@@ -1,0 +1,84 @@
+/* The state with which one process's records are replayed. Private to model/. */
+#ifndef DECODER_MODEL_LOADER_H
+#define DECODER_MODEL_LOADER_H
+
+#include "decoder/model/process.h"
+
+#define MAP(type)    \
+    struct {         \
+        int64_t key; \
+        type value;  \
+    } *
+
+struct stream {
+    int device;
+    bool is_legacy, is_blocking; /* a blocking stream and the legacy stream wait for each other */
+    uint32_t tail;
+};
+
+struct issued { /* an operation that is not launched yet */
+    struct op op;
+    struct stream *stream; /* NULL for Gloo */
+};
+
+struct call {
+    struct wait wait;          /* what the thread waits for while the call is open */
+    bool waits, proves;        /* `proves`: success shows that wait.node has ended */
+    size_t first_op, op_count; /* what the call launched */
+};
+
+struct thread {
+    int32_t id;
+    unsigned depth;
+    struct call calls[MAX_CALL_DEPTH];
+    bool in_group;
+    struct issued *grouped;
+    struct member **busy_members; /* made or torn down by the open group or by ncclCommInitAll */
+    uint32_t last_gloo_node;
+    struct wait failed_store_wait; /* if `gave_up` */
+};
+
+struct loader {
+    struct process *process;
+    struct stacks *stacks;
+    int64_t now;
+    struct thread *thread; /* of the record at hand */
+    MAP(struct thread *) threads;
+    MAP(struct member *) members;
+    MAP(struct backend *) backends;
+    MAP(struct stream *) streams;
+    MAP(uint32_t) events;
+    MAP(uint32_t) works;
+    MAP(struct wait) polls;
+    MAP(size_t) facts;
+    MAP(const struct frame *) frames;
+    MAP(int64_t *) sites;
+    uint32_t *unvisited;
+    struct snapshot growing_snapshot;
+    unsigned finished_since_frozen;
+};
+
+/* work.c: streams, events and what is known to have finished */
+uint32_t work_join(struct loader *loader, uint32_t a, uint32_t b);
+struct stream *work_stream(struct loader *loader, int64_t handle, int64_t device);
+uint32_t work_on_stream(struct loader *loader, struct stream *stream);
+uint32_t work_on_device(struct loader *loader, int64_t device);
+uint32_t work_launch(struct loader *loader, struct issued *issued,
+                     size_t count);                      /* the node after them all */
+void work_remember(struct loader *loader, struct op op); /* from before the window */
+void work_cancel(struct loader *loader, size_t first_op, size_t count);
+void work_finish(struct loader *loader, uint32_t node);
+void work_note(struct loader *loader, const struct record *record);
+
+/* members.c: communicators, groups and operations. `call` is NULL for a record that opens none. */
+void members_note(struct loader *loader, const struct record *record, struct call *call);
+
+/* waits.c: open calls, polls, and giving up */
+struct call *waits_note(struct loader *loader, const struct record *record);
+void waits_poll(struct loader *loader, int64_t key, struct wait wait);
+void waits_abort(struct loader *loader);
+void waits_recover(struct loader *loader);
+void waits_forget(struct loader *loader);
+void waits_conclude(struct loader *loader);
+
+#endif

@@ -1,0 +1,221 @@
+/* Replays the records of communicators, process groups and operations. */
+#include "common/hash.h"
+#include "decoder/model/loader.h"
+
+enum { MAX_COMM_SIZE = 1 << 22 };
+
+static int bounded(int64_t value, int limit) {
+    return value >= 0 && value < limit ? (int)value : UNKNOWN;
+}
+
+static void add_member(struct loader *loader, const struct record *record) {
+    const struct comm_fields *fields = (const void *)record->fields;
+    if (hmget(loader->members, fields->comm))
+        return;
+    struct member *member =
+        NEW(struct member, loader->process, .parent = hmget(loader->members, fields->parent),
+            .backend = hmget(loader->backends, fields->group), .id = fields->comm, .key = fields->key,
+            .origin = fields->origin, .index = bounded(fields->rank, MAX_COMM_SIZE),
+            .size = bounded(fields->size, MAX_COMM_SIZE), .device = bounded(fields->device, INT32_MAX),
+            .site = fields->site, .issuer = record->thread, .created_ns = loader->now, .ready_ns = NEVER,
+            .teardown_ns = NEVER, .aborted_ns = NEVER);
+    if (*record_text(record, 0))
+        member->pair = format("%s", record_text(record, 0));
+    if (member->origin == ORIGIN_GROW && member->parent)
+        member->index = member->parent->index;
+    hmput(loader->members, fields->comm, member);
+    arrput(loader->process->members, member);
+    if (record->depth != CARRIED_DEPTH && (loader->thread->in_group || member->origin == ORIGIN_ALL))
+        arrput(loader->thread->busy_members, member);
+}
+
+static void note_state(struct loader *loader, struct member *member, const struct comm_state_fields *fields) {
+    member->state = fields->state;
+    if (fields->state == COMM_FAILED)
+        member->result = (int)fields->result;
+    if (fields->state != COMM_READY)
+        return;
+    member->ready_ns = least(member->ready_ns, loader->now);
+    member->index = bounded(fields->rank, MAX_COMM_SIZE);
+    member->size = bounded(fields->size, MAX_COMM_SIZE);
+    member->device = bounded(fields->device, INT32_MAX);
+    if (member->created_ns > loader->process->frozen_ns)
+        waits_recover(loader);
+}
+
+static void note_hash(struct member *member, const struct comm_hash_fields *hash) {
+    while (arrlen(member->hashes) && arrlast(member->hashes).seq == hash->seq)
+        (void)arrpop(member->hashes);
+    arrput(member->hashes, *hash);
+}
+
+static void note_async_answer(struct loader *loader, struct member *member, int64_t result) {
+    int64_t key = (int64_t)hash_mix(KIND_ASYNC_ERROR, member->id);
+    if (result != NCCL_IN_PROGRESS) {
+        (void)hmdel(loader->polls, key);
+        if (result && member->state == COMM_CREATING)
+            member->state = COMM_FAILED, member->result = (int)result;
+        return;
+    }
+    struct wait wait = {WAIT_WORK, .call = KIND_ASYNC_ERROR, .site = member->site, .node = member->tail,
+                        .member = member};
+    if (member->teardown_ns != NEVER)
+        wait.kind = WAIT_TEARDOWN, wait.site = member->teardown_site;
+    else if (member->state == COMM_CREATING)
+        wait.kind = WAIT_CREATE;
+    waits_poll(loader, key, wait);
+}
+
+static void abort_member(struct loader *loader, struct member *member) {
+    if (member->aborted_ns != NEVER)
+        return;
+    member->aborted_ns = loader->now;
+    waits_abort(loader);
+    struct process *process = loader->process;
+    for (ptrdiff_t i = arrlen(process->ops); i-- && process->ops[i].issued_ns >= member->created_ns;)
+        if (process->ops[i].member == member && process->ops[i].state == OP_UNOBSERVED)
+            process->ops[i].state = OP_ABORTED;
+}
+
+static void note_teardown(struct loader *loader, const struct record *record, struct member *member,
+                          struct call *call) {
+    if (member->teardown_ns == NEVER) {
+        member->teardown_ns = loader->now;
+        member->teardown_call = record->kind;
+        member->teardown_site = ((const struct comm_call_fields *)record->fields)->site;
+    }
+    if (call && loader->thread->in_group)
+        arrput(loader->thread->busy_members, member);
+    if (call) {
+        call->waits = true;
+        call->wait.kind = WAIT_TEARDOWN;
+        call->wait.node = member->aborted_ns == NEVER ? member->tail : 0;
+    }
+}
+
+static void note_comm_call(struct loader *loader, const struct record *record, struct call *call) {
+    const struct comm_call_fields *fields = (const void *)record->fields;
+    struct member *member = hmget(loader->members, fields->comm),
+                  *child = hmget(loader->members, fields->child);
+    unsigned kind = record->kind;
+    if (member && (kind == KIND_ABORT || kind == KIND_REVOKE))
+        abort_member(loader, member);
+    if (member && kind >= KIND_SPLIT && kind <= KIND_RESUME)
+        member->calls[kind - KIND_SPLIT] = fields->ordinal;
+    if (member && call)
+        member->issuer = kind == KIND_ABORT ? member->issuer : record->thread;
+    if (child && kind == KIND_SPLIT)
+        child->split_ordinal = fields->ordinal;
+    if (call) {
+        call->wait.site = fields->site;
+        call->wait.member = child ?: member;
+        call->wait.ordinal = fields->ordinal;
+        call->wait.kind = child ? WAIT_CREATE : WAIT_CALL;
+        call->waits = call->wait.member && kind != KIND_COMM_GET_ID && kind != KIND_REVOKE;
+    }
+    if (member &&
+        (kind == KIND_FINALIZE || kind == KIND_DESTROY || kind == KIND_ABORT || kind == KIND_GLOO_DESTROY))
+        note_teardown(loader, record, member, call);
+}
+
+static void launch(struct loader *loader, struct issued *issued, size_t count, struct call *call) {
+    call->first_op = arrlenu(loader->process->ops);
+    call->op_count = count;
+    call->wait.node = work_launch(loader, issued, count);
+    call->wait.site = count ? issued->op.site : 0;
+    call->waits = count;
+}
+
+static void note_op(struct loader *loader, const struct record *record, struct call *call) {
+    const struct op_fields *fields = (const void *)record->fields;
+    struct member *member = hmget(loader->members, fields->comm);
+    if (!member)
+        return;
+    enum operation operation = kind_operation(record->kind);
+    bool is_gloo = record->kind >= KIND_GLOO_OP, from_any = operation == OP_RECV && fields->peer < 0;
+    struct issued issued = {{member, fields->seq,
+                             fields->count < 0 ? UNKNOWN : least(fields->count, NEVER / 8), loader->now,
+                             bounded(fields->peer, MAX_COMM_SIZE), (int32_t)fields->tag, 0, fields->site,
+                             (int8_t)fields->type, (int8_t)fields->reduction, operation, fields->flags}};
+    member->issuer = record->thread;
+    member->receives_from_any |= from_any;
+    member->captured += (fields->flags & OP_IS_CAPTURED) != 0;
+    member->unnumbered += operation > OP_RECV;
+    if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || operation > OP_RECV)
+        return;
+    if (!call) {
+        member->finished_any |= fields->seq > 1;
+        return work_remember(loader, issued.op);
+    }
+    issued.stream = is_gloo ? NULL : work_stream(loader, fields->stream, member->device);
+    if (loader->thread->in_group && !is_gloo) {
+        arrput(loader->thread->grouped, issued);
+        return;
+    }
+    launch(loader, &issued, 1, call);
+    if (is_gloo) {
+        loader->thread->last_gloo_node = call->wait.node;
+        call->proves = is_collective(operation); /* unless it hands the work to another thread */
+    }
+}
+
+static void note_group_edge(struct loader *loader, const struct record *record, struct call *call) {
+    struct thread *thread = loader->thread;
+    thread->in_group = record->kind == KIND_GROUP_START;
+    if (thread->in_group)
+        arrsetlen(thread->busy_members, 0);
+    if (record->kind == KIND_GROUP_END && call)
+        launch(loader, thread->grouped, arrlenu(thread->grouped), call);
+    arrsetlen(thread->grouped, 0);
+}
+
+static void note_backend(struct loader *loader, const struct record *record) {
+    const struct group_fields *fields = (const void *)record->fields;
+    struct backend *backend = hmget(loader->backends, fields->group);
+    if (record->kind == KIND_TORCH_GROUP && !(backend && record->depth == CARRIED_DEPTH)) {
+        backend = NEW(struct backend, (int)fields->backend, bounded(fields->rank, MAX_COMM_SIZE),
+                      bounded(fields->size, MAX_COMM_SIZE), .created_ns = loader->now);
+        hmput(loader->backends, fields->group, backend);
+        arrput(loader->process->backends, backend);
+    } else if (backend && record->kind != KIND_TORCH_GROUP) {
+        *(record->kind == KIND_GROUP_NAME ? &backend->name : &backend->purpose) =
+            format("%s", record_text(record, 0));
+    }
+}
+
+static void note_member_record(struct loader *loader, const struct record *record) {
+    struct member *member = hmget(loader->members, record->fields[0]);
+    if (!member)
+        return;
+    if (record->kind == KIND_COMM_STATE)
+        note_state(loader, member, (const void *)record->fields);
+    else if (record->kind == KIND_COMM_HASH)
+        note_hash(member, (const void *)record->fields);
+    else if (record->kind == KIND_ASYNC_ERROR)
+        note_async_answer(loader, member, ((const struct answer_fields *)record->fields)->result);
+    else
+        member->key = ((const struct comm_alias_fields *)record->fields)->key;
+}
+
+void members_note(struct loader *loader, const struct record *record, struct call *call) {
+    switch (record->kind) {
+    case KIND_COMM:
+        return add_member(loader, record);
+    case KIND_COMM_STATE:
+    case KIND_COMM_HASH:
+    case KIND_ASYNC_ERROR:
+    case KIND_GLOO_PREFIX:
+        return note_member_record(loader, record);
+    case KIND_INIT_RANK ... KIND_COMM_GET_ID:
+    case KIND_GLOO_CONNECT:
+    case KIND_GLOO_DESTROY:
+        return note_comm_call(loader, record, call);
+    case KIND_GROUP_START ... KIND_GROUP_SIMULATE:
+        return note_group_edge(loader, record, call);
+    case KIND_TORCH_GROUP ... KIND_GROUP_PURPOSE:
+        return note_backend(loader, record);
+    default:
+        if (kind_info(record->kind)->traits & OPERATION)
+            note_op(loader, record, call);
+    }
+}

@@ -1,0 +1,96 @@
+/* The processes of a set of traces, sorted into runs, worlds, ranks and communicators. */
+#ifndef DECODER_MODEL_MODEL_H
+#define DECODER_MODEL_MODEL_H
+
+#include "decoder/model/process.h"
+
+/* Processes that share a monotonic clock. */
+struct clock {
+    int64_t offset_ns; /* to the timeline that all share */
+    bool aligned;      /* by a communicator's creation, not merely by the wall clock */
+};
+
+struct rank {
+    int number; /* global, or UNKNOWN */
+    struct world *world;
+    struct process *process;  /* NULL: there is no trace of it */
+    struct process *launcher; /* without a trace: the `ranktrace run` that saw it, or NULL */
+    int pid;                  /* as `launcher` saw it */
+    struct member **members;
+    size_t index; /* in its run */
+};
+
+/* A PyTorch process group. */
+struct group {
+    const char *name, *purpose;
+    int size;
+    struct {
+        int key;
+        struct rank *value; /* NULL where two ranks claim the place */
+    } * ranks;
+};
+
+struct comm {
+    const char *name; /* for people, and unique in its world */
+    struct world *world;
+    int size;                /* or UNKNOWN */
+    struct member **members; /* those with a trace, by index */
+    struct group *group;     /* or NULL */
+    bool is_gloo;
+    bool joinable; /* false if its creation was not seen, so that its other members cannot be found */
+};
+
+/* Ranks that are numbered together. */
+struct world {
+    const char *id;
+    int size;            /* or UNKNOWN */
+    struct rank **ranks; /* the numbered ones first, each at its number */
+    struct comm **comms;
+    struct process **processes;
+    int64_t started_ns, ended_ns; /* shared time */
+};
+
+/* One attempt of one job. */
+struct run {
+    const char *id;
+    struct world **worlds;
+    struct rank **ranks;
+    struct process **processes; /* a launcher that restarts its workers is in each attempt */
+    int64_t started_ns, ended_ns;
+};
+
+struct model {
+    struct process **processes; /* by their start */
+    struct run **runs;          /* the newest last */
+    struct stacks stacks;
+};
+
+struct model *model_build(const struct catalog *catalog, uint64_t operations);
+
+/* A process's time on the timeline that all share. Exact within a host; between hosts good to about a
+ * second if they made a communicator together, and else only as good as their wall clocks. */
+static inline int64_t shared_time(const struct process *process, int64_t ns) {
+    return ns + process->clock->offset_ns;
+}
+
+bool same_host(const struct process *a, const struct process *b);
+bool descends_from(const struct process *process, const struct process *ancestor);
+
+/* The member at a rank of the communicator, or NULL if it has left no record of joining. */
+struct member *comm_member(const struct comm *comm, int index);
+
+/* The global rank that belongs at an index, or NULL. Sets *guessed if it is only the one that fits. */
+struct rank *comm_rank(const struct comm *comm, int index, bool *guessed);
+struct rank *group_rank(struct group *group, int index, const struct world *world);
+
+/* The steps of model_build, in order. */
+void family_link(struct model *model);
+struct comm **comms_join_by_id(struct model *model);
+void clocks_align(struct model *model, struct comm **comms);
+struct world **worlds_find(struct model *model);
+void comms_join_within(struct world *world);
+void ranks_assign(struct world *world);
+void comms_name(struct world *world);
+void runs_find(struct model *model, struct world **worlds);
+
+#endif

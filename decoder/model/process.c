@@ -1,0 +1,83 @@
+#include "decoder/model/process.h"
+
+#include "common/hash.h"
+#include "common/settings.h"
+
+const struct stack *process_stack(const struct process *process, int64_t site) {
+    return (uint64_t)site < arrlenu(process->sites) ? process->sites[site] : NULL;
+}
+
+const struct fact *process_fact(const struct process *process, unsigned kind) {
+    EACH_FACT (fact, process, kind)
+        return fact;
+    return NULL;
+}
+
+const char *process_variable(const struct process *process, const char *name) {
+    int64_t hash = (int64_t)hash_text(0, name);
+    EACH_FACT (fact, process, KIND_VARIABLE)
+        if (FACT(variable, fact)->name_hash == hash)
+            return FACT(variable, fact)->is_set ? record_text(&fact->record, 1) : NULL;
+    return NULL;
+}
+
+static int number_in(const char *text) {
+    char *end = NULL;
+    long number = text ? strtol(text, &end, 10) : UNKNOWN;
+    return text && end != text && !*end && number >= 0 && number < INT32_MAX ? (int)number : UNKNOWN;
+}
+
+struct claim process_claim(const struct process *process) {
+    for (const struct rank_variables *names = rank_variables; names->rank; names++) {
+        int rank = number_in(process_variable(process, names->rank));
+        if (rank != UNKNOWN)
+            return (struct claim){rank, number_in(process_variable(process, names->size))};
+    }
+    return (struct claim){UNKNOWN, UNKNOWN};
+}
+
+bool process_is_run(const struct process *process) {
+    const struct fact *fact = process_fact(process, KIND_PROCESS);
+    return fact && FACT(process, fact)->command_pid;
+}
+
+bool process_exited_cleanly(const struct process *process) {
+    return process->end.known && process->end.status == 0;
+}
+
+const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread) {
+    EACH (sample, snapshot->threads)
+        if (sample->thread.tid == thread)
+            return sample;
+    return NULL;
+}
+
+struct lane *member_pair_lane(struct member *member, enum operation operation, int peer, int tag) {
+    struct pair_key key = {operation, peer, tag};
+    return member->pairs ? hmget(member->pairs, key) : NULL;
+}
+
+struct op *lane_op(const struct process *process, const struct lane *lane, int64_t seq) {
+    if (!lane || seq > lane->last_seq || seq < 1)
+        return NULL;
+    int64_t low = greatest(arrlen(lane->ops) - 1 - (lane->last_seq - seq), 0), high = arrlen(lane->ops) - 1;
+    for (int64_t at = low; low <= high;
+         at = (low + high) / 2) { /* the first try hits unless there are gaps */
+        struct op *op = &process->ops[lane->ops[at]];
+        if (op->seq == seq)
+            return op;
+        if (op->seq < seq)
+            low = at + 1;
+        else
+            high = at - 1;
+    }
+    return NULL;
+}
+
+int64_t lane_reached(const struct process *process, const struct lane *lane) {
+    int64_t reached = lane ? lane->last_seq : 0;
+    for (ptrdiff_t i = lane ? arrlen(lane->ops) : 0;
+         i-- && process->ops[lane->ops[i]].issued_ns > process->frozen_ns;)
+        reached = process->ops[lane->ops[i]].seq - 1;
+    return reached;
+}

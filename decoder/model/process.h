@@ -1,0 +1,223 @@
+/* What one process's records say. Arrays are stb_ds arrays, and times are on its own monotonic clock. */
+#ifndef DECODER_MODEL_PROCESS_H
+#define DECODER_MODEL_PROCESS_H
+
+#include "common/clock.h"
+#include "decoder/model/stacks.h"
+#include "decoder/read/source.h"
+
+#define NEVER (INT64_C(1) << 61) /* later than any time in the model */
+
+enum op_state {
+    OP_UNOBSERVED, /* enqueued, and not known to have finished */
+    OP_FINISHED,
+    OP_ABORTED, /* not known to have finished when it failed or its communicator was aborted */
+};
+
+struct op {
+    struct member *member;
+    int64_t seq, count, issued_ns;
+    int32_t peer, tag; /* `peer` is a rank of the communicator: the root, or the other end */
+    uint32_t node;
+    uint16_t site;
+    int8_t type, reduction;
+    uint8_t operation, flags, state;
+};
+
+/* The order of work within a process. A node is an operation that starts after one node, or the point
+ * where two have both ended. It refers only to earlier nodes, and node 0 is "nothing". */
+struct node {
+    uint32_t after[2];
+    uint32_t op; /* its index plus one, or 0 */
+    bool closed; /* the host has seen it end */
+};
+
+/* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
+struct lane {
+    uint32_t *ops; /* indices, by seq; only the recent ones */
+    int64_t last_seq;
+};
+
+struct pair_key {
+    int32_t operation, peer, tag;
+};
+
+/* A process's backend of one PyTorch process group. */
+struct backend {
+    int library, rank, size;
+    const char *name, *purpose; /* or NULL */
+    int64_t created_ns;
+    struct group *group;
+};
+
+enum { MEETING_CALLS = KIND_RESUME - KIND_SPLIT + 1 };
+
+/* A process's end of a communicator. */
+struct member {
+    struct process *process;
+    struct comm *comm;
+    struct rank *rank;
+    struct member *parent;
+    struct backend *backend;
+    const char *pair; /* "A:B", the ranks in `backend` of a communicator made for sends and receives */
+    int64_t id;
+    uint64_t key;
+    enum origin origin;
+    enum comm_state state;
+    int index, size, device; /* or UNKNOWN */
+    int result;              /* of a creation that failed */
+    uint16_t site;
+    int32_t issuer;                                        /* the thread that used it last */
+    int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
+    unsigned teardown_call;
+    uint16_t teardown_site;
+    int64_t split_ordinal;        /* which of its parent's splits made it */
+    int64_t calls[MEETING_CALLS]; /* how often it entered each call from KIND_SPLIT on */
+    struct lane collectives;
+    struct {
+        struct pair_key key;
+        struct lane *value;
+    } * pairs;
+    struct comm_hash_fields *hashes;
+    uint32_t tail;                /* the node after all its work */
+    int64_t captured, unnumbered; /* operations that went into graphs; one-sided ones and the like */
+    bool finished_any, receives_from_any;
+    bool in_open_group; /* it has operations after an ncclGroupStart that has not ended */
+    bool abandoned;     /* it was aborted, and the process went on without it */
+};
+
+enum wait_kind {
+    WAIT_WORK,     /* for `node`: a synchronisation, a copy, a poll, or an NCCL call that has not returned */
+    WAIT_CREATE,   /* for the other members of `member` to be made */
+    WAIT_CALL,     /* for the other members of `member` to enter `call` for the `ordinal`th time */
+    WAIT_TEARDOWN, /* for `node`, then for the other members of `member` to tear down */
+    WAIT_GROUP_ID, /* for NCCL's id from the first rank of `backend`, or of the pair in `text` */
+    WAIT_STORE,    /* to connect to the store on the host in `text` */
+    WAIT_WORKERS,  /* as the store's host, for all ranks to connect */
+    WAIT_KEY,      /* for the store key in `text` */
+    WAIT_FOREIGN,  /* in the call in `text`, of a library that we cannot see into */
+};
+
+/* A thread's wait that had not ended well when the records end. */
+struct wait {
+    enum wait_kind kind;
+    struct process *process;
+    unsigned call; /* the kind of record */
+    int32_t thread;
+    uint16_t site;
+    int64_t since_ns, until_ns;
+    bool polled;  /* the thread asked again and again, and may have done other things in between */
+    bool gave_up; /* it ended in an error, a timeout or an abort */
+    uint32_t node;
+    struct member *member;
+    struct backend *backend;
+    int64_t ordinal;
+    const char *text;
+};
+
+/* The latest record for one key of a kind that outlives rotation. */
+struct fact {
+    struct record record;
+    int64_t first_ns; /* of the first such record that was read */
+};
+
+struct sample { /* of a thread, or of a child */
+    union {
+        struct thread_fields thread;
+        struct child_fields child;
+    };
+    const char *name, *file;
+};
+
+struct snapshot {
+    int64_t ns; /* 0 if there is none */
+    struct sample *threads, *children;
+};
+
+enum role { ROLE_CHILD, ROLE_LAUNCHER, ROLE_RANK };
+
+/* What /proc says now, if the decoder runs where the process did. */
+enum presence { PRESENCE_UNKNOWN, PRESENCE_ALIVE, PRESENCE_STOPPED, PRESENCE_GONE };
+
+struct process {
+    const char *id;
+    const struct source *source;
+    struct identity identity;
+    struct reading reading;
+    int64_t started_ns, last_seen_ns; /* its last record or heartbeat */
+    int64_t last_progress_ns;         /* its last operation or new communicator; else its start */
+    int64_t last_success_ns; /* when the latest operation that is known to have finished was issued */
+    int64_t
+        frozen_ns; /* when it gave up a wait without recovering, or NEVER. What it did later is no cause. */
+    int64_t stall_ns;
+    bool used_gpu, launched_graphs, has_python;
+
+    struct fact *facts;
+    const struct stack **sites; /* by id */
+    struct backend **backends;
+    struct member **members;
+    struct op *ops;
+    struct node *nodes;
+    struct wait *waits;
+    struct snapshot snapshot, earlier_snapshot; /* since its last progress */
+    int64_t store_opened_ns;                    /* when it first got through to a store, or NEVER */
+
+    /* The rest is filled in from other processes' records. */
+    enum role role;
+    struct process *parent, **children; /* among those that left a trace */
+    struct process *successor;          /* what it became by exec */
+    struct rank **ranks;
+    struct world *world;
+    struct clock *clock;
+    enum presence presence;
+    bool seen_stopped; /* by `ranktrace run`, and not seen running since */
+    struct {
+        bool known;
+        int status;              /* as from wait() */
+        struct process *witness; /* NULL: its own `exit` record, or /proc */
+    } end;
+};
+
+/* A rank's own description of its place, from its variables. */
+struct claim {
+    int rank, size; /* or UNKNOWN */
+};
+
+struct process *process_load(const struct source *source, uint64_t operations, struct stacks *stacks);
+
+/* The stack for a site's id, or NULL. */
+const struct stack *process_stack(const struct process *process, int64_t site);
+
+/* In the order of their first records. FACT gives the fields: FACT(error, fact)->code. */
+#define EACH_FACT(fact, process, wanted_kind) \
+    EACH (fact, (process)->facts)             \
+        if (fact->record.kind == (wanted_kind))
+#define FACT(shape, fact) ((const struct shape##_fields *)(fact)->record.fields)
+
+const struct fact *process_fact(const struct process *process, unsigned kind); /* the first, or NULL */
+const char *process_variable(const struct process *process, const char *name); /* or NULL */
+struct claim process_claim(const struct process *process);
+bool process_is_run(const struct process *process); /* `ranktrace run` itself */
+bool process_exited_cleanly(const struct process *process);
+const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */
+
+/* NULL if it has made no such send or receive. */
+struct lane *member_pair_lane(struct member *member, enum operation operation, int peer, int tag);
+
+/* NULL if it is not issued, or older than what was read. */
+struct op *lane_op(const struct process *process, const struct lane *lane, int64_t seq);
+
+/* The last seq that was issued before the process gave up. */
+int64_t lane_reached(const struct process *process, const struct lane *lane);
+
+static inline int64_t wait_ns(const struct wait *wait) {
+    return wait->until_ns - wait->since_ns;
+}
+
+/* A wait that ran into the job's own timeout is a hang too, even if that is the shorter limit. */
+static inline bool wait_is_overdue(const struct wait *wait) {
+    return wait_ns(wait) >=
+           (wait->gave_up ? least(SECOND, wait->process->stall_ns) : wait->process->stall_ns);
+}
+
+#endif

@@ -1,0 +1,118 @@
+/* Finds a world's global ranks. What processes did outranks their variables. */
+#include "common/hash.h"
+#include "decoder/model/model.h"
+
+enum { MOST_UNSEEN_RANKS = 1 << 20 };
+
+/* The latest default group; before it has its name, the first group of all. */
+static const struct backend *default_backend(const struct process *process) {
+    const struct backend *found = arrlen(process->backends) ? process->backends[0] : NULL;
+    FOR (backend, process->backends)
+        if (equal(backend->purpose, "default_pg"))
+            found = backend;
+    return found;
+}
+
+/* The first of the largest communicators, unless it is plainly only a part of the world. */
+static const struct comm *world_comm(const struct world *world) {
+    const struct comm *largest = NULL;
+    FOR (comm, world->comms)
+        if (comm->joinable && (!largest || comm->size > largest->size))
+            largest = comm;
+    if (!largest)
+        return NULL;
+    FOR (process, world->processes) {
+        bool is_in = !arrlen(process->members);
+        FOR (member, process->members)
+            is_in |= member->comm == largest;
+        if ((!is_in && arrlen(largest->members) >= largest->size) ||
+            process_claim(process).size > largest->size)
+            return NULL;
+    }
+    return largest;
+}
+
+static struct rank *place(struct world *world, struct process *process, int number) {
+    struct rank *rank = number >= 0 && number < world->size ? world->ranks[number] : NULL;
+    if (!rank || rank->process) { /* it is unknown, or two processes claim it */
+        rank = NEW(struct rank, rank || number >= world->size ? number : UNKNOWN, world);
+        arrput(world->ranks, rank);
+    }
+    rank->process = process;
+    arrput(process->ranks, rank);
+    return rank;
+}
+
+static void attach(struct member *member, struct rank *rank) {
+    member->rank = rank;
+    arrput(rank->members, member);
+}
+
+static struct claim best_claim(const struct process *process) {
+    const struct backend *backend = default_backend(process);
+    return backend ? (struct claim){backend->rank, backend->size} : process_claim(process);
+}
+
+/* In a process with several ranks, a member belongs to the rank of its parent, or to the one on its GPU. */
+static struct rank *rank_beside(const struct process *process, const struct member *member) {
+    if (member->parent && member->parent->rank)
+        return member->parent->rank;
+    FOR (rank, process->ranks)
+        if (arrlen(process->ranks) == 1 ||
+            (arrlen(rank->members) && rank->members[0]->device == member->device))
+            return rank;
+    return NULL;
+}
+
+static void place_process(struct world *world, struct process *process, const struct comm *whole) {
+    if (!default_backend(process))
+        FOR (member, process->members)
+            if (member->comm == whole && member->index != UNKNOWN)
+                attach(member, place(world, process, member->index));
+    if (!arrlen(process->ranks))
+        place(world, process, best_claim(process).rank);
+    FOR (member, process->members)
+        if (!member->rank)
+            attach(member, rank_beside(process, member) ?: place(world, process, UNKNOWN));
+}
+
+static void join_groups(struct world *world) {
+    struct {
+        uint64_t key;
+        struct group *value;
+    } *groups = NULL;
+    FOR (process, world->processes)
+        FOR (backend, process->backends) {
+            if (!backend->name)
+                continue;
+            uint64_t key = hash_text(backend->size, backend->name);
+            struct group *group =
+                hmget(groups, key) ?: NEW(struct group, backend->name, backend->purpose, backend->size);
+            hmput(groups, key, group);
+            bool disputed = hmgeti(group->ranks, backend->rank) >= 0 &&
+                            hmget(group->ranks, backend->rank) != process->ranks[0];
+            hmput(group->ranks, backend->rank, disputed ? NULL : process->ranks[0]);
+            backend->group = group;
+        }
+    hmfree(groups);
+}
+
+void ranks_assign(struct world *world) {
+    const struct comm *whole = world_comm(world);
+    bool any_torch = false;
+    FOR (process, world->processes)
+        any_torch |= default_backend(process) != NULL;
+    world->size = whole && !any_torch ? whole->size : UNKNOWN;
+    FOR (process, world->processes)
+        if (any_torch ? default_backend(process) != NULL : !whole)
+            world->size = (int)greatest(world->size, best_claim(process).size);
+    if (world->size > arrlen(world->processes) + MOST_UNSEEN_RANKS)
+        world->size = UNKNOWN;
+    for (int number = 0; number < world->size; number++)
+        arrput(world->ranks, NEW(struct rank, number, world));
+    for (int by_deeds = 1; by_deeds >= 0; by_deeds--)
+        FOR (process, world->processes)
+            if ((arrlen(process->members) || arrlen(process->backends)) == by_deeds)
+                place_process(world, process, whole);
+    join_groups(world);
+}

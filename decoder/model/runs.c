@@ -1,0 +1,145 @@
+/* Sorts worlds, launchers and helpers into runs. */
+#include "decoder/model/model.h"
+
+struct sorter {
+    struct run **runs;
+    struct {
+        const struct process *key;
+        struct run *value; /* the latest that holds it */
+    } * homes;
+};
+
+static void include(struct sorter *sorter, struct run *run, struct process *process) {
+    if (hmget(sorter->homes, process) == run)
+        return;
+    hmput(sorter->homes, process, run);
+    arrput(run->processes, process);
+}
+
+static const struct process *eldest(const struct process *process) {
+    while (process->parent)
+        process = process->parent;
+    return process;
+}
+
+static struct run *begin_run(struct sorter *sorter, const struct process *first, int64_t started_ns) {
+    struct run *run = NEW(struct run, format("%08x", (unsigned)first->identity.id), .started_ns = started_ns,
+                          .ended_ns = started_ns);
+    arrput(sorter->runs, run);
+    return run;
+}
+
+/* Worlds that one launcher runs side by side are one run. One after the other, they are attempts. */
+static void add_world(struct sorter *sorter, struct world *world) {
+    struct run *run = hmget(sorter->homes, eldest(world->processes[0]));
+    if (!run || run->ended_ns < world->started_ns)
+        run = begin_run(sorter, world->processes[0], world->started_ns);
+    arrput(run->worlds, world);
+    run->ended_ns = greatest(run->ended_ns, world->ended_ns);
+    FOR (rank, world->ranks) {
+        rank->index = arrlenu(run->ranks);
+        arrput(run->ranks, rank);
+    }
+    FOR (process, world->processes)
+        for (struct process *above = process; above; above = above->parent)
+            include(sorter, run, above);
+}
+
+static bool holds(const struct run *run, const struct process *wanted) {
+    FOR (process, run->processes)
+        if (process == wanted)
+            return true;
+    return false;
+}
+
+/* The parent's run; if the parent is in several, the one that was under way. */
+static struct run *run_of_parent(struct sorter *sorter, const struct process *process) {
+    struct run *latest = NULL;
+    for (const struct process *above = process->parent; above && !latest; above = above->parent)
+        latest = hmget(sorter->homes, above);
+    int64_t started = shared_time(process, process->started_ns);
+    for (ptrdiff_t i = arrlen(sorter->runs); latest && latest->started_ns > started && i--;)
+        if (sorter->runs[i]->started_ns <= started && holds(sorter->runs[i], process->parent))
+            return sorter->runs[i];
+    return latest;
+}
+
+static bool has_part_in_jobs(const struct process *process) {
+    bool found = process_is_run(process) || process->used_gpu || process_fact(process, KIND_STORE_OPEN) ||
+                 process_fact(process, KIND_FATAL_SIGNAL);
+    FOR (child, process->children)
+        found = found || has_part_in_jobs(child);
+    return found;
+}
+
+static bool lacks_ranks(const struct run *run) {
+    FOR (rank, run->ranks)
+        if (!rank->process)
+            return true;
+    return !run->ranks;
+}
+
+/* A launcher whose workers left no trace belongs with a run of that time which lacks some. */
+static struct run *run_of_stray(struct sorter *sorter, const struct process *process) {
+    int64_t started = shared_time(process, process->started_ns),
+            ended = shared_time(process, process->last_seen_ns);
+    bool matters = has_part_in_jobs(process);
+    for (ptrdiff_t i = arrlen(sorter->runs); i--;) {
+        struct run *run = sorter->runs[i];
+        if (started <= run->ended_ns &&
+            ended >= run->started_ns - 60 * SECOND * (process_claim(process).rank != UNKNOWN) &&
+            (!matters || lacks_ranks(run)))
+            return run;
+    }
+    return matters || !sorter->runs ? begin_run(sorter, process, started) : arrlast(sorter->runs);
+}
+
+static void add_other(struct sorter *sorter, struct process *process) {
+    if (hmget(sorter->homes, process))
+        return;
+    if (process->parent)
+        add_other(sorter, process->parent);
+    struct run *run = run_of_parent(sorter, process) ?: run_of_stray(sorter, process);
+    include(sorter, run, process);
+    if (!run->worlds)
+        run->ended_ns = greatest(run->ended_ns, shared_time(process, process->last_seen_ns));
+    if (!run->worlds && process_fact(process, KIND_STORE_OPEN) && process_claim(process).rank == UNKNOWN)
+        process->role = ROLE_LAUNCHER;
+}
+
+/* `ranktrace run` notes its descendants' ranks, so a rank may be known to exist without a trace. */
+static void find_untraced_ranks(const struct run *run) {
+    if (arrlen(run->worlds) != 1)
+        return;
+    const struct world *world = run->worlds[0];
+    FOR (process, run->processes)
+        EACH_FACT (fact, process, KIND_DESCENDANT) {
+            int64_t number = FACT(child, fact)->rank;
+            if (number < 0 || number >= world->size || world->ranks[number]->process)
+                continue;
+            world->ranks[number]->launcher = process;
+            world->ranks[number]->pid = (int)FACT(child, fact)->pid;
+        }
+}
+
+static int compare_worlds(const void *a, const void *b) {
+    return COMPARE((*(struct world *const *)a)->started_ns, (*(struct world *const *)b)->started_ns);
+}
+
+static int compare_runs(const void *a, const void *b) {
+    return COMPARE((*(struct run *const *)a)->started_ns, (*(struct run *const *)b)->started_ns);
+}
+
+void runs_find(struct model *model, struct world **worlds) {
+    struct sorter sorter = {0};
+    SORT(worlds, compare_worlds);
+    FOR (world, worlds)
+        add_world(&sorter, world);
+    FOR (process, model->processes)
+        add_other(&sorter, process);
+    FOR (run, sorter.runs)
+        find_untraced_ranks(run);
+    SORT(sorter.runs, compare_runs);
+    model->runs = sorter.runs;
+    hmfree(sorter.homes);
+}

@@ -1,0 +1,259 @@
+/* Follows each thread's open calls and polls, and keeps those that did not end well as waits. */
+#include "decoder/model/loader.h"
+
+#include <signal.h>
+
+/* A call that fails or is aborted sooner did not wait for anyone. */
+static bool is_long(const struct loader *loader, const struct wait *wait) {
+    return loader->now - wait->since_ns >= least(SECOND, loader->process->stall_ns);
+}
+
+static void keep(struct loader *loader, struct wait wait, int64_t until_ns, bool gave_up) {
+    wait.until_ns = until_ns;
+    wait.gave_up = gave_up;
+    arrput(loader->process->waits, wait);
+}
+
+static bool ends_busy_members(const struct call *call) {
+    return call->wait.call == KIND_GROUP_END || call->wait.call == KIND_INIT_ALL;
+}
+
+static void keep_call(struct loader *loader, const struct thread *thread, const struct call *call,
+                      bool gave_up) {
+    if (call->waits)
+        keep(loader, call->wait, loader->now, gave_up);
+    if (!ends_busy_members(call))
+        return;
+    FOR (member, thread->busy_members) {
+        struct wait wait = call->wait;
+        bool tears_down = member->teardown_ns != NEVER;
+        wait.kind = tears_down ? WAIT_TEARDOWN : WAIT_CREATE;
+        wait.site = tears_down ? member->teardown_site : member->site;
+        wait.member = member;
+        wait.node = member->tail;
+        if (member->state == COMM_CREATING || (tears_down && member->state != COMM_ENDED))
+            keep(loader, wait, loader->now, gave_up);
+    }
+}
+
+/* The outermost call says best what a thread waits for. Opening the store is the exception. */
+static const struct call *telling_call(const struct thread *thread) {
+    const struct call *found = NULL;
+    for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
+        if (found ? call->waits && call->wait.kind == WAIT_WORKERS
+                  : call->waits || (ends_busy_members(call) && arrlen(thread->busy_members)))
+            found = call;
+    return found;
+}
+
+static bool is_still_polled(const struct loader *loader, const struct wait *poll) {
+    return loader->now - poll->until_ns <= 2 * poll_interval_ns(wait_ns(poll)) + SECOND;
+}
+
+static bool is_answered(const struct process *process, const struct wait *poll) {
+    return poll->kind == WAIT_WORK ? process->nodes[poll->node].closed && poll->call != KIND_ASYNC_ERROR
+                                   : poll->member->state == COMM_ENDED;
+}
+
+/* A watchdog stops asking at its timeout, long before it ends the process. */
+static void keep_all(struct loader *loader, bool gave_up) {
+    EACH_ENTRY (entry, loader->threads) {
+        const struct call *call = telling_call(entry->value);
+        if (call)
+            keep_call(loader, entry->value, call, gave_up);
+    }
+    EACH_ENTRY (entry, loader->polls) {
+        const struct wait *poll = &entry->value;
+        bool lapsed_in_vain =
+            (gave_up || wait_is_overdue(poll)) && loader->process->last_success_ns <= poll->until_ns;
+        if (!is_answered(loader->process, poll) && (is_still_polled(loader, poll) || lapsed_in_vain))
+            keep(loader, *poll, poll->until_ns, gave_up);
+    }
+}
+
+static void freeze(struct loader *loader) {
+    if (loader->process->frozen_ns != NEVER)
+        return;
+    keep_all(loader, true);
+    loader->process->frozen_ns = loader->now;
+    loader->finished_since_frozen = 0;
+}
+
+static bool has_waited(const struct loader *loader, int64_t ns) {
+    EACH_ENTRY (entry, loader->threads) {
+        const struct call *call = telling_call(entry->value);
+        if (call && call->wait.kind != WAIT_KEY && loader->now - call->wait.since_ns >= ns)
+            return true;
+    }
+    EACH_ENTRY (entry, loader->polls)
+        if (!is_answered(loader->process, &entry->value) && wait_ns(&entry->value) >= ns)
+            return true;
+    return false;
+}
+
+void waits_abort(struct loader *loader) {
+    if (has_waited(loader, least(SECOND, loader->process->stall_ns)))
+        freeze(loader);
+}
+
+void waits_recover(struct loader *loader) {
+    struct process *process = loader->process;
+    arrsetlen(process->waits, 0);
+    process->frozen_ns = NEVER;
+    FOR (member, process->members)
+        member->abandoned = member->aborted_ns != NEVER || member->state == COMM_FAILED;
+}
+
+void waits_poll(struct loader *loader, int64_t key, struct wait wait) {
+    struct wait earlier = hmget(loader->polls, key);
+    bool goes_on = earlier.polled && earlier.node == wait.node && earlier.kind == wait.kind;
+    wait.process = loader->process;
+    wait.thread = loader->thread->id;
+    wait.polled = true;
+    wait.since_ns = goes_on ? earlier.since_ns : loader->now;
+    wait.until_ns = loader->now;
+    hmput(loader->polls, key, wait);
+}
+
+/* Programs try the store with short timeouts, so such a failure is the end only if nothing follows. */
+static void note_failure(struct loader *loader, struct thread *thread, const struct call *call) {
+    if (call->wait.kind == WAIT_KEY || call->wait.kind == WAIT_STORE) {
+        thread->failed_store_wait = call->wait;
+        thread->failed_store_wait.until_ns = loader->now;
+        thread->failed_store_wait.gave_up = true;
+    } else if (call->op_count && !is_long(loader, &call->wait) && call->wait.call < KIND_GLOO_OP) {
+        work_cancel(loader, call->first_op, call->op_count);
+    } else if (call->wait.kind != WAIT_WORK || !loader->process->nodes[call->wait.node].closed) {
+        freeze(loader);
+    }
+}
+
+static void end_call(struct loader *loader, struct thread *thread, unsigned depth, int64_t result) {
+    const struct call *call = &thread->calls[depth];
+    thread->depth = depth + 1;
+    bool in_progress =
+        result == NCCL_IN_PROGRESS && (call->wait.call < KIND_SET_DEVICE || call->wait.call >= KIND_NCCL_OP);
+    if (result && !in_progress && call == telling_call(thread))
+        note_failure(loader, thread, call);
+    if (!result && call->proves)
+        work_finish(loader, call->wait.node);
+    if (!result && call->waits && (call->wait.kind == WAIT_STORE || call->wait.kind == WAIT_KEY))
+        thread->failed_store_wait.gave_up = false;
+    if (!result && call->wait.call == KIND_STORE_OPEN) {
+        loader->process->store_opened_ns = least(loader->process->store_opened_ns, loader->now);
+        if (call->wait.since_ns > loader->process->frozen_ns)
+            waits_recover(loader);
+    }
+    if (ends_busy_members(call))
+        arrsetlen(thread->busy_members, 0);
+}
+
+static void describe_gpu_wait(struct loader *loader, const struct record *record, struct call *call) {
+    const struct sync_fields *sync = (const void *)record->fields;
+    unsigned kind = record->kind;
+    call->waits = true;
+    call->wait.site = sync->site;
+    if (kind == KIND_EVENT_SYNC)
+        call->wait.node = hmget(loader->events, sync->handle);
+    else if (kind == KIND_DEVICE_SYNC || kind == KIND_FREE || kind == KIND_DEVICE_RESET)
+        call->wait.node = work_on_device(loader, sync->device);
+    else
+        call->wait.node = work_on_stream(loader, work_stream(loader, sync->handle, sync->device));
+    call->proves =
+        kind <= KIND_EVENT_SYNC || (kind == KIND_MEMCPY && sync->direction == COPY_TO_HOST && sync->bytes);
+}
+
+static void describe_named_wait(struct loader *loader, const struct record *record, struct call *call,
+                                enum wait_kind kind, int64_t site) {
+    const struct wait *failed = &loader->thread->failed_store_wait;
+    call->waits = true;
+    call->wait.kind = kind;
+    call->wait.site = site;
+    call->wait.text = format("%s", record_text(record, 0));
+    if (failed->gave_up && failed->kind == kind && equal(failed->text, call->wait.text) &&
+        loader->now - failed->until_ns < SECOND && wait_ns(failed) >= SECOND)
+        call->wait.since_ns = failed->since_ns; /* it tries again */
+}
+
+static void describe_call(struct loader *loader, const struct record *record, struct call *call) {
+    switch (record->kind) {
+    case KIND_DEVICE_SYNC ... KIND_DEVICE_RESET:
+        return describe_gpu_wait(loader, record, call);
+    case KIND_WORK_RUN:
+    case KIND_WORK_WAIT:
+        call->wait.node = hmget(loader->works, record->fields[0]);
+        call->wait.site = record->fields[1];
+        call->waits = call->proves = !loader->process->nodes[call->wait.node].closed;
+        return;
+    case KIND_GROUP_CONNECT:
+        call->wait.backend = hmget(loader->backends, record->fields[0]);
+        if (call->wait.backend)
+            describe_named_wait(loader, record, call, WAIT_GROUP_ID, record->fields[1]);
+        return;
+    case KIND_STORE_OPEN:
+        return describe_named_wait(loader, record, call, WAIT_STORE, record->fields[0]);
+    case KIND_STORE_WORKERS:
+        return describe_named_wait(loader, record, call, WAIT_WORKERS, record->fields[0]);
+    case KIND_STORE_WAIT:
+        return describe_named_wait(loader, record, call, WAIT_KEY, record->fields[0]);
+    case KIND_FOREIGN_CALL:
+        return describe_named_wait(loader, record, call, WAIT_FOREIGN, record->fields[0]);
+    default:
+        return;
+    }
+}
+
+struct call *waits_note(struct loader *loader, const struct record *record) {
+    struct thread *thread = loader->thread;
+    if (record->depth >= MAX_CALL_DEPTH)
+        return NULL;
+    if (record->kind == KIND_RETURN && record->depth < thread->depth)
+        end_call(loader, thread, record->depth, record->fields[0]);
+    while (thread->depth < record->depth) /* their start was not read */
+        thread->calls[thread->depth++] = (struct call){0};
+    thread->depth = record->depth;
+    if (record->kind == KIND_WORK_BIND) {
+        hmput(loader->works, record->fields[0], thread->last_gloo_node);
+        for (unsigned depth = 0; depth < thread->depth; depth++)
+            thread->calls[depth].proves &= thread->calls[depth].wait.call < KIND_GLOO_OP;
+    }
+    if (!(kind_info(record->kind)->traits & CALL))
+        return NULL;
+    struct call *call = &thread->calls[thread->depth++];
+    *call = (struct call){{WAIT_WORK, loader->process, record->kind, thread->id, .since_ns = loader->now}};
+    describe_call(loader, record, call);
+    return call;
+}
+
+void waits_forget(struct loader *loader) {
+    hmfree(loader->polls);
+    hmfree(loader->events);
+    EACH_ENTRY (entry, loader->threads) {
+        entry->value->depth = 0;
+        entry->value->in_group = false;
+        arrsetlen(entry->value->grouped, 0);
+    }
+}
+
+/* PyTorch's watchdog may end a timeout with abort() alone. */
+static bool died_of_timeout(const struct loader *loader) {
+    const struct fact *signal = process_fact(loader->process, KIND_FATAL_SIGNAL);
+    return signal && FACT(signal, signal)->number == SIGABRT &&
+           has_waited(loader, least(5 * SECOND, loader->process->stall_ns));
+}
+
+void waits_conclude(struct loader *loader) {
+    struct process *process = loader->process;
+    loader->now = process->last_seen_ns;
+    if (process->frozen_ns != NEVER)
+        return;
+    keep_all(loader, died_of_timeout(loader));
+    EACH_ENTRY (entry, loader->threads) {
+        const struct thread *thread = entry->value;
+        if (thread->failed_store_wait.gave_up && !telling_call(thread) &&
+            thread->failed_store_wait.until_ns > process->last_progress_ns)
+            arrput(process->waits, thread->failed_store_wait);
+        EACH (issued, thread->grouped)
+            issued->op.member->in_open_group = true;
+    }
+}
