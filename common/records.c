@@ -9,9 +9,10 @@ RECORD_SHAPES(X)
 #define KIND_ROW(id, NAME, name, shape, traits, key_fields, quota, texts) \
     [id] = {name, shape##_names, texts, traits, key_fields, quota},
 #define OPERATION_ROW(base, name) [base] = {name, op_names, "", CALL | OF_COMM | OPERATION, 3, 65536},
-#define OPERATION_ROWS(offset, NAME, name)                                                            \
-    OPERATION_ROW(KIND_NCCL_OP + (offset), "nccl" #name) OPERATION_ROW(KIND_GLOO_OP + (offset), "glo" \
-                                                                                                "o" #name)
+#define OPERATION_ROWS(offset, NAME, name)               \
+    OPERATION_ROW(KIND_NCCL_OP + (offset), "nccl" #name) \
+    OPERATION_ROW(KIND_GLOO_OP + (offset), "glo"         \
+                                           "o" #name)
 
 static const struct kind_info kinds[KIND_LIMIT] = {RECORD_KINDS(KIND_ROW) OPERATIONS(OPERATION_ROWS)};
 

@@ -3,7 +3,6 @@
 #include "common/clock.h"
 
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 static void append_list(char **text, const char *pattern, va_list values) {
@@ -17,11 +16,16 @@ static void append_list(char **text, const char *pattern, va_list values) {
     vsnprintf(*text + old, added + 1, pattern, values);
 }
 
-char *format(const char *pattern, ...) {
+char *format_list(const char *pattern, va_list values) {
     char *text = NULL;
+    append_list(&text, pattern, values);
+    return text;
+}
+
+char *format(const char *pattern, ...) {
     va_list values;
     va_start(values, pattern);
-    append_list(&text, pattern, values);
+    char *text = format_list(pattern, values);
     va_end(values);
     return text;
 }
@@ -34,10 +38,9 @@ void append(char **text, const char *pattern, ...) {
 }
 
 void complain(const char *pattern, ...) {
-    char *text = NULL;
     va_list values;
     va_start(values, pattern);
-    append_list(&text, pattern, values);
+    char *text = format_list(pattern, values);
     va_end(values);
     fprintf(stderr, "ranktrace: %s\n", printable(text));
 }

@@ -4,11 +4,13 @@
 
 #include "decoder/base/memory.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, at + 1)))
 
 char *format(const char *pattern, ...) PRINTF_LIKE(1);
+char *format_list(const char *pattern, va_list values);
 
 /* Adds to *text, which is NULL or allocated. */
 void append(char **text, const char *pattern, ...) PRINTF_LIKE(2);

@@ -121,3 +121,14 @@ bool open_traces(struct catalog *catalog, int count, char **paths) {
                            : usual);
     return all_exist && arrlen(catalog->sources);
 }
+
+const struct run *choose_run(const struct model *model, const char *id) {
+    char *ids = NULL;
+    FOR (run, model->runs) {
+        if (id ? equal(run->id, id) : run == arrlast(model->runs))
+            return run;
+        append(&ids, " %s", run->id);
+    }
+    complain("there is no run '%s'; these traces hold:%s", id, ids);
+    return NULL;
+}

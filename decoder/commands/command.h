@@ -2,7 +2,7 @@
 #ifndef DECODER_COMMANDS_COMMAND_H
 #define DECODER_COMMANDS_COMMAND_H
 
-#include "decoder/read/catalog.h"
+#include "decoder/model/model.h"
 
 enum status { STATUS_FINE, STATUS_FAULT, STATUS_USAGE, STATUS_UNKNOWN };
 
@@ -34,6 +34,9 @@ bool seconds_option(const char *name, const char *value, int64_t *ns);
 /* Catalogues PATH operands; with none, the default folder. Complains about what is unusable, and is false
  * if a path does not exist or there is no trace. */
 bool open_traces(struct catalog *catalog, int count, char **paths);
+
+/* The run with this id, or the newest if `id` is NULL. NULL after a complaint. */
+const struct run *choose_run(const struct model *model, const char *id);
 
 /* The path of libranktrace.so, or NULL after a complaint. */
 const char *library_path(void);

@@ -25,6 +25,7 @@ struct model *model_build(const struct catalog *catalog, uint64_t operations) {
         comms_join_within(world);
         ranks_assign(world);
         comms_name(world);
+        outlook_find(world);
     }
     runs_find(model, worlds);
     return model;

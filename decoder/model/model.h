@@ -91,6 +91,7 @@ struct world **worlds_find(struct model *model);
 void comms_join_within(struct world *world);
 void ranks_assign(struct world *world);
 void comms_name(struct world *world);
+void outlook_find(struct world *world);
 void runs_find(struct model *model, struct world **worlds);
 
 #endif

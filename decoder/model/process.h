@@ -24,12 +24,22 @@ struct op {
     uint8_t operation, flags, state;
 };
 
+/* How a node stands, given all ranks' records. It never stands better than a node before it. */
+enum outlook {
+    OUTLOOK_DONE,
+    OUTLOOK_PASSED,     /* not seen to end here, but a peer has finished it or something later */
+    OUTLOOK_CAN_FINISH, /* all that it needs has been enqueued */
+    OUTLOOK_MAY_FINISH, /* only if a send, a root or the like finishes without its peers */
+    OUTLOOK_CANNOT_FINISH,
+};
+
 /* The order of work within a process. A node is an operation that starts after one node, or the point
  * where two have both ended. It refers only to earlier nodes, and node 0 is "nothing". */
 struct node {
     uint32_t after[2];
     uint32_t op; /* its index plus one, or 0 */
     bool closed; /* the host has seen it end */
+    uint8_t outlook;
 };
 
 /* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
@@ -106,8 +116,10 @@ struct wait {
     int32_t thread;
     uint16_t site;
     int64_t since_ns, until_ns;
-    bool polled;  /* the thread asked again and again, and may have done other things in between */
-    bool gave_up; /* it ended in an error, a timeout or an abort */
+    bool polled;   /* the thread asked again and again, and may have done other things in between */
+    bool gave_up;  /* it ended in an error, a timeout or an abort */
+    bool inferred; /* from a snapshot: the thread has work pending, and is in a call that is not traced */
+    bool spins;    /* inferred only from a running thread, which may just as well be computing */
     uint32_t node;
     struct member *member;
     struct backend *backend;

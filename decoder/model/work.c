@@ -99,8 +99,10 @@ static uint32_t add_op(struct process *process, struct op op, uint32_t after) {
 }
 
 void work_remember(struct loader *loader, struct op op) {
-    if (op.seq && op.seq > lane_for(&op)->last_seq)
-        add_op(loader->process, op, 0);
+    if (!op.seq || op.seq <= lane_for(&op)->last_seq)
+        return;
+    add_op(loader->process, op, 0);
+    arrlast(loader->process->nodes).op = 0; /* no wait that was read can cover it */
 }
 
 /* NCCL runs a communicator's launches in order, whatever their streams. Within one group, the operations

@@ -85,7 +85,6 @@ static void visit_ring(struct ring_copy *ring, struct reading *reading, record_v
             memset(fields, 0, sizeof fields);
             record.fields = memcpy(fields, record.fields, record.field_count * sizeof *fields);
         }
-        reading->ring_records++;
         if (record.kind != KIND_GAP)
             visit(context, &record);
     }
@@ -107,8 +106,18 @@ static const char *load(const struct source *source, uint64_t operations, struct
     return named;
 }
 
-struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
-                           void *context) {
+static void ignore(void *context __attribute__((unused)),
+                   const struct record *record __attribute__((unused))) {}
+
+static void visit_marks(const struct ring_copy *ring, int64_t ns, record_visitor *visit, void *context) {
+    EACH (cursor, ring->cursors) {
+        int64_t fields[PREDICTED_FIELDS] = {(int64_t)cursor->serial, cursor->at};
+        visit(context, &(struct record){KIND_RING_MARK, .field_count = 2, .time_ns = ns, .fields = fields});
+    }
+}
+
+static struct reading read_parts(const struct source *source, uint64_t operations, bool only_ring,
+                                 record_visitor *visit, void *context) {
     struct unpacker unpacker = {ZSTD_createDCtx()};
     struct frames frames;
     struct ring_copy ring = {0};
@@ -119,10 +128,12 @@ struct reading source_read(const struct source *source, uint64_t operations, rec
     if (reading.ring_path && ring.heading.pulse.records_lost > reading.pulse.records_lost)
         reading.pulse.records_lost = ring.heading.pulse.records_lost;
     reading.from_start = !arrlen(frames.list) || frames.list->header.number == 1;
-    visit_frames(&unpacker, &frames, &ring, &reading, visit, context);
+    reading.ends_torn = frames.cut_path;
+    visit_frames(&unpacker, &frames, &ring, &reading, only_ring ? ignore : visit, context);
     if (reading.ring_path) {
         visit_ring(&ring, &reading, visit, context);
-    } else if (frames.cut_path) {
+        visit_marks(&ring, reading.pulse.at.monotonic_ns, only_ring ? visit : ignore, context);
+    } else if (frames.cut_path && !only_ring) {
         reading.damage = format("%s: it is cut short; the rest was used", frames.cut_path);
         note_gap(&reading, frames.cut_path, 1, visit, context);
     }
@@ -131,4 +142,13 @@ struct reading source_read(const struct source *source, uint64_t operations, rec
     release(unpacker.plain);
     ZSTD_freeDCtx(unpacker.zstd);
     return reading;
+}
+
+struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
+                           void *context) {
+    return read_parts(source, operations, false, visit, context);
+}
+
+struct reading source_read_ring(const struct source *source, record_visitor *visit, void *context) {
+    return read_parts(source, 1, true, visit, context);
 }

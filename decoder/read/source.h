@@ -18,7 +18,7 @@ struct reading {
     const char *damage;       /* "PATH: what is wrong", or NULL */
     const char *ring_path;    /* the ring that was read, or NULL */
     uint64_t last_frame;      /* its number */
-    size_t ring_records;      /* the last so many came from the ring */
+    bool ends_torn;           /* the newest file ends within a frame */
 };
 
 /* The first 16 fields of a record can be read whatever its field_count. It lasts only for the visit. */
@@ -27,5 +27,8 @@ typedef void record_visitor(void *context, const struct record *record);
 /* Visits at least the last `operations` operations, if the files still hold them. */
 struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
                            void *context);
+
+/* Visits only what the ring holds and the files lack, and then the `ring-mark` records that say so. */
+struct reading source_read_ring(const struct source *source, record_visitor *visit, void *context);
 
 #endif

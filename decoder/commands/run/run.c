@@ -1,0 +1,71 @@
+#include "decoder/commands/command.h"
+#include "decoder/commands/run/supervisor.h"
+
+static struct {
+    const char *directory, *ring_directory, *stall, *disable, *max_mb, *markers, *kill_after;
+} given;
+
+static void set(const char *variable, const char *value) {
+    if (value)
+        setenv(variable, value, true);
+}
+
+static const char *preload_with(const char *library) {
+    const char *others = getenv("LD_PRELOAD");
+    return !others || !*others       ? library
+           : strstr(others, library) ? others
+                                     : format("%s:%s", library, others);
+}
+
+static int run_traced(int count, char **command) {
+    static struct settings settings;
+    int64_t kill_after_ns = -1;
+    if (!count)
+        return usage_error("give the command to run, after --");
+    if (given.kill_after && !seconds_option("kill-after", given.kill_after, &kill_after_ns))
+        return STATUS_USAGE;
+    set("RANKTRACE_DIR", given.directory);
+    set("RANKTRACE_RING_DIR", given.ring_directory);
+    set("RANKTRACE_STALL_SECONDS", given.stall);
+    set("RANKTRACE_DISABLE", given.disable);
+    set("RANKTRACE_MAX_MB", given.max_mb);
+    set("RANKTRACE_MARKERS", given.markers ? "1" : NULL);
+    settings_read(&settings);
+    if (settings.complaint[0] && (given.stall || given.disable || given.max_mb))
+        return usage_error(settings.complaint);
+    set("RANKTRACE_DIR", settings.directory); /* absolute, since the job may change its directory */
+    set("RANKTRACE_RING_DIR", settings.ring_directory[0] ? settings.ring_directory : NULL);
+    const char *library = library_path();
+    if (library && library[strcspn(library, " :")])
+        complain("LD_PRELOAD cannot hold a path with a space or a colon; move %s", library);
+    if (!library || library[strcspn(library, " :")])
+        return STATUS_CANNOT_START;
+    return supervise(command, preload_with(library), &settings, kill_after_ns);
+}
+
+static const struct command_option options[] = {
+    {"output", 'o', "DIR", "Where traces go (./ranktrace-out)", &given.directory},
+    {"stall", 0, "SECONDS", "How long a wait lasts before it is a hang (120)", &given.stall},
+    {"kill-after", 0, "SECONDS", "End a hung job this long after its verdict, and exit with 124",
+     &given.kill_after},
+    {"ring-dir", 0, "DIR", "Where live rings go; it must be local", &given.ring_directory},
+    {"max-mb", 0, "MB", "The most that one process's files take (64)", &given.max_mb},
+    {"disable", 0, "FAMILIES", "Hooks to turn off, such as python,torch,signals", &given.disable},
+    {"markers", 0, NULL, "Have the GPUs mark what they reach (experimental)", &given.markers},
+    {0}};
+
+static const struct command run = {
+    "run",
+    "-- COMMAND...",
+    "Run a job traced, and print the verdict if it hangs or fails",
+    "Runs COMMAND with the library preloaded, forwards signals to it and ends as it does. Prints the verdict "
+    "on\n"
+    "stderr at a hang or a failure. Put it inside srun, mpirun or the container; several may share one "
+    "DIR.\n\n"
+    "  ranktrace run -- torchrun --nproc-per-node 8 train.py\n"
+    "  srun ranktrace run -o /shared/traces --kill-after 60 -- python train.py",
+    options,
+    run_traced,
+    10,
+    true};
+REGISTER(commands, run);

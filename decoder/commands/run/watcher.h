@@ -1,0 +1,35 @@
+/* The process in which `ranktrace run` reads and writes files. It is apart from the one that waits for the
+ * job, so that a stalled filesystem or a fault of the decoder cannot delay a signal or lose the exit status.
+ */
+#ifndef DECODER_COMMANDS_RUN_WATCHER_H
+#define DECODER_COMMANDS_RUN_WATCHER_H
+
+#include "common/format.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* What the watcher is told: a `child-status`, `kill` or `signal-received` record. Nothing follows a status.
+ */
+struct news {
+    unsigned kind;
+    pid_t pid;
+    int value; /* the wait status, or the signal */
+    int64_t ns;
+};
+
+/* The watcher answers with one of these whenever the job's state changes. */
+enum { JOB_HANGS = 'H', JOB_MOVES = 'M' };
+
+struct watch {
+    int channel;
+    pid_t command;
+    struct identity identity; /* of the process that waits */
+    struct instant started;   /* before the command did */
+    const char *directory;    /* not from allocate() */
+    bool may_kill;            /* so it must know of a hang, whichever `run` reports it */
+};
+
+_Noreturn void watcher_main(const struct watch *watch);
+
+#endif

@@ -1,0 +1,203 @@
+/* Finds which unfinished operations can finish, by running the ranks' pending work against each other.
+ * A member without a trace is taken to be there. */
+#include "decoder/model/align.h"
+
+struct instance {
+    int unstarted;        /* sides that have yet to start */
+    bool lacks_side;      /* one has not been issued, or they differ */
+    bool root_is_pending; /* not issued, or not started */
+    bool conflicts, finished_somewhere;
+    uint32_t *started; /* tasks */
+};
+
+struct task {
+    struct node *node;
+    const struct op *op; /* NULL unless it has to meet its peers */
+    struct instance *instance;
+    uint32_t blockers, first_link;
+};
+
+struct link {
+    uint32_t task, next;
+};
+
+struct solver {
+    struct {
+        struct position key;
+        struct instance *value;
+    } * instances;
+    struct task *tasks;
+    struct link *links; /* from a task to those after it; link 0 ends a list */
+    uint32_t *ready;
+    enum outlook outlook; /* of what finishes in this round */
+};
+
+static struct op *unfinished_op(const struct process *process, const struct node *node) {
+    struct op *op = node->op ? &process->ops[node->op - 1] : NULL;
+    return op && op->state != OP_FINISHED && !op->member->abandoned && op->issued_ns <= process->frozen_ns
+               ? op
+               : NULL;
+}
+
+static struct instance *instance_of(struct solver *solver, const struct op *op) {
+    struct position position = op_position(op);
+    struct instance *instance = hmget(solver->instances, position);
+    if (instance)
+        return instance;
+    instance = allocate(1, sizeof *instance);
+    hmput(solver->instances, position, instance);
+    for (size_t i = 0; i < op_side_count(op) && op_is_aligned(op); i++) {
+        struct side side = op_side(op, i);
+        enum difference difference = side.op ? op_difference(op, side.op) : SAME;
+        instance->lacks_side |= side.member && !side.issued;
+        instance->root_is_pending |= side.member && !side.issued && side.index == op->peer;
+        instance->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
+        instance->finished_somewhere |= side.op && side.op->state == OP_FINISHED &&
+                                        !op_may_finish_alone(side.op) && !op_needs_only_root(side.op);
+    }
+    return instance;
+}
+
+/* If a peer finished an operation, ours has started, and all before it have ended. */
+static void mark_passed(struct solver *solver, struct process *process) {
+    struct node *nodes = process->nodes;
+    EACH (node, nodes)
+        node->outlook =
+            unfinished_op(process, node) || nodes[node->after[0]].outlook || nodes[node->after[1]].outlook
+                ? OUTLOOK_CANNOT_FINISH
+                : OUTLOOK_DONE;
+    for (struct node *node = nodes + arrlen(nodes); --node > nodes;) {
+        const struct op *op = unfinished_op(process, node);
+        if (op && node->outlook != OUTLOOK_PASSED && instance_of(solver, op)->finished_somewhere)
+            node->outlook = OUTLOOK_PASSED;
+        for (int i = 0; i < 2 && node->outlook == OUTLOOK_PASSED; i++)
+            nodes[node->after[i]].outlook = least(nodes[node->after[i]].outlook, OUTLOOK_PASSED);
+    }
+}
+
+static void add_task(struct solver *solver, struct process *process, struct node *node, uint32_t *task_of) {
+    struct task task = {node, unfinished_op(process, node)};
+    uint32_t number = task_of[node - process->nodes] = arrlen(solver->tasks);
+    for (int i = 0; i < 2; i++) {
+        if (process->nodes[node->after[i]].outlook <= OUTLOOK_PASSED)
+            continue;
+        struct task *before = &solver->tasks[task_of[node->after[i]]];
+        arrput(solver->links, ((struct link){number, before->first_link}));
+        before->first_link = arrlen(solver->links) - 1;
+        task.blockers++;
+    }
+    if (task.op) {
+        task.instance = instance_of(solver, task.op);
+        task.instance->unstarted++;
+        task.instance->root_is_pending |= task.op->peer == task.op->member->index;
+    }
+    arrput(solver->tasks, task);
+    if (!task.blockers)
+        arrput(solver->ready, number);
+}
+
+static void add_tasks(struct solver *solver, struct process *process) {
+    struct node *nodes = process->nodes;
+    uint32_t *task_of = allocate(arrlenu(nodes), sizeof *task_of);
+    EACH (node, nodes) {
+        if (node->outlook <= OUTLOOK_PASSED)
+            continue;
+        if (!unfinished_op(process, node) && nodes[node->after[0]].outlook <= OUTLOOK_PASSED &&
+            nodes[node->after[1]].outlook <= OUTLOOK_PASSED)
+            node->outlook = OUTLOOK_PASSED;
+        else
+            add_task(solver, process, node, task_of);
+    }
+    release(task_of);
+}
+
+static void finish(struct solver *solver, uint32_t number) {
+    struct task *task = &solver->tasks[number];
+    if (task->node->outlook != OUTLOOK_CANNOT_FINISH)
+        return;
+    task->node->outlook = solver->outlook;
+    for (uint32_t link = task->first_link; link; link = solver->links[link].next)
+        if (!--solver->tasks[solver->links[link].task].blockers)
+            arrput(solver->ready, solver->links[link].task);
+}
+
+static bool is_complete(const struct instance *instance) {
+    return !instance->unstarted && !instance->lacks_side && !instance->conflicts;
+}
+
+static void try_to_finish(struct solver *solver, uint32_t number) {
+    const struct task *task = &solver->tasks[number];
+    bool alone =
+        !task->instance->conflicts &&
+        (op_may_finish_alone(task->op) || (op_needs_only_root(task->op) && !task->instance->root_is_pending));
+    if ((is_complete(task->instance) && op_is_aligned(task->op)) ||
+        (solver->outlook == OUTLOOK_MAY_FINISH && alone))
+        finish(solver, number);
+}
+
+static void start(struct solver *solver, uint32_t number) {
+    const struct task *task = &solver->tasks[number];
+    struct instance *instance = task->instance;
+    if (!task->op)
+        return finish(solver, number);
+    bool is_root = task->op->peer == task->op->member->index;
+    instance->root_is_pending &= !is_root;
+    instance->unstarted--;
+    arrput(instance->started, number);
+    if (!is_root && !is_complete(instance))
+        return try_to_finish(solver, number);
+    FOR (other, instance->started)
+        try_to_finish(solver, other);
+}
+
+static void run_round(struct solver *solver, enum outlook outlook) {
+    solver->outlook = outlook;
+    EACH_ENTRY (entry, solver->instances)
+        FOR (task, entry->value->started)
+            try_to_finish(solver, task);
+    while (arrlen(solver->ready))
+        start(solver, arrpop(solver->ready));
+}
+
+/* A host also blocks in calls that are not traced, such as a launch into a full queue. */
+static void infer_wait(struct process *process, struct member *member) {
+    const struct sample *now = snapshot_thread(&process->snapshot, member->issuer);
+    const struct sample *before = snapshot_thread(&process->earlier_snapshot, member->issuer);
+    enum outlook outlook = process->nodes[member->tail].outlook;
+    if (!now || outlook < OUTLOOK_CAN_FINISH || process->frozen_ns != NEVER)
+        return;
+    EACH (wait, process->waits)
+        if (wait->thread == member->issuer && !wait->inferred)
+            return;
+    const struct stack *native = process_stack(process, now->thread.native_site);
+    bool in_cuda = stack_find(native, "libcuda") || stack_find(native, "libnccl");
+    bool spins = now->thread.activity == ACTIVITY_RUNNING && outlook >= OUTLOOK_MAY_FINISH &&
+                 (!before || before->thread.python_site == now->thread.python_site);
+    if (in_cuda || spins)
+        arrput(process->waits, ((struct wait){WAIT_WORK, process, KIND_THREAD, member->issuer,
+                                              now->thread.python_site ?: now->thread.native_site,
+                                              process->last_progress_ns, process->last_seen_ns,
+                                              .inferred = true, .spins = !in_cuda, .node = member->tail}));
+}
+
+void outlook_find(struct world *world) {
+    struct solver solver = {0};
+    arrput(solver.links, (struct link){0});
+    FOR (process, world->processes)
+        mark_passed(&solver, process);
+    FOR (process, world->processes)
+        add_tasks(&solver, process);
+    run_round(&solver, OUTLOOK_CAN_FINISH);
+    run_round(&solver, OUTLOOK_MAY_FINISH);
+    EACH_ENTRY (entry, solver.instances) {
+        arrfree(entry->value->started);
+        release(entry->value);
+    }
+    hmfree(solver.instances);
+    arrfree(solver.tasks);
+    arrfree(solver.links);
+    arrfree(solver.ready);
+    FOR (process, world->processes)
+        FOR (member, process->members)
+            infer_wait(process, member);
+}

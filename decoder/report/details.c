@@ -1,0 +1,88 @@
+/* What a report adds on request: a row for each process, and whole stacks. */
+#include "decoder/report/report.h"
+#include "decoder/rules/words.h"
+
+const char *role_name(enum role role) {
+    return (const char *[]){"child", "launcher", "rank"}[role];
+}
+
+static void put_process(FILE *out, const struct process *process, const char *who, const char *what) {
+    fprintf(out, "  %-28s %-10s %s\n", printable(process->id), who, printable(what));
+}
+
+void report_processes(FILE *out, const struct verdict *verdict) {
+    fputs("\nprocesses:\n", out);
+    FOR (rank, verdict->run->ranks) {
+        const struct row *row = &verdict->rows[rank->index];
+        if (rank->process)
+            put_process(out, rank->process, rank_text(rank),
+                        format("%s%s%s", row->text, row->stack ? "   " : "", stack_place(row->stack)));
+    }
+    FOR (process, verdict->run->processes) {
+        const struct fact *fact = process_fact(process, KIND_PROCESS);
+        const char *state = process->end.known         ? ending_text(process->end.status)
+                            : process_is_live(process) ? "alive"
+                                                       : "no end recorded";
+        if (process->role != ROLE_RANK)
+            put_process(out, process, role_name(process->role),
+                        format("%s: %s", fact ? base_name(record_text(&fact->record, 0)) : "?", state));
+    }
+}
+
+struct stack_pair {
+    const struct stack *python, *native;
+};
+
+struct shared_stack {
+    struct stack_pair key;
+    struct rank **value;
+    const char *title;
+};
+
+static void add_stack(struct shared_stack **stacks, struct stack_pair pair, struct rank *rank,
+                      const char *title) {
+    if (!pair.python && !pair.native)
+        return;
+    if (hmgeti(*stacks, pair) < 0)
+        hmputs(*stacks, ((struct shared_stack){pair, NULL, title}));
+    struct shared_stack *shared = hmgetp(*stacks, pair);
+    arrput(shared->value, rank);
+}
+
+static void put_stacks(FILE *out, struct shared_stack *stacks) {
+    EACH_ENTRY (shared, stacks) {
+        fprintf(out, "\n%s, %s:\n", ranks_text(shared->value), printable(shared->title));
+        const struct stack *both[] = {shared->key.python, shared->key.native};
+        for (size_t i = 0; i < COUNT(both); i++)
+            for (size_t depth = 0; both[i] && depth < both[i]->count; depth++)
+                fprintf(out, "  %-7s %s\n",
+                        depth                                             ? ""
+                        : both[i]->frames[0]->language == LANGUAGE_PYTHON ? "Python"
+                                                                          : "native",
+                        printable(frame_text(both[i]->frames[depth])));
+    }
+}
+
+void report_stacks(FILE *out, const struct verdict *verdict) {
+    struct shared_stack *calls = NULL, *main_threads = NULL, *other_threads = NULL;
+    FOR (rank, verdict->run->ranks) {
+        const struct waiting *waiting = &verdict->graph.waiting[rank->index];
+        const struct process *process = rank->process;
+        if (waiting->wait)
+            add_stack(&calls, (struct stack_pair){waiting_stack(waiting)}, rank,
+                      "the call that is waited for");
+        EACH (sample, process ? process->snapshot.threads : NULL) {
+            struct stack_pair pair = {process_stack(process, sample->thread.python_site),
+                                      process_stack(process, sample->thread.native_site)};
+            bool is_main = sample->thread.tid == process->identity.pid;
+            add_stack(is_main ? &main_threads : &other_threads, pair, rank,
+                      is_main ? "main thread" : format("thread %s", sample->name));
+        }
+    }
+    put_stacks(out, calls);
+    put_stacks(out, main_threads);
+    put_stacks(out, other_threads);
+    if (!calls && !main_threads && !other_threads)
+        fputs("\nThere are no stacks: a process takes snapshots only once it has stopped making progress.\n",
+              out);
+}

@@ -1,0 +1,30 @@
+/* Shows a verdict. Nothing here diagnoses. */
+#ifndef DECODER_REPORT_REPORT_H
+#define DECODER_REPORT_REPORT_H
+
+#include "decoder/rules/verdict.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* `all` holds a verdict for each run in the traces, `verdict` among them. It may be NULL. */
+void report_text(FILE *out, const struct verdict *verdict, struct verdict **all);
+json_t *report_json(const struct verdict *verdict, struct verdict **all);
+
+void report_processes(FILE *out, const struct verdict *verdict);
+
+/* Whole stacks, each once with the ranks that share it. */
+void report_stacks(FILE *out, const struct verdict *verdict);
+
+/* Ranks whose rows are equal. */
+struct merged_row {
+    struct rank **ranks;
+    const char *text, *place;
+    bool has_suspect;
+};
+struct merged_row *report_merge_rows(const struct verdict *verdict); /* by first rank */
+
+char *report_headline(const struct verdict *verdict); /* not yet printable */
+const char *role_name(enum role role);
+
+#endif

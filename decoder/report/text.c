@@ -1,0 +1,222 @@
+/* The verdict for people: about 25 lines, whatever the number of ranks. */
+#include "decoder/report/report.h"
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+enum {
+    TAG_COLUMN = 88,
+    WIDEST_LINE = 180,
+    WIDEST_ALIGNED_TEXT = 90,
+    MOST_ROWS = 8,
+    MOST_SUSPECT_ROWS = 4,
+    MOST_EVIDENCE = 12,
+    MOST_ADVICE = 3,
+    MOST_OTHERS = 3,
+    MOST_BLIND_SPOTS = 2,
+};
+
+/* Folds at spaces, under the text's own start. */
+static void put(FILE *out, const char *label, const char *raw) {
+    const char *text = printable(raw);
+    int indent = (int)strlen(label);
+    size_t room = WIDEST_LINE - indent;
+    do {
+        size_t length = strnlen(text, room + 1);
+        const char *space = length > room ? memrchr(text + room / 2, ' ', room / 2) : NULL;
+        length = space ? (size_t)(space - text) : (size_t)least((int64_t)length, (int64_t)room);
+        while ((text[length] & 0xc0) == 0x80)
+            length--;
+        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, text);
+        text += length + (space != NULL);
+        label = "";
+    } while (*text);
+}
+
+static const struct finding *first_finding(const struct verdict *verdict) {
+    return arrlen(verdict->findings) && verdict->findings[0]->severity != SEVERITY_NOTE ? verdict->findings[0]
+                                                                                        : NULL;
+}
+
+char *report_headline(const struct verdict *verdict) {
+    const struct finding *finding = first_finding(verdict);
+    char *text = format("%s", state_name(verdict->state));
+    if (finding && verdict->state == STATE_HUNG)
+        append(&text, " for %s", duration_text(finding->waited_ns));
+    if (finding)
+        append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->summary);
+    else if (verdict->state == STATE_OK)
+        append(&text, ": every rank exited with status 0, and their calls match");
+    else if (verdict->state == STATE_RUNNING)
+        append(&text, ": no rank has waited too long");
+    else if (verdict->coverage.missing)
+        append(&text, ": the ranks that were seen show no fault, but some traces are missing");
+    else
+        append(&text, ": the records end with no overdue wait, no error and no clean exit");
+    return text;
+}
+
+struct merged_row *report_merge_rows(const struct verdict *verdict) {
+    struct merged_row *rows = NULL;
+    struct {
+        char *key;
+        size_t value;
+    } *known = NULL;
+    bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
+    FOR (rank, first_finding(verdict) ? first_finding(verdict)->suspects : NULL)
+        is_suspect[rank->index] = true;
+    FOR (rank, verdict->run->ranks) {
+        const struct row *row = &verdict->rows[rank->index];
+        char *place = stack_place(row->stack),
+             *key = format("%p %s %s", (void *)rank->world, place, row->text);
+        if (shgeti(known, key) < 0) {
+            shput(known, key, arrlenu(rows));
+            arrput(rows, ((struct merged_row){NULL, row->text, place}));
+        }
+        struct merged_row *merged = &rows[shget(known, key)];
+        arrput(merged->ranks, rank);
+        merged->has_suspect |= is_suspect[rank->index];
+    }
+    shfree(known);
+    return rows;
+}
+
+static int compare_sizes(const void *a, const void *b) {
+    const struct merged_row *first = a, *second = b;
+    return COMPARE(arrlen(second->ranks), arrlen(first->ranks))
+               ?: COMPARE(first->ranks[0]->index, second->ranks[0]->index);
+}
+
+/* The largest groups of the others, then the suspects. */
+static struct merged_row *choose_rows(struct merged_row *rows, ptrdiff_t *ranks_left_out) {
+    struct merged_row *others = NULL, *suspects = NULL;
+    SORT(rows, compare_sizes);
+    EACH (row, rows)
+        if (row->has_suspect && arrlen(suspects) < MOST_SUSPECT_ROWS)
+            arrput(suspects, *row);
+    EACH (row, rows) {
+        bool is_chosen = false;
+        EACH (suspect, suspects)
+            is_chosen |= suspect->ranks == row->ranks;
+        if (!is_chosen && arrlen(others) + arrlen(suspects) < MOST_ROWS)
+            arrput(others, *row);
+        else if (!is_chosen)
+            *ranks_left_out += arrlen(row->ranks);
+    }
+    EACH (row, suspects)
+        arrput(others, *row);
+    return others;
+}
+
+static char *row_label(const struct verdict *verdict, const struct merged_row *row) {
+    char *label = ranks_text(row->ranks);
+    if (arrlen(verdict->run->worlds) > 1)
+        append(&label, " of %s", row->ranks[0]->world->id);
+    return label;
+}
+
+static void put_rows(FILE *out, const struct verdict *verdict) {
+    ptrdiff_t left_out = 0;
+    struct merged_row *rows = choose_rows(report_merge_rows(verdict), &left_out);
+    int label_width = 0, text_width = 0;
+    EACH (row, rows) {
+        label_width = (int)greatest(label_width, (int64_t)strlen(row_label(verdict, row)));
+        if (*row->place && strlen(row->text) <= WIDEST_ALIGNED_TEXT)
+            text_width = (int)greatest(text_width, (int64_t)strlen(row->text));
+    }
+    EACH (row, rows)
+        put(out, "  ",
+            format("%-*s  %-*s%s%s", label_width, row_label(verdict, row), *row->place ? text_width : 0,
+                   row->text, *row->place ? "   " : "", row->place));
+    if (left_out)
+        put(out, "  ", format("and %td more ranks; --all shows each", left_out));
+    if (rows)
+        fputc('\n', out);
+}
+
+static void put_lines(FILE *out, const char *label, const char **lines, ptrdiff_t most) {
+    for (ptrdiff_t i = 0; i < least(arrlen(lines), most); i++)
+        put(out, i ? format("%*s", (int)strlen(label), "") : label, lines[i]);
+    if (arrlen(lines) > most)
+        put(out, format("%*s", (int)strlen(label), ""),
+            format("and %td more; --json has them all", arrlen(lines) - most));
+}
+
+static void put_finding(FILE *out, const struct finding *finding) {
+    put_lines(out, "  ", finding->evidence, MOST_EVIDENCE);
+    FOR (line, finding->table)
+        put(out, "    ", line);
+    if (finding->evidence || finding->table)
+        fputc('\n', out);
+    if (finding->cause)
+        put(out, finding->certainty == POSSIBLE ? "maybe:  " : "likely: ", finding->cause);
+    put_lines(out, "try:    ", finding->advice, MOST_ADVICE);
+}
+
+static void put_others(FILE *out, const struct verdict *verdict, struct verdict **all) {
+    const char **lines = NULL, **runs = NULL;
+    FOR (finding, verdict->findings)
+        if (finding != first_finding(verdict))
+            arrput(lines, format("%s: %s [%s]", severity_name(finding->severity), finding->summary,
+                                 finding->code->name));
+    put_lines(out, "also:   ", lines, MOST_OTHERS);
+    for (ptrdiff_t i = 0; i < arrlen(all); i++) {
+        const struct finding *finding = first_finding(all[i]);
+        if (all[i] != verdict && verdict_has_error(all[i]))
+            arrput(runs, format("--run %s %s: %s (%s)", all[i]->run->id, state_name(all[i]->state),
+                                finding->summary, finding->code->name));
+    }
+    if (arrlen(all) > 1)
+        put(out, "runs:   ",
+            format("this is %s, %s of %td in these traces", verdict->run->id,
+                   verdict == arrlast(all) ? "the newest" : "one", arrlen(all)));
+    put_lines(out, "        ", runs, MOST_OTHERS - 1);
+}
+
+static char *version_text(const struct fact *fact) {
+    int64_t version = FACT(library, fact)->version;
+    switch (FACT(library, fact)->library) {
+    case LIBRARY_NCCL:
+        return format("NCCL %d.%d.%d", (int)(version / 10000), (int)(version / 100 % 100),
+                      (int)(version % 100));
+    case LIBRARY_CUDA:
+        return format("driver for CUDA %d.%d", (int)(version / 1000), (int)(version % 1000 / 10));
+    default:
+        return NULL;
+    }
+}
+
+static void put_coverage(FILE *out, const struct verdict *verdict) {
+    const struct coverage *coverage = &verdict->coverage;
+    char *text = format("%" PRId64 " of %" PRId64 " ranks", coverage->ranks_seen, coverage->ranks_expected),
+         *versions = NULL;
+    if (!coverage->ranks_expected)
+        text = format("%td process%s, no ranks", arrlen(verdict->run->processes),
+                      arrlen(verdict->run->processes) == 1 ? "" : "es");
+    if (coverage->missing)
+        append(&text, " (no trace of %s)", ranks_text(coverage->missing));
+    FOR (process, verdict->run->processes)
+        EACH_FACT (fact, process, KIND_LIBRARY) {
+            char *version = version_text(fact);
+            if (version && (!versions || (!strstr(versions, version) && strlen(versions) < WIDEST_LINE / 2)))
+                append(&versions, "%s%s", versions ? ", " : "; ", version);
+            release(version);
+        }
+    append(&text, "%s; ", versions ?: "");
+    append(&text, coverage->records_lost ? "%" PRId64 " or more records lost" : "no records lost",
+           coverage->records_lost);
+    put_lines(out, "unseen: ", coverage->blind_spots, MOST_BLIND_SPOTS);
+    put(out, "seen:   ", text);
+}
+
+void report_text(FILE *out, const struct verdict *verdict, struct verdict **all) {
+    const struct finding *finding = first_finding(verdict);
+    char *headline = report_headline(verdict);
+    put(out, "", finding ? format("%-*s  [%s]", TAG_COLUMN, headline, finding->code->name) : headline);
+    fputc('\n', out);
+    put_rows(out, verdict);
+    if (finding)
+        put_finding(out, finding);
+    put_others(out, verdict, all);
+    put_coverage(out, verdict);
+}

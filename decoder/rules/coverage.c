@@ -1,0 +1,118 @@
+/* What was and was not seen. */
+#include "decoder/rules/verdict.h"
+#include "decoder/rules/words.h"
+
+static const struct code nothing_traced = {
+    "nothing-traced", "No NCCL or Gloo call was seen",
+    "The traces hold no communicator, so they say nothing about the job's health.\n\n"
+    "Usual causes:\n"
+    "  - NCCL is linked statically into the program or into PyTorch, so its calls cannot be intercepted.\n"
+    "    `ldd` on the program or on libtorch_cuda.so then shows no libnccl.so.2.\n"
+    "  - LD_PRELOAD did not reach the ranks. Put `ranktrace run` inside srun, mpirun or the container.\n"
+    "  - The job ended, or has not yet come, before its first communicator.\n"
+    "  - RANKTRACE_DISABLE names `nccl` or `all`."};
+REGISTER(codes, nothing_traced);
+
+bool run_communicates(const struct run *run) {
+    FOR (world, run->worlds)
+        if (arrlen(world->comms))
+            return true;
+    return false;
+}
+
+static void add_blind_spot(struct coverage *coverage, const char *text) {
+    enum { MOST = 32 };
+    FOR (known, coverage->blind_spots)
+        if (equal(known, text))
+            return;
+    if (arrlen(coverage->blind_spots) < MOST)
+        arrput(coverage->blind_spots, text);
+}
+
+static void cover_notices(struct coverage *coverage, const struct process *process) {
+    EACH_FACT (fact, process, KIND_NOTICE) {
+        int64_t notice = FACT(notice, fact)->notice;
+        const char *text = record_text(&fact->record, 0);
+        if (notice == NOTICE_DISABLED)
+            add_blind_spot(coverage, format("RANKTRACE_DISABLE turned off %s", text));
+        else if (notice == NOTICE_UNKNOWN_PYTHON)
+            add_blind_spot(coverage, format("no Python lines: %s", text));
+        else if (notice == NOTICE_NO_UNWINDER)
+            add_blind_spot(coverage, "no native stacks: libunwind could not be loaded");
+        else if (notice == NOTICE_NO_RING_FILE)
+            add_blind_spot(coverage, "a ring had no file, so a kill may have cost its last records");
+    }
+}
+
+static void cover_members(struct coverage *coverage, const struct process *process) {
+    FOR (member, process->members) {
+        if (member->unnumbered)
+            add_blind_spot(coverage, "one-sided NCCL operations are recorded but not aligned");
+        if (!member->comm->joinable)
+            add_blind_spot(coverage,
+                           "a communicator was made by a call that was not seen, so its members are unknown");
+        if (member->origin != ORIGIN_GLOO && !member->backend && process_fact(process, KIND_STORE_OPEN) &&
+            !arrlen(process->backends))
+            add_blind_spot(coverage,
+                           "this PyTorch's groups could not be seen, so barriers and names may be missing");
+    }
+    EACH (wait, process->waits)
+        if (wait->kind == WAIT_FOREIGN)
+            add_blind_spot(coverage, format("whom %s waits for", wait->text));
+}
+
+void coverage_find(struct verdict *verdict) {
+    struct coverage *coverage = &verdict->coverage;
+    FOR (rank, verdict->run->ranks) {
+        coverage->ranks_expected++;
+        coverage->ranks_seen += rank->process != NULL;
+        if (!rank->process)
+            arrput(coverage->missing, rank);
+    }
+    FOR (process, verdict->run->processes) {
+        uint64_t lost = (process->reading.pulse.records_lost & UINT32_MAX) +
+                        (process->reading.damaged_records & UINT32_MAX);
+        coverage->records_lost += (int64_t)lost;
+        if (process->reading.damage)
+            add_blind_spot(coverage, process->reading.damage);
+        cover_notices(coverage, process);
+        cover_members(coverage, process);
+    }
+    if (!run_communicates(verdict->run))
+        add_blind_spot(coverage, "no NCCL or Gloo call was seen (a static NCCL cannot be)");
+}
+
+static void explain_silence(struct verdict *verdict) {
+    if (run_communicates(verdict->run) || verdict_has_error(verdict))
+        return;
+    bool used_gpu = false;
+    FOR (process, verdict->run->processes)
+        used_gpu |= process->used_gpu;
+    struct finding *finding = verdict_add(verdict, &nothing_traced, CERTAIN, "no NCCL or Gloo call was seen");
+    finding->severity = SEVERITY_WARNING;
+    finding->cause =
+        used_gpu
+            ? "The job used CUDA, so it may have a static NCCL, whose calls cannot be intercepted. Or it "
+              "made no communicator."
+            : "The job made no communicator, or LD_PRELOAD did not reach its ranks, or it has a static "
+              "NCCL, whose calls cannot be intercepted.";
+    finding_advise(finding, "run `ldd` on the program or on libtorch_cuda.so, and look for libnccl.so.2");
+    finding_advise(finding, "put `ranktrace run` inside srun, mpirun or the container, not around it");
+}
+
+/* A record that is missing may be the very call that a rank seems not to have made. */
+static void doubt_incomplete_evidence(struct verdict *verdict) {
+    FOR (finding, verdict->findings)
+        FOR (rank, finding->suspects)
+            if (rank->process && finding->certainty == CERTAIN &&
+                (rank->process->reading.damage || rank->process->reading.pulse.records_lost))
+                finding->certainty = LIKELY;
+}
+
+static void apply(struct verdict *verdict) {
+    explain_silence(verdict);
+    doubt_incomplete_evidence(verdict);
+}
+
+static const struct rule coverage = {ORDER_LEFTOVERS + 50, apply};
+REGISTER(rules, coverage);

@@ -1,0 +1,44 @@
+/* Overdue waits that no other rule accounts for. They must not pass for health. */
+#include "decoder/rules/verdict.h"
+#include "decoder/rules/words.h"
+
+static const struct code long_wait = {
+    "long-wait", "A rank waits for long, and not for another rank as far as can be seen",
+    "The wait has lasted longer than RANKTRACE_STALL_SECONDS, but no traced operation explains it.\n\n"
+    "Usual causes:\n"
+    "  - A kernel that runs for long or forever, or a GPU that has stopped.\n"
+    "  - A collective that is not NCCL's or Gloo's: MPI, NVSHMEM or a custom all-reduce.\n"
+    "  - A store that does not answer, or a key that nobody sets.\n\n"
+    "It is a warning unless other ranks wait for this one, or every rank waits for a key."};
+REGISTER(codes, long_wait);
+
+static void report(struct verdict *verdict, struct root *root) {
+    const struct wait *wait = root->wait;
+    const struct rank *rank = wait->process->ranks[0];
+    bool is_key = wait->kind == WAIT_KEY;
+    struct finding *finding =
+        verdict_add(verdict, &long_wait, POSSIBLE,
+                    is_key ? format("every rank waits for store key '%s', which none has set", wait->text)
+                           : format("%s has been in %s for %s, and waits for no other rank that can be seen",
+                                    rank_text(rank), wait_name(wait), duration_text(wait_ns(wait))));
+    bool holds_others = root->longest != wait && root->longest->process != wait->process;
+    finding->severity =
+        holds_others || is_key || wait->kind == WAIT_STORE ? SEVERITY_ERROR : SEVERITY_WARNING;
+    if (!is_key)
+        arrput(finding->suspects, (struct rank *)rank);
+    finding_say(finding, "%s (%s): %s", rank_text(rank), process_place(wait->process), wait_evidence(wait));
+    if (wait->kind == WAIT_WORK)
+        finding->cause = "One of its kernels runs for long or forever, or its GPU has stopped.";
+    finding_explains(finding, root);
+}
+
+static void apply(struct verdict *verdict) {
+    EACH (root, verdict->graph.roots)
+        if (!root->explained && root->overdue && root->wait && !verdict_has_error(verdict)) {
+            report(verdict, root);
+            return;
+        }
+}
+
+static const struct rule leftovers = {ORDER_LEFTOVERS, apply};
+REGISTER(rules, leftovers);

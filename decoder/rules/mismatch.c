@@ -1,0 +1,332 @@
+#include "decoder/rules/divergence.h"
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+static const struct code mismatch = {
+    "collective-mismatch", "Ranks made different calls at the same position",
+    "NCCL and Gloo pair calls by their order alone: the Nth collective of each member of a communicator, or\n"
+    "the Nth send and receive of a pair. These differed in kind, count, type, reduction or root, or one "
+    "rank\n"
+    "made a call that the others never did. The job may hang, crash, or finish with wrong numbers, so this "
+    "is\n"
+    "an error even if it exited with 0. The suspects are the minority, or both sides on a tie.\n\n"
+    "Usual causes:\n"
+    "  - A collective or a barrier under `if rank == 0`, often hidden in saving or logging.\n"
+    "  - Uneven data: one rank has a batch more. Use drop_last=True, or DDP's join().\n"
+    "  - A tensor whose shape or type depends on the data, such as a last batch or a metric.\n"
+    "  - A rank skipped a step, after a NaN or a caught exception.\n\n"
+    "When the ranks' lines parted before their arguments did, the report shows both places in two columns."};
+REGISTER(codes, mismatch);
+
+enum { MOST_CAMPS = 64, MOST_FINDINGS = 8 };
+
+/* Members that made the same call. */
+struct camp {
+    const struct op *op;
+    struct rank **ranks;
+};
+
+static struct camp *camps_at(const struct op *op) {
+    struct camp *camps = NULL;
+    for (size_t i = 0; i < op_side_count(op); i++) {
+        const struct op *theirs = op_side(op, i).op;
+        if (!theirs)
+            continue;
+        ptrdiff_t at = 0;
+        while (at < least(arrlen(camps), MOST_CAMPS - 1) && op_difference(camps[at].op, theirs))
+            at++;
+        if (at == arrlen(camps))
+            arrput(camps, (struct camp){theirs});
+        arrput(camps[at].ranks, theirs->member->rank);
+    }
+    return camps;
+}
+
+/* NULL on a tie. */
+static const struct camp *majority_of(const struct camp *camps) {
+    const struct camp *largest = camps;
+    EACH (camp, camps)
+        largest = arrlen(camp->ranks) > arrlen(largest->ranks) ? camp : largest;
+    EACH (camp, camps)
+        if (camp != largest && arrlen(camp->ranks) == arrlen(largest->ranks))
+            return NULL;
+    return largest;
+}
+
+static bool counts(const struct op *op) {
+    return op->issued_ns <= op->member->process->frozen_ns && !op->member->abandoned;
+}
+
+/* Compares each member with the next that has the operation, which finds any difference. */
+static const struct op *first_collective_clash(const struct comm *comm) {
+    struct {
+        int64_t key;
+        const struct op *value;
+    } *by_seq = NULL;
+    const struct op *first = NULL;
+    FOR (member, comm->members)
+        FOR (index, member->collectives.ops) {
+            const struct op *op = &member->process->ops[index], *other = hmget(by_seq, op->seq);
+            if ((first && op->seq >= first->seq) || !counts(op))
+                break;
+            if (!other)
+                hmput(by_seq, op->seq, op);
+            else if (op_difference(other, op))
+                first = op;
+        }
+    hmfree(by_seq);
+    return first;
+}
+
+static const struct op *first_pair_clash(const struct comm *comm) {
+    const struct op *first = NULL;
+    FOR (member, comm->members)
+        EACH_ENTRY (pair, member->pairs)
+            FOR (index, pair->key.operation == OP_SEND ? pair->value->ops : NULL) {
+                const struct op *op = &member->process->ops[index], *theirs = op_side(op, 1).op;
+                if (theirs && counts(op) && op_is_aligned(op) && op_difference(op, theirs)) {
+                    bool earlier = !first || shared_time(member->process, op->issued_ns) <
+                                                 shared_time(first->member->process, first->issued_ns);
+                    first = earlier ? op : first;
+                    break;
+                }
+            }
+    return first;
+}
+
+static char *call_text(const struct op *op, enum difference difference) {
+    const char *name = op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation);
+    return difference == OTHER_KIND && op->flags & OP_IS_BARRIER
+               ? format("a barrier")
+               : format("%s%s%s", name, *op_arguments(op) ? " of " : "", op_arguments(op));
+}
+
+static void explain_clash(struct finding *finding, enum difference difference, bool slipped) {
+    static const char *const causes[] = {
+        [OTHER_KIND] =
+            "One side makes a call that the other skips, as under `if rank == 0` or with uneven data.",
+        [OTHER_TYPE] =
+            "The tensor's type differs between ranks, or one side made a call that the other skipped.",
+        [OTHER_COUNT] =
+            "The tensor's size differs between ranks, or one side made a call that the other skipped.",
+        [OTHER_ROOT] = "The ranks disagree on the root. It must be the same on all of them.",
+        [OTHER_REDUCTION] =
+            "The ranks ask for different reductions, so the result is wrong without any error."};
+    finding->cause =
+        slipped ? "One side ran a call more or less than the other, as with an uneven number of batches."
+                : causes[difference];
+    finding_advise(
+        finding, slipped || difference == OTHER_KIND
+                     ? "make every rank of the group run the same calls in the same order, at the lines shown"
+                     : "give this call the same arguments on every rank, at the lines shown");
+}
+
+static bool any_finished(const struct op *op) {
+    for (size_t i = 0; i < op_side_count(op); i++)
+        if (op_side(op, i).op && op_side(op, i).op->state == OP_FINISHED)
+            return true;
+    return false;
+}
+
+/* After a slip, whatever else stops on these ranks follows from it. A clash that finished and was
+ * followed by healthy work leaves a later absence standing. */
+static void claim_roots(struct verdict *verdict, struct finding *finding, const struct op *op,
+                        bool was_survived) {
+    const struct comm *comm = op->member->comm;
+    EACH (root, verdict->graph.roots) {
+        const struct meeting *meeting = root->meeting;
+        bool is_here = meeting && meeting->comm == comm;
+        bool is_lively_absence = root->kind == ROOT_RANK && !root->left && root->rank->process &&
+                                 !process_exited_cleanly(root->rank->process);
+        if (root->explained || root->longest->process->world != comm->world ||
+            (is_lively_absence && was_survived))
+            continue;
+        if (is_here || root->kind == ROOT_MISMATCH || root->kind == ROOT_CYCLE)
+            finding_explains(finding, root);
+    }
+}
+
+static void report_clash(struct verdict *verdict, const struct op *op) {
+    struct camp *camps = camps_at(op);
+    if (arrlen(camps) < 2)
+        return;
+    const struct camp *majority = majority_of(camps), *usual = majority ?: &camps[1],
+                      *odd = &camps[usual == camps];
+    const struct comm *comm = op->member->comm;
+    enum difference difference = op_difference(odd->op, usual->op);
+    struct finding *finding = verdict_add(verdict, &mismatch, CERTAIN, NULL);
+    size_t heard = 0;
+    EACH (camp, camps) {
+        heard += arrlenu(camp->ranks);
+        FOR (rank, camp == majority ? NULL : camp->ranks)
+            arrput(finding->suspects, rank);
+    }
+    if (majority && is_collective(op->operation) && 2 * arrlen(majority->ranks) <= comm->size &&
+        heard < (size_t)comm->size)
+        finding->certainty = LIKELY; /* those who have not come may yet side with the minority */
+    finding->summary =
+        format("%s called %s where %s called %s", ranks_text(odd->ranks), call_text(odd->op, difference),
+               ranks_text(usual->ranks), call_text(usual->op, difference));
+    finding->at_ns = shared_time(odd->op->member->process, odd->op->issued_ns);
+    bool finished = any_finished(op), slipped = false;
+    finding_say(finding, "this is %s #%" PRId64 " on %s%s",
+                is_collective(op->operation) ? "collective" : "the pair's transfer", op->seq, comm->name,
+                finished ? "; it finished, so its results cannot be trusted" : "");
+    for (const struct camp *camp = camps; camp < camps + least(arrlen(camps), 4); camp++)
+        if (verdict->graph.waiting[camp->ranks[0]->index].op != camp->op)
+            finding_say(finding, "%s called %s at %s", ranks_text(camp->ranks),
+                        call_text(camp->op, difference), stack_place(op_stack(camp->op)));
+    if (is_collective(op->operation))
+        slipped = divergence_show(finding, odd->op->member, ranks_text(odd->ranks), usual->op->member,
+                                  ranks_text(usual->ranks), op->seq);
+    explain_clash(finding, difference, slipped);
+    const struct op *next = is_collective(op->operation)
+                                ? lane_op(op->member->process, &op->member->collectives, op->seq + 1)
+                                : op;
+    claim_roots(verdict, finding, op,
+                finished && difference != OTHER_KIND && !slipped &&
+                    (difference == OTHER_REDUCTION || (next && any_finished(next))));
+}
+
+/* ---- A call that most ranks never made ---- */
+
+static bool is_done_with(const struct member *member) {
+    return process_exited_cleanly(member->process) ||
+           (member->teardown_ns != NEVER && !member->process->end.known &&
+            !process_fact(member->process, KIND_ERROR));
+}
+
+static void report_extra_call(struct verdict *verdict, struct root *root) {
+    const struct op *op = root->meeting->op;
+    const struct member *usual = NULL;
+    struct rank **callers = NULL, **leavers = NULL;
+    for (size_t i = 0; i < op_side_count(op); i++) {
+        struct side side = op_side(op, i);
+        if (side.issued)
+            arrput(callers, side.member->rank);
+        else if (is_done_with(side.member) ||
+                 (root->left && !side.member->process->end.known &&
+                  verdict->graph.waiting[side.member->rank->index].wait &&
+                  verdict->graph.waiting[side.member->rank->index].wait->kind == WAIT_TEARDOWN))
+            arrput(leavers, (usual = side.member)->rank);
+    }
+    if (!usual || 2 * arrlen(leavers) <= op->member->comm->size)
+        return;
+    struct finding *finding = verdict_add(verdict, &mismatch, LIKELY,
+                                          format("%s called %s, which the other ranks never did",
+                                                 ranks_text(callers), meeting_text(root->meeting)));
+    finding->suspects = callers;
+    finding->at_ns = shared_time(op->member->process, op->issued_ns);
+    finding_say(finding, "%s made %" PRId64 " collectives on it, and then %s", ranks_text(leavers),
+                usual->collectives.last_seq,
+                usual->process->end.known ? "exited with status 0" : "began to tear down");
+    divergence_show(finding, op->member, ranks_text(callers), usual, ranks_text(leavers), op->seq);
+    explain_clash(finding, OTHER_KIND, true);
+    claim_roots(verdict, finding, op, false);
+}
+
+/* ---- Before what was read ---- */
+
+static const struct comm_hash_fields *hash_at(const struct member *member, int64_t seq) {
+    EACH (hash, member->hashes)
+        if (hash->seq == seq)
+            return hash;
+    return NULL;
+}
+
+/* Those whose hash at `seq` differs from the most common one; all of them on a tie. */
+static struct rank **odd_hashes(const struct comm *comm, int64_t seq) {
+    struct {
+        int64_t key;
+        int value;
+    } *votes = NULL;
+    struct rank **odd = NULL;
+    int most = 0, winners = 0;
+    FOR (member, comm->members)
+        if (hash_at(member, seq) && member->collectives.last_seq >= seq) {
+            int count = hmget(votes, hash_at(member, seq)->hash) + 1;
+            hmput(votes, hash_at(member, seq)->hash, count);
+            winners = count > most ? 1 : winners + (count == most);
+            most = (int)greatest(most, count);
+        }
+    FOR (member, hmlen(votes) > 1 ? comm->members : NULL)
+        if (hash_at(member, seq) && (winners > 1 || hmget(votes, hash_at(member, seq)->hash) < most))
+            arrput(odd, member->rank);
+    hmfree(votes);
+    return odd;
+}
+
+static bool was_all_read(const struct comm *comm) {
+    FOR (member, comm->members)
+        if (arrlen(member->collectives.ops) < member->collectives.last_seq)
+            return false;
+    return true;
+}
+
+static int64_t first_seq_in_all(const struct comm *comm) {
+    int64_t first = 1;
+    FOR (member, comm->members)
+        first = greatest(first, member->collectives.last_seq - arrlen(member->collectives.ops) + 1);
+    return first;
+}
+
+/* Returns whether the checkpoints show a clash before `seq`. */
+static bool report_old_clash(struct verdict *verdict, const struct comm *comm, int64_t seq) {
+    int64_t agreed = 0, differed = NEVER;
+    EACH (hash, was_all_read(comm) ? NULL : comm->members[0]->hashes)
+        if (hash->seq < least(differed, seq) && odd_hashes(comm, hash->seq))
+            differed = hash->seq;
+    EACH (hash, comm->members[0]->hashes)
+        agreed = hash->seq < differed ? greatest(agreed, hash->seq) : agreed;
+    if (differed == NEVER || agreed + 1 >= first_seq_in_all(comm)) /* what was read shows it to be harmless */
+        return false;
+    struct rank **odd = odd_hashes(comm, differed);
+    struct finding *finding =
+        verdict_add(verdict, &mismatch, LIKELY,
+                    format("%s differed in a collective on %s, between #%" PRId64 " and #%" PRId64,
+                           ranks_text(odd), comm->name, agreed + 1, differed));
+    finding->suspects = odd;
+    finding_say(finding,
+                "that is older than the records that were read; checksums of the calls' arguments show it");
+    finding_advise(finding, "to see the call, if the files still hold it: ranktrace diagnose --full-history");
+    const struct member *first = comm->members[0];
+    if (arrlen(first->collectives.ops))
+        claim_roots(verdict, finding, &first->process->ops[arrlast(first->collectives.ops)], true);
+    return true;
+}
+
+static int compare_times(const void *a, const void *b) {
+    const struct op *first = *(const struct op *const *)a, *second = *(const struct op *const *)b;
+    return COMPARE(shared_time(first->member->process, first->issued_ns),
+                   shared_time(second->member->process, second->issued_ns));
+}
+
+static void check_world(struct verdict *verdict, const struct world *world) {
+    const struct op **clashes = NULL;
+    FOR (comm, world->comms) {
+        const struct op *collective = first_collective_clash(comm), *pair = first_pair_clash(comm);
+        if (arrlen(verdict->findings) < MOST_FINDINGS &&
+            !report_old_clash(verdict, comm, collective ? collective->seq : NEVER) && collective)
+            arrput(clashes, collective);
+        if (pair)
+            arrput(clashes, pair);
+    }
+    SORT(clashes, compare_times);
+    for (ptrdiff_t i = 0; i < least(arrlen(clashes), MOST_FINDINGS); i++)
+        report_clash(verdict, clashes[i]);
+}
+
+static void apply(struct verdict *verdict) {
+    FOR (world, verdict->run->worlds)
+        check_world(verdict, world);
+    EACH (root, verdict->graph.roots)
+        if (!root->explained && root->kind == ROOT_RANK && root->meeting->op &&
+            is_collective(root->meeting->op->operation) && root->meeting->outlook == OUTLOOK_CANNOT_FINISH &&
+            wait_ns(root->longest) >= least(SECOND, root->longest->process->stall_ns / 4) &&
+            (root->left || (root->rank->process && process_exited_cleanly(root->rank->process))))
+            report_extra_call(verdict, root);
+}
+
+static const struct rule mismatches = {ORDER_MISMATCH, apply};
+REGISTER(rules, mismatches);

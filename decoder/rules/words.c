@@ -1,0 +1,159 @@
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+#include <sys/wait.h>
+
+enum { MOST_RANGES = 6 };
+
+char *rank_text(const struct rank *rank) {
+    return rank->number != UNKNOWN ? format("rank %d", rank->number)
+                                   : format("process %d", rank->process->identity.pid);
+}
+
+bool is_one_rank(struct rank **ranks) {
+    FOR (rank, ranks)
+        if (rank != ranks[0])
+            return false;
+    return true;
+}
+
+const char *for_ranks(struct rank **ranks, const char *one, const char *many) {
+    return is_one_rank(ranks) ? one : many;
+}
+
+char *ranks_text(struct rank **ranks) {
+    if (!arrlen(ranks))
+        return format("no rank");
+    if (is_one_rank(ranks))
+        return rank_text(ranks[0]);
+    int *numbers = NULL, *pids = NULL;
+    FOR (rank, ranks)
+        if (rank->number == UNKNOWN)
+            arrput(pids, rank->process->identity.pid);
+        else
+            arrput(numbers, rank->number);
+    char *text = numbers ? format("ranks %s", ranges_text(numbers, MOST_RANGES)) : NULL;
+    if (text && ends_with(text, "..."))
+        append(&text, " (%td)", arrlen(numbers));
+    if (pids)
+        append(&text, "%sprocesses %s", text ? " and " : "", ranges_text(pids, MOST_RANGES / 2));
+    arrfree(numbers);
+    arrfree(pids);
+    return text;
+}
+
+char *process_place(const struct process *process) {
+    return format("%s, pid %d", process->identity.host, process->identity.pid);
+}
+
+char *ending_text(int wait_status) {
+    return WIFSIGNALED(wait_status) ? format("was killed by %s", signal_text(WTERMSIG(wait_status)))
+                                    : format("exited with status %d", WEXITSTATUS(wait_status));
+}
+
+static char *peer_text(const struct op *op) {
+    bool guessed = false;
+    const struct rank *peer = comm_rank(op->member->comm, op->peer, &guessed);
+    return op->peer == UNKNOWN ? format("any rank")
+           : peer && !guessed  ? rank_text(peer)
+                               : format("member %d", op->peer);
+}
+
+char *op_title(const struct op *op) {
+    char *text = format("%s", op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation));
+    if (op->seq)
+        append(&text, " #%" PRId64, op->seq);
+    if (is_pairwise(op->operation))
+        append(&text, " %s %s", op->operation == OP_SEND ? "to" : "from", peer_text(op));
+    if (op->tag)
+        append(&text, " with tag %d", op->tag);
+    return text;
+}
+
+char *op_arguments(const struct op *op) {
+    static const char *const types[] = {"int8",    "uint8",    "int32",      "uint32",
+                                        "int64",   "uint64",   "float16",    "float32",
+                                        "float64", "bfloat16", "float8e4m3", "float8e5m2"};
+    static const char *const reductions[] = {"sum", "product", "max", "min", "average", "custom reduction"};
+    char *text = format("%s", "");
+    if (op->flags & OP_IS_BARRIER || op->count == UNKNOWN)
+        return text;
+    append(&text, "%" PRId64 " x %s", op->count,
+           (size_t)op->type < COUNT(types) ? types[op->type] : "another type");
+    if ((size_t)op->reduction < COUNT(reductions))
+        append(&text, " %s", reductions[op->reduction]);
+    if (is_collective(op->operation) && op->peer != UNKNOWN)
+        append(&text, ", root %s", peer_text(op));
+    return text;
+}
+
+static const struct stack *main_python_stack(const struct process *process) {
+    const struct sample *main = snapshot_thread(&process->snapshot, process->identity.pid);
+    return main ? process_stack(process, main->thread.python_site) : NULL;
+}
+
+/* DDP issues its operations from a thread without Python frames, while the main thread is in backward(). */
+static const struct stack *telling_stack(const struct process *process, int64_t site) {
+    const struct stack *stack = process_stack(process, site);
+    return stack && stack->user->is_user ? stack : main_python_stack(process) ?: stack;
+}
+
+const struct stack *op_stack(const struct op *op) {
+    return process_stack(op->member->process, op->site);
+}
+
+const struct stack *waiting_stack(const struct waiting *waiting) {
+    return telling_stack(waiting->wait->process, waiting->op ? waiting->op->site : waiting->wait->site);
+}
+
+static char *backend_name(const struct wait *wait) {
+    const struct backend *backend = wait->backend;
+    bool has_purpose = backend->purpose && *backend->purpose && !equal(backend->purpose, "undefined");
+    char *name =
+        has_purpose ? format("%s", backend->purpose) : format("group %s", backend->name ?: "without a name");
+    if (*wait->text)
+        append(&name, " pair %s", wait->text);
+    return name;
+}
+
+char *meeting_text(const struct meeting *meeting) {
+    const struct wait *wait = meeting->wait;
+    switch (meeting->kind) {
+    case WAIT_WORK:
+        return format("%s on %s", op_title(meeting->op), meeting->comm->name);
+    case WAIT_CREATE:
+        return format(wait->member->comm == meeting->comm ? "the creation of %s" : "a split of %s",
+                      meeting->comm->name);
+    case WAIT_CALL:
+        return format("%s on %s", kind_info(wait->call)->name, meeting->comm->name);
+    case WAIT_TEARDOWN:
+        return format("the teardown of %s", meeting->comm->name);
+    case WAIT_GROUP_ID:
+        return format("the creation of %s", backend_name(wait));
+    case WAIT_KEY:
+        return format("the wait for store key '%s'", wait->text);
+    default:
+        return format("the rendezvous");
+    }
+}
+
+char *wait_name(const struct wait *wait) {
+    static const char *const names[] = {
+        [WAIT_CREATE] = "CommInit",    [WAIT_TEARDOWN] = "CommDestroy",        [WAIT_GROUP_ID] = "CommInit",
+        [WAIT_STORE] = "StoreConnect", [WAIT_WORKERS] = "StoreWaitForWorkers", [WAIT_KEY] = "StoreWait"};
+    const char *call = kind_info(wait->call)->name ?: "?";
+    if (wait->kind == WAIT_FOREIGN)
+        return format("%s", wait->text);
+    if (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)
+        return format("%s", call + strlen("nccl"));
+    return format("%s", names[wait->kind] ?: call);
+}
+
+char *wait_evidence(const struct wait *wait) {
+    const char *call = wait->kind == WAIT_FOREIGN ? wait->text : kind_info(wait->call)->name;
+    if (wait->inferred)
+        return format(wait->spins ? "its thread is running, with this work pending"
+                                  : "a snapshot shows its thread inside CUDA or NCCL");
+    return format(wait->polled ? "%s said not ready%s" : "blocked in %s%s", call,
+                  wait->gave_up ? ", then gave up" : "");
+}
