@@ -1,13 +1,9 @@
 """The C jobs on real hardware: scripts/test --gpu."""
 
-import functools
-import subprocess
-
 import pytest
 from faults import FAULTS
 
-from harness import NCCLS, ROOT, build_c
-from harness.paths import CUDA, nccl_folder
+from harness import NCCLS
 
 pytestmark = pytest.mark.gpu
 
@@ -17,16 +13,8 @@ PORTABLE = [fault for fault in FAULTS if not fault.env]
 each_fault = pytest.mark.parametrize("fault", PORTABLE, ids=lambda fault: fault.name)
 
 
-@functools.cache
-def count_gpus() -> int:
-    program = build_c(ROOT / "examples/hang.c", NCCL, [f"-Wl,-rpath,{CUDA}/lib64:{nccl_folder(NCCL)}/lib"])
-    return int(subprocess.check_output([program, "--count-gpus"], timeout=120))
-
-
 def real_job(new_job, fault):
-    if count_gpus() < fault.ranks:
-        pytest.skip(f"needs {fault.ranks} real GPUs and a driver for CUDA 13; found {count_gpus()}")
-    return new_job(nccl=NCCL, real_gpus=True, stall=5)
+    return new_job(nccl=NCCL, real_gpus=fault.ranks, stall=5)
 
 
 @each_fault

@@ -57,7 +57,8 @@ class Process:
 
 
 class Job:
-    """`nccl=None` leaves NCCL to the program. `private` insists on namespaces, as a fixed port needs."""
+    """`nccl=None` leaves NCCL to the program. `private` insists on namespaces, as a fixed port needs.
+    With `real_gpus` there is no simulator, and the test skips without that many GPUs, or without two."""
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class Job:
         stall: float = 1,
         shm: str | None = None,
         private: bool = False,
-        real_gpus: bool = False,
+        real_gpus: int = 0,
     ) -> None:
         folder.mkdir(parents=True)
         self.folder, self.traces, self.log = folder, folder / "traces", folder / "output.txt"

@@ -10,7 +10,8 @@ from typing import Any
 
 import pytest
 
-from .paths import CUDA, SIMULATOR, nccl_folder
+from .build import DEFAULT_NCCL, build_c
+from .paths import CUDA, ROOT, SIMULATOR, nccl_folder
 
 # Nothing of the caller's own job or settings may reach a test.
 FOREIGN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_", "NCCL_", "GLOO_", "TORCH_", "SIMGPU_", "SLURM_")
@@ -24,6 +25,13 @@ def has_namespaces() -> bool:
     return probe.returncode == 0
 
 
+@functools.cache
+def count_gpus() -> int:
+    path = f"-Wl,-rpath,{CUDA}/lib64:{nccl_folder(DEFAULT_NCCL)}/lib"
+    program = build_c(ROOT / "examples/hang.c", flags=[path])
+    return int(subprocess.check_output([program, "--count-gpus"], timeout=120))
+
+
 def clean_environment() -> dict[str, str]:
     return {
         name: value
@@ -33,10 +41,12 @@ def clean_environment() -> dict[str, str]:
 
 
 class Machine:
-    def __init__(self, nccl: str | None, shm: str | None, private: bool, real_gpus: bool) -> None:
+    def __init__(self, nccl: str | None, shm: str | None, private: bool, real_gpus: int) -> None:
         environment = clean_environment()
         command: list[str | Path] = []
         if real_gpus:
+            if count_gpus() < (needed := max(real_gpus, 2)):
+                pytest.skip(f"needs {needed} real GPUs and a driver for CUDA 13; found {count_gpus()}")
             folders = [nccl_folder(nccl) / "lib"] if nccl else []
             path = [*map(str, folders), f"{CUDA}/lib64", *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
             environment |= {**LOOPBACK, "LD_LIBRARY_PATH": ":".join(path)}
