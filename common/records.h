@@ -34,6 +34,7 @@
     X(comm_state,  comm, state, rank, size, device, result) \
     X(comm_hash,   comm, slot, seq, hash) \
     X(comm_alias,  comm, key, alias) \
+    X(exclusion,   comm, rank) \
     X(comm_call,   comm, ordinal, child, site) \
     X(gpu,         device) \
     X(answer,      comm, result) \
@@ -85,6 +86,7 @@
     X(33,  COMM_ALIAS,        "communicator-alias",      comm_alias, OF_COMM,            2, 4096,  "") \
     X(34,  GPU,               "gpu",                     gpu,        0,                  1, 256,   "uuid, bus") \
     X(35,  ASYNC_ERROR,       "ncclCommGetAsyncError",   answer,     OF_COMM,            2, 65536, "") \
+    X(36,  EXCLUDED,          "shrink-excludes",         exclusion,  OF_COMM,            2, 4096,  "") \
     X(40,  GET_UNIQUE_ID,     "ncclGetUniqueId",         call,       CALL,               0, 0,     "") \
     X(41,  INIT_RANK,         "ncclCommInitRank",        comm_call,  CALL,               0, 0,     "") \
     X(42,  INIT_RANK_CONFIG,  "ncclCommInitRankConfig",  comm_call,  CALL,               0, 0,     "") \

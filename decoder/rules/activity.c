@@ -183,6 +183,9 @@ static const char *waiting_text(const struct waiting *waiting) {
         return format("waiting in %s", wait_name(waiting->wait));
     if (waiting->meeting->kind == WAIT_KEY)
         return format("waiting for store key '%s'", waiting->wait->text);
+    bool is_nccl = starts_with(kind_info(waiting->wait->call)->name ?: "", "nccl");
+    if (!op && is_nccl && waiting->wait->kind != WAIT_CALL)
+        return format("waiting in %s (nccl%s)", meeting_text(waiting->meeting), wait_name(waiting->wait));
     if (!op)
         return format("waiting in %s", meeting_text(waiting->meeting));
     char *text = format("waiting in %s", op_title(op)), *arguments = op_arguments(op);

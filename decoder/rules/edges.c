@@ -176,8 +176,31 @@ static bool has_joined(const struct member *member) {
     return member && member->created_ns <= member->process->frozen_ns;
 }
 
+static bool is_excluded(const struct member *child, int parent_index) {
+    EACH_FACT (fact, child->process, KIND_EXCLUDED)
+        if (FACT(exclusion, fact)->comm == child->id && FACT(exclusion, fact)->rank == parent_index)
+            return true;
+    return false;
+}
+
+/* A shrunk communicator numbers its members only once it is made, so go by its parent's. */
+static void lack_unshrunk(struct builder *builder, uint32_t from, const struct member *child) {
+    const struct comm *parent = child->parent->comm;
+    for (int index = 0; index < least(parent->size, arrlen(parent->members) + MOST_LACKING); index++) {
+        const struct member *old = comm_member(parent, index);
+        bool has_come = is_excluded(child, index);
+        FOR (member, old ? old->process->members : NULL)
+            has_come |= member->parent == old && member->comm == child->comm;
+        if (!has_come)
+            lack_index(builder, from, parent, index);
+    }
+}
+
 static void lack_unjoined(struct builder *builder, uint32_t from, const struct comm *comm) {
-    if (comm->members[0]->index == UNKNOWN) { /* a shrunk communicator numbers its members once it is made */
+    const struct member *first = comm->members[0];
+    if (first->index == UNKNOWN && first->origin == ORIGIN_SHRINK && first->parent)
+        return lack_unshrunk(builder, from, first);
+    if (first->index == UNKNOWN) {
         builder->vertices[from].meeting->unknown_ranks = (int)greatest(comm->size - arrlen(comm->members), 0);
         return;
     }
