@@ -5,6 +5,7 @@
 #ifndef COMMON_RECORDS_H
 #define COMMON_RECORDS_H
 
+#include "common/records_attach.h"
 #include "common/records_failure.h"
 #include "common/records_host.h"
 
@@ -14,7 +15,7 @@
 
 /* clang-format off */
 #define RECORD_SHAPES(X) \
-    FAILURE_SHAPES(X) HOST_SHAPES(X) \
+    FAILURE_SHAPES(X) HOST_SHAPES(X) ATTACH_SHAPES(X) \
     X(result,      result) \
     X(mark,        serial, bytes) \
     X(process,     command_pid) \
@@ -60,7 +61,7 @@
 /* X(id, NAME, name, shape, traits, key fields, quota, names of the texts).
  * A record with a quota outlives rotation: the latest for each of the first `quota` keys is carried. */
 #define RECORD_KINDS(X) \
-    FAILURE_KINDS(X) HOST_KINDS(X) \
+    FAILURE_KINDS(X) HOST_KINDS(X) ATTACH_KINDS(X) \
     X(1,   RETURN,            "return",                  result,     0,                  0, 0,     "") \
     X(2,   RING_MARK,         "ring-mark",               mark,       0,                  0, 0,     "") \
     X(3,   PROCESS,           "process",                 process,    0,                  0, 1,     "program, version, ring") \

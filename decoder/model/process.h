@@ -162,7 +162,7 @@ struct process {
     int64_t
         frozen_ns; /* when it gave up a wait without recovering, or NEVER. What it did later is no cause. */
     int64_t stall_ns;
-    bool used_gpu, launched_graphs, has_python;
+    bool used_gpu, has_python;
 
     struct fact *facts;
     const struct stack **sites; /* by id */

@@ -36,11 +36,12 @@ static void keep_call(struct loader *loader, const struct thread *thread, const 
     }
 }
 
-/* The outermost call says best what a thread waits for. Opening the store is the exception. */
+/* The outermost call says best what a thread waits for. The exceptions are opening the store, and another
+ * library that itself uses CUDA or NCCL. */
 static const struct call *telling_call(const struct thread *thread) {
     const struct call *found = NULL;
     for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
-        if (found ? call->waits && call->wait.kind == WAIT_WORKERS
+        if (found ? call->waits && (call->wait.kind == WAIT_WORKERS || found->wait.kind == WAIT_FOREIGN)
                   : call->waits || (ends_busy_members(call) && arrlen(thread->busy_members)))
             found = call;
     return found;

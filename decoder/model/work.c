@@ -205,9 +205,7 @@ void work_note(struct loader *loader, const struct record *record) {
     case KIND_STREAM_QUERY:
         note_query(loader, record);
         break;
-    case KIND_GRAPH_LAUNCH:
-        loader->process->launched_graphs = true;
-        break;
+
     default:
         break;
     }

@@ -73,6 +73,7 @@ static const struct code *code_for(const struct meeting *meeting, enum reason re
     if (meeting->kind == WAIT_TEARDOWN)
         return &teardown_stall;
     bool is_setup = meeting->kind != WAIT_WORK && meeting->kind != WAIT_KEY &&
+                    meeting->kind != WAIT_FOREIGN &&
                     (meeting->kind != WAIT_CALL || meeting->wait->call == KIND_SPLIT);
     return is_setup ? &init_incomplete : &rank_absent;
 }
@@ -276,7 +277,8 @@ static void report(struct verdict *verdict, struct root *first) {
         }
     if (reason == LEFT || reason == ELSEWHERE)
         show_slip(finding, first);
-    if (first->meeting->kind == WAIT_KEY && !is_one_rank(finding->suspects))
+    if (first->meeting->kind == WAIT_FOREIGN ||
+        (first->meeting->kind == WAIT_KEY && !is_one_rank(finding->suspects)))
         finding->certainty = POSSIBLE;
     finding->summary = summary_of(finding, first, reason);
 }

@@ -56,8 +56,10 @@ static void cover_members(struct coverage *coverage, const struct process *proce
             add_blind_spot(coverage,
                            "this PyTorch's groups could not be seen, so barriers and names may be missing");
     }
+    if (process_fact(process, KIND_GRAPH_UNTRACKED))
+        add_blind_spot(coverage, "replays of a CUDA graph were not followed");
     EACH (wait, process->waits)
-        if (wait->kind == WAIT_FOREIGN)
+        if (wait->kind == WAIT_FOREIGN && wait_is_overdue(wait))
             add_blind_spot(coverage, format("whom %s waits for", wait->text));
 }
 
@@ -78,8 +80,6 @@ void coverage_find(struct verdict *verdict) {
         cover_notices(coverage, process);
         cover_members(coverage, process);
     }
-    if (!run_communicates(verdict->run))
-        add_blind_spot(coverage, "no NCCL or Gloo call was seen (a static NCCL cannot be)");
 }
 
 static void explain_silence(struct verdict *verdict) {
@@ -90,6 +90,7 @@ static void explain_silence(struct verdict *verdict) {
         used_gpu |= process->used_gpu;
     struct finding *finding = verdict_add(verdict, &nothing_traced, CERTAIN, "no NCCL or Gloo call was seen");
     finding->severity = SEVERITY_WARNING;
+    add_blind_spot(&verdict->coverage, "a static NCCL, if the job has one");
     finding->cause =
         used_gpu
             ? "The job used CUDA, so it may have a static NCCL, whose calls cannot be intercepted. Or it "
@@ -105,7 +106,8 @@ static void doubt_incomplete_evidence(struct verdict *verdict) {
     FOR (finding, verdict->findings)
         FOR (rank, finding->suspects)
             if (rank->process && finding->certainty == CERTAIN &&
-                (rank->process->reading.damage || rank->process->reading.pulse.records_lost))
+                (rank->process->reading.damage || process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
+                 rank->process->reading.pulse.records_lost))
                 finding->certainty = LIKELY;
 }
 

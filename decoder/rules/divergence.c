@@ -16,7 +16,7 @@ static const struct op *op_at(const struct member *member, int64_t seq) {
 }
 
 static uint64_t path_of(const struct op *op) {
-    return op_stack(op) ? op_stack(op)->user_hash : 0;
+    return op_stack(op) && op_stack(op)->user->is_user ? op_stack(op)->user_hash : 0;
 }
 
 static struct path_set *paths_of(const struct member *member) {
@@ -35,7 +35,7 @@ static int64_t first_slip(const struct member *odd, const struct member *usual, 
         const struct op *ours = &odd->process->ops[index], *theirs = op_at(usual, ours->seq);
         if (ours->seq >= end || slip)
             break;
-        if (theirs && path_of(ours) != path_of(theirs) &&
+        if (theirs && path_of(ours) && path_of(theirs) && path_of(ours) != path_of(theirs) &&
             (hmget(usual_paths, path_of(ours)) || hmget(odd_paths, path_of(theirs))))
             slip = ours->seq;
     }

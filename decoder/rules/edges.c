@@ -318,13 +318,14 @@ static void expand_store(struct builder *builder, uint32_t from, const struct me
     }
 }
 
-/* Nothing says who is to set a key, so it may be any rank that does not wait for it too. */
-static void expand_key(struct builder *builder, uint32_t from, const struct meeting *meeting) {
+/* Nothing says who is to set a key or to come to another library's call, so it may be any rank that does not
+ * wait for the same. */
+static void expand_anyone(struct builder *builder, uint32_t from, const struct meeting *meeting) {
     struct rank **candidates = NULL;
     FOR (rank, meeting->world->ranks) {
         bool waits_too = false;
         EACH (wait, rank->process ? rank->process->waits : NULL)
-            waits_too |= wait->kind == WAIT_KEY && equal(wait->text, meeting->wait->text);
+            waits_too |= wait->kind == meeting->kind && equal(wait->text, meeting->wait->text);
         if (!waits_too)
             arrput(candidates, rank);
     }
@@ -346,7 +347,8 @@ static void expand_meeting(struct builder *builder, uint32_t from) {
     case WAIT_GROUP_ID:
         return expand_group_id(builder, from, meeting);
     case WAIT_KEY:
-        return expand_key(builder, from, meeting);
+    case WAIT_FOREIGN:
+        return expand_anyone(builder, from, meeting);
     default:
         return expand_store(builder, from, meeting);
     }
@@ -409,7 +411,10 @@ static uint64_t meeting_key(const struct wait *wait, const struct comm **comm) {
         return hash_text(hash_mix(world, (uintptr_t)wait->backend->group), wait->text);
     if (wait->kind == WAIT_STORE) /* each rank has a connection of its own */
         return hash_mix(0, (uintptr_t)wait);
-    return wait->kind == WAIT_WORKERS || wait->kind == WAIT_KEY ? hash_text(world, wait->text) : 0;
+    bool needs_all = wait->kind == WAIT_FOREIGN &&
+                     (starts_with(wait->text, "MPI_All") || equal(wait->text, "MPI_Barrier"));
+    return wait->kind == WAIT_WORKERS || wait->kind == WAIT_KEY || needs_all ? hash_text(world, wait->text)
+                                                                             : 0;
 }
 
 static void expand_wait(struct builder *builder, uint32_t from) {

@@ -130,6 +130,8 @@ char *meeting_text(const struct meeting *meeting) {
         return format("the teardown of %s", meeting->comm->name);
     case WAIT_GROUP_ID:
         return format("the creation of %s", backend_name(wait));
+    case WAIT_FOREIGN:
+        return format("%s", wait->text);
     case WAIT_KEY:
         return format("the wait for store key '%s'", wait->text);
     default:

@@ -5,6 +5,8 @@
 #include "preload/native/native.h"
 #include "preload/record/ring.h"
 
+#include <sys/prctl.h>
+
 enum { SLOTS = 32768, PROBES = 32, ID_BITS = 16, ID_MASK = (1 << ID_BITS) - 1 };
 enum { MAX_SITE_FRAMES = PYTHON_THREAD_FRAMES };
 
@@ -108,9 +110,53 @@ int64_t site_of_native(const uintptr_t *pcs, size_t count) {
     return native_site(pcs, count);
 }
 
+/* PyTorch runs a backward pass, and DDP's all-reduces, on a thread without Python frames. Reading the stack
+ * of the thread that called backward() takes system calls, so the answer is kept for a while. */
+static __thread struct {
+    uint64_t epoch;
+    bool runs_backward;
+    int64_t site, due_ns;
+    unsigned doubts; /* the answer has changed lately: a kept one may be another call's */
+} autograd __attribute__((tls_model("initial-exec")));
+
+struct backward_search {
+    int64_t site;
+    unsigned found;
+};
+
+static void match_backward(void *context, pid_t tid __attribute__((unused)), const struct python_frame *stack,
+                           size_t count) {
+    struct backward_search *search = context;
+    struct python_place place;
+    if (python_describe(&python, stack[0], &place) && strstr(place.file, "/torch/autograd/") &&
+        !search->found++)
+        search->site = site_of_python(stack, count);
+}
+
+static __attribute__((noinline)) int64_t backward_site(void) {
+    enum { IDLE_TO_BUSY = 200, DOUBTS_AFTER_CHANGE = 4 };
+    if (autograd.epoch != thread.epoch) {
+        char name[16] = "";
+        prctl(PR_GET_NAME, name);
+        autograd =
+            (__typeof__(autograd)){thread.epoch, !strncmp(name, "pt_autograd_", strlen("pt_autograd_"))};
+    }
+    int64_t now = autograd.runs_backward ? clock_ns(CLOCK_MONOTONIC) : 0;
+    if (!autograd.runs_backward || now < autograd.due_ns)
+        return autograd.doubts ? 0 : autograd.site;
+    struct backward_search search = {0};
+    python_each_thread(&python, match_backward, &search);
+    int64_t site = search.found == 1 ? search.site : 0;
+    autograd.doubts = autograd.site && site != autograd.site ? DOUBTS_AFTER_CHANGE
+                                                             : autograd.doubts - (autograd.doubts > 0);
+    autograd.due_ns = now + IDLE_TO_BUSY * (clock_ns(CLOCK_MONOTONIC) - now);
+    return autograd.site = site;
+}
+
 static __attribute__((noinline)) int64_t python_site_here(void) {
     struct python_frame stack[MAX_SITE_FRAMES];
-    return site_of_python(stack, python_capture(&python, stack, MAX_SITE_FRAMES));
+    size_t count = python_capture(&python, stack, MAX_SITE_FRAMES);
+    return count ? site_of_python(stack, count) : backward_site();
 }
 
 int64_t site_here(const void *caller) {
