@@ -2,7 +2,7 @@
 
 #include "common/hash.h"
 
-enum { FIRST_WINDOW = 256 << 10, MAX_WINDOW = 1 << 30 };
+enum { SMALL_WINDOW = 1 << 10, FIRST_WINDOW = 256 << 10, MAX_WINDOW = 1 << 30 };
 
 static bool is_sound(const struct frame_header *header) {
     return header->magic == FRAME_MAGIC && header->number && header->packed_bytes <= MAX_FRAME_BYTES &&
@@ -96,6 +96,28 @@ void frames_load(struct frames *frames, const struct source *source, uint64_t op
             arrdeln(frames->list, 0, start);
         if (start >= 0)
             return;
+        frames_free(frames);
+    }
+}
+
+void frames_load_from(struct frames *frames, const struct source *source, uint64_t number) {
+    for (uint64_t window = SMALL_WINDOW;; window *= 4) {
+        bool whole = true;
+        *frames = (struct frames){.pulse.at = source->started};
+        EACH (part, source->files)
+            whole &= load_tail(frames, source, part, window);
+        sort_frames(frames);
+        ptrdiff_t count = arrlen(frames->list), start = 0;
+        while (start < count && frames->list[start].header.number < number)
+            start++;
+        /* An older generation's tail may hold that frame, while the newer one's window is too small. */
+        bool complete = start < count && !frames->cut_path &&
+                        arrlast(frames->list).header.number - number == (uint64_t)(count - 1 - start);
+        if (complete || whole || window >= MAX_WINDOW) {
+            if (start)
+                arrdeln(frames->list, 0, start);
+            return;
+        }
         frames_free(frames);
     }
 }

@@ -19,6 +19,9 @@ struct frames {
 
 /* Loads from the latest carry frame that has `operations` after it, or else all there is. */
 void frames_load(struct frames *frames, const struct source *source, uint64_t operations);
+
+/* Loads the frames from `number` on, or else all there is. */
+void frames_load_from(struct frames *frames, const struct source *source, uint64_t number);
 void frames_free(struct frames *frames);
 
 static inline bool starts_carry(const struct frame_header *header) {

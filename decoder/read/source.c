@@ -43,11 +43,12 @@ static void note_gap(struct reading *reading, const char *path, uint64_t records
 
 static void visit_frames(struct unpacker *unpacker, const struct frames *frames, struct ring_copy *ring,
                          struct reading *reading, record_visitor *visit, void *context) {
-    bool needs_carry = true; /* a carry frame repeats what came before it, so only a gap makes it news */
+    /* A carry frame repeats what came before it, so only a gap makes it news. */
+    bool needs_carry = !reading->last_frame;
     EACH (frame, frames->list) {
         const struct frame_header *header = &frame->header;
-        if (frame == frames->list ? header->number != 1 && !starts_carry(header)
-                                  : header->number != reading->last_frame + 1) {
+        if (reading->last_frame ? header->number != reading->last_frame + 1
+                                : header->number != 1 && !starts_carry(header)) {
             note_gap(reading, frame->path, 1, visit, context);
             needs_carry = true;
         }
@@ -147,6 +148,48 @@ static struct reading read_parts(const struct source *source, uint64_t operation
 struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
                            void *context) {
     return read_parts(source, operations, false, visit, context);
+}
+
+/* A frame's marks may not have reached the ring yet, so the last one that was read counts again. */
+static void skip_known_frame(struct unpacker *unpacker, struct frames *frames, struct ring_copy *ring,
+                             uint64_t number) {
+    if (!arrlen(frames->list) || frames->list->header.number != number)
+        return;
+    struct frames known = {0};
+    arrput(known.list, *frames->list);
+    visit_frames(unpacker, &known, ring, &(struct reading){.last_frame = number - 1}, ignore, NULL);
+    arrfree(known.list);
+    arrdel(frames->list, 0);
+}
+
+void source_read_on(const struct source *source, struct reading *reading, bool with_ring,
+                    record_visitor *visit, void *context) {
+    struct unpacker unpacker = {ZSTD_createDCtx()};
+    struct frames frames;
+    struct ring_copy ring = {0};
+    const char *ring_path = arrlen(source->rings) ? source->rings->path : reading->ring_path;
+    with_ring =
+        with_ring && ring_path && ring_copy_take(&ring, &(struct part){ring_path}, source->identity.id);
+    if (reading->last_frame) {
+        frames_load_from(&frames, source, reading->last_frame);
+        skip_known_frame(&unpacker, &frames, &ring, reading->last_frame);
+    } else {
+        frames_load(&frames, source, RECENT_OPERATIONS);
+        reading->from_start = !arrlen(frames.list) || frames.list->header.number == 1;
+        reading->ring_path = named_ring(&unpacker, &frames);
+    }
+    if (frames.pulse.at.monotonic_ns >= reading->pulse.at.monotonic_ns)
+        reading->pulse = frames.pulse;
+    visit_frames(&unpacker, &frames, &ring, reading, visit, context);
+    if (with_ring) {
+        if (ring.heading.pulse.at.monotonic_ns > reading->pulse.at.monotonic_ns)
+            reading->pulse = ring.heading.pulse;
+        visit_ring(&ring, reading, visit, context);
+    }
+    ring_copy_free(&ring);
+    frames_free(&frames);
+    release(unpacker.plain);
+    ZSTD_freeDCtx(unpacker.zstd);
 }
 
 struct reading source_read_ring(const struct source *source, record_visitor *visit, void *context) {

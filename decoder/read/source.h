@@ -28,6 +28,11 @@ typedef void record_visitor(void *context, const struct record *record);
 struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
                            void *context);
 
+/* Follows a process that still writes: visits what came after `reading`, which is all zeros at first, and
+ * updates it. The ring's records will be in the files later, so no reading may follow one `with_ring`. */
+void source_read_on(const struct source *source, struct reading *reading, bool with_ring,
+                    record_visitor *visit, void *context);
+
 /* Visits only what the ring holds and the files lack, and then the `ring-mark` records that say so. */
 struct reading source_read_ring(const struct source *source, record_visitor *visit, void *context);
 
