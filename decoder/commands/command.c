@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/settings.h"
+#include "decoder/base/terminal.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -105,6 +106,7 @@ bool seconds_option(const char *name, const char *value, int64_t *ns) {
 }
 
 bool open_traces(struct catalog *catalog, int count, char **paths) {
+    progress_enable(true);
     const char *usual = getenv("RANKTRACE_DIR");
     usual = usual && *usual ? usual : "ranktrace-out";
     bool all_exist = count || catalog_add_path(catalog, usual);

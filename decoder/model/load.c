@@ -115,7 +115,7 @@ static bool is_modelled(unsigned kind) {
            (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
 }
 
-static void note_record(void *context, const struct record *record) {
+void loader_note(void *context, const struct record *record) {
     struct loader *loader = context;
     struct process *process = loader->process;
     unsigned kind = record->kind;
@@ -131,6 +131,7 @@ static void note_record(void *context, const struct record *record) {
     struct call *call = waits_note(loader, record);
     members_note(loader, record, call);
     work_note(loader, record);
+    pace_note(loader, record, call);
     if (kind == KIND_FRAME) {
         const struct frame *frame = stacks_add_frame(loader->stacks, record);
         hmput(loader->frames, record->fields[0], frame);
@@ -166,7 +167,7 @@ static void free_loader(struct loader *loader) {
     hmfree(loader->sites);
 }
 
-struct process *process_load(const struct source *source, uint64_t operations, struct stacks *stacks) {
+struct loader *loader_open(const struct source *source, struct stacks *stacks) {
     char id[100];
     identity_name(&source->identity, id, sizeof id);
     int64_t started = sane_time(source->started.monotonic_ns);
@@ -177,14 +178,18 @@ struct process *process_load(const struct source *source, uint64_t operations, s
             .stall_ns = stall_ms < NEVER / 8 / MILLISECOND ? (int64_t)stall_ms * MILLISECOND : NEVER / 8,
             .store_opened_ns = NEVER);
     arrput(process->nodes, ((struct node){.closed = true}));
+    return NEW(struct loader, process, stacks);
+}
 
-    struct loader loader = {process, stacks};
-    process->reading = source_read(source, operations, note_record, &loader);
+struct process *loader_close(struct loader *loader, struct reading reading) {
+    struct process *process = loader->process;
+    process->reading = reading;
     process->last_seen_ns =
         greatest(process->last_seen_ns, sane_time(process->reading.pulse.at.monotonic_ns));
-    resolve_sites(&loader);
-    waits_conclude(&loader);
-    free_loader(&loader);
+    resolve_sites(loader);
+    waits_conclude(loader);
+    free_loader(loader);
+    release(loader);
 
     if (process->earlier_snapshot.ns < process->last_progress_ns)
         free_snapshot(&process->earlier_snapshot);
@@ -198,4 +203,9 @@ struct process *process_load(const struct source *source, uint64_t operations, s
         process->end.status = W_EXITCODE((int)(FACT(exit, exit)->status & 0xff), 0);
     }
     return process;
+}
+
+struct process *process_load(const struct source *source, uint64_t operations, struct stacks *stacks) {
+    struct loader *loader = loader_open(source, stacks);
+    return loader_close(loader, source_read(source, operations, loader_note, loader));
 }

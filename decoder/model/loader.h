@@ -24,6 +24,7 @@ struct issued { /* an operation that is not launched yet */
 struct call {
     struct wait wait;          /* what the thread waits for while the call is open */
     bool waits, proves;        /* `proves`: success shows that wait.node has ended */
+    bool for_peers;            /* when it began, it depended on other ranks */
     size_t first_op, op_count; /* what the call launched */
 };
 
@@ -72,6 +73,9 @@ void work_note(struct loader *loader, const struct record *record);
 
 /* members.c: communicators, groups and operations. `call` is NULL for a record that opens none. */
 void members_note(struct loader *loader, const struct record *record, struct call *call);
+
+/* pace.c: own time and waiting time. It sees each record last. */
+void pace_note(struct loader *loader, const struct record *record, struct call *call);
 
 /* waits.c: open calls, polls, and giving up */
 struct call *waits_note(struct loader *loader, const struct record *record);

@@ -1,5 +1,7 @@
 #include "decoder/model/model.h"
 
+#include "decoder/base/terminal.h"
+
 static int compare_starts(const void *a, const void *b) {
     const struct process *first = *(struct process *const *)a, *second = *(struct process *const *)b;
     return COMPARE(shared_time(first, first->started_ns), shared_time(second, second->started_ns))
@@ -11,7 +13,13 @@ struct model *model_build(const struct catalog *catalog, uint64_t operations) {
     EACH (source, catalog->sources) {
         struct process *process = process_load(source, operations, &model->stacks);
         arrput(model->processes, process);
+        progress("reading traces", arrlenu(model->processes), arrlenu(catalog->sources));
     }
+    model_link(model);
+    return model;
+}
+
+void model_link(struct model *model) {
     FOR (process, model->processes)
         EACH_FACT (fact, process, KIND_SOURCE)
             stacks_apply_source(&model->stacks, &fact->record);
@@ -28,5 +36,4 @@ struct model *model_build(const struct catalog *catalog, uint64_t operations) {
         outlook_find(world);
     }
     runs_find(model, worlds);
-    return model;
 }

@@ -67,6 +67,9 @@ struct model {
 
 struct model *model_build(const struct catalog *catalog, uint64_t operations);
 
+/* The rest of model_build, once `processes` and `stacks` are filled in. It changes the processes. */
+void model_link(struct model *model);
+
 /* A process's time on the timeline that all share. Exact within a host; between hosts good to about a
  * second if they made a communicator together, and else only as good as their wall clocks. */
 static inline int64_t shared_time(const struct process *process, int64_t ns) {

@@ -3,6 +3,7 @@
 #define DECODER_MODEL_PROCESS_H
 
 #include "common/clock.h"
+#include "decoder/model/pace.h"
 #include "decoder/model/stacks.h"
 #include "decoder/read/source.h"
 
@@ -22,6 +23,7 @@ struct op {
     uint16_t site;
     int8_t type, reduction;
     uint8_t operation, flags, state;
+    struct op_pace pace;
 };
 
 /* How a node stands, given all ranks' records. It never stands better than a node before it. */
@@ -171,6 +173,7 @@ struct process {
     struct op *ops;
     struct node *nodes;
     struct wait *waits;
+    struct process_pace pace;
     struct snapshot snapshot, earlier_snapshot; /* since its last progress */
     int64_t store_opened_ns;                    /* when it first got through to a store, or NEVER */
 
@@ -196,6 +199,11 @@ struct claim {
 };
 
 struct process *process_load(const struct source *source, uint64_t operations, struct stacks *stacks);
+
+/* process_load in steps, for records that come in parts. loader_note is a record_visitor. */
+struct loader *loader_open(const struct source *source, struct stacks *stacks);
+void loader_note(void *loader, const struct record *record);
+struct process *loader_close(struct loader *loader, struct reading reading);
 
 /* The stack for a site's id, or NULL. */
 const struct stack *process_stack(const struct process *process, int64_t site);

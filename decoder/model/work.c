@@ -142,6 +142,7 @@ static void finish_op(struct loader *loader, struct op *op) {
     if (op->state != OP_UNOBSERVED) /* after an abort, success proves nothing */
         return;
     op->state = OP_FINISHED;
+    op->pace.finished_ns = loader->now;
     op->member->finished_any = true;
     process->last_success_ns = greatest(process->last_success_ns, op->issued_ns);
     /* An abort that breaks a deadlock lets an operation or two through, and the process still dies. */

@@ -2,6 +2,7 @@
 #ifndef DECODER_REPORT_REPORT_H
 #define DECODER_REPORT_REPORT_H
 
+#include "decoder/base/terminal.h"
 #include "decoder/rules/verdict.h"
 
 #include <jansson.h>
@@ -24,7 +25,8 @@ struct merged_row {
 };
 struct merged_row *report_merge_rows(const struct verdict *verdict); /* by first rank */
 
-char *report_headline(const struct verdict *verdict); /* not yet printable */
+char *report_headline(const struct verdict *verdict);   /* not yet printable */
+enum style report_style(const struct verdict *verdict); /* of the headline */
 const char *role_name(enum role role);
 
 #endif

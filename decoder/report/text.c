@@ -17,7 +17,7 @@ enum {
 };
 
 /* Folds at spaces, under the text's own start. */
-static void put(FILE *out, const char *label, const char *raw) {
+static void put_styled(FILE *out, enum style style, const char *label, const char *raw) {
     const char *text = printable(raw);
     int indent = (int)strlen(label);
     size_t room = WIDEST_LINE - indent;
@@ -27,15 +27,26 @@ static void put(FILE *out, const char *label, const char *raw) {
         length = space ? (size_t)(space - text) : (size_t)least((int64_t)length, (int64_t)room);
         while ((text[length] & 0xc0) == 0x80)
             length--;
-        fprintf(out, "%-*s%.*s\n", indent, label, (int)length, text);
+        fprintf(out, "%s%*s%s\n", styled(out, STYLE_STRONG, label), indent - (int)strlen(label), "",
+                styled(out, style, format("%.*s", (int)length, text)));
         text += length + (space != NULL);
         label = "";
     } while (*text);
 }
 
+static void put(FILE *out, const char *label, const char *raw) {
+    put_styled(out, STYLE_PLAIN, label, raw);
+}
+
 static const struct finding *first_finding(const struct verdict *verdict) {
     return arrlen(verdict->findings) && verdict->findings[0]->severity != SEVERITY_NOTE ? verdict->findings[0]
                                                                                         : NULL;
+}
+
+enum style report_style(const struct verdict *verdict) {
+    return verdict_has_error(verdict)                                  ? STYLE_BAD
+           : first_finding(verdict) || verdict->state == STATE_UNKNOWN ? STYLE_WARNING
+                                                                       : STYLE_GOOD;
 }
 
 char *report_headline(const struct verdict *verdict) {
@@ -125,9 +136,9 @@ static void put_rows(FILE *out, const struct verdict *verdict) {
             text_width = (int)greatest(text_width, (int64_t)strlen(row->text));
     }
     EACH (row, rows)
-        put(out, "  ",
-            format("%-*s  %-*s%s%s", label_width, row_label(verdict, row), *row->place ? text_width : 0,
-                   row->text, *row->place ? "   " : "", row->place));
+        put_styled(out, row->has_suspect ? report_style(verdict) : STYLE_PLAIN, "  ",
+                   format("%-*s  %-*s%s%s", label_width, row_label(verdict, row),
+                          *row->place ? text_width : 0, row->text, *row->place ? "   " : "", row->place));
     if (left_out)
         put(out, "  ", format("and %td more ranks; --all shows each", left_out));
     if (rows)
@@ -212,7 +223,8 @@ static void put_coverage(FILE *out, const struct verdict *verdict) {
 void report_text(FILE *out, const struct verdict *verdict, struct verdict **all) {
     const struct finding *finding = first_finding(verdict);
     char *headline = report_headline(verdict);
-    put(out, "", finding ? format("%-*s  [%s]", TAG_COLUMN, headline, finding->code->name) : headline);
+    put_styled(out, report_style(verdict), "",
+               finding ? format("%-*s  [%s]", TAG_COLUMN, headline, finding->code->name) : headline);
     fputc('\n', out);
     put_rows(out, verdict);
     if (finding)

@@ -44,8 +44,12 @@ void graph_build(struct graph *graph, const struct run *run) {
     find_times(graph, run);
     edges_add_all(&builder, run);
     roots_find(&builder);
-    EACH (vertex, builder.vertices)
+    EACH (vertex, builder.vertices) {
+        EACH (edge, vertex->edges)
+            if (vertex->meeting && edge->rank)
+                arrput(vertex->meeting->missing, edge->rank);
         arrfree(vertex->edges);
+    }
     arrfree(builder.vertices);
     hmfree(builder.known);
 }

@@ -12,8 +12,9 @@ struct meeting {
     const struct wait *wait; /* one wait for it; NULL for an operation that only other work waits for */
     const struct comm *comm; /* or NULL */
     const struct world *world;
-    int unknown_ranks; /* how many of those it lacks cannot be named */
-    bool conflicts;    /* the ranks' operations differ */
+    struct rank **missing; /* those that it waits for; one may be there twice */
+    int unknown_ranks;     /* how many of those it lacks cannot be named */
+    bool conflicts;        /* the ranks' operations differ */
 };
 
 enum root_kind {

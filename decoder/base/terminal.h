@@ -1,0 +1,28 @@
+/* Colour and progress, where the output is a terminal. */
+#ifndef DECODER_BASE_TERMINAL_H
+#define DECODER_BASE_TERMINAL_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+enum style { STYLE_PLAIN, STYLE_STRONG, STYLE_FAINT, STYLE_BAD, STYLE_WARNING, STYLE_GOOD };
+
+/* A terminal that can move its cursor. */
+bool terminal_is_smart(FILE *out);
+
+struct terminal_size {
+    int rows, columns;
+};
+struct terminal_size terminal_size(FILE *out); /* 24 by 80 if it does not say */
+
+/* `text` in that style if `out` is a terminal and NO_COLOR is unset or empty; else `text` itself. */
+const char *styled(FILE *out, enum style style, const char *text);
+
+/* Progress is a line on stderr. It shows only once this was called, only on a terminal, and only for work
+ * that has taken half a second. */
+void progress_enable(bool enabled);
+
+/* "reading traces: 120 of 4096". The line is erased when `done` reaches `total`. */
+void progress(const char *what, size_t done, size_t total);
+
+#endif
