@@ -12,7 +12,7 @@
     X(warning,     slot, error, locked_limit) \
     X(shortage,    call_hash, error, resource, bytes, limit, available, site, native_site, flags) \
     X(link,        slot, ends_hash) \
-    X(disconnect,  slot, ends_hash, error, port, own_port) \
+    X(disconnect,  slot, ends_hash, error, port, own_port, in_nccl) \
     X(network,     asker, net_namespace, site) \
     X(interface,   entry_hash, flags, prefix)
 

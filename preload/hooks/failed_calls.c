@@ -62,6 +62,10 @@ static bool is_nccl_file(const char *path) {
     return path && !strncmp(path, NCCL_FILES, strlen(NCCL_FILES));
 }
 
+bool call_is_from_nccl(const void *caller) {
+    return thread.in_nccl || strstr(objects_path(caller) ?: "", "/libnccl");
+}
+
 static void record(const struct failed_call *call, enum resource resource, const void *caller) {
     char path[PATH_BYTES] = "", link[48];
     snprintf(link, sizeof link, "/proc/thread-self/fd/%d", call->fd);
@@ -75,7 +79,7 @@ static void record(const struct failed_call *call, enum resource resource, const
         !poll_due(hash_mix(hash, KIND_FAILED_CALL), call->error))
         return;
     struct space room = room_for(resource, path, call->fd);
-    of_nccl |= thread.in_nccl || strstr(objects_path(caller) ?: "", "/libnccl");
+    of_nccl |= call_is_from_nccl(caller);
     record_fact(KIND_FAILED_CALL,
                 FIELDS(shortage, hash, call->error, resource, (int64_t)call->bytes, room.total,
                        room.available, site_here(caller),

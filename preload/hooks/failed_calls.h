@@ -16,4 +16,7 @@ struct failed_call {
 /* Ignores every other kind of error, unless the file is one of NCCL's. Preserves errno. */
 void failed_call(const struct failed_call *call, const void *caller);
 
+/* False for a static NCCL. */
+bool call_is_from_nccl(const void *caller);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "preload/hooks/addresses.h"
+#include "preload/hooks/failed_calls.h"
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
 #include "preload/loader/objects.h"
@@ -66,6 +67,8 @@ static enum asker asker_at(const void *caller) {
 /* Gloo chooses its interface before anything else shows that the process is a rank. */
 LIBC_HOOK(int, getifaddrs, (struct ifaddrs * *list), (list)) {
     int result = real(list), saved_errno = errno;
+    if (result)
+        failed_call(&(struct failed_call){"getifaddrs", saved_errno, .fd = -1}, caller);
     enum asker asker = result || thread.ours ? ASKER_RANKTRACE : asker_at(caller);
     if (asker &&
         (asker == ASKER_PROGRAM ? enter_if_recording(FAMILY_SOCKETS) : enter_recording(FAMILY_SOCKETS))) {

@@ -120,7 +120,7 @@ def test_a_bus_error_in_a_full_filesystem_is_explained_as_that(new_job):
     job = new_job(shm="1m")
     job.start(job.build("crash", link=False), "full")
     mention = ["SIGBUS", "/dev/shm/batch", "1 MiB", "shm-size"]
-    job.expect_ended("resource-exhausted", [], state="failed", mention=mention)
+    job.expect_ended("crash", [], state="failed", mention=mention)
 
 
 def test_a_filesystem_with_room_gives_no_bus_error(new_job):

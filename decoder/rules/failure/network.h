@@ -1,0 +1,72 @@
+/* Joins the addresses in one process's records to the other processes of its run. */
+#ifndef DECODER_RULES_FAILURE_NETWORK_H
+#define DECODER_RULES_FAILURE_NETWORK_H
+
+#include "decoder/model/model.h"
+
+struct listener {
+    struct process *process;
+    const char *address;
+    int port;
+    int64_t since_ns;
+};
+
+struct network {
+    struct {
+        int64_t key; /* a port */
+        struct listener *value;
+    } * listeners;
+    struct {
+        int64_t key; /* an `ends_hash` */
+        struct process *value;
+    } * diallers;
+};
+
+struct network network_index(const struct run *run);
+void network_free(struct network *network);
+
+/* An array of all that listen on the port, on any host. */
+const struct listener *network_listeners(struct network *network, int64_t port);
+
+bool network_reached_by(const struct listener *listener, const struct process *from, const char *address);
+
+/* The listener that `from` reaches if it dials this, or NULL. */
+const struct listener *network_reached(struct network *network, const struct process *from,
+                                       const char *address, int64_t port);
+
+/* The process at the other end of a `disconnect` fact, or NULL. */
+struct process *network_peer(struct network *network, const struct process *process,
+                             const struct fact *disconnect);
+
+bool address_is_loopback(const char *address);
+bool address_is_wildcard(const char *address);
+
+/* Whether both have the same loopback and interfaces. */
+bool same_network(const struct process *a, const struct process *b);
+
+/* Whether `address`, when `from` dials it, is on the host of `owner`. */
+bool address_leads_to(const struct process *from, const char *address, const struct process *owner);
+
+/* These give `interface` facts, or NULL. The second is the owner's interface that is the best way for
+ * `peer` to reach it: on a subnet that both share, else any that is up. `peer` may be NULL. */
+const struct fact *interface_with(const struct process *owner, const char *address);
+const struct fact *interface_towards(const struct process *owner, const struct process *peer);
+
+/* Whether the process has an interface on the subnet of `address`. */
+bool is_on_subnet(const struct process *process, const char *address);
+
+static inline const char *interface_name(const struct fact *interface) {
+    return record_text(&interface->record, 0);
+}
+
+static inline const char *interface_address(const struct fact *interface) {
+    return record_text(&interface->record, 1);
+}
+
+/* "lo (127.0.0.1), eth0 (10.0.0.2)" */
+char *interfaces_text(const struct process *process);
+
+/* "10.0.0.1:29500", "[::1]:29500" */
+char *endpoint_text(const char *address, int64_t port);
+
+#endif

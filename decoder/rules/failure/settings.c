@@ -1,0 +1,131 @@
+/* What the ranks' settings show by themselves, before anything has failed over them. */
+#include "decoder/rules/failure/trouble.h"
+
+static const struct code *code_named(const char *name) {
+    REGISTERED (const struct code, code, codes)
+        if (equal((*code)->name, name))
+            return *code;
+    return NULL;
+}
+
+static int claimed_size(const struct process *process) {
+    if (arrlen(process->backends))
+        return process->backends[0]->size;
+    return arrlen(process->members)                 ? process->members[0]->size
+           : process_fact(process, KIND_STORE_OPEN) ? process_claim(process).size
+                                                    : UNKNOWN;
+}
+
+struct party {
+    int key; /* a size */
+    struct rank **value;
+};
+
+static int compare_parties(const void *a, const void *b) {
+    const struct party *first = a, *second = b;
+    return COMPARE(arrlen(second->value), arrlen(first->value)) ?: COMPARE(first->key, second->key);
+}
+
+/* Without PyTorch, sizes can be compared only within the ranks' first communicator. */
+static struct party *parties_of(const struct world *world) {
+    struct party *by_size = NULL, *parties = NULL;
+    const struct comm *comm = NULL;
+    FOR (rank, world->ranks) {
+        const struct process *process = rank->process;
+        int size = process ? claimed_size(process) : UNKNOWN;
+        if (size == UNKNOWN)
+            continue;
+        if (!arrlen(process->backends) && arrlen(process->members)) {
+            comm = comm ?: process->members[0]->comm;
+            if (process->members[0]->comm != comm)
+                continue;
+        }
+        struct rank **ranks = hmget(by_size, size);
+        arrput(ranks, rank);
+        hmput(by_size, size, ranks);
+    }
+    EACH_ENTRY (party, by_size)
+        arrput(parties, *party);
+    hmfree(by_size);
+    SORT(parties, compare_parties);
+    return parties;
+}
+
+static bool all_exited_cleanly(const struct world *world) {
+    FOR (process, world->processes)
+        if (!process_exited_cleanly(process))
+            return false;
+    return true;
+}
+
+static void report_sizes(struct verdict *verdict, const struct world *world, const struct party *parties) {
+    /* On a tie, the size that equals the number of ranks that came is the right one. */
+    ptrdiff_t came = 0;
+    EACH (party, parties)
+        came += arrlen(party->value);
+    const struct party *right = arrlen(parties[0].value) > arrlen(parties[1].value) ? parties : NULL;
+    EACH (party, parties)
+        if (party->key == came && (!right || arrlen(party->value) == arrlen(parties->value)))
+            right = party;
+    struct finding *finding = verdict_add(verdict, code_named("init-incomplete"), CERTAIN,
+                                          "the ranks disagree on the size of the world");
+    EACH (party, parties) {
+        if (party - parties < 3)
+            finding_say(finding, "%s %s it is %d", ranks_text(party->value),
+                        for_ranks(party->value, "says", "say"), party->key);
+        FOR (rank, party == right ? NULL : party->value)
+            arrput(finding->suspects, rank);
+    }
+    if (right)
+        finding->summary =
+            format("%s %s with the others on the size of the world", ranks_text(finding->suspects),
+                   for_ranks(finding->suspects, "disagrees", "disagree"));
+    finding->is_failure = true;
+    finding->cause = "The ranks were started with different values of WORLD_SIZE, or of the nodes or the "
+                     "processes per node.";
+    finding_advise(finding,
+                   "give every rank the same WORLD_SIZE; with torchrun, the same --nnodes on every host");
+    EACH (root, verdict->graph.roots)
+        if (root->longest->process->world == world)
+            finding_explains(finding, root);
+}
+
+static void check_sizes(struct verdict *verdict) {
+    FOR (world, verdict->run->worlds) {
+        struct party *parties = parties_of(world);
+        if (arrlen(parties) > 1 && !all_exited_cleanly(world))
+            report_sizes(verdict, world, parties);
+        EACH (party, parties)
+            arrfree(party->value);
+        arrfree(parties);
+    }
+}
+
+static bool fell_back_to_loopback(const struct process *process, const struct fact *lookup) {
+    if (!lookup || !FACT(socket, lookup)->error || process_variable(process, "GLOO_SOCKET_IFNAME"))
+        return false;
+    FOR (member, process->members)
+        if (member->origin == ORIGIN_GLOO && member->ready_ns != NEVER)
+            return true;
+    return false;
+}
+
+static void check_own_name(struct verdict *verdict) {
+    FOR (process, verdict_has_error(verdict) ? NULL : verdict->run->processes) {
+        const struct fact *lookup = own_name_lookup(process);
+        if (!fell_back_to_loopback(process, lookup))
+            continue;
+        struct finding *finding =
+            verdict_add(verdict, &code_name_resolution, CERTAIN,
+                        format("the host's own name, '%s', does not resolve, so Gloo uses loopback",
+                               record_text(&lookup->record, 0)));
+        finding->severity = SEVERITY_NOTE;
+        finding->cause = "That is harmless while all ranks are on one host, and fails on two.";
+        return;
+    }
+}
+
+static const struct rule sizes = {ORDER_DUPLICATE_GPU + 1, check_sizes};
+static const struct rule own_name = {ORDER_LEFTOVERS + 1, check_own_name};
+REGISTER(rules, sizes);
+REGISTER(rules, own_name);

@@ -1,0 +1,63 @@
+"""Several hosts inside a job's machine: each has its own network namespace, name and /etc/hosts.
+
+Host N is called node-N. Its eth0 is 10.1.0.N+1, on a bridge that leads to the other hosts and nowhere else.
+"""
+
+import shutil
+
+import pytest
+
+from harness import RANKTRACE
+
+PATH = "PATH=$PATH:/usr/sbin:/sbin"
+
+
+def address(host):
+    return f"10.1.0.{host + 1}"
+
+
+class Cluster:
+    def __init__(self, job, hosts=2):
+        self.job = job
+        self.shell("mount -t tmpfs tmpfs /run; ip link add switch type bridge; ip link set switch up")
+        for host in range(hosts):
+            self.shell(
+                f"ip netns add host{host}; ip link add port{host} type veth peer name eth0 netns host{host}; "
+                f"ip link set port{host} master switch up"
+            )
+            self.shell(
+                f"ip link set lo up; ip addr add {address(host)}/24 dev eth0; ip link set eth0 up", host
+            )
+            self.set_names(host, {f"node-{each}": address(each) for each in range(hosts)})
+
+    def shell(self, script, host=None):
+        inside = [] if host is None else ["nsenter", f"--net=/run/netns/host{host}"]
+        result = self.job.run(*inside, "sh", "-ec", f"{PATH}; {script}")
+        assert result.returncode == 0, result.stderr
+
+    def set_names(self, host, addresses):
+        lines = [f"{each} {name}\n" for name, each in {"localhost": "127.0.0.1", **addresses}.items()]
+        (self.job.folder / f"hosts.{host}").write_text("".join(lines))
+
+    def firewall(self, host, rule):
+        if not shutil.which("nft", path="/usr/sbin:/sbin:/usr/bin"):
+            pytest.skip("needs nftables")
+        chain = "'{ type filter hook input priority 0; }'"
+        self.shell(f"nft add table ip t; nft add chain ip t in {chain}; nft add rule ip t in {rule}", host)
+
+    def start(self, host, *command, env):
+        """Starts rank `host` there."""
+        furnish = f'hostname node-{host}; mount --bind hosts.{host} /etc/hosts; exec "$@"'
+        inside = [
+            "nsenter",
+            f"--net=/run/netns/host{host}",
+            "unshare",
+            "--uts",
+            "--mount",
+            "sh",
+            "-ec",
+            furnish,
+        ]
+        traced = [RANKTRACE, "run", "-o", self.job.traces, "--", *command]
+        own = {"RANK": str(host), "LOCAL_RANK": str(host), **env}
+        return self.job.start(*inside, "sh", *traced, env=own, tracer=None)
