@@ -21,6 +21,13 @@ static bool unpack(struct unpacker *unpacker, const struct packed_frame *frame) 
            frame_decoder_start(&unpacker->decoder, header, unpacker->plain);
 }
 
+static bool is_on_disk(const struct source *source) {
+    EACH (part, source->files)
+        if (!part->bytes)
+            return true;
+    return false;
+}
+
 /* A ring may lie outside the folder. The `process` record, which opens every carry, says where. */
 static const char *named_ring(struct unpacker *unpacker, const struct frames *frames) {
     struct record record;
@@ -28,7 +35,8 @@ static const char *named_ring(struct unpacker *unpacker, const struct frames *fr
         return NULL;
     while (frame_decoder_next(&unpacker->decoder, &record))
         if (record.kind == KIND_PROCESS)
-            return format("%s", record_text(&record, 2));
+            return ends_with(record_text(&record, 2), RING_SUFFIX) ? format("%s", record_text(&record, 2))
+                                                                   : NULL;
     return NULL;
 }
 
@@ -99,7 +107,7 @@ static const char *load(const struct source *source, uint64_t operations, struct
         if (!ring_path && ring_copy_take(ring, part, source->identity.id))
             ring_path = part->path;
     frames_load(frames, source, operations);
-    const char *named = ring_path ? NULL : named_ring(unpacker, frames);
+    const char *named = ring_path || !is_on_disk(source) ? NULL : named_ring(unpacker, frames);
     if (!named || !ring_copy_take(ring, &(struct part){named}, source->identity.id))
         return ring_path;
     frames_free(frames);

@@ -1,0 +1,19 @@
+/* The input is a trace file. Its checksums are made right, unless its size is a multiple of 8. */
+#include "tests/fuzz/stored_frame.h"
+#include "tests/fuzz/whole_decoder.h"
+
+static struct catalog *catalog_of(const uint8_t *data, size_t size) {
+    struct catalog *catalog = allocate(1, sizeof *catalog);
+    uint8_t *file = duplicate(data, size);
+    if (size % 8)
+        repair_checksums(file, size);
+    catalog_add_part(catalog, (struct part){"input" TRACE_SUFFIX, file, size});
+    catalog_add_part(catalog, (struct part){"an earlier copy" TRACE_SUFFIX, file, size / 2});
+    return catalog;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    read_everything(catalog_of(data, size));
+    decode_everything(catalog_of(data, size));
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* fuzz_seeds CORPUS TRACES...: turns each folder or pack of real traces into inputs for the fuzzers, in the
+ * folders CORPUS/records, CORPUS/frames and CORPUS/ring. */
+#include "common/hash.h"
+#include "common/writer.h"
+#include "decoder/read/frames.h"
+#include "tests/fuzz/script.h"
+#include "tests/fuzz/small_ring.h"
+#include "tests/fuzz/stored_frame.h"
+
+#include <stdio.h>
+#include <zstd.h>
+
+static void save(const char *corpus, const char *target, const uint8_t *bytes, size_t size) {
+    char *folder = format("%s/%s", corpus, target),
+         *path = format("%s/seed-%08x", folder, checksum(bytes, size));
+    FILE *file = make_directories(folder) ? NULL : fopen(path, "w");
+    if (!file || fwrite(bytes, 1, size, file) != size || fclose(file)) {
+        perror(path);
+        exit(1);
+    }
+}
+
+static void save_frames(const char *corpus, const struct source *source) {
+    struct trace_header header;
+    struct part_reader reader;
+    struct frames frames;
+    uint8_t *file = NULL;
+    if (!source->files || part_open(&reader, source->files))
+        return;
+    put_bytes(&file, &header, part_read(&reader, &header, sizeof header, 0));
+    part_close(&reader);
+    frames_load(&frames, source, 1);
+    EACH (frame, frames.list) {
+        size_t size = frame->header.plain_bytes;
+        uint8_t *plain = allocate(1, size);
+        if (ZSTD_decompress(plain, size, frame->payload, frame->header.packed_bytes) == size)
+            put_stored_frame(&file, frame->header, plain, size);
+    }
+    save(corpus, "frames", file, arrlenu(file));
+}
+
+/* With the records that were packed already, which a dead process's ring still holds. */
+static void save_ring(const char *corpus, const struct source *source) {
+    struct small_ring ring = {0};
+    struct part_reader reader;
+    uint8_t *file = NULL, data[CHUNK_BYTES];
+    if (!source->rings || part_open(&reader, source->rings))
+        return;
+    part_read(&reader, &ring.header, sizeof ring.header, 0);
+    part_read(&reader, ring.chunks, sizeof ring.chunks, RING_HEADER_BYTES);
+    arraddnptr(file, sizeof ring);
+    for (size_t i = 0; i < SMALL_RING_CHUNKS; i++) {
+        uint64_t start = ring_data_offset(ring.header.chunk_count) + i * CHUNK_BYTES;
+        ring.chunks[i].packed = 0;
+        put_bytes(&file, data, part_read(&reader, data, least(ring.chunks[i].used, CHUNK_BYTES), start));
+    }
+    part_close(&reader);
+    ring.header.chunk_count = SMALL_RING_CHUNKS;
+    save(corpus, "ring", memcpy(file, &ring, sizeof ring), arrlenu(file));
+}
+
+int main(int count, char **words) {
+    for (int i = 2; i < count; i++) {
+        struct catalog catalog = {0};
+        if (!catalog_add_path(&catalog, words[i]) || !catalog.sources) {
+            complain("no trace in %s", words[i]);
+            return 1;
+        }
+        const struct buffer *script = script_bytes(script_from_catalog(&catalog));
+        save(words[1], "records", script->data, script->size);
+        EACH (source, catalog.sources) {
+            save_frames(words[1], source);
+            save_ring(words[1], source);
+        }
+        release_all();
+    }
+    return 0;
+}

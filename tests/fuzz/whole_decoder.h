@@ -1,0 +1,14 @@
+/* What every fuzzer does with the files that it has made. */
+#ifndef TESTS_FUZZ_WHOLE_DECODER_H
+#define TESTS_FUZZ_WHOLE_DECODER_H
+
+#include "decoder/read/catalog.h"
+
+/* Runs the model, the rules and the reports, and then frees all of the decoder's memory. Aborts if a report
+ * holds what a terminal would obey. It opens no file that a trace names. */
+void decode_everything(struct catalog *catalog);
+
+/* For an input that need not go further than the reader. Frees all of the decoder's memory. */
+void read_everything(struct catalog *catalog);
+
+#endif
