@@ -1,12 +1,12 @@
 /* Finds which unfinished operations can finish, by running the ranks' pending work against each other.
- * A member without a trace is taken to be there. */
+ * Each round grants one more benefit of the doubt. */
 #include "decoder/model/align.h"
 
 struct instance {
     int unstarted;        /* sides that have yet to start */
     bool lacks_side;      /* one has not been issued, or they differ */
     bool root_is_pending; /* not issued, or not started */
-    bool conflicts, finished_somewhere;
+    bool conflicts, finished_somewhere, needs_unseen;
     uint32_t *started; /* tasks */
 };
 
@@ -29,6 +29,7 @@ struct solver {
     struct task *tasks;
     struct link *links; /* from a task to those after it; link 0 ends a list */
     uint32_t *ready;
+    int64_t last_seen_ns; /* shared time of the world's last sign of life */
     enum outlook outlook; /* of what finishes in this round */
 };
 
@@ -39,6 +40,10 @@ static struct op *unfinished_op(const struct process *process, const struct node
                : NULL;
 }
 
+static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
+    return solver->last_seen_ns - shared_time(process, process->last_seen_ns) > 2 * SECOND;
+}
+
 static struct instance *instance_of(struct solver *solver, const struct op *op) {
     struct position position = op_position(op);
     struct instance *instance = hmget(solver->instances, position);
@@ -46,9 +51,13 @@ static struct instance *instance_of(struct solver *solver, const struct op *op) 
         return instance;
     instance = allocate(1, sizeof *instance);
     hmput(solver->instances, position, instance);
+    instance->needs_unseen =
+        is_collective(op->operation) && arrlen(position.comm->members) < position.comm->size;
     for (size_t i = 0; i < op_side_count(op) && op_is_aligned(op); i++) {
         struct side side = op_side(op, i);
         enum difference difference = side.op ? op_difference(op, side.op) : SAME;
+        instance->needs_unseen |= !side.member || (side.op && side.op->state != OP_FINISHED &&
+                                                   has_fallen_behind(solver, side.member->process));
         instance->lacks_side |= side.member && !side.issued;
         instance->root_is_pending |= side.member && !side.issued && side.index == op->peer;
         instance->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
@@ -130,8 +139,9 @@ static void try_to_finish(struct solver *solver, uint32_t number) {
     bool alone =
         !task->instance->conflicts &&
         (op_may_finish_alone(task->op) || (op_needs_only_root(task->op) && !task->instance->root_is_pending));
-    if ((is_complete(task->instance) && op_is_aligned(task->op)) ||
-        (solver->outlook == OUTLOOK_MAY_FINISH && alone))
+    bool together = is_complete(task->instance) && op_is_aligned(task->op) &&
+                    (!task->instance->needs_unseen || solver->outlook >= OUTLOOK_NEEDS_UNSEEN);
+    if (together || (solver->outlook == OUTLOOK_MAY_FINISH && alone))
         finish(solver, number);
 }
 
@@ -181,14 +191,14 @@ static void infer_wait(struct process *process, struct member *member) {
 }
 
 void outlook_find(struct world *world) {
-    struct solver solver = {0};
+    struct solver solver = {.last_seen_ns = world->ended_ns};
     arrput(solver.links, (struct link){0});
     FOR (process, world->processes)
         mark_passed(&solver, process);
     FOR (process, world->processes)
         add_tasks(&solver, process);
-    run_round(&solver, OUTLOOK_CAN_FINISH);
-    run_round(&solver, OUTLOOK_MAY_FINISH);
+    for (enum outlook outlook = OUTLOOK_CAN_FINISH; outlook < OUTLOOK_CANNOT_FINISH; outlook++)
+        run_round(&solver, outlook);
     EACH_ENTRY (entry, solver.instances) {
         arrfree(entry->value->started);
         release(entry->value);

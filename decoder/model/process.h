@@ -29,9 +29,10 @@ struct op {
 /* How a node stands, given all ranks' records. It never stands better than a node before it. */
 enum outlook {
     OUTLOOK_DONE,
-    OUTLOOK_PASSED,     /* not seen to end here, but a peer has finished it or something later */
-    OUTLOOK_CAN_FINISH, /* all that it needs has been enqueued */
-    OUTLOOK_MAY_FINISH, /* only if a send, a root or the like finishes without its peers */
+    OUTLOOK_PASSED,       /* not seen to end here, but a peer has finished it or something later */
+    OUTLOOK_CAN_FINISH,   /* all that it needs has been enqueued */
+    OUTLOOK_NEEDS_UNSEEN, /* only if members that have no trace, or whose records have ended, do their part */
+    OUTLOOK_MAY_FINISH,   /* only if a send, a root or the like finishes without its peers */
     OUTLOOK_CANNOT_FINISH,
 };
 

@@ -143,7 +143,7 @@ static bool may_hold(const struct wait *wait, const struct vertex *host) {
 }
 
 static bool is_link(const struct wait *wait) {
-    bool in_progress = wait->kind == WAIT_WORK && wait_outlook(wait) <= OUTLOOK_CAN_FINISH;
+    bool in_progress = wait->kind == WAIT_WORK && wait_outlook(wait) < OUTLOOK_MAY_FINISH;
     return in_progress && !wait->gave_up ? wait_ns(wait) >= wait->process->stall_ns / 2
                                          : wait_has_settled(wait);
 }
@@ -222,7 +222,7 @@ static void follow_side(struct builder *builder, uint32_t from, const struct mee
     const struct process *process = side.member->process;
     if (!side.op || side.op->state == OP_FINISHED)
         return;
-    if (graph_outage(builder->graph, process) && meeting->outlook <= OUTLOOK_CAN_FINISH)
+    if (graph_outage(builder->graph, process) && meeting->outlook < OUTLOOK_MAY_FINISH)
         return lack_if_out(builder, from, side.member);
     if (meeting->outlook == OUTLOOK_PASSED)
         return;
@@ -388,9 +388,11 @@ static void expand_work_wait(struct builder *builder, uint32_t from, const struc
         add_edge(builder, from, to, false, NULL);
         if (outlook >= OUTLOOK_MAY_FINISH || wait_has_settled(wait))
             offer(builder, op->member->rank,
-                  (struct waiting){
-                      wait, builder->vertices[to].meeting, op,
-                      outlook == OUTLOOK_CAN_FINISH && arrlen(heads) == 1 ? last_covered(wait, op) : NULL});
+                  (struct waiting){wait, builder->vertices[to].meeting, op,
+                                   outlook > OUTLOOK_PASSED && outlook < OUTLOOK_MAY_FINISH &&
+                                           arrlen(heads) == 1
+                                       ? last_covered(wait, op)
+                                       : NULL});
     }
     arrfree(heads);
 }

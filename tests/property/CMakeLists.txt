@@ -1,0 +1,3 @@
+add_executable(test_random_programs generate.c machine.c test_random_programs.c)
+target_link_libraries(test_random_programs PRIVATE ranktrace_decoder cmocka)
+add_test(NAME random_programs COMMAND test_random_programs)
