@@ -12,7 +12,7 @@ from harness import LIBRARY, NCCLS, RANKTRACE
 CODES = ["rank-absent", "collective-mismatch", "deadlock", "transport-stall", "gpu-stall", "init-incomplete"]
 CODES += ["duplicate-gpu", "crash", "rank-killed", "rank-exited", "rank-silent", "cuda-error", "nccl-error"]
 CODES += ["resource-exhausted", "name-resolution", "bad-interface", "port-in-use", "connect-failed"]
-CODES += ["teardown-stall", "straggler"]
+CODES += ["teardown-stall"]
 
 
 @pytest.fixture
@@ -46,7 +46,6 @@ def test_explain(ranktrace, code):
         (["run", "--fast", "--", "true"], "--fast"),
         (["run", "--kill-after", "soon", "--", "true"], "--kill-after"),
         (["run", "--kill-after", "-1", "--", "true"], "--kill-after"),
-        (["run", "-o", "/dev/null/traces", "--", "true"], "/dev/null/traces"),
         (["diagnose", "--jsn", "."], "--jsn"),
         (["diagnose", "no-such-folder"], "no-such-folder"),
         (["diagnose", "empty"], "empty"),
@@ -74,13 +73,19 @@ def test_run_passes_on_the_status_and_the_streams(ranktrace, status):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_run_passes_on_a_fatal_signal(ranktrace, number):
-    assert ranktrace("run", "--", "sh", "-c", f"kill -{number:d} $$").returncode in (-number, 128 + number)
+    assert ranktrace("run", "--", "sh", "-c", f"kill -{number:d} $$").returncode == -number
 
 
 def test_run_names_a_command_that_is_not_there(ranktrace):
     result = ranktrace("run", "--", "no-such-program")
     assert result.returncode == 127
     assert "no-such-program" in result.stderr
+
+
+def test_an_unusable_folder_does_not_stop_the_job(ranktrace):
+    result = ranktrace("run", "-o", "/dev/null/traces", "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (0, "ran\n")
+    assert "/dev/null/traces" in result.stderr
 
 
 def test_run_prepends_to_the_preload_and_makes_the_folder_absolute(ranktrace, tmp_path):

@@ -43,7 +43,7 @@ def test_a_rank_without_files_is_named_and_not_called_dead(new_job, missing):
         path.unlink()
     with job.explained():
         verdict = job.diagnose(elsewhere=True)
-        never = [r"\b(died|dead|killed|crashed)\b"]
+        never = [r"\b(died|dead|killed|crashed)\b", "made no call"]
         verdict.check_fault(
             "rank-absent|rank-silent", [2], mention=["2 of 3", rf"rank {missing}\b"], never=never
         )

@@ -10,6 +10,7 @@ import time
 from job import *
 
 join(eager=True)
+steps(1)
 experts = dist.new_group([1, 2], group_desc="experts")
 if rank > 0:
     steps(2, experts)

@@ -4,7 +4,7 @@
 # codes: rank-absent
 # suspects: 1
 # waiting: AllReduce 0
-# never: barrier
+# never: barrier #22
 import time
 
 from job import *
