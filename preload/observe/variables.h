@@ -1,4 +1,4 @@
-/* The environment variables that may be recorded. No other ever is. */
+/* Records the allowed environment variables. */
 #ifndef PRELOAD_OBSERVE_VARIABLES_H
 #define PRELOAD_OBSERVE_VARIABLES_H
 

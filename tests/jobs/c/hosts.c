@@ -1,4 +1,5 @@
 /* hosts [WORD...]: all-reduces between ranks whose calls all match. The fault is in the machine.
+ *   alone    uses CUDA and ends, with no NCCL call
  *   first    the first operation is the one to watch
  *   ahead    the host enqueues several before it waits
  *   kernel   rank 1's stream is held by a kernel that never ends, unless "healthy"
@@ -45,6 +46,8 @@ static void step(ncclComm_t comm) {
 int main(int argc, char **argv) {
     CHECK(argc < 1);
     start_rank(argv);
+    if (given("alone"))
+        return 0;
     ncclComm_t world = given("first") ? join("world", size, rank) : join_world(), comm = world;
     if (given("second"))
         comm = join("second", size, size - 1 - rank);
