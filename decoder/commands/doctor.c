@@ -3,6 +3,7 @@
 #include "common/host/facts.h"
 #include "common/host/variables.h"
 #include "decoder/commands/command.h"
+#include "decoder/doctor/snapshot.h"
 #include "decoder/hosts/meaning.h"
 #include "decoder/report/record_text.h"
 

@@ -58,14 +58,14 @@ static const char *camps_text(const char *name, const struct camp *camps, const 
     return text;
 }
 
-static struct difference describe(const char *name, const char *good, const char *bad, unsigned topics) {
+static struct contrast describe(const char *name, const char *good, const char *bad, unsigned topics) {
     const struct meaning *meaning = meaning_of(name);
     bool bears = meaning->topics & topics;
-    return (struct difference){name, fact_label(name), good, bad, meaning->why, bears, meaning->weight};
+    return (struct contrast){name, fact_label(name), good, bad, meaning->why, bears, meaning->weight};
 }
 
 /* Sizes that differ too little to show rounded are shown in full. */
-static void tell_apart(struct difference *difference, const struct camp *good, const struct camp *bad) {
+static void tell_apart(struct contrast *difference, const struct camp *good, const struct camp *bad) {
     if (!equal(difference->good, difference->bad))
         return;
     difference->good = camps_text("", good, NULL, false);
@@ -73,7 +73,7 @@ static void tell_apart(struct difference *difference, const struct camp *good, c
 }
 
 static int by_relevance(const void *left, const void *right) {
-    const struct difference *a = left, *b = right;
+    const struct contrast *a = left, *b = right;
     return COMPARE(b->bears, a->bears) ?: COMPARE(b->weight, a->weight) ?: strverscmp(a->name, b->name);
 }
 
@@ -84,9 +84,9 @@ static bool same_values(struct camp *a, struct camp *b) {
     return shlen(a) == shlen(b);
 }
 
-struct difference *compare_hosts(const struct profile *good, const struct profile *bad, unsigned topics,
-                                 const char ***uncompared) {
-    struct difference *differences = NULL;
+struct contrast *compare_hosts(const struct profile *good, const struct profile *bad, unsigned topics,
+                               const char ***uncompared) {
+    struct contrast *differences = NULL;
     struct name_set *names = NULL;
     add_names(&names, good);
     add_names(&names, bad);
@@ -105,8 +105,8 @@ struct difference *compare_hosts(const struct profile *good, const struct profil
     return differences;
 }
 
-struct difference *odd_hosts(const struct profile *hosts, unsigned topics) {
-    struct difference *differences = NULL;
+struct contrast *odd_hosts(const struct profile *hosts, unsigned topics) {
+    struct contrast *differences = NULL;
     struct name_set *names = NULL;
     add_names(&names, hosts);
     EACH_ENTRY (entry, names) {

@@ -4,7 +4,7 @@
 
 #include "decoder/hosts/meaning.h"
 
-struct difference {
+struct contrast {
     const char *name, *label;
     const char *good, *bad; /* as they are shown */
     const char *why;        /* or NULL */
@@ -15,10 +15,10 @@ struct difference {
 
 /* The facts whose values differ between two sets of hosts, the most relevant to `topics` first.
  * `uncompared` gets the labels of those that are known on one side only. */
-struct difference *compare_hosts(const struct profile *good, const struct profile *bad, unsigned topics,
-                                 const char ***uncompared);
+struct contrast *compare_hosts(const struct profile *good, const struct profile *bad, unsigned topics,
+                               const char ***uncompared);
 
 /* The facts on which most hosts agree, which is `good`, and a few do not. It takes three hosts. */
-struct difference *odd_hosts(const struct profile *hosts, unsigned topics);
+struct contrast *odd_hosts(const struct profile *hosts, unsigned topics);
 
 #endif

@@ -30,8 +30,9 @@ const struct meaning *meaning_of(const char *name); /* never NULL */
 const char *fact_label(const char *name);
 const char *fact_value_text(const char *name, const char *value);
 
-/* The topics that a transport (enum transport) depends on. */
+/* The topics that a transport (enum transport) depends on, and those that a finding's code points to. */
 unsigned transport_topics(int transport);
+unsigned code_topics(const char *code);
 
 /* The profile without what always differs: addresses, ports, ranks, serial numbers and bus places. */
 struct profile comparable(const struct profile *profile);

@@ -6,8 +6,6 @@
 #include "common/records.h"
 #include "decoder/base/text.h"
 
-#include <jansson.h>
-
 struct trait_entry {
     char *key;
     const char **values; /* array, sorted: processes of one host may differ */
@@ -34,12 +32,6 @@ const char *profile_value(const struct profile *profile, const char *name);
 
 /* False unless the fact is one whole number. */
 bool profile_number(const struct profile *profile, const char *name, int64_t *number);
-
-/* The keys "host", "facts" and "unread" of doctor's snapshot. */
-void profile_to_json(const struct profile *profile, json_t *snapshot);
-bool profile_from_json(struct profile *profile, json_t *snapshot);
-
-#define SNAPSHOT_KIND "ranktrace-doctor"
 
 /* "2.28.9" from 22809, and "12.4" from 12040. */
 const char *nccl_release_text(int64_t version);

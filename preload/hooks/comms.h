@@ -31,6 +31,7 @@ struct comm {
     size_t pair_slots;
 
     atomic_bool taken;
+    atomic_bool aborting;    /* its kernels end from now on, whether or not they did their work */
     _Atomic int64_t live_id; /* `id`, until one thread claims the right to end it */
     void **_Atomic awaited_handle;
     const void *library; /* a function of the NCCL that made it */

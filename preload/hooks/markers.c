@@ -223,6 +223,9 @@ static void record_slot(struct slot *slot) {
         next = *launch_at(slot, enqueued - undone + 1);
     struct marker_fields fields = {comm,           slot->stream, count,    count - unreached, count - undone,
                                    next.operation, next.peer,    next.seq, next.enqueued_ns,  next.flags};
+    const struct comm *owner = slot->owner;
+    if (owner->aborting || owner->id != comm)
+        return; /* keep what was true before the abort */
     uint64_t hash = hash_bytes(0, &fields, sizeof fields);
     if (hash != slot->recorded_hash && slot->comm == comm)
         record_fact(KIND_MARKER, &fields, sizeof fields, NULL);

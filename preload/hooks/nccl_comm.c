@@ -16,6 +16,8 @@ void nccl_note_result(unsigned kind, int result, const void *real, const void *c
 
 static void begin(unsigned kind, struct comm *comm, const void *caller) {
     int64_t ordinal = comm && kind <= KIND_RESUME ? ++comm->calls[kind - KIND_SPLIT] : 0;
+    if (comm && (kind == KIND_ABORT || kind == KIND_REVOKE))
+        comm->aborting = true;
     record_slow_call(kind, FIELDS(comm_call, comm ? comm->id : 0, ordinal, 0, site_here(caller)), NULL);
     thread.in_nccl = true;
 }

@@ -1,5 +1,6 @@
 /* hosts [WORD...]: all-reduces between ranks whose calls all match. The fault is in the machine.
  *   alone    uses CUDA and ends, with no NCCL call
+ *   hosts    the ranks are on several hosts
  *   first    the first operation is the one to watch
  *   ahead    the host enqueues several before it waits
  *   kernel   rank 1's stream is held by a kernel that never ends, unless "healthy"
@@ -66,7 +67,7 @@ int main(int argc, char **argv) {
             usleep(100000);
     }
     WAIT();
-    if (getenv("NCCL_HOSTID")) /* the simulated proxy never drains, so a destroy would hang */
+    if (given("hosts")) /* the simulated proxy never drains, so a destroy would hang */
         return ncclCommAbort(world);
     if (comm != world)
         CHECK(ncclCommDestroy(comm));

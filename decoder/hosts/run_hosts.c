@@ -1,0 +1,89 @@
+#include "decoder/hosts/run_hosts.h"
+
+#include "common/hash.h"
+#include "decoder/hosts/meaning.h"
+
+static int by_host(const void *a, const void *b) {
+    return strverscmp((*(struct process *const *)a)->identity.host,
+                      (*(struct process *const *)b)->identity.host);
+}
+
+/* A host's processes mostly repeat each other's facts. */
+static struct profile profile_of(struct process *const *processes, size_t count) {
+    struct profile profile = {processes[0]->identity.host};
+    struct {
+        uint64_t key;
+        bool value;
+    } *seen = NULL;
+    for (size_t i = 0; i < count; i++)
+        EACH (fact, processes[i]->facts) {
+            unsigned kind = fact->record.kind;
+            if (kind != KIND_HOST_FACT && kind != KIND_VARIABLE && kind != KIND_LIBRARY)
+                continue;
+            uint64_t key = hash_bytes(kind, fact->record.text, fact->record.text_bytes);
+            if (hmgeti(seen, key) < 0)
+                profile_add_record(&profile, &fact->record);
+            hmput(seen, key, true);
+        }
+    hmfree(seen);
+    return comparable(&profile);
+}
+
+struct profile *run_hosts(const struct run *run) {
+    struct process **processes = NULL;
+    FOR (rank, run->ranks)
+        if (rank->process)
+            arrput(processes, rank->process);
+    FOR (process, processes ? NULL : run->processes)
+        arrput(processes, process);
+    SORT(processes, by_host);
+    struct profile *hosts = NULL;
+    for (ptrdiff_t first = 0, end = 0; first < arrlen(processes); first = end) {
+        while (end < arrlen(processes) && !by_host(&processes[first], &processes[end]))
+            end++;
+        arrput(hosts, profile_of(processes + first, end - first));
+    }
+    arrfree(processes);
+    return hosts;
+}
+
+/* Whether buffers are shared depends on the kind of operation, not on the machine. */
+static const char *plain_route(const char *route) {
+    char *text = format("%s", ""), *copy = format("%s", route);
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
+        if (!strchr("0123456789", *part) && !equal(part, "Shared") && !ends_with(text, part))
+            append(&text, "%s%s", *text ? "/" : "", part);
+    release(copy);
+    return text;
+}
+
+void member_connections(const struct member *member, struct connection **connections) {
+    EACH_FACT (fact, member->process, KIND_TRANSPORT) {
+        const struct transport_fields *fields = FACT(transport, fact);
+        if (fields->comm != member->id || fields->receives || fields->transport < TRANSPORT_P2P ||
+            fields->transport > TRANSPORT_PLUGIN)
+            continue;
+        const struct member *peer = comm_member(member->comm, (int)fields->peer);
+        bool crosses = peer ? !same_host(member->process, peer->process) : fields->transport > TRANSPORT_SHM;
+        arrput(*connections, ((struct connection){member, peer, fields->transport,
+                                                  plain_route(record_text(&fact->record, 0)), crosses}));
+    }
+}
+
+struct connection *comm_connections(const struct comm *comm) {
+    struct connection *connections = NULL;
+    FOR (member, comm->members)
+        member_connections(member, &connections);
+    return connections;
+}
+
+const char *connections_text(const struct connection *connections) {
+    struct profile places = {0};
+    EACH (connection, connections)
+        profile_add(&places, connection->crosses_hosts ? "between" : "within", connection->route);
+    const char *within = profile_value(&places, "within"), *between = profile_value(&places, "between");
+    char *text = within ? format("%s within a host", within) : NULL;
+    if (between)
+        append(&text, "%s%s between hosts", within ? " and " : "", between);
+    return text;
+}

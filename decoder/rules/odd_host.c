@@ -1,0 +1,49 @@
+/* Mentions that a suspect's host differs from most of the others. It is a lead, and changes no verdict. */
+#include "decoder/hosts/compare.h"
+#include "decoder/hosts/run_hosts.h"
+#include "decoder/rules/verdict.h"
+
+enum { MOST_MENTIONS = 2, LEAST_WEIGHT = 5, AFTER_ALL_OTHERS = ORDER_LEFTOVERS + 1000 };
+
+/* A mistake in the program is the same on any host. */
+static bool may_depend_on_host(const struct finding *finding) {
+    const char *code = finding->code->name;
+    return !finding->withdrawn && finding->suspects && !equal(code, "collective-mismatch") &&
+           !equal(code, "deadlock");
+}
+
+static bool concerns(const struct finding *finding, const struct contrast *difference) {
+    FOR (host, difference->odd_hosts)
+        FOR (rank, finding->suspects)
+            if (rank->process && equal(rank->process->identity.host, host))
+                return true;
+    return false;
+}
+
+static bool spans_hosts(const struct run *run) {
+    FOR (process, run->processes)
+        if (!same_host(process, run->processes[0]))
+            return true;
+    return false;
+}
+
+static void apply(struct verdict *verdict) {
+    struct profile *hosts = NULL;
+    FOR (finding, spans_hosts(verdict->run) ? verdict->findings : NULL) {
+        if (!may_depend_on_host(finding))
+            continue;
+        hosts = hosts ?: run_hosts(verdict->run);
+        int mentions = 0;
+        struct contrast *differences = odd_hosts(hosts, code_topics(finding->code->name));
+        EACH (difference, differences)
+            if (difference->weight >= LEAST_WEIGHT && mentions < MOST_MENTIONS &&
+                concerns(finding, difference)) {
+                finding_say(finding, "a suspect's host stands out: %s is %s, against %s", difference->label,
+                            difference->bad, difference->good);
+                mentions++;
+            }
+    }
+}
+
+static const struct rule odd_host = {(int)AFTER_ALL_OTHERS, apply};
+REGISTER(rules, odd_host);
