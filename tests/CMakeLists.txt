@@ -1,9 +1,10 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
-add_subdirectory(abi)
-add_subdirectory(bench)
-add_subdirectory(native)
-add_subdirectory(python)
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+    get_filename_component(folder ${suite} DIRECTORY)
+    add_subdirectory(${folder})
+endforeach()
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source ${unit_tests})

@@ -13,7 +13,15 @@ from harness.pytorch import DEFAULT_TORCH, TORCHES, start_torch
 pytestmark = pytest.mark.slow
 
 CASES = [Case(path) for path in sorted(Path(__file__).with_name("faults").glob("*.py"))]
-ON_EVERY_TORCH = re.compile("(absent|mismatch|deadlock|unknown|healthy)_|init_rank_never_started")
+ON_OLD_TORCH = re.compile("(absent|mismatch|deadlock|unknown|healthy)_|init_rank_never_started")
+ON_OLD_TORCH_IN_CI = {
+    "absent_behind_two_groups",
+    "absent_from_gloo_barrier",
+    "deadlock_both_receive",
+    "healthy_ddp",
+    "init_rank_never_started",
+    "mismatch_extra_barrier",
+}
 # Their launcher is a part of the story. The other hanging or healthy jobs are forked, to save time.
 KEEP_LAUNCHER = {
     "absent_before_first_collective",
@@ -42,14 +50,15 @@ def start(new_job, case: Case, version: str, as_written: bool, *arguments: str) 
     return job
 
 
-@pytest.mark.parametrize(
-    ("case", "version"),
-    [
-        pytest.param(case, version, id=f"{case.name}-{version}")
-        for case in CASES
-        for version in (TORCHES if ON_EVERY_TORCH.match(case.name) else [DEFAULT_TORCH])
-    ],
-)
+def rows():
+    for case in CASES:
+        yield pytest.param(case, DEFAULT_TORCH, id=f"{case.name}-{DEFAULT_TORCH}")
+        if ON_OLD_TORCH.match(case.name):
+            marks = [] if case.name in ON_OLD_TORCH_IN_CI else [pytest.mark.long]
+            yield pytest.param(case, TORCHES[0], id=f"{case.name}-{TORCHES[0]}", marks=marks)
+
+
+@pytest.mark.parametrize(("case", "version"), list(rows()))
 def test_case(new_job, pytestconfig, case, version):
     job = start(new_job, case, version, pytestconfig.getoption("--real-launchers"))
     job.wait_ready(1 if case.outcome == "fail" else case.ranks)

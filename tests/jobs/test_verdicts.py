@@ -16,22 +16,36 @@ MODES = {
 ALL_MODES = {name: value for mode in MODES.values() for name, value in mode.items()}
 MODE_NCCL = "2.22.3"  # 2.14.3 launches on a stream of its own, which never fills
 DEAD = r"\b(died|dead|killed|crashed)\b"
+QUICK, SLOW, LONG = [], [pytest.mark.slow], [pytest.mark.slow, pytest.mark.long]
+# One fault of each code, which CI runs in every combination.
+TYPICAL = list({fault.code: fault for fault in reversed(FAULTS)}.values())
 
 
-def row(fault, label, *values, quick=False):
-    return pytest.param(fault, *values, id=f"{fault.name}-{label}", marks=[] if quick else [pytest.mark.slow])
+def row(fault, label, marks, *values):
+    return pytest.param(fault, *values, id=f"{fault.name}-{label}", marks=marks)
 
 
 def on_each_nccl(faults):
     """The oldest release starts fastest, so that is the one in the quick suite."""
-    return [row(f, nccl, nccl, quick=nccl == f.oldest) for f in faults for nccl in NCCLS if f.runs_on(nccl)]
+    rows = []
+    for fault in faults:
+        for nccl in filter(fault.runs_on, NCCLS):
+            in_ci = nccl == NCCLS[-1] or fault in TYPICAL
+            rows.append(row(fault, nccl, QUICK if nccl == fault.oldest else SLOW if in_ci else LONG, nccl))
+    return rows
 
 
 def in_each_mode():
-    faults = [fault for fault in FAULTS if fault.runs_on(MODE_NCCL) and "early" not in fault.command]
-    modes = [(f, name) for f in faults for name in MODES if name != "finish" or f.finishes_with]
-    quick = ("absent asleep ahead", "mismatch count")
-    return [row(fault, name, MODES[name], quick=fault.command in quick) for fault, name in modes]
+    rows = []
+    for fault in FAULTS:
+        nccl = MODE_NCCL if fault.runs_on(MODE_NCCL) else fault.oldest
+        if fault.code == "init-incomplete":
+            continue  # no kernel is involved
+        rows.append(row(fault, "all-modes", QUICK if fault in TYPICAL else SLOW, nccl, ALL_MODES))
+        for name, mode in MODES.items():
+            if name != "finish" or fault.finishes_with:
+                rows.append(row(fault, name, SLOW if fault in TYPICAL else LONG, nccl, mode))
+    return rows
 
 
 @pytest.mark.parametrize(("fault", "nccl"), on_each_nccl([*FAULTS, BOTH_SEND]))
@@ -39,17 +53,17 @@ def test_fault(new_job, fault, nccl):
     fault.check(new_job(nccl=nccl))
 
 
-@pytest.mark.parametrize(("fault", "mode"), in_each_mode())
-def test_fault_in_mode(new_job, fault, mode):
-    fault.check(new_job(nccl=MODE_NCCL, env=mode))
+@pytest.mark.parametrize(("fault", "nccl", "mode"), in_each_mode())
+def test_fault_in_mode(new_job, fault, nccl, mode):
+    fault.check(new_job(nccl=nccl, env=mode))
 
 
 def twins():
     """Faults that differ only where the mistake is made share a twin."""
     shared = ("computing", "kind", "type", "reduction", "early", "late")
     faults = {fault.command: fault for fault in FAULTS if not fault.command.endswith(shared)}.values()
-    plain = [row(fault, fault.oldest, fault.oldest, {}, quick=True) for fault in faults]
-    return plain + [row(fault, f"{NCCLS[-1]}-all-modes", NCCLS[-1], ALL_MODES) for fault in faults]
+    plain = [row(fault, fault.oldest, QUICK, fault.oldest, {}) for fault in faults]
+    return plain + [row(fault, f"{NCCLS[-1]}-all-modes", SLOW, NCCLS[-1], ALL_MODES) for fault in faults]
 
 
 @pytest.mark.parametrize(("fault", "nccl", "mode"), twins())

@@ -6,6 +6,7 @@
 # suspects: 1
 # waiting: Send 0
 # waiting: Recv 2
+# never: rank 1 has not reached \w+ #\d+ (from|to) rank 1
 import time
 
 import torch._dynamo
