@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 struct hook *hook_named(const char *name) {
-    if (strncmp(name, "nccl", 4) != 0 && strncmp(name, "cu", 2) != 0 && strncmp(name, "_ZN4c10d", 8) != 0)
+    if (strncmp(name, "nccl", 4) != 0 && strncmp(name, "cu", 2) != 0 && strncmp(name, "_ZN4c10d", 8) != 0 &&
+        strncmp(name, "MPI_", 4) != 0)
         return NULL;
     for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
         if (!strcmp((*row)->name, name))
