@@ -32,7 +32,7 @@ void gpu_record(int device) {
     int handle;
     struct gpu_uuid uuid;
     if (!get || !get_bus || !get_uuid || get(&handle, device) || get_uuid(&uuid, handle) ||
-        !poll_changed(hash_mix(KIND_GPU, device), true))
+        !poll_changed(hash_mix(hash_mix(0, KIND_GPU), device), true))
         return;
     char bus[32] = "", text[48] = "GPU";
     get_bus(bus, sizeof bus - 1, handle);

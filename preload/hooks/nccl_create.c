@@ -262,6 +262,8 @@ NEW_GPU_HOOK(ncclCommShrink, (void *handle, int *excluded, int count, void **out
     struct comm_fields fields = {.origin = ORIGIN_SHRINK, .size = parent->size - count, .color = flags};
     struct comm *child =
         begin_child(KIND_SHRINK, parent, fields, shrink_salt(parent, excluded, count), real, caller);
+    for (int i = 0; child && i < count; i++)
+        record_fact(KIND_EXCLUDED, FIELDS(exclusion, child->id, excluded[i]), NULL);
     return end_init(KIND_SHRINK, child, out, real(handle, excluded, count, out, config, flags), real, caller);
 }
 
