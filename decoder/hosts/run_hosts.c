@@ -20,7 +20,7 @@ static struct profile profile_of(struct process *const *processes, size_t count)
             unsigned kind = fact->record.kind;
             if (kind != KIND_HOST_FACT && kind != KIND_VARIABLE && kind != KIND_LIBRARY)
                 continue;
-            uint64_t key = hash_bytes(kind, fact->record.text, fact->record.text_bytes);
+            uint64_t key = hash_bytes(hash_mix(0, kind), fact->record.text, fact->record.text_bytes);
             if (hmgeti(seen, key) < 0)
                 profile_add_record(&profile, &fact->record);
             hmput(seen, key, true);

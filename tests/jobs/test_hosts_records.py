@@ -190,3 +190,14 @@ def test_the_drivers_entry_points_can_pass_untouched(new_job, words, disabled):
     )[0]
     assert fields(records, "ncclAllReduce")
     assert fields(records, "cudaStreamSynchronize") == fields(records, "cudaGraphLaunch") == []
+
+
+@pytest.mark.parametrize("word", ["nonblocking", "split"])
+def test_markers_never_run_ahead_of_the_work(new_job, word):
+    """Rank 3 skips an all-reduce, so no other rank's last launch may count as done."""
+    job = new_job(env=MARKERS)
+    job.start_ranks(4, job.build("communicators"), word, tracer="preload")
+    job.wait_ready(4)
+    job.expect_hang("rank-absent", [3])
+    (enqueued, reached, done), *_ = last_counters(by_rank(job)[1])
+    assert (reached, done) == (enqueued, enqueued - 1)

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import line_of
+from harness.pytorch import start_torch
 
 BROKEN = {"SIMGPU_P2P": "broken"}
 MARKERS = {"RANKTRACE_MARKERS": "1"}
@@ -109,3 +110,43 @@ def test_a_hang_is_seen_through_a_static_runtime(new_job):
     job = start(new_job(), 2, "static_runtime")
     verdict = job.expect_hang("rank-absent", [1], waiting={"AllReduce": [0]})
     assert verdict.ranks[0]["waiting_in"]["seq"] == 3
+
+
+def test_markers_keep_what_was_true_before_an_abort(new_job):
+    job = start(new_job(env=BROKEN | MARKERS), 2, "hosts", "first", "ahead", "abort")
+
+    def both_have_waited(verdict):
+        verdict.check_fault("transport-stall", [0, 1], mention=["no GPU is stuck"])
+        assert all(row["waiting_in"] and row["waiting_in"]["seconds"] > 1.1 for row in verdict.ranks.values())
+
+    job.wait_verdict(both_have_waited)
+    (job.folder / "go").touch()
+    job.expect_ended("transport-stall", [0, 1], mention=["never seen to finish"])
+
+
+GRAPHS_IN_PYTORCH = """
+from job import *
+
+join()
+tensor = torch.ones(256).cuda()
+dist.all_reduce(tensor)
+graphs = []
+for count in (128, 256):
+    graphs.append(torch.cuda.CUDAGraph())
+    with torch.cuda.graph(graphs[-1]):
+        dist.all_reduce(tensor[:count])
+graphs[1].replay()
+assert tensor.cpu()[0] == 4
+ready()
+graphs[dist.get_rank()].replay()
+torch.cuda.synchronize()
+"""
+
+
+@pytest.mark.slow
+def test_pytorch_ranks_that_replay_different_graphs(new_job):
+    job = new_job(nccl=None, private=True, stall=3, env=MARKERS)
+    start_torch(job, GRAPHS_IN_PYTORCH, ranks=2)
+    job.wait_ready(2)
+    job.expect_hang("collective-mismatch", [0, 1], mention=["AllReduce #3", "128", "256"])
+    assert job.dump("--call", "gpu-marker")[-1]["fields"]["done"] == 2

@@ -1,6 +1,8 @@
 /* hosts [WORD...]: all-reduces between ranks whose calls all match. The fault is in the machine.
+ *   abort    waits for the file "go" with its work pending, aborts the communicator and fails
  *   alone    uses CUDA and ends, with no NCCL call
  *   hosts    the ranks are on several hosts
+ *   local    each pair of ranks first all-reduces on a communicator of its own
  *   first    the first operation is the one to watch
  *   ahead    the host enqueues several before it waits
  *   kernel   rank 1's stream is held by a kernel that never ends, unless "healthy"
@@ -44,11 +46,20 @@ static void step(ncclComm_t comm) {
     CHECK(ncclGroupEnd());
 }
 
+static void give_up(ncclComm_t comm) {
+    while (access("go", F_OK))
+        CHECK(cudaStreamQuery(stream) != cudaErrorNotReady || usleep(10000));
+    CHECK(ncclCommAbort(comm));
+    exit(1);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc < 1);
     start_rank(argv);
     if (given("alone"))
         return 0;
+    if (given("local"))
+        warm_up(join(rank < 2 ? "lower" : "upper", 2, rank % 2));
     ncclComm_t world = given("first") ? join("world", size, rank) : join_world(), comm = world;
     if (given("second"))
         comm = join("second", size, size - 1 - rank);
@@ -66,6 +77,8 @@ int main(int argc, char **argv) {
         if (given("slow"))
             usleep(100000);
     }
+    if (given("abort"))
+        give_up(comm);
     WAIT();
     if (given("hosts")) /* the simulated proxy never drains, so a destroy would hang */
         return ncclCommAbort(world);
