@@ -46,18 +46,9 @@ class Cluster:
         self.shell(f"nft add table ip t; nft add chain ip t in {chain}; nft add rule ip t in {rule}", host)
 
     def start(self, host, *command, env):
-        """Starts rank `host` there."""
-        furnish = f'hostname node-{host}; mount --bind hosts.{host} /etc/hosts; exec "$@"'
-        inside = [
-            "nsenter",
-            f"--net=/run/netns/host{host}",
-            "unshare",
-            "--uts",
-            "--mount",
-            "sh",
-            "-ec",
-            furnish,
-        ]
+        """Starts rank `host` there, with no interface chosen for Gloo."""
+        furnish = f"hostname node-{host}; mount --bind hosts.{host} /etc/hosts; unset GLOO_SOCKET_IFNAME"
+        inside = f"nsenter --net=/run/netns/host{host} unshare --uts --mount sh -ec".split()
         traced = [RANKTRACE, "run", "-o", self.job.traces, "--", *command]
         own = {"RANK": str(host), "LOCAL_RANK": str(host), **env}
-        return self.job.start(*inside, "sh", *traced, env=own, tracer=None)
+        return self.job.start(*inside, f'{furnish}; exec "$@"', "sh", *traced, env=own, tracer=None)

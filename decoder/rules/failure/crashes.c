@@ -12,10 +12,10 @@ enum { NATIVE_FRAMES_SHOWN = 8, PYTHON_FRAMES_SHOWN = 4, LONGEST_NAME = 60, FULL
 static char *frame_name(const struct frame *frame) {
     if (frame->language == LANGUAGE_PYTHON)
         return format("%s (%s)", frame->function, frame_place(frame));
-    char *name = *frame->function ? format("%.*s", LONGEST_NAME, frame->function)
-                                  : format("0x%" PRIx64, frame->offset);
-    if (strlen(frame->function) > LONGEST_NAME)
-        append(&name, "...");
+    if (!*frame->function || starts_with(frame->function, "_Z")) /* too long to have been kept whole */
+        return format("0x%" PRIx64, frame->offset);
+    char *name =
+        format("%.*s%s", LONGEST_NAME, frame->function, strlen(frame->function) > LONGEST_NAME ? "..." : "");
     if (*frame->file)
         append(&name, " (%s:%d)", base_name(frame->file), frame->line);
     return name;
@@ -121,6 +121,8 @@ static struct trouble *describe_signal(const struct ending *ending) {
     struct trouble *trouble =
         trouble_new(&code_crash, ending->ns, python ?: native, "crashed with %s%s",
                     signal_text(signal->number), meaning ? format(" (%s)", meaning) : "");
+    if (process->role == ROLE_LAUNCHER) /* its entry script is not the user's code */
+        trouble->stack = NULL;
     if (ending->signal->record.thread != process->identity.pid)
         trouble_say(trouble, "in thread %d (%s)%s%s", ending->signal->record.thread,
                     record_text(&ending->signal->record, 1), main_thread ? ", while the main thread was" : "",

@@ -147,9 +147,12 @@ bool ending_follows_closely(const struct ending *ending, int64_t ns, int64_t sit
         return false;
     if (!stack)
         return true;
+    /* A wrapper such as multiprocessing caught the exception. These callers tolerate no error. */
+    if (!ending->traceback)
+        return strstr(stack->frames[0]->file, "/torch/distributed/") ||
+               equal(stack->frames[0]->function, "_lazy_init");
     /* One line of the user's may do much, so the innermost frame has to agree too. */
-    return ending->traceback && was_raised_at(ending, stack) &&
-           equal(ending->traceback->frames[0]->file, stack->frames[0]->file);
+    return was_raised_at(ending, stack) && equal(ending->traceback->frames[0]->file, stack->frames[0]->file);
 }
 
 char *ending_phrase(const struct ending *ending) {
