@@ -4,26 +4,41 @@
 
 #include "decoder/read/part.h"
 
-/* One process's files: its generations, its ring, and copies of them. */
+/* One process's files: its generations, its ring, and copies of them. Or else one member of a pack. */
 struct source {
     struct identity identity;
     struct instant started;
     struct part *files, *rings; /* arrays */
 };
 
+/* Start with all zeros. */
 struct catalog {
     struct source *sources; /* array */
     const char **problems;  /* array: "PATH: cause" for whatever looked like a trace and could not be used */
     bool (*wants)(const char *file_name); /* optional: a filter on the files inside folders */
+    bool is_over_limit;                   /* a problem says which, and nothing more was read */
+
+    /* The rest is private to read/. */
     struct {
         uint64_t key;
-        size_t value;
+        struct copies *value;
     } * by_id;
+    const char **others; /* array: files in folders that are not named as traces are */
+    struct conversion *conversions;
+    struct {
+        uint64_t files, held_bytes, unpacked_bytes;
+    } spent;
 };
 
-/* A folder is searched to any depth, for files named as traces are. Other files in it are ignored.
- * False if `path` does not exist. */
+/* Takes a trace, a pack, an archive, a file for a converter, or "-" for any of these on standard input.
+ * In a folder and those below it, takes the files that are named as traces are.
+ * False if `path` does not exist, or past a limit. */
 bool catalog_add_path(struct catalog *catalog, const char *path);
+
+/* Looks into the folders' other files, and runs the converters. False past a limit. */
+bool catalog_finish(struct catalog *catalog);
+
+/* Takes one trace file or ring. */
 void catalog_add_part(struct catalog *catalog, struct part part);
 
 #endif

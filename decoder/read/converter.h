@@ -5,7 +5,7 @@
 
 #include "decoder/read/part.h"
 
-enum { HEAD_BYTES = 512, MAX_CONVERTED_FILE_BYTES = 256 << 20 };
+enum { HEAD_BYTES = 4096, MAX_CONVERTED_FILE_BYTES = 256 << 20 };
 
 struct converter {
     /* Asked of each file that is neither a trace nor an archive, on disk or in an archive. `head` is its

@@ -1,20 +1,54 @@
 #include "decoder/read/frames.h"
 
+#include "common/codec.h"
 #include "common/hash.h"
+#include "decoder/read/limits.h"
 
-enum { SMALL_WINDOW = 1 << 10, FIRST_WINDOW = 256 << 10, MAX_WINDOW = 1 << 30 };
+#include <zstd.h>
+
+enum { SMALL_WINDOW = 1 << 10, FIRST_WINDOW = 256 << 10 };
 
 static bool is_sound(const struct frame_header *header) {
     return header->magic == FRAME_MAGIC && header->number && header->packed_bytes <= MAX_FRAME_BYTES &&
-           header->plain_bytes <= MAX_FRAME_BYTES &&
+           header->plain_bytes <= MAX_FRAME_BYTES && header->records <= header->plain_bytes &&
            header->checksum == checksum(header, offsetof(struct frame_header, checksum));
 }
 
-/* Searching for headers serves both a window that opens within a frame and a damaged stretch.
- * Returns whether the bytes end with a whole frame. */
-static bool find_frames(struct frames *frames, const uint8_t *at, const uint8_t *end, const char *path) {
+static bool unpacks(const struct packed_frame *frame) {
+    size_t size = frame->header.plain_bytes;
+    void *plain = reallocate(NULL, size);
+    bool sound = ZSTD_decompress(plain, size, frame->payload, frame->header.packed_bytes) == size;
+    release(plain);
+    return sound;
+}
+
+/* Of two copies that differ, takes the one that is whole. Returns whether it took this one. */
+static bool add_frame(struct frames *frames, struct packed_frame frame) {
+    ptrdiff_t known = hmgeti(frames->places, frame.header.number);
+    if (known < 0) {
+        hmput(frames->places, frame.header.number, arrlenu(frames->list));
+        arrput(frames->list, frame);
+        return true;
+    }
+    struct packed_frame *other = &frames->list[frames->places[known].value];
+    if (other->header.checksum != frame.header.checksum ||
+        other->header.packed_bytes != frame.header.packed_bytes ||
+        !memcmp(other->payload, frame.payload, frame.header.packed_bytes) || !unpacks(&frame))
+        return false;
+    *other = frame;
+    return true;
+}
+
+struct scan {
+    const uint8_t *sound_until; /* the end of the last whole frame */
+    bool took_any;
+};
+
+/* Searching for headers serves both a window that opens within a frame and a damaged stretch. */
+static struct scan find_frames(struct frames *frames, const uint8_t *at, const uint8_t *end,
+                               const char *path) {
     const uint32_t magic = FRAME_MAGIC;
-    const uint8_t *sound_until = at;
+    struct scan scan = {at};
     struct frame_header header;
     while ((at = memmem(at, end - at, &magic, sizeof magic)) && (size_t)(end - at) >= sizeof header) {
         memcpy(&header, at, sizeof header);
@@ -22,10 +56,40 @@ static bool find_frames(struct frames *frames, const uint8_t *at, const uint8_t 
             at++;
             continue;
         }
-        arrput(frames->list, ((struct packed_frame){header, at + sizeof header, path}));
-        sound_until = at += sizeof header + header.packed_bytes;
+        scan.took_any |= add_frame(frames, (struct packed_frame){header, at + sizeof header, path});
+        scan.sound_until = at += sizeof header + header.packed_bytes;
     }
-    return sound_until == end;
+    return scan;
+}
+
+/* Whether the bytes begin a frame that was written after the pulse, as in a copy of a growing file. */
+static bool follows_pulse(const uint8_t *at, const uint8_t *end, const struct pulse *pulse) {
+    struct frame_header header;
+    if ((size_t)(end - at) < sizeof header)
+        return false;
+    memcpy(&header, at, sizeof header);
+    return is_sound(&header) && header.base_ns >= pulse->at.monotonic_ns / TIME_UNIT_NS * TIME_UNIT_NS;
+}
+
+static void load_window(struct frames *frames, const struct part_reader *reader, const struct pulse *pulse,
+                        size_t size) {
+    const struct part *part = reader->part;
+    uint8_t *buffer = part->bytes ? NULL : reallocate(NULL, size);
+    const uint8_t *bytes = buffer ?: part->bytes + reader->size - size;
+    if (buffer)
+        size = part_read(reader, buffer, size, reader->size - size);
+    struct scan scan = find_frames(frames, bytes, bytes + size, part->path);
+    bool ends_well = scan.sound_until == bytes + size && !part->is_cut;
+    if (pulse->at.monotonic_ns > frames->pulse.at.monotonic_ns ||
+        (pulse->at.monotonic_ns == frames->pulse.at.monotonic_ns && ends_well)) {
+        frames->pulse = *pulse;
+        frames->cut_path = ends_well ? NULL : part->path;
+        frames->was_growing = !ends_well && follows_pulse(scan.sound_until, bytes + size, pulse);
+    }
+    if (scan.took_any)
+        arrput(frames->buffers, buffer);
+    else
+        release(buffer);
 }
 
 /* Returns whether the window held the whole file. */
@@ -33,27 +97,16 @@ static bool load_tail(struct frames *frames, const struct source *source, const 
                       uint64_t window) {
     struct part_reader reader;
     struct heading heading;
-    bool whole = true;
+    uint64_t body = 0;
     if (!part_open(&reader, part) && !part_heading(&reader, &heading) &&
         heading.identity.id == source->identity.id) {
         part_close(&reader); /* measure it again, so that the frames are no older than the pulse */
         part_open(&reader, part);
-        uint64_t body =
-            reader.size > sizeof(struct trace_header) ? reader.size - sizeof(struct trace_header) : 0;
-        whole = body <= window;
-        size_t size = whole ? body : window;
-        uint8_t *bytes = reallocate(NULL, size);
-        arrput(frames->buffers, bytes);
-        size = part_read(&reader, bytes, size, reader.size - size);
-        bool ends_well = find_frames(frames, bytes, bytes + size, part->path);
-        if (heading.pulse.at.monotonic_ns > frames->pulse.at.monotonic_ns ||
-            (heading.pulse.at.monotonic_ns == frames->pulse.at.monotonic_ns && ends_well)) {
-            frames->pulse = heading.pulse;
-            frames->cut_path = ends_well ? NULL : part->path;
-        }
+        body = reader.size > sizeof(struct trace_header) ? reader.size - sizeof(struct trace_header) : 0;
+        load_window(frames, &reader, &heading.pulse, body < window ? body : window);
     }
     part_close(&reader);
-    return whole;
+    return body <= window;
 }
 
 static int compare_frames(const void *a, const void *b) {
@@ -61,37 +114,40 @@ static int compare_frames(const void *a, const void *b) {
                    ((const struct packed_frame *)b)->header.number);
 }
 
-static void sort_frames(struct frames *frames) {
-    size_t kept = 0;
+/* Returns whether a wider window would bring nothing more. */
+static bool load_tails(struct frames *frames, const struct source *source, uint64_t window) {
+    bool whole = true;
+    *frames = (struct frames){.pulse.at = source->started};
+    EACH (part, source->files)
+        whole &= load_tail(frames, source, part, window);
+    hmfree(frames->places);
     SORT(frames->list, compare_frames);
-    EACH (frame, frames->list)
-        if (!kept || frames->list[kept - 1].header.number != frame->header.number)
-            frames->list[kept++] = *frame;
-    arrsetlen(frames->list, kept);
+    return whole || window >= MAX_FILE_BYTES;
 }
 
 /* Where reading may start, or -1. A gap may only be what the window left out, unless it held everything. */
 static ptrdiff_t find_start(const struct packed_frame *list, uint64_t wanted, bool whole) {
-    uint64_t operations = 0;
+    uint64_t operations = 0, records = 0;
+    ptrdiff_t carry = -1;
     for (ptrdiff_t i = arrlen(list) - 1; i >= 0; i--) {
         const struct frame_header *header = &list[i].header;
+        records += header->records;
+        if (records > MAX_RECENT_RECORDS && wanted != UINT64_MAX && i + 1 < arrlen(list))
+            return carry >= 0 ? carry : i + 1;
         if (header->number == 1 || (starts_carry(header) && operations >= wanted))
             return i;
         if (!whole && i && list[i - 1].header.number + 1 != header->number)
             break;
+        carry = starts_carry(header) ? i : carry;
         operations += header->flags & FRAME_CARRY ? 0 : header->operations;
     }
     return whole ? 0 : -1;
 }
 
 void frames_load(struct frames *frames, const struct source *source, uint64_t operations) {
-    for (uint64_t window = operations == UINT64_MAX ? MAX_WINDOW : FIRST_WINDOW;; window *= 4) {
-        bool whole = true;
-        *frames = (struct frames){.pulse.at = source->started};
-        EACH (part, source->files)
-            whole &= load_tail(frames, source, part, window);
-        sort_frames(frames);
-        ptrdiff_t start = find_start(frames->list, operations, whole || window >= MAX_WINDOW);
+    for (uint64_t window = operations == UINT64_MAX ? MAX_FILE_BYTES : FIRST_WINDOW;; window *= 4) {
+        bool whole = load_tails(frames, source, window);
+        ptrdiff_t start = find_start(frames->list, operations, whole);
         if (start > 0)
             arrdeln(frames->list, 0, start);
         if (start >= 0)
@@ -102,18 +158,14 @@ void frames_load(struct frames *frames, const struct source *source, uint64_t op
 
 void frames_load_from(struct frames *frames, const struct source *source, uint64_t number) {
     for (uint64_t window = SMALL_WINDOW;; window *= 4) {
-        bool whole = true;
-        *frames = (struct frames){.pulse.at = source->started};
-        EACH (part, source->files)
-            whole &= load_tail(frames, source, part, window);
-        sort_frames(frames);
+        bool whole = load_tails(frames, source, window);
         ptrdiff_t count = arrlen(frames->list), start = 0;
         while (start < count && frames->list[start].header.number < number)
             start++;
         /* An older generation's tail may hold that frame, while the newer one's window is too small. */
         bool complete = start < count && !frames->cut_path &&
                         arrlast(frames->list).header.number - number == (uint64_t)(count - 1 - start);
-        if (complete || whole || window >= MAX_WINDOW) {
+        if (complete || whole) {
             if (start)
                 arrdeln(frames->list, 0, start);
             return;

@@ -14,7 +14,12 @@ struct frames {
     struct packed_frame *list; /* array, by number, without repeats */
     struct pulse pulse;        /* the latest, read before the frames */
     const char *cut_path;      /* a file that ends within a frame or in rubbish, if that is the newest one */
+    bool was_growing;          /* what is cut off came after the pulse */
     uint8_t **buffers;
+    struct {
+        uint64_t key;
+        size_t value;
+    } * places; /* by number, until the list is sorted */
 };
 
 /* Loads from the latest carry frame that has `operations` after it, or else all there is. */

@@ -12,24 +12,31 @@ int part_open(struct part_reader *reader, const struct part *part) {
     if (part->bytes)
         return 0;
     struct stat status;
-    if (stat(part->path, &status))
+    const char *path = part->pack ?: part->path;
+    if (stat(path, &status))
         return -errno;
     if (!S_ISREG(status.st_mode)) /* merely opening a device can act on it */
         return -EINVAL;
-    reader->fd = open(part->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    reader->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (reader->fd < 0)
         return -errno;
-    reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
+    if (!part->pack)
+        reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
     return 0;
 }
 
+const char *part_error_text(int error) {
+    return error == -EINVAL ? "it is not a regular file" : strerror(-error);
+}
+
 size_t part_read(const struct part_reader *reader, void *to, size_t bytes, uint64_t offset) {
+    bytes = offset < reader->size ? least((int64_t)bytes, (int64_t)(reader->size - offset)) : 0;
     if (reader->part->bytes) {
-        size_t count = offset < reader->size ? least((int64_t)bytes, (int64_t)(reader->size - offset)) : 0;
-        if (count)
-            memcpy(to, reader->part->bytes + offset, count);
-        return count;
+        if (bytes)
+            memcpy(to, reader->part->bytes + offset, bytes);
+        return bytes;
     }
+    offset += reader->part->offset;
     size_t done = 0;
     while (done < bytes) {
         ssize_t count = pread(reader->fd, (char *)to + done, bytes - done, (off_t)(offset + done));
@@ -56,17 +63,17 @@ const char *part_heading(const struct part_reader *reader, struct heading *headi
     bool is_ring = !memcmp(header.ring.signature, RING_SIGNATURE, sizeof header.ring.signature);
     if (!is_ring && memcmp(header.trace.signature, TRACE_SIGNATURE, sizeof header.trace.signature) != 0)
         return size ? "it is not a ranktrace file" : "it is empty";
-    if (size < (is_ring ? sizeof header.ring : sizeof header.trace))
-        return "it is cut short within its header";
     uint32_t version = is_ring ? header.ring.version : header.trace.version;
     if (version > FORMAT_VERSION)
         return format(
             "it has format version %u, and this ranktrace reads up to version %d: upgrade ranktrace", version,
             FORMAT_VERSION);
+    if (size < (is_ring ? sizeof header.ring : sizeof header.trace))
+        return "it is cut short within its header";
     *heading = is_ring ? (struct heading){header.ring.identity, header.ring.started, header.ring.pulse, true}
                        : (struct heading){header.trace.identity, header.trace.started, header.trace.pulse};
-    if (identity_checksum(&heading->identity, &heading->started) !=
-        (is_ring ? header.ring.checksum : header.trace.checksum))
+    if (!version || identity_checksum(&heading->identity, &heading->started) !=
+                        (is_ring ? header.ring.checksum : header.trace.checksum))
         return "its header is damaged";
     if (pulse_checksum(&heading->pulse) != heading->pulse.checksum)
         heading->pulse = (struct pulse){heading->started};

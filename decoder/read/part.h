@@ -8,7 +8,10 @@
 struct part {
     const char *path;     /* for messages too */
     const uint8_t *bytes; /* the contents if they are in memory, as an archive's member is; else NULL */
-    uint64_t size;        /* of `bytes` */
+    uint64_t size;        /* of `bytes`, or within `pack` */
+    const char *pack;     /* the file on disk that it is a stretch of, or NULL */
+    uint64_t offset;      /* within `pack` */
+    bool is_cut;          /* its archive or pack says that it was longer */
 };
 
 /* Never mapped, since a file that shrinks would raise SIGBUS. */
@@ -24,6 +27,9 @@ int part_open(struct part_reader *reader, const struct part *part);
 /* Returns how many bytes were there. */
 size_t part_read(const struct part_reader *reader, void *to, size_t bytes, uint64_t offset);
 void part_close(struct part_reader *reader);
+
+/* For an error from part_open. */
+const char *part_error_text(int error);
 
 /* What the headers of both kinds of file say. */
 struct heading {

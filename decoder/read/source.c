@@ -6,200 +6,254 @@
 
 #include <zstd.h>
 
-struct unpacker {
+/* One reading of one process. */
+struct pass {
+    struct reading *reading;
+    record_visitor *visit;
+    void *context;
     ZSTD_DCtx *zstd;
     uint8_t *plain;
     struct frame_decoder decoder;
+    struct frames frames;
+    struct ring_copy ring;
+    uint64_t operations;
+    int64_t last_record_ns;
+    bool last_frame_is_bad;
 };
 
-static bool unpack(struct unpacker *unpacker, const struct packed_frame *frame) {
+static bool unpack(struct pass *pass, const struct packed_frame *frame) {
     const struct frame_header *header = &frame->header;
-    unpacker->plain = reallocate(unpacker->plain, header->plain_bytes);
-    return unpacker->zstd &&
-           ZSTD_decompressDCtx(unpacker->zstd, unpacker->plain, header->plain_bytes, frame->payload,
+    pass->plain = reallocate(pass->plain, header->plain_bytes);
+    return pass->zstd &&
+           ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, frame->payload,
                                header->packed_bytes) == header->plain_bytes &&
-           frame_decoder_start(&unpacker->decoder, header, unpacker->plain);
+           frame_decoder_start(&pass->decoder, header, pass->plain);
 }
 
 static bool is_on_disk(const struct source *source) {
     EACH (part, source->files)
-        if (!part->bytes)
+        if (!part->bytes && !part->pack)
             return true;
     return false;
 }
 
 /* A ring may lie outside the folder. The `process` record, which opens every carry, says where. */
-static const char *named_ring(struct unpacker *unpacker, const struct frames *frames) {
+static const char *named_ring(struct pass *pass) {
     struct record record;
-    if (frames->pulse.flags & PULSE_CLOSED || !arrlen(frames->list) || !unpack(unpacker, frames->list))
+    const struct frames *frames = &pass->frames;
+    if (frames->pulse.flags & PULSE_CLOSED || !arrlen(frames->list) || !unpack(pass, frames->list))
         return NULL;
-    while (frame_decoder_next(&unpacker->decoder, &record))
-        if (record.kind == KIND_PROCESS)
-            return ends_with(record_text(&record, 2), RING_SUFFIX) ? format("%s", record_text(&record, 2))
-                                                                   : NULL;
+    while (frame_decoder_next(&pass->decoder, &record))
+        if (record.kind == KIND_PROCESS && ends_with(record_text(&record, 2), RING_SUFFIX))
+            return format("%s", record_text(&record, 2));
     return NULL;
 }
 
-static void note_gap(struct reading *reading, const char *path, uint64_t records, record_visitor *visit,
-                     void *context) {
+static void note_gap(struct pass *pass, const char *path, const char *cause, uint64_t records) {
     static const int64_t no_fields[PREDICTED_FIELDS];
-    reading->damaged_records += records;
-    if (!reading->damage)
-        reading->damage = format("%s: a frame is damaged or missing; the rest was used", path);
-    visit(context, &(struct record){KIND_GAP, .fields = no_fields});
+    pass->reading->damaged_records += records;
+    if (!pass->reading->damage)
+        pass->reading->damage = format("%s: %s; the rest was used", path, cause);
+    ring_copy_forget_marks(&pass->ring);
+    pass->visit(pass->context, &(struct record){KIND_GAP, .fields = no_fields});
 }
 
-static void visit_frames(struct unpacker *unpacker, const struct frames *frames, struct ring_copy *ring,
-                         struct reading *reading, record_visitor *visit, void *context) {
+/* Returns whether the frame was sound. */
+static bool visit_frame(struct pass *pass, const struct packed_frame *frame) {
+    struct record record;
+    if (!unpack(pass, frame))
+        return false;
+    for (uint32_t left = frame->header.records; frame_decoder_next(&pass->decoder, &record); left--) {
+        if (!left)
+            return false;
+        pass->last_record_ns = greatest(pass->last_record_ns, record.time_ns);
+        if (record.kind == KIND_RING_MARK)
+            ring_copy_skip(&pass->ring, (const struct mark_fields *)record.fields);
+        else if (record.kind != KIND_GAP)
+            pass->visit(pass->context, &record);
+    }
+    pass->operations += frame->header.operations;
+    return !pass->decoder.damaged;
+}
+
+static void visit_frames(struct pass *pass, const struct packed_frame *list) {
+    static const char cause[] = "a frame is damaged or missing";
+    struct reading *reading = pass->reading;
     /* A carry frame repeats what came before it, so only a gap makes it news. */
     bool needs_carry = !reading->last_frame;
-    EACH (frame, frames->list) {
+    EACH (frame, list) {
         const struct frame_header *header = &frame->header;
         if (reading->last_frame ? header->number != reading->last_frame + 1
                                 : header->number != 1 && !starts_carry(header)) {
-            note_gap(reading, frame->path, 1, visit, context);
+            note_gap(pass, frame->path, cause, 1);
             needs_carry = true;
         }
-        bool follows_carry = frame > frames->list && frame[-1].header.flags & FRAME_CARRY;
+        bool follows_carry = frame > list && frame[-1].header.flags & FRAME_CARRY;
         if (header->number == 1 ||
             (follows_carry && !(header->flags & FRAME_CARRY) && header->number == reading->last_frame + 1))
             needs_carry = false;
         reading->last_frame = header->number;
         if (header->flags & FRAME_CARRY && !needs_carry && header->number != 1)
             continue;
-        struct record record;
-        bool sound = unpack(unpacker, frame);
-        while (sound && frame_decoder_next(&unpacker->decoder, &record))
-            if (record.kind == KIND_RING_MARK)
-                ring_copy_skip(ring, (const struct mark_fields *)record.fields);
-            else if (record.kind != KIND_GAP)
-                visit(context, &record);
-        if (!sound || unpacker->decoder.damaged) {
-            note_gap(reading, frame->path, header->records, visit, context);
+        pass->last_frame_is_bad = !visit_frame(pass, frame);
+        if (pass->last_frame_is_bad) {
+            note_gap(pass, frame->path, cause, header->records);
             needs_carry = true;
         }
     }
 }
 
-static void visit_ring(struct ring_copy *ring, struct reading *reading, record_visitor *visit,
-                       void *context) {
+static void visit_ring(struct pass *pass, const char *path) {
+    struct ring_copy *ring = &pass->ring;
+    struct pulse *pulse = &pass->reading->pulse;
     struct ring_walk walk;
     struct record record;
     int64_t fields[PREDICTED_FIELDS];
-    struct instant latest = reading->pulse.at;
-    ring_walk_start(&walk, ring->cursors, arrlenu(ring->cursors), tick_scale(ring->heading.started, latest),
-                    UINT64_MAX);
+    uint64_t lost = ring->heading.pulse.records_lost > pulse->records_lost ? ring->heading.pulse.records_lost
+                                                                           : pulse->records_lost;
+    if (ring->heading.pulse.at.monotonic_ns > pulse->at.monotonic_ns)
+        *pulse = ring->heading.pulse;
+    pulse->records_lost = lost;
+    ring_walk_start(&walk, ring->cursors, arrlenu(ring->cursors),
+                    tick_scale(ring->heading.started, pulse->at), UINT64_MAX);
     while (ring_walk_next(&walk, &record)) {
         if (record.field_count < PREDICTED_FIELDS) {
             memset(fields, 0, sizeof fields);
             record.fields = memcpy(fields, record.fields, record.field_count * sizeof *fields);
         }
         if (record.kind != KIND_GAP)
-            visit(context, &record);
+            pass->visit(pass->context, &record);
     }
+    EACH (cursor, ring->cursors)
+        ring->is_damaged |= cursor->at < cursor->end;
+    if (ring->is_damaged)
+        note_gap(pass, path, "it is damaged or cut short", 1);
 }
 
 /* The ring is copied before the files are read: what leaves it in between is then in them. */
-static const char *load(const struct source *source, uint64_t operations, struct unpacker *unpacker,
-                        struct frames *frames, struct ring_copy *ring) {
+static const char *load(struct pass *pass, const struct source *source, uint64_t operations) {
     const char *ring_path = NULL;
     EACH (part, source->rings)
-        if (!ring_path && ring_copy_take(ring, part, source->identity.id))
+        if (!ring_path && ring_copy_take(&pass->ring, part, source->identity.id))
             ring_path = part->path;
-    frames_load(frames, source, operations);
-    const char *named = ring_path || !is_on_disk(source) ? NULL : named_ring(unpacker, frames);
-    if (!named || !ring_copy_take(ring, &(struct part){named}, source->identity.id))
+    frames_load(&pass->frames, source, operations);
+    const char *named = ring_path || !is_on_disk(source) ? NULL : named_ring(pass);
+    if (!named || !ring_copy_take(&pass->ring, &(struct part){named}, source->identity.id))
         return ring_path;
-    frames_free(frames);
-    frames_load(frames, source, operations);
+    frames_free(&pass->frames);
+    frames_load(&pass->frames, source, operations);
     return named;
 }
 
 static void ignore(void *context __attribute__((unused)),
                    const struct record *record __attribute__((unused))) {}
 
-static void visit_marks(const struct ring_copy *ring, int64_t ns, record_visitor *visit, void *context) {
-    EACH (cursor, ring->cursors) {
-        int64_t fields[PREDICTED_FIELDS] = {(int64_t)cursor->serial, cursor->at};
-        visit(context, &(struct record){KIND_RING_MARK, .field_count = 2, .time_ns = ns, .fields = fields});
-    }
+static void end_pass(struct pass *pass) {
+    ring_copy_free(&pass->ring);
+    frames_free(&pass->frames);
+    release(pass->plain);
+    ZSTD_freeDCtx(pass->zstd);
 }
 
-static struct reading read_parts(const struct source *source, uint64_t operations, bool only_ring,
-                                 record_visitor *visit, void *context) {
-    struct unpacker unpacker = {ZSTD_createDCtx()};
-    struct frames frames;
-    struct ring_copy ring = {0};
-    struct reading reading = {.ring_path = load(source, operations, &unpacker, &frames, &ring)};
-    reading.pulse = frames.pulse;
-    if (reading.ring_path && ring.heading.pulse.at.monotonic_ns > reading.pulse.at.monotonic_ns)
-        reading.pulse = ring.heading.pulse;
-    if (reading.ring_path && ring.heading.pulse.records_lost > reading.pulse.records_lost)
-        reading.pulse.records_lost = ring.heading.pulse.records_lost;
-    reading.from_start = !arrlen(frames.list) || frames.list->header.number == 1;
-    reading.ends_torn = frames.cut_path;
-    visit_frames(&unpacker, &frames, &ring, &reading, only_ring ? ignore : visit, context);
-    if (reading.ring_path) {
-        visit_ring(&ring, &reading, visit, context);
-        visit_marks(&ring, reading.pulse.at.monotonic_ns, only_ring ? visit : ignore, context);
-    } else if (frames.cut_path && !only_ring) {
-        reading.damage = format("%s: it is cut short; the rest was used", frames.cut_path);
-        note_gap(&reading, frames.cut_path, 1, visit, context);
+/* A ring that was copied later than its file, or whose file was cut, does not continue that file. */
+static void check_ring(struct pass *pass, const struct source *source) {
+    struct reading *reading = pass->reading;
+    bool saw_all_marks = !reading->damage && (reading->from_start || pass->operations >= RECENT_OPERATIONS);
+    if (!reading->ring_path || !ring_copy_is_ahead(&pass->ring, saw_all_marks))
+        return;
+    if (arrlen(source->files))
+        reading->ring_path = NULL;
+    else
+        note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
+}
+
+/* Otherwise the pulse would vouch that the process did nothing more, and it would look stuck. */
+static void note_lost_end(struct pass *pass, const struct source *source) {
+    struct reading *reading = pass->reading;
+    struct instant *at = &reading->pulse.at;
+    int64_t last_ns = least(greatest(pass->last_record_ns, source->started.monotonic_ns), at->monotonic_ns);
+    at->realtime_ns = (int64_t)((uint64_t)at->realtime_ns - ((uint64_t)at->monotonic_ns - (uint64_t)last_ns));
+    at->monotonic_ns = last_ns;
+    reading->pulse.flags = 0;
+    reading->end_is_lost = true;
+}
+
+/* Visits the frames, and leaves the ring for the caller. */
+static void read_files(struct pass *pass, const struct source *source, uint64_t operations) {
+    const struct frames *frames = &pass->frames;
+    struct reading *reading = pass->reading;
+    reading->ring_path = load(pass, source, operations);
+    reading->pulse = frames->pulse;
+    reading->from_start = !arrlen(frames->list) || frames->list->header.number == 1;
+    reading->ends_torn = frames->cut_path;
+    visit_frames(pass, frames->list);
+    check_ring(pass, source);
+    bool is_cut = frames->cut_path && !frames->was_growing && !reading->ring_path;
+    if (is_cut) {
+        reading->damage = NULL;
+        note_gap(pass, frames->cut_path, "it is cut short", 1);
     }
-    ring_copy_free(&ring);
-    frames_free(&frames);
-    release(unpacker.plain);
-    ZSTD_freeDCtx(unpacker.zstd);
-    return reading;
+    if (is_cut || (pass->last_frame_is_bad && !reading->ring_path))
+        note_lost_end(pass, source);
 }
 
 struct reading source_read(const struct source *source, uint64_t operations, record_visitor *visit,
                            void *context) {
-    return read_parts(source, operations, false, visit, context);
+    struct reading reading = {0};
+    struct pass pass = {&reading, visit, context, ZSTD_createDCtx()};
+    read_files(&pass, source, operations);
+    if (reading.ring_path)
+        visit_ring(&pass, reading.ring_path);
+    end_pass(&pass);
+    return reading;
+}
+
+struct reading source_read_ring(const struct source *source, record_visitor *visit, void *context) {
+    struct reading reading = {0};
+    struct pass pass = {&reading, ignore, context, ZSTD_createDCtx()};
+    read_files(&pass, source, 1);
+    pass.visit = visit;
+    if (reading.ring_path)
+        visit_ring(&pass, reading.ring_path);
+    EACH (cursor, reading.ring_path ? pass.ring.cursors : NULL) {
+        int64_t fields[PREDICTED_FIELDS] = {(int64_t)cursor->serial, cursor->at};
+        visit(context, &(struct record){KIND_RING_MARK, .field_count = 2,
+                                        .time_ns = reading.pulse.at.monotonic_ns, .fields = fields});
+    }
+    end_pass(&pass);
+    return reading;
 }
 
 /* A frame's marks may not have reached the ring yet, so the last one that was read counts again. */
-static void skip_known_frame(struct unpacker *unpacker, struct frames *frames, struct ring_copy *ring,
-                             uint64_t number) {
-    if (!arrlen(frames->list) || frames->list->header.number != number)
+static void skip_known_frame(struct pass *pass) {
+    struct frames *frames = &pass->frames;
+    record_visitor *visit = pass->visit;
+    if (!arrlen(frames->list) || frames->list->header.number != pass->reading->last_frame)
         return;
-    struct frames known = {0};
-    arrput(known.list, *frames->list);
-    visit_frames(unpacker, &known, ring, &(struct reading){.last_frame = number - 1}, ignore, NULL);
-    arrfree(known.list);
+    pass->visit = ignore;
+    visit_frame(pass, frames->list);
+    pass->visit = visit;
     arrdel(frames->list, 0);
 }
 
 void source_read_on(const struct source *source, struct reading *reading, bool with_ring,
                     record_visitor *visit, void *context) {
-    struct unpacker unpacker = {ZSTD_createDCtx()};
-    struct frames frames;
-    struct ring_copy ring = {0};
-    const char *ring_path = arrlen(source->rings) ? source->rings->path : reading->ring_path;
-    with_ring =
-        with_ring && ring_path && ring_copy_take(&ring, &(struct part){ring_path}, source->identity.id);
+    struct pass pass = {reading, visit, context, ZSTD_createDCtx()};
+    const struct frames *frames = &pass.frames;
+    struct part ring = arrlen(source->rings) ? *source->rings : (struct part){reading->ring_path};
+    with_ring = with_ring && ring.path && ring_copy_take(&pass.ring, &ring, source->identity.id);
     if (reading->last_frame) {
-        frames_load_from(&frames, source, reading->last_frame);
-        skip_known_frame(&unpacker, &frames, &ring, reading->last_frame);
+        frames_load_from(&pass.frames, source, reading->last_frame);
+        skip_known_frame(&pass);
     } else {
-        frames_load(&frames, source, RECENT_OPERATIONS);
-        reading->from_start = !arrlen(frames.list) || frames.list->header.number == 1;
-        reading->ring_path = named_ring(&unpacker, &frames);
+        frames_load(&pass.frames, source, RECENT_OPERATIONS);
+        reading->from_start = !arrlen(frames->list) || frames->list->header.number == 1;
+        reading->ring_path = is_on_disk(source) ? named_ring(&pass) : NULL;
     }
-    if (frames.pulse.at.monotonic_ns >= reading->pulse.at.monotonic_ns)
-        reading->pulse = frames.pulse;
-    visit_frames(&unpacker, &frames, &ring, reading, visit, context);
-    if (with_ring) {
-        if (ring.heading.pulse.at.monotonic_ns > reading->pulse.at.monotonic_ns)
-            reading->pulse = ring.heading.pulse;
-        visit_ring(&ring, reading, visit, context);
-    }
-    ring_copy_free(&ring);
-    frames_free(&frames);
-    release(unpacker.plain);
-    ZSTD_freeDCtx(unpacker.zstd);
-}
-
-struct reading source_read_ring(const struct source *source, record_visitor *visit, void *context) {
-    return read_parts(source, 1, true, visit, context);
+    if (frames->pulse.at.monotonic_ns >= reading->pulse.at.monotonic_ns)
+        reading->pulse = frames->pulse;
+    visit_frames(&pass, frames->list);
+    if (with_ring)
+        visit_ring(&pass, ring.path);
+    end_pass(&pass);
 }

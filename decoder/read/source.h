@@ -19,6 +19,7 @@ struct reading {
     const char *ring_path;    /* the ring that was read, or NULL */
     uint64_t last_frame;      /* its number */
     bool ends_torn;           /* the newest file ends within a frame */
+    bool end_is_lost;         /* the process went on after the last record, and `pulse` is put back to that */
 };
 
 /* The first 16 fields of a record can be read whatever its field_count. It lasts only for the visit. */
