@@ -1,0 +1,176 @@
+#include "decoder/report/stats.h"
+
+#include "decoder/model/usage.h"
+#include "decoder/report/figures.h"
+#include "decoder/report/record_text.h"
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+enum { SCHEMA = 1, MOST_COMMS = 6, MOST_SITES = 6, MOST_LAST = 3, WIDEST_NAME = 90 };
+
+struct table {
+    const struct comm_arrivals *arrivals;
+    struct comm_usage used;
+};
+
+static int compare_tables(const void *a, const void *b) {
+    const struct table *first = a, *second = b;
+    return usage_compare(&first->used.usage, &second->used.usage)
+               ?: COMPARE(first->arrivals, second->arrivals);
+}
+
+static struct table *find_tables(const struct arrivals *arrivals) {
+    struct table *tables = NULL;
+    EACH (each, arrivals->comms) {
+        struct table table = {each, usage_find(each->comm)};
+        if (table.used.usage.calls)
+            arrput(tables, table);
+        progress("counting", each - arrivals->comms + 1, arrlenu(arrivals->comms));
+    }
+    SORT(tables, compare_tables);
+    return tables;
+}
+
+static bool is_whole_run(const struct run *run) {
+    FOR (rank, run->ranks)
+        if (rank->process && !rank->process->reading.from_start)
+            return false;
+    return true;
+}
+
+/* The longest time from a rank's first operation that was read to its last. */
+static int64_t covered_ns(const struct run *run) {
+    int64_t longest = 0;
+    FOR (rank, run->ranks)
+        EACH (op, rank->process ? rank->process->ops : NULL)
+            if (op->pace.is_timed) {
+                const struct op *last = &arrlast(rank->process->ops);
+                longest =
+                    greatest(longest, greatest(last->issued_ns, last->pace.finished_ns) - op->issued_ns);
+                break;
+            }
+    return longest;
+}
+
+static void put_usage(FILE *out, enum style style, const struct usage *usage, const char *name) {
+    fprintf(out, "%8" PRId64 " %9" PRId64 " %10s %8s   %s\n", usage->ranks,
+            (usage->calls + usage->ranks / 2) / usage->ranks, bytes_text(usage->bytes / (double)usage->ranks),
+            fine_duration_text(usage->waited_ns / usage->ranks), styled(out, style, name));
+}
+
+static void put_table(FILE *out, const struct table *table, bool all) {
+    const struct comm_arrivals *arrivals = table->arrivals;
+    ptrdiff_t sites = arrlen(table->used.sites), shown = all ? sites : least(sites, MOST_SITES);
+    put_usage(out, STYLE_STRONG, &table->used.usage, clipped(arrivals->comm->name, WIDEST_NAME));
+    for (const struct site_usage *site = table->used.sites; site < table->used.sites + shown; site++)
+        put_usage(
+            out, STYLE_PLAIN, &site->usage,
+            clipped(format("  %-13s %s", op_name(site->op), stack_place(op_stack(site->op))), WIDEST_NAME));
+    if (shown < sites)
+        fprintf(out, "%43sand %td more lines; --all shows each\n", "", sites - shown);
+    for (ptrdiff_t i = 0; i < least(arrlen(arrivals->last), all ? PTRDIFF_MAX : MOST_LAST); i++) {
+        const struct last_arrivals *last = &arrivals->last[i];
+        fprintf(out, "%43s%-14s%s, %" PRId64 " of %" PRId64 " times, by %s on average\n", "",
+                i ? "" : "arrives last:", rank_text(last->member->rank), last->times, arrivals->compared,
+                fine_duration_text(last->late_ns / last->times));
+    }
+    fputc('\n', out);
+}
+
+static void put_stragglers(FILE *out, const struct verdict *verdict) {
+    FOR (finding, verdict->findings) {
+        fprintf(out, "%s\n",
+                styled(out, STYLE_WARNING,
+                       printable(format("warning: %s  [%s]", finding->summary, finding->code->name))));
+        FOR (line, finding->evidence)
+            fprintf(out, "  %s\n", printable(line));
+        FOR (line, finding->advice)
+            fprintf(out, "  try: %s\n", printable(line));
+    }
+    if (!verdict->findings)
+        fprintf(out, "%s\n", styled(out, STYLE_GOOD, "no rank is regularly late"));
+    fputc('\n', out);
+}
+
+static const char *clocks_text(const struct skews *skews) {
+    if (skews->unknown_clocks)
+        return format(
+            "%zu of %zu hosts' clocks could not be aligned, as they waited for too few collectives: "
+            "arrivals there may be off by a second",
+            skews->unknown_clocks, skews->clocks);
+    return skews->clocks > 1 ? format("%zu hosts' clocks aligned by their collectives, and moved by up to %s",
+                                      skews->clocks, fine_duration_text(skews->largest_offset_ns))
+                             : "one clock";
+}
+
+void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all) {
+    struct table *tables = find_tables(arrivals);
+    if (tables) {
+        put_stragglers(out, verdict);
+        fprintf(out, "%8s %9s %10s %8s   %s\n", "ranks", "calls", "bytes", "waited", "(each per rank)");
+    } else {
+        fputs("these traces hold no operation\n\n", out);
+    }
+    ptrdiff_t shown = all ? arrlen(tables) : least(arrlen(tables), MOST_COMMS);
+    for (ptrdiff_t i = 0; i < shown; i++)
+        put_table(out, &tables[i], all);
+    if (shown < arrlen(tables))
+        fprintf(out, "and %td more communicators; --all shows each\n", arrlen(tables) - shown);
+    fprintf(out, "seen:   %" PRId64 " of %" PRId64 " ranks; %s%s of operations; %s%s\n",
+            verdict->coverage.ranks_seen, verdict->coverage.ranks_expected,
+            is_whole_run(verdict->run) ? "all " : "the last ", fine_duration_text(covered_ns(verdict->run)),
+            clocks_text(&arrivals->skews), verdict->coverage.records_lost ? "; some records were lost" : "");
+}
+
+static double seconds(int64_t ns) {
+    return (double)(ns / 1000) / 1e6;
+}
+
+static json_t *with_usage(json_t *object, const struct usage *usage) {
+    json_t *keys =
+        json_pack("{sI sI sI sf}", "ranks", (json_int_t)usage->ranks, "calls", (json_int_t)usage->calls,
+                  "bytes", (json_int_t)(usage->bytes < (double)NEVER ? usage->bytes : (double)NEVER),
+                  "waited_seconds", seconds(usage->waited_ns));
+    json_object_update(object, keys);
+    json_decref(keys);
+    return object;
+}
+
+static json_t *json_table(const struct table *table) {
+    const struct comm_arrivals *arrivals = table->arrivals;
+    json_t *sites = json_array(), *lasts = json_array();
+    EACH (site, table->used.sites) {
+        json_t *call = json_pack("{ss sb so}", "op", operation_name(site->op->operation), "barrier",
+                                 site->op->flags & OP_IS_BARRIER, "site",
+                                 json_text(op_stack(site->op) ? stack_place(op_stack(site->op)) : NULL));
+        json_array_append_new(sites, with_usage(call, &site->usage));
+    }
+    EACH (last, arrivals->last) {
+        int number = last->member->rank->number;
+        json_array_append_new(lasts, json_pack("{so sI sf}", "rank",
+                                               number == UNKNOWN ? json_null() : json_integer(number),
+                                               "times", (json_int_t)last->times, "mean_seconds",
+                                               seconds(last->late_ns / last->times)));
+    }
+    return with_usage(json_pack("{so ss so sI so}", "comm", json_text(arrivals->comm->name), "world",
+                                arrivals->comm->world->id, "sites", sites, "collectives_compared",
+                                (json_int_t)arrivals->compared, "arrives_last", lasts),
+                      &table->used.usage);
+}
+
+json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrivals) {
+    json_t *comms = json_array(), *report = report_json(verdict, NULL);
+    struct table *tables = find_tables(arrivals);
+    EACH (table, tables)
+        json_array_append_new(comms, json_table(table));
+    const struct skews *skews = &arrivals->skews;
+    json_t *stats = json_pack(
+        "{si ss sO so sf sb s{sI sI sf} sO}", "schema", SCHEMA, "run", verdict->run->id, "findings",
+        json_object_get(report, "findings"), "communicators", comms, "seconds",
+        seconds(covered_ns(verdict->run)), "whole_run", is_whole_run(verdict->run), "clocks", "count",
+        (json_int_t)skews->clocks, "unaligned", (json_int_t)skews->unknown_clocks, "largest_shift_seconds",
+        seconds(skews->largest_offset_ns), "coverage", json_object_get(report, "coverage"));
+    json_decref(report);
+    return stats;
+}

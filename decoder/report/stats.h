@@ -1,0 +1,12 @@
+/* Where a run's time goes. The verdict holds the stragglers, and no other findings. */
+#ifndef DECODER_REPORT_STATS_H
+#define DECODER_REPORT_STATS_H
+
+#include "decoder/model/arrivals.h"
+#include "decoder/report/report.h"
+
+/* Without `all`, only the communicators and lines with the longest waits. */
+void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all);
+json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrivals);
+
+#endif

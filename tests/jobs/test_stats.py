@@ -1,0 +1,60 @@
+"""`ranktrace stats`, and the straggler warning."""
+
+import json
+import re
+
+import pytest
+
+from harness import RANKTRACE, line_of
+
+STEPS, WARM_STEPS, CALL_BYTES = 40, 3, 1024
+
+
+def run_uneven(new_job, *words):
+    job = new_job(stall=60)
+    job.start_ranks(4, job.build("uneven"), *words)
+    return job, job.expect_healthy(4)
+
+
+def stats(job, *options):
+    result = job.run(RANKTRACE, "stats", *options, job.traces)
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout) if "--json" in options else result.stdout
+
+
+def blamed(findings):
+    return [(finding["code"], finding["severity"], finding["suspects"]) for finding in findings]
+
+
+def test_a_rank_delayed_by_20_ms_a_step(new_job):
+    job, verdict = run_uneven(new_job)
+    report, text = stats(job, "--json"), stats(job)
+    assert blamed(report["findings"]) == blamed(verdict.findings) == [("straggler", "warning", [2])]
+    where = f"between {line_of('uneven', 'end of the step')}.* and {line_of('uneven', '/* loaded */')}"
+    assert re.search(where, text) and re.search(where, verdict.text)
+    assert 12 <= int(re.search(r"regularly late to AllReduce, by (\d+)ms", text)[1]) <= 40
+
+    (comm,) = report["communicators"]
+    calls = 4 * (STEPS + WARM_STEPS)
+    assert (comm["ranks"], comm["calls"], comm["bytes"]) == (4, calls, calls * CALL_BYTES)
+    assert comm["collectives_compared"] == STEPS + WARM_STEPS
+    assert comm["arrives_last"][0]["rank"] == 2 and comm["arrives_last"][0]["times"] >= STEPS * 3 / 4
+    (step,) = (site for site in comm["sites"] if re.match(line_of("uneven", "/* each step */"), site["site"]))
+    assert (step["op"], step["calls"]) == ("AllReduce", 4 * STEPS)
+    assert 3 * STEPS * 0.010 < step["waited_seconds"] < 4 * report["seconds"]
+
+
+@pytest.mark.parametrize("how", ["chain", pytest.param("unsynchronised", marks=pytest.mark.slow)])
+def test_only_the_rank_that_loses_the_time_is_blamed(new_job, how):
+    job, _ = run_uneven(new_job, how)
+    assert blamed(stats(job, "--json")["findings"]) == [("straggler", "warning", [2])]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["healthy", *(pytest.param(words, marks=pytest.mark.slow) for words in ("busy healthy", "rarely"))],
+)
+def test_an_even_job_is_not_blamed(new_job, words):
+    job, verdict = run_uneven(new_job, *words.split())
+    assert verdict.findings == []
+    assert stats(job).startswith("no rank is regularly late\n")
