@@ -5,25 +5,29 @@
 
 /* clang-format off */
 #define ATTACH_SHAPES(X) \
-    X(attached,    flags, memory_error, ptrace_error, ptrace_scope) \
-    X(ras_answer,  error, port) \
-    X(ras_member,  comm_hash, rank, size, launches, state, result, pid) \
+    X(attached,    is_rank, rank, size, memory_error, ptrace_error, ptrace_scope) \
+    X(wakeups,     tid, wakeups) \
+    X(ras_answer,  error, port, moved) \
+    X(ras_member,  comm_hash, rank, size, launched, behind, state, pid, is_own) \
     X(flight_dump, flags, entries)
 
 #define ATTACH_KINDS(X) \
-    X(90,  ATTACHED,          "attached",                attached,   0,                  0, 1,     "launcher") \
-    X(91,  RAS_ANSWER,        "ras-answer",              ras_answer, 0,                  0, 1,     "") \
-    X(92,  RAS_MEMBER,        "ras-member",              ras_member, 0,                  2, 4096,  "host") \
-    X(93,  FLIGHT_DUMP,       "flight-recorder-dump",    flight_dump, 0,                 0, 1,     "path")
+    X(90,  ATTACHED,          "attached",                attached,   0,                  0, 1,     "") \
+    X(91,  WAKEUPS,           "wakeups",                 wakeups,    0,                  1, 512,   "") \
+    X(92,  RAS_ANSWER,        "ras-answer",              ras_answer, 0,                  0, 1,     "") \
+    X(93,  RAS_MEMBER,        "ras-member",              ras_member, 0,                  2, 4096,  "host, operation") \
+    X(94,  FLIGHT_DUMP,       "flight-recorder-dump",    flight_dump, 0,                 0, 1,     "path")
 /* clang-format on */
 
-enum ras_state { RAS_ANSWERS, RAS_UNRESPONSIVE, RAS_DEAD };
+enum ras_state { RAS_ANSWERS, RAS_MISSING };
 
 enum flight_flags {
     FLIGHT_NO_STACKS = 1,
-    FLIGHT_PAIRS_RENUMBERED = 2, /* old entries are gone, so sends and receives count from the first pending */
-    FLIGHT_TIME_GUESSED = 4,     /* nothing tells when it was written, so it is taken to be at the timeout */
-    FLIGHT_SKIPPED_ENTRIES = 8,
+    FLIGHT_RENUMBERED = 2, /* old entries are gone, so some operations count from the first pending one */
+    FLIGHT_TIME_FROM_FILE = 4,   /* its end is the file's modification time */
+    FLIGHT_TIME_GUESSED = 8,     /* its end is taken to be the timeout of what is pending */
+    FLIGHT_UNKNOWN_KIND = 16, /* of a pending operation */
+    FLIGHT_MEMBERS_GUESSED = 32,
 };
 
 #endif
