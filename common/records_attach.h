@@ -23,10 +23,10 @@ enum ras_state { RAS_ANSWERS, RAS_MISSING };
 
 enum flight_flags {
     FLIGHT_NO_STACKS = 1,
-    FLIGHT_RENUMBERED = 2, /* old entries are gone, so some operations count from the first pending one */
-    FLIGHT_TIME_FROM_FILE = 4,   /* its end is the file's modification time */
-    FLIGHT_TIME_GUESSED = 8,     /* its end is taken to be the timeout of what is pending */
-    FLIGHT_UNKNOWN_KIND = 16, /* of a pending operation */
+    FLIGHT_RENUMBERED = 2,     /* old entries are gone, so some operations count from the first pending one */
+    FLIGHT_TIME_FROM_FILE = 4, /* its end is the file's modification time */
+    FLIGHT_TIME_GUESSED = 8,   /* its end is taken to be the timeout of what is pending */
+    FLIGHT_UNKNOWN_KIND = 16,  /* of a pending operation */
     FLIGHT_MEMBERS_GUESSED = 32,
 };
 

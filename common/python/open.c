@@ -9,6 +9,10 @@
 #include "common/python/frame.h"
 
 enum { ALPHA = 0xa, BETA = 0xb, CANDIDATE = 0xc, FINAL = 0xf };
+enum { RUNTIME_WORDS = 128 }; /* covers every index in layout.c */
+
+/* A build that has it keeps handles in its frames, in place of pointers. */
+#define HANDLES_SYMBOL "_Py_stackref_get_object"
 
 /* "3.9.18 (main, ...", "3.10.0rc2" or "3.9.2+" in the form of PY_VERSION_HEX. */
 static uint32_t parse_version(const char *text) {
@@ -57,13 +61,12 @@ static uint16_t find_pthread_tid(void) {
     return int_at((const char *)pthread_self(), offset) == syscall(SYS_gettid) ? offset : 0;
 }
 
-/* Catches builds that trace references, and forks of CPython that keep its version number. */
-static bool has_standard_objects(const struct python *python, void *(*find_symbol)(const char *name)) {
+/* Catches builds that trace references, and forks of CPython that keep its version number. `code_type` is
+ * the start of PyCode_Type. */
+static bool has_standard_objects(const struct python *python, const char *code_type, uintptr_t type_type) {
     const struct python_layout *at = &python->layout;
-    const char *code_type = (const char *)python->code_type;
-    return word_at(code_type, at->object_type) == (uintptr_t)find_symbol("PyType_Type") &&
-           word_at(code_type, at->object_size + PYTHON_TYPE_SIZE_AFTER_SIZE) == at->code_size &&
-           !find_symbol("_Py_stackref_get_object"); /* there, frames hold handles in place of pointers */
+    return word_at(code_type, at->object_type) == type_type &&
+           word_at(code_type, at->object_size + PYTHON_TYPE_SIZE_AFTER_SIZE) == at->code_size;
 }
 
 static const char *bind_interpreter(struct python *python, uint32_t version,
@@ -79,7 +82,9 @@ static const char *bind_interpreter(struct python *python, uint32_t version,
     python->this_thread = (void *(*)(void))find_symbol("PyGILState_GetThisThreadState");
     if (!python->code_type || !python->bytes_type || !python->string_type || !python->this_thread)
         return "it does not export the C API";
-    if (!has_standard_objects(python, find_symbol))
+    if (!has_standard_objects(python, (const char *)python->code_type,
+                              (uintptr_t)find_symbol("PyType_Type")) ||
+        find_symbol(HANDLES_SYMBOL))
         return "its objects differ from a standard build's";
     python->pthread_tid = find_pthread_tid();
     return NULL;
@@ -94,6 +99,59 @@ enum python_status python_open(struct python *python, void *(*find_symbol)(const
         python->refusal = bind_interpreter(python, version, find_symbol);
         python->ready = !python->refusal;
     }
+    errno = saved_errno;
+    if (!version)
+        return PYTHON_ABSENT;
+    return python->ready ? PYTHON_READY : PYTHON_UNKNOWN;
+}
+
+static const char *bind_other(struct python *python, uint32_t version, const struct python_other *other,
+                              struct python_memory *memory) {
+    uint64_t runtime[RUNTIME_WORDS], code_type[PYTHON_STRUCT_MAX / sizeof(uint64_t)];
+    python->runtime = other->find_symbol(other->context, "_PyRuntime");
+    if (python->runtime && !python_memory_read(memory, python->runtime, runtime, sizeof runtime))
+        return "its memory cannot be read";
+    const char *refusal = python_layout_find(&python->layout, version, python->runtime ? runtime : NULL);
+    if (refusal)
+        return refusal;
+    python->code_type = other->find_symbol(other->context, "PyCode_Type");
+    python->bytes_type = other->find_symbol(other->context, "PyBytes_Type");
+    python->string_type = other->find_symbol(other->context, "PyUnicode_Type");
+    if (!python->bytes_type || !python->string_type ||
+        !python_memory_read(memory, python->code_type, code_type, sizeof code_type))
+        return "it does not export the C API";
+    if (!has_standard_objects(python, (const char *)code_type,
+                              other->find_symbol(other->context, "PyType_Type")) ||
+        other->find_symbol(other->context, HANDLES_SYMBOL))
+        return "its objects differ from a standard build's";
+    /* Its C library may not be ours. From 2.34 on, glibc describes the field for debuggers. */
+    struct {
+        uint32_t bits, count, offset;
+    } field;
+    uintptr_t description = other->find_symbol(other->context, "_thread_db_pthread_tid");
+    python->pthread_tid = description && python_memory_read(memory, description, &field, sizeof field)
+                              ? field.offset
+                              : find_pthread_tid();
+    return NULL;
+}
+
+enum python_status python_open_other(struct python *python, const struct python_other *other) {
+    int saved_errno = errno;
+    *python = (struct python){.pid = other->pid};
+    struct python_memory memory = python_memory_open(other->pid);
+    uintptr_t constant = other->find_symbol(other->context, "Py_Version");
+    uint32_t version = constant ? fetch_word(&memory, constant) : 0;
+    if (version) {
+        format_version(python->version, sizeof python->version, version);
+    } else if (other->series) {
+        version = parse_version(other->series) >> 16 << 16 | FINAL << 4;
+        snprintf(python->version, sizeof python->version, "%u.%u", version >> 24, version >> 16 & 0xff);
+    }
+    if (version) {
+        python->refusal = bind_other(python, version, other, &memory);
+        python->ready = !python->refusal;
+    }
+    python_memory_close(&memory);
     errno = saved_errno;
     if (!version)
         return PYTHON_ABSENT;

@@ -51,6 +51,17 @@ struct python {
  * Unless the result is PYTHON_READY, the other functions find no frames. */
 enum python_status python_open(struct python *python, void *(*find_symbol)(const char *name));
 
+struct python_other {
+    pid_t pid;
+    uintptr_t (*find_symbol)(void *context, const char *name); /* its address there, or 0 */
+    void *context;
+    const char *series; /* "3.9", from a file's name, or NULL. Before 3.11 no constant gives the version. */
+};
+
+/* The same for another process, which is not stopped. Only python_describe and python_each_thread apply, and
+ * thread ids are those of its own PID namespace. */
+enum python_status python_open_other(struct python *python, const struct python_other *other);
+
 /* The calling thread's frames, innermost first, whether or not it holds the GIL. Returns how many were
  * stored: 0 before initialisation and once finalisation has begun. Makes no system call.
  *
