@@ -42,9 +42,8 @@ static size_t end_of_process(const struct record *steps, size_t at) {
 }
 
 static int64_t new_value(const struct record *steps, int64_t value, size_t field) {
-    static const int64_t edges[] = {INT64_MIN,  INT64_MAX,      INT32_MIN,    INT32_MAX,
-                                    UINT32_MAX, INT64_MAX / 2,  65535,        65536,
-                                    1 << 20,    CUDA_NOT_READY, HASH_INTERVAL};
+    static const int64_t edges[] = {INT64_MIN,     INT64_MAX, INT32_MIN, INT32_MAX,      UINT32_MAX,
+                                    INT64_MAX / 2, 65535,     65536,     CUDA_NOT_READY, HASH_INTERVAL};
     switch (below(8)) {
     case 0:
         return ANY_OF(edges);

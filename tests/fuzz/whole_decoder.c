@@ -3,6 +3,9 @@
 #include "decoder/report/record_text.h"
 #include "decoder/report/report.h"
 
+/* One field can claim a million ranks, and each such input would take a minute under the sanitizers. */
+enum { MOST_RANKS = 1024 };
+
 static void fail(const char *what, const char *text) {
     fprintf(stderr, "%s: %s\n", what, printable(text));
     abort();
@@ -37,6 +40,8 @@ void decode_everything(struct catalog *catalog) {
         struct model *model = model_build(catalog, RECENT_OPERATIONS);
         struct verdict **all = NULL;
         FOR (run, model->runs) {
+            if (arrlen(run->ranks) > MOST_RANKS)
+                continue;
             struct verdict *verdict = verdict_reach(model, run);
             arrput(all, verdict);
         }
