@@ -1,6 +1,7 @@
 /* The end of a connection, as the side that did not end it learns of it. No data is looked at. */
 #include "preload/hooks/addresses.h"
 #include "preload/hooks/failed_calls.h"
+#include "preload/hooks/sockets.h"
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
 #include "preload/record/polls.h"
@@ -25,6 +26,7 @@ static __attribute__((noinline)) void note_disconnect(int fd, int error, const v
 }
 
 static inline ssize_t transferred(int fd, ssize_t result, bool zero_is_end, const void *caller) {
+    sockets_note_transfer(fd, result, caller);
     if (likely(result > 0))
         return result;
     int error = result ? errno : 0;
@@ -57,4 +59,11 @@ LIBC_HOOK(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), (
 
 LIBC_HOOK(ssize_t, writev, (int fd, const struct iovec *parts, int count), (fd, parts, count)) {
     return transferred(fd, real(fd, parts, count), false, caller);
+}
+
+/* Pipes and files pass through here, so it costs them no system call. */
+LIBC_HOOK(ssize_t, write, (int fd, const void *data, size_t bytes), (fd, data, bytes)) {
+    ssize_t result = real(fd, data, bytes);
+    sockets_note_transfer(fd, result, caller);
+    return result;
 }

@@ -75,7 +75,10 @@ static void record(const struct failed_call *call, enum resource resource, const
         path[0] = 0;
     bool of_nccl = is_nccl_file(path);
     int64_t hash = (int64_t)hash_text(0, call->name);
-    if (!(of_nccl ? enter_recording(FAMILY_PROCESS) : resource && enter_if_recording(FAMILY_PROCESS)) ||
+    /* A data loader's worker has no trace until then. */
+    bool fills_shm = resource == RESOURCE_SPACE && !strncmp(path, SHM_FOLDER, strlen(SHM_FOLDER));
+    if (!(of_nccl || fills_shm ? enter_recording(FAMILY_PROCESS)
+                               : resource && enter_if_recording(FAMILY_PROCESS)) ||
         !poll_due(hash_mix(hash, KIND_FAILED_CALL), call->error))
         return;
     struct space room = room_for(resource, path, call->fd);

@@ -1,4 +1,6 @@
 /* Network sockets and name lookups. Unix sockets pass untouched. */
+#include "preload/hooks/sockets.h"
+
 #include "common/hash.h"
 #include "preload/hooks/addresses.h"
 #include "preload/hooks/failed_calls.h"
@@ -16,11 +18,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PENDING_SLOTS = 128 };
+enum { PENDING_SLOTS = 1024 };
 
 /* Non-blocking connects whose result is still to come, by descriptor. */
 static struct pending {
     _Atomic uint64_t inode;
+    _Atomic int fd;
     struct address address;
 } pending[PENDING_SLOTS] PER_PROCESS;
 
@@ -93,6 +96,7 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
     if (error == EINPROGRESS) {
         struct pending *slot = &pending[(unsigned)fd % PENDING_SLOTS];
         slot->address = address;
+        slot->fd = fd;
         slot->inode = inode_of(fd);
     }
     if (error != EALREADY && error != EINPROGRESS)
@@ -116,6 +120,25 @@ LIBC_HOOK(int, getsockopt, (int fd, int level, int option, void *value, socklen_
         record_connected(fd, &address, error, caller);
     }
     return result;
+}
+
+static __attribute__((noinline)) void settle(struct pending *slot, int fd, int error, const void *caller) {
+    if (!enter_if_recording(FAMILY_SOCKETS))
+        return;
+    struct address address = slot->address;
+    address.host[sizeof address.host - 1] = 0;
+    if (atomic_exchange(&slot->inode, 0) == inode_of(fd))
+        record_connected(fd, &address, error, caller);
+}
+
+void sockets_note_transfer(int fd, ssize_t result, const void *caller) {
+    struct pending *slot = &pending[(unsigned)fd % PENDING_SLOTS];
+    if (likely(!atomic_load_explicit(&slot->inode, memory_order_relaxed)) || slot->fd != fd)
+        return;
+    int error = result < 0 ? errno : 0;
+    if (result > 0 || error == ECONNREFUSED || error == ETIMEDOUT || error == EHOSTUNREACH ||
+        error == ENETUNREACH)
+        settle(slot, fd, error, caller);
 }
 
 LIBC_HOOK(int, bind, (int fd, const void *to, socklen_t length), (fd, to, length)) {

@@ -52,7 +52,7 @@ def test_an_exit_while_work_is_owed(new_job, fault, mention):
     expect_failure(job, "rank-exited", [1], waiting={"AllReduce": [0, 2]}, mention=[mention])
 
 
-@pytest.mark.parametrize("arguments", ["segv healthy", "exit linked healthy", "recover"])
+@pytest.mark.parametrize("arguments", ["segv healthy", "exit linked healthy", "recover", "cut healthy"])
 def test_the_healthy_twins(new_job, arguments):
     job = new_job(stall=PATIENT)
     start(job, *arguments.split())

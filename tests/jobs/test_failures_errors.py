@@ -67,6 +67,12 @@ def test_a_warning_is_quoted_and_the_output_is_unchanged(new_job, nccl):
     expect_failure(job, "nccl-error", [1], mention=mention)
 
 
+def test_a_broken_connection_implicates_both_its_ends(new_job):
+    job = new_job()
+    job.start_ranks(2, job.build("death"), "cut")
+    expect_failure(job, "nccl-error", [0, 1], mention=["ncclRemoteError", "NCCL warned"])
+
+
 def test_a_small_shm(new_job):
     job = new_job(shm="1m", env=OWN_SEGMENTS)
     start(job, "healthy")

@@ -12,7 +12,7 @@ ONE_RANK = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_
 GLOO = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
-dist.all_reduce(torch.ones(4))
+dist.all_reduce(kept := torch.ones(4))  # freeing it on a worker thread can deadlock the teardown
 dist.destroy_process_group()
 """
 # What older releases do in init_process_group: they insist on the host's name.
@@ -25,14 +25,20 @@ import torch
 model = torch.nn.DataParallel(torch.nn.Linear(100, 10)).cuda()
 model(torch.randn(64, 100).cuda())
 """
+LOADER = """
+import torch
+batches = torch.utils.data.DataLoader(torch.ones(2, 1_000_000), num_workers=1)
+torch.distributed.init_process_group("gloo")
+list(batches)
+"""
 FAILS_ONCE = """
 import os, torch, torch.distributed as dist
-attempt = os.environ["TORCHELASTIC_RESTART_COUNT"]
-dist.init_process_group("gloo", f"file://{os.getcwd()}/store{attempt}", rank=int(os.environ["RANK"]), world_size=2)
+attempt, rank = os.environ["TORCHELASTIC_RESTART_COUNT"], int(os.environ["RANK"])
+dist.init_process_group("gloo", f"file://{os.getcwd()}/store{attempt}", rank=rank, world_size=2)
 for step in range(3):
     if step == 1 and attempt == "0" and dist.get_rank() == 1:
         raise ValueError("a bad batch")
-    dist.all_reduce(torch.ones(4))
+    dist.all_reduce(kept := torch.ones(4))
 dist.destroy_process_group()
 """
 
@@ -91,11 +97,12 @@ def test_the_fallback_to_loopback_is_fatal_on_two_hosts(new_job, resolves):
     if resolves:
         job.expect_healthy(2)
         return
-    job.wait_output("Connection refused")
 
     def check(verdict):
         assert [error["code"] for error in verdict.errors] == ["bad-interface"]
-        verdict.check_text([r"only on 127\.0\.0\.1", "does not resolve", "export GLOO_SOCKET_IFNAME=eth0"])
+        verdict.check_text(
+            [r"only on 127\.0\.0\.1", "ECONNREFUSED", "does not resolve", "export GLOO_SOCKET_IFNAME=eth0"]
+        )
 
     job.wait_verdict(check)
 
@@ -107,6 +114,14 @@ def test_data_parallel_in_a_small_shm_from_libc_alone(new_job):
     mention = [r"fallocate on /dev/shm/nccl-\w+ for .*ENOSPC", "of 1 MiB", "shm-size", r"train\.py:4"]
     job.expect_ended("resource-exhausted", [], state="failed", mention=mention)
     assert "NCCL Error 2" in job.output
+
+
+@pytest.mark.parametrize(("version", "code"), [("2.3.0-cpu", "crash"), ("2.10.0", "resource-exhausted")])
+def test_a_data_loader_in_a_small_shm(new_job, version, code):
+    """Older releases die of SIGBUS, and newer ones reserve the space first."""
+    job = new_job(nccl=None, shm="1m")
+    start_torch(job, LOADER, ranks=1, launch="each", version=version)
+    job.expect_ended(code, [0], state="failed", mention=["child", "/dev/shm/torch_", "shm-size"])
 
 
 def test_an_elastic_restart_keeps_the_first_failure(job):

@@ -49,10 +49,15 @@ static bool holds_it_up(struct scene *scene, const struct ending *ending, const 
     if (is_to_master(process, fact))
         return true;
     const struct wait *wait = wait_around(process, fact);
-    bool is_in_call = wait && wait->thread == fact->record.thread;
-    return is_in_call || (network_listeners(&scene->network, socket->port) &&
-                          (wait || lasting_nccl_error(scene, ending) ||
-                           ending_follows(ending, fact->record.time_ns, socket->site)));
+    if (wait && wait->thread == fact->record.thread)
+        return true;
+    /* NCCL's RAS thread dials too, whatever the job is doing. No wait for the GPU depends on a connect. */
+    bool waits_for_gpu = wait && wait->call >= KIND_SET_DEVICE && wait->call <= KIND_GRAPH_LAUNCH;
+    return network_listeners(&scene->network, socket->port) &&
+           ((wait && !waits_for_gpu && wait->kind != WAIT_TEARDOWN && wait->since_ns <= fact->first_ns) ||
+            lasting_nccl_error(scene, ending) ||
+            (ending_follows(ending, fact->record.time_ns, socket->site) &&
+             fact->record.thread == process->identity.pid));
 }
 
 /* An error says more than silence, and a host without IPv6 always fails that address first. */

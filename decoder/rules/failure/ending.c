@@ -138,7 +138,10 @@ bool ending_follows(const struct ending *ending, int64_t ns, int64_t site) {
     const struct stack *stack = python_stack(ending->process, site);
     if (went_on(ending, ns))
         return false;
-    return ending->ns - ns < PROMPTLY || (stack && was_raised_at(ending, stack));
+    if (stack && was_raised_at(ending, stack))
+        return true;
+    return ending->ns - ns < PROMPTLY &&
+           !(stack && ending->traceback && ending->process->last_progress_ns > ns);
 }
 
 bool ending_follows_closely(const struct ending *ending, int64_t ns, int64_t site) {

@@ -7,15 +7,14 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-static bool shares_pids(const struct process *a, const struct process *b) {
-    return same_pid_space(&a->identity, &b->identity);
-}
+#define LAUNCHER_GRACE (40 * SECOND) /* torchrun gives the survivors 30 s to end */
 
 const struct signal_sent *scene_sender(struct scene *scene, const struct ending *ending) {
     const struct process *victim = ending->process;
-    const struct signal_sent *found = NULL, *all = hmget(scene->signals, (int64_t){victim->identity.pid});
+    uint64_t key = signal_key(victim, victim->identity.pid);
+    const struct signal_sent *found = NULL, *all = hmget(scene->signals, key);
     EACH (sent, all)
-        if (FACT(kill, sent->fact)->number == ending->number && shares_pids(sent->sender, victim) &&
+        if (FACT(kill, sent->fact)->number == ending->number &&
             sent->fact->record.time_ns >= victim->started_ns &&
             (!found || sent->fact->first_ns < found->fact->first_ns))
             found = sent;
@@ -134,24 +133,34 @@ static bool has_traced_child(const struct process *parent, int64_t pid) {
 
 static struct rank *untraced_rank(const struct run *run, const struct process *parent, int64_t pid) {
     FOR (rank, run->ranks)
-        if (!rank->process && rank->pid == pid && rank->launcher && shares_pids(rank->launcher, parent))
+        if (!rank->process && rank->pid == pid && rank->launcher &&
+            same_pid_space(&rank->launcher->identity, &parent->identity))
             return rank;
     return NULL;
 }
 
-/* A launcher's child may fail before it has a trace. Other children, such as `uname`, fail at the start. */
-static struct trouble *examine_untraced_worker(struct scene *scene, const struct ending *ending) {
+/* The status of the child whose failure made a launcher give up, if that child left no trace. */
+static const struct fact *untraced_failure(const struct ending *ending) {
     const struct process *launcher = ending->process;
     const struct fact *first = NULL, *own = process_fact(launcher, KIND_PROCESS);
     int64_t command = own ? FACT(process, own)->command_pid : 0;
     EACH_FACT (fact, launcher, KIND_CHILD_STATUS) {
         const struct child_fields *child = FACT(child, fact);
-        bool is_worker = command ? child->pid == command
-                                 : ending->ns - fact->first_ns < 40 * SECOND && fact->first_ns <= ending->ns;
-        if (child->status && is_worker && !has_traced_child(launcher, child->pid) &&
-            !signalled_before(launcher, fact) && !first)
-            first = fact;
+        bool is_worker = command
+                             ? child->pid == command
+                             : fact->first_ns <= ending->ns && ending->ns - fact->first_ns < LAUNCHER_GRACE;
+        if (!child->status || !is_worker || signalled_before(launcher, fact))
+            continue;
+        if (has_traced_child(launcher, child->pid))
+            return NULL;
+        first = first ?: fact;
     }
+    return first;
+}
+
+static struct trouble *examine_untraced_worker(struct scene *scene, const struct ending *ending) {
+    const struct process *launcher = ending->process;
+    const struct fact *first = untraced_failure(ending);
     if (!first)
         return NULL;
     int status = (int)FACT(child, first)->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

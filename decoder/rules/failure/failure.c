@@ -64,16 +64,16 @@ static void examine_departures(struct scene *scene) {
 }
 
 static struct scene open_scene(struct verdict *verdict) {
-    struct scene scene = {verdict, network_index(verdict->run), verdict->graph.hung_at_ns < NEVER};
+    struct scene scene = {verdict, {verdict->run}, verdict->graph.hung_at_ns < NEVER};
     bool all_done = arrlen(verdict->run->ranks);
     FOR (rank, verdict->run->ranks)
         all_done &= rank->process && process_exited_cleanly(rank->process);
     FOR (process, verdict->run->processes)
         EACH_FACT (fact, process, KIND_KILL) {
-            int64_t pid = llabs(FACT(kill, fact)->pid);
-            struct signal_sent *all = hmget(scene.signals, pid);
+            uint64_t key = signal_key(process, llabs(FACT(kill, fact)->pid));
+            struct signal_sent *all = hmget(scene.signals, key);
             arrput(all, ((struct signal_sent){process, fact}));
-            hmput(scene.signals, pid, all);
+            hmput(scene.signals, key, all);
         }
     FOR (process, verdict->run->processes)
         if (speaks_for_job(verdict, process, all_done))
@@ -173,17 +173,30 @@ static struct rank **ends_of(struct trouble **troubles) {
     return without_repeats(ranks);
 }
 
+static bool launcher_was_told_to_end(const struct process *process) {
+    while ((process = process->parent))
+        if (process_fact(process, KIND_SIGNAL_RECEIVED))
+            return true;
+    return false;
+}
+
+/* A rank may die of a peer's disconnect just before its own signal arrives. */
 static bool ended_all(struct scene *scene, struct trouble **troubles) {
-    const struct run *run = scene->verdict->run;
     FOR (trouble, troubles)
-        if (!trouble->is_kill || trouble->is_local)
+        if (!trouble->is_kill || trouble->is_local || trouble->untraced)
             return false;
-    struct rank **ranks = ranks_of(troubles);
-    ptrdiff_t killed = arrlen(ranks), traced = 0;
-    arrfree(ranks);
-    FOR (rank, run->ranks)
-        traced += rank->process != NULL;
-    return killed == traced && arrlen(troubles) > 1;
+    FOR (rank, scene->verdict->run->ranks) {
+        const struct trouble *trouble = rank->process ? scene_trouble(scene, rank->process) : NULL;
+        bool was_swept = trouble && trouble->is_kill && !trouble->provocation && arrlen(troubles) > 1;
+        if (rank->process && !was_swept && !launcher_was_told_to_end(rank->process))
+            return false;
+    }
+    return arrlen(scene->verdict->run->ranks);
+}
+
+static bool had_no_worker(const struct process *process) {
+    return process->role == ROLE_LAUNCHER && !process_is_run(process) && !arrlen(process->children) &&
+           !process_fact(process, KIND_CHILD_STATUS);
 }
 
 static void name_suspects(struct scene *scene, struct finding *finding, struct trouble **troubles) {
@@ -196,11 +209,8 @@ static void name_suspects(struct scene *scene, struct finding *finding, struct t
     FOR (trouble, troubles)
         if (!arrlen(culprit(trouble)->ranks) && !trouble->untraced)
             arrput(finding->processes, culprit(trouble));
-    if (!finding->suspects && culprit(troubles[0])->role == ROLE_LAUNCHER &&
-        !process_is_run(culprit(troubles[0])) && !arrlen(culprit(troubles[0])->children) &&
-        troubles[0]->ns >= ending_of(culprit(troubles[0])).ns - 10 * SECOND &&
-        !process_fact(culprit(troubles[0]), KIND_CHILD_STATUS))
-        finding_say(finding, "no worker had started, so none of the job's own code has run");
+    if (had_no_worker(culprit(troubles[0])))
+        finding_say(finding, "no worker had started, as far as any record shows");
 }
 
 static struct finding *report(struct scene *scene, struct trouble **troubles) {

@@ -147,7 +147,7 @@ static struct trouble *examine_reported_cuda(struct scene *scene, const struct e
     const struct fact *error = lasting_nccl_error(scene, ending);
     struct trouble *trouble = NULL;
     if (ending->exception && ends_with(record_text(&ending->exception->record, 0), "OutOfMemoryError")) {
-        trouble = trouble_new(&code_cuda_error, ending->ns, ending->traceback, "?");
+        trouble = trouble_new(&code_cuda_error, ending->ns, ending->traceback, "ran out of memory");
         explain_out_of_memory(trouble, process, false);
     } else if (error && FACT(error, error)->code == NCCL_CUDA_ERROR) {
         trouble =
@@ -186,7 +186,7 @@ struct trouble *examine_cuda(struct scene *scene, const struct ending *ending) {
                     error.name ? ": " : "", error.meaning ?: "");
     trouble->is_local = error.nature != BROKEN_PEER;
     trouble->follows_any = error.nature == BROKEN_PEER;
-    trouble->certainty = error.nature >= KERNEL_BUG || ending->exception ? CERTAIN : LIKELY;
+    trouble->certainty = error.nature >= KERNEL_BUG ? CERTAIN : LIKELY;
     trouble_say(trouble, "%s%s%s returned %s%s%s", call,
                 fields->bytes ? format(" of %s", bytes_text((double)fields->bytes)) : "",
                 fields->device == UNKNOWN ? "" : format(" on device %" PRId64, fields->device),
@@ -215,18 +215,26 @@ static bool follows_abort(const struct process *process, int64_t ns) {
     return false;
 }
 
+/* A program may well survive its own bad call, but a communicator is of no use after any other error. */
+static bool was_the_end(const struct scene *scene, const struct ending *ending, int64_t ns, int64_t code) {
+    const struct process *process = ending->process;
+    if (ending->kind == ENDING_ERROR || ending->kind == ENDING_CRASH ||
+        scene_is_stuck_since(scene, ending, ns))
+        return true;
+    if (code == NCCL_INVALID_ARGUMENT || code == NCCL_INVALID_USAGE)
+        return false;
+    return ending->kind == ENDING_KILLED ||
+           (ending->ns - ns >= process->stall_ns && process->last_progress_ns <= ns);
+}
+
 const struct fact *lasting_nccl_error(const struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *first = NULL;
     EACH_FACT (fact, process, KIND_ERROR) {
-        int64_t ns = time_of(fact, ending), code = FACT(error, fact)->code;
-        if (FACT(error, fact)->library != LIBRARY_NCCL || ns > ending->ns || recovered_after(process, ns) ||
-            follows_abort(process, ns))
-            continue;
-        bool is_misuse = code == NCCL_INVALID_ARGUMENT || code == NCCL_INVALID_USAGE;
-        bool ended = ending->kind == ENDING_ERROR || ending->kind == ENDING_CRASH ||
-                     (ending->kind == ENDING_KILLED && !is_misuse);
-        if ((ended || scene_is_stuck_since(scene, ending, ns)) && (!first || ns < time_of(first, ending)))
+        int64_t ns = time_of(fact, ending);
+        if (FACT(error, fact)->library == LIBRARY_NCCL && ns <= ending->ns && !recovered_after(process, ns) &&
+            !follows_abort(process, ns) && was_the_end(scene, ending, ns, FACT(error, fact)->code) &&
+            (!first || ns < time_of(first, ending)))
             first = fact;
     }
     return first;

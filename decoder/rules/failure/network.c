@@ -6,22 +6,21 @@
 
 enum { INTERFACES_SHOWN = 5 };
 
-struct network network_index(const struct run *run) {
-    struct network network = {0};
-    FOR (process, run->processes) {
+static void index_run(struct network *network) {
+    network->is_indexed = true;
+    FOR (process, network->run->processes) {
         EACH_FACT (fact, process, KIND_LISTEN) {
             const struct socket_fields *socket = FACT(socket, fact);
             if (socket->error)
                 continue;
-            struct listener *all = hmget(network.listeners, socket->port);
+            struct listener *all = hmget(network->listeners, socket->port);
             arrput(all, ((struct listener){process, record_text(&fact->record, 0), (int)socket->port,
                                            fact->first_ns}));
-            hmput(network.listeners, socket->port, all);
+            hmput(network->listeners, socket->port, all);
         }
         EACH_FACT (fact, process, KIND_LINK)
-            hmput(network.diallers, FACT(link, fact)->ends_hash, process);
+            hmput(network->diallers, FACT(link, fact)->ends_hash, process);
     }
-    return network;
 }
 
 void network_free(struct network *network) {
@@ -32,6 +31,8 @@ void network_free(struct network *network) {
 }
 
 const struct listener *network_listeners(struct network *network, int64_t port) {
+    if (!network->is_indexed)
+        index_run(network);
     return hmget(network->listeners, port);
 }
 

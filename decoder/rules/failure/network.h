@@ -11,7 +11,10 @@ struct listener {
     int64_t since_ns;
 };
 
+/* Set `run` alone. The rest is filled in at the first question, which a healthy job never asks. */
 struct network {
+    const struct run *run;
+    bool is_indexed;
     struct {
         int64_t key; /* a port */
         struct listener *value;
@@ -22,7 +25,6 @@ struct network {
     } * diallers;
 };
 
-struct network network_index(const struct run *run);
 void network_free(struct network *network);
 
 /* An array of all that listen on the port, on any host. */

@@ -8,12 +8,20 @@ static const struct code *code_named(const char *name) {
     return NULL;
 }
 
-static int claimed_size(const struct process *process) {
+/* A program that starts its own workers may pass them a size that is not WORLD_SIZE. */
+static bool goes_by_variables(const struct world *world) {
+    FOR (process, world->processes)
+        if (arrlen(process->backends) && process->backends[0]->size != process_claim(process).size)
+            return false;
+    return true;
+}
+
+static int claimed_size(const struct process *process, bool by_variables) {
     if (arrlen(process->backends))
         return process->backends[0]->size;
-    return arrlen(process->members)                 ? process->members[0]->size
-           : process_fact(process, KIND_STORE_OPEN) ? process_claim(process).size
-                                                    : UNKNOWN;
+    if (arrlen(process->members))
+        return process->members[0]->size;
+    return by_variables && process_fact(process, KIND_STORE_OPEN) ? process_claim(process).size : UNKNOWN;
 }
 
 struct party {
@@ -30,9 +38,10 @@ static int compare_parties(const void *a, const void *b) {
 static struct party *parties_of(const struct world *world) {
     struct party *by_size = NULL, *parties = NULL;
     const struct comm *comm = NULL;
+    bool by_variables = goes_by_variables(world);
     FOR (rank, world->ranks) {
         const struct process *process = rank->process;
-        int size = process ? claimed_size(process) : UNKNOWN;
+        int size = process ? claimed_size(process, by_variables) : UNKNOWN;
         if (size == UNKNOWN)
             continue;
         if (!arrlen(process->backends) && arrlen(process->members)) {

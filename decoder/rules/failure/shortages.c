@@ -96,7 +96,7 @@ static struct trouble *examine_registration(const struct process *process, const
              !strstr(record_text(&warning->record, 0), "allocate memory")))
             continue;
         struct trouble *trouble = trouble_new(&code_resource_exhausted, warning->record.time_ns,
-                                              process_stack(process, FACT(error, error)->site), "?");
+                                              process_stack(process, FACT(error, error)->site), "ran short");
         trouble->is_local = true;
         trouble->certainty = LIKELY;
         trouble_quote_nccl(trouble, process, error);
@@ -121,6 +121,28 @@ char *failed_call_text(const struct process *process, const struct fact *fact) {
     return text;
 }
 
+/* A data loader's worker passes its error on to the rank, or loses the batch and leaves the rank waiting. */
+static struct trouble *examine_workers(struct scene *scene, const struct ending *ending) {
+    FOR (child, ending->process->role == ROLE_RANK ? ending->process->children : NULL)
+        EACH_FACT (fact, child, KIND_FAILED_CALL) {
+            const struct shortage_fields *call = FACT(shortage, fact);
+            int64_t ns = fact->record.time_ns <= ending->ns ? fact->record.time_ns : fact->first_ns;
+            bool gave_up = ending_gave_up(ending) && ns <= ending->ns && ending->ns - ns < BEFORE_ERROR;
+            if (child->role == ROLE_RANK ||
+                (call->resource != RESOURCE_SPACE && call->resource != RESOURCE_DESCRIPTORS) ||
+                !(gave_up || scene_is_stuck_since(scene, ending, ns)))
+                continue;
+            struct trouble *trouble =
+                trouble_new(&code_resource_exhausted, ns, ending->traceback, "ran short");
+            trouble->certainty = LIKELY;
+            trouble_say(trouble, "in its child, pid %d, %s", child->identity.pid,
+                        failed_call_text(child, fact));
+            explain(trouble, call, record_text(&fact->record, 1));
+            return trouble;
+        }
+    return NULL;
+}
+
 struct trouble *examine_shortage(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *error = lasting_nccl_error(scene, ending), *last = NULL;
@@ -130,11 +152,11 @@ struct trouble *examine_shortage(struct scene *scene, const struct ending *endin
                        fact->record.time_ns <= (error ? error->record.time_ns : ending->ns))))
             last = fact;
     if (!last)
-        return error ? examine_registration(process, error) : NULL;
+        return error ? examine_registration(process, error) : examine_workers(scene, ending);
     const struct shortage_fields *call = FACT(shortage, last);
     const struct stack *stack = error ? process_stack(process, FACT(error, error)->site) : ending->traceback ?: process_stack(process, call->site);
     struct trouble *trouble =
-        trouble_new(&code_resource_exhausted, least(last->record.time_ns, ending->ns), stack, "?");
+        trouble_new(&code_resource_exhausted, least(last->record.time_ns, ending->ns), stack, "ran short");
     trouble->is_local = true;
     trouble->certainty = error ? CERTAIN : LIKELY;
     trouble_say(trouble, "%s", failed_call_text(process, last));

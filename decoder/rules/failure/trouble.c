@@ -1,5 +1,7 @@
 #include "decoder/rules/failure/trouble.h"
 
+#include "common/hash.h"
+
 #include <errno.h>
 #include <stdarg.h>
 
@@ -36,13 +38,30 @@ struct trouble *scene_trouble(struct scene *scene, const struct process *process
     return hmget(scene->by_process, process);
 }
 
+/* A rank that waits for another has gone on with its work. */
+static bool waits_for_others(const struct scene *scene, const struct process *process) {
+    bool others_are_awaited = false;
+    FOR (member, process->members)
+        if (member->teardown_ns != NEVER && member->state != COMM_ENDED)
+            return false;
+    EACH (root, scene->verdict->graph.roots) {
+        if (root->kind == ROOT_RANK && root->rank->process == process)
+            return false;
+        others_are_awaited |= root->kind == ROOT_RANK;
+    }
+    return others_are_awaited;
+}
+
 bool scene_is_stuck_since(const struct scene *scene, const struct ending *ending, int64_t ns) {
     const struct process *process = ending->process;
-    if (!scene->is_stuck || ns > ending->ns || recovered_after(process, ns) || process->role != ROLE_RANK)
-        return false;
-    if (ending->kind == ENDING_NONE || ending->kind == ENDING_KILLED)
-        return ending->ns - ns >= process->stall_ns / 2;
-    return false;
+    return scene->is_stuck && process->role == ROLE_RANK &&
+           (ending->kind == ENDING_NONE || ending->kind == ENDING_KILLED) &&
+           ending->ns - ns >= process->stall_ns / 2 && !recovered_after(process, ns) &&
+           (process->last_progress_ns <= ns || !waits_for_others(scene, process));
+}
+
+uint64_t signal_key(const struct process *neighbour, int64_t pid) {
+    return hash_mix(hash_text(neighbour->identity.pid_namespace, neighbour->identity.boot_id), pid);
 }
 
 struct rank *rank_behind(const struct process *process) {

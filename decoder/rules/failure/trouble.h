@@ -57,7 +57,7 @@ struct scene {
         struct trouble *value;
     } * by_process;
     struct {
-        int64_t key; /* the pid that it went to */
+        uint64_t key; /* the signal_key of its target */
         struct signal_sent *value;
     } * signals;
 };
@@ -80,6 +80,9 @@ struct trouble *scene_trouble(struct scene *scene, const struct process *process
 
 /* Whether the job is stuck, and the process has lived on since `ns` without getting anywhere. */
 bool scene_is_stuck_since(const struct scene *scene, const struct ending *ending, int64_t ns);
+
+/* Names the process that has this pid where `neighbour` runs. */
+uint64_t signal_key(const struct process *neighbour, int64_t pid);
 
 /* Who sent the signal that killed the process, or NULL. */
 const struct signal_sent *scene_sender(struct scene *scene, const struct ending *ending);

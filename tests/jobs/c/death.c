@@ -70,6 +70,18 @@ static void misbehave(ncclComm_t world) {
         CHECK(ncclBroadcast(buffer, buffer, COUNT, ncclFloat, size, world, stream)); /* the bad root */
 }
 
+/* A split sends through the connections that NCCL already has. */
+static void split_over_broken_links(ncclComm_t world) {
+    struct sockaddr_in peer;
+    for (int fd = 3; fd < 256 && at_fault(CULPRIT); fd++)
+        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0)
+            shutdown(fd, SHUT_RDWR);
+    ncclComm_t child;
+    if (ncclCommSplit(world, 0, rank, &child, NULL))
+        sleep_forever();
+    CHECK(ncclCommDestroy(child));
+}
+
 /* Errors that a program gets over. */
 static void recover(ncclComm_t world) {
     void *memory;
@@ -98,6 +110,8 @@ int main(int argc, char **argv) {
         link_ranks();
     if (given("recover"))
         recover(world);
+    if (given("cut"))
+        split_over_broken_links(world);
     ready();
     if (at_fault(CULPRIT) || (given("twice") && at_fault(CULPRIT + 1)))
         misbehave(world);
