@@ -225,17 +225,27 @@ bool intake_stream(struct catalog *catalog, const char *path, uint64_t size, str
     return !stream.has_failed;
 }
 
+/* Beside traces of the same job, the converted ones would pass for a newer run and hide the better evidence.
+ */
+static void convert(struct catalog *catalog, const struct conversion *conversion, bool has_traces) {
+    struct part *traces =
+        has_traces ? NULL : conversion->converter->convert(conversion->files, &catalog->problems);
+    if (has_traces)
+        intake_problem(catalog, conversion->files->path,
+                       "it and any like it are left out, since there are traces");
+    EACH (trace, traces)
+        catalog_add_part(catalog, *trace);
+    EACH (file, conversion->files)
+        let_go(catalog, file);
+}
+
 bool catalog_finish(struct catalog *catalog) {
     FOR (path, catalog->others)
         if (!catalog->is_over_limit)
             intake_file(catalog, (struct part){path}, (struct place){0});
-    EACH (conversion, catalog->is_over_limit ? NULL : catalog->conversions) {
-        struct part *traces = conversion->converter->convert(conversion->files, &catalog->problems);
-        EACH (trace, traces)
-            catalog_add_part(catalog, *trace);
-        EACH (file, conversion->files)
-            let_go(catalog, file);
-    }
+    bool has_traces = arrlen(catalog->sources);
+    EACH (conversion, catalog->is_over_limit ? NULL : catalog->conversions)
+        convert(catalog, conversion, has_traces);
     arrfree(catalog->others);
     arrfree(catalog->conversions);
     return !catalog->is_over_limit;

@@ -1,5 +1,6 @@
 #include "tests/fuzz/whole_decoder.h"
 
+#include "decoder/read/excerpt.h"
 #include "decoder/report/record_text.h"
 #include "decoder/report/report.h"
 
@@ -64,7 +65,8 @@ void read_everything(struct catalog *catalog) {
     size_t shown = 0;
     EACH (source, catalog->sources) {
         source_read(source, WHOLE_HISTORY, show_record, &shown);
-        source_read_ring(source, show_record, &shown);
+        excerpt_whole(source, NULL);
+        excerpt_tail(source, NULL);
     }
     release_all();
 }
