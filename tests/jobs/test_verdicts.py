@@ -98,7 +98,16 @@ def test_two_ranks_on_one_gpu(new_job, nccl):
     job = new_job(nccl=nccl)
     job.start_ranks(3, job.build("steps"), only=[0, 1])
     job.start_ranks(3, job.build("steps"), only=[2], env={"LOCAL_RANK": "1"})
-    job.expect_ended("duplicate-gpu", [1, 2], state="failed")
+
+    def check(verdict):
+        verdict.check_fault("duplicate-gpu", [1, 2], state="failed")
+
+    # A rank may be left waiting for one that has already seen the error and gone.
+    job.wait_for(lambda: any(process.poll() for process in job.processes), "a rank to fail")
+    job.wait_verdict(check)
+    job.kill()
+    with job.explained():
+        check(job.diagnose())
 
 
 def test_one_device_number_may_mean_several_gpus(new_job):
