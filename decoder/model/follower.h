@@ -1,0 +1,27 @@
+/* Keeps up with the traces of a job that runs, reading each frame once. */
+#ifndef DECODER_MODEL_FOLLOWER_H
+#define DECODER_MODEL_FOLLOWER_H
+
+#include "decoder/model/model.h"
+
+struct followed {
+    uint64_t key; /* its identity's id */
+    struct source *source;
+    struct loader *loader;
+    struct reading reading;
+};
+
+/* All zeros at first. It holds all that it has read, and only release_all() frees that. */
+struct follower {
+    struct followed *processes; /* a map */
+    struct model model;
+    bool lost_track; /* frames were missed, as when a file is rotated in between: better to start anew */
+};
+
+/* Reads what is new in the files. The catalog must outlive the follower. */
+void follower_read(struct follower *follower, const struct catalog *catalog);
+
+/* Adds what only the rings hold, and builds the model. That uses the follower up, so call it after fork(). */
+const struct model *follower_model(struct follower *follower);
+
+#endif

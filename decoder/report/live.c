@@ -1,0 +1,172 @@
+#include "decoder/report/live.h"
+
+#include "common/hash.h"
+#include "decoder/report/figures.h"
+#include "decoder/report/record_text.h"
+#include "decoder/rules/words.h"
+
+enum { MOST_IN_LINE = 4, WIDEST_RANKS = 28, LINES_AROUND_TABLE = 5 };
+#define RATE_WINDOW (5 * SECOND)
+#define STILL (2 * SECOND)
+
+static double rate_of(const struct rank *rank) {
+    const struct process *process = rank->process;
+    int64_t count = 0, since_ns = process->last_seen_ns - RATE_WINDOW;
+    ptrdiff_t i = arrlen(process->ops);
+    for (; i && process->ops[i - 1].issued_ns > since_ns && process->ops[i - 1].pace.is_timed; i--)
+        count += process->ops[i - 1].member->rank == rank;
+    if (count && (!i || !process->ops[i - 1].pace.is_timed)) /* what was read is shorter than the window */
+        since_ns = process->ops[i].issued_ns;
+    return (double)count * SECOND / (double)greatest(process->last_seen_ns - since_ns, MILLISECOND);
+}
+
+static int64_t still_for(const struct verdict *verdict, const struct rank *rank) {
+    const struct wait *wait = verdict->graph.waiting[rank->index].wait;
+    return wait ? wait_ns(wait) : rank->process->last_seen_ns - rank->process->last_progress_ns;
+}
+
+static bool is_moving(const struct verdict *verdict, const struct rank *rank) {
+    const struct process *process = rank->process;
+    return process && process_is_live(process) && !graph_outage(&verdict->graph, process) &&
+           still_for(verdict, rank) < least(STILL, process->stall_ns / 2);
+}
+
+static struct live_group moving_group(const struct rank *rank) {
+    const struct op *op = arrlen(rank->process->ops) ? &arrlast(rank->process->ops) : NULL;
+    return (struct live_group){.is_moving = true,
+                               .text = op ? format("issued %s on %s", op_title(op), op->member->comm->name)
+                                          : "starting",
+                               .place = stack_place(op ? op_stack(op) : NULL)};
+}
+
+static void join_group(struct live_group *group, const struct verdict *verdict, struct rank *rank) {
+    arrput(group->ranks, rank);
+    if (!rank->process)
+        return;
+    group->rate += (rate_of(rank) - group->rate) / (double)arrlen(group->ranks);
+    if (!group->is_moving && process_is_live(rank->process))
+        group->still_ns = greatest(group->still_ns, still_for(verdict, rank));
+}
+
+static int compare_groups(const void *a, const void *b) {
+    const struct live_group *first = a, *second = b;
+    return COMPARE(second->has_suspect, first->has_suspect) ?: COMPARE(arrlen(second->ranks), arrlen(first->ranks)) ?:
+           COMPARE(first->ranks[0]->index, second->ranks[0]->index);
+}
+
+struct live_group *live_groups(const struct verdict *verdict) {
+    struct live_group *groups = NULL;
+    struct merged_row *rows = report_merge_rows(verdict);
+    EACH (row, rows) {
+        struct live_group still = {.has_suspect = row->has_suspect, row->text, row->place};
+        FOR (rank, row->ranks)
+            if (!is_moving(verdict, rank))
+                join_group(&still, verdict, rank);
+        if (still.ranks)
+            arrput(groups, still);
+    }
+    FOR (world, verdict->run->worlds) {
+        struct live_group moving = {0};
+        FOR (rank, world->ranks) {
+            if (!is_moving(verdict, rank))
+                continue;
+            moving = moving.ranks ? moving : moving_group(rank);
+            join_group(&moving, verdict, rank);
+        }
+        if (moving.ranks)
+            arrput(groups, moving);
+    }
+    SORT(groups, compare_groups);
+    return groups;
+}
+
+uint64_t live_gist(const struct verdict *verdict, const struct live_group *groups) {
+    uint64_t hash = hash_text(verdict->state, verdict->run->id);
+    FOR (finding, verdict->findings) {
+        hash = hash_text(hash, finding->code->name);
+        FOR (rank, finding->suspects)
+            hash += hash_mix(1, rank->index);
+    }
+    EACH (group, groups) {
+        hash = group->is_moving ? hash_mix(hash, 0) : hash_text(hash_text(hash, group->text), group->place);
+        FOR (rank, group->ranks)
+            hash = hash_mix(hash, rank->index);
+    }
+    return hash;
+}
+
+static char *rate_text(double rate) {
+    return format(rate > 0 && rate < 10 ? "%.1f" : "%.0f", rate);
+}
+
+/* Until the job has made a communicator, the verdict only says that it knows nothing. */
+static const char *headline(const struct verdict *verdict) {
+    return verdict->state == STATE_UNKNOWN && !verdict->findings && !run_communicates(verdict->run)
+               ? "unknown: no rank has communicated yet"
+               : report_headline(verdict);
+}
+
+int live_table(FILE *out, const struct verdict *verdict, const struct live_group *groups) {
+    struct terminal_size size = terminal_size(out);
+    size_t room = greatest(size.columns - 1, 4);
+    int shown = (int)least(arrlen(groups), greatest(size.rows - LINES_AROUND_TABLE, 1)),
+        width = (int)strlen("who");
+    for (int i = 0; i < shown; i++)
+        width = (int)greatest(width, (int64_t)strlen(clipped(ranks_text(groups[i].ranks), WIDEST_RANKS)));
+    fprintf(out, "%s\n\n", styled(out, report_style(verdict), clipped(headline(verdict), room)));
+    fprintf(
+        out, "%s\n",
+        styled(out, STYLE_FAINT, clipped(format("%-*s %7s %7s  doing", width, "who", "ops/s", "for"), room)));
+    for (const struct live_group *group = groups; group < groups + shown; group++) {
+        char *line = format("%-*s %7s %7s  %s   %s", width, clipped(ranks_text(group->ranks), WIDEST_RANKS),
+                            rate_text(group->rate), group->still_ns ? duration_text(group->still_ns) : "-",
+                            group->text, group->place);
+        fprintf(out, "%s\n",
+                styled(out, group->has_suspect ? report_style(verdict) : STYLE_PLAIN, clipped(line, room)));
+    }
+    if (shown < arrlen(groups))
+        fprintf(out, "%s\n", clipped(format("and %td more groups", arrlen(groups) - shown), room));
+    return 3 + shown + (shown < arrlen(groups));
+}
+
+void live_line(FILE *out, const struct verdict *verdict, const struct live_group *groups) {
+    char clock[16];
+    struct tm now;
+    strftime(clock, sizeof clock, "%T", localtime_r(&(time_t){time(NULL)}, &now));
+    char *line = format("%s %s", clock, state_name(verdict->state));
+    EACH (group, groups) {
+        if (group - groups == MOST_IN_LINE) {
+            append(&line, "; and %td more groups", arrlen(groups) - MOST_IN_LINE);
+            break;
+        }
+        append(&line, "%s %s %s", group == groups ? ":" : ";", ranks_text(group->ranks), group->text);
+        if (*group->place)
+            append(&line, " at %s", group->place);
+        if (group->is_moving)
+            append(&line, ", %s ops/s", rate_text(group->rate));
+        else if (group->still_ns)
+            append(&line, ", for %s", duration_text(group->still_ns));
+    }
+    fprintf(out, "%s\n", printable(line));
+}
+
+static json_t *json_group(const struct live_group *group) {
+    json_t *numbers = json_array();
+    FOR (rank, group->ranks)
+        json_array_append_new(numbers, rank->number == UNKNOWN ? json_null() : json_integer(rank->number));
+    return json_pack("{so ss sb so so sf sf}", "ranks", numbers, "world", group->ranks[0]->world->id,
+                     "moving", group->is_moving, "doing", json_text(group->text), "site",
+                     json_text(*group->place ? group->place : NULL), "operations_per_second", group->rate,
+                     "seconds", (double)(group->still_ns / MILLISECOND) / 1000);
+}
+
+json_t *live_json(const struct verdict *verdict, const struct live_group *groups) {
+    json_t *report = report_json(verdict, NULL), *array = json_array();
+    EACH (group, groups)
+        json_array_append_new(array, json_group(group));
+    json_object_del(report, "processes");
+    json_object_del(report, "ranks");
+    json_object_set_new(report, "groups", array);
+    json_object_set_new(report, "time", json_real((double)(clock_ns(CLOCK_REALTIME) / MILLISECOND) / 1000));
+    return report;
+}

@@ -1,0 +1,9 @@
+#ifndef DECODER_REPORT_PERFETTO_H
+#define DECODER_REPORT_PERFETTO_H
+
+#include "decoder/report/report.h"
+
+/* The run as a timeline in the Trace Event Format (JSON), which Perfetto opens. */
+void report_perfetto(FILE *out, const struct verdict *verdict);
+
+#endif
