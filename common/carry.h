@@ -7,7 +7,7 @@
 #include "common/format.h"
 #include "common/records.h"
 
-enum { CARRIED_THREADS = 64, OPEN_CALL_FIELDS = 12, OPEN_CALL_TEXT = 160 };
+enum { CARRIED_THREADS = 1024, OPEN_CALL_FIELDS = 12, OPEN_CALL_TEXT = 160 };
 
 struct open_call {
     struct record record;

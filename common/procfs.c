@@ -1,8 +1,10 @@
 #include "common/procfs.h"
 
 #include "common/hash.h"
+#include "common/raw.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,13 +22,16 @@ ssize_t proc_read(char *text, size_t size, const char *path_format, ...) {
     vsnprintf(path, sizeof path, path_format, arguments);
     va_end(arguments);
     text[0] = 0;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    long fd = RAW(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return -1;
+        return errno = (int)-fd, -1;
     size_t length = 0;
-    for (ssize_t count; length + 1 < size && (count = read(fd, text + length, size - 1 - length)) > 0;)
+    long count = 0;
+    while (length + 1 < size && (count = RAW(read, fd, text + length, size - 1 - length)) > 0)
         length += count;
-    close(fd);
+    if (count < 0)
+        errno = (int)-count;
+    RAW(close, fd);
     text[length] = 0;
     return (ssize_t)length;
 }
@@ -60,7 +65,7 @@ uint64_t proc_number(const char *text, const char *label) {
 
 void directory_each(const char *directory, void (*visit)(void *context, const char *name), void *context) {
     _Alignas(struct dirent64) char entries[2048];
-    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
     for (long size; (size = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0;)
@@ -69,7 +74,7 @@ void directory_each(const char *directory, void (*visit)(void *context, const ch
             visit(context, entry->d_name);
             at += entry->d_reclen;
         }
-    close(fd);
+    RAW(close, fd);
 }
 
 struct id_search {

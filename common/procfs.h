@@ -1,4 +1,4 @@
-/* Readers of /proc. None allocates or keeps a descriptor. */
+/* Readers of /proc. None allocates, keeps a descriptor or is a cancellation point. */
 #ifndef COMMON_PROCFS_H
 #define COMMON_PROCFS_H
 

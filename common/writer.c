@@ -4,12 +4,8 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
@@ -39,17 +35,7 @@ uint32_t pulse_checksum(const struct pulse *pulse) {
 }
 
 int make_directories(const char *path) {
-    if (mkdir(path, 0700) == 0 || errno == EEXIST)
-        return 0;
-    if (errno != ENOENT)
-        return -errno;
-    char prefix[PATH_MAX];
-    snprintf(prefix, sizeof prefix, "%s", path);
-    for (char *slash = prefix; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = 0;
-        mkdir(prefix, 0777);
-    }
-    return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -errno;
+    return (int)file_make_folder(&(struct file_request){path});
 }
 
 void writer_init(struct writer *writer, const char *directory, const struct identity *identity,
@@ -60,6 +46,7 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
     snprintf(writer->path, sizeof writer->path, "%s/%s" TRACE_SUFFIX, directory, name);
     snprintf(writer->old_path, sizeof writer->old_path, "%s/%s" OLD_TRACE_SUFFIX, directory, name);
     writer->max_bytes = max_bytes;
+    writer->generation = max_bytes / 2;
     writer->header = (struct trace_header){TRACE_MAGIC,
                                            sizeof(struct trace_header) - 8,
                                            TRACE_SIGNATURE,
@@ -71,42 +58,32 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
     writer->header.pulse.checksum = pulse_checksum(&writer->header.pulse);
 }
 
-static uint64_t file_size_limit(void) {
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) ? UINT64_MAX : limit.rlim_cur;
-}
-
-static int write_at(const char *path, int flags, const void *data, size_t size, uint64_t offset) {
-    if (offset + size > file_size_limit())
-        return -EFBIG; /* the kernel would send SIGXFSZ */
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | flags, 0600), error = 0;
-    if (fd < 0)
-        return -errno;
-    for (size_t done = 0; done < size && !error;) {
-        ssize_t count = pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
-        if (count > 0)
-            done += count;
-        else if (count == 0 || errno != EINTR)
-            error = count ? -errno : -ENOSPC;
-    }
-    /* A network filesystem reports its errors only here. */
-    return close(fd) && errno != EINTR && !error ? -errno : error;
+static int run(const struct writer *writer, file_task *task, struct file_request request) {
+    return (int)(writer->run ? writer->run(task, request) : task(&request));
 }
 
 static int create_file(struct writer *writer) {
-    int error = make_directories(writer->directory);
-    if (!error)
-        error = write_at(writer->path, O_CREAT | O_TRUNC, &writer->header, sizeof writer->header, 0);
+    struct file_request header = {writer->path, &writer->header, sizeof writer->header, 0, FILE_CREATE};
+    int error = run(writer, file_make_folder, (struct file_request){writer->directory})
+                    ?: run(writer, file_write, header);
     if (!error)
         writer->file_bytes = sizeof writer->header;
     return error;
 }
 
-static int write_part(struct writer *writer, const void *data, size_t size, uint64_t offset) {
-    int error = write_at(writer->path, 0, data, size, offset);
-    if (error == -ENOENT) { /* deleted from outside: start anew */
-        writer->file_bytes = 0;
-        writer->carry_owed = true;
+static void begin_file(struct writer *writer) {
+    writer->file_bytes = writer->file_records = 0;
+    writer->carry_owed = writer->frames > 0;
+    writer->rotation_owed = false;
+}
+
+static int write_part(struct writer *writer, const void *data, size_t size, uint64_t offset, unsigned flags) {
+    int error = run(writer, file_write, (struct file_request){writer->path, data, size, offset, flags});
+    if (error == -ESTALE) /* how NFS says that another node has deleted it */
+        error = -ENOENT;
+    if (error == -ENOENT) {
+        writer->records_deleted += writer->file_records;
+        begin_file(writer);
     }
     return error;
 }
@@ -140,9 +117,12 @@ static int write_frame(struct writer *writer, uint32_t flags) {
         return packed;
     header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
     memcpy(writer->packed.data, &header, sizeof header);
-    int error = write_part(writer, writer->packed.data, sizeof header + packed, writer->file_bytes);
+    int error =
+        write_part(writer, writer->packed.data, sizeof header + packed, writer->file_bytes, FILE_APPEND);
+    writer->rotation_owed = error == -EFBIG;
     if (error)
         return error;
+    writer->unsynced = writer->syncs;
     writer->file_bytes += sizeof header + packed;
     writer->frames++;
     return 0;
@@ -151,7 +131,7 @@ static int write_frame(struct writer *writer, uint32_t flags) {
 bool writer_is_full(const struct writer *writer) {
     size_t bytes = encoder_bytes(&writer->encoder);
     return writer->encoder.records >= FRAME_RECORDS || bytes >= FRAME_PLAIN_BYTES ||
-           bytes >= writer->max_bytes / 8;
+           bytes >= writer->generation / 4;
 }
 
 struct carrying {
@@ -189,13 +169,14 @@ static int write_carry(struct writer *writer) {
 
 /* Runs before a frame's first record, so that a carry holds exactly what precedes it. */
 static int prepare_frame(struct writer *writer) {
-    uint64_t limit = file_size_limit(),
-             generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
-    if (writer->file_bytes > generation - generation / 4 && writer->segment_records) {
-        if (rename(writer->path, writer->old_path) && errno != ENOENT)
-            return -errno;
-        writer->file_bytes = 0;
-        writer->carry_owed = true;
+    uint64_t limit = file_size_limit();
+    uint64_t generation = writer->generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
+    if ((writer->file_bytes > generation - generation / 4 || writer->rotation_owed) && writer->file_records) {
+        int error = run(writer, file_rename, (struct file_request){writer->path, writer->old_path});
+        if (error && error != -ENOENT)
+            return error;
+        writer->records_deleted += error ? writer->file_records : 0;
+        begin_file(writer);
     }
     int error = writer->file_bytes ? 0 : create_file(writer);
     bool due = writer->segment_records >= SEGMENT_RECORDS &&
@@ -207,6 +188,7 @@ int writer_add(struct writer *writer, const struct record *record) {
     int error = writer->encoder.records ? 0 : prepare_frame(writer);
     if (error)
         return error;
+    writer->marks = (writer->encoder.records ? writer->marks : 0) + (record->kind == KIND_RING_MARK);
     if (!encoder_add(&writer->encoder, record)) {
         encoder_reset(&writer->encoder);
         return -ENOMEM;
@@ -216,11 +198,13 @@ int writer_add(struct writer *writer, const struct record *record) {
 }
 
 int writer_flush(struct writer *writer) {
-    uint32_t records = writer->encoder.records;
+    uint32_t records = writer->encoder.records, bookkeeping = records ? writer->marks : 0;
     int error = records ? write_frame(writer, 0) : 0;
-    if (!error)
-        writer->segment_records += records;
-    return error;
+    if (error)
+        return error;
+    writer->segment_records += records;
+    writer->file_records += records - bookkeeping;
+    return 0;
 }
 
 int writer_pulse(struct writer *writer, struct pulse pulse) {
@@ -228,7 +212,14 @@ int writer_pulse(struct writer *writer, struct pulse pulse) {
     writer->header.pulse = pulse;
     if (!writer->file_bytes)
         return prepare_frame(writer);
-    return write_part(writer, &pulse, sizeof pulse, offsetof(struct trace_header, pulse));
+    int error = write_part(writer, &writer->header.pulse, sizeof pulse, offsetof(struct trace_header, pulse),
+                           writer->unsynced ? FILE_SYNC : 0);
+    writer->unsynced &= error != 0;
+    return error;
+}
+
+int writer_confess(struct writer *writer, uint64_t records_lost) {
+    return writer_pulse(writer, (struct pulse){writer->header.pulse.at, records_lost});
 }
 
 void writer_free(struct writer *writer) {

@@ -7,6 +7,7 @@
 
 #include "common/carry.h"
 #include "common/codec.h"
+#include "common/files.h"
 
 #include <limits.h>
 
@@ -19,7 +20,12 @@ struct writer {
     uint64_t max_bytes; /* of both generations together */
     uint64_t file_bytes, frames;
     uint64_t segment_records, carry_records; /* since the last carry, and in it */
-    bool carry_owed;
+    bool carry_owed, rotation_owed;
+    uint64_t generation;          /* the most that one file may hold */
+    uint64_t file_records, marks; /* in the file; and the `ring-mark` records in the encoder */
+    uint64_t records_deleted;     /* from outside, with their files */
+    bool syncs, unsynced;         /* `syncs`: each pulse sends the frames before it to the file's server */
+    file_runner *run;             /* NULL to do the file tasks on the calling thread */
     struct encoder encoder;
     struct buffer plain, packed, workspace;
     struct carry carry;
@@ -37,6 +43,9 @@ int writer_flush(struct writer *writer);
 bool writer_is_full(const struct writer *writer);
 
 int writer_pulse(struct writer *writer, struct pulse pulse);
+
+/* For when frames cannot be written: the pulse keeps its time, stops beating and gives the loss. */
+int writer_confess(struct writer *writer, uint64_t records_lost);
 void writer_free(struct writer *writer);
 
 /* HOST-PID-ID, the stem of a process's file names and its id in reports. */

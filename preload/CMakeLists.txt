@@ -1,6 +1,6 @@
 add_subdirectory(native)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c hooks/*.[cS] loader/*.[cS] observe/*.[cS] record/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c hooks/*.[cS] loader/*.[cS] observe/*.[cS] record/*.[cS])
 # These pass registers through as the x86-64 C++ ABI lays them out.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(FILTER sources EXCLUDE REGEX "hooks/(gloo|torch)[a-z_]*\\.[cS]$")

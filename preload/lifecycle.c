@@ -1,38 +1,47 @@
 #include "preload/lifecycle.h"
 
 #include "common/procfs.h"
+#include "common/raw.h"
 #include "preload/hooks/interfaces.h"
 #include "preload/hooks/signal_stacks.h"
 #include "preload/hooks/signals.h"
-#include "preload/loader/dlsym.h"
 #include "preload/loader/hook.h"
 #include "preload/loader/objects.h"
 #include "preload/loader/rebind.h"
-#include "preload/native/native.h"
+#include "preload/loader/unwinder.h"
 #include "preload/observe/crash.h"
 #include "preload/observe/endings.h"
 #include "preload/observe/heartbeat.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
+#include "preload/record/errand.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring_file.h"
+#include "preload/record/shelter.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
-#include <linux/kcmp.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum phase { IDLE, STARTING, RECORDING, FAILED };
 
+#define START_PATIENCE (15 * SECOND)
+
 static bool configured;
+static pthread_key_t main_thread_key;
+static atomic_bool main_thread_ended;
+
+/* Whose memory this is. A fork clears it, and a vfork does not. */
+static _Atomic pid_t *owner;
+
 static struct {
     pid_t pid;
     atomic_bool in_job, ended;
     void *_Atomic private_ring;
-    char ring_path[RING_PATH_BYTES]; /* "" if the ring has no file */
+    struct ring_file ring_file;
 } process PER_PROCESS;
 
 static void configure(void) {
@@ -46,20 +55,13 @@ bool family_is_on(enum family family) {
     return !(settings.disabled & family);
 }
 
-static void pack_here(uint32_t pulse_flags) {
-    bool was_ours = thread.ours;
-    int cancel_state;
-    thread.ours = true;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    if (heartbeat_pack(pulse_flags) && pulse_flags & PULSE_CLOSED && process.ring_path[0])
-        unlink(process.ring_path);
-    pthread_setcancelstate(cancel_state, NULL);
-    thread.ours = was_ours;
+static void pack_here(void *unused UNUSED) {
+    packer_run(0);
 }
 
 static void when_ring_fills(void) {
-    if (!heartbeat_hurry())
-        pack_here(0);
+    if (!heartbeat_hurry() && !process.ended && !errand_is_stuck())
+        shelter_run(pack_here, NULL);
     if (!thread.ours)
         warning_print();
 }
@@ -68,7 +70,8 @@ static void record_process(int ring_error) {
     char program[512] = "";
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         program[0] = 0;
-    record_fact(KIND_PROCESS, FIELDS(process, 0), TEXTS(program, RANKTRACE_VERSION, process.ring_path));
+    record_fact(KIND_PROCESS, FIELDS(process, 0),
+                TEXTS(program, RANKTRACE_VERSION, ring_error ? "" : process.ring_file.path));
     if (ring_error)
         record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_RING_FILE, ring_error), NULL);
     for (unsigned family = 1; family < FAMILY_ALL; family *= 2)
@@ -85,59 +88,63 @@ static bool start_recording(void) {
     proc_identify(&identity, settings.stall_ms);
     process.pid = identity.pid;
     uint32_t chunk_count = settings.ring_bytes / CHUNK_BYTES;
-    void *memory = ring_file_map(&identity, ring_bytes(chunk_count), process.ring_path);
-    int ring_error = memory ? 0 : errno;
-    if (!memory) {
-        warning_note("a kill may lose the last records, or all: cannot create ", process.ring_path,
-                     ring_error);
-        process.ring_path[0] = 0;
-        memory = state_table(&process.private_ring, ring_bytes(chunk_count));
-    }
     if (settings.complaint[0])
         warning_note("using the default, because ", settings.complaint, 0);
+    void *memory = ring_file_map(&process.ring_file, &identity, ring_bytes(chunk_count));
+    int ring_error = process.ring_file.error;
+    if (!memory) {
+        warning_note("a kill may lose the last records, or all: cannot create ", process.ring_file.path,
+                     ring_error);
+        memory = state_table(&process.private_ring, ring_bytes(chunk_count));
+    }
     if (!memory)
         return false;
     ring_attach(memory, chunk_count, &identity, when_ring_fills);
-    if (!packer_start())
+    if (!packer_start(ring_error ? NULL : process.ring_file.path))
         return false;
     fork_guard->epoch = identity.id >> 1 | 1;
     state_reset_thread();
     record_process(ring_error);
-    heartbeat_pack(0);
+    packer_run(0);
     return true;
 }
 
 /* Such a child borrows its parent's memory until it calls exec. */
 static bool in_vfork_child(void) {
-    if (process_epoch())
-        return getpid() != process.pid;
-    return syscall(SYS_kcmp, getpid(), getppid(), KCMP_VM, 0, 0) == 0;
+    pid_t pid = process_epoch() ? process.pid : owner ? *owner : 0;
+    return pid && pid != RAW(getpid);
+}
+
+/* The thread that starts may need a lock that a waiting one holds, so no wait is endless. */
+static void start_or_wait(void *unused UNUSED) {
+    static _Atomic int64_t began_ns;
+    int idle = IDLE;
+    if (!state_map_guard())
+        return;
+    if (fork_guard->phase == IDLE)
+        began_ns = clock_ns(CLOCK_MONOTONIC);
+    if (atomic_compare_exchange_strong(&fork_guard->phase, &idle, STARTING))
+        fork_guard->phase = start_recording() ? RECORDING : FAILED;
+    while (fork_guard->phase == STARTING && clock_ns(CLOCK_MONOTONIC) - began_ns < START_PATIENCE)
+        raw_nap(MILLISECOND / 10);
 }
 
 static bool enter(enum family family, bool may_start) {
+    int saved_errno = errno;
     configure();
-    if (thread.ours || settings.disabled & family || (!may_start && !process_epoch()))
-        return false;
-    int saved_errno = errno, cancel_state, idle = IDLE;
-    bool may_record = !in_vfork_child() && state_map_guard();
-    if (may_record && fork_guard->phase != RECORDING) {
-        thread.ours = true;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-        if (atomic_compare_exchange_strong(&fork_guard->phase, &idle, STARTING))
-            fork_guard->phase = start_recording() ? RECORDING : FAILED;
-        while (fork_guard->phase == STARTING)
-            nanosleep(&(struct timespec){0, MILLISECOND / 10}, NULL);
-        pthread_setcancelstate(cancel_state, NULL);
-        thread.ours = false;
-        may_record = fork_guard->phase == RECORDING;
-    }
-    if (may_record && thread.epoch != process_epoch())
-        state_reset_thread();
-    if (may_record && !process.in_job)
-        packer_pulse(0);
-    warning_print();
     errno = saved_errno;
-    return may_record;
+    if (thread.ours || settings.disabled & family || (!may_start && !process_epoch()) || in_vfork_child())
+        return false;
+    if (fork_guard->phase < RECORDING)
+        shelter_run(start_or_wait, NULL);
+    warning_print();
+    if (fork_guard->phase != RECORDING)
+        return false;
+    if (thread.epoch != process_epoch())
+        state_reset_thread();
+    if (!process.in_job)
+        packer_pulse(0);
+    return true;
 }
 
 bool enter_recording(enum family family) {
@@ -148,23 +155,33 @@ bool enter_if_recording(enum family family) {
     return enter(family, false);
 }
 
+/* When the main thread calls pthread_exit, the process must end with the job's last thread. */
+static void start_heartbeat(void (*start)(void)) {
+    if (!main_thread_ended)
+        start();
+    if (main_thread_ended)
+        heartbeat_retire();
+}
+
+static void join_job(void *unused UNUSED) {
+    variables_record();
+    if (!sites_python())
+        sites_open();
+    interfaces_record();
+    unwinder_load();
+    start_heartbeat(heartbeat_start);
+}
+
 bool enter_job_slowly(void) {
-    static bool has_unwinder; /* a forked child keeps it */
     if (!enter(0, true))
         return false;
     if (!atomic_exchange(&process.in_job, true)) {
         int saved_errno = errno;
         thread.ours = true;
-        variables_record();
-        if (!sites_python())
-            sites_open();
         endings_watch_python();
-        interfaces_record();
-        if (!has_unwinder && !(settings.disabled & FAMILY_SNAPSHOTS) &&
-            !(has_unwinder = native_open(real_dlsym)))
-            record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_UNWINDER), NULL);
-        heartbeat_start();
         thread.ours = false;
+        shelter_run(join_job, NULL);
+        warning_print();
         errno = saved_errno;
     }
     signal_stack_provide();
@@ -172,49 +189,106 @@ bool enter_job_slowly(void) {
     return true;
 }
 
-static void close_trace(void) {
-    if (!heartbeat_finish())
-        pack_here(PULSE_CLOSED);
-    else if (heartbeat_closed_file() && process.ring_path[0])
-        unlink(process.ring_path);
+static void pause_heartbeat(void *paused) {
+    *(bool *)paused = heartbeat_pause();
+}
+
+bool lifecycle_pause(void) {
+    bool paused = false;
+    if (enter(0, false))
+        shelter_run(pause_heartbeat, &paused);
+    return paused;
+}
+
+static void resume_heartbeat(void *unused UNUSED) {
+    start_heartbeat(heartbeat_resume);
+}
+
+void lifecycle_resume(void) {
+    shelter_run(resume_heartbeat, NULL);
+}
+
+static bool pack_the_rest(uint32_t pulse_flags) {
+    if (heartbeat_finish(pulse_flags))
+        return heartbeat_packed_all();
+    int error = packer_run(pulse_flags);
+    for (int naps = 0; error == -EBUSY && naps < 1000; naps++) {
+        raw_nap(MILLISECOND);
+        error = packer_run(pulse_flags);
+    }
+    return !error;
+}
+
+/* A ring that no trace file leads to is kept only for a rank: others would fill the node's disk. */
+static void close_trace(void *unused UNUSED) {
+    bool closed = pack_the_rest(PULSE_CLOSED);
+    bool is_litter = process.ring_file.is_temporary && !process.in_job && !packer_has_file();
+    if ((closed || is_litter) && !process.ring_file.error)
+        errand_run(file_remove, (struct file_request){process.ring_file.path});
+    warning_print();
+}
+
+/* A rank's other threads go on recording until the signal ends them. */
+static void pack_and_keep_ring(void *unused UNUSED) {
+    pack_the_rest(0);
     warning_print();
 }
 
 void lifecycle_flush(void) {
     if (!atomic_exchange(&process.ended, true))
-        close_trace();
+        shelter_run(process.in_job ? pack_and_keep_ring : close_trace, NULL);
+}
+
+static void record_exit(void *status) {
+    endings_record_oom(OOM_AT_EXIT, 0);
+    record_fact(KIND_EXIT, FIELDS(exit, *(int *)status & 0xff), NULL);
+    close_trace(NULL);
 }
 
 void lifecycle_exit(int status) {
     crash_report_from_handler();
-    if (!enter(0, (status & 0xff) && endings_is_python_rank()) || atomic_exchange(&process.ended, true))
-        return;
-    endings_record_oom(OOM_AT_EXIT, 0);
-    record_fact(KIND_EXIT, FIELDS(exit, status & 0xff), NULL);
-    close_trace();
+    if (enter(0, (status & 0xff) && endings_is_python_rank()) && !atomic_exchange(&process.ended, true))
+        shelter_run(record_exit, &status);
 }
 
 static void at_exit(int status, void *unused UNUSED) {
     lifecycle_exit(status);
 }
 
-/* When the main thread calls pthread_exit, the process must end with the job's last thread. */
 static void at_main_thread_end(void *unused UNUSED) {
+    main_thread_ended = true;
     if (enter(0, false))
         heartbeat_retire();
 }
 
+/* In a forked child, the thread that forked is the main one. */
+static void claim_process(void) {
+    if (owner)
+        *owner = (pid_t)RAW(getpid);
+    main_thread_ended = false;
+    pthread_setspecific(main_thread_key, &configured);
+}
+
+static void follow_forks(void) {
+    static void *_Atomic page;
+    if (state_table(&page, sizeof *owner) && madvise(page, sizeof *owner, MADV_WIPEONFORK) == 0)
+        owner = page;
+    if (pthread_key_create(&main_thread_key, at_main_thread_end))
+        return;
+    claim_process();
+    pthread_atfork(NULL, NULL, claim_process);
+}
+
 __attribute__((constructor)) static void at_start(void) {
     int saved_errno = errno;
-    pthread_key_t key;
     configure();
     objects_guard_fork();
+    follow_forks();
     hooks_resolve_libc();
     rebind_new_objects();
+    ring_prepare();
     signal_stack_provide();
     signals_start();
     on_exit(at_exit, NULL); /* registered before libc's own, so it runs after every destructor */
-    if (pthread_key_create(&key, at_main_thread_end) == 0)
-        pthread_setspecific(key, &configured);
     errno = saved_errno;
 }

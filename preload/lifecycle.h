@@ -23,12 +23,16 @@ bool enter_recording(enum family family);
 /* The same, but only if the process records already. */
 bool enter_if_recording(enum family family);
 
+/* Takes the heartbeat thread away until lifecycle_resume. False if there is none. Both preserve errno. */
+bool lifecycle_pause(void);
+void lifecycle_resume(void);
+
 bool family_is_on(enum family family);
 
-/* Packs what is left and removes the ring, for a process that a signal is about to end. */
+/* Packs what is left, for a process that a signal is about to end. */
 void lifecycle_flush(void);
 
-/* Records the exit, packs what is left and removes the ring. Waits a second at most. */
+/* Records the exit, packs what is left and removes the ring. Never waits long for a filesystem. */
 void lifecycle_exit(int status);
 
 #endif

@@ -1,24 +1,12 @@
 /* Exits, the statuses that parents collect, and the signals that processes send. */
-#include "common/procfs.h"
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
 #include "preload/observe/endings.h"
+#include "preload/record/errand.h"
+#include "preload/record/shelter.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/wait.h>
-
-struct file_search {
-    char pid_part[16];
-    bool found;
-};
-
-static void match_file(void *context, const char *name) {
-    struct file_search *search = context;
-    const char *part = strstr(name, search->pid_part);
-    search->found |= part && strstr(part, TRACE_SUFFIX);
-}
 
 /* A shell or `timeout` records nothing of its own, but may be the only witness of a rank's death. */
 static bool enter_as_witness(pid_t pid, int signal_number) {
@@ -26,12 +14,12 @@ static bool enter_as_witness(pid_t pid, int signal_number) {
         return true;
     if (thread.ours || settings.disabled & FAMILY_PROCESS || !signal_number || signal_number == SIGPIPE)
         return false;
-    int saved_errno = errno;
-    struct file_search search = {0};
-    snprintf(search.pid_part, sizeof search.pid_part, "-%d-", pid < 0 ? -pid : pid);
-    directory_each(settings.directory, match_file, &search);
-    errno = saved_errno;
-    return search.found && enter_recording(FAMILY_PROCESS);
+    struct file_request search = {settings.directory, .offset = pid < 0 ? -(int64_t)pid : pid};
+    return pid && errand_in_folder(file_find_trace, search) == 1 && enter_recording(FAMILY_PROCESS);
+}
+
+static void record_oom(void *pid) {
+    endings_record_oom(OOM_AT_CHILD_KILLED, *(pid_t *)pid);
 }
 
 static pid_t collected(pid_t pid, int status, int *out) {
@@ -43,7 +31,7 @@ static pid_t collected(pid_t pid, int status, int *out) {
     if (!(WIFEXITED(status) || signal_number) || !enter_as_witness(pid, signal_number))
         return pid;
     if (signal_number == SIGKILL)
-        endings_record_oom(OOM_AT_CHILD_KILLED, pid);
+        shelter_run(record_oom, &pid);
     record_fact(KIND_CHILD_STATUS, FIELDS(child, pid, status, .rank = UNKNOWN), NULL);
     return pid;
 }

@@ -43,8 +43,14 @@ static bool will_recur(int number, const siginfo_t *info) {
            !(number == SIGBUS && info->si_code == BUS_MCEERR_AO);
 }
 
+static bool is_fault_of_ring(int number, const siginfo_t *info) {
+    return number == SIGBUS && info->si_code == BUS_ADRERR && ring_mend(info->si_addr);
+}
+
 /* The signal comes again once this returns, so the core dump shows the original place and cause. */
 static void on_default(int number, siginfo_t *info, void *context) {
+    if (is_fault_of_ring(number, info))
+        return;
     int saved_errno = errno;
     crash_give_up_if_reporting();
     crash_report(number, info, context);
@@ -55,6 +61,15 @@ static void on_default(int number, siginfo_t *info, void *context) {
             syscall(SYS_tgkill, pid, tid, number);
     }
     errno = saved_errno;
+}
+
+/* The kernel has reset a one-shot handler for a signal that was not the program's. */
+static void rearm(int number, info_handler *entry) {
+    struct sigaction action;
+    if (one_shot[number] && kernel_action(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
+        action.sa_sigaction = entry;
+        kernel_action(number, &action, NULL);
+    }
 }
 
 static void on_fatal(int number, siginfo_t *info, void *context) {
@@ -69,7 +84,9 @@ static void on_fatal(int number, siginfo_t *info, void *context) {
     crash_handler_returned(number, info, context);
 }
 
-static void on_signal(int number, siginfo_t *info, void *context) {
+static void dispatch(int number, siginfo_t *info, void *context, info_handler *entry) {
+    if (is_fault_of_ring(number, info))
+        return rearm(number, entry);
     if (crash_is_fatal(number))
         return on_fatal(number, info, context);
     pid_t sender = info->si_code <= 0 && info->si_code != SI_TIMER ? info->si_pid : 0;
@@ -78,9 +95,13 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     handlers[number](number, info, context);
 }
 
+static void on_signal(int number, siginfo_t *info, void *context) {
+    dispatch(number, info, context, on_signal);
+}
+
 /* Its address says that the program did not ask for SA_SIGINFO. */
 static void on_plain_signal(int number, siginfo_t *info, void *context) {
-    on_signal(number, info, context);
+    dispatch(number, info, context, on_plain_signal);
 }
 
 static bool is_ours(info_handler *handler) {

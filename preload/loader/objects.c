@@ -1,9 +1,11 @@
 #include "preload/loader/objects.h"
 
+#include "common/raw.h"
+#include "preload/loader/list_lock.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <time.h>
 
 /* A child inherits the lock that dl_iterate_phdr holds, and would hang in its first dlopen. So fork and
  * our visits wait for each other, but never for long: the wait itself must not become a deadlock. */
@@ -12,7 +14,7 @@ static atomic_int visiting, forking;
 static __thread unsigned nesting __attribute__((tls_model("initial-exec")));
 
 static void pause_briefly(void) {
-    nanosleep(&(struct timespec){0, 100000}, NULL);
+    raw_nap(100000);
 }
 
 static void before_fork(void) {
@@ -31,9 +33,11 @@ static void after_fork_in_child(void) {
     nesting--;
     forking = 0;
     visiting = nesting > 0;
+    list_lock_free();
 }
 
 void objects_guard_fork(void) {
+    list_lock_find();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -77,7 +81,7 @@ static int visit_one(struct dl_phdr_info *info, size_t size __attribute__((unuse
     return visit->visit(visit->context, &object);
 }
 
-void objects_each(object_visitor *visit, void *context) {
+void objects_hold_forks(void) {
     for (int i = 0; !nesting; i++) {
         visiting++;
         if (!forking || i == PATIENCE_STEPS)
@@ -86,9 +90,17 @@ void objects_each(object_visitor *visit, void *context) {
         pause_briefly();
     }
     nesting++;
-    dl_iterate_phdr(visit_one, &(struct visit){visit, context});
+}
+
+void objects_release_forks(void) {
     if (--nesting == 0)
         visiting--;
+}
+
+void objects_each(object_visitor *visit, void *context) {
+    objects_hold_forks();
+    dl_iterate_phdr(visit_one, &(struct visit){visit, context});
+    objects_release_forks();
 }
 
 struct tables object_tables(const struct object *object) {
@@ -133,16 +145,23 @@ static uint32_t find_by_sysv_hash(const struct tables *tables, const char *name)
     return i;
 }
 
-void *object_symbol(const struct object *object, const char *name, bool *versioned) {
+const ElfW(Sym) * object_entry(const struct object *object, const char *name) {
     struct tables tables = object_tables(object);
     if (!tables.symbols || !tables.names)
         return NULL;
     uint32_t index = tables.gnu_hash    ? find_by_gnu_hash(&tables, name)
                      : tables.sysv_hash ? find_by_sysv_hash(&tables, name)
                                         : 0;
-    if (index && versioned)
-        *versioned = tables.versions && tables.versions[index] > VER_NDX_GLOBAL;
-    return index ? (void *)(object->info->dlpi_addr + tables.symbols[index].st_value) : NULL;
+    return index ? &tables.symbols[index] : NULL;
+}
+
+void *object_symbol(const struct object *object, const char *name, bool *versioned) {
+    const ElfW(Sym) *symbol = object_entry(object, name);
+    if (symbol && versioned) {
+        struct tables tables = object_tables(object);
+        *versioned = tables.versions && tables.versions[symbol - tables.symbols] > VER_NDX_GLOBAL;
+    }
+    return symbol ? (void *)(object->info->dlpi_addr + symbol->st_value) : NULL;
 }
 
 struct search {

@@ -28,6 +28,10 @@ typedef bool object_visitor(void *context, const struct object *object);
 void objects_each(object_visitor *visit, void *context);
 void objects_guard_fork(void);
 
+/* fork waits between these too, for a fraction of a second at most. They may nest. */
+void objects_hold_forks(void);
+void objects_release_forks(void);
+
 uintptr_t object_value(const struct object *object, int64_t tag);
 const void *object_table(const struct object *object, int64_t tag);
 struct tables object_tables(const struct object *object);
@@ -35,6 +39,7 @@ bool object_holds(const struct object *object, const void *address);
 bool object_is_ours(const struct object *object);
 
 /* The default version of a symbol that the object defines, or NULL. */
+const ElfW(Sym) * object_entry(const struct object *object, const char *name);
 void *object_symbol(const struct object *object, const char *name, bool *versioned);
 
 /* The first definition outside this library; and the first after it, as RTLD_NEXT would find if every

@@ -25,6 +25,9 @@ struct changes {
 static struct {
     struct changes changes;
     unsigned objects, startup_objects;
+    bool complete;
+    unsigned long long forgotten_subs;
+    int (*find_object)(const void *address, void *result);
 } scanned;
 
 struct import {
@@ -157,9 +160,22 @@ static void rebind_object(const struct object *object) {
                  count);
 }
 
+/* An object is listed before it is relocated, and known to _dl_find_object only afterwards. */
+static bool is_relocated(const struct object *object) {
+    uint64_t result[32];
+    return !scanned.find_object || object->position < scanned.startup_objects || !object->dynamic ||
+           scanned.find_object(object->dynamic, result) == 0;
+}
+
 static bool rebind_if_new(void *context, const struct object *object) {
-    if (object->position >= *(unsigned *)context && !object_is_ours(object))
+    if (object->position < *(unsigned *)context || object_is_ours(object))
+        return false;
+    if (is_relocated(object)) {
         rebind_object(object);
+    } else if (scanned.complete) {
+        scanned.complete = false;
+        scanned.objects = object->position;
+    }
     return false;
 }
 
@@ -168,11 +184,19 @@ static bool count_object(void *context, const struct object *object) {
     return false;
 }
 
-static void forget_unloaded_functions(void) {
+static bool forget_unloaded_functions(void *unused UNUSED, const struct object *first) {
+    if (first->info->dlpi_subs == scanned.forgotten_subs)
+        return true;
+    scanned.forgotten_subs = first->info->dlpi_subs;
     for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
         for (unsigned copy = 0; copy < HOOK_COPIES; copy++)
             if ((*row)->real[copy] && !objects_path((*row)->real[copy]))
                 (*row)->real[copy] = NULL;
+    return true;
+}
+
+void rebind_forget_unloaded(void) {
+    objects_each(forget_unloaded_functions, NULL);
 }
 
 struct attempt {
@@ -189,11 +213,13 @@ static bool same(struct changes a, struct changes b) {
 static bool attempt_scan(void *context, const struct object *first) {
     struct attempt *attempt = context;
     struct changes now = {first->info->dlpi_adds, first->info->dlpi_subs};
-    attempt->done = same(now, scanned.changes);
-    if (!attempt->done && attempt->settled && same(now, attempt->expected)) {
+    if (!scanned.startup_objects)
+        scanned.find_object = objects_find("_dl_find_object");
+    attempt->done = same(now, scanned.changes) && scanned.complete;
+    if (!attempt->done && (scanned.find_object || (attempt->settled && same(now, attempt->expected)))) {
         unsigned known = now.subs == scanned.changes.subs ? scanned.objects : 0;
-        if (now.subs != scanned.changes.subs)
-            forget_unloaded_functions();
+        forget_unloaded_functions(NULL, first);
+        scanned.complete = true;
         objects_each(count_object, &scanned.objects);
         scanned.startup_objects = scanned.startup_objects ?: scanned.objects;
         objects_each(rebind_if_new, &known);
@@ -211,7 +237,7 @@ void rebind_new_objects(void) {
         objects_each(attempt_scan, &attempt);
         if (attempt.done)
             break;
-        /* An object is listed before it is relocated. dladdr waits for a dlopen in progress. */
+        /* Before glibc 2.35 there is only this way: dladdr waits for a dlopen in progress. */
         Dl_info unused;
         dladdr(NULL, &unused);
         attempt.settled = true;

@@ -10,4 +10,7 @@
  * change whose RPATH is searched; this runs at start-up, at each dlsym and before each communicator. */
 void rebind_new_objects(void);
 
+/* Makes the hooks forget the functions of libraries that are no longer loaded. */
+void rebind_forget_unloaded(void);
+
 #endif

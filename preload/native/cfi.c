@@ -191,6 +191,18 @@ static bool initialise(void) {
     return libunwind.initialised;
 }
 
+/* In a namespace of its own, libunwind and the liblzma that it needs cannot take the place of the job's
+ * other releases of them. A second libc is safe only since glibc 2.34 took in libpthread.
+ * RTLD_NOW keeps the loader out of signal handlers. */
+static void *open_library(void) {
+#if __GLIBC_PREREQ(2, 34)
+    void *handle = dlmopen(LM_ID_NEWLM, ARCH_LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
+    if (handle)
+        return handle;
+#endif
+    return dlopen(ARCH_LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
+}
+
 static bool load(void *(*find_symbol)(void *handle, const char *name)) {
     static union {
         unw_accessors_t accessors;
@@ -201,8 +213,7 @@ static bool load(void *(*find_symbol)(void *handle, const char *name)) {
                             .access_mem = access_memory,
                             .access_reg = access_register,
                             .access_fpreg = access_float}};
-    /* RTLD_NOW keeps the loader out of signal handlers. */
-    void *handle = dlopen(ARCH_LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
+    void *handle = open_library();
     if (!handle || !(libunwind.create_space = find_symbol(handle, SYMBOL(unw_create_addr_space))) ||
         !(libunwind.init = find_symbol(handle, SYMBOL(unw_init_remote))) ||
         !(libunwind.step = find_symbol(handle, SYMBOL(unw_step))) ||

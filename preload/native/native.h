@@ -22,8 +22,8 @@ struct native_place {
     char function[256]; /* raw name of the symbol that covers the pc, or "" */
 };
 
-/* Loads libunwind with RTLD_LOCAL; linking it would capture the host's _Unwind_* calls. `find_symbol` is
- * the real dlsym. Call it once, outside signal handlers. Until it has returned true, the unwinders give
+/* Loads libunwind out of the job's sight; linking it would capture the host's _Unwind_* calls. `find_symbol`
+ * is the real dlsym. Call it once, outside signal handlers. Until it has returned true, the unwinders give
  * the innermost pc only. It briefly runs a child that wait() does not see, and registers fork handlers. */
 bool native_open(void *(*find_symbol)(void *handle, const char *name));
 

@@ -1,8 +1,10 @@
 #include "preload/observe/heartbeat.h"
 
+#include "common/raw.h"
 #include "preload/hooks/markers.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
+#include "preload/record/errand.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
 #include "preload/record/warning.h"
@@ -12,34 +14,24 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-enum { CLOSE_RANGE = 436, UNSHARE_DESCRIPTORS = 2 };
 enum request { HURRY = 1, FINISH = 2, RETIRE = 4 };
 
 static struct {
     _Atomic uint32_t requests, running; /* futex words */
-    atomic_bool closed_file, retired;
+    _Atomic uint32_t last_flags;
+    atomic_bool packed_all, joinable;
+    pid_t tid;
     pthread_t thread;
 } heartbeat PER_PROCESS;
 
 static void wait_while(_Atomic uint32_t *word, uint32_t value, int64_t ns) {
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &(struct timespec){ns / SECOND, ns % SECOND}, NULL,
-            0);
+    struct timespec length = {ns / SECOND, ns % SECOND};
+    RAW(futex, word, FUTEX_WAIT_PRIVATE, value, &length);
 }
 
 static void wake(_Atomic uint32_t *word) {
-    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
-}
-
-bool heartbeat_pack(uint32_t pulse_flags) {
-    int error = packer_run(pulse_flags);
-    if (error == -ENOENT) /* the file was deleted, and the next try makes a new one */
-        error = packer_run(pulse_flags);
-    if (error && error != -EBUSY)
-        warning_note("records may be lost: cannot write to ", settings.directory, -error);
-    return !error;
+    RAW(futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 static int64_t period_ns(void) {
@@ -47,49 +39,79 @@ static int64_t period_ns(void) {
     return quarter < 900 * MILLISECOND ? quarter : 900 * MILLISECOND;
 }
 
+/* The ring can be mended only on a thread that takes SIGBUS. One that was sent to the job must not come
+ * here, though, so it is blocked between rounds and while one is pending. */
+static void take_bus_errors(bool wanted) {
+    sigset_t bus, pending;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    sigpending(&pending);
+    pthread_sigmask(wanted && !sigismember(&pending, SIGBUS) ? SIG_UNBLOCK : SIG_BLOCK, &bus, NULL);
+}
+
+static bool do_round(void) {
+    markers_record(); /* before each pulse, which so vouches for the counters */
+    bool packed = packer_run(PULSE_BEATING) == 0;
+    if (packed && snapshot_if_stalled(packer_last_progress_ns()))
+        packer_run(PULSE_BEATING);
+    return packed;
+}
+
 static void *beat(void *unused __attribute__((unused))) {
     thread.ours = true;
     state_reset_thread();
+    heartbeat.tid = (pid_t)RAW(gettid);
     prctl(PR_SET_NAME, "ranktrace");
-    /* With a table of its own, this thread neither takes descriptor numbers from the job nor loses its
-     * own to the job's closefrom. Before Linux 5.9 this fails, and each file is open for an instant. */
-    syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_DESCRIPTORS);
+    errand_leave_descriptors();
+    errand_be_patient();
+    take_bus_errors(true);
     host_record_facts();
     uint32_t requests = 0;
     while (!(requests & (FINISH | RETIRE))) {
-        markers_record(); /* before each pulse, which so vouches for the counters */
-        bool packed = heartbeat_pack(PULSE_BEATING);
-        if (packed && snapshot_if_stalled(packer_last_progress_ns()))
-            heartbeat_pack(PULSE_BEATING);
+        int64_t due = clock_ns(CLOCK_MONOTONIC) + period_ns();
+        bool packed = do_round();
         if (packed)
             heartbeat.requests &= ~HURRY;
         /* After a failure, HURRY stays set, so that a full ring does not wake us in vain. */
         uint32_t quiet = packed ? 0 : heartbeat.requests & HURRY;
-        wait_while(&heartbeat.requests, quiet, period_ns());
+        int64_t left = due - clock_ns(CLOCK_MONOTONIC);
+        take_bus_errors(false);
+        wait_while(&heartbeat.requests, quiet, left > period_ns() / 2 ? left : period_ns() / 2);
+        take_bus_errors(true);
         requests = heartbeat.requests;
     }
     markers_record();
-    heartbeat.closed_file = heartbeat_pack(requests & FINISH ? PULSE_BEATING | PULSE_CLOSED : 0);
+    heartbeat.packed_all = packer_run(requests & FINISH ? PULSE_BEATING | heartbeat.last_flags : 0) == 0;
     ring_leave();
     heartbeat.running = false;
     wake(&heartbeat.running);
     return NULL;
 }
 
-void heartbeat_start(void) {
+static int start(void) {
     sigset_t all, before;
-    if (heartbeat.retired)
-        return;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    heartbeat.requests = 0;
+    heartbeat.packed_all = false;
     heartbeat.running = true;
     int error = pthread_create(&heartbeat.thread, NULL, beat, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!error)
-        return;
-    heartbeat.running = false;
-    heartbeat.thread = 0;
-    warning_note("no heartbeat and no snapshots: cannot start a thread", "", error);
+    if (error)
+        heartbeat.running = false;
+    heartbeat.joinable = !error;
+    return error;
+}
+
+void heartbeat_start(void) {
+    int error = start();
+    if (error)
+        warning_note("no heartbeat and no snapshots: cannot start a thread", "", error);
+}
+
+/* A process that has left for a new pid namespace cannot start a thread, and that is no fault. */
+void heartbeat_resume(void) {
+    start();
 }
 
 static bool request(enum request request) {
@@ -100,26 +122,49 @@ static bool request(enum request request) {
     return true;
 }
 
+static void warn_if_waiting(int64_t ns) {
+    if (errand_keeps_waiting(ns))
+        warning_note("records may be lost: cannot write to ", settings.directory, ETIMEDOUT);
+}
+
 bool heartbeat_hurry(void) {
+    if (ring.chunks_in_use >= (int)ring.chunk_count && heartbeat.requests & HURRY && !warning_was_noted())
+        warn_if_waiting(2 * SECOND);
     return request(HURRY);
 }
 
-bool heartbeat_finish(void) {
+bool heartbeat_finish(uint32_t pulse_flags) {
+    heartbeat.last_flags = pulse_flags;
     if (!request(FINISH))
         return false;
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + SECOND;
     for (int64_t left; heartbeat.running && (left = deadline - clock_ns(CLOCK_MONOTONIC)) > 0;)
         wait_while(&heartbeat.running, true, left);
+    warn_if_waiting(SECOND * 9 / 10);
     return true;
 }
 
-bool heartbeat_closed_file(void) {
-    return heartbeat.closed_file;
+bool heartbeat_packed_all(void) {
+    return heartbeat.packed_all;
+}
+
+static bool stop(const struct timespec *deadline) {
+    if (!atomic_exchange(&heartbeat.joinable, false))
+        return false;
+    request(RETIRE);
+    if (pthread_timedjoin_np(heartbeat.thread, NULL, deadline)) {
+        heartbeat.joinable = true;
+        return false;
+    }
+    errand_see_thread_off(heartbeat.tid);
+    return true;
+}
+
+bool heartbeat_pause(void) {
+    return stop(&(struct timespec){.tv_sec = clock_ns(CLOCK_REALTIME) / SECOND + 5});
 }
 
 /* Joins, because the last thread to end runs the exit handlers, and ours has no descriptors. */
 void heartbeat_retire(void) {
-    heartbeat.retired = true;
-    if (request(RETIRE))
-        pthread_join(heartbeat.thread, NULL);
+    stop(NULL);
 }

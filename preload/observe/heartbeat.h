@@ -7,18 +7,19 @@
 
 void heartbeat_start(void);
 
-/* Packs on the calling thread, and notes a warning if the file cannot be written. */
-bool heartbeat_pack(uint32_t pulse_flags);
-
 /* Asks for an early round. False if there is no thread. */
 bool heartbeat_hurry(void);
 
-/* Asks for a last round that closes the file, and waits a second at most, so that a stalled
+/* Asks for a last round with those `pulse_flags`, and waits a second at most, so that a stalled
  * filesystem cannot hold up an exit. False if there is no thread. */
-bool heartbeat_finish(void);
-bool heartbeat_closed_file(void);
+bool heartbeat_finish(uint32_t pulse_flags);
+bool heartbeat_packed_all(void);
 
-/* Ends the thread for good. The job's own threads pack from then on. */
+/* Ends the thread. The job's own threads pack from then on. */
 void heartbeat_retire(void);
+
+/* Ends the thread for the length of a call that needs a process to have only one. True if it was there. */
+bool heartbeat_pause(void);
+void heartbeat_resume(void);
 
 #endif

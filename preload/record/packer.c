@@ -2,14 +2,18 @@
 
 #include "common/ring_walk.h"
 #include "common/writer.h"
+#include "preload/record/errand.h"
 #include "preload/record/ring.h"
+#include "preload/record/warning.h"
 
 #include <errno.h>
 
 enum { IDLE_COPY_BYTES = 256 << 10 };
 
 static struct {
-    atomic_bool busy;
+    atomic_bool busy, has_file;
+    bool knows_filesystem;
+    const char *ring_path;
     void *_Atomic writer;
     struct buffer copies, cursors;
     size_t most_copied;
@@ -17,11 +21,13 @@ static struct {
     _Atomic int64_t last_progress_ns;
 } packer PER_PROCESS;
 
-bool packer_start(void) {
-    if (!state_table(&packer.writer, sizeof(struct writer)))
+bool packer_start(const char *ring_path) {
+    struct writer *writer = state_table(&packer.writer, sizeof *writer);
+    if (!writer)
         return false;
-    writer_init(packer.writer, settings.directory, &ring.header->identity, ring.header->started,
-                settings.max_bytes);
+    writer_init(writer, settings.directory, &ring.header->identity, ring.header->started, settings.max_bytes);
+    writer->run = errand_in_folder;
+    packer.ring_path = ring_path;
     packer.previous = ring.header->started;
     packer.last_progress_ns = packer.previous.monotonic_ns;
     return true;
@@ -31,11 +37,8 @@ int64_t packer_last_progress_ns(void) {
     return packer.last_progress_ns;
 }
 
-static void free_if_packed(struct chunk_descriptor *chunk, uint64_t serial, uint32_t packed) {
-    uint64_t closed = chunk_tag(serial, CHUNK_CLOSED);
-    if (chunk->tag == closed && chunk->used == packed &&
-        atomic_compare_exchange_strong(&chunk->tag, &closed, chunk_tag(serial, CHUNK_FREE)))
-        ring.chunks_in_use--;
+bool packer_has_file(void) {
+    return packer.has_file;
 }
 
 /* Works on copies, because a full ring may take a closed chunk back at any moment. */
@@ -48,12 +51,13 @@ static size_t copy_chunks(struct chunk_cursor *cursors) {
             continue;
         uint32_t packed = chunk_packed_bytes(chunk->packed, serial), used = chunk->used;
         if (packed >= used || used > CHUNK_BYTES) {
-            free_if_packed(chunk, serial, packed);
+            ring_free_if_packed(chunk, serial, packed);
             continue;
         }
         uint8_t *copy = packer.copies.data + count * CHUNK_BYTES;
         memcpy(copy + packed, ring.data + (size_t)index * CHUNK_BYTES + packed, used - packed);
-        cursors[count] = (struct chunk_cursor){copy, packed, used, index, chunk->thread, serial};
+        int32_t tid = __atomic_load_n(&chunk->thread, __ATOMIC_RELAXED);
+        cursors[count] = (struct chunk_cursor){copy, packed, used, index, tid, serial};
         atomic_thread_fence(memory_order_acquire);
         count += chunk_serial(chunk->tag) == serial;
     }
@@ -81,7 +85,7 @@ static int finish_frame(const struct chunk_cursor *cursors, size_t count, int64_
     for (size_t i = 0; i < count && !error; i++)
         if (has_advanced(&cursors[i])) {
             ring.chunks[cursors[i].index].packed = cursors[i].serial << 16 | cursors[i].at;
-            free_if_packed(&ring.chunks[cursors[i].index], cursors[i].serial, cursors[i].at);
+            ring_free_if_packed(&ring.chunks[cursors[i].index], cursors[i].serial, cursors[i].at);
         }
     return error;
 }
@@ -122,7 +126,7 @@ static int pack_until(struct instant now) {
 }
 
 static struct pulse renew_pulse(uint32_t flags) {
-    struct pulse pulse = {ring_now(), ring.header->records_lost, flags};
+    struct pulse pulse = {ring_now(), ring.records_lost, flags};
     pulse.checksum = pulse_checksum(&pulse);
     return ring.header->pulse = pulse;
 }
@@ -134,14 +138,68 @@ void packer_pulse(uint32_t pulse_flags) {
     packer.busy = false;
 }
 
+static void give_up_ring_file(int error) {
+    if (packer.ring_path)
+        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_RING_FILE, error), NULL);
+    packer.ring_path = NULL;
+}
+
+/* A file that was truncated and then extended raises no SIGBUS, but has lost its signature. */
+static void check_ring(void) {
+    if (memcmp(ring.header->signature, RING_SIGNATURE, sizeof ring.header->signature) != 0)
+        ring_mend(ring.header);
+    if (ring.damage != RING_MENDED)
+        return;
+    warning_note("records were lost: the ring file was truncated from outside, or its disk failed", "", 0);
+    give_up_ring_file(EFAULT);
+}
+
+static void check_deletion(struct writer *writer) {
+    if (!writer->records_deleted)
+        return;
+    warning_note("records were lost: a trace file was deleted or truncated in ", settings.directory, 0);
+    ring_count_lost(writer->records_deleted);
+    writer->records_deleted = 0;
+    if (packer.ring_path &&
+        errand_in_folder(file_is_local, (struct file_request){packer.ring_path}) == -ENOENT)
+        give_up_ring_file(ENOENT);
+}
+
+/* Lustre, unlike NFS, keeps what was written on the node even after close. */
+static void check_filesystem(struct writer *writer) {
+    if (packer.knows_filesystem)
+        return;
+    long is_local = errand_in_folder(file_is_local, (struct file_request){settings.directory});
+    packer.knows_filesystem = is_local >= 0;
+    writer->syncs = is_local == 0;
+}
+
+static int pack(struct writer *writer, uint32_t pulse_flags) {
+    check_ring();
+    struct pulse pulse = renew_pulse(pulse_flags & ~PULSE_CLOSED);
+    if (errand_is_stuck()) /* it may yet read the writer's buffers */
+        return -ETIMEDOUT;
+    if (pulse_flags & PULSE_BEATING)
+        check_filesystem(writer);
+    int error = pack_until(pulse.at);
+    check_deletion(writer);
+    if (!error)
+        error = writer_pulse(writer, (struct pulse){pulse.at, ring.records_lost, pulse_flags});
+    packer.has_file = writer->frames > 0;
+    return error;
+}
+
 int packer_run(uint32_t pulse_flags) {
+    struct writer *writer = packer.writer;
     if (atomic_exchange(&packer.busy, true))
         return -EBUSY;
-    struct pulse pulse = renew_pulse(pulse_flags & ~PULSE_CLOSED);
-    int error = pack_until(pulse.at);
-    pulse.flags = pulse_flags;
-    if (!error)
-        error = writer_pulse(packer.writer, pulse);
+    int error = pack(writer, pulse_flags);
+    if (error == -ENOENT || error == -EFBIG) /* the next try begins a new file */
+        error = pack(writer, pulse_flags);
+    if (error)
+        warning_note("records may be lost: cannot write to ", settings.directory, -error);
+    if (error && error != -ETIMEDOUT)
+        writer_confess(writer, ring.records_lost + (packer.ring_path ? 0 : ring_count_unpacked()));
     packer.busy = false;
     return error;
 }

@@ -6,11 +6,15 @@
 
 #include <stdbool.h>
 
-/* Call after ring_attach. False if memory is short. */
-bool packer_start(void);
+/* Call after ring_attach. `ring_path` is NULL if the ring has no file. False if memory is short. */
+bool packer_start(const char *ring_path);
+
+/* Whether a trace file has been written, which leads a reader to the ring. */
+bool packer_has_file(void);
 
 /* Packs all that was committed before the call, and renews the pulse with `pulse_flags`. Returns 0 or
- * a negative errno, -EBUSY if another thread is at it. What could not be written stays in the ring. */
+ * a negative errno, -EBUSY if another thread is at it. What could not be written stays in the ring, and
+ * a warning is noted. */
 int packer_run(uint32_t pulse_flags);
 
 /* Renews the ring's pulse alone, from which a reader converts the ring's ticks. */

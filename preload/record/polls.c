@@ -7,7 +7,7 @@
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
-enum { SETS = 512, WAYS = 4 };
+enum { SETS = 2048, WAYS = 8 };
 
 struct slot {
     _Atomic uint64_t key, count;

@@ -1,13 +1,28 @@
 #include "preload/record/ring.h"
 
 #include "common/procfs.h"
+#include "common/raw.h"
 #include "common/writer.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
+struct place {
+    struct chunk_descriptor *chunk;
+    uint64_t serial;
+    uint32_t room;
+};
+
+/* A thread keeps its chunk open between records only if few others do, and closes and reopens it
+ * otherwise. So any number of idle threads leave the ring free. */
+static __thread struct {
+    uint64_t epoch;
+    struct place place;
+    bool keeps, ending;
+} own __attribute__((tls_model("initial-exec")));
+
+__thread uint64_t ring_open_tag;
 struct ring ring PER_PROCESS;
 static pthread_key_t thread_end_key;
 static bool has_thread_end_key;
@@ -42,13 +57,18 @@ static void at_thread_end(void *unused __attribute__((unused))) {
         return;
     while (thread.depth) /* it was cancelled in a call */
         record_return(RESULT_THREW);
+    own.ending = true; /* another destructor may still record */
     ring_leave();
+}
+
+void ring_prepare(void) {
+    if (!has_thread_end_key)
+        has_thread_end_key = pthread_key_create(&thread_end_key, at_thread_end) == 0;
 }
 
 void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity,
                  void (*when_filling)(void)) {
-    if (!has_thread_end_key)
-        has_thread_end_key = pthread_key_create(&thread_end_key, at_thread_end) == 0;
+    ring_prepare();
     ring.header = memory;
     ring.chunks = (struct chunk_descriptor *)((uint8_t *)memory + RING_HEADER_BYTES);
     ring.data = (uint8_t *)memory + ring_data_offset(chunk_count);
@@ -72,20 +92,68 @@ static uint8_t *data_of(const struct chunk_descriptor *chunk) {
     return ring.data + (size_t)(chunk - ring.chunks) * CHUNK_BYTES;
 }
 
-/* The serial changes before the contents do, so that a reader who checks it again notices. */
-static bool take(struct chunk_descriptor *chunk, uint64_t tag) {
-    uint64_t serial = atomic_fetch_add_explicit(&ring.serials, 1, memory_order_relaxed) + 1;
-    return atomic_compare_exchange_strong(&chunk->tag, &tag, chunk_tag(serial, CHUNK_CLAIMED));
+void ring_count_lost(uint64_t records) {
+    ring.records_lost += records;
+    ring.header->records_lost += records;
 }
 
-static struct chunk_descriptor *take_free_chunk(void) {
-    if (ring.chunks_in_use >= ring.chunk_count)
+bool ring_mend(const void *address) {
+    __typeof__(+ring.damage) whole = RING_WHOLE;
+    uint64_t bytes = ring_bytes(ring.chunk_count);
+    if (!ring.header || (uintptr_t)address - (uintptr_t)ring.header >= bytes)
+        return false;
+    if (!atomic_compare_exchange_strong(&ring.damage, &whole, RING_MENDING))
+        return true;
+    if (RAW(mmap, ring.header, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1) <
+        0) {
+        ring.damage = RING_WHOLE;
+        return false;
+    }
+    ring.chunks_in_use = 0;
+    ring_count_lost(1); /* at least; the count went with the records */
+    ring.damage = RING_MENDED;
+    return true;
+}
+
+static atomic_bool *holder_of(const struct chunk_descriptor *chunk) {
+    return &ring.held[chunk - ring.chunks];
+}
+
+static void let_go(struct chunk_descriptor *chunk) {
+    atomic_store_explicit(holder_of(chunk), false, memory_order_release);
+}
+
+static bool retag(struct chunk_descriptor *chunk, uint64_t from, uint64_t to) {
+    return atomic_compare_exchange_strong(&chunk->tag, &from, to);
+}
+
+static bool hold(struct chunk_descriptor *chunk, uint64_t from, uint64_t to) {
+    if (atomic_exchange(holder_of(chunk), true))
+        return false;
+    if (retag(chunk, from, to))
+        return true;
+    let_go(chunk);
+    return false;
+}
+
+void ring_free_if_packed(struct chunk_descriptor *chunk, uint64_t serial, uint32_t bytes) {
+    uint64_t closed = chunk_tag(serial, CHUNK_CLOSED);
+    if (chunk->tag != closed || !hold(chunk, closed, closed))
+        return;
+    if (chunk->used == bytes && retag(chunk, closed, chunk_tag(serial, CHUNK_FREE)))
+        ring.chunks_in_use--;
+    let_go(chunk);
+}
+
+/* The serial changes before the contents do, so that a reader who checks it again notices. */
+static struct chunk_descriptor *take_free_chunk(uint64_t claim) {
+    if (ring.chunks_in_use >= (int)ring.chunk_count)
         return NULL;
     uint32_t first = atomic_load_explicit(&ring.next_chunk, memory_order_relaxed);
     for (uint32_t i = 0; i < ring.chunk_count; i++) {
         uint32_t index = (first + i) % ring.chunk_count;
         uint64_t tag = atomic_load_explicit(&ring.chunks[index].tag, memory_order_relaxed);
-        if (chunk_state(tag) == CHUNK_FREE && take(&ring.chunks[index], tag)) {
+        if (chunk_state(tag) == CHUNK_FREE && hold(&ring.chunks[index], tag, claim)) {
             atomic_store_explicit(&ring.next_chunk, index + 1, memory_order_relaxed);
             ring.chunks_in_use++;
             return &ring.chunks[index];
@@ -94,85 +162,126 @@ static struct chunk_descriptor *take_free_chunk(void) {
     return NULL;
 }
 
-static uint64_t count_records(const uint8_t *data, uint32_t at, uint32_t end) {
+static uint64_t count_unpacked(const struct chunk_descriptor *chunk, uint64_t serial) {
+    uint32_t at = chunk_packed_bytes(chunk->packed, serial), end = chunk->used;
     uint64_t count = 0;
     for (; at + sizeof(struct ring_record) <= end && end <= CHUNK_BYTES; count++) {
-        const struct ring_record *record = (const struct ring_record *)(data + at);
+        const struct ring_record *record = (const struct ring_record *)(data_of(chunk) + at);
         at += ring_record_bytes(record->field_count, record->text_bytes);
     }
     return count;
 }
 
-/* A hang shows in the newest records, so a full ring gives up its oldest. */
-static struct chunk_descriptor *take_oldest_chunk(void) {
+uint64_t ring_count_unpacked(void) {
+    uint64_t count = 0;
+    for (struct chunk_descriptor *chunk = ring.chunks; chunk < ring.chunks + ring.chunk_count; chunk++) {
+        uint64_t tag = chunk->tag;
+        count += chunk_state(tag) >= CHUNK_OPEN ? count_unpacked(chunk, chunk_serial(tag)) : 0;
+    }
+    return count;
+}
+
+/* A hang shows in the newest records, so a full ring gives up its oldest. They are counted first, so that
+ * no kill can come between a loss and its count. */
+static struct chunk_descriptor *take_oldest_chunk(uint64_t claim) {
     struct chunk_descriptor *oldest = NULL;
     uint64_t oldest_tag = 0, oldest_rank = UINT64_MAX;
     for (struct chunk_descriptor *chunk = ring.chunks; chunk < ring.chunks + ring.chunk_count; chunk++) {
         uint64_t tag = atomic_load_explicit(&chunk->tag, memory_order_relaxed);
         bool spared = chunk->holds_facts && chunk - ring.chunks < ring.chunk_count * 3 / 4;
         uint64_t rank = chunk_serial(tag) | (uint64_t)spared << 62;
-        if (chunk_state(tag) == CHUNK_CLOSED && rank < oldest_rank)
+        if (chunk_state(tag) == CHUNK_CLOSED && rank < oldest_rank && !*holder_of(chunk))
             oldest = chunk, oldest_tag = tag, oldest_rank = rank;
     }
-    if (!oldest || !take(oldest, oldest_tag))
+    if (!oldest || !hold(oldest, oldest_tag, oldest_tag))
         return NULL;
-    uint32_t packed = chunk_packed_bytes(oldest->packed, chunk_serial(oldest_tag));
-    ring.header->records_lost += count_records(data_of(oldest), packed, oldest->used);
+    ring_count_lost(count_unpacked(oldest, chunk_serial(oldest_tag)));
+    oldest->tag = claim;
     return oldest;
 }
 
-static struct chunk_descriptor *open_chunk(void) {
-    struct chunk_descriptor *chunk = NULL;
-    for (int tries = 0; tries < 4 && !chunk; tries++)
-        chunk = take_free_chunk() ?: take_oldest_chunk();
-    if (!chunk)
-        return NULL;
+static struct place open_chunk(void) {
+    uint64_t serial = atomic_fetch_add_explicit(&ring.serials, 1, memory_order_relaxed) + 1;
+    uint64_t claim = chunk_tag(serial, CHUNK_CLAIMED);
     if (!thread.tid)
-        thread.tid = (int32_t)syscall(SYS_gettid);
-    atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
-    atomic_store_explicit(&chunk->holds_facts, false, memory_order_relaxed);
-    chunk->thread = thread.tid;
-    atomic_store_explicit(&chunk->tag, chunk_tag(chunk_serial(chunk->tag), CHUNK_OPEN), memory_order_release);
-    return chunk;
+        thread.tid = (int32_t)RAW(gettid);
+    for (int tries = 0; tries < 4; tries++) {
+        struct chunk_descriptor *chunk = take_free_chunk(claim) ?: take_oldest_chunk(claim);
+        if (!chunk)
+            continue;
+        atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);
+        atomic_store_explicit(&chunk->holds_facts, false, memory_order_relaxed);
+        __atomic_store_n(&chunk->thread, thread.tid, __ATOMIC_RELAXED);
+        if (retag(chunk, claim, chunk_tag(serial, CHUNK_OPEN)))
+            return (struct place){chunk, serial, CHUNK_BYTES};
+        let_go(chunk); /* the ring was mended meanwhile */
+    }
+    return (struct place){0};
 }
 
-static void close_chunk(struct chunk_descriptor *chunk) {
-    atomic_store_explicit(&chunk->tag, chunk_tag(chunk_serial(chunk->tag), CHUNK_CLOSED),
-                          memory_order_release);
+static void close_chunk(const struct place *place) {
+    retag(place->chunk, chunk_tag(place->serial, CHUNK_OPEN), chunk_tag(place->serial, CHUNK_CLOSED));
+    let_go(place->chunk);
+}
+
+/* Takes the thread off the fast path. */
+static void put_chunk_down(void) {
+    if (!thread.chunk)
+        return;
+    own.place.room = thread.room;
+    thread.room = 0;
+    thread.chunk = NULL;
+    close_chunk(&own.place);
 }
 
 void ring_leave(void) {
-    struct chunk_descriptor *chunk = thread.chunk;
-    thread.room = 0;
-    thread.chunk = NULL;
-    if (chunk)
-        close_chunk(chunk);
+    if (own.epoch != thread.epoch)
+        return;
+    thread.writing = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    put_chunk_down();
+    ring.chunks_kept -= own.keeps;
+    own.keeps = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    thread.writing = false;
 }
 
-static void change_chunk(void) {
-    bool first = !thread.chunk;
-    ring_leave();
-    thread.chunk = open_chunk();
-    if (!thread.chunk)
-        return;
-    thread.data = data_of(thread.chunk);
-    thread.room = CHUNK_BYTES;
-    if (first && has_thread_end_key)
-        pthread_setspecific(thread_end_key, &thread);
+/* Whether the thread's last chunk is open and can take that much more. */
+static bool resume_chunk(uint32_t bytes) {
+    struct place *place = &own.place;
+    uint64_t open = chunk_tag(place->serial, CHUNK_OPEN);
+    if (thread.chunk)
+        place->room = thread.room;
+    if (place->room < bytes || ring_open_tag != open)
+        return false;
+    return thread.chunk ? place->chunk->tag == open
+                        : hold(place->chunk, chunk_tag(place->serial, CHUNK_CLOSED), open);
+}
+
+static void keep_or_close_chunk(void) {
+    if (!own.keeps && !own.ending && ring.chunks_kept < (int)ring.chunk_count / 4) {
+        own.keeps = true;
+        ring.chunks_kept++;
+    }
+    if (!own.keeps)
+        return close_chunk(&own.place);
+    thread.chunk = own.place.chunk;
+    thread.data = data_of(own.place.chunk);
+    thread.room = own.place.room;
 }
 
 static size_t text_limit(size_t used) {
     return used + 1 < MAX_RECORD_TEXT ? MAX_RECORD_TEXT - used - 1 : 0;
 }
 
-static void write_record(struct chunk_descriptor *chunk, struct ring_record head, const void *fields,
+static void write_record(struct place *place, struct ring_record head, const void *fields,
                          const char *const *texts) {
-    uint32_t used = atomic_load_explicit(&chunk->used, memory_order_relaxed);
-    struct ring_record *record = (struct ring_record *)(data_of(chunk) + used);
+    struct chunk_descriptor *chunk = place->chunk;
+    struct ring_record *record = (struct ring_record *)(data_of(chunk) + CHUNK_BYTES - place->room);
     *record = head;
     memcpy(record->fields, fields, head.field_count * sizeof(int64_t));
     char *text = (char *)(record->fields + head.field_count);
-    for (size_t at = 0; at < head.text_bytes && *texts; texts++) {
+    for (size_t at = 0; at < head.text_bytes && texts && *texts; texts++) {
         size_t length = strnlen(*texts, head.text_bytes - at - 1);
         memcpy(text + at, *texts, length);
         text[at + length] = 0;
@@ -181,8 +290,40 @@ static void write_record(struct chunk_descriptor *chunk, struct ring_record head
     const struct kind_info *info = kind_info(head.kind);
     if (info->quota && !(info->traits & OPERATION))
         atomic_store_explicit(&chunk->holds_facts, true, memory_order_relaxed);
-    atomic_store_explicit(&chunk->used, used + ring_record_bytes(head.field_count, head.text_bytes),
-                          memory_order_release);
+    place->room -= ring_record_bytes(head.field_count, head.text_bytes);
+    atomic_store_explicit(&chunk->used, CHUNK_BYTES - place->room, memory_order_release);
+}
+
+/* A thread's chunks are read in the order of their serials, so its next record must be in a later one. */
+static void append_from_handler(struct ring_record head, const void *fields, const char *const *texts) {
+    struct place place = open_chunk();
+    if (!place.chunk)
+        return ring_count_lost(1);
+    write_record(&place, head, fields, texts);
+    close_chunk(&place);
+    ring_open_tag = UINT64_MAX;
+}
+
+/* Returns whether it took a new chunk. */
+static bool append(struct ring_record head, const void *fields, const char *const *texts) {
+    if (own.epoch != thread.epoch) {
+        own = (__typeof__(own)){thread.epoch};
+        if (has_thread_end_key)
+            pthread_setspecific(thread_end_key, &thread);
+    }
+    bool changes = !resume_chunk(ring_record_bytes(head.field_count, head.text_bytes));
+    if (changes) {
+        put_chunk_down();
+        own.place = open_chunk();
+        ring_open_tag = chunk_tag(own.place.serial, CHUNK_OPEN);
+    }
+    if (own.place.chunk) {
+        write_record(&own.place, head, fields, texts);
+        keep_or_close_chunk();
+    } else {
+        ring_count_lost(1);
+    }
+    return changes;
 }
 
 void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t field_bytes,
@@ -192,26 +333,16 @@ void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t
     for (const char *const *text = texts; text && *text && text_bytes < MAX_RECORD_TEXT; text++)
         text_bytes += strnlen(*text, text_limit(text_bytes)) + 1;
     struct ring_record head = {kind, field_bytes / 8, text_bytes, thread.depth, tick};
-    uint32_t bytes = ring_record_bytes(head.field_count, head.text_bytes);
-
-    bool interrupted = thread.writing, changes = !interrupted && thread.room < bytes;
-    thread.writing = true;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (changes)
-        change_chunk();
-    struct chunk_descriptor *chunk = interrupted ? open_chunk() : thread.chunk;
-    if (!chunk) {
-        ring.header->records_lost++;
+    if (thread.writing) {
+        append_from_handler(head, fields, texts);
     } else {
-        write_record(chunk, head, fields, texts);
-        if (interrupted)
-            close_chunk(chunk);
-        else
-            thread.room -= bytes;
+        thread.writing = true;
+        atomic_signal_fence(memory_order_seq_cst);
+        bool changed = append(head, fields, texts);
+        atomic_signal_fence(memory_order_seq_cst);
+        thread.writing = false;
+        if (changed && ring.chunks_in_use - ring.chunks_kept >= (int)ring.chunk_count / 4)
+            ring.when_filling();
     }
-    atomic_signal_fence(memory_order_seq_cst);
-    thread.writing = interrupted;
-    if (changes && ring.chunks_in_use >= ring.chunk_count / 4)
-        ring.when_filling();
     errno = saved_errno;
 }

@@ -20,12 +20,22 @@ struct ring {
     bool cycle_counter; /* ticks are the CPU's counter rather than nanoseconds */
     void (*when_filling)(void);
     _Alignas(64) _Atomic uint64_t serials;
-    _Atomic uint32_t next_chunk, chunks_in_use;
+    _Atomic uint32_t next_chunk;
+    atomic_int chunks_in_use, chunks_kept;
+    _Atomic uint64_t records_lost;
+    _Atomic enum { RING_WHOLE, RING_MENDING, RING_MENDED } damage;
+    atomic_bool held[MAX_CHUNKS]; /* out of the file, so that its truncation frees no chunk that is in use */
 };
 extern struct ring ring;
 
+/* The tag of thread.chunk while the thread may append to it. */
+extern __thread uint64_t ring_open_tag __attribute__((tls_model("initial-exec")));
+
+/* Call early: glibc allocates memory for all but the first few thread-specific keys. */
+void ring_prepare(void);
+
 /* `memory` is zeroed and holds ring_bytes(chunk_count). `when_filling` runs on a recording thread,
- * between records, while a quarter or more of the chunks are in use. */
+ * between records, while a quarter or more of the chunks wait to be packed. */
 void ring_attach(void *memory, uint32_t chunk_count, const struct identity *identity,
                  void (*when_filling)(void));
 uint64_t ring_bytes(uint32_t chunk_count);
@@ -50,7 +60,8 @@ static inline __attribute__((always_inline)) void ring_append(unsigned kind, uin
         return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
     thread.writing = true;
     atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(thread.room < bytes)) {
+    if (unlikely(thread.room < bytes ||
+                 atomic_load_explicit(&thread.chunk->tag, memory_order_relaxed) != ring_open_tag)) {
         thread.writing = false;
         return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
     }
@@ -100,5 +111,15 @@ static inline __attribute__((always_inline)) bool record_return(int64_t result) 
 
 /* Gives up the calling thread's chunk. */
 void ring_leave(void);
+
+/* Frees a closed chunk if those `bytes` are all that it holds. */
+void ring_free_if_packed(struct chunk_descriptor *chunk, uint64_t serial, uint32_t bytes);
+
+void ring_count_lost(uint64_t records);
+uint64_t ring_count_unpacked(void);
+
+/* For a SIGBUS at `address`, as when the file was truncated. If that is in the ring, moves the ring to
+ * private memory, without what it held, and returns true: the access may then be repeated. */
+bool ring_mend(const void *address);
 
 #endif

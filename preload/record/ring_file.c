@@ -1,70 +1,41 @@
 #include "preload/record/ring_file.h"
 
 #include "common/writer.h"
+#include "preload/record/errand.h"
 #include "preload/record/state.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/vfs.h>
-#include <unistd.h>
 
-enum { ZFS_MAGIC = 0x2fc12fc1 };
+static long map_in(struct ring_file *file, const char *folder, const char *name, size_t bytes) {
+    snprintf(file->path, sizeof file->path, "%.4000s/%s" RING_SUFFIX, folder, name);
+    return errand_run(file_map_new, (struct file_request){file->path, .size = bytes});
+}
+
+static long map_in_temporary_folder(struct ring_file *file, const char *name, size_t bytes) {
+    /* /dev/shm comes last, because it is what NCCL runs out of. */
+    const char *folders[] = {getenv("TMPDIR") ?: "", "/tmp", "/var/tmp", "/dev/shm"};
+    long result = -ENOTSUP;
+    file->is_temporary = true;
+    for (size_t i = 0; i < sizeof folders / sizeof *folders && result < 0 && result != -ETIMEDOUT; i++)
+        if (*folders[i] == '/' && errand_run(file_is_local, (struct file_request){folders[i]}) == 1)
+            result = map_in(file, folders[i], name, bytes);
+    return result;
+}
 
 /* A store to a mapped network file can wait for the server, or raise SIGBUS. */
-static bool is_local(const char *directory) {
-    static const uint32_t local[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC,   TMPFS_MAGIC,      RAMFS_MAGIC,
-                                     OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, ZFS_MAGIC};
-    struct statfs filesystem;
-    if (!directory || *directory != '/' || statfs(directory, &filesystem))
-        return false;
-    for (size_t i = 0; i < sizeof local / sizeof *local; i++)
-        if ((uint32_t)filesystem.f_type == local[i])
-            return true;
-    return false;
-}
-
-static const char *choose_directory(void) {
-    const char *wanted = settings.ring_directory[0] ? settings.ring_directory : settings.directory;
-    if (make_directories(wanted) || is_local(wanted))
-        return wanted;
-    /* /dev/shm comes last, because it is what NCCL runs out of. */
-    const char *temporary[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
-    for (size_t i = 0; i < sizeof temporary / sizeof *temporary; i++)
-        if (is_local(temporary[i]) && access(temporary[i], W_OK | X_OK) == 0)
-            return temporary[i];
-    return NULL;
-}
-
-/* Every block is reserved first: a hole that cannot be filled later is a SIGBUS. */
-static void *map_new_file(const char *path, size_t bytes) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
-        return errno = EFBIG, NULL;
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return NULL;
-    int error = posix_fallocate(fd, 0, (off_t)bytes);
-    void *memory = error ? MAP_FAILED : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED) {
-        error = error ?: errno;
-        unlink(path);
-    }
-    close(fd);
-    errno = error;
-    return error ? NULL : memory;
-}
-
-void *ring_file_map(const struct identity *identity, size_t bytes, char path[RING_PATH_BYTES]) {
+void *ring_file_map(struct ring_file *file, const struct identity *identity, size_t bytes) {
     char name[100];
     identity_name(identity, name, sizeof name);
-    const char *directory = choose_directory();
-    snprintf(path, RING_PATH_BYTES, "%.4000s/%s" RING_SUFFIX, directory ?: "/tmp", name);
-    if (!directory)
-        return errno = ENOTSUP, NULL;
-    return map_new_file(path, bytes);
+    struct file_request wanted = {settings.ring_directory[0] ? settings.ring_directory : settings.directory};
+    file_runner *run = settings.ring_directory[0] ? errand_run : errand_in_folder;
+    snprintf(file->path, sizeof file->path, "%s", wanted.path);
+    long result = run(file_make_folder, wanted) ?: run(file_is_local, wanted);
+    if (result == 1)
+        result = map_in(file, wanted.path, name, bytes);
+    else if (result == 0 || result == -ETIMEDOUT)
+        result = map_in_temporary_folder(file, name, bytes);
+    file->error = result < 0 ? (int)-result : 0;
+    return result < 0 ? NULL : (void *)result;
 }

@@ -4,12 +4,16 @@
 
 #include "common/format.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
-enum { RING_PATH_BYTES = 4096 + 128 };
+struct ring_file {
+    char path[4096 + 128]; /* after a failure, of the file that could not be made */
+    bool is_temporary;     /* only the trace file can lead a reader to it */
+    int error;
+};
 
-/* Maps `bytes` of zeros from a new file and stores its path. On failure returns NULL with errno set,
- * and `path` names the file that could not be made. */
-void *ring_file_map(const struct identity *identity, size_t bytes, char path[RING_PATH_BYTES]);
+/* Maps `bytes` of zeros from a new file, or returns NULL. `file` must not be on a stack. */
+void *ring_file_map(struct ring_file *file, const struct identity *identity, size_t bytes);
 
 #endif

@@ -2,8 +2,11 @@
 #ifndef PRELOAD_RECORD_WARNING_H
 #define PRELOAD_RECORD_WARNING_H
 
+#include <stdbool.h>
+
 /* Notes "what detail: error", if it is the process's first warning. Any thread. `error` may be 0. */
 void warning_note(const char *what, const char *detail, int error);
+bool warning_was_noted(void);
 
 /* Prints a noted warning. For the job's threads only: the heartbeat thread has no stderr. */
 void warning_print(void);

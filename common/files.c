@@ -1,0 +1,155 @@
+#include "common/files.h"
+
+#include "common/format.h"
+#include "common/raw.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+
+enum { ZFS_MAGIC = 0x2fc12fc1, BLOCK_BYTES = 4096 };
+
+uint64_t file_size_limit(void) {
+    struct rlimit limit = {RLIM_INFINITY};
+    RAW(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+static long write_all(long fd, const char *data, size_t size, uint64_t offset) {
+    for (size_t done = 0; done < size;) {
+        long count = RAW(pwrite64, fd, data + done, size - done, offset + done);
+        if (count > 0)
+            done += count;
+        else if (count != -EINTR)
+            return count ?: -ENOSPC;
+    }
+    return 0;
+}
+
+long file_write(const struct file_request *request) {
+    if (request->offset + request->size > file_size_limit())
+        return -EFBIG;
+    int creation = request->flags & FILE_CREATE ? O_CREAT | O_TRUNC : 0;
+    long fd =
+        RAW(openat, AT_FDCWD, request->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | creation, 0600);
+    if (fd < 0)
+        return fd;
+    long error = (uint64_t)RAW(lseek, fd, 0, SEEK_END) < request->offset
+                     ? -ENOENT
+                     : write_all(fd, request->data, request->size, request->offset);
+    if (error && error != -ENOENT && request->flags & FILE_APPEND)
+        RAW(ftruncate, fd, request->offset);
+    if (!error && request->flags & FILE_SYNC)
+        RAW(fdatasync, fd);
+    long closing = RAW(close, fd); /* NFS reports its errors only here */
+    return error ?: closing == -EINTR ? 0 : closing;
+}
+
+long file_rename(const struct file_request *request) {
+    return RAW(renameat, AT_FDCWD, request->path, AT_FDCWD, request->data);
+}
+
+long file_remove(const struct file_request *request) {
+    return RAW(unlinkat, AT_FDCWD, request->path, 0);
+}
+
+static void make_parents(const char *path) {
+    char prefix[PATH_MAX];
+    for (size_t i = 0; path[i] && i < sizeof prefix; i++) {
+        prefix[i] = 0;
+        if (i && path[i] == '/')
+            RAW(mkdirat, AT_FDCWD, prefix, 0777);
+        prefix[i] = path[i];
+    }
+}
+
+long file_make_folder(const struct file_request *request) {
+    long error = RAW(mkdirat, AT_FDCWD, request->path, 0700);
+    if (error == -ENOENT) {
+        make_parents(request->path);
+        error = RAW(mkdirat, AT_FDCWD, request->path, 0700);
+    }
+    return error == -EEXIST ? 0 : error;
+}
+
+long file_is_local(const struct file_request *request) {
+    static const uint32_t local[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC,   TMPFS_MAGIC,      RAMFS_MAGIC,
+                                     OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, ZFS_MAGIC};
+    struct statfs filesystem;
+    filesystem.f_type = 0;
+    long error = RAW(statfs, request->path, &filesystem);
+    for (size_t i = 0; !error && i < sizeof local / sizeof *local; i++)
+        if ((uint32_t)filesystem.f_type == local[i])
+            return 1;
+    return error;
+}
+
+/* A hole that cannot be filled later is a SIGBUS. */
+static long reserve(long fd, size_t size) {
+    long error = RAW(fallocate, fd, 0, 0, size);
+    if (error != -EOPNOTSUPP)
+        return error;
+    error = 0;
+    for (size_t end = BLOCK_BYTES; end < size + BLOCK_BYTES && !error; end += BLOCK_BYTES)
+        error = write_all(fd, "", 1, (end < size ? end : size) - 1);
+    return error;
+}
+
+long file_map_new(const struct file_request *request) {
+    if (request->size > file_size_limit())
+        return -EFBIG;
+    long fd = RAW(openat, AT_FDCWD, request->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return fd;
+    long result =
+        reserve(fd, request->size) ?: RAW(mmap, NULL, request->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+    if (result < 0)
+        file_remove(request);
+    RAW(close, fd);
+    return result;
+}
+
+static bool ends_with_suffix(const char *name) {
+    for (; *name; name++) {
+        const char *have = name, *want = TRACE_SUFFIX;
+        while (*have && *have == *want)
+            have++, want++;
+        if (!*have && !*want)
+            return true;
+    }
+    return false;
+}
+
+static bool names_pid(const char *name, uint64_t pid) {
+    for (; *name; name++) {
+        const char *end = name + 1;
+        uint64_t number = 0;
+        while (*name == '-' && *end >= '0' && *end <= '9')
+            number = number * 10 + (*end++ - '0');
+        if (number && number == pid && *end == '-')
+            return true;
+    }
+    return false;
+}
+
+long file_find_trace(const struct file_request *request) {
+    _Alignas(struct dirent64) char entries[8192];
+    long fd = RAW(openat, AT_FDCWD, request->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return fd;
+    bool found = false;
+    for (long size; !found && (size = RAW(getdents64, fd, entries, sizeof entries)) > 0;)
+        for (long at = 0; at < size && !found;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            found = names_pid(entry->d_name, request->offset) && ends_with_suffix(entry->d_name);
+            at += entry->d_reclen; /* NOLINT(clang-analyzer-core.uninitialized.Assign): the kernel set it */
+        }
+    RAW(close, fd);
+    return found;
+}

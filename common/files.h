@@ -1,0 +1,49 @@
+/* All that is done to the trace folder, as tasks that a thread unknown to libc can carry out: they call
+ * nothing but the kernel. Each returns a negative errno on failure, and leaves no descriptor open. */
+#ifndef COMMON_FILES_H
+#define COMMON_FILES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum file_flags {
+    FILE_CREATE = 1,
+    FILE_APPEND = 2, /* a failure leaves nothing behind `offset` */
+    FILE_SYNC = 4,
+};
+
+/* A task may outlive its caller's patience, so what this points at must not be on a stack. */
+struct file_request {
+    const char *path;
+    const void *data;
+    size_t size;
+    uint64_t offset;
+    unsigned flags;
+};
+
+typedef long file_task(const struct file_request *request);
+typedef long file_runner(file_task *task, struct file_request request);
+
+/* Fails with -ENOENT also if the file has been cut to less than `offset`. */
+file_task file_write;
+
+/* `data` is the new path. */
+file_task file_rename;
+file_task file_remove;
+
+/* mkdir -p, owner-only for the last component. */
+file_task file_make_folder;
+
+/* 1 if the folder is on a filesystem of this node, where a mapped file never waits for a server. */
+file_task file_is_local;
+
+/* The address of `size` zeros, mapped from a new file whose blocks are all reserved. */
+file_task file_map_new;
+
+/* 1 if the folder holds a trace file of the process whose pid is `offset`. */
+file_task file_find_trace;
+
+/* RLIMIT_FSIZE. A write past it would raise SIGXFSZ, so the tasks refuse it with -EFBIG. */
+uint64_t file_size_limit(void);
+
+#endif

@@ -1,0 +1,32 @@
+/* Runs file tasks so that a stalled filesystem cannot hold up a thread of the job.
+ *
+ * The task runs on a thread that lasts only that long, with descriptors of its own. The caller gives up
+ * on it with -ETIMEDOUT after two seconds. Safe in a signal handler; errno is preserved. */
+#ifndef PRELOAD_RECORD_ERRAND_H
+#define PRELOAD_RECORD_ERRAND_H
+
+#include "common/files.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+file_runner errand_run;
+
+/* For the trace folder. While a task that was given up is still under way, this fails at once. */
+file_runner errand_in_folder;
+bool errand_is_stuck(void);
+
+/* From now on the calling thread, which is ours, runs the folder's tasks itself. */
+void errand_be_patient(void);
+
+/* Whether that thread has been waiting for the folder for that long. */
+bool errand_keeps_waiting(int64_t ns);
+
+/* Gives the calling thread an empty table of descriptors, so that it neither takes numbers from the job
+ * nor loses its own to the job's closefrom or dup2. Before Linux 5.9 this does nothing. */
+void errand_leave_descriptors(void);
+
+/* A thread that has been joined still counts for unshare and in /proc, for an instant. */
+void errand_see_thread_off(pid_t tid);
+
+#endif
