@@ -29,6 +29,9 @@ static inline long raw_call(long number, long a, long b, long c, long d, long e,
 #define RAW_PADDED(number, a, b, c, d, e, f, ...) \
     raw_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
+/* clone, by the name that sanitizers do not intercept: they take it for a fork. */
+int __clone(int (*routine)(void *), void *stack, int flags, void *argument, ...);
+
 /* Less than a second. */
 static inline void raw_nap(long ns) {
     struct timespec length = {0, ns};

@@ -5,6 +5,7 @@
 #include "preload/hooks/interfaces.h"
 #include "preload/hooks/signal_stacks.h"
 #include "preload/hooks/signals.h"
+#include "preload/loader/dlsym.h"
 #include "preload/loader/hook.h"
 #include "preload/loader/objects.h"
 #include "preload/loader/rebind.h"
@@ -290,5 +291,6 @@ __attribute__((constructor)) static void at_start(void) {
     signal_stack_provide();
     signals_start();
     on_exit(at_exit, NULL); /* registered before libc's own, so it runs after every destructor */
+    dlsym_start();
     errno = saved_errno;
 }

@@ -8,9 +8,15 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <string.h>
 
 typedef void *dlsym_function(void *handle, const char *name);
+
+/* Until then a sanitizer may be setting itself up, and no function of libc's is sure to work. */
+static bool started;
+
+void dlsym_start(void) {
+    started = true;
+}
 
 static dlsym_function *next_dlsym(void) {
     static dlsym_function *_Atomic next;
@@ -51,11 +57,12 @@ static void *look_up_hooked_name(void *handle, const char *name, const void *cal
 
 void *dlsym_route(void *handle, const char *name) {
     int saved_errno = errno;
-    rebind_new_objects();
-    /* Loading an extension is the first sign of Python, and a rank may fail in its imports. */
-    if (name && !strncmp(name, "PyInit_", strlen("PyInit_")) && variables_give_rank())
-        endings_watch_python();
     bool ours = name && hook_named(name);
+    if (ours || started)
+        rebind_new_objects();
+    /* Loading an extension is the first sign of Python, and a rank may fail in its imports. */
+    if (name && name_begins(name, "PyInit_") && variables_give_rank())
+        endings_watch_python();
     /* Another interposer's RTLD_NEXT must keep its place in the chain, unless the chain has no end. */
     if (ours && handle == RTLD_NEXT)
         ours = !objects_find_next(name);

@@ -5,6 +5,9 @@
 /* glibc's, called from this library. */
 void *real_dlsym(void *handle, const char *name);
 
+/* For the end of the library's constructor. */
+void dlsym_start(void);
+
 /* For dlsym_entry.S: the function that is to serve a lookup. */
 void *dlsym_route(void *handle, const char *name);
 

@@ -5,23 +5,22 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct hook *hook_named(const char *name) {
-    if (strncmp(name, "nccl", 4) != 0 && strncmp(name, "cu", 2) != 0 && strncmp(name, "_ZN4c10d", 8) != 0 &&
-        strncmp(name, "MPI_", 4) != 0)
+    if (!name_begins(name, "nccl") && !name_begins(name, "cu") && !name_begins(name, "_ZN4c10d") &&
+        !name_begins(name, "MPI_"))
         return NULL;
     for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
-        if (!strcmp((*row)->name, name))
+        if (name_is((*row)->name, name))
             return *row;
     return NULL;
 }
 
 struct hook *hook_in_nccl_named(const char *name) {
     for (struct hook *const *row = __start_hooks; row < __stop_hooks; row++)
-        if ((*row)->route == HOOK_IN_NCCL && !strcmp((*row)->name, name))
+        if ((*row)->route == HOOK_IN_NCCL && name_is((*row)->name, name))
             return *row;
     return NULL;
 }

@@ -5,7 +5,6 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
 /* A child inherits the lock that dl_iterate_phdr holds, and would hang in its first dlopen. So fork and
  * our visits wait for each other, but never for long: the wait itself must not become a deadlock. */
@@ -97,9 +96,26 @@ void objects_release_forks(void) {
         visiting--;
 }
 
+typedef __typeof__(dl_iterate_phdr) iterator;
+
+/* libc's own, for the same reason as name_is. The list needs no lock as far as libc, which never leaves. */
+static iterator *find_iterator(void) {
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        struct dl_phdr_info info;
+        info.dlpi_addr = map->l_addr;
+        struct object object = {&info, 0, map->l_ld};
+        if (object_entry(&object, "gnu_get_libc_version"))
+            return (iterator *)object_symbol(&object, "dl_iterate_phdr", NULL) ?: dl_iterate_phdr;
+    }
+    return dl_iterate_phdr;
+}
+
 void objects_each(object_visitor *visit, void *context) {
+    static iterator *_Atomic iterate;
+    if (!iterate)
+        iterate = find_iterator();
     objects_hold_forks();
-    dl_iterate_phdr(visit_one, &(struct visit){visit, context});
+    iterate(visit_one, &(struct visit){visit, context});
     objects_release_forks();
 }
 
@@ -113,7 +129,7 @@ static bool defines(const struct tables *tables, uint32_t index, const char *nam
     const ElfW(Sym) *symbol = &tables->symbols[index];
     return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC &&
            !(tables->versions && tables->versions[index] & HIDDEN_VERSION) &&
-           !strcmp(tables->names + symbol->st_name, name);
+           name_is(tables->names + symbol->st_name, name);
 }
 
 static uint32_t find_by_gnu_hash(const struct tables *tables, const char *name) {

@@ -2,6 +2,8 @@
  * and probes addresses through a pipe, whose descriptors the job may close and reuse. */
 #include "preload/native/cfi.h"
 
+#include "common/raw.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <libunwind.h>
@@ -183,7 +185,7 @@ static bool initialise(void) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* the job's handlers must not run in the child */
-    pid_t child = clone(initialise_without_descriptors, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, NULL);
+    pid_t child = __clone(initialise_without_descriptors, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, NULL);
     while (child > 0 && syscall(SYS_wait4, child, NULL, __WCLONE, NULL) < 0 && errno == EINTR) {
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);

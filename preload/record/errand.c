@@ -35,9 +35,6 @@ static struct {
     _Atomic int64_t since_ns; /* 0 between tasks */
 } patient PER_PROCESS;
 
-/* clone, by the name that sanitizers do not intercept: they take it for a fork. */
-int __clone(int (*routine)(void *), void *stack, int flags, void *argument, ...);
-
 void errand_leave_descriptors(void) {
     RAW(close_range_, 0, ~0U, UNSHARE_DESCRIPTORS);
 }
