@@ -6,8 +6,9 @@
 #include <stdint.h>
 #include <string.h>
 
+/* `value` is spread first, or small pairs such as (2, 1) and (3, 0) would collide. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    hash = (hash ^ value * 0xd6e8feb86659fd93) * 0x9e3779b97f4a7c15;
     return (hash ^ hash >> 29) + 1;
 }
 

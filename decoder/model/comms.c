@@ -2,8 +2,6 @@
 #include "common/hash.h"
 #include "decoder/model/model.h"
 
-#include <stdio.h>
-
 struct comm_table {
     uint64_t key;
     struct comm *value;
@@ -102,48 +100,71 @@ static struct rank *numbered(const struct world *world, int64_t number) {
     return number >= 0 && number < world->size ? world->ranks[number] : NULL;
 }
 
-struct rank *group_rank(struct group *group, int index, const struct world *world) {
-    struct rank *rank = group ? hmget(group->ranks, index) : NULL;
-    return rank || !group || group->size != world->size ? rank : numbered(world, index);
-}
+/* A place in a group, and the global rank that is known to hold it. */
+struct neighbour {
+    int index, number;
+};
 
-/* Groups list their ranks in rising order, so those between two known neighbours may just fill the gap. */
-static struct rank *guess_rank(const struct comm *comm, int index, bool *guessed) {
-    ptrdiff_t next = first_at_or_after(comm, index);
-    const struct member *below = next && comm->members[next - 1]->index >= 0 ? comm->members[next - 1] : NULL;
-    const struct member *above = next < arrlen(comm->members) ? comm->members[next] : NULL;
-    int first_index = below ? below->index + 1 : 0, gap = (above ? above->index : comm->size) - first_index;
-    int low = below ? below->rank->number + 1 : 0, high = above ? above->rank->number : comm->world->size;
-    if ((below && below->rank->number == UNKNOWN) || high == UNKNOWN)
+/* Groups list their ranks in rising order, so those between two known neighbours may just fill the gap.
+ * If more would fit, take those that can be missing: without a trace, or, before the group has been made,
+ * not waiting elsewhere. */
+static struct rank *guess_rank(const struct world *world, struct neighbour below, struct neighbour above,
+                               int index, bool was_made, bool *guessed) {
+    int gap = above.index - below.index - 1, candidates = 0;
+    if (above.number == UNKNOWN || (below.number == UNKNOWN && below.index != UNKNOWN))
         return NULL;
-    if (high - low == gap) {
-        *guessed = comm->size != comm->world->size;
-        return numbered(comm->world, low + index - first_index);
+    if (above.number - below.number - 1 == gap) {
+        *guessed = above.index != above.number || below.index != below.number;
+        return numbered(world, below.number + index - below.index);
     }
-    /* A communicator that was made had all its members, so the missing ones left no trace. */
-    bool was_made = (below ?: above) && (below ?: above)->ready_ns != NEVER;
     struct rank *found = NULL;
-    int candidates = 0;
-    for (int number = low; number < high && candidates <= gap; number++) {
-        struct rank *rank = numbered(comm->world, number);
+    for (int number = below.number + 1; number < above.number && candidates <= gap; number++) {
+        struct rank *rank = numbered(world, number);
         if (rank && (!rank->process || (!was_made && !arrlen(rank->process->waits))) &&
-            candidates++ == index - first_index)
+            ++candidates == index - below.index)
             found = rank;
     }
     *guessed = true;
     return candidates == gap ? found : NULL;
 }
 
+static struct rank *known_in_group(struct group *group, int index, const struct world *world) {
+    struct rank *rank = group ? hmget(group->ranks, index) : NULL;
+    return rank || !group || group->size != world->size ? rank : numbered(world, index);
+}
+
+struct rank *group_rank(struct group *group, int index, const struct world *world, bool *guessed) {
+    struct rank *rank = known_in_group(group, index, world);
+    if (rank || !group || index < 0 || index >= group->size)
+        return rank;
+    struct neighbour below = {UNKNOWN, UNKNOWN}, above = {group->size, world->size};
+    EACH_ENTRY (entry, group->ranks)
+        if (entry->value && entry->key > below.index && entry->key < above.index)
+            *(entry->key < index ? &below : &above) = (struct neighbour){entry->key, entry->value->number};
+    return guess_rank(world, below, above, index, false, guessed);
+}
+
+static struct rank *guess_member(const struct comm *comm, int index, bool *guessed) {
+    ptrdiff_t next = first_at_or_after(comm, index);
+    struct neighbour below = {UNKNOWN, UNKNOWN}, above = {comm->size, comm->world->size};
+    if (next && comm->members[next - 1]->index >= 0)
+        below = (struct neighbour){comm->members[next - 1]->index, comm->members[next - 1]->rank->number};
+    if (next < arrlen(comm->members))
+        above = (struct neighbour){comm->members[next]->index, comm->members[next]->rank->number};
+    return guess_rank(comm->world, below, above, index, arrlast(comm->members)->ready_ns != NEVER, guessed);
+}
+
 struct rank *comm_rank(const struct comm *comm, int index, bool *guessed) {
-    const struct member *member = comm_member(comm, index), *any = comm->members[0];
+    const struct member *member = comm_member(comm, index);
+    const char *pair = comm->members[0]->pair; /* "A:B" */
     if (member || index < 0 || index >= comm->size)
         return member ? member->rank : NULL;
-    int pair[2];
-    if (any->pair && index < 2 && sscanf(any->pair, "%9d:%9d", &pair[0], &pair[1]) == 2)
-        return group_rank(comm->group, pair[index], comm->world);
-    struct rank *rank =
-        comm->group && comm->group->size == comm->size ? group_rank(comm->group, index, comm->world) : NULL;
-    return rank ?: guess_rank(comm, index, guessed);
+    if (pair && strchr(pair, ':'))
+        return group_rank(comm->group, (int)strtol(index ? strchr(pair, ':') + 1 : pair, NULL, 10),
+                          comm->world, guessed);
+    bool is_whole_group = comm->group && comm->group->size == comm->size;
+    return known_in_group(is_whole_group ? comm->group : NULL, index, comm->world)
+               ?: guess_member(comm, index, guessed);
 }
 
 static char *plain_name(const struct comm *comm) {

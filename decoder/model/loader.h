@@ -30,6 +30,7 @@ struct call {
 
 struct thread {
     int32_t id;
+    int64_t last_ns;
     unsigned depth;
     struct call calls[MAX_CALL_DEPTH];
     bool in_group;

@@ -34,6 +34,7 @@ void model_link(struct model *model) {
         ranks_assign(world);
         comms_name(world);
         outlook_find(world);
+        hosts_revise_waits(world);
     }
     runs_find(model, worlds);
 }

@@ -84,7 +84,7 @@ struct member *comm_member(const struct comm *comm, int index);
 
 /* The global rank that belongs at an index, or NULL. Sets *guessed if it is only the one that fits. */
 struct rank *comm_rank(const struct comm *comm, int index, bool *guessed);
-struct rank *group_rank(struct group *group, int index, const struct world *world);
+struct rank *group_rank(struct group *group, int index, const struct world *world, bool *guessed);
 
 /* The steps of model_build, in order. */
 void family_link(struct model *model);
@@ -95,6 +95,7 @@ void comms_join_within(struct world *world);
 void ranks_assign(struct world *world);
 void comms_name(struct world *world);
 void outlook_find(struct world *world);
+void hosts_revise_waits(struct world *world);
 void runs_find(struct model *model, struct world **worlds);
 
 #endif

@@ -169,27 +169,6 @@ static void run_round(struct solver *solver, enum outlook outlook) {
         start(solver, arrpop(solver->ready));
 }
 
-/* A host also blocks in calls that are not traced, such as a launch into a full queue. */
-static void infer_wait(struct process *process, struct member *member) {
-    const struct sample *now = snapshot_thread(&process->snapshot, member->issuer);
-    const struct sample *before = snapshot_thread(&process->earlier_snapshot, member->issuer);
-    enum outlook outlook = process->nodes[member->tail].outlook;
-    if (!now || outlook < OUTLOOK_CAN_FINISH || process->frozen_ns != NEVER)
-        return;
-    EACH (wait, process->waits)
-        if (wait->thread == member->issuer && !wait->inferred)
-            return;
-    const struct stack *native = process_stack(process, now->thread.native_site);
-    bool in_cuda = stack_find(native, "libcuda") || stack_find(native, "libnccl");
-    bool spins = now->thread.activity == ACTIVITY_RUNNING && outlook >= OUTLOOK_MAY_FINISH &&
-                 (!before || before->thread.python_site == now->thread.python_site);
-    if (in_cuda || spins)
-        arrput(process->waits, ((struct wait){WAIT_WORK, process, KIND_THREAD, member->issuer,
-                                              now->thread.python_site ?: now->thread.native_site,
-                                              process->last_progress_ns, process->last_seen_ns,
-                                              .inferred = true, .spins = !in_cuda, .node = member->tail}));
-}
-
 void outlook_find(struct world *world) {
     struct solver solver = {.last_seen_ns = world->ended_ns};
     arrput(solver.links, (struct link){0});
@@ -207,7 +186,4 @@ void outlook_find(struct world *world) {
     arrfree(solver.tasks);
     arrfree(solver.links);
     arrfree(solver.ready);
-    FOR (process, world->processes)
-        FOR (member, process->members)
-            infer_wait(process, member);
 }

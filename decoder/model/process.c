@@ -33,6 +33,10 @@ struct claim process_claim(const struct process *process) {
         if (rank != UNKNOWN)
             return (struct claim){rank, number_in(process_variable(process, names->size))};
     }
+    EACH (wait, process->waits)
+        if (wait->kind == WAIT_WORKERS &&
+            stack_find(process_stack(process, wait->site), "init_process_group"))
+            return (struct claim){0, UNKNOWN};
     return (struct claim){UNKNOWN, UNKNOWN};
 }
 

@@ -81,6 +81,7 @@ struct member {
     int result;              /* of a creation that failed */
     uint16_t site;
     int32_t issuer;                                        /* the thread that used it last */
+    int64_t issuer_seen_ns;                                /* that thread's last record */
     int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
     unsigned teardown_call;
     uint16_t teardown_site;
@@ -123,6 +124,7 @@ struct wait {
     bool gave_up;  /* it ended in an error, a timeout or an abort */
     bool inferred; /* from a snapshot: the thread has work pending, and is in a call that is not traced */
     bool spins;    /* inferred only from a running thread, which may just as well be computing */
+    bool is_background; /* the process went on finishing other operations, as beside a listener's receive */
     uint32_t node;
     struct member *member;
     struct backend *backend;
@@ -194,7 +196,7 @@ struct process {
     } end;
 };
 
-/* A rank's own description of its place, from its variables. */
+/* A rank's own description of its place: from its variables, or from hosting PyTorch's rendezvous. */
 struct claim {
     int rank, size; /* or UNKNOWN */
 };
@@ -237,8 +239,9 @@ static inline int64_t wait_ns(const struct wait *wait) {
 
 /* A wait that ran into the job's own timeout is a hang too, even if that is the shorter limit. */
 static inline bool wait_is_overdue(const struct wait *wait) {
-    return wait_ns(wait) >=
-           (wait->gave_up ? least(SECOND, wait->process->stall_ns) : wait->process->stall_ns);
+    return !wait->spins && !wait->is_background &&
+           wait_ns(wait) >=
+               (wait->gave_up ? least(SECOND, wait->process->stall_ns) : wait->process->stall_ns);
 }
 
 #endif

@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+enum { LONGEST_SHOWN_NAME = 60 };
+
 static bool is_installed(const char *path) {
     static const char *const folders[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
                                           "/lib64/python3"};
@@ -56,8 +58,12 @@ const struct stack *stacks_add(struct stacks *stacks, const struct frame **frame
         return known;
     struct stack *stack = allocate(1, sizeof *stack + count * sizeof *frames);
     stack->count = count;
+    memcpy(stack->frames, frames, count * sizeof *frames);
     for (size_t i = 0; i < count; i++) {
-        const struct frame *frame = stack->frames[i] = frames[i];
+        const struct frame *frame = frames[i];
+        if (i && frames[i - 1]->is_user &&
+            equal(frames[i - 1]->function, "<module>")) /* beyond is what started it */
+            break;
         if (!frame->is_user)
             continue;
         if (stack->user && !stack->caller && !equal(frame->file, stack->user->file))
@@ -110,8 +116,10 @@ char *frame_place(const struct frame *frame) {
         return format("%s:%d", base_name(frame->file), frame->line);
     if (*frame->file)
         return format("%s:%d (%s)", base_name(frame->file), frame->line, frame->function);
-    return format(*frame->function ? "%s (%s+0x%" PRIx64 ")" : "%s%s+0x%" PRIx64, frame->function,
-                  base_name(frame->module), frame->offset);
+    char *address = format("%s+0x%" PRIx64, base_name(frame->module), frame->offset);
+    return *frame->function && strlen(frame->function) <= LONGEST_SHOWN_NAME
+               ? format("%s (%s)", frame->function, address)
+               : address;
 }
 
 char *frame_text(const struct frame *frame) {

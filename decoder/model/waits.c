@@ -206,6 +206,7 @@ static void describe_call(struct loader *loader, const struct record *record, st
 
 struct call *waits_note(struct loader *loader, const struct record *record) {
     struct thread *thread = loader->thread;
+    thread->last_ns = greatest(thread->last_ns, loader->now);
     if (record->depth >= MAX_CALL_DEPTH)
         return NULL;
     if (record->kind == KIND_RETURN && record->depth < thread->depth)
@@ -246,6 +247,10 @@ static bool died_of_timeout(const struct loader *loader) {
 void waits_conclude(struct loader *loader) {
     struct process *process = loader->process;
     loader->now = process->last_seen_ns;
+    FOR (member, process->members) {
+        const struct thread *issuer = hmget(loader->threads, (int64_t){member->issuer});
+        member->issuer_seen_ns = greatest(issuer ? issuer->last_ns : 0, process->last_progress_ns);
+    }
     if (process->frozen_ns != NEVER)
         return;
     keep_all(loader, died_of_timeout(loader));

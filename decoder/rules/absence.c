@@ -143,7 +143,7 @@ static void describe_living(struct verdict *verdict, struct finding *finding, co
     if (!in_detail)
         return;
     finding_say(finding, "%s (%s) %s", rank_text(root->rank), process_place(process),
-                activity.detail ?: "is alive");
+                activity.detail ?: "was alive while they waited");
     FOR (line, children_trouble(process))
         finding_say(finding, "%s", line);
     if (finding->cause)
@@ -173,9 +173,11 @@ static void describe_untraced(struct finding *finding, const struct root *root) 
             "check that all %d ranks were launched: the nodes, the processes per node and WORLD_SIZE",
             rank->world->size);
     } else if (finding->code == &init_incomplete) {
-        finding_say(finding, "%s was started (%s, pid %d), and has made no call that is traced",
-                    rank_text(rank), rank->launcher->identity.host, rank->pid);
-        finding->cause = format("%s is still loading, or is stuck before it joins the job.", rank_text(rank));
+        finding_say(finding, "%s was started (%s, pid %d), but there is no trace of it", rank_text(rank),
+                    rank->launcher->identity.host, rank->pid);
+        finding->cause = format(
+            "%s is still loading, or is stuck before it joins the job. Or its trace was not collected.",
+            rank_text(rank));
     } else {
         finding_say(finding, "every member that has a trace has come to it; nothing is known of what %s did",
                     rank_text(rank));
@@ -229,7 +231,8 @@ static char *summary_of(const struct finding *finding, const struct root *root, 
     if (reason == STOPPED)
         return format("%s %s stopped, and %s up %s", who, for_ranks(ranks, "is", "are"),
                       for_ranks(ranks, "holds", "hold"), what);
-    return format("%s %s not %s %s", who, has, finding->code == &rank_absent ? "reached" : "joined", what);
+    return format("%s %s not %s %s", who, has, finding->code == &rank_absent ? "reached" : "joined",
+                  owed_text(root->meeting));
 }
 
 static bool is_open(const struct root *root) {
@@ -244,6 +247,16 @@ static void show_slip(struct finding *finding, const struct root *root) {
         divergence_show(finding, member, rank_text(root->rank), op->member, rank_text(op->member->rank),
                         op->seq))
         finding->cause = "One side ran a call more or less than the other, so they are out of step.";
+}
+
+static void say_who_gave_up(const struct verdict *verdict, struct finding *finding) {
+    struct rank **ranks = NULL;
+    FOR (rank, verdict->run->ranks)
+        if (verdict->graph.waiting[rank->index].wait && verdict->graph.waiting[rank->index].wait->gave_up)
+            arrput(ranks, rank);
+    if (ranks)
+        finding_say(finding, "%s gave up waiting; %s timeouts and aborts follow from this", ranks_text(ranks),
+                    for_ranks(ranks, "its", "their"));
 }
 
 static void report(struct verdict *verdict, struct root *first) {
@@ -280,6 +293,7 @@ static void report(struct verdict *verdict, struct root *first) {
     if (first->meeting->kind == WAIT_FOREIGN ||
         (first->meeting->kind == WAIT_KEY && !is_one_rank(finding->suspects)))
         finding->certainty = POSSIBLE;
+    say_who_gave_up(verdict, finding);
     finding->summary = summary_of(finding, first, reason);
 }
 
@@ -321,15 +335,18 @@ static bool is_stuck_teardown(const struct root *root) {
                                          root->meeting->kind == WAIT_TEARDOWN;
 }
 
-/* A guess gives way to a chain that needs none, and a slow teardown to any earlier cause. */
+/* These give way to any other cause. */
+static bool is_last_resort(const struct root *root) {
+    return root->kind == ROOT_NAMELESS || is_stuck_teardown(root) ||
+           (root->meeting && root->meeting->kind == WAIT_TEARDOWN);
+}
+
 static void apply(struct verdict *verdict) {
-    for (int teardowns = 0; teardowns < 2; teardowns++)
+    for (int last_resorts = 0; last_resorts < 2; last_resorts++)
         EACH (root, verdict->graph.roots) {
-            bool is_teardown =
-                is_stuck_teardown(root) || (root->meeting && root->meeting->kind == WAIT_TEARDOWN);
-            if (root->explained || is_teardown != teardowns ||
-                (verdict_has_error(verdict) && (is_teardown || !root->firm)) ||
-                arrlen(verdict->findings) >= MOST_FINDINGS)
+            if (root->explained || is_last_resort(root) != last_resorts ||
+                arrlen(verdict->findings) >= MOST_FINDINGS ||
+                ((last_resorts || !root->firm) && verdict_has_error(verdict)))
                 continue;
             if (is_open(root))
                 report(verdict, root);

@@ -134,7 +134,7 @@ static void describe_sample(const struct process *process, const struct sample *
     } else {
         describe_block(process, sample, report);
         report->detail =
-            rates.known ? format("is alive, and used next to no CPU or I/O over %s", span) : NULL;
+            rates.known ? format("was alive, and used next to no CPU or I/O over %s", span) : NULL;
     }
 }
 
@@ -199,11 +199,11 @@ struct row rank_row(const struct graph *graph, const struct rank *rank) {
     const struct process *process = rank->process;
     const struct waiting *waiting = &graph->waiting[rank->index];
     if (!process)
-        return (struct row){rank->launcher ? "started, but made no call that is traced" : "no trace"};
+        return (struct row){"no trace"};
     enum outage outage = graph_outage(graph, process);
     if (outage == OUTAGE_STOPPED)
         return (struct row){"stopped, by a signal such as SIGSTOP or by a debugger",
-                            activity_of(process, process->identity.pid).stack};
+                            process->snapshot.ns ? activity_of(process, process->identity.pid).stack : NULL};
     if (outage == OUTAGE_SILENT)
         return (struct row){"silent: its records just end"};
     if (waiting->wait)

@@ -101,12 +101,14 @@ static void explain_silence(struct verdict *verdict) {
     finding_advise(finding, "put `ranktrace run` inside srun, mpirun or the container, not around it");
 }
 
-/* A record that is missing may be the very call that a rank seems not to have made. */
+/* A record that is missing may be the very call that a rank seems not to have made, and a rank without a
+ * trace may be at fault too. */
 static void doubt_incomplete_evidence(struct verdict *verdict) {
     FOR (finding, verdict->findings)
         FOR (rank, finding->suspects)
             if (rank->process && finding->certainty == CERTAIN &&
-                (rank->process->reading.damage || process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
+                (verdict->coverage.missing || rank->process->reading.damage ||
+                 process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
                  rank->process->reading.pulse.records_lost))
                 finding->certainty = LIKELY;
 }

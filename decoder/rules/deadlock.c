@@ -60,6 +60,22 @@ static bool only_tears_down(const struct root *root) {
     return true;
 }
 
+/* `next` is named as these ranks call it, which for a pair is the other end's call. */
+static void say_step(struct finding *finding, const struct step *step) {
+    const struct op *op = step->next->op;
+    const char *who = ranks_text(step->ranks), *own = op && op->member->rank != step->ranks[0]
+                                                          ? owed_text(step->next)
+                                                          : meeting_text(step->next);
+    if (step->meeting->kind == WAIT_KEY)
+        finding_say(finding, "%s may be the one to set store key '%s', and %s in %s", who,
+                    step->meeting->wait->text, for_ranks(step->ranks, "waits", "wait"), own);
+    else if (step->enqueued)
+        finding_say(finding, "%s queued %s behind %s", who, owed_text(step->meeting), own);
+    else
+        finding_say(finding, "%s cannot come to %s: %s in %s", who, owed_text(step->meeting),
+                    for_ranks(step->ranks, "it waits", "they wait"), own);
+}
+
 static void report(struct verdict *verdict, struct root *root) {
     struct finding *finding = verdict_add(verdict, &deadlock, root->firm ? CERTAIN : LIKELY, NULL);
     EACH (step, root->steps) {
@@ -70,11 +86,7 @@ static void report(struct verdict *verdict, struct root *root) {
         if (step - root->steps == MOST_STEPS)
             finding_say(finding, "and %td more such steps", arrlen(root->steps) - MOST_STEPS);
         if (step - root->steps < MOST_STEPS)
-            finding_say(
-                finding, "%s needs %s, which %s %s", meeting_text(step->meeting), ranks_text(step->ranks),
-                step->enqueued ? for_ranks(step->ranks, "has queued it behind", "have queued it behind")
-                               : for_ranks(step->ranks, "is held in", "are held in"),
-                meeting_text(step->next));
+            say_step(finding, step);
     }
     finding->summary = format("%s %s", ranks_text(finding->suspects),
                               for_ranks(finding->suspects, "waits for itself", "wait for each other"));

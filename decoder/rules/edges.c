@@ -129,20 +129,20 @@ static bool may_hold(const struct wait *wait, const struct vertex *host) {
     const struct process *process = wait->process;
     if (!concerns(wait, host->rank))
         return false;
-    if (!wait->polled && wait->call != KIND_WORK_RUN && wait->kind != WAIT_KEY)
-        return true;
     const struct sample *sample = snapshot_thread(&process->snapshot, host->thread);
-    if (!sample)
-        return wait->kind != WAIT_KEY || wait->thread == process->identity.pid;
+    if ((!wait->polled && wait->call != KIND_WORK_RUN) || !sample || wait->thread == process->identity.pid)
+        return true;
+    /* A wait for a Future, or one that sleeps between polls, shows only in the stack. */
     const struct stack *python = process_stack(process, sample->thread.python_site);
-    /* Work.wait() of a Future, or a blocking wait that sleeps between polls, shows only in the stack. */
-    return wait->thread == process->identity.pid ||
-           (wait->kind != WAIT_KEY &&
-            (stack_find(process_stack(process, sample->thread.native_site), "c10d::") ||
-             (python && strstr(python->frames[0]->file, "/torch/distributed/"))));
+    return stack_find(process_stack(process, sample->thread.native_site), "c10d::") ||
+           (python && (strstr(python->frames[0]->file, "/torch/distributed/") ||
+                       strstr(python->frames[0]->file, "/torch/autograd/")));
 }
 
+/* Whom another library waits for is unknown, so a host inside one is the end of a chain. */
 static bool is_link(const struct wait *wait) {
+    if (wait->is_background || wait->kind == WAIT_FOREIGN)
+        return false;
     bool in_progress = wait->kind == WAIT_WORK && wait_outlook(wait) < OUTLOOK_MAY_FINISH;
     return in_progress && !wait->gave_up ? wait_ns(wait) >= wait->process->stall_ns / 2
                                          : wait_has_settled(wait);
@@ -154,13 +154,12 @@ static void expand_host(struct builder *builder, uint32_t from) {
     if (!process || host.left || graph_outage(builder->graph, process))
         return;
     EACH (wait, process->waits)
-        if (wait->thread == host.thread && is_link(wait) && wait->kind != WAIT_FOREIGN)
+        if (wait->thread == host.thread && is_link(wait))
             add_edge(builder, from, wait_vertex(builder, wait), wait->polled || wait->inferred, NULL);
     if (builder->vertices[from].edges)
         return;
     EACH (wait, process->waits)
-        if (wait->thread != host.thread && is_link(wait) && wait->kind != WAIT_FOREIGN &&
-            may_hold(wait, &host))
+        if (wait->thread != host.thread && is_link(wait) && may_hold(wait, &host))
             add_edge(builder, from, wait_vertex(builder, wait), true, NULL);
 }
 
@@ -295,11 +294,12 @@ static void expand_creation(struct builder *builder, uint32_t from, const struct
 static void expand_group_id(struct builder *builder, uint32_t from, const struct meeting *meeting) {
     const struct backend *backend = meeting->wait->backend;
     int index = (int)strtol(meeting->wait->text, NULL, 10); /* the lower rank of a pair, or 0 */
-    struct rank *rank = group_rank(backend->group, index, meeting->world);
+    bool guessed = false;
+    struct rank *rank = group_rank(backend->group, index, meeting->world, &guessed);
     if (!rank && !backend->group && backend->size == meeting->world->size && index == 0)
         rank = meeting->world->ranks[0];
     if (!rank || rank->process != meeting->wait->process)
-        lack(builder, from, rank, NULL, false);
+        lack(builder, from, rank, NULL, guessed);
 }
 
 static void expand_store(struct builder *builder, uint32_t from, const struct meeting *meeting) {
@@ -437,21 +437,11 @@ static void expand_wait(struct builder *builder, uint32_t from) {
         offer(builder, wait->member ? wait->member->rank : wait->process->ranks[0], waiting);
 }
 
-/* A background thread may wait on the store for as long as the job runs. */
-static bool is_of_the_job(const struct wait *wait) {
-    if (wait->kind != WAIT_KEY || wait->thread == wait->process->identity.pid)
-        return true;
-    FOR (member, wait->process->members)
-        if (member->issuer == wait->thread)
-            return true;
-    return false;
-}
-
 void edges_add_all(struct builder *builder, const struct run *run) {
     FOR (world, run->worlds)
         FOR (process, world->processes)
             EACH (wait, process->waits)
-                if (is_of_the_job(wait))
+                if (!wait->is_background)
                     wait_vertex(builder, wait);
     for (uint32_t vertex = 0; vertex < arrlenu(builder->vertices); vertex++) {
         enum vertex_kind kind = builder->vertices[vertex].kind;

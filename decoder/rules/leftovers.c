@@ -32,7 +32,20 @@ static void report(struct verdict *verdict, struct root *root) {
     finding_explains(finding, root);
 }
 
+static void mention_background(struct verdict *verdict) {
+    FOR (rank, verdict->run->ranks)
+        EACH (wait, rank->process ? rank->process->waits : NULL)
+            if (wait->is_background && wait->kind == WAIT_WORK && wait_ns(wait) >= rank->process->stall_ns) {
+                verdict_add(verdict, &long_wait, CERTAIN,
+                            format("%s has had an operation pending for %s, while its others went on",
+                                   rank_text(rank), duration_text(wait_ns(wait))))
+                    ->severity = SEVERITY_NOTE;
+                return;
+            }
+}
+
 static void apply(struct verdict *verdict) {
+    mention_background(verdict);
     EACH (root, verdict->graph.roots)
         if (!root->explained && root->overdue && root->wait && !verdict_has_error(verdict)) {
             report(verdict, root);

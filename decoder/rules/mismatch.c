@@ -142,14 +142,29 @@ static void claim_roots(struct verdict *verdict, struct finding *finding, const 
         if (root->explained || root->longest->process->world != comm->world ||
             (is_lively_absence && was_survived))
             continue;
-        if (is_here || root->kind == ROOT_MISMATCH || root->kind == ROOT_CYCLE)
+        if (is_here || root->left || root->kind == ROOT_MISMATCH || root->kind == ROOT_CYCLE)
             finding_explains(finding, root);
     }
 }
 
+/* A rank that is out of step on one communicator soon is on the next. */
+static bool follows_earlier_clash(struct verdict *verdict, const struct op *op, struct camp *camps) {
+    FOR (earlier, verdict->findings)
+        EACH (camp, earlier->code == &mismatch ? camps : NULL)
+            FOR (rank, camp == majority_of(camps) ? NULL : camp->ranks)
+                FOR (suspect, earlier->suspects)
+                    if (suspect == rank) {
+                        finding_say(earlier, "the calls also differ at %s on %s", op_title(op),
+                                    op->member->comm->name);
+                        claim_roots(verdict, earlier, op, true);
+                        return true;
+                    }
+    return false;
+}
+
 static void report_clash(struct verdict *verdict, const struct op *op) {
     struct camp *camps = camps_at(op);
-    if (arrlen(camps) < 2)
+    if (arrlen(camps) < 2 || follows_earlier_clash(verdict, op, camps))
         return;
     const struct camp *majority = majority_of(camps), *usual = majority ?: &camps[1],
                       *odd = &camps[usual == camps];
@@ -224,6 +239,40 @@ static void report_extra_call(struct verdict *verdict, struct root *root) {
     divergence_show(finding, op->member, ranks_text(callers), usual, ranks_text(leavers), op->seq);
     explain_clash(finding, OTHER_KIND, true);
     claim_roots(verdict, finding, op, false);
+}
+
+/* A root or an unwaited call lets a rank exit with a collective that nobody matched. */
+static void report_uneven_end(struct verdict *verdict, const struct comm *comm) {
+    int64_t fewest = NEVER;
+    FOR (member, comm->members) {
+        const struct process *process = member->process;
+        if (!process_exited_cleanly(process) || member->abandoned || process->frozen_ns != NEVER ||
+            process->reading.damage || process->reading.pulse.records_lost)
+            return;
+        fewest = least(fewest, member->collectives.last_seq);
+    }
+    struct rank **callers = NULL, **others = NULL;
+    const struct op *op = NULL;
+    FOR (member, comm->members) {
+        op = op ?: lane_op(member->process, &member->collectives, fewest + 1);
+        if (member->collectives.last_seq > fewest)
+            arrput(callers, member->rank);
+        else
+            arrput(others, member->rank);
+    }
+    if (!op || verdict_has_error(verdict))
+        return;
+    struct finding *finding =
+        verdict_add(verdict, &mismatch, LIKELY,
+                    format("%s called %s on %s, which %s never did", ranks_text(callers), op_title(op),
+                           comm->name, ranks_text(others)));
+    FOR (rank, arrlen(callers) <= arrlen(others) ? callers : NULL)
+        arrput(finding->suspects, rank);
+    FOR (rank, arrlen(others) <= arrlen(callers) ? others : NULL)
+        arrput(finding->suspects, rank);
+    finding_say(finding, "the call is at %s; every member then exited with status 0",
+                stack_place(op_stack(op)));
+    explain_clash(finding, OTHER_KIND, false);
 }
 
 /* ---- Before what was read ---- */
@@ -315,6 +364,8 @@ static void check_world(struct verdict *verdict, const struct world *world) {
     SORT(clashes, compare_times);
     for (ptrdiff_t i = 0; i < least(arrlen(clashes), MOST_FINDINGS); i++)
         report_clash(verdict, clashes[i]);
+    FOR (comm, world->comms)
+        report_uneven_end(verdict, comm);
 }
 
 static void apply(struct verdict *verdict) {

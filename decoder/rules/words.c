@@ -139,6 +139,15 @@ char *meeting_text(const struct meeting *meeting) {
     }
 }
 
+char *owed_text(const struct meeting *meeting) {
+    const struct op *op = meeting->op;
+    if (!op || !is_pairwise(op->operation))
+        return meeting_text(meeting);
+    return format("its %s%s %s %s on %s", op->operation == OP_SEND ? "Recv" : "Send",
+                  op->seq ? format(" #%" PRId64, op->seq) : "", op->operation == OP_SEND ? "from" : "to",
+                  rank_text(op->member->rank), meeting->comm->name);
+}
+
 char *wait_name(const struct wait *wait) {
     static const char *const names[] = {
         [WAIT_CREATE] = "CommInit",    [WAIT_TEARDOWN] = "CommDestroy",        [WAIT_GROUP_ID] = "CommInit",

@@ -16,6 +16,7 @@ char *op_arguments(const struct op *op); /* "1024 x float32 sum"; "" if none wer
 const struct stack *op_stack(const struct op *op);
 
 char *meeting_text(const struct meeting *meeting); /* "AllReduce #21 on default_pg", "the creation of ..." */
+char *owed_text(const struct meeting *meeting);    /* the same, as the missing rank would call it */
 char *wait_name(const struct wait *wait);          /* the call that it waits in, without "nccl" */
 char *wait_evidence(const struct wait *wait);      /* "blocked in cudaStreamSynchronize" */
 const struct stack *waiting_stack(const struct waiting *waiting);
