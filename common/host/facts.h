@@ -10,4 +10,7 @@ typedef void host_fact_visitor(void *context, const char *name, const char *valu
 /* `root` is the folder that holds proc, sys and dev: "" for this host. */
 void host_facts_read(const char *root, host_fact_visitor *visit, void *context);
 
+/* The same for this host, with another process's limits. */
+void host_facts_read_for(int pid, host_fact_visitor *visit, void *context);
+
 #endif

@@ -13,6 +13,7 @@ struct host_reader {
     const char *root;
     host_fact_visitor *visit;
     void *context;
+    int pid; /* whose limits are read; 0 for our own */
 };
 
 /* A formatted text that lasts until the end of the enclosing block. */

@@ -8,6 +8,9 @@
 #include <sys/statvfs.h>
 
 /* The rest of the command line may hold anything, secrets too. */
+#define PROCESS_FILE(reader, name) \
+    ((reader)->pid ? HOST_NAME("/proc/%d/" name, (reader)->pid) : "/proc/self/" name)
+
 static void read_boot_options(const struct host_reader *reader) {
     static const char *const wanted[] = {
         "iommu=", "iommu.", "intel_iommu=", "amd_iommu=", "pci=", "pcie_acs_override="};
@@ -60,7 +63,8 @@ static void read_limits(const struct host_reader *reader) {
                   {"limit.address_space", "Max address space"}};
     for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
         char soft[64];
-        int error = host_read_labelled(reader, "/proc/self/limits", limits[i].label, soft, sizeof soft);
+        int error =
+            host_read_labelled(reader, PROCESS_FILE(reader, "limits"), limits[i].label, soft, sizeof soft);
         soft[strcspn(soft, " ")] = 0;
         host_emit(reader, limits[i].name, soft, error);
     }
@@ -97,7 +101,7 @@ static int lowest_limit(const struct host_reader *reader, const char *controller
                         unsigned long long *lowest) {
     const unsigned long long no_limit = 1ULL << 62; /* version 1 writes a huge number, or -1 */
     struct cgroup_search search = {controller};
-    int error = host_each_line(reader, "/proc/self/cgroup", find_cgroup, &search) ?: ENOENT;
+    int error = host_each_line(reader, PROCESS_FILE(reader, "cgroup"), find_cgroup, &search) ?: ENOENT;
     for (char *slash = strchr(search.path, 0); search.found && slash; slash = strrchr(search.path, '/')) {
         char text[64];
         *slash = 0;

@@ -23,6 +23,8 @@ void release_all(void);
 #define STBDS_REALLOC(context, memory, bytes) reallocate(memory, bytes)
 #define STBDS_FREE(context, memory) release(memory)
 #include <stb_ds.h>
+#undef STBDS_OFFSETOF /* stb_ds's own is undefined for an empty map, which is NULL */
+#define STBDS_OFFSETOF(map, field) offsetof(__typeof__(*(map)), field)
 
 /* Over an stb_ds array or map that does not grow meanwhile. EACH gives a pointer to each element, and FOR
  * the element itself. */

@@ -112,6 +112,7 @@ bool open_traces(struct catalog *catalog, int count, char **paths) {
     bool all_exist = count || catalog_add_path(catalog, usual);
     for (int i = 0; i < count; i++)
         all_exist &= catalog_add_path(catalog, paths[i]);
+    all_exist &= catalog_finish(catalog);
     for (ptrdiff_t i = 0; i < least(arrlen(catalog->problems), MOST_PROBLEMS); i++)
         complain("%s", catalog->problems[i]);
     if (arrlen(catalog->problems) > MOST_PROBLEMS)

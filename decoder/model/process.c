@@ -28,6 +28,11 @@ static int number_in(const char *text) {
 }
 
 struct claim process_claim(const struct process *process) {
+    EACH_FACT (fact, process, KIND_ATTACHED) {
+        int64_t rank = FACT(attached, fact)->rank, size = FACT(attached, fact)->size;
+        if (rank >= 0 && rank < INT32_MAX)
+            return (struct claim){(int)rank, size > 0 && size < INT32_MAX ? (int)size : UNKNOWN};
+    }
     for (const struct rank_variables *names = rank_variables; names->rank; names++) {
         int rank = number_in(process_variable(process, names->rank));
         if (rank != UNKNOWN)

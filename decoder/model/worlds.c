@@ -16,6 +16,8 @@ struct gathering {
 };
 
 static enum standing own_standing(const struct process *process) {
+    EACH_FACT (fact, process, KIND_ATTACHED)
+        return FACT(attached, fact)->is_rank ? COMMUNICATES : NOT_A_RANK;
     if (arrlen(process->members) || arrlen(process->backends))
         return COMMUNICATES;
     if (process->successor || process_is_run(process) || process_claim(process).rank == UNKNOWN)
@@ -144,6 +146,14 @@ static bool is_whole(const struct gathering *gathering) {
     return hmlen(gathering->claims) >= claimed_size(gathering->world->processes[0]);
 }
 
+/* `attach` may know no ranks' numbers. Then only their launcher joins them. */
+static bool is_unnumbered_sibling(const struct world *world, const struct process *process) {
+    const struct process *first = world->processes[0];
+    return process_fact(process, KIND_ATTACHED) && process_fact(first, KIND_ATTACHED) &&
+           (claimed_rank(process) == UNKNOWN || claimed_rank(first) == UNKNOWN) &&
+           same_host(process, first) && process->identity.parent_pid == first->identity.parent_pid;
+}
+
 /* Parts with the same rendezvous are one world until a rank is claimed again. */
 static struct gathering **gather_by_rendezvous(struct model *model) {
     struct gathering **all = NULL;
@@ -157,8 +167,9 @@ static struct gathering **gather_by_rendezvous(struct model *model) {
         struct world *part = flood(process);
         uint64_t key = rendezvous_key(process);
         struct gathering *gathering = hmget(current, key);
-        if (!gathering || !complements(gathering, part) || !same_attempt(gathering->world, part) ||
-            (is_whole(gathering) && claimed_size(process) <= hmlen(gathering->claims))) {
+        bool fits = gathering && complements(gathering, part) && same_attempt(gathering->world, part) &&
+                    !(is_whole(gathering) && claimed_size(process) <= hmlen(gathering->claims));
+        if (!fits && !(gathering && is_unnumbered_sibling(gathering->world, process))) {
             gathering = NEW(struct gathering, part);
             arrput(all, gathering);
             hmput(current, key, gathering);

@@ -53,7 +53,8 @@ char *report_headline(const struct verdict *verdict) {
     const struct finding *finding = first_finding(verdict);
     char *text = format("%s", state_name(verdict->state));
     if (finding && verdict->state == STATE_HUNG)
-        append(&text, " for %s", duration_text(finding->waited_ns));
+        append(&text, " for %s%s", finding->waited_longer ? "at least " : "",
+               duration_text(finding->waited_ns));
     if (finding)
         append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->summary);
     else if (verdict->state == STATE_OK)
@@ -186,7 +187,7 @@ static void put_others(FILE *out, const struct verdict *verdict, struct verdict 
 
 static char *version_text(const struct fact *fact) {
     int64_t version = FACT(library, fact)->version;
-    switch (FACT(library, fact)->library) {
+    switch (version ? FACT(library, fact)->library : 0) {
     case LIBRARY_NCCL:
         return format("NCCL %d.%d.%d", (int)(version / 10000), (int)(version / 100 % 100),
                       (int)(version % 100));

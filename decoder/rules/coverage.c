@@ -15,7 +15,7 @@ REGISTER(codes, nothing_traced);
 
 bool run_communicates(const struct run *run) {
     FOR (world, run->worlds)
-        if (arrlen(world->comms))
+        if (arrlen(world->comms) || process_fact(world->processes[0], KIND_ATTACHED))
             return true;
     return false;
 }

@@ -72,7 +72,7 @@ static enum state find_state(const struct verdict *verdict) {
         all_clean &= rank->process && process_exited_cleanly(rank->process);
         any_live |= rank->process && process_is_live(rank->process);
     }
-    if (!run_communicates(verdict->run))
+    if (verdict->is_undecided || !run_communicates(verdict->run))
         return STATE_UNKNOWN;
     return all_clean ? STATE_OK : any_live ? STATE_RUNNING : STATE_UNKNOWN;
 }

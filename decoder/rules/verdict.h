@@ -25,6 +25,7 @@ struct finding {
     struct rank **suspects;
     struct process **processes; /* suspects that are no ranks, such as a launcher */
     int64_t waited_ns;          /* if the job hung: for how long */
+    bool waited_longer;         /* `waited_ns` is only the part that was watched */
     int64_t at_ns;              /* shared time of the cause, where it has one; else 0 */
     bool is_failure;            /* a death or an error, which makes the state `failed` even if ranks wait */
     bool withdrawn;             /* a later rule found it to be a consequence */
@@ -46,6 +47,7 @@ struct verdict {
     struct finding **findings; /* the root cause first */
     struct row *rows;          /* by rank->index. A rule may fill one in; the rest are filled in last. */
     enum state state;
+    bool is_undecided; /* set by a rule: evidence of this kind cannot show that the job is well */
     struct coverage {
         int64_t ranks_expected, ranks_seen, records_lost;
         struct rank **missing;

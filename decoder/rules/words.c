@@ -43,7 +43,7 @@ char *ranks_text(struct rank **ranks) {
 }
 
 char *process_place(const struct process *process) {
-    return format("%s, pid %d", process->identity.host, process->identity.pid);
+    return format(process->identity.pid ? "%s, pid %d" : "%s", process->identity.host, process->identity.pid);
 }
 
 char *ending_text(int wait_status) {

@@ -1,13 +1,12 @@
 #include "preload/observe/snapshot.h"
 
 #include "common/procfs.h"
+#include "common/system_call.h"
 #include "preload/native/native.h"
 #include "preload/observe/host.h"
 #include "preload/observe/sites.h"
 #include "preload/record/ring.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,80 +26,11 @@ struct survey {
     } python[MAX_THREADS];
 };
 
-struct system_call {
-    long number;
-    uintptr_t descriptor, sp, pc;
-};
-
-static enum activity activity_of(long number) {
-    switch (number) {
-#ifdef SYS_poll
-    case SYS_pause:
-        return ACTIVITY_SLEEP;
-    case SYS_poll:
-    case SYS_select:
-    case SYS_epoll_wait:
-#endif
-    case SYS_ppoll:
-    case SYS_pselect6:
-    case SYS_epoll_pwait:
-        return ACTIVITY_POLL;
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
-    case SYS_rt_sigsuspend:
-    case SYS_rt_sigtimedwait:
-        return ACTIVITY_SLEEP;
-    case SYS_futex:
-    case SYS_flock:
-        return ACTIVITY_LOCK;
-    case SYS_read:
-    case SYS_readv:
-    case SYS_pread64:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-        return ACTIVITY_READ;
-    case SYS_write:
-    case SYS_writev:
-    case SYS_pwrite64:
-    case SYS_sendto:
-    case SYS_sendmsg:
-    case SYS_fsync:
-    case SYS_fdatasync:
-        return ACTIVITY_WRITE;
-    case SYS_accept:
-    case SYS_accept4:
-        return ACTIVITY_ACCEPT;
-    case SYS_wait4:
-    case SYS_waitid:
-        return ACTIVITY_CHILD;
-    case SYS_ioctl:
-        return ACTIVITY_DRIVER;
-    case SYS_sched_yield:
-        return ACTIVITY_RUNNING;
-    default:
-        return number < 0 ? ACTIVITY_UNKNOWN : ACTIVITY_OTHER_CALL;
-    }
-}
-
-/* The file reads "running", "-1 SP PC", or the call's number, six arguments, SP and PC. */
-static bool read_system_call(pid_t pid, pid_t tid, struct system_call *call) {
-    char text[256], *at = text, *end;
-    uintptr_t words[8];
-    size_t count = 0;
-    proc_read(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
-    long number = strtol(text, &at, 10);
-    for (; count < 8 && (words[count] = strtoull(at, &end, 16), end != at); at = end)
-        count++;
-    if (count >= 2)
-        *call = (struct system_call){number, words[0], words[count - 2], words[count - 1]};
-    return count >= 2;
-}
-
 static int64_t native_site(pid_t pid, pid_t tid, const struct system_call *call) {
     uintptr_t pcs[MAX_NATIVE_FRAMES];
     size_t count = native_unwind_sleeper(call->sp, call->pc, pcs, MAX_NATIVE_FRAMES);
     struct system_call again;
-    bool stayed = read_system_call(pid, tid, &again) && again.sp == call->sp && again.pc == call->pc;
+    bool stayed = system_call_read(pid, tid, &again) && again.sp == call->sp && again.pc == call->pc;
     return stayed ? site_of_native(pcs, count) : 0;
 }
 
@@ -121,15 +51,9 @@ static void record_thread(void *context, pid_t tid) {
         if (survey->python[i].tid == tid)
             fields.python_site = survey->python[i].site;
     struct system_call call;
-    if (read_system_call(survey->pid, tid, &call)) {
-        fields.activity = activity_of(call.number);
-        if (fields.activity == ACTIVITY_POLL && call.descriptor == 0)
-            fields.activity = ACTIVITY_SLEEP; /* a select of nothing is how Python before 3.11 sleeps */
+    if (system_call_read(survey->pid, tid, &call)) {
+        fields.activity = system_call_activity(survey->pid, &call, file, sizeof file);
         fields.native_site = native_site(survey->pid, tid, &call);
-        snprintf(text, sizeof text, "/proc/%d/fd/%d", survey->pid, (int)call.descriptor);
-        if ((fields.activity == ACTIVITY_READ || fields.activity == ACTIVITY_WRITE) &&
-            readlink(text, file, sizeof file - 1) < 0)
-            file[0] = 0;
     }
     record_fact(KIND_THREAD, &fields, sizeof fields, TEXTS(stat.name, file));
 }

@@ -1,0 +1,83 @@
+#include "common/system_call.h"
+
+#include "common/procfs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static enum activity activity_of(long number) {
+    switch (number) {
+#ifdef SYS_poll
+    case SYS_pause:
+        return ACTIVITY_SLEEP;
+    case SYS_poll:
+    case SYS_select:
+    case SYS_epoll_wait:
+#endif
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_epoll_pwait:
+        return ACTIVITY_POLL;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait:
+        return ACTIVITY_SLEEP;
+    case SYS_futex:
+    case SYS_flock:
+        return ACTIVITY_LOCK;
+    case SYS_read:
+    case SYS_readv:
+    case SYS_pread64:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+        return ACTIVITY_READ;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwrite64:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_fsync:
+    case SYS_fdatasync:
+        return ACTIVITY_WRITE;
+    case SYS_accept:
+    case SYS_accept4:
+        return ACTIVITY_ACCEPT;
+    case SYS_wait4:
+    case SYS_waitid:
+        return ACTIVITY_CHILD;
+    case SYS_ioctl:
+        return ACTIVITY_DRIVER;
+    case SYS_sched_yield:
+        return ACTIVITY_RUNNING;
+    default:
+        return number < 0 ? ACTIVITY_UNKNOWN : ACTIVITY_OTHER_CALL;
+    }
+}
+
+/* The file reads "running", "-1 SP PC", or the call's number, six arguments, SP and PC. */
+bool system_call_read(pid_t pid, pid_t tid, struct system_call *call) {
+    char text[256], *at = text, *end;
+    uintptr_t words[8];
+    size_t count = 0;
+    proc_read(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
+    long number = strtol(text, &at, 10);
+    for (; count < 8 && (words[count] = strtoull(at, &end, 16), end != at); at = end)
+        count++;
+    if (count >= 2)
+        *call = (struct system_call){number, words[0], words[count - 2], words[count - 1]};
+    return count >= 2;
+}
+
+enum activity system_call_activity(pid_t pid, const struct system_call *call, char *file, size_t size) {
+    enum activity activity = activity_of(call->number);
+    char link[64];
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, (int)call->descriptor);
+    ssize_t length =
+        activity == ACTIVITY_READ || activity == ACTIVITY_WRITE ? readlink(link, file, size - 1) : 0;
+    file[length > 0 ? length : 0] = 0;
+    /* A select of nothing is how Python before 3.11 sleeps. */
+    return activity == ACTIVITY_POLL && call->descriptor == 0 ? ACTIVITY_SLEEP : activity;
+}
