@@ -1,0 +1,9 @@
+#ifndef DECODER_REPORT_MARKDOWN_H
+#define DECODER_REPORT_MARKDOWN_H
+
+#include "decoder/report/report.h"
+
+/* Under 100 lines, for a bug report. */
+void report_markdown(FILE *out, const struct verdict *verdict);
+
+#endif

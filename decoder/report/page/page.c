@@ -1,0 +1,195 @@
+#include "decoder/report/page/page.h"
+
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { GROUP_COLOURS = 5, MOST_ROWS = 12, MOST_FINDINGS = 8, MOST_LINES = 16, MOST_CONTRASTS = 20 };
+enum { MAP_PIXELS = 256, LARGEST_SQUARE = 32, NUMBERED_SQUARE = 20, MOST_RINGS = 16, MOST_MAP_RUNS = 20000 };
+
+char *html(const char *text) {
+    static const char *const entities[] = {
+        ['<'] = "&lt;", ['>'] = "&gt;", ['&'] = "&amp;", ['"'] = "&quot;", ['\''] = "&#39;"};
+    const unsigned char *shown = (const unsigned char *)printable(text);
+    char *escaped = allocate(strlen((const char *)shown) + 1, strlen("&quot;")), *end = escaped;
+    for (; *shown; shown++)
+        if (*shown < COUNT(entities) && entities[*shown])
+            end = stpcpy(end, entities[*shown]);
+        else
+            *end++ = (char)*shown;
+    return escaped;
+}
+
+const char *row_class(const struct page *page, size_t row) {
+    static const char *const groups[GROUP_COLOURS] = {"group0", "group1", "group2", "group3", "group4"};
+    if (page->rows[row].has_suspect)
+        return "suspect";
+    size_t before = 0;
+    while (before < row && before < GROUP_COLOURS && !page->rows[row - before - 1].has_suspect)
+        before++;
+    return before < GROUP_COLOURS ? groups[before] : "rest";
+}
+
+char *page_ranks(const struct page *page, struct rank **ranks) {
+    char *text = ranks_text(ranks);
+    if (arrlen(page->verdict->run->worlds) > 1)
+        append(&text, " of %s", ranks[0]->world->id);
+    return text;
+}
+
+static void put_rows(const struct page *page) {
+    ptrdiff_t suspects_shown = 0, shown = 0, left_out = 0;
+    fputs("<table id=rows>\n", page->out);
+    EACH (row, page->rows) {
+        if (shown == MOST_ROWS || (row->has_suspect && suspects_shown++ >= MOST_ROWS * 2 / 3)) {
+            left_out += arrlen(row->ranks);
+            continue;
+        }
+        shown++;
+        fprintf(page->out, "<tr class=%s><td class=who><i class=dot></i>%s<td>%s <div class=place>%s</div>\n",
+                row_class(page, row - page->rows), html(page_ranks(page, row->ranks)), html(row->text),
+                html(row->place));
+    }
+    if (left_out)
+        fprintf(page->out, "<tr class=rest><td class=who><i class=dot></i>%td more<td>in other places\n",
+                left_out);
+    fputs("</table>\n", page->out);
+}
+
+/* A square for each rank, in reading order. A line holds whole hosts of eight. */
+static void put_map(const struct page *page) {
+    struct rank **ranks = page->verdict->run->ranks, **suspects = verdict_suspects(page->verdict);
+    ptrdiff_t count = arrlen(ranks),
+              columns = least(count, ((ptrdiff_t)ceil(sqrt((double)count)) + 7) / 8 * 8);
+    ptrdiff_t lines = (count + columns - 1) / columns, runs = 0;
+    double side = fmin(LARGEST_SQUARE, (double)MAP_PIXELS / (double)columns), gap = side >= 8;
+    fprintf(page->out,
+            "<svg id=map role=img aria-label='all ranks' width=%.0f height=%.0f overflow=visible>\n"
+            "<g shape-rendering=crispEdges>",
+            side * (double)columns, side * (double)lines + 20);
+    for (ptrdiff_t first = 0, end; first < count; first = end) {
+        const char *class = row_class(page, page->row_of[first]);
+        for (end = first + 1;
+             !gap && end < count && end % columns && equal(row_class(page, page->row_of[end]), class);)
+            end++;
+        if (runs++ > MOST_MAP_RUNS && !equal(class, "suspect"))
+            continue;
+        ptrdiff_t line = first / columns;
+        double x = side * (double)(first % columns), y = side * (double)line;
+        fprintf(page->out, "<rect class='fill %s' x=%.2f y=%.2f width=%.2f height=%.2f />", class, x, y,
+                side * (double)(end - first) - gap, side - gap);
+        if (side >= NUMBERED_SQUARE && ranks[first]->number != UNKNOWN)
+            fprintf(page->out, "<text x=%.1f y=%.1f text-anchor=middle%s>%d</text>", x + side / 2,
+                    y + side / 2 + 4, equal(class, "suspect") ? " style=fill:#fff" : "",
+                    ranks[first]->number);
+    }
+    fputs("</g>\n", page->out);
+    FOR (rank, !gap && arrlen(suspects) <= MOST_RINGS ? suspects : NULL) {
+        size_t line = rank->index / columns;
+        fprintf(page->out, "<circle class=ring cx=%.1f cy=%.1f r=13 />",
+                side * ((double)(rank->index % columns) + 0.5), side * ((double)line + 0.5));
+    }
+    fprintf(page->out, "<text class=faint y=%.0f>%td rank%s%s</text></svg>\n", side * (double)lines + 15,
+            count, count == 1 ? "" : "s", lines > 1 ? format(", %td to a line", columns) : "");
+}
+
+static void put_list(FILE *out, const char *before, const char **lines, const char *after) {
+    for (ptrdiff_t i = 0; i < least(arrlen(lines), MOST_LINES); i++)
+        fprintf(out, "%s%s%s\n", before, html(lines[i]), after);
+    if (arrlen(lines) > MOST_LINES)
+        fprintf(out, "%sand %td more%s\n", before, arrlen(lines) - MOST_LINES, after);
+}
+
+static void put_finding(FILE *out, const struct finding *finding, bool has_heading) {
+    if (has_heading)
+        fprintf(out, "<h3>%s: %s <span class=tag>%s</span></h3>\n", severity_name(finding->severity),
+                html(finding->summary), finding->code->name);
+    fputs("<ul>", out);
+    put_list(out, "<li>", finding->evidence, "");
+    fputs("</ul>\n", out);
+    if (finding->table) {
+        fputs("<pre>", out);
+        put_list(out, "", finding->table, "");
+        fputs("</pre>\n", out);
+    }
+    if (finding->cause)
+        fprintf(out, "<p><b>%s:</b> %s</p>\n", finding->certainty == POSSIBLE ? "Maybe" : "Likely",
+                html(finding->cause));
+    put_list(out, "<p><b>Try:</b> ", finding->advice, "</p>");
+}
+
+static void put_verdict(const struct page *page) {
+    const struct verdict *verdict = page->verdict;
+    const struct finding *first = arrlen(verdict->findings) && verdict->findings[0]->severity != SEVERITY_NOTE
+                                      ? verdict->findings[0]
+                                      : NULL;
+    enum style style = report_style(verdict);
+    fprintf(page->out, "<h1 class=%s>%s",
+            style == STYLE_BAD    ? "suspect"
+            : style == STYLE_GOOD ? "good"
+                                  : "warning",
+            html(report_headline(verdict)));
+    if (first)
+        fprintf(page->out, " <span class=tag>%s</span>", first->code->name);
+    fputs("</h1>\n<div class=top><div>\n", page->out);
+    put_rows(page);
+    for (ptrdiff_t i = 0; i < least(arrlen(verdict->findings), MOST_FINDINGS); i++)
+        put_finding(page->out, verdict->findings[i], verdict->findings[i] != first);
+    if (arrlen(verdict->findings) > MOST_FINDINGS)
+        fprintf(page->out, "<p>and %td more findings</p>\n", arrlen(verdict->findings) - MOST_FINDINGS);
+    put_list(page->out, "<p class=note>Unseen: ", verdict->coverage.blind_spots, "</p>");
+    fprintf(page->out, "<p class=note>Seen: %" PRId64 " of %" PRId64 " ranks; %s records lost.</p></div>\n",
+            verdict->coverage.ranks_seen, verdict->coverage.ranks_expected,
+            verdict->coverage.records_lost ? "some" : "no");
+    if (page->rows)
+        put_map(page);
+    fputs("</div>\n", page->out);
+}
+
+static void put_hosts(const struct page *page) {
+    struct host_contrasts hosts = host_contrasts(page->verdict->run);
+    ptrdiff_t count = arrlen(hosts.contrasts);
+    fputs("<h2>How the hosts differ</h2>\n", page->out);
+    if (!count) {
+        fprintf(page->out, "<p>%s</p>\n",
+                hosts.hosts > 1
+                    ? format("None of the %zu hosts stands out in what was recorded.", hosts.hosts)
+                    : "The traces are from one host.");
+        return;
+    }
+    fprintf(page->out, "<table id=hosts><tr><th><th>%s<th>%s<th>\n", html(hosts.left), html(hosts.right));
+    for (const struct contrast *each = hosts.contrasts; each < hosts.contrasts + least(count, MOST_CONTRASTS);
+         each++)
+        fprintf(page->out, "<tr><td class=who>%s<td>%s<td>%s<td class=note>%s\n", html(each->label),
+                html(each->good), html(each->bad), html(each->why ?: ""));
+    fputs("</table>\n", page->out);
+    if (count > MOST_CONTRASTS)
+        fprintf(page->out, "<p class=note>and %td more</p>\n", count - MOST_CONTRASTS);
+}
+
+void report_page(FILE *out, const struct verdict *verdict) {
+    struct page page = {out, verdict, rows_by_weight(verdict),
+                        allocate(arrlenu(verdict->run->ranks), sizeof(size_t))};
+    EACH (row, page.rows)
+        FOR (rank, row->ranks)
+            page.row_of[rank->index] = row - page.rows;
+    fprintf(out,
+            "<!DOCTYPE html>\n<html lang=en><meta charset=utf-8>\n"
+            "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src "
+            "'unsafe-inline'\">\n"
+            "<meta name=viewport content='width=device-width'>\n<title>%s</title>\n<style>%s</style>\n",
+            html(report_headline(verdict)), page_style);
+    put_verdict(&page);
+    page_grids(&page);
+    page_waits(&page);
+    page_stacks(&page);
+    page_timeline(&page);
+    put_hosts(&page);
+    fputs("<h2>As text</h2>\n<pre>", out);
+    char **lines = verdict_lines(verdict);
+    FOR (line, lines)
+        fprintf(out, "%s\n", html(line));
+    fprintf(out, "</pre>\n<p class=note>Run %s, by ranktrace %s</p>\n</html>\n", verdict->run->id,
+            RANKTRACE_VERSION);
+}
