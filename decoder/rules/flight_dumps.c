@@ -1,0 +1,76 @@
+/* Fits the verdict to what Flight Recorder dumps can tell: they show operations, and nothing of a process. */
+#include "decoder/rules/verdict.h"
+#include "decoder/rules/words.h"
+
+static const struct {
+    enum flight_flags flag;
+    const char *text;
+} gaps[] = {
+    {FLIGHT_MEMBERS_GUESSED, "who belongs to a Gloo group, but for the ranks that have used it"},
+    {FLIGHT_UNKNOWN_KIND, "the kind of a pending batch of operations; it is shown as AllReduce"},
+    {FLIGHT_RENUMBERED,
+     "the earliest sends and receives; some numbers count from the first pending operation"},
+    {FLIGHT_TIME_GUESSED, "when the dumps were written; waits are taken to have lasted until their timeout"},
+    {FLIGHT_NO_STACKS, "source lines, which only pickled dumps hold"},
+    {FLIGHT_TIME_FROM_FILE, "when the dumps were written; waits are measured to the files' times"},
+};
+
+static void describe_absence(struct verdict *verdict, struct finding *finding) {
+    const struct rank *first = finding->suspects[0];
+    const struct process *process = first->process;
+    arrsetlen(finding->advice, 0);
+    if (!process) {
+        finding->cause = format("%s wrote no dump, as when a rank has died or its host was lost. Or its dump "
+                                "was not collected, or could not be read.",
+                                ranks_text(finding->suspects));
+        finding_advise(finding, "look at the end of the log of %s, and on its host for a dump",
+                       rank_text(first));
+        return;
+    }
+    arrsetlen(finding->evidence, 0);
+    const struct op *last = arrlen(process->ops) ? &arrlast(process->ops) : NULL;
+    if (last)
+        finding_say(finding, "the last operation of %s was %s on %s%s%s", rank_text(first), op_title(last),
+                    last->member->comm->name, op_stack(last) ? ", at " : "", stack_place(op_stack(last)));
+    if (!finding->table)
+        finding->cause =
+            format("%s is held up by something that a dump does not show: its own work, or the making "
+                   "of a communicator. The other ranks are only waiting.",
+                   rank_text(first));
+    finding_advise(finding, "if the job still hangs, on the host of %s: ranktrace attach", rank_text(first));
+    FOR (rank, finding->suspects)
+        if (rank->process)
+            verdict->rows[rank->index] = (struct row){"has not issued it"};
+}
+
+static void apply(struct verdict *verdict) {
+    int64_t flags = 0;
+    FOR (process, verdict->run->processes) {
+        const struct fact *fact = process_fact(process, KIND_FLIGHT_DUMP);
+        if (!fact)
+            return;
+        flags |= FACT(flight_dump, fact)->flags;
+    }
+    verdict->is_undecided = true;
+    arrins(verdict->coverage.blind_spots, 0,
+           "all but operations, since these are Flight Recorder dumps: stacks, errors, deaths and hosts");
+    for (size_t i = 0; i < COUNT(gaps); i++)
+        if (flags & gaps[i].flag)
+            arrput(verdict->coverage.blind_spots, gaps[i].text);
+    FOR (finding, verdict->findings) {
+        bool is_mismatch = equal(finding->code->name, "collective-mismatch");
+        if (!is_mismatch && finding->certainty == CERTAIN)
+            finding->certainty = LIKELY;
+        if (flags & (FLIGHT_MEMBERS_GUESSED | FLIGHT_UNKNOWN_KIND | (is_mismatch ? FLIGHT_RENUMBERED : 0)))
+            finding->certainty = POSSIBLE;
+        if (equal(finding->code->name, "rank-absent") && arrlen(finding->suspects))
+            describe_absence(verdict, finding);
+        finding_advise(finding, "next time, record more: ranktrace run -- COMMAND");
+    }
+    FOR (rank, verdict->run->ranks)
+        if (!verdict->rows[rank->index].text && !verdict->graph.waiting[rank->index].wait)
+            verdict->rows[rank->index].text = rank->process ? "not waiting for an operation" : "no dump";
+}
+
+static const struct rule flight_dumps = {ORDER_LEFTOVERS + 90, apply};
+REGISTER(rules, flight_dumps);
