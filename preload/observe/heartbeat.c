@@ -135,6 +135,8 @@ bool heartbeat_hurry(void) {
 
 bool heartbeat_finish(uint32_t pulse_flags) {
     heartbeat.last_flags = pulse_flags;
+    if (atomic_exchange(&heartbeat.joinable, false)) /* or ThreadSanitizer reports a leak */
+        pthread_detach(heartbeat.thread);
     if (!request(FINISH))
         return false;
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + SECOND;

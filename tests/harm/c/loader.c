@@ -1,0 +1,87 @@
+/* The dynamic loader and other libraries. This program links no NCCL. */
+#include <dlfcn.h>
+
+#include "scenario.h"
+
+#include <execinfo.h>
+#include <link.h>
+#include <sys/mman.h>
+
+static void *load(const char *path, int flags) {
+    void *handle = dlopen(path, flags);
+    CHECK(handle);
+    return handle;
+}
+
+static void *find(void *handle, const char *name) {
+    void *address = dlsym(handle, name);
+    CHECK(address);
+    return address;
+}
+
+static void run_plugin(void *plugin) {
+    CHECK(((int (*)(void))find(plugin, "splits_and_reduces"))() == 0);
+}
+
+SCENARIO(a_local_plugin_finds_itself) {
+    void *plugin = load(arguments[0], RTLD_NOW | RTLD_LOCAL);
+    CHECK(((int (*)(void))find(plugin, "finds_itself_by_default"))());
+    CHECK(!dlsym(RTLD_DEFAULT, "finds_itself_by_default"));
+    run_plugin(plugin);
+}
+
+SCENARIO(a_plugin_opens_by_its_runpath) {
+    void *plugin = load(arguments[0], RTLD_LAZY);
+    CHECK(!dlopen("libneighbour.so", RTLD_NOW));
+    CHECK(((int (*)(const char *))find(plugin, "opens_by_runpath"))("libneighbour.so"));
+    run_plugin(plugin);
+}
+
+SCENARIO(a_pending_error_is_kept) {
+    int (*first_calls)(void) = find(load(arguments[0], RTLD_NOW), "splits_and_reduces");
+    CHECK(!dlopen("libabsent.so", RTLD_NOW));
+    use_network();
+    CHECK(first_calls() == 0);
+    CHECK(strstr(dlerror() ?: "", "libabsent.so"));
+}
+
+SCENARIO(a_deeply_bound_plugin) {
+    use_network();
+    run_plugin(load(arguments[0], RTLD_NOW | RTLD_DEEPBIND));
+}
+
+SCENARIO(a_constructor_waits_for_a_thread) {
+    setenv("PLUGIN_STARTS", "thread", true);
+    run_plugin(load(arguments[0], RTLD_NOW));
+}
+
+/* The old place is taken, so that the mock comes back elsewhere. */
+SCENARIO(nccl_is_unloaded_and_loaded_again) {
+    setenv("PLUGIN_STARTS", "here", true);
+    for (int round = 0; round < 3; round++) {
+        void *plugin = load(arguments[0], RTLD_NOW);
+        void *page = (void *)((uintptr_t)find(plugin, "mock_hang") & -(uintptr_t)getpagesize());
+        run_plugin(plugin);
+        CHECK(dlclose(plugin) == 0);
+        CHECK(mmap(page, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == page);
+    }
+}
+
+/* The job's own release has a soname that the library's dependencies have too. */
+SCENARIO(the_job_gets_its_own_release) {
+    run_plugin(load(arguments[0], RTLD_NOW));
+    CHECK(find(load(arguments[1], RTLD_NOW), "mock_hang"));
+}
+
+SCENARIO(the_job_uses_zstd_and_libunwind) {
+    void *zstd = load("libzstd.so.1", RTLD_NOW | RTLD_GLOBAL), *frames[8];
+    void *unwind = load("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    run_plugin(load(arguments[0], RTLD_NOW));
+    CHECK(dlsym(RTLD_DEFAULT, "ZSTD_compress2") == find(zstd, "ZSTD_compress2"));
+    CHECK(((__typeof__(backtrace) *)find(unwind, "unw_backtrace"))(frames, 8) >= 3);
+    CHECK(!dlsym(RTLD_DEFAULT, "unw_backtrace") && !dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"));
+}
+
+int main(int argc __attribute__((unused)), char **argv) {
+    return run_scenario(argv);
+}
