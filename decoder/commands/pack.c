@@ -21,18 +21,22 @@ static void note_place(void *context, const struct frame *frame) {
                                      .fields = (const int64_t *)fields, .text = text}));
 }
 
-/* `source` records for the native frames whose binaries are on this machine. */
-static struct record *find_places(const struct catalog *catalog) {
-    struct record *places = NULL;
-    stacks_resolve(&model_build(catalog, 1)->stacks, note_place, &places);
-    return places;
+/* How many operations there are from the first that is not known to have finished. */
+static int64_t count_unfinished(const struct process *process) {
+    EACH (op, process->ops)
+        if (op->state != OP_FINISHED && process->nodes[op->node].op)
+            return least(arrlen(process->ops) - (op - process->ops), RECENT_OPERATIONS);
+    return 0;
 }
 
 static bool write_pack(FILE *out, const struct catalog *catalog) {
-    const struct record *places = find_places(catalog);
-    EACH (source, catalog->sources) {
-        struct part member =
-            (given.tail ? excerpt_tail : excerpt_whole)(source, source == catalog->sources ? places : NULL);
+    struct model *model = model_build(catalog, RECENT_OPERATIONS);
+    struct record *places = NULL; /* they serve all processes, so only the first member gets them */
+    stacks_resolve(&model->stacks, note_place, &places);
+    FOR (process, model->processes) {
+        struct part member = given.tail ? excerpt_tail(process->source, count_unfinished(process), places)
+                                        : excerpt_whole(process->source, places);
+        arrfree(places);
         struct pack_header header = pack_header_for(member.size);
         bool written = fwrite(&header, sizeof header, 1, out) && fwrite(member.bytes, member.size, 1, out);
         release((void *)member.bytes);

@@ -4,6 +4,8 @@
 #include "decoder/read/frames.h"
 #include "decoder/read/trace_builder.h"
 
+enum { SPARE_OPERATIONS = 64 };
+
 static void collect(void *context, const struct record *record) {
     struct record **records = context, copy = *record;
     size_t field_bytes = record->field_count * sizeof *record->fields;
@@ -62,10 +64,10 @@ struct part excerpt_whole(const struct source *source, const struct record *extr
     return finish(&builder, &reading, extra);
 }
 
-/* The first record that is kept as it is. A carry would hide a gap, so none is passed over. */
-static ptrdiff_t start_of_tail(const struct record *records) {
+/* Where the last `wanted` operations begin. A carry would hide a gap, so none is passed over. */
+static ptrdiff_t start_of_last(const struct record *records, int64_t wanted) {
     ptrdiff_t start = arrlen(records), carried = 0;
-    for (int operations = 0; start && operations < RECENT_OPERATIONS;)
+    for (int operations = 0; start && operations < wanted;)
         operations += (kind_info(records[--start].kind)->traits & OPERATION) != 0;
     while (carried < arrlen(records) && records[carried].depth == CARRIED_DEPTH)
         carried++;
@@ -75,34 +77,50 @@ static ptrdiff_t start_of_tail(const struct record *records) {
     return greatest(start, carried);
 }
 
-static bool add_carried(void *builder, const struct record *record, bool open) {
+static bool add_if_lasting(void *builder, const struct record *record, bool open) {
     struct record carried = *record;
-    carried.depth = open ? record->depth : CARRIED_DEPTH;
-    trace_builder_add(builder, &carried);
+    carried.depth = CARRIED_DEPTH;
+    if (!open)
+        trace_builder_add(builder, &carried);
     return true;
 }
 
-static void add_carry(struct trace_builder *builder, const struct record *records, ptrdiff_t count) {
+static bool add_if_open(void *builder, const struct record *record, bool open) {
+    if (open)
+        trace_builder_add(builder, record);
+    return true;
+}
+
+/* Stands for the records before `end`. From `recent` on it keeps each record of a lasting kind, and not only
+ * the latest, so that operations can still be compared between ranks. */
+static void add_carry(struct trace_builder *builder, const struct record *records, ptrdiff_t recent,
+                      ptrdiff_t end) {
     struct carry *carry = allocate(1, sizeof *carry);
-    for (ptrdiff_t i = 0; i < count; i++)
-        carry_note(carry, &records[i]);
     builder->last_frame = 1; /* frame 1 would say that the process began here */
     builder->flags = FRAME_CARRY;
-    carry_each(carry, add_carried, builder);
+    for (ptrdiff_t i = 0; i < recent; i++)
+        carry_note(carry, &records[i]);
+    carry_each(carry, add_if_lasting, builder);
+    for (ptrdiff_t i = recent; i < end; i++) {
+        carry_note(carry, &records[i]);
+        if (kind_info(records[i].kind)->quota)
+            add_if_lasting(builder, &records[i], false);
+    }
+    carry_each(carry, add_if_open, builder);
     trace_builder_flush(builder);
     builder->flags = 0;
     carry_free(carry);
     release(carry);
 }
 
-struct part excerpt_tail(const struct source *source, const struct record *extra) {
+struct part excerpt_tail(const struct source *source, int64_t unfinished, const struct record *extra) {
     struct trace_builder builder;
     struct record *records = NULL;
     struct reading reading = source_read(source, RECENT_OPERATIONS, collect, &records);
-    ptrdiff_t start = start_of_tail(records);
+    ptrdiff_t start = start_of_last(records, unfinished + SPARE_OPERATIONS);
     trace_builder_start(&builder, &source->identity, source->started);
     if (start)
-        add_carry(&builder, records, start);
+        add_carry(&builder, records, least(start_of_last(records, RECENT_OPERATIONS), start), start);
     add_records(&builder, records, start);
     free_records(records);
     return finish(&builder, &reading, extra);

@@ -66,7 +66,7 @@ void read_everything(struct catalog *catalog) {
     EACH (source, catalog->sources) {
         source_read(source, WHOLE_HISTORY, show_record, &shown);
         excerpt_whole(source, NULL);
-        excerpt_tail(source, NULL);
+        excerpt_tail(source, 0, NULL);
     }
     release_all();
 }
