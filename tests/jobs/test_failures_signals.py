@@ -75,6 +75,11 @@ def test_a_signal_that_is_survived_leaves_no_file(new_job, arguments):
     assert not job.traces.exists()
 
 
+@pytest.mark.slow
+def test_a_report_that_is_stuck_does_not_keep_the_process_alive(new_job):
+    assert run_both(new_job(), "divide locked") == -signal.SIGFPE
+
+
 def test_signals_can_be_left_alone(new_job):
     job = new_job(env={"RANKTRACE_DISABLE": "signals"})
     assert job.start(job.build("crash", link=False), "segv", tracer="preload").wait() == -signal.SIGSEGV

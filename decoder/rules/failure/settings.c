@@ -120,7 +120,9 @@ static bool fell_back_to_loopback(const struct process *process, const struct fa
 }
 
 static void check_own_name(struct verdict *verdict) {
-    FOR (process, verdict_has_error(verdict) ? NULL : verdict->run->processes) {
+    if (verdict_has_error(verdict))
+        return;
+    FOR (process, verdict->run->processes) {
         const struct fact *lookup = own_name_lookup(process);
         if (!fell_back_to_loopback(process, lookup))
             continue;

@@ -3,6 +3,7 @@
 #include "job.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -84,6 +85,17 @@ static __attribute__((noinline)) void *misbehave(void *unused) {
     return unused;
 }
 
+static int never_return(struct dl_phdr_info *info, size_t bytes, void *holding) {
+    (void)info, (void)bytes;
+    *(volatile bool *)holding = true;
+    sleep_forever();
+}
+
+static void *hold_loader_lock(void *holding) {
+    dl_iterate_phdr(never_return, holding);
+    return NULL;
+}
+
 static void on_plain_signal(int number) {
     (void)number;
 }
@@ -134,6 +146,11 @@ int main(int argc, char **argv) {
     if (given("handler"))
         install_handler(given("abort") || given("raise-abort") ? SIGABRT : SIGSEGV);
     pthread_t worker;
+    static volatile bool holding;
+    if (given("locked"))
+        CHECK(pthread_create(&worker, NULL, hold_loader_lock, (void *)&holding));
+    while (given("locked") && !holding)
+        usleep(1000);
     if (given("thread"))
         CHECK(pthread_create(&worker, NULL, misbehave, NULL) || pthread_join(worker, NULL));
     else if (!sigsetjmp(escape, 1))

@@ -70,6 +70,7 @@ static void misbehave(ncclComm_t world) {
         CHECK(ncclBroadcast(buffer, buffer, COUNT, ncclFloat, size, world, stream)); /* the bad root */
 }
 
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 18, 0)
 /* A split sends through the connections that NCCL already has. */
 static void split_over_broken_links(ncclComm_t world) {
     struct sockaddr_in peer;
@@ -81,6 +82,7 @@ static void split_over_broken_links(ncclComm_t world) {
         sleep_forever();
     CHECK(ncclCommDestroy(child));
 }
+#endif
 
 /* Errors that a program gets over. */
 static void recover(ncclComm_t world) {
@@ -110,8 +112,10 @@ int main(int argc, char **argv) {
         link_ranks();
     if (given("recover"))
         recover(world);
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 18, 0)
     if (given("cut"))
         split_over_broken_links(world);
+#endif
     ready();
     if (at_fault(CULPRIT) || (given("twice") && at_fault(CULPRIT + 1)))
         misbehave(world);
