@@ -51,8 +51,8 @@ static void cover_members(struct coverage *coverage, const struct process *proce
         if (!member->comm->joinable)
             add_blind_spot(coverage,
                            "a communicator was made by a call that was not seen, so its members are unknown");
-        if (member->origin != ORIGIN_GLOO && !member->backend && process_fact(process, KIND_STORE_OPEN) &&
-            !arrlen(process->backends))
+        if (!arrlen(process->backends) &&
+            stack_find(process_stack(process, member->site), "/torch/distributed/"))
             add_blind_spot(coverage,
                            "this PyTorch's groups could not be seen, so barriers and names may be missing");
     }

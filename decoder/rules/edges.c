@@ -302,20 +302,25 @@ static void expand_group_id(struct builder *builder, uint32_t from, const struct
         lack(builder, from, rank, NULL, guessed);
 }
 
-static void expand_store(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    const struct process *waiter = meeting->wait->process;
-    bool agent_hosts = equal(process_variable(waiter, "TORCHELASTIC_USE_AGENT_STORE"), "True");
+static void expand_workers(struct builder *builder, uint32_t from, const struct meeting *meeting) {
     FOR (rank, meeting->world->ranks) {
         const struct process *process = rank->process;
-        bool lacks = meeting->kind == WAIT_WORKERS ? !process || process->store_opened_ns == NEVER
-                                                   : rank->number == 0 && !agent_hosts &&
-                                                         !(process && process_fact(process, KIND_LISTEN));
         bool hosts = false;
         EACH (wait, process ? process->waits : NULL)
             hosts |= wait->kind == WAIT_WORKERS;
-        if (lacks && !hosts && process != waiter)
+        if (!hosts && (!process || process->store_opened_ns == NEVER))
             lack(builder, from, rank, NULL, false);
     }
+}
+
+/* Rank 0 hosts the store, unless torchrun does. */
+static void expand_store(struct builder *builder, uint32_t from, const struct meeting *meeting) {
+    const struct process *waiter = meeting->wait->process;
+    struct rank *host = meeting->world->ranks[0];
+    if (host->number == 0 && host->process != waiter &&
+        !(host->process && process_fact(host->process, KIND_LISTEN)) &&
+        !equal(process_variable(waiter, "TORCHELASTIC_USE_AGENT_STORE"), "True"))
+        lack(builder, from, host, NULL, false);
 }
 
 /* Nothing says who is to set a key or to come to another library's call, so it may be any rank that does not
@@ -349,7 +354,9 @@ static void expand_meeting(struct builder *builder, uint32_t from) {
     case WAIT_KEY:
     case WAIT_FOREIGN:
         return expand_anyone(builder, from, meeting);
-    default:
+    case WAIT_WORKERS:
+        return expand_workers(builder, from, meeting);
+    case WAIT_STORE:
         return expand_store(builder, from, meeting);
     }
 }

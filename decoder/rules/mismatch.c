@@ -368,15 +368,22 @@ static void check_world(struct verdict *verdict, const struct world *world) {
         report_uneven_end(verdict, comm);
 }
 
+static bool was_left_behind(const struct root *root) {
+    const struct op *op = root->kind == ROOT_RANK ? root->meeting->op : NULL;
+    return op && is_collective(op->operation) && root->meeting->outlook == OUTLOOK_CANNOT_FINISH &&
+           wait_ns(root->longest) >= least(SECOND, root->longest->process->stall_ns / 4) &&
+           (root->left || (root->rank->process && process_exited_cleanly(root->rank->process)));
+}
+
 static void apply(struct verdict *verdict) {
+    const struct meeting *tried = NULL;
     FOR (world, verdict->run->worlds)
         check_world(verdict, world);
     EACH (root, verdict->graph.roots)
-        if (!root->explained && root->kind == ROOT_RANK && root->meeting->op &&
-            is_collective(root->meeting->op->operation) && root->meeting->outlook == OUTLOOK_CANNOT_FINISH &&
-            wait_ns(root->longest) >= least(SECOND, root->longest->process->stall_ns / 4) &&
-            (root->left || (root->rank->process && process_exited_cleanly(root->rank->process))))
+        if (!root->explained && root->meeting != tried && was_left_behind(root)) {
+            tried = root->meeting;
             report_extra_call(verdict, root);
+        }
 }
 
 static const struct rule mismatches = {ORDER_MISMATCH, apply};

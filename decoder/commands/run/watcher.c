@@ -5,6 +5,7 @@
 #include "decoder/commands/run/drain.h"
 #include "decoder/commands/run/witness.h"
 #include "decoder/report/report.h"
+#include "decoder/rules/words.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,6 +62,10 @@ static bool is_news(const struct verdict *verdict) {
     uint64_t hash = hash_text(0, finding ? finding->code->name : "");
     FOR (rank, finding ? finding->suspects : NULL)
         hash += hash_mix(1, rank->number);
+    const struct root *root = verdict->graph.roots;
+    if (finding && !finding->is_failure && root &&
+        root->meeting) /* the same rank may hang again, elsewhere */
+        hash = hash_text(hash, meeting_text(root->meeting));
     static uint64_t printed;
     int fd = open(format("%s/.printed-%s-%016" PRIx64, watch->directory, verdict->run->id, hash),
                   O_WRONLY | O_CREAT | O_EXCL, 0600);
@@ -108,7 +113,8 @@ static int64_t longest_wait(const struct model *model) {
         EACH (wait, process->role == ROLE_RANK && is_ours(process) && process_is_live(process)
                         ? process->waits
                         : NULL)
-            longest = greatest(longest, process->last_seen_ns - wait->since_ns);
+            if (!wait->is_background)
+                longest = greatest(longest, process->last_seen_ns - wait->since_ns);
     return longest;
 }
 
@@ -124,7 +130,7 @@ static int64_t look(int64_t period_ns, int64_t stall_ns) {
     bool has_error = verdict && verdict_has_error(verdict);
     if (has_error || (verdict && verdict->state == STATE_UNKNOWN && waited >= stall_ns))
         print(verdict);
-    if (hangs != (has_error && verdict->findings[0]->waited_ns)) {
+    if ((verdict || !is_due) && hangs != (has_error && verdict->findings[0]->waited_ns)) {
         hangs = !hangs;
         if (write(watch->channel, &(char){hangs ? JOB_HANGS : JOB_MOVES}, 1) < 0)
             _exit(0);
