@@ -150,7 +150,7 @@ static void explain_blocked(struct trouble *trouble, const struct dial *dial,
         "NCCL and Gloo use ports of their own choosing too, so allow all TCP between the job's hosts");
 }
 
-static void explain_listener(struct trouble *trouble, const struct dial *dial,
+static void explain_listener(struct trouble *trouble, const struct graph *graph, const struct dial *dial,
                              const struct listener *listener) {
     const struct process *process = dial->process;
     struct process *owner = listener->process;
@@ -162,12 +162,15 @@ static void explain_listener(struct trouble *trouble, const struct dial *dial,
             ending.kind != ENDING_NONE &&
             shared_time(owner, ending.ns) < shared_time(process, dial->fact->first_ns) + SECOND / 2;
         bool tears_down = false;
+        bool is_out =
+            graph_outage(graph, owner) == OUTAGE_SILENT ||
+            (owner->presence == PRESENCE_GONE && !owner->end.known && process->presence == PRESENCE_ALIVE);
         FOR (member, owner->members)
             tears_down |= member->teardown_ns != NEVER || member->state == COMM_FAILED;
         if (shared_time(owner, listener->since_ns) > last_try && !is_unanswered(dial)) {
             trouble->cause = "It gave up before that listener was there.";
             trouble_advise(trouble, "start the ranks closer together, or raise the rendezvous timeout");
-        } else if (dial->error == ECONNREFUSED && (had_left || tears_down)) {
+        } else if (is_out || (dial->error == ECONNREFUSED && (had_left || tears_down))) {
             trouble->provocation = BY_PEER;
             trouble->provoker = trouble->far_end = owner;
             trouble->cause = "The listener had closed by then.";
@@ -257,7 +260,7 @@ struct trouble *examine_connect(struct scene *scene, const struct ending *ending
                 is_unanswered(&dial) ? "no answer" : errno_text(dial.error));
     trouble->is_local = true;
     if (listener)
-        explain_listener(trouble, &dial, listener);
+        explain_listener(trouble, &scene->verdict->graph, &dial, listener);
     else
         explain_no_listener(trouble, scene, &dial);
     return trouble;

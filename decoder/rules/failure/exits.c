@@ -218,6 +218,7 @@ struct trouble *trouble_of_departure(struct scene *scene, struct process *proces
     if (ending.kind == ENDING_CLEAN) {
         struct trouble *trouble =
             trouble_new(&code_rank_exited, ending.ns, NULL, "exited with status 0 before %s", owed);
+        trouble->certainty = LIKELY; /* the others may be the ones with a call too many */
         const struct fact *request = process_fact(process, KIND_SIGNAL_RECEIVED);
         trouble->cause =
             "It had less data or fewer steps than the others, returned early, or caught an error and left.";

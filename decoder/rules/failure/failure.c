@@ -56,9 +56,7 @@ static void examine_departures(struct scene *scene) {
                                         root->meeting->outlook == OUTLOOK_CANNOT_FINISH);
         if ((is_proved || root->overdue || root->longest->gave_up) &&
             (process_exited_cleanly(process) || graph_outage(graph, process) == OUTAGE_ENDED)) {
-            struct trouble *trouble = trouble_of_departure(scene, process, meeting_text(root->meeting));
-            trouble->certainty = root->firm ? trouble->certainty : LIKELY;
-            scene_add(scene, process, trouble);
+            scene_add(scene, process, trouble_of_departure(scene, process, meeting_text(root->meeting)));
         }
     }
 }

@@ -78,7 +78,6 @@ static bool peer_had_gone(struct scene *scene, const struct trouble *trouble, st
     if (process_exited_cleanly(peer) || vanished) {
         struct trouble *departure = trouble_of_departure(
             scene, peer, format("%s had finished with it", process_title(trouble->process)));
-        departure->certainty = LIKELY;
         scene_add(scene, peer, departure);
     }
     return scene_trouble(scene, peer) || is_leaving(peer);

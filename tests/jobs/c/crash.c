@@ -69,7 +69,7 @@ static __attribute__((noinline)) void *misbehave(void *unused) {
     if (given("guard"))
         *guarded = 1;
     if (given("divide"))
-        zero = one / zero;
+        zero = one / zero; /* NOLINT(clang-analyzer-core.DivideZero) */
     if (given("trap"))
         __builtin_trap();
     if (given("abort"))

@@ -46,6 +46,7 @@ static void outlive_peers(void) {
 
 static void crash(void) {
     static int *volatile wild;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference) */
     *wild = 1; /* the wild store */
 }
 
