@@ -22,7 +22,8 @@ static struct { const char *json, *exit_on_error, *interval; } given;
 /* What one look leaves to the next, in shared memory. */
 static struct memory {
     uint64_t shown_gist, told_news;
-    uint64_t pending_news; /* seen once. Ranks are not read at one instant, so news needs a second look. */
+    uint64_t pending_news; /* seen once. Ranks are not read at one instant, so news needs a second look,
+                            * which reads the rings too. */
     int table_lines;
 } * memory;
 
@@ -74,7 +75,7 @@ static void show(const struct verdict *verdict, bool tells, bool is_last) {
 
 /* Returns GO_ON, or the status to exit with. */
 static int look(struct follower *follower, const struct catalog *catalog) {
-    const struct model *model = follower_model(follower);
+    const struct model *model = follower_model(follower, memory->pending_news);
     struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
     FOR (problem, catalog->problems)
         arrput(verdict->coverage.blind_spots, problem);

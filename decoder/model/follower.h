@@ -9,6 +9,7 @@ struct followed {
     struct source *source;
     struct loader *loader;
     struct reading reading;
+    uint64_t file_bytes; /* of all its files, before the last reading */
 };
 
 /* All zeros at first. It holds all that it has read, and only release_all() frees that. */
@@ -21,7 +22,8 @@ struct follower {
 /* Reads what is new in the files. The catalog must outlive the follower. */
 void follower_read(struct follower *follower, const struct catalog *catalog);
 
-/* Adds what only the rings hold, and builds the model. That uses the follower up, so call it after fork(). */
-const struct model *follower_model(struct follower *follower);
+/* Builds the model. That uses the follower up, so call it after fork(). Without `with_rings`, a process that
+ * has a heartbeat counts only up to its latest pulse. */
+const struct model *follower_model(struct follower *follower, bool with_rings);
 
 #endif

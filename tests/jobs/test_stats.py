@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from made_up import made_up, output_of
 
 from harness import RANKTRACE, line_of
 
@@ -58,3 +59,19 @@ def test_an_even_job_is_not_blamed(new_job, words):
     job, verdict = run_uneven(new_job, *words.split())
     assert verdict.findings == []
     assert stats(job).startswith("no rank is regularly late\n")
+
+
+def test_clocks_that_are_off_and_drift_are_aligned(tmp_path):
+    """The hosts are up to 400 ms apart, and drift by up to 8 ms. Rank 21 makes its whole host late."""
+    report = json.loads(output_of("stats", "--json", made_up(tmp_path, 40, 400, "late", 21)))
+    assert blamed(report["findings"]) == [("straggler", "warning", [21])]
+    assert "between train.py:90 and train.py:72: 50ms" in report["findings"][0]["evidence"][1]
+    assert (report["clocks"]["count"], report["clocks"]["unaligned"]) == (5, 0)
+    (world,) = (comm for comm in report["communicators"] if comm["ranks"] == 40)
+    assert sum(last["times"] for last in world["arrives_last"] if 16 <= last["rank"] < 24) == 400
+    assert world["arrives_last"][0]["mean_seconds"] == pytest.approx(0.020, abs=0.0005)
+
+
+def test_among_many_ranks_chance_makes_no_straggler(tmp_path):
+    """Each is late about every other step, so some are late three times in four."""
+    assert output_of("stats", made_up(tmp_path, 400, 17, "even")).startswith("no rank is regularly late\n")
