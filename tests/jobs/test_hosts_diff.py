@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from harness import RANKTRACE
+from harness import RANKTRACE, ROOT
+from harness.pytorch import start_torch
 
 HOST_A = {"SIMGPU_P2P": "off", "SIMGPU_DRIVER": "535.129.03", "SIMGPU_NAME": "RTX 4090"}
 HOST_B = {"SIMGPU_P2P": "broken", "SIMGPU_DRIVER": "545.23.08", "SIMGPU_NAME": "RTX 3090"}
@@ -48,6 +49,19 @@ def test_a_hang_leads_with_the_operation_the_transport_and_the_driver(new_job):
         difference["name"]: difference["bad"] for difference in differences if not difference["relevant"]
     }
     assert others == {"shm.size": "2 GiB", "env.NCCL_DEBUG": "WARN"}
+
+
+@pytest.mark.slow
+def test_pytorchs_first_barrier_on_a_good_host_and_a_bad_one(new_job):
+    good, bad = (new_job(nccl=None, private=True, stall=3, env=env) for env in (HOST_A, HOST_B))
+    program = ROOT / "tests/cases/faults/seed_barrier_broken_p2p.py"
+    start_torch(good, program, ranks=2)
+    good.expect_healthy(2)
+    start_torch(bad, program, ranks=2)
+    bad.wait_ready(2)
+    bad.expect_hang("transport-stall", [0, 1], mention=["NCCL_P2P_DISABLE=1"])
+    labels = [difference["label"] for difference in diff(bad, good.traces, bad.traces)]
+    assert labels == ["barrier #1 on default_pg", "transport", "driver", "GPU model"]
 
 
 def test_two_healthy_runs_do_not_differ(new_job):
