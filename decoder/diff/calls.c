@@ -107,19 +107,19 @@ static void compare_lengths(struct comparison *comparison) {
 void compare_calls(struct comparison *comparison) {
     struct search search = {0};
     bool has_operations = false;
-    FOR (rank, comparison->bad.verdict->run->ranks)
-        FOR (bad, subject_holds(&comparison->bad, rank) ? rank->members : NULL) {
-            struct member *good = member_counterpart(comparison->good.verdict->run, bad);
-            has_operations |= arrlen(bad->process->ops) > 0;
-            if (!good)
-                continue;
-            compare_hashes(&search, good, bad);
-            compare_lanes(&search, good, &good->collectives, bad, &bad->collectives);
-            EACH_ENTRY (pair, bad->pairs)
-                compare_lanes(&search, good,
-                              member_pair_lane(good, pair->key.operation, pair->key.peer, pair->key.tag), bad,
-                              pair->value);
-        }
+    struct member **members = subject_members(&comparison->bad);
+    FOR (bad, members) {
+        struct member *good = member_counterpart(comparison->good.verdict->run, bad);
+        has_operations |= arrlen(bad->process->ops) > 0;
+        if (!good)
+            continue;
+        compare_hashes(&search, good, bad);
+        compare_lanes(&search, good, &good->collectives, bad, &bad->collectives);
+        EACH_ENTRY (pair, bad->pairs)
+            compare_lanes(&search, good,
+                          member_pair_lane(good, pair->key.operation, pair->key.peer, pair->key.tag), bad,
+                          pair->value);
+    }
     if (search.diverged && !(search.bad && search.bad->seq <= search.diverged_by))
         comparison_add(
             comparison, "calls",
@@ -140,10 +140,10 @@ void compare_calls(struct comparison *comparison) {
 
 static const struct member *busiest_member(const struct subject *subject) {
     const struct member *busiest = NULL;
-    FOR (rank, subject->verdict->run->ranks)
-        FOR (member, subject_holds(subject, rank) ? rank->members : NULL)
-            if (!busiest || arrlen(member->collectives.ops) > arrlen(busiest->collectives.ops))
-                busiest = member;
+    struct member **members = subject_members(subject);
+    FOR (member, members)
+        if (!busiest || arrlen(member->collectives.ops) > arrlen(busiest->collectives.ops))
+            busiest = member;
     return busiest;
 }
 

@@ -8,13 +8,25 @@ void comparison_add(struct comparison *comparison, const char *kind, const char 
     arrput(comparison->changes, ((struct change){kind, {kind, label, good, bad, .bears = true}}));
 }
 
+struct member **subject_members(const struct subject *subject) {
+    struct member **members = NULL;
+    FOR (rank, subject->verdict->run->ranks)
+        if (subject_holds(subject, rank))
+            FOR (member, rank->members)
+                arrput(members, member);
+    return members;
+}
+
 static const struct finding *first_error(const struct subject *subject) {
     return verdict_has_error(subject->verdict) ? subject->verdict->findings[0] : NULL;
 }
 
 static struct rank **suspects_in(const struct subject *subject) {
     struct rank **suspects = NULL;
-    FOR (rank, first_error(subject) ? first_error(subject)->suspects : NULL)
+    const struct finding *error = first_error(subject);
+    if (!error)
+        return NULL;
+    FOR (rank, error->suspects)
         if (!subject->host || subject_holds(subject, rank))
             arrput(suspects, rank);
     return suspects;
@@ -63,9 +75,9 @@ static void compare_results(struct comparison *comparison) {
 
 static struct connection *connections_of(const struct subject *subject) {
     struct connection *connections = NULL;
-    FOR (rank, subject->verdict->run->ranks)
-        FOR (member, subject_holds(subject, rank) ? rank->members : NULL)
-            member_connections(member, &connections);
+    struct member **members = subject_members(subject);
+    FOR (member, members)
+        member_connections(member, &connections);
     return connections;
 }
 

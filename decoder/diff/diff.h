@@ -32,6 +32,9 @@ static inline bool subject_holds(const struct subject *subject, const struct ran
     return rank->process && (!subject->host || equal(rank->process->identity.host, subject->host));
 }
 
+/* An array of the members of its ranks. */
+struct member **subject_members(const struct subject *subject);
+
 void comparison_add(struct comparison *comparison, const char *kind, const char *label, const char *good,
                     const char *bad);
 

@@ -29,7 +29,9 @@ static bool spans_hosts(const struct run *run) {
 
 static void apply(struct verdict *verdict) {
     struct profile *hosts = NULL;
-    FOR (finding, spans_hosts(verdict->run) ? verdict->findings : NULL) {
+    if (!spans_hosts(verdict->run))
+        return;
+    FOR (finding, verdict->findings) {
         if (!may_depend_on_host(finding))
             continue;
         hosts = hosts ?: run_hosts(verdict->run);

@@ -99,8 +99,10 @@ struct comm *comm_search(void *handle) {
         return NULL;
     comms_collect_handles();
     EACH (comm)
-        if (comm->handle == handle)
-            return *comm_cache_slot(handle) = comm;
+        if (comm->handle == handle) {
+            *comm_cache_slot(handle) = comm;
+            return comm;
+        }
     return NULL;
 }
 

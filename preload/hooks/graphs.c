@@ -59,11 +59,10 @@ static bool is_live(const struct captured *captured) {
 }
 
 static void count_holder(const struct captured *captured, int change) {
-    if (captured->holds_comm && is_live(captured))
-        record_fact(
-            KIND_COMM_GRAPHS,
-            FIELDS(comm_graphs, captured->op.comm, captured->comm->graphs += change, captured->op.site),
-            NULL);
+    if (!captured->holds_comm || !is_live(captured))
+        return;
+    int graphs = atomic_fetch_add(&captured->comm->graphs, change) + change;
+    record_fact(KIND_COMM_GRAPHS, FIELDS(comm_graphs, captured->op.comm, graphs, captured->op.site), NULL);
 }
 
 static bool append(struct graph *graph, struct captured captured) {

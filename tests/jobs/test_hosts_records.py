@@ -201,3 +201,11 @@ def test_markers_never_run_ahead_of_the_work(new_job, word):
     job.expect_hang("rank-absent", [3])
     (enqueued, reached, done), *_ = last_counters(by_rank(job)[1])
     assert (reached, done) == (enqueued, enqueued - 1)
+
+
+def test_markers_follow_each_gpu_of_one_thread(new_job):
+    job = new_job(env=MARKERS)
+    assert job.start(job.build("one_process"), "grouped", "healthy", tracer="preload").wait() == 0
+    last = {marker["comm"]: marker for marker in fields(job.dump(), "gpu-marker")}
+    assert len(last) == 3
+    assert all(marker["enqueued"] == marker["done"] > 0 for marker in last.values())

@@ -34,7 +34,9 @@ struct stuck_link *stuck_links(const struct comm *comm) {
         EACH_FACT (fact, member->process, KIND_TCP_SOCKET)
             if (is_current(member->process, fact) && unanswered(fact) >= UNANSWERED)
                 hmput(senders, ends_key(fact, false), ((struct stuck_link){member, NULL, fact}));
-    FOR (member, senders ? comm->members : NULL)
+    if (!senders)
+        return NULL;
+    FOR (member, comm->members)
         EACH_FACT (fact, member->process, KIND_TCP_SOCKET) {
             ptrdiff_t at = hmgeti(senders, ends_key(fact, true));
             if (at >= 0 && senders[at].value.from->process != member->process)
@@ -79,12 +81,12 @@ static int by_index(const void *a, const void *b) {
     return COMPARE((*(struct rank *const *)a)->index, (*(struct rank *const *)b)->index);
 }
 
-static struct rank **ends_on(const struct stuck_link *links, const struct member *host) {
+static struct rank **ends_on(const struct stuck_link *links, const struct process *host) {
     struct rank **ends = NULL, **distinct = NULL;
     EACH (link, links)
         for (int side = 0; side < 2; side++) {
             const struct member *end = side ? link->to : link->from;
-            if (!host || same_host(end->process, host->process))
+            if (!host || same_host(end->process, host))
                 arrput(ends, end->rank);
         }
     SORT(ends, by_index);
@@ -98,11 +100,12 @@ static struct rank **ends_on(const struct stuck_link *links, const struct member
 void links_blame(struct finding *finding, const struct stuck_link *links, const char *meeting) {
     const struct member *from = links->from, *to = links->to;
     bool from_shared = is_on_every_link(links, from), to_shared = is_on_every_link(links, to);
-    const struct member *hub = from_shared == to_shared ? NULL : from_shared ? from : to;
-    finding->suspects = ends_on(links, hub);
+    bool has_hub = from_shared != to_shared;
+    const struct member *hub = from_shared ? from : to;
+    finding->suspects = ends_on(links, has_hub ? hub->process : NULL);
     finding->summary =
         format("%s does not finish: %s", meeting,
-               hub           ? format("no data gets through between %s and its peers", host_of(hub))
+               has_hub       ? format("no data gets through between %s and its peers", host_of(hub))
                : from_shared ? format("no data gets through between %s and %s", host_of(from), host_of(to))
                              : "no data gets through on several links");
     finding->cause =
