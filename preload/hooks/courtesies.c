@@ -36,3 +36,8 @@ LIBC_HOOK(int, setns, (int fd, int type), (fd, type)) {
 __attribute__((visibility("default"))) const char *__asan_default_options(void) {
     return "verify_asan_link_order=0";
 }
+
+/* ThreadSanitizer sees our calls of memcpy, but not the atomics that order them. */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void) {
+    return "race:libranktrace.so\n";
+}

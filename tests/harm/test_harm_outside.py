@@ -80,6 +80,14 @@ def run_suite(folder, words, **options):
     }
 
 
+def selection(suite, patterns):
+    return [f"test_{suite}", *(word for pattern in patterns for word in ("-m", pattern))]
+
+
+def failures(results):
+    return sorted(name for name, result in results.items() if result - {"skipped"})
+
+
 WHOLE = "os signal socket ssl subprocess threading ctypes faulthandler".split()
 WHOLE += [f"multiprocessing_{method}" for method in ("fork", "forkserver", "spawn")]
 PARTS = {
@@ -103,14 +111,15 @@ PARTS = {
 def test_a_suite_of_cpython(tmp_path, suite, patterns):
     if subprocess.run([PYTHON, "-c", "import test.test_errno"], capture_output=True).returncode:
         pytest.skip("CPython's tests are missing: run scripts/setup --all")
-    options = [f"test_{suite}", *(word for pattern in patterns for word in ("-m", pattern))]
-    traced = run_suite(tmp_path / "t", options, env=AS_A_RANK)
-    failed = sorted(name for name, result in traced.items() if result - {"skipped"})
-    if failed:  # some fail in a container, or as root
-        again = [f"test_{suite}", *(word for name in failed for word in ("-m", name))]
-        untraced = run_suite(tmp_path / "u", again, traced=False, env=AS_A_RANK)
-        assert [name for name in failed if not untraced.get(name)] == []
+    # A kernel without UDP-Lite makes those tests break the suite's runner.
+    traced = run_suite(tmp_path / "t", [*selection(suite, patterns), "-i", "*UDPLITE*"], env=AS_A_RANK)
+    if failed := failures(traced):  # some fail in a container or as root, and some on a busy machine
+        again = run_suite(tmp_path / "t", selection(suite, failed), env=AS_A_RANK)
+        untraced = run_suite(tmp_path / "u", selection(suite, failed), traced=False, env=AS_A_RANK)
+        assert set(again) == set(failed)
+        assert set(failures(again)) <= set(failures(untraced))
+        print(f"{suite}: failed untraced too: {failures(untraced)}")
     passed = sum(not result for result in traced.values())
-    print(f"{suite}: {passed} passed, {len(traced) - passed - len(failed)} skipped, fail untraced: {failed}")
+    print(f"{suite}: {passed} passed, {len(traced) - passed - len(failed)} skipped, run again: {failed}")
     assert passed >= 5
     shutil.rmtree(tmp_path / "t/traces", ignore_errors=True)

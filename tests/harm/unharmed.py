@@ -28,7 +28,7 @@ def build(source: str, *flags: Word, name: str = "") -> Path:
     compiler = ["g++"] if source.endswith(".cpp") else ["gcc", "-std=gnu11", "-D_GNU_SOURCE"]
     command = [*compiler, "-O1", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-pthread"]
     command += ["-Wl,-z,now,-z,relro", f"-I{ROOT}", str(SOURCES / source), *map(str, flags)]
-    inputs = [SOURCES / source, *sorted(SOURCES.glob("*.h")), ROOT / "common/format.h"]
+    inputs = [SOURCES / source, *sorted(SOURCES.glob("*.h")), *sorted(ROOT.glob("common/*.h"))]
     digest = hashlib.sha256(repr([command, name, [path.read_text() for path in inputs]]).encode())
     program = BUILD / "tests/harm" / digest.hexdigest()[:16] / (name or Path(source).stem)
     program.parent.mkdir(parents=True, exist_ok=True)
