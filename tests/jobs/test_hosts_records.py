@@ -79,6 +79,7 @@ def test_each_pair_has_its_own_transport(new_job):
         job.start_ranks(
             3,
             job.build("hosts"),
+            "hosts",
             "first",
             "grouped",
             only=[rank],
