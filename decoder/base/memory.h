@@ -26,15 +26,18 @@ void release_all(void);
 #undef STBDS_OFFSETOF /* stb_ds's own is undefined for an empty map, which is NULL */
 #define STBDS_OFFSETOF(map, field) offsetof(__typeof__(*(map)), field)
 
-/* Over an stb_ds array or map that does not grow meanwhile. EACH gives a pointer to each element, and FOR
- * the element itself. */
-#define EACH(element, array) \
-    for (__typeof__(&*(array)) element = (array); element && element < (array) + arrlen(array); element++)
-#define EACH_ENTRY(entry, map) \
-    for (__typeof__(&*(map)) entry = (map); entry && entry < (map) + hmlen(map); entry++)
-#define FOR(value, array)                                              \
-    for (__typeof__(((void)0, *(array))) value, *value##_at = (array); \
-         value##_at && value##_at < (array) + arrlen(array) && (value = *value##_at, true); value##_at++)
+/* Over an stb_ds array or map that does not grow meanwhile, and is evaluated once. EACH gives a pointer to
+ * each element, and FOR the element itself. */
+#define EACH(element, array)                                                     \
+    for (__typeof__(&*(array)) element##_all = (array), element = element##_all; \
+         element && element < element##_all + arrlen(element##_all); element++)
+#define EACH_ENTRY(entry, map)                                         \
+    for (__typeof__(&*(map)) entry##_all = (map), entry = entry##_all; \
+         entry && entry < entry##_all + hmlen(entry##_all); entry++)
+#define FOR(value, array)                                                                             \
+    for (__typeof__(((void)0, *(array))) value, *value##_all = (array), *value##_at = value##_all;    \
+         value##_at && value##_at < value##_all + arrlen(value##_all) && (value = *value##_at, true); \
+         value##_at++)
 
 #define SORT(array, compare) ((array) ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

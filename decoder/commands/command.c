@@ -118,7 +118,9 @@ bool open_traces(struct catalog *catalog, int count, char **paths) {
     if (arrlen(catalog->problems) > MOST_PROBLEMS)
         complain("and %td more files could not be used", arrlen(catalog->problems) - MOST_PROBLEMS);
     if (all_exist && !arrlen(catalog->sources))
-        complain("no trace in %s. Traces are named *" TRACE_SUFFIX "; `ranktrace run -- COMMAND` makes them",
+        complain("no trace in %s. Traces are named *" TRACE_SUFFIX
+                 "; `ranktrace run -- COMMAND` makes them, and "
+                 "`ranktrace attach` looks at a job that hangs now",
                  count > 1 ? "these paths"
                  : count   ? paths[0]
                            : usual);

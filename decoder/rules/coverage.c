@@ -113,8 +113,26 @@ static void doubt_incomplete_evidence(struct verdict *verdict) {
                 finding->certainty = LIKELY;
 }
 
+/* A damaged file makes an innocent rank look absent. */
+static void doubt_absence_in_damaged_traces(struct verdict *verdict) {
+    FOR (finding, verdict->findings) {
+        const char *code = finding->code->name;
+        struct rank **damaged = NULL;
+        FOR (rank, finding->suspects)
+            if (rank->process && rank->process->reading.damage)
+                arrput(damaged, rank);
+        if (!damaged || !(equal(code, "rank-absent") || equal(code, "rank-silent") ||
+                          equal(code, "rank-exited") || equal(code, "init-incomplete")))
+            continue;
+        finding->certainty = POSSIBLE;
+        finding_say(finding, "records of %s are missing from damaged files, and the call may be among them",
+                    ranks_text(damaged));
+    }
+}
+
 static void apply(struct verdict *verdict) {
     explain_silence(verdict);
+    doubt_absence_in_damaged_traces(verdict);
     doubt_incomplete_evidence(verdict);
 }
 
