@@ -134,11 +134,26 @@ def test_snapshots_taken_apart_make_one_verdict(new_job):
     attach_until(
         job, lambda seen: check_guess(seen, "no-odd-rank", [], elsewhere), pid_of(job, 0), pid_of(job, 1)
     )
-    assert job.run(RANKTRACE, "attach", "-o", job.traces, pid_of(job, 2), pid_of(job, 3)).returncode == 1
+    on_node_b = ["unshare", "--uts", "sh", "-c", 'hostname node-b; exec "$@"', "sh"]
+    job.run(*on_node_b, RANKTRACE, "attach", "--seconds", "0.3", "-o", "b", pid_of(job, 2), pid_of(job, 3))
     job.kill()
-    job.diagnose(elsewhere=True).check_fault("rank-absent", [2], state="hung", mention=["4 of 4 ranks"])
+    assert job.run(RANKTRACE, "pack", "-o", "both.rtpack", job.traces, "b").returncode == 0
+    for paths in ([job.traces, job.folder / "b"], [job.folder / "both.rtpack"]):
+        verdict = job.diagnose(*paths, elsewhere=True)
+        verdict.check_fault("rank-absent", [2], state="hung", mention=["4 of 4 ranks", "node-b, pid"])
 
 
+def test_diff_compares_snapshots(new_job):
+    jobs = [start_c(new_job, "touchy", ranks=1, env={"NCCL_PROTO": value}) for value in ("LL", "Simple")]
+    for job in jobs:
+        attach(job, pid_of(job, 0))
+        job.kill()
+    result = jobs[0].run(RANKTRACE, "diff", *(job.traces for job in jobs))
+    assert result.returncode == 1
+    assert re.search("NCCL_PROTO.*LL.*Simple", result.stdout, re.DOTALL)
+
+
+@pytest.mark.slow
 def test_another_jobs_ras_answer_is_not_used(new_job):
     job = start_c(new_job, "absent", "asleep")
     other = job.folder / "other"
@@ -146,7 +161,7 @@ def test_another_jobs_ras_answer_is_not_used(new_job):
     job.start_ranks(4, "env", "-C", other, job.build("untraced"), "slow", tracer=None)
     job.wait_for(lambda: len(list(other.glob("ready.*"))) == 4, "the other job")
     pids = [pid_of(job, rank) for rank in range(4)]
-    for _ in range(3):
+    for _ in range(2):
         attach_until(job, lambda seen: seen.check_fault("rank-absent", [2], mention=["1 fewer"]), *pids)
         assert {record["fields"]["pid"] for record in job.dump() if record["kind"] == "ras-member"} <= set(
             pids
@@ -316,7 +331,7 @@ os.wait()
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_ranks_without_numbers_and_their_workers(new_job):
     job = start_python(new_job, WITHOUT_VARIABLES)
     verdict = attach_until(

@@ -251,6 +251,16 @@ def test_a_rank_behind_two_groups(new_job, version):
 
 
 @pytest.mark.long
+def test_the_dumps_of_a_watchdogs_timeout(new_job, tmp_path):
+    source = (ROOT / "tests/cases/faults/absent_behind_two_groups.py").read_text()
+    (tmp_path / "impatient.py").write_text(source.replace("])", "], datetime.timedelta(seconds=20))"))
+    job = start(new_job, tmp_path / "impatient.py", "2.10.0")
+    wait_until(lambda: "4 of 4 ranks" in run(job.folder / "dumps").stdout, "all dumps")
+    with job.explained():
+        job.diagnose(job.folder / "dumps").check_fault("rank-absent", [3], state="hung")
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("name", SAMPLES)
 def test_scene_anew(new_job, name):
     scene, _, version = name.partition("-")
