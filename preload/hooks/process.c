@@ -7,6 +7,7 @@
 
 #include <signal.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* A shell or `timeout` records nothing of its own, but may be the only witness of a rank's death. */
 static bool enter_as_witness(pid_t pid, int signal_number) {
@@ -60,10 +61,22 @@ LIBC_HOOK(int, waitid, (int type, id_t id, siginfo_t *info, int options), (type,
     return result;
 }
 
+/* A search of the folder takes far longer than a kill, so a stream of signals gets one a second. */
+static bool is_worth_a_search(pid_t pid) {
+    static _Atomic pid_t last_pid;
+    static _Atomic int64_t next_ns;
+    int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+    if (pid == getpid() || (pid == last_pid && now < next_ns))
+        return false;
+    last_pid = pid;
+    next_ns = now + SECOND;
+    return true;
+}
+
 /* Before the call, which may end the sender too. A process group is a negative pid. */
 static void note_kill(pid_t pid, int number) {
     if (number && number != SIGCONT && number != SIGWINCH && number != SIGURG &&
-        enter_as_witness(pid, number))
+        (process_epoch() || is_worth_a_search(pid)) && enter_as_witness(pid, number))
         record_fact(KIND_KILL, FIELDS(kill, pid, number), NULL);
 }
 

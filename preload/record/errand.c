@@ -78,7 +78,7 @@ static bool await(struct errand *errand, pid_t tid) {
     while (errand->tid) {
         bool late = clock_ns(CLOCK_MONOTONIC) > deadline && !is_runnable(tid);
         RAW(futex, &errand->tid, FUTEX_WAIT, tid, &step);
-        if (late && errand->tid)
+        if (late && !is_runnable(tid) && errand->tid)
             return false;
     }
     errand_see_thread_off(tid);

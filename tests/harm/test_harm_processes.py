@@ -24,6 +24,7 @@ def scenario(folder, *words, **options):
         ("a_forking_thread_returns", [1]),
         ("cancellation", [1, 2]),
         ("a_blocked_signal_stays_pending", []),
+        ("signals_stay_cheap", []),
         ("a_handler_jumps_out_of_the_first_call", [1]),
         ("fork_while_the_loader_is_visited", []),
     ],

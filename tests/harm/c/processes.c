@@ -240,7 +240,7 @@ SCENARIO(a_forking_thread_returns) {
 static void *call_while_cancelled(void *reached) {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     pthread_cancel(pthread_self());
-    CHECK(kill(getpid(), SIGCHLD) == 0);
+    CHECK(kill(NO_PROCESS, SIGCHLD) < 0 && errno == ESRCH);
     CHECK(listen(fd, 1) == 0);
     CHECK(dlsym(RTLD_DEFAULT, "puts"));
     void *comm = join(0, 1);
@@ -334,6 +334,16 @@ SCENARIO(a_blocked_signal_stays_pending) {
         wait_for_round(ring);
         CHECK(sigwait(&set, &taken) == 0 && taken == numbers[i]);
     }
+}
+
+/* Whatever waits, as for a thread of the library's, gives up the CPU. */
+SCENARIO(signals_stay_cheap) {
+    enum { SIGNALS = 2000 };
+    struct rusage usage;
+    for (int i = 0; i < SIGNALS; i++)
+        CHECK(kill(getpid(), SIGCHLD) == 0 && kill(NO_PROCESS, SIGCHLD) < 0);
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_nvcsw < SIGNALS / 4);
+    use_network();
 }
 
 static sigjmp_buf before_start;

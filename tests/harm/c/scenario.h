@@ -25,6 +25,8 @@ static inline void check(bool holds, const char *condition, int line) {
 }
 #define CHECK(condition) check(condition, #condition, __LINE__)
 
+enum { NO_PROCESS = INT32_MAX }; /* above any pid */
+
 struct scenario {
     const char *name;
     void (*run)(char **arguments);

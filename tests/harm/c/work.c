@@ -54,7 +54,7 @@ SCENARIO(obey) {
         else if (!strncmp(line, "network", 7))
             use_network();
         else if (!strncmp(line, "signal", 6))
-            CHECK(kill(getpid(), SIGCHLD) == 0);
+            CHECK(kill(NO_PROCESS, SIGCHLD) < 0);
         else if (!strncmp(line, "thread", 6))
             start_thread(keep_reducing, NULL);
         else if (!strncmp(line, "handle", 6))
