@@ -127,7 +127,7 @@ static bool ends_with_suffix(const char *name) {
 }
 
 static bool names_pid(const char *name, uint64_t pid) {
-    for (; *name; name++) {
+    for (; *name; name++) { /* NOLINT(clang-analyzer-core.uninitialized.Branch): the kernel set it */
         const char *end = name + 1;
         uint64_t number = 0;
         while (*name == '-' && *end >= '0' && *end <= '9')

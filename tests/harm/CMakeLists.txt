@@ -19,6 +19,7 @@ target_link_libraries(ring_race PRIVATE ${ZSTD_ARCHIVE} Threads::Threads)
 # It does not model fences. Those here are for a reader of a chunk that is being overwritten.
 target_compile_options(ring_race PRIVATE -O1 -fno-inline -fsanitize=thread $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 target_link_options(ring_race PRIVATE -fsanitize=thread)
+set_target_properties(ring_race PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or each file is linted twice
 
 foreach(mode paced flooded)
     # Older runtimes cannot cope with the address randomisation of newer kernels.

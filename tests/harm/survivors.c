@@ -9,8 +9,8 @@
 enum { WRITERS = 24 };
 
 static struct writer_seen {
-    int32_t thread;
     int64_t first, last;
+    int32_t thread;
     bool is_open;
 } seen[WRITERS];
 
@@ -30,7 +30,7 @@ static void visit_operation(const struct record *record) {
     bool is_carried_twice = op->seq == writer->first && op->seq == writer->last && !writer->is_open;
     require(!writer->last || is_carried_twice || (op->seq == writer->last + 1 && !writer->is_open),
             "it does not follow the one before and its return", (int64_t)index, op->seq);
-    *writer = (struct writer_seen){record->thread, writer->first ?: op->seq, op->seq,
+    *writer = (struct writer_seen){writer->first ?: op->seq, op->seq, record->thread,
                                    record->depth != CARRIED_DEPTH};
 }
 

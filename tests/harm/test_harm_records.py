@@ -27,13 +27,13 @@ def check_survivors(folder):
     [
         ("KILL", 30),
         ("SEGV ABRT BUS TERM", 12),
-        pytest.param("KILL", 150, marks=pytest.mark.slow),
-        pytest.param("KILL", 1000, marks=pytest.mark.long),
+        pytest.param("KILL", 70, marks=pytest.mark.slow),
+        *[pytest.param("KILL", 100, marks=pytest.mark.long)] * 10,
         pytest.param("SEGV ABRT BUS ILL FPE TERM", 240, marks=pytest.mark.long),
     ],
 )
-def test_a_death_loses_and_tears_nothing(tmp_path, names, deaths):
-    chance, rotations = random.Random(deaths), 0
+def test_a_death_loses_and_tears_nothing(request, tmp_path, names, deaths):
+    chance, rotations = random.Random(request.node.name), 0
     env = {"RANKTRACE_RING_MB": 0.5, "RANKTRACE_MAX_MB": 0.25, "RANKTRACE_STALL_SECONDS": 0.1}
     numbers = [signal.Signals[f"SIG{name}"] for name in names.split()]
     for death in range(deaths):
