@@ -68,6 +68,43 @@ SCENARIO(obey) {
     }
 }
 
+/* Passes its argument as an id, a tensor and a payload. */
+SCENARIO(hold_a_secret) {
+    struct unique_id id = {""};
+    struct sockaddr_in address = {AF_INET, htons(4000), {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    snprintf(id.bytes, sizeof id.bytes, "%s", arguments[0]);
+    CHECK(ncclCommInitRank(&world, 1, id, 0) == 0 && ncclBcast(id.bytes, sizeof id, 0, 0, world, NULL) == 0);
+    CHECK(bind(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    CHECK(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    CHECK(send(fd, &id, sizeof id, 0) > 0 && recv(fd, &id, sizeof id, 0) > 0);
+    raise(SIGKILL); /* leaves the ring, which is not compressed */
+}
+
+static volatile sig_atomic_t interruptions;
+
+static void interrupt(int signal_number __attribute__((unused))) {
+    int saved_errno = errno;
+    kill(NO_PROCESS, SIGCHLD);
+    interruptions++;
+    errno = saved_errno;
+}
+
+/* A handler records, often in the middle of another record. Prints the steps and the interruptions. */
+SCENARIO(be_interrupted) {
+    long steps = 0;
+    world = join(0, 1);
+    struct ring_header *own_ring = find_ring();
+    signal(SIGALRM, interrupt);
+    for (; interruptions < 300; steps += 500) {
+        wait_for_room(own_ring);
+        ualarm(10, 0);
+        reduce_many(500);
+    }
+    ualarm(0, 0);
+    printf("%ld %d\n", steps, interruptions);
+}
+
 /* ---- Writers to be killed ---- */
 
 enum { WRITERS = 24 };
