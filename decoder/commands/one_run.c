@@ -9,7 +9,7 @@ struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64
     if (!open_traces(catalog, count, paths))
         return NULL;
     if (operations != WHOLE_HISTORY)
-        operations = greatest((int64_t)(operations / arrlenu(catalog->sources)), RECENT_OPERATIONS);
+        operations = greatest((int64_t)(operations / (arrlenu(catalog->sources) ?: 1)), RECENT_OPERATIONS);
     struct model *model = model_build(catalog, operations);
     const struct run *run = choose_run(model, run_id);
     if (!run)

@@ -82,12 +82,10 @@ static void note_return(struct loader *loader, const struct call *call) {
 }
 
 void pace_note(struct loader *loader, const struct record *record, struct call *call) {
-    struct call *ended = record->kind == KIND_RETURN && record->depth < MAX_CALL_DEPTH
-                             ? &loader->thread->calls[record->depth]
-                             : NULL;
-    if (ended && ended->wait.call) {
-        note_return(loader, ended);
-        *ended = (struct call){0};
+    struct call *calls = loader->thread->calls;
+    if (record->kind == KIND_RETURN && record->depth < MAX_CALL_DEPTH && calls[record->depth].wait.call) {
+        note_return(loader, &calls[record->depth]);
+        calls[record->depth] = (struct call){0};
     } else if (call) {
         call->for_peers = waits_for_peers(loader->process, call);
         if (kind_info(record->kind)->traits & OPERATION)

@@ -10,6 +10,11 @@ char *fine_duration_text(int64_t ns) {
     return ns >= SECOND && ns < 10 * SECOND ? format("%.1fs", (double)ns / SECOND) : duration_text(ns);
 }
 
+double in_seconds(int64_t ns) {
+    int64_t microseconds = ns / 1000;
+    return (double)microseconds / 1e6;
+}
+
 const char *op_name(const struct op *op) {
     return op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation);
 }

@@ -120,7 +120,7 @@ static struct grid grid_around(const struct verdict *verdict, const bool *is_sus
         for (int i = 0; i < grid.columns; i++)
             row.cells[i] = cell_at(verdict, track, grid.first_seq + i, usual[i]);
         uint64_t hash = row_hash(&row);
-        if (hmgeti(known, hash) < 0) {
+        if (!grid.rows || hmgeti(known, hash) < 0) {
             hmput(known, hash, arrlenu(grid.rows));
             arrput(grid.rows, row);
         }

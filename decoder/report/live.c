@@ -157,7 +157,7 @@ static json_t *json_group(const struct live_group *group) {
     return json_pack("{so ss sb so so sf sf}", "ranks", numbers, "world", group->ranks[0]->world->id,
                      "moving", group->is_moving, "doing", json_text(group->text), "site",
                      json_text(*group->place ? group->place : NULL), "operations_per_second", group->rate,
-                     "seconds", (double)(group->still_ns / MILLISECOND) / 1000);
+                     "seconds", in_seconds(group->still_ns));
 }
 
 json_t *live_json(const struct verdict *verdict, const struct live_group *groups) {
@@ -167,6 +167,6 @@ json_t *live_json(const struct verdict *verdict, const struct live_group *groups
     json_object_del(report, "processes");
     json_object_del(report, "ranks");
     json_object_set_new(report, "groups", array);
-    json_object_set_new(report, "time", json_real((double)(clock_ns(CLOCK_REALTIME) / MILLISECOND) / 1000));
+    json_object_set_new(report, "time", json_real(in_seconds(clock_ns(CLOCK_REALTIME))));
     return report;
 }

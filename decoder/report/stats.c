@@ -123,15 +123,11 @@ void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals 
             clocks_text(&arrivals->skews), verdict->coverage.records_lost ? "; some records were lost" : "");
 }
 
-static double seconds(int64_t ns) {
-    return (double)(ns / 1000) / 1e6;
-}
-
 static json_t *with_usage(json_t *object, const struct usage *usage) {
     json_t *keys =
         json_pack("{sI sI sI sf}", "ranks", (json_int_t)usage->ranks, "calls", (json_int_t)usage->calls,
                   "bytes", (json_int_t)(usage->bytes < (double)NEVER ? usage->bytes : (double)NEVER),
-                  "waited_seconds", seconds(usage->waited_ns));
+                  "waited_seconds", in_seconds(usage->waited_ns));
     json_object_update(object, keys);
     json_decref(keys);
     return object;
@@ -151,7 +147,7 @@ static json_t *json_table(const struct table *table) {
         json_array_append_new(lasts, json_pack("{so sI sf}", "rank",
                                                number == UNKNOWN ? json_null() : json_integer(number),
                                                "times", (json_int_t)last->times, "mean_seconds",
-                                               seconds(last->late_ns / last->times)));
+                                               in_seconds(last->late_ns / last->times)));
     }
     return with_usage(json_pack("{so ss so sI so}", "comm", json_text(arrivals->comm->name), "world",
                                 arrivals->comm->world->id, "sites", sites, "collectives_compared",
@@ -168,9 +164,9 @@ json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrival
     json_t *stats = json_pack(
         "{si ss sO so sf sb s{sI sI sf} sO}", "schema", SCHEMA, "run", verdict->run->id, "findings",
         json_object_get(report, "findings"), "communicators", comms, "seconds",
-        seconds(covered_ns(verdict->run)), "whole_run", is_whole_run(verdict->run), "clocks", "count",
+        in_seconds(covered_ns(verdict->run)), "whole_run", is_whole_run(verdict->run), "clocks", "count",
         (json_int_t)skews->clocks, "unaligned", (json_int_t)skews->unknown_clocks, "largest_shift_seconds",
-        seconds(skews->largest_offset_ns), "coverage", json_object_get(report, "coverage"));
+        in_seconds(skews->largest_offset_ns), "coverage", json_object_get(report, "coverage"));
     json_decref(report);
     return stats;
 }

@@ -6,7 +6,14 @@
 #include <math.h>
 
 enum { GROUP_COLOURS = 5, MOST_ROWS = 12, MOST_FINDINGS = 8, MOST_LINES = 16, MOST_CONTRASTS = 20 };
-enum { MAP_PIXELS = 256, LARGEST_SQUARE = 32, NUMBERED_SQUARE = 20, MOST_RINGS = 16, MOST_MAP_RUNS = 20000 };
+enum {
+    MAP_PIXELS = 256,
+    LARGEST_SQUARE = 32,
+    NUMBERED_SQUARE = 20,
+    SEPARATE_SQUARE = 8,
+    MOST_RINGS = 16,
+    MOST_MAP_RUNS = 20000
+};
 
 char *html(const char *text) {
     static const char *const entities[] = {
@@ -62,8 +69,10 @@ static void put_map(const struct page *page) {
     struct rank **ranks = page->verdict->run->ranks, **suspects = verdict_suspects(page->verdict);
     ptrdiff_t count = arrlen(ranks),
               columns = least(count, ((ptrdiff_t)ceil(sqrt((double)count)) + 7) / 8 * 8);
+    if (!columns)
+        return;
     ptrdiff_t lines = (count + columns - 1) / columns, runs = 0;
-    double side = fmin(LARGEST_SQUARE, (double)MAP_PIXELS / (double)columns), gap = side >= 8;
+    double side = fmin(LARGEST_SQUARE, (double)MAP_PIXELS / (double)columns), gap = side >= SEPARATE_SQUARE;
     fprintf(page->out,
             "<svg id=map role=img aria-label='all ranks' width=%.0f height=%.0f overflow=visible>\n"
             "<g shape-rendering=crispEdges>",
@@ -85,7 +94,8 @@ static void put_map(const struct page *page) {
                     ranks[first]->number);
     }
     fputs("</g>\n", page->out);
-    FOR (rank, !gap && arrlen(suspects) <= MOST_RINGS ? suspects : NULL) {
+    struct rank **ringed = side < SEPARATE_SQUARE && arrlen(suspects) <= MOST_RINGS ? suspects : NULL;
+    FOR (rank, ringed) {
         size_t line = rank->index / columns;
         fprintf(page->out, "<circle class=ring cx=%.1f cy=%.1f r=13 />",
                 side * ((double)(rank->index % columns) + 0.5), side * ((double)line + 0.5));
@@ -142,8 +152,7 @@ static void put_verdict(const struct page *page) {
     fprintf(page->out, "<p class=note>Seen: %" PRId64 " of %" PRId64 " ranks; %s records lost.</p></div>\n",
             verdict->coverage.ranks_seen, verdict->coverage.ranks_expected,
             verdict->coverage.records_lost ? "some" : "no");
-    if (page->rows)
-        put_map(page);
+    put_map(page);
     fputs("</div>\n", page->out);
 }
 
