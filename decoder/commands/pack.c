@@ -29,10 +29,15 @@ static int64_t count_unfinished(const struct process *process) {
     return 0;
 }
 
+static int compare_sources(const void *a, const void *b) {
+    return COMPARE((*(struct process *const *)a)->source, (*(struct process *const *)b)->source);
+}
+
 static bool write_pack(FILE *out, const struct catalog *catalog) {
     struct model *model = model_build(catalog, RECENT_OPERATIONS);
     struct record *places = NULL; /* they serve all processes, so only the first member gets them */
     stacks_resolve(&model->stacks, note_place, &places);
+    SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
     FOR (process, model->processes) {
         struct part member = given.tail ? excerpt_tail(process->source, count_unfinished(process), places)
                                         : excerpt_whole(process->source, places);

@@ -5,6 +5,7 @@
 #include <archive_entry.h>
 #include <limits.h>
 #include <stdio.h>
+#include <zstd.h>
 
 enum { BLOCK_BYTES = 64 << 10, TAR_MAGIC_OFFSET = 257 };
 
@@ -59,11 +60,14 @@ static la_int64_t skip(struct archive *archive, void *context, la_int64_t bytes)
     return seek(archive, context, bytes, SEEK_CUR) - before;
 }
 
-/* For a compression that it was built without, libarchive would start a program. */
-static void choose_formats(struct archive *archive) {
+/* For a compression that it was built without, libarchive would start a program. A trace is itself a zstd
+ * stream, so zstd is undone only in a file that starts with it. */
+static void choose_formats(struct archive *archive, const struct part_reader *reader) {
+    uint32_t magic = 0;
+    part_read(reader, &magic, sizeof magic, 0);
     if (archive_zlib_version())
         archive_read_support_filter_gzip(archive);
-    if (archive_libzstd_version())
+    if (archive_libzstd_version() && magic == ZSTD_MAGICNUMBER)
         archive_read_support_filter_zstd(archive);
     if (archive_liblzma_version())
         archive_read_support_filter_xz(archive);
@@ -72,6 +76,7 @@ static void choose_formats(struct archive *archive) {
     archive_read_support_format_tar(archive);
     archive_read_support_format_zip(archive);
     archive_read_support_format_raw(archive);
+    archive_read_support_format_empty(archive);
 }
 
 static ptrdiff_t read_member(void *archive, void *to, size_t bytes) {
@@ -135,7 +140,7 @@ void archive_take(struct catalog *catalog, const struct part_reader *reader, str
         return intake_problem(catalog, path, "there is no memory to read it");
     struct input *input = allocate(1, sizeof *input);
     input->reader = reader;
-    choose_formats(archive);
+    choose_formats(archive, reader);
     archive_read_set_seek_callback(archive, seek);
     if (archive_read_open2(archive, input, NULL, read_block, skip, NULL) >= ARCHIVE_WARN)
         take_members(catalog, archive, path, place);
