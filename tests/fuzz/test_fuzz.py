@@ -1,0 +1,79 @@
+"""Runs the fuzzers from the stored traces, and the decoder's unit tests under the sanitizers."""
+
+import gzip
+import io
+import json
+import os
+import pickle
+import subprocess
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT
+from harness.stored import Decoder, sanitized_build, stored
+
+pytestmark = pytest.mark.slow
+
+TARGETS = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
+UNIT_TESTS = sorted(path.stem for path in ROOT.glob("tests/unit/test_*.c"))
+JOBS = ["healthy", "absent", "mismatch", "deadlock", "crash", "torch"]
+OPTIONS = ["-max_len=65536", "-len_control=0", "-entropic=0", "-timeout=120", "-detect_leaks=0"]
+
+
+def input_seeds(folder):
+    """Small archives and packs of the traces in `folder`, and Flight Recorder dumps."""
+    trace = min(folder.glob("*.rtrace"), key=lambda path: path.stat().st_size)
+    yield (packed := Decoder().run("pack", trace).stdout) * 2
+    yield gzip.compress(trace.read_bytes(), mtime=0)
+    for compression in ("", "gz", "bz2", "xz"):
+        with tarfile.open(fileobj=(out := io.BytesIO()), mode=f"w:{compression}") as archive:
+            archive.add(trace, trace.name)
+        yield out.getvalue()
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(zipped := io.BytesIO(), "w", method) as archive:
+            archive.writestr("a.rtpack", packed)
+            archive.writestr("b.tar.xz", out.getvalue())
+        yield zipped.getvalue()
+    for path in sorted(ROOT.glob("tests/jobs/dumps/*.jsonl")):
+        dump = path.read_bytes().splitlines()[0]
+        yield from (dump, pickle.dumps(json.loads(dump), 2), pickle.dumps(json.loads(dump), 4))
+
+
+def seed(corpus):
+    for job in JOBS:
+        (folder := corpus / "jobs" / job).mkdir(parents=True)
+        for name, data in stored(job).files().items():
+            (folder / name).write_bytes(data)
+    command = [sanitized_build() / "tests/fuzz/fuzz_seeds", corpus, *sorted(corpus.glob("jobs/*"))]
+    subprocess.run(command, check=True, timeout=300)
+    (corpus / "input").mkdir()
+    for number, data in enumerate(input_seeds(corpus / "jobs/absent")):
+        (corpus / f"input/seed-{number}").write_bytes(data)
+
+
+def fuzz(folder, target, *options, seconds):
+    seed(folder)
+    assert any((folder / target).iterdir())
+    command = [sanitized_build() / f"tests/fuzz/fuzz_{target}", *OPTIONS, *options, folder / target]
+    result = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=seconds)
+    assert result.returncode == 0, f"the input is in {folder}\n{result.stderr[-6000:]}"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_short_seeded_run(tmp_path, target):
+    fuzz(tmp_path, target, "-seed=1", "-runs=1000", seconds=900)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_long_run(tmp_path, target):
+    seconds = int(os.environ.get("RANKTRACE_FUZZ_SECONDS", 3600 // len(TARGETS)))
+    fuzz(tmp_path, target, f"-max_total_time={seconds}", seconds=seconds + 900)
+
+
+@pytest.mark.parametrize("name", UNIT_TESTS)
+def test_a_unit_test_under_the_sanitizers(name):
+    subprocess.run([sanitized_build() / f"tests/unit_{name}"], check=True, timeout=600)

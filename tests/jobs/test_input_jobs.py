@@ -1,0 +1,26 @@
+"""A pack of a job that has just run."""
+
+import shutil
+
+from harness import NCCLS, RANKTRACE, line_of
+from harness.stored import Decoder
+
+
+def test_a_pack_holds_the_rings_and_the_source_lines(new_job):
+    job = new_job(nccl=NCCLS[0])
+    program, rings = job.folder / "trainer", job.folder / "rings"
+    shutil.copy(job.build("absent"), program)
+    rings.mkdir()
+    job.start_ranks(3, program, "asleep", tracer="preload", env={"RANKTRACE_RING_DIR": str(rings)})
+    job.wait_ready(3)
+    job.wait_verdict(lambda verdict: verdict.check_fault("rank-absent", [2]))
+    job.kill()
+    assert len(list(rings.rglob("*.ring"))) == 3
+    assert job.run(RANKTRACE, "pack", "-o", "job.rtpack", job.traces).returncode == 0
+    records = job.dump()
+    program.unlink()
+    shutil.rmtree(rings)
+    site = line_of("absent", "the others wait here")
+    Decoder().diagnose(job.folder / "job.rtpack").check_fault("rank-absent", [2], mention=[site])
+    packed = Decoder().dump(job.folder / "job.rtpack")
+    assert [row["fields"] for row in packed if row["kind"] != "source"] == [row["fields"] for row in records]
