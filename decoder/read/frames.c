@@ -74,10 +74,14 @@ static bool follows_pulse(const uint8_t *at, const uint8_t *end, const struct pu
 static void load_window(struct frames *frames, const struct part_reader *reader, const struct pulse *pulse,
                         size_t size) {
     const struct part *part = reader->part;
-    uint8_t *buffer = part->bytes ? NULL : reallocate(NULL, size);
-    const uint8_t *bytes = buffer ?: part->bytes + reader->size - size;
-    if (buffer)
+    uint8_t *buffer = NULL;
+    const uint8_t *bytes;
+    if (part->bytes) {
+        bytes = part->bytes + reader->size - size;
+    } else {
+        bytes = buffer = reallocate(NULL, size);
         size = part_read(reader, buffer, size, reader->size - size);
+    }
     struct scan scan = find_frames(frames, bytes, bytes + size, part->path);
     bool ends_well = scan.sound_until == bytes + size && !part->is_cut;
     if (pulse->at.monotonic_ns > frames->pulse.at.monotonic_ns ||

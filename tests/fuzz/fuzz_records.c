@@ -156,7 +156,7 @@ static void insert_steps(struct record **steps, const struct record *from, size_
     }
     if (whole)
         fields_of(copies)[0] = (int64_t)below(UINT32_MAX);
-    arrinsn(*steps, to, count);
+    arrinsn(*steps, to, count); // NOLINT(clang-analyzer-core.NullDereference): there is always a step
     memcpy(*steps + to, copies, count * sizeof *copies);
 }
 
@@ -174,7 +174,9 @@ static void invent_step(struct record **steps, size_t at) {
 }
 
 static void swap_steps(struct record **steps, size_t at) {
-    size_t other = (at + 1 + below(8)) % arrlenu(*steps);
+    if (arrlenu(*steps) <= at + 1)
+        return;
+    size_t other = least((int64_t)(at + 1 + below(8)), arrlen(*steps) - 1);
     struct record held = (*steps)[at];
     (*steps)[at] = (*steps)[other];
     (*steps)[other] = held;
