@@ -40,7 +40,8 @@ const struct frame *stacks_add_frame(struct stacks *stacks, const struct record 
         char name[256];
         symbols_demangle(function, name, sizeof name);
         frame = NEW(struct frame, LANGUAGE_NATIVE, "", format("%s", name), 0, format("%s", path),
-                    format("%s", build_id), fields->position, hash, !is_system_module(path));
+                    format("%s", build_id), fields->position, hash,
+                    !is_system_module(path) && !equal(name, "_start"));
     } else {
         frame = NEW(struct frame, LANGUAGE_PYTHON, format("%s", path), format("%s", function),
                     (int)fields->position, "", "", 0, hash, !is_installed(path), true);

@@ -84,7 +84,7 @@ static uint64_t row_hash(const struct grid_row *row) {
     for (const struct cell *cell = row->cells; cell < row->cells + GRID_COLUMNS; cell++) {
         const struct op *op = cell->op;
         hash = hash_mix(hash_mix(hash, cell->state), op ? op->operation : OP_COUNT);
-        if (cell->state == CELL_DIFFERS)
+        if (op && cell->state == CELL_DIFFERS)
             hash = hash_bytes(hash, (int64_t[]){op->count, op->type, op->reduction, op->peer},
                               4 * sizeof(int64_t));
     }

@@ -3,6 +3,7 @@
 #include "decoder/report/report.h"
 #include "decoder/rules/words.h"
 
+#include <math.h>
 #include <sys/wait.h>
 
 enum { SCHEMA = 1 };
@@ -86,7 +87,7 @@ static json_t *json_waiting(const struct waiting *waiting) {
                                     ? waiting->last_op->seq
                                     : UNKNOWN),
                      "peer", json_peer(op), "site", json_site(waiting_stack(waiting)), "seconds",
-                     (double)(wait_ns(waiting->wait) / MILLISECOND) / 1000, "evidence",
+                     round((double)wait_ns(waiting->wait) / MILLISECOND) / 1000, "evidence",
                      json_text(wait_evidence(waiting->wait)));
 }
 

@@ -81,7 +81,7 @@ struct merged_row *report_merge_rows(const struct verdict *verdict) {
         const struct row *row = &verdict->rows[rank->index];
         char *place = stack_place(row->stack),
              *key = format("%p %s %s", (void *)rank->world, place, row->text);
-        if (shgeti(known, key) < 0) {
+        if (!rows || shgeti(known, key) < 0) {
             shput(known, key, arrlenu(rows));
             arrput(rows, ((struct merged_row){NULL, row->text, place}));
         }

@@ -64,7 +64,7 @@ bool process_is_live(const struct process *process) {
 }
 
 static enum state find_state(const struct verdict *verdict) {
-    if (verdict_has_error(verdict))
+    if (verdict->findings && verdict_has_error(verdict))
         return verdict->findings[0]->is_failure || !verdict->findings[0]->waited_ns ? STATE_FAILED
                                                                                     : STATE_HUNG;
     bool all_clean = true, any_live = false;

@@ -141,7 +141,7 @@ char *meeting_text(const struct meeting *meeting) {
 
 char *owed_text(const struct meeting *meeting) {
     const struct op *op = meeting->op;
-    if (!op || !is_pairwise(op->operation))
+    if (meeting->kind != WAIT_WORK || !is_pairwise(op->operation))
         return meeting_text(meeting);
     return format("its %s%s %s %s on %s", op->operation == OP_SEND ? "Recv" : "Send",
                   op->seq ? format(" #%" PRId64, op->seq) : "", op->operation == OP_SEND ? "from" : "to",

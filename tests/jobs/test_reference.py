@@ -22,7 +22,9 @@ def test_every_command_and_option_is_listed():
 
 def test_every_code_is_listed():
     codes = REFERENCE.split("## Finding codes")[1].split("\n## ")[0]
-    listed = {code for cell in re.findall(r"^\|([^|]*)", codes, re.M) for code in re.findall(r"`(.+?)`", cell)}
+    listed = {
+        code for cell in re.findall(r"^\|([^|]*)", codes, re.M) for code in re.findall(r"`(.+?)`", cell)
+    }
     assert listed == {line.split()[0] for line in output("explain").splitlines()}
 
 

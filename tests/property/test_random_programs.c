@@ -76,7 +76,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
 }
 
 static void test_verdicts(void **state __attribute__((unused))) {
-    char directory[] = "/tmp/ranktrace-programs-XXXXXX";
+    char directory[] = "/dev/shm/ranktrace-programs-XXXXXX";
     long failed = 0, hung = 0;
     assert_non_null(mkdtemp(directory));
     for (long seed = first_seed; seed < first_seed + program_count; seed++)
