@@ -88,6 +88,8 @@ def failures(results):
     return sorted(name for name, result in results.items() if result - {"skipped"})
 
 
+# A network namespace does not confine the first three. Without UDP-Lite, its tests break the suite's runner.
+LEFT_OUT = ["*VSOCK*", "*Bluetooth*", "*QIPCRTR*", "*UDPLITE*"]
 WHOLE = "os signal socket ssl subprocess threading ctypes faulthandler".split()
 WHOLE += [f"multiprocessing_{method}" for method in ("fork", "forkserver", "spawn")]
 PARTS = {
@@ -111,8 +113,8 @@ PARTS = {
 def test_a_suite_of_cpython(tmp_path, suite, patterns):
     if subprocess.run([PYTHON, "-c", "import test.test_errno"], capture_output=True).returncode:
         pytest.skip("CPython's tests are missing: run scripts/setup --all")
-    # A kernel without UDP-Lite makes those tests break the suite's runner.
-    traced = run_suite(tmp_path / "t", [*selection(suite, patterns), "-i", "*UDPLITE*"], env=AS_A_RANK)
+    left_out = [word for pattern in LEFT_OUT for word in ("-i", pattern)]
+    traced = run_suite(tmp_path / "t", [*selection(suite, patterns), *left_out], env=AS_A_RANK)
     if failed := failures(traced):  # some fail in a container or as root, and some on a busy machine
         again = run_suite(tmp_path / "t", selection(suite, failed), env=AS_A_RANK)
         untraced = run_suite(tmp_path / "u", selection(suite, failed), traced=False, env=AS_A_RANK)
