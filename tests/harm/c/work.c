@@ -95,7 +95,7 @@ SCENARIO(be_interrupted) {
     long steps = 0;
     world = join(0, 1);
     struct ring_header *own_ring = find_ring();
-    signal(SIGALRM, interrupt);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
     for (; interruptions < 300; steps += 500) {
         wait_for_room(own_ring);
         ualarm(10, 0);
