@@ -31,7 +31,7 @@ void model_link(struct model *model) {
     struct world **worlds = worlds_find(model);
     FOR (world, worlds) {
         comms_join_within(world);
-        ranks_assign(world);
+        ranks_assign(model, world);
         comms_name(world);
         outlook_find(world);
         hosts_revise_waits(world);

@@ -63,6 +63,7 @@ struct model {
     struct process **processes; /* by their start */
     struct run **runs;          /* the newest last */
     struct stacks stacks;
+    int64_t unseen_ranks;
 };
 
 struct model *model_build(const struct catalog *catalog, uint64_t operations);
@@ -92,7 +93,7 @@ struct comm **comms_join_by_id(struct model *model);
 void clocks_align(struct model *model, struct comm **comms);
 struct world **worlds_find(struct model *model);
 void comms_join_within(struct world *world);
-void ranks_assign(struct world *world);
+void ranks_assign(struct model *model, struct world *world);
 void comms_name(struct world *world);
 void outlook_find(struct world *world);
 void hosts_revise_waits(struct world *world);

@@ -2,7 +2,8 @@
 #include "common/hash.h"
 #include "decoder/model/model.h"
 
-enum { MOST_UNSEEN_RANKS = 1 << 20 };
+/* A few bytes can claim any size. Past these limits a world's size counts as unknown. */
+enum { MOST_UNSEEN_IN_MODEL = 1 << 20, ALWAYS_ALLOWED_UNSEEN = 1024 };
 
 /* The latest default group; before it has its name, the first group of all. */
 static const struct backend *default_backend(const struct process *process) {
@@ -97,7 +98,7 @@ static void join_groups(struct world *world) {
     hmfree(groups);
 }
 
-void ranks_assign(struct world *world) {
+void ranks_assign(struct model *model, struct world *world) {
     const struct comm *whole = world_comm(world);
     bool any_torch = false;
     FOR (process, world->processes)
@@ -106,8 +107,11 @@ void ranks_assign(struct world *world) {
     FOR (process, world->processes)
         if (any_torch ? default_backend(process) != NULL : !whole)
             world->size = (int)greatest(world->size, best_claim(process).size);
-    if (world->size > arrlen(world->processes) + MOST_UNSEEN_RANKS)
+    int64_t unseen = greatest(world->size - arrlen(world->processes), 0);
+    if (unseen > greatest(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN))
         world->size = UNKNOWN;
+    else
+        model->unseen_ranks += unseen;
     for (int number = 0; number < world->size; number++)
         arrput(world->ranks, NEW(struct rank, number, world));
     for (int by_deeds = 1; by_deeds >= 0; by_deeds--)

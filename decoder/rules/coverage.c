@@ -104,11 +104,13 @@ static void explain_silence(struct verdict *verdict) {
 /* A record that is missing may be the very call that a rank seems not to have made, and a rank without a
  * trace may be at fault too. */
 static void doubt_incomplete_evidence(struct verdict *verdict) {
+    bool lacks_records = verdict->coverage.missing;
+    FOR (rank, verdict->run->ranks)
+        lacks_records |= rank->process && rank->process->reading.damage;
     FOR (finding, verdict->findings)
         FOR (rank, finding->suspects)
             if (rank->process && finding->certainty == CERTAIN &&
-                (verdict->coverage.missing || rank->process->reading.damage ||
-                 process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
+                (lacks_records || process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
                  rank->process->reading.pulse.records_lost))
                 finding->certainty = LIKELY;
 }
