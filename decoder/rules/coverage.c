@@ -90,6 +90,10 @@ static void explain_silence(struct verdict *verdict) {
         used_gpu |= process->used_gpu;
     struct finding *finding = verdict_add(verdict, &nothing_traced, CERTAIN, "no NCCL or Gloo call was seen");
     finding->severity = SEVERITY_WARNING;
+    FOR (process, verdict->run->processes)
+        EACH_FACT (fact, process, KIND_CHILD_STATUS)
+            if (process_is_run(process) && !finding->evidence && FACT(child, fact)->status)
+                finding_say(finding, "the command %s", ending_text((int)FACT(child, fact)->status));
     add_blind_spot(&verdict->coverage, "a static NCCL, if the job has one");
     finding->cause =
         used_gpu

@@ -12,7 +12,7 @@ from harness import LIBRARY, NCCLS, RANKTRACE
 CODES = ["rank-absent", "collective-mismatch", "deadlock", "transport-stall", "gpu-stall", "init-incomplete"]
 CODES += ["duplicate-gpu", "crash", "rank-killed", "rank-exited", "rank-silent", "cuda-error", "nccl-error"]
 CODES += ["resource-exhausted", "name-resolution", "bad-interface", "port-in-use", "connect-failed"]
-CODES += ["teardown-stall"]
+CODES += ["teardown-stall", "straggler"]
 
 
 @pytest.fixture
@@ -158,3 +158,7 @@ def test_dump_filters(new_job):
         ("ncclAllReduce", seq) for seq in (1, 2, 3, 4)
     ]
     assert {record["process"] for record in records} == {job.diagnose().ranks[1]["process"]}
+
+
+def test_run_says_how_a_command_without_a_trace_ended(ranktrace):
+    assert "the command exited with status 3" in ranktrace("run", "--", "sh", "-c", "exit 3").stderr

@@ -109,7 +109,9 @@ static struct trouble *describe_signal(const struct ending *ending) {
     const struct process *process = ending->process;
     if (!ending->signal) {
         struct trouble *trouble =
-            trouble_new(&code_crash, ending->ns, NULL, "crashed with %s", signal_text(ending->number));
+            trouble_new(&code_crash, ending->ns, NULL,
+                        process_is_run(process) ? "saw its command crash with %s" : "crashed with %s",
+                        signal_text(ending->number));
         trouble_say(trouble, "only its wait status shows that, so there is no stack");
         return trouble;
     }

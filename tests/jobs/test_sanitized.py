@@ -1,0 +1,32 @@
+"""The planted faults again, with the library under UBSan and the decoder under ASan and UBSan."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import BUILD, ROOT
+from harness.stored import sanitized_build
+
+CHECKED = BUILD / "checked"
+FLAGS = "-O1 -g1 -fsanitize=undefined -fno-sanitize-recover=all"
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=1200, **options)
+    assert result.returncode == 0, (result.stdout + result.stderr)[-6000:]
+
+
+@pytest.mark.slow
+def test_the_quick_verdicts_under_the_sanitizers(tmp_path):
+    run("cmake", "-S", ROOT, "-B", CHECKED, "-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_C_FLAGS={FLAGS}")
+    run("cmake", "--build", CHECKED, "--target", "ranktrace_preload")
+    shutil.copy(sanitized_build() / "ranktrace", CHECKED)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    env |= {"RANKTRACE_BUILD": str(CHECKED), "ASAN_OPTIONS": "detect_leaks=0"}
+    tests = ["-m", "not slow and not long", "-n2", f"--basetemp={tmp_path}", "tests/jobs/test_verdicts.py"]
+    run(sys.executable, "-m", "pytest", "-q", *tests, env=env, cwd=ROOT)
+    outputs = [path.read_text(errors="replace") for path in tmp_path.rglob("output.txt")]
+    assert outputs and not [text for text in outputs if "runtime error" in text or "Sanitizer" in text]
