@@ -30,7 +30,8 @@ def test_an_error_that_was_got_over_is_not_the_cause_of_a_later_hang(new_job):
 def test_a_sticky_error(new_job):
     job = new_job(env={"SIMGPU_LOST": "1:4"})
     start(job, "healthy")
-    expect_failure(job, "cuda-error", [1], mention=["cudaErrorLaunchFailure", "xid"])
+    # The GPU is lost just after an operation ends, so either the wait or the next NCCL call meets the error.
+    expect_failure(job, "cuda-error", [1], mention=["cudaErrorLaunchFailure|launch failure", "xid"])
 
 
 def test_no_device(new_job):

@@ -176,6 +176,8 @@ static void describe(struct flight_entry *entry, const char *name, const json_t 
 /* The operations of a batch have entries that never finish, and then one entry for the batch as a whole.
  * Returns whether those entries now stand for it. */
 static bool close_batch(struct flight_dump *dump, const struct flight_entry *batch) {
+    if (!dump->entries)
+        return false;
     struct flight_entry *end = dump->entries + arrlen(dump->entries), *first = end;
     while (first > dump->entries && first[-1].group == batch->group && first[-1].seq == batch->seq &&
            first[-1].pair_seq == batch->pair_seq && !first[-1].finished_ns)
