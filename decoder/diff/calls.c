@@ -79,16 +79,6 @@ static void compare_lanes(struct search *search, const struct member *good, cons
     }
 }
 
-static int64_t operation_count(const struct rank *rank) {
-    int64_t count = 0;
-    FOR (member, rank->members) {
-        count += member->collectives.last_seq;
-        EACH_ENTRY (pair, member->pairs)
-            count += pair->value->last_seq;
-    }
-    return count;
-}
-
 /* A run that hung or failed is shorter anyway. */
 static void compare_lengths(struct comparison *comparison) {
     if (comparison->good.verdict->state != STATE_OK || comparison->bad.verdict->state != STATE_OK)
@@ -97,10 +87,10 @@ static void compare_lengths(struct comparison *comparison) {
         const struct member *good = subject_holds(&comparison->bad, rank) && rank->members
                                         ? member_counterpart(comparison->good.verdict->run, rank->members[0])
                                         : NULL;
-        if (good && operation_count(good->rank) != operation_count(rank))
+        if (good && rank_operations(good->rank) != rank_operations(rank))
             return comparison_add(comparison, "calls", format("operations of %s", rank_text(rank)),
-                                  format("%" PRId64, operation_count(good->rank)),
-                                  format("%" PRId64, operation_count(rank)));
+                                  format("%" PRId64, rank_operations(good->rank)),
+                                  format("%" PRId64, rank_operations(rank)));
     }
 }
 

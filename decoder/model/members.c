@@ -81,7 +81,6 @@ static void note_teardown(struct loader *loader, const struct record *record, st
                           struct call *call) {
     if (member->teardown_ns == NEVER) {
         member->teardown_ns = loader->now;
-        member->teardown_call = record->kind;
         member->teardown_site = ((const struct comm_call_fields *)record->fields)->site;
     }
     if (call && loader->thread->in_group)
@@ -139,7 +138,6 @@ static void note_op(struct loader *loader, const struct record *record, struct c
                              (int8_t)fields->type, (int8_t)fields->reduction, operation, fields->flags}};
     member->issuer = record->thread;
     member->receives_from_any |= from_any;
-    member->captured += (fields->flags & OP_IS_CAPTURED) != 0;
     member->unnumbered += operation > OP_RECV;
     if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || operation > OP_RECV)
         return;

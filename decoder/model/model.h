@@ -80,6 +80,9 @@ static inline int64_t shared_time(const struct process *process, int64_t ns) {
 bool same_host(const struct process *a, const struct process *b);
 bool descends_from(const struct process *process, const struct process *ancestor);
 
+/* Its collectives, sends and receives, from its start. */
+int64_t rank_operations(const struct rank *rank);
+
 /* The member at a rank of the communicator, or NULL if it has left no record of joining. */
 struct member *comm_member(const struct comm *comm, int index);
 

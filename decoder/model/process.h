@@ -83,7 +83,6 @@ struct member {
     int32_t issuer;                                        /* the thread that used it last */
     int64_t issuer_seen_ns;                                /* that thread's last record */
     int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
-    unsigned teardown_call;
     uint16_t teardown_site;
     int64_t split_ordinal;        /* which of its parent's splits made it */
     int64_t calls[MEETING_CALLS]; /* how often it entered each call from KIND_SPLIT on */
@@ -93,8 +92,8 @@ struct member {
         struct lane *value;
     } * pairs;
     struct comm_hash_fields *hashes;
-    uint32_t tail;                /* the node after all its work */
-    int64_t captured, unnumbered; /* operations that went into graphs; one-sided ones and the like */
+    uint32_t tail;      /* the node after all its work */
+    int64_t unnumbered; /* one-sided operations and the like */
     bool finished_any, receives_from_any;
     bool in_open_group; /* it has operations after an ncclGroupStart that has not ended */
     bool abandoned;     /* it was aborted, and the process went on without it */

@@ -120,3 +120,13 @@ void ranks_assign(struct model *model, struct world *world) {
                 place_process(world, process, whole);
     join_groups(world);
 }
+
+int64_t rank_operations(const struct rank *rank) {
+    uint64_t count = 0;
+    FOR (member, rank->members) {
+        count += member->collectives.last_seq;
+        EACH_ENTRY (pair, member->pairs)
+            count += pair->value->last_seq;
+    }
+    return (int64_t)(count & INT64_MAX);
+}

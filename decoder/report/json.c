@@ -91,20 +91,10 @@ static json_t *json_waiting(const struct waiting *waiting) {
                      json_text(wait_evidence(waiting->wait)));
 }
 
-static int64_t operations_of(const struct rank *rank) {
-    uint64_t count = 0;
-    FOR (member, rank->members) {
-        count += member->collectives.last_seq;
-        EACH_ENTRY (pair, member->pairs)
-            count += pair->value->last_seq;
-    }
-    return (int64_t)(count & INT64_MAX);
-}
-
 static json_t *json_rank(const struct verdict *verdict, const struct rank *rank) {
     const struct row *row = &verdict->rows[rank->index];
     return json_pack("{so ss ss sI so so so}", "rank", json_known(rank->number), "world", rank->world->id,
-                     "process", rank->process->id, "operations", (json_int_t)operations_of(rank),
+                     "process", rank->process->id, "operations", (json_int_t)rank_operations(rank),
                      "waiting_in", json_waiting(&verdict->graph.waiting[rank->index]), "doing",
                      json_text(row->text), "site", json_site(row->stack));
 }
