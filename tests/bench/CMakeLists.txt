@@ -1,5 +1,23 @@
+add_compile_options(-O2)
+
 add_library(bench_noop SHARED noop.c)
+add_library(bench_bypass SHARED bypass.c ${PROJECT_SOURCE_DIR}/preload/loader/objects.c
+                                ${PROJECT_SOURCE_DIR}/preload/loader/list_lock.c)
 set_target_properties(bench_noop PROPERTIES C_VISIBILITY_PRESET default)
-add_executable(hot_path hot_path.c)
-target_link_libraries(hot_path PRIVATE bench_noop)
-target_compile_options(hot_path PRIVATE -O2)
+target_link_libraries(bench_bypass PRIVATE Threads::Threads)
+
+foreach(program hot_path idle libc_calls)
+    add_executable(${program} ${program}.c)
+    target_link_libraries(${program} PRIVATE bench_noop Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
+find_library(LTTNG_UST lttng-ust)
+if(LTTNG_UST)
+    add_library(bench_lttng SHARED lttng_wrapper.c)
+    set_target_properties(bench_lttng PROPERTIES C_VISIBILITY_PRESET default)
+    target_link_libraries(bench_lttng PRIVATE ${LTTNG_UST} bench_noop ${CMAKE_DL_LIBS})
+endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/scale/CMakeLists.txt)
+    add_subdirectory(scale)
+endif()

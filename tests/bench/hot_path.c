@@ -1,24 +1,30 @@
-/* Times a traced ncclAllReduce against the floor: two timestamps and 80 bytes into a ring that nobody reads.
- * Run it with the library preloaded, as scripts/bench does. The three kinds of call take turns, so that a
- * busy machine slows them alike. */
-#include "common/clock.h"
+/* hot_path THREADS BATCHES: the CPU time of an ncclAllReduce under whichever tracer is there, beside the
+ * floor: two timestamps and 80 bytes into a ring that nobody reads.
+ *
+ * The three kinds of call take turns, so that a busy machine slows them alike. */
 #include "tests/bench/noop.h"
+#include "tests/bench/timing.h"
 
-#include <err.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { BATCHES = 401, CALLS = 2000, REST_US = 3000, FLAT_OUT_CALLS = 5000000, RING_BYTES = 4 << 20 };
+enum { MAX_THREADS = 64, MAX_BATCHES = 2000, CALLS = 2000, REST_US = 3000, RING_BYTES = 4 << 20 };
 enum method { BARE, FLOOR, TRACED, METHODS };
 
-static struct slot {
+struct slot {
     uint64_t entered, left, arguments[7];
     _Atomic uint64_t committed;
-} * slots;
-static void *world;
+};
+
+static __thread struct slot *slots;
+static __thread size_t next_slot;
+static int threads, batches;
+static pthread_barrier_t together;
+static double times[METHODS][MAX_THREADS * MAX_BATCHES];
+static _Atomic int64_t callers_ns;
 
 static uint64_t tick(void) {
 #ifdef __x86_64__
@@ -28,11 +34,10 @@ static uint64_t tick(void) {
 #endif
 }
 
-static int floor_all_reduce(const void *in, void *out, size_t count, int type, int reduction, void *comm,
-                            void *stream) {
-    static size_t next;
-    struct slot *slot = &slots[next];
-    next = next + 1 < RING_BYTES / sizeof *slot ? next + 1 : 0;
+static __attribute__((noinline)) int floor_all_reduce(const void *in, void *out, size_t count, int type,
+                                                      int reduction, void *comm, void *stream) {
+    struct slot *slot = &slots[next_slot];
+    next_slot = next_slot + 1 < RING_BYTES / sizeof *slot ? next_slot + 1 : 0;
     *slot = (struct slot){
         tick(),
         0,
@@ -43,45 +48,48 @@ static int floor_all_reduce(const void *in, void *out, size_t count, int type, i
     return result;
 }
 
-static double nanoseconds_per_call(all_reduce_function *volatile function, int calls) {
+/* Inlined, so that each call goes through the PLT as a job's does: that is where uftrace catches it. */
+static inline __attribute__((always_inline)) double ns_per_call(all_reduce_function *function, void *comm) {
     static float data[1];
-    int64_t began = clock_ns(CLOCK_MONOTONIC);
-    for (int i = 0; i < calls; i++)
-        function(data, data, 1024 + i % 8, 7, 0, world, data);
-    return (double)(clock_ns(CLOCK_MONOTONIC) - began) / calls;
+    int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < CALLS; i++)
+        function(data, data, 1024 + i % 8, 7, 0, comm, data);
+    return (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began) / CALLS;
 }
 
-static int compare(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static void print_row(const char *name, double bare, double floor, double traced) {
-    printf("%-14s %7.1f %7.1f %7.1f %13.2f\n", name, bare, floor, traced, traced / floor);
-}
-
-int main(void) {
-    all_reduce_function *functions[METHODS] = {untraced_all_reduce, floor_all_reduce, ncclAllReduce};
-    static double times[METHODS][BATCHES];
-    if (functions[TRACED] == functions[BARE])
-        errx(2, "libranktrace.so is not preloaded; run scripts/bench");
+static void *measure(void *number) {
+    void *comm;
     slots = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (slots == MAP_FAILED)
         err(1, "mmap");
-    ncclCommInitAll(&world, 1, NULL);
-
-    /* The rests let the library's thread drain the ring, as it can in any real job. */
-    for (int batch = 0; batch < BATCHES; batch++, usleep(REST_US))
-        for (int method = 0; method < METHODS; method++)
-            times[method][batch] = nanoseconds_per_call(functions[method], CALLS);
-    double flat_out[METHODS];
-    for (int method = 0; method < METHODS; method++) {
-        qsort(times[method], BATCHES, sizeof **times, compare);
-        flat_out[method] = nanoseconds_per_call(functions[method], FLAT_OUT_CALLS);
+    ncclCommInitAll(&comm, 1, NULL);
+    for (size_t first = (uintptr_t)number * batches, at = first; at < first + batches; at++) {
+        usleep(REST_US * threads); /* lets a tracer drain its buffers, as it can in any real job */
+        pthread_barrier_wait(&together);
+        times[BARE][at] = ns_per_call(untraced_all_reduce, comm);
+        times[FLOOR][at] = ns_per_call(floor_all_reduce, comm);
+        times[TRACED][at] = ns_per_call(ncclAllReduce, comm);
     }
-    printf("ns per call       bare   floor  traced  traced/floor\n");
-    print_row("median batch", times[BARE][BATCHES / 2], times[FLOOR][BATCHES / 2],
-              times[TRACED][BATCHES / 2]);
-    print_row("fastest batch", times[BARE][0], times[FLOOR][0], times[TRACED][0]);
-    print_row("without rests", flat_out[BARE], flat_out[FLOOR], flat_out[TRACED]);
+    callers_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 3)
+        errx(2, "usage: hot_path THREADS BATCHES");
+    threads = count_argument(argv[1], MAX_THREADS);
+    batches = count_argument(argv[2], MAX_BATCHES);
+    pthread_t ids[MAX_THREADS];
+    pthread_barrier_init(&together, NULL, threads);
+    for (uintptr_t i = 0; i < (uintptr_t)threads; i++)
+        if (pthread_create(&ids[i], NULL, measure, (void *)i))
+            errx(1, "cannot start a thread");
+    for (int i = 0; i < threads; i++)
+        pthread_join(ids[i], NULL);
+
+    size_t count = (size_t)threads * batches;
+    int64_t others_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID) - callers_ns;
+    printf("{\"calls\": %zu, \"bare\": %.2f, \"floor\": %.2f, \"traced\": %.2f, \"other_threads\": %.2f}\n",
+           count * CALLS, median(times[BARE], count), median(times[FLOOR], count),
+           median(times[TRACED], count), (double)others_ns / (double)(count * CALLS));
 }

@@ -1,5 +1,7 @@
 #include "tests/bench/noop.h"
 
+#include <stdlib.h>
+
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 int ncclAllReduce(const void *in, void *out, size_t count, int type, int reduction, void *comm,
@@ -10,8 +12,7 @@ int ncclAllReduce(const void *in, void *out, size_t count, int type, int reducti
 all_reduce_function untraced_all_reduce __attribute__((alias("ncclAllReduce")));
 
 int ncclCommInitAll(void **comms, int count, const int *devices) {
-    static long comm;
-    *comms = &comm;
+    *comms = malloc(1);
     return 0;
 }
 
