@@ -9,12 +9,13 @@ import time
 import cupy
 import numpy
 from cupy.cuda import nccl
+from gpus import device_of
 
 SIZE = 3
 
 
 def train(rank, unique_id):
-    cupy.cuda.Device(rank % cupy.cuda.runtime.getDeviceCount()).use()
+    cupy.cuda.Device(device_of(rank, cupy.cuda.runtime.getDeviceCount())).use()
     comm = nccl.NcclCommunicator(SIZE, unique_id, rank)
     stream = cupy.cuda.Stream()
     x = cupy.asarray(numpy.ones(256, numpy.float32))

@@ -8,10 +8,11 @@ import time
 import cupy
 import numpy
 from cupy.cuda import nccl
+from gpus import device_of
 from mpi4py import MPI
 
 world = MPI.COMM_WORLD
-cupy.cuda.Device(world.rank % cupy.cuda.runtime.getDeviceCount()).use()
+cupy.cuda.Device(device_of(world.rank, cupy.cuda.runtime.getDeviceCount())).use()
 unique_id = world.bcast(nccl.get_unique_id() if world.rank == 0 else None)
 comm = nccl.NcclCommunicator(world.size, unique_id, world.rank)
 stream = cupy.cuda.Stream()

@@ -8,6 +8,7 @@ import sys
 import time
 
 from cuda.bindings import driver
+from gpus import device_of
 from nccl.bindings import nccl
 
 SIZE = 3
@@ -20,7 +21,7 @@ def checked(result):
 
 def train(rank, unique_id):
     checked(driver.cuInit(0))
-    device = rank % checked(driver.cuDeviceGetCount())
+    device = device_of(rank, checked(driver.cuDeviceGetCount()))
     checked(driver.cuCtxSetCurrent(checked(driver.cuDevicePrimaryCtxRetain(device))))
     comm = nccl.comm_init_rank_scalable(SIZE, rank, 1, bytearray(unique_id), 0)
     stream, x = checked(driver.cuStreamCreate(0)), int(checked(driver.cuMemAlloc(1024)))
