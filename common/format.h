@@ -51,7 +51,9 @@ enum pulse_flags {
 struct pulse {
     struct instant at;
     uint64_t records_lost;
-    uint32_t flags;
+    uint64_t flags;
+    uint64_t last_frame; /* that had been written by then, so that a cut between two frames shows */
+    uint32_t reserved;
     uint32_t checksum; /* of the fields above */
 };
 
@@ -141,9 +143,9 @@ static inline uint32_t ring_record_bytes(uint32_t field_count, uint32_t text_byt
 }
 
 _Static_assert(sizeof(struct identity) == 152, "released layout");
-_Static_assert(sizeof(struct trace_header) == 240, "released layout");
+_Static_assert(sizeof(struct trace_header) == 256, "released layout");
 _Static_assert(sizeof(struct frame_header) == 56, "released layout");
-_Static_assert(sizeof(struct ring_header) == 248, "released layout");
+_Static_assert(sizeof(struct ring_header) == 264, "released layout");
 _Static_assert(sizeof(struct chunk_descriptor) == 64, "released layout");
 _Static_assert(sizeof(struct ring_record) == 16, "released layout");
 

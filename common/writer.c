@@ -208,6 +208,7 @@ int writer_flush(struct writer *writer) {
 }
 
 int writer_pulse(struct writer *writer, struct pulse pulse) {
+    pulse.last_frame = writer->frames;
     pulse.checksum = pulse_checksum(&pulse);
     writer->header.pulse = pulse;
     if (!writer->file_bytes)

@@ -41,8 +41,7 @@ static struct part finish(struct trace_builder *builder, const struct reading *r
     trace_builder_flush(builder);
     add_records(builder, extra, 0);
     trace_builder_flush(builder);
-    if (reading->end_is_lost) /* a stray byte makes the copy cut short too */
-        arrput(builder->bytes, 0);
+    builder->last_frame += reading->end_is_lost; /* so that the copy lacks its end too */
     return trace_builder_finish(builder, reading->pulse, "");
 }
 

@@ -87,6 +87,7 @@ static void load_window(struct frames *frames, const struct part_reader *reader,
     if (pulse->at.monotonic_ns > frames->pulse.at.monotonic_ns ||
         (pulse->at.monotonic_ns == frames->pulse.at.monotonic_ns && ends_well)) {
         frames->pulse = *pulse;
+        frames->pulse_path = part->path;
         frames->cut_path = ends_well ? NULL : part->path;
         frames->was_growing = !ends_well && follows_pulse(scan.sound_until, bytes + size, pulse);
     }
@@ -118,6 +119,19 @@ static int compare_frames(const void *a, const void *b) {
                    ((const struct packed_frame *)b)->header.number);
 }
 
+/* A file that ends between two frames looks whole, and so does an older generation without the newer. */
+static void check_end(struct frames *frames, const struct source *source) {
+    bool has_newer = false;
+    EACH (part, source->files)
+        has_newer |= !ends_with(part->path, OLD_TRACE_SUFFIX);
+    frames->lacks_frames =
+        frames->pulse.last_frame > (arrlen(frames->list) ? arrlast(frames->list).header.number : 0);
+    if (frames->lacks_frames || !has_newer) {
+        frames->cut_path = frames->pulse_path;
+        frames->was_growing = false;
+    }
+}
+
 /* Returns whether a wider window would bring nothing more. */
 static bool load_tails(struct frames *frames, const struct source *source, uint64_t window) {
     bool whole = true;
@@ -126,6 +140,7 @@ static bool load_tails(struct frames *frames, const struct source *source, uint6
         whole &= load_tail(frames, source, part, window);
     hmfree(frames->places);
     SORT(frames->list, compare_frames);
+    check_end(frames, source);
     return whole || window >= MAX_FILE_BYTES;
 }
 
@@ -151,7 +166,7 @@ static ptrdiff_t find_start(const struct packed_frame *list, uint64_t wanted, bo
 void frames_load(struct frames *frames, const struct source *source, uint64_t operations) {
     for (uint64_t window = operations == UINT64_MAX ? MAX_FILE_BYTES : FIRST_WINDOW;; window *= 4) {
         bool whole = load_tails(frames, source, window);
-        ptrdiff_t start = find_start(frames->list, operations, whole);
+        ptrdiff_t start = frames->lacks_frames && !whole ? -1 : find_start(frames->list, operations, whole);
         if (start > 0)
             arrdeln(frames->list, 0, start);
         if (start >= 0)

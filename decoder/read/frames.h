@@ -13,8 +13,10 @@ struct packed_frame {
 struct frames {
     struct packed_frame *list; /* array, by number, without repeats */
     struct pulse pulse;        /* the latest, read before the frames */
+    const char *pulse_path;    /* the file that holds it */
     const char *cut_path;      /* a file that ends within a frame or in rubbish, if that is the newest one */
     bool was_growing;          /* what is cut off came after the pulse */
+    bool lacks_frames;         /* the pulse counts more than there are; `cut_path` is then set too */
     uint8_t **buffers;
     struct {
         uint64_t key;

@@ -159,12 +159,14 @@ static void end_pass(struct pass *pass) {
 static void check_ring(struct pass *pass, const struct source *source) {
     struct reading *reading = pass->reading;
     bool saw_all_marks = !reading->damage && (reading->from_start || pass->operations >= RECENT_OPERATIONS);
-    if (!reading->ring_path || !ring_copy_is_ahead(&pass->ring, saw_all_marks))
+    bool skips_frames =
+        pass->frames.lacks_frames || pass->ring.heading.pulse.last_frame > reading->last_frame;
+    if (!reading->ring_path || !(skips_frames || ring_copy_is_ahead(&pass->ring, saw_all_marks)))
         return;
-    if (arrlen(source->files))
-        reading->ring_path = NULL;
-    else
-        note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
+    if (!arrlen(source->files))
+        return note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
+    reading->ring_path = NULL;
+    reading->pulse.flags &= ~PULSE_BEATING; /* it did not fall silent where the file ends */
 }
 
 /* Otherwise the pulse would vouch that the process did nothing more, and it would look stuck. */
@@ -191,7 +193,9 @@ static void read_files(struct pass *pass, const struct source *source, uint64_t 
     bool is_cut = frames->cut_path && !frames->was_growing && !reading->ring_path;
     if (is_cut) {
         reading->damage = NULL;
-        note_gap(pass, frames->cut_path, "it is cut short", 1);
+        bool is_older = ends_with(frames->cut_path, OLD_TRACE_SUFFIX);
+        note_gap(pass, frames->cut_path, is_older ? "the file that follows it is missing" : "it is cut short",
+                 1);
     }
     if (is_cut || (pass->last_frame_is_bad && !reading->ring_path))
         note_lost_end(pass, source);

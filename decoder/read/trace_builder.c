@@ -77,6 +77,7 @@ void trace_builder_flush(struct trace_builder *builder) {
 
 struct part trace_builder_finish(struct trace_builder *builder, struct pulse pulse, const char *path) {
     trace_builder_flush(builder);
+    pulse.last_frame = builder->last_frame;
     pulse.checksum = pulse_checksum(&pulse);
     memcpy(builder->bytes + offsetof(struct trace_header, pulse), &pulse, sizeof pulse);
     struct part part = {path, duplicate(builder->bytes, arrlenu(builder->bytes)), arrlenu(builder->bytes)};

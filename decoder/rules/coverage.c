@@ -121,11 +121,14 @@ static void doubt_incomplete_evidence(struct verdict *verdict) {
 
 /* A damaged file makes an innocent rank look absent. */
 static void doubt_absence_in_damaged_traces(struct verdict *verdict) {
+    bool lacks_place = false; /* a file that lost its set-up may belong to a rank that seems to have none */
+    FOR (process, verdict->run->processes)
+        lacks_place |= process->reading.damage && !process->ranks;
     FOR (finding, verdict->findings) {
         const char *code = finding->code->name;
         struct rank **damaged = NULL;
         FOR (rank, finding->suspects)
-            if (rank->process && rank->process->reading.damage)
+            if (rank->process ? rank->process->reading.damage != NULL : lacks_place)
                 arrput(damaged, rank);
         if (!damaged || !(equal(code, "rank-absent") || equal(code, "rank-silent") ||
                           equal(code, "rank-exited") || equal(code, "init-incomplete")))

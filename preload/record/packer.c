@@ -126,7 +126,8 @@ static int pack_until(struct instant now) {
 }
 
 static struct pulse renew_pulse(uint32_t flags) {
-    struct pulse pulse = {ring_now(), ring.records_lost, flags};
+    const struct writer *writer = packer.writer;
+    struct pulse pulse = {ring_now(), ring.records_lost, flags, writer ? writer->frames : 0};
     pulse.checksum = pulse_checksum(&pulse);
     return ring.header->pulse = pulse;
 }

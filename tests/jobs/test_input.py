@@ -11,7 +11,7 @@ import tarfile
 import zipfile
 
 import pytest
-from trace_bytes import FRAME_HEADER_BYTES, HEADER_BYTES, frames, next_frame, with_header
+from trace_bytes import FRAME_HEADER_BYTES, HEADER_BYTES, checksum, frames, next_frame, with_header
 
 from harness.stored import TRACES, Decoder, Stored, sanitized_build, stored
 
@@ -186,6 +186,35 @@ def test_damage_is_named_and_blames_no_one_with_confidence(decoder, tmp_path, ab
         assert [e for e in verdict.errors if e["suspects"] != [2] and e["certainty"] != "possible"] == []
 
 
+def check_doubts(verdict, expected):
+    """Nothing is certain, and whatever misses the planted fault is merely possible."""
+    for error in verdict.errors:
+        hits = error["code"] == expected.get("code") and set(expected["suspects"]) <= set(error["suspects"])
+        assert error["certainty"] in (("likely", "possible") if hits else ("possible",)), verdict.text
+
+
+@pytest.mark.parametrize("rings", [False, True], ids=["alone", "with-rings"])
+@pytest.mark.parametrize("job", ["healthy", "absent", "mismatch", "deadlock", "crash", "torch"])
+def test_a_cut_between_two_frames_is_named_and_blames_no_one_with_confidence(tmp_path, job, rings):
+    sample = Sample(job, rings)
+    write(tmp_path, sample.files)
+    for name in sample.of_rank.values():
+        data = sample.files[name]
+        for start, _ in list(frames(data))[: int.from_bytes(data[240:248], "little")]:
+            verdict = Decoder().diagnose(write(tmp_path, {name: data[:start]}))
+            assert f"{name}: it is cut short" in spots(verdict)
+            check_doubts(verdict, stored(job).expected)
+        write(tmp_path, {name: data})
+
+
+def test_an_older_generation_without_the_newer(decoder, tmp_path):
+    sample = Sample("rotated")
+    del sample.files[sample.of_rank[0]]
+    verdict = decoder.diagnose(write(tmp_path, sample.files))
+    assert ".old.rtrace: the file that follows it is missing" in spots(verdict)
+    check_doubts(verdict, stored("rotated").expected)
+
+
 def test_a_copy_of_a_growing_file_is_not_damaged(decoder, tmp_path, absent):
     files = {name: data + next_frame(data, 6, [99, 0], [b"x"])[:-5] for name, data in absent.files.items()}
     absent.check(verdict := decoder.diagnose(write(tmp_path, files)))
@@ -286,9 +315,11 @@ def test_what_only_a_ring_holds_survives_an_archive_and_a_pack(decoder, tmp_path
     sample = Sample("absent", rings=True)
     name = sample.of_rank[0]
     ring = bytearray(sample.files[ring_name := name.replace(".rtrace", ".ring")])
-    for chunk in range(int.from_bytes(ring[232:236], "little")):
+    for chunk in range(int.from_bytes(ring[248:252], "little")):
         ring[4096 + 64 * chunk + 8 : 4096 + 64 * chunk + 16] = bytes(8)  # nothing was packed
-    files = {name: sample.files[name][:HEADER_BYTES], ring_name: bytes(ring)}
+    ring[232:240] = bytes(8)
+    ring[244:248] = checksum(ring[192:244])
+    files = {name: with_header(sample.files[name][:HEADER_BYTES], last_frame=0), ring_name: bytes(ring)}
     write(tmp_path, {"a.tar": tar(files), "a.rtpack": pack(decoder, write(tmp_path / "in", files))})
     plain, *others = (
         [(row["kind"], row["fields"]) for row in decoder.dump(tmp_path / path)]

@@ -3,10 +3,10 @@
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 
-HEADER_BYTES, FRAME_HEADER_BYTES = 240, 56
+HEADER_BYTES, FRAME_HEADER_BYTES = 256, 56
 MASK = 2**64 - 1
 IDENTITY = {"id": (24, "Q"), "pid": (32, "i"), "pid_namespace": (48, "Q")}
-IDENTITY |= {"boot_id": (64, "40s"), "host": (104, "72s")}
+IDENTITY |= {"boot_id": (64, "40s"), "host": (104, "72s"), "last_frame": (240, "Q")}
 REALTIMES = (192, 216)
 
 
@@ -24,7 +24,7 @@ def checksum(data: bytes, seed: int = 0) -> bytes:
 
 
 def with_header(trace: bytes, later_ns: int = 0, **identity: int | bytes) -> bytes:
-    """Changes the identity, and moves the wall clock."""
+    """Changes the identity or the pulse, and moves the wall clock."""
     data = bytearray(trace)
     for name, value in identity.items():
         offset, layout = IDENTITY[name]
@@ -32,7 +32,7 @@ def with_header(trace: bytes, later_ns: int = 0, **identity: int | bytes) -> byt
     for offset in REALTIMES:
         struct.pack_into("<q", data, offset, struct.unpack_from("<q", data, offset)[0] + later_ns)
     data[20:24] = checksum(data[176:200], hash_bytes(0, data[24:176]))
-    data[236:240] = checksum(data[200:236])
+    data[252:256] = checksum(data[200:252])
     return bytes(data)
 
 
