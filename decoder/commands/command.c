@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/settings.h"
 #include "decoder/base/terminal.h"
+#include "decoder/rules/verdict.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -16,11 +17,23 @@ static int compare_commands(const void *a, const void *b) {
     return COMPARE((*(const struct command *const *)a)->order, (*(const struct command *const *)b)->order);
 }
 
-static const struct command **all_commands(void) {
+const struct command **all_commands(void) {
     const struct command **all = NULL;
     REGISTERED (const struct command, command, commands)
         arrput(all, *command);
     SORT(all, compare_commands);
+    return all;
+}
+
+static int compare_codes(const void *a, const void *b) {
+    return strcmp((*(const struct code *const *)a)->name, (*(const struct code *const *)b)->name);
+}
+
+const struct code **all_codes(void) {
+    const struct code **all = NULL;
+    REGISTERED (const struct code, code, codes)
+        arrput(all, *code);
+    SORT(all, compare_codes);
     return all;
 }
 
@@ -30,18 +43,26 @@ static void print_overview(FILE *out) {
     FOR (command, all)
         fprintf(out, "  %-10s%s\n", command->name, command->summary);
     fputs("\nStart with:  ranktrace run -- torchrun --nproc-per-node 8 train.py\n"
-          "More:        ranktrace COMMAND --help, ranktrace --version\n",
+          "More:        ranktrace COMMAND --help, man ranktrace, ranktrace --version\n",
           out);
 }
 
+char *command_synopsis(const struct command *command) {
+    return format("ranktrace %s%s%s%s", command->name, command->options ? " [OPTION...]" : "",
+                  *command->operands ? " " : "", command->operands);
+}
+
+char *option_synopsis(const struct command_option *option) {
+    char *names = option->letter ? format("-%c, ", option->letter) : NULL;
+    append(&names, "--%s%s%s", option->name, option->value ? " " : "", option->value ?: "");
+    return names;
+}
+
 static void print_help(const struct command *command) {
-    printf("usage: ranktrace %s%s %s\n\n%s\n", command->name, command->options ? " [OPTION...]" : "",
-           command->operands, command->details);
-    for (const struct command_option *option = command->options; option && option->name; option++) {
-        char *names = option->letter ? format("-%c, ", option->letter) : NULL;
-        append(&names, "--%s %s", option->name, option->value ?: "");
-        printf("%s  %-26s%s\n", option == command->options ? "\n" : "", names, option->help);
-    }
+    printf("usage: %s\n\n%s\n", command_synopsis(command), command->details);
+    for (const struct command_option *option = command->options; option && option->name; option++)
+        printf("%s  %-25s %s\n", option == command->options ? "\n" : "", option_synopsis(option),
+               option->help);
 }
 
 int usage_error(const char *message) {
@@ -79,14 +100,17 @@ static int run_command(const struct command *command, int count, char **words) {
 static int dispatch(int count, char **words) {
     if (count < 2)
         return print_overview(stderr), STATUS_USAGE;
-    if (equal(words[1], "--help") || equal(words[1], "-h") || equal(words[1], "help"))
+    bool wants_help = equal(words[1], "--help") || equal(words[1], "-h") || equal(words[1], "help");
+    if (wants_help && count == 2)
         return print_overview(stdout), STATUS_FINE;
     if (equal(words[1], "--version"))
         return printf("ranktrace %s (trace format %d)\n", RANKTRACE_VERSION, FORMAT_VERSION), STATUS_FINE;
+    const char *name = words[wants_help ? 2 : 1];
     REGISTERED (const struct command, command, commands)
-        if (equal((*command)->name, words[1]))
-            return run_command(*command, count - 1, words + 1);
-    return usage_error(format("unknown command '%s'", words[1]));
+        if (equal((*command)->name, name))
+            return wants_help ? (print_help(*command), STATUS_FINE)
+                              : run_command(*command, count - 1, words + 1);
+    return usage_error(format("unknown command '%s'", name));
 }
 
 int command_main(int count, char **words) {

@@ -16,7 +16,7 @@ struct command_option {
 
 struct command {
     const char *name, *operands, *summary;
-    const char *details;                    /* for --help: what it does, and examples */
+    const char *details;                    /* what it does; then examples, indented by two spaces */
     const struct command_option *options;   /* ends with {0}; may be NULL */
     int (*run)(int count, char **operands); /* operands[count] is NULL */
     int order;                              /* in the list of commands */
@@ -24,6 +24,16 @@ struct command {
 };
 
 int command_main(int count, char **words);
+
+/* stb_ds arrays, in the order in which they are listed. */
+const struct command **all_commands(void);
+const struct code **all_codes(void);
+
+/* "ranktrace NAME [OPTION...] OPERANDS" */
+char *command_synopsis(const struct command *command);
+
+/* "-o, --output FILE" */
+char *option_synopsis(const struct command_option *option);
 
 /* Complains, points to the running command's help, and returns STATUS_USAGE. */
 int usage_error(const char *message);

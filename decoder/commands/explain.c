@@ -3,17 +3,10 @@
 
 #include <stdio.h>
 
-static int compare_codes(const void *a, const void *b) {
-    return strcmp((*(const struct code *const *)a)->name, (*(const struct code *const *)b)->name);
-}
-
 static int explain_code(int count, char **operands) {
     if (count > 1)
         return usage_error("give one code");
-    const struct code **all = NULL;
-    REGISTERED (const struct code, code, codes)
-        arrput(all, *code);
-    SORT(all, compare_codes);
+    const struct code **all = all_codes();
     FOR (code, all)
         if (!count)
             printf("%-22s%s\n", code->name, code->meaning);
