@@ -1,7 +1,3 @@
-# The archive, so that the library brings no libzstd.so into the job.
-find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
-find_path(ZSTD_INCLUDE zstd.h REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.c host/*.c)
 add_library(ranktrace_common STATIC ${sources})
 target_include_directories(ranktrace_common SYSTEM PUBLIC ${ZSTD_INCLUDE})

@@ -2,7 +2,7 @@ add_subdirectory(native)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c hooks/*.[cS] loader/*.[cS] observe/*.[cS] record/*.[cS])
 # These pass registers through as the x86-64 C++ ABI lays them out.
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT ARCHITECTURE STREQUAL x86_64)
     list(FILTER sources EXCLUDE REGEX "hooks/(gloo|torch)[a-z_]*\\.[cS]$")
 endif()
 add_library(ranktrace_preload SHARED ${sources})
@@ -12,4 +12,3 @@ target_link_libraries(ranktrace_preload PRIVATE ranktrace_common ranktrace_nativ
 target_link_options(ranktrace_preload PRIVATE
     "LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-z,defs,-z,now,-z,nodelete")
 set_target_properties(ranktrace_preload PROPERTIES OUTPUT_NAME ranktrace LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS ranktrace_preload)

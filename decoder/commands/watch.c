@@ -115,8 +115,13 @@ static int look_in_child(struct follower *follower, const struct catalog *catalo
 }
 
 static size_t bytes_in_use(void) {
+#if __GLIBC_PREREQ(2, 33)
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
+#else
+    struct mallinfo heap = mallinfo(); /* each figure wraps at 4 GiB */
+    return (size_t)(unsigned)heap.uordblks + (unsigned)heap.hblkhd;
+#endif
 }
 
 static const struct catalog *find_traces(const char *folder) {

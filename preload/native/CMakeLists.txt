@@ -1,9 +1,12 @@
 add_library(ranktrace_native STATIC memory.c modules.c names.c workspace.c)
 target_link_libraries(ranktrace_native PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
-    # Only the header: linking libunwind would capture the host's _Unwind_* calls.
-    find_path(LIBUNWIND_INCLUDE_DIR libunwind-x86_64.h REQUIRED)
+if(RANKTRACE_PORTABLE)
+    target_compile_definitions(ranktrace_native PRIVATE LIBUNWIND_IS_INSIDE)
+    target_link_libraries(ranktrace_native PUBLIC ${LIBUNWIND_ARCHIVES})
+endif()
+if(ARCHITECTURE STREQUAL x86_64)
+    # Only the header: linking a shared libunwind would capture the host's _Unwind_* calls.
     target_include_directories(ranktrace_native SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR})
     target_sources(ranktrace_native PRIVATE cfi.c last.c unwind.c x86_64.c)
 else()

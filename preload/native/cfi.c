@@ -193,6 +193,22 @@ static bool initialise(void) {
     return libunwind.initialised;
 }
 
+#ifdef LIBUNWIND_IS_INSIDE
+int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, struct table_info *, unw_proc_info_t *,
+                                       int, void *);
+
+/* The packages hold a libunwind whose names are hidden. */
+static bool find_functions(void *(*find_symbol)(void *handle, const char *name)) {
+    (void)find_symbol;
+    libunwind.create_space = unw_create_addr_space;
+    libunwind.init = unw_init_remote;
+    libunwind.step = unw_step;
+    libunwind.get_register = unw_get_reg;
+    libunwind.left_signal_frame = unw_is_signal_frame;
+    libunwind.search = UNW_OBJ(dwarf_search_unwind_table);
+    return true;
+}
+#else
 /* In a namespace of its own, libunwind and the liblzma that it needs cannot take the place of the job's
  * other releases of them. A second libc is safe only since glibc 2.34 took in libpthread.
  * RTLD_NOW keeps the loader out of signal handlers. */
@@ -205,16 +221,7 @@ static void *open_library(void) {
     return dlopen(ARCH_LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
 }
 
-static bool load(void *(*find_symbol)(void *handle, const char *name)) {
-    static union {
-        unw_accessors_t accessors;
-        unw_word_t room[sizeof(unw_accessors_t) / sizeof(unw_word_t) + SPARE_WORDS];
-    } ours = {.accessors = {.find_proc_info = find_procedure,
-                            .put_unwind_info = release_procedure,
-                            .get_dyn_info_list_addr = find_dynamic_list,
-                            .access_mem = access_memory,
-                            .access_reg = access_register,
-                            .access_fpreg = access_float}};
+static bool find_functions(void *(*find_symbol)(void *handle, const char *name)) {
     void *handle = open_library();
     if (!handle || !(libunwind.create_space = find_symbol(handle, SYMBOL(unw_create_addr_space))) ||
         !(libunwind.init = find_symbol(handle, SYMBOL(unw_init_remote))) ||
@@ -225,6 +232,22 @@ static bool load(void *(*find_symbol)(void *handle, const char *name)) {
         dlerror(); /* the job must not find our error there */
         return false;
     }
+    return true;
+}
+#endif
+
+static bool load(void *(*find_symbol)(void *handle, const char *name)) {
+    static union {
+        unw_accessors_t accessors;
+        unw_word_t room[sizeof(unw_accessors_t) / sizeof(unw_word_t) + SPARE_WORDS];
+    } ours = {.accessors = {.find_proc_info = find_procedure,
+                            .put_unwind_info = release_procedure,
+                            .get_dyn_info_list_addr = find_dynamic_list,
+                            .access_mem = access_memory,
+                            .access_reg = access_register,
+                            .access_fpreg = access_float}};
+    if (!find_functions(find_symbol))
+        return false;
     /* A new address space caches nothing, so dlclose cannot leave stale rules in it. */
     libunwind.space = libunwind.create_space(&ours.accessors, 0);
     return libunwind.space != NULL;
