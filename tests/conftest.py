@@ -12,12 +12,13 @@ from harness import Job  # noqa: E402
 
 
 @pytest.fixture
-def new_job(tmp_path: Path) -> Iterator[Callable[..., Job]]:
+def new_job(tmp_path: Path, pytestconfig: pytest.Config) -> Iterator[Callable[..., Job]]:
     """Makes a Job from Job's keyword arguments. None of its processes outlives the test."""
     jobs: list[Job] = []
     with ExitStack() as stack:
 
         def make(**options) -> Job:
+            options.setdefault("real_gpus", pytestconfig.getoption("--real-gpus"))
             jobs.append(Job(tmp_path / f"job{len(jobs) or ''}", **options))
             stack.callback(jobs[-1].close)
             return jobs[-1]
@@ -28,6 +29,7 @@ def new_job(tmp_path: Path) -> Iterator[Callable[..., Job]]:
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--no-skips", action="store_true", help="fail each skipped test that needs no GPU")
     parser.addoption("--need-gpus", action="store_true", help="fail each skipped test that needs GPUs")
+    parser.addoption("--real-gpus", action="store_true", help="run every job on real GPUs")
     parser.addoption("--real-launchers", action="store_true", help="launch each case as its header says")
 
 

@@ -9,6 +9,10 @@ import torch.distributed as dist
 
 rank = int(os.environ.get("RANK", 0))
 size = int(os.environ.get("WORLD_SIZE", 1))
+gpu = rank
+if "JOB_GPUS" in os.environ:  # ranks that share a real GPU tell NCCL that they are on different hosts
+    host, gpu = divmod(rank, int(os.environ["JOB_GPUS"]))
+    os.environ.setdefault("NCCL_HOSTID", f"host-{host}")
 
 
 def ready():
@@ -34,8 +38,8 @@ def wait(x):
 
 def join(backend="nccl", device=None, eager=False):
     if backend == "nccl":
-        torch.cuda.set_device(rank if device is None else device)
-    device_id = torch.device("cuda", rank) if eager else None
+        torch.cuda.set_device(gpu if device is None else device)
+    device_id = torch.device("cuda", gpu) if eager else None
     dist.init_process_group(backend, timeout=datetime.timedelta(seconds=600), device_id=device_id)
 
 

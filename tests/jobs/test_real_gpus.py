@@ -14,7 +14,7 @@ each_fault = pytest.mark.parametrize("fault", PORTABLE, ids=lambda fault: fault.
 
 
 def real_job(new_job, fault):
-    return new_job(nccl=NCCL, real_gpus=fault.ranks, stall=5)
+    return new_job(nccl=NCCL, real_gpus=True, stall=5)
 
 
 @each_fault

@@ -17,7 +17,7 @@ from job import *
 join()
 shape = torch.empty(2, 8, device="meta")
 layer = torch.nn.Linear(8, 8).cuda()
-stage = PipelineStage(layer, rank, size, torch.device("cuda", rank), input_args=shape, output_args=shape)
+stage = PipelineStage(layer, rank, size, torch.device("cuda", gpu), input_args=shape, output_args=shape)
 schedule = Schedule1F1B(stage, n_microbatches=4, loss_fn=torch.nn.functional.mse_loss)
 batch = tensor(64).view(8, 8)
 for step in range(3):

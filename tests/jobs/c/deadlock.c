@@ -28,7 +28,7 @@ static void on_two_streams(ncclComm_t first, ncclComm_t second) {
 }
 
 static void *take_turn(void *comm) {
-    use_device(variable("LOCAL_RANK", 0));
+    use_device(own_device());
     CHECK(pthread_mutex_lock(&turn));
     CHECK(sem_post(&has_turn));
     ALL_REDUCE(comm);

@@ -64,9 +64,20 @@ static inline void use_device(int device) {
     CHECK(cudaMalloc(&buffer, BUFFER_BYTES));
 }
 
+/* Where ranks outnumber the real GPUs, those that share one tell NCCL that they are on different hosts. */
+static inline int own_device(void) {
+    int local = variable("LOCAL_RANK", 0), gpus = variable("JOB_GPUS", 0);
+    if (!gpus)
+        return local;
+    char host[32];
+    snprintf(host, sizeof host, "host-%d", local / gpus);
+    setenv("NCCL_HOSTID", host, false);
+    return local % gpus;
+}
+
 static inline void start_rank(char **argv) {
     read_arguments(argv);
-    use_device(variable("LOCAL_RANK", 0));
+    use_device(own_device());
 }
 
 /* The file appears whole or not at all. */

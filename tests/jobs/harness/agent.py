@@ -1,18 +1,22 @@
-"""Runs inside a simulated machine, and starts, watches and kills processes there for machine.py.
+"""Runs inside a job's machine, and starts, watches and kills processes there for machine.py.
 
 Each line of input is a JSON list of a function's name and its arguments, and is answered by one line.
 """
 
 import ctypes
+import fcntl
 import json
 import os
 import signal
+import socket
+import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 statuses: dict[int, int] = {}
 
 
@@ -73,7 +77,15 @@ def kill_all() -> None:
     reap(0)
 
 
+def bring_up_loopback() -> None:
+    """Without `ip`, which GPU images seldom have."""
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
 def main() -> None:
+    if os.environ.pop("JOB_OWN_NETWORK", None):
+        bring_up_loopback()
     functions: list[Callable[..., object]] = [spawn, poll, descendants, send, kill_all]
     by_name = {function.__name__: function for function in functions}
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import pytest
+
 from .build import DEFAULT_NCCL, build_c
 from .machine import Machine
 from .paths import LIBRARY, RANKTRACE
@@ -58,7 +60,7 @@ class Process:
 
 class Job:
     """`nccl=None` leaves NCCL to the program. `private` insists on namespaces, as a fixed port needs.
-    With `real_gpus` there is no simulator, and the test skips without that many GPUs, or without two."""
+    With `real_gpus` there is no simulator, and the test skips if it has no GPU or sets a SIMGPU_ variable."""
 
     def __init__(
         self,
@@ -69,12 +71,12 @@ class Job:
         stall: float = 1,
         shm: str | None = None,
         private: bool = False,
-        real_gpus: int = 0,
+        real_gpus: bool = False,
     ) -> None:
         folder.mkdir(parents=True)
         self.folder, self.traces, self.log = folder, folder / "traces", folder / "output.txt"
         self.log.touch()
-        self.nccl = nccl
+        self.nccl, self.real_gpus = nccl, real_gpus
         self.env = {"JOB_DIR": str(folder), "RANKTRACE_STALL_SECONDS": str(stall), **(env or {})}
         self.processes: list[Process] = []
         self.machine = Machine(nccl, shm, private, real_gpus)
@@ -96,6 +98,8 @@ class Job:
     ) -> Process:
         """Starts a command in the job's folder. `options` are for `ranktrace run`."""
         variables = {**self.env, **(env or {})}
+        if self.real_gpus and any(name.startswith("SIMGPU_") for name in variables):
+            pytest.skip("this is planted in the simulator")
         if tracer == "run":
             command = (RANKTRACE, "run", "-o", self.traces, *options, "--", *command)
         elif tracer == "preload":

@@ -16,13 +16,19 @@ from .paths import CUDA, ROOT, SIMULATOR, nccl_folder
 # Nothing of the caller's own job or settings may reach a test.
 FOREIGN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_", "NCCL_", "GLOO_", "TORCH_", "SIMGPU_", "SLURM_")
 FOREIGN_TOO = ("OMPI_", "PMI_", "LD_PRELOAD")
-LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
+LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+OWN_NETWORK = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 
 
 @functools.cache
 def has_namespaces() -> bool:
     probe = subprocess.run([SIMULATOR, "--", "true"], capture_output=True, timeout=300)
     return probe.returncode == 0
+
+
+@functools.cache
+def has_own_network() -> bool:
+    return subprocess.run([*OWN_NETWORK, "true"], capture_output=True, timeout=60).returncode == 0
 
 
 @functools.cache
@@ -40,24 +46,37 @@ def clean_environment() -> dict[str, str]:
     }
 
 
+def simulated(nccl: str | None, shm: str | None, private: bool) -> tuple[list[str | Path], dict[str, str]]:
+    """The command that leads into the machine, and its variables."""
+    if (shm or private) and not has_namespaces():
+        pytest.skip("needs root or user namespaces")
+    command: list[str | Path] = [SIMULATOR] if has_namespaces() else [SIMULATOR, "--no-namespaces"]
+    command += ["--shm", shm] if shm else []
+    command += ["--nccl", nccl_folder(nccl) / "lib"] if nccl else []
+    environment = clean_environment()
+    environment.pop("CUDA_VISIBLE_DEVICES", None)
+    return [*command, "--"], environment
+
+
+def real(nccl: str | None, shm: str | None, private: bool) -> tuple[list[str | Path], dict[str, str]]:
+    """Like `simulated`. Ranks beyond JOB_GPUS share GPUs, which NCCL allows if they claim different hosts."""
+    if not count_gpus():
+        pytest.skip("needs a real GPU and a driver for CUDA 13")
+    if shm:
+        pytest.skip("only the simulator sizes /dev/shm")
+    if private and not has_own_network():
+        pytest.skip("needs root or user namespaces")
+    folders = [nccl_folder(nccl) / "lib", CUDA / "lib64"] if nccl else []
+    path = [*map(str, folders), *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
+    own = {"LD_LIBRARY_PATH": ":".join(path), "JOB_GPUS": str(count_gpus())}
+    if has_own_network():
+        return [*OWN_NETWORK], clean_environment() | LOOPBACK | own | {"JOB_OWN_NETWORK": "1"}
+    return [], clean_environment() | LOOPBACK | own | {"NCCL_RAS_ENABLE": "0"}  # RAS has a fixed port
+
+
 class Machine:
-    def __init__(self, nccl: str | None, shm: str | None, private: bool, real_gpus: int) -> None:
-        environment = clean_environment()
-        command: list[str | Path] = []
-        if real_gpus:
-            if count_gpus() < (needed := max(real_gpus, 2)):
-                pytest.skip(f"needs {needed} real GPUs and a driver for CUDA 13; found {count_gpus()}")
-            folders = [nccl_folder(nccl) / "lib"] if nccl else []
-            path = [*map(str, folders), f"{CUDA}/lib64", *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
-            environment |= {**LOOPBACK, "LD_LIBRARY_PATH": ":".join(path)}
-        else:
-            environment.pop("CUDA_VISIBLE_DEVICES", None)
-            if (shm or private) and not has_namespaces():
-                pytest.skip("needs root or user namespaces")
-            command = [SIMULATOR] if has_namespaces() else [SIMULATOR, "--no-namespaces"]
-            command += ["--shm", shm] if shm else []
-            command += ["--nccl", nccl_folder(nccl) / "lib"] if nccl else []
-            command += ["--"]
+    def __init__(self, nccl: str | None, shm: str | None, private: bool, real_gpus: bool) -> None:
+        command, environment = (real if real_gpus else simulated)(nccl, shm, private)
         command += [sys.executable, "-I", "-S", Path(__file__).with_name("agent.py")]
         self.agent = subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

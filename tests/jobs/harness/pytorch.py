@@ -4,6 +4,7 @@ job = new_job(nccl=None, private=True)
 start_torch(job, SCRIPT, ranks=4)    # SCRIPT may use tests/cases/job.py: `from job import *`
 """
 
+import os
 import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -18,7 +19,7 @@ DEFAULT_TORCH = "2.10.0"
 
 
 def torch_python(version: str = DEFAULT_TORCH) -> Path:
-    python = DEPS / f"torch-{version}/bin/python"
+    python = Path(os.environ.get("RANKTRACE_TEST_TORCH") or DEPS / f"torch-{version}/bin/python")
     if not python.exists():
         pytest.skip(f"PyTorch {version} is missing: run scripts/setup --all")
     return python
