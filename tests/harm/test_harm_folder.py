@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from unharmed import build, counts, diagnose, finish, namespaces, run, started, tell, with_mock
+from unharmed import DONE, build, counts, diagnose, finish, namespaces, run, started, tell, with_mock
 
 from harness import wait_until
 
@@ -77,6 +77,19 @@ def test_a_low_file_size_limit_rotates_sooner(tmp_path):
     assert max(path.stat().st_size for path in (tmp_path / "traces").iterdir()) <= 40000
     verdict = diagnose(tmp_path / "traces")
     assert (verdict.ranks[0]["operations"], verdict.coverage["records_lost"]) == (50000, 0)
+
+
+@pytest.mark.parametrize("limit", [0, 300])
+@pytest.mark.parametrize("threads", ["threads", "no-threads"])
+def test_a_file_size_limit_raises_no_signal(tmp_path, limit, threads):
+    """Without threads, the job's own write the files. They are the ones that do not block SIGXFSZ."""
+    outcome = run(tmp_path, with_mock("processes.c"), "meet_a_file_size_limit", limit, threads)
+    check_one_warning(outcome, "File too large")
+
+
+def test_a_warning_does_not_pass_the_file_size_limit(tmp_path):
+    words = ["sh", "-c", 'exec "$@" 2>errors', "sh", with_mock("processes.c"), "meet_a_file_size_limit", 0]
+    assert run(tmp_path, *words, "threads") == DONE
 
 
 @pytest.mark.parametrize("how", ["deleted", "truncated"])

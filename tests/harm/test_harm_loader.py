@@ -70,6 +70,11 @@ def test_a_scenario_goes_the_same_way_and_is_recorded(tmp_path, name, operations
     assert len(records(tmp_path / "traces", "ncclCommSplit")) == operations  # not exported, under RELRO
 
 
+def test_a_fork_while_another_thread_unloads_a_plugin(tmp_path):
+    assert scenario(tmp_path, "fork_while_a_plugin_is_unloaded") == DONE
+    assert records(tmp_path / "traces", "bind")
+
+
 def test_a_deeply_bound_plugin_works(tmp_path):
     assert scenario(tmp_path, "a_deeply_bound_plugin") == DONE
 

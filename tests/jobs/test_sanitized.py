@@ -1,4 +1,4 @@
-"""The planted faults again, with the library under UBSan and the decoder under ASan and UBSan."""
+"""The planted faults again, with the library and the decoder under ASan and UBSan."""
 
 import os
 import shutil
@@ -11,7 +11,12 @@ from harness import BUILD, ROOT
 from harness.stored import sanitized_build
 
 CHECKED = BUILD / "checked"
-FLAGS = "-O1 -g1 -fsanitize=undefined -fno-sanitize-recover=all"
+SETTINGS = {
+    "BUILD_TYPE": "None",
+    "C_FLAGS": "-O1 -g1 -fsanitize=undefined -fno-sanitize-recover=all",
+    "C_COMPILER_LAUNCHER": ROOT / "tests/jobs/sanitizing_cc",
+    "SHARED_LINKER_FLAGS": "-fsanitize=address",
+}
 
 
 def run(*command, **options):
@@ -21,7 +26,7 @@ def run(*command, **options):
 
 @pytest.mark.slow
 def test_the_quick_verdicts_under_the_sanitizers(tmp_path):
-    run("cmake", "-S", ROOT, "-B", CHECKED, "-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_C_FLAGS={FLAGS}")
+    run("cmake", "-S", ROOT, "-B", CHECKED, *(f"-DCMAKE_{name}={value}" for name, value in SETTINGS.items()))
     run("cmake", "--build", CHECKED, "--target", "ranktrace_preload")
     shutil.copy(sanitized_build() / "ranktrace", CHECKED)
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}

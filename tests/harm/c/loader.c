@@ -5,7 +5,12 @@
 
 #include <execinfo.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 static void *load(const char *path, int flags) {
     void *handle = dlopen(path, flags);
@@ -43,6 +48,49 @@ SCENARIO(a_pending_error_is_kept) {
     use_network();
     CHECK(first_calls() == 0);
     CHECK(strstr(dlerror() ?: "", "libabsent.so"));
+}
+
+static _Atomic int unmappings = -1; /* a seccomp listener */
+
+/* The thread stops at each munmap, until the listener answers for it. */
+static void *unload_slowly(void *plugin) {
+    struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_munmap, 0, 1),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                                &(struct sock_fprog){sizeof steps / sizeof *steps, steps});
+    CHECK(listener >= 0);
+    unmappings = listener;
+    dlclose(plugin);
+    return NULL;
+}
+
+/* The child's list of objects then holds one that is unmapped. */
+SCENARIO(fork_while_a_plugin_is_unloaded) {
+    void *plugin = load(arguments[0], RTLD_NOW);
+    char *inside = find(plugin, "splits_and_reduces");
+    pthread_t unloader;
+    CHECK(pthread_create(&unloader, NULL, unload_slowly, plugin) == 0);
+    while (unmappings < 0)
+        sched_yield();
+    for (bool is_gone = false; !is_gone;) {
+        struct seccomp_notif call = {0};
+        CHECK(ioctl(unmappings, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0);
+        CHECK(munmap((void *)call.data.args[0], call.data.args[1]) == 0);
+        is_gone = (uintptr_t)inside - call.data.args[0] < call.data.args[1];
+        if (!is_gone)
+            CHECK(ioctl(unmappings, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){call.id}) == 0);
+    }
+    pid_t child = fork();
+    if (child == 0) {
+        use_network();
+        _exit(!dlsym(RTLD_DEFAULT, "puts"));
+    }
+    CHECK(status_of(child) == 0);
+    puts("done");
+    _exit(0);
 }
 
 SCENARIO(a_deeply_bound_plugin) {

@@ -100,6 +100,16 @@ static void refuse_call(unsigned call) {
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, program}) == 0);
 }
 
+SCENARIO(meet_a_file_size_limit) {
+    rlim_t bytes = number(arguments[0]);
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, bytes}) == 0);
+    if (!strcmp(arguments[1], "no-threads")) {
+        refuse_call(SYS_clone);
+        refuse_call(SYS_clone3);
+    }
+    reduce(join(0, 1), 1);
+}
+
 static void vfork_and_use_network(void) {
     pid_t child = vfork();
     if (child == 0) {
