@@ -3,9 +3,12 @@
 #include "common/raw.h"
 #include "preload/loader/objects.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 
 static pthread_mutex_t *list_lock;
+static const struct link_map *stale;
 
 struct watch {
     char *start, *end; /* the loader's variables */
@@ -52,7 +55,23 @@ void list_lock_find(void) {
         list_lock = watch.found;
 }
 
+static bool is_unmapped(const void *address) {
+    unsigned char resident;
+    return address && RAW(mincore, (uintptr_t)address & -getauxval(AT_PAGESZ), 1, &resident) == -ENOMEM;
+}
+
+/* In glibc 2.28 to 2.42 three things take the lock. A visit changes nothing, and dlopen links an object in
+ * with one store. dlclose unmaps an object, unlinks it and then frees it, so the list can always be walked,
+ * but one of its objects may be gone. That is looked for now, before the child maps something else there. */
 void list_lock_free(void) {
-    if (list_lock && list_lock->__data.__lock)
-        *list_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    if (!list_lock || !list_lock->__data.__lock)
+        return;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        if (is_unmapped(map->l_ld))
+            stale = map;
+    *list_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+bool list_lock_is_stale(const struct dl_phdr_info *object) {
+    return stale && object->dlpi_name == stale->l_name;
 }

@@ -74,6 +74,8 @@ struct visit {
 static int visit_one(struct dl_phdr_info *info, size_t size __attribute__((unused)), void *context) {
     struct visit *visit = context;
     struct object object = {info, visit->position++};
+    if (list_lock_is_stale(info))
+        return 0;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++)
         if (header->p_type == PT_DYNAMIC)
             object.dynamic = (const ElfW(Dyn) *)(info->dlpi_addr + header->p_vaddr);
