@@ -1,7 +1,8 @@
 /* Memory, growing arrays and hash maps (stb_ds).
  *
  * The decoder builds one model, prints and ends, so it frees only what is large and short-lived.
- * Allocation never fails: without memory the program says so and exits with 2. */
+ * Allocation never fails: without memory, or past the ceiling in docs/architecture.md, the program says so
+ * and exits with 2. */
 #ifndef DECODER_BASE_MEMORY_H
 #define DECODER_BASE_MEMORY_H
 
@@ -17,6 +18,10 @@ void release(void *memory);
 
 /* Frees everything that was ever allocated, for a caller that builds one model after another. */
 void release_all(void);
+size_t memory_in_use(void);
+
+/* Says that threads allocate from now on, or no longer. Call it while there is only one. */
+void memory_share(bool is_shared);
 
 #define NEW(type, ...) ((type *)duplicate(&(type){__VA_ARGS__}, sizeof(type)))
 
@@ -38,6 +43,13 @@ void release_all(void);
     for (__typeof__(((void)0, *(array))) value, *value##_all = (array), *value##_at = value##_all;    \
          value##_at && value##_at < value##_all + arrlen(value##_all) && (value = *value##_at, true); \
          value##_at++)
+
+/* An stb_ds array of `count` elements that are not set, with `spare_bytes` after them and no room to grow. */
+void *array_of(size_t count, size_t size, size_t spare_bytes);
+
+/* Moves an array to memory of just its size. */
+void *array_trimmed(void *array, size_t size);
+#define TRIM(array) ((array) = array_trimmed(array, sizeof *(array)))
 
 #define SORT(array, compare) ((array) ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -20,7 +20,8 @@ static int diagnose_traces(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    struct model *model = model_build(&catalog, given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS);
+    struct model *model =
+        given.full_history ? model_build(&catalog, WHOLE_HISTORY) : model_for_verdict(&catalog);
     const struct run *wanted = choose_run(model, given.run);
     if (!wanted)
         return STATUS_USAGE;

@@ -6,7 +6,6 @@
 #include "decoder/report/live.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -114,16 +113,6 @@ static int look_in_child(struct follower *follower, const struct catalog *catalo
     return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_USAGE;
 }
 
-static size_t bytes_in_use(void) {
-#if __GLIBC_PREREQ(2, 33)
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-#else
-    struct mallinfo heap = mallinfo(); /* each figure wraps at 4 GiB */
-    return (size_t)(unsigned)heap.uordblks + (unsigned)heap.hblkhd;
-#endif
-}
-
 static const struct catalog *find_traces(const char *folder) {
     struct catalog *catalog = allocate(1, sizeof *catalog);
     if (catalog_add_path(catalog, folder))
@@ -136,13 +125,13 @@ static const struct catalog *find_traces(const char *folder) {
 static int follow(const char *folder, int64_t interval_ns) {
     static bool told_empty;
     struct follower follower = {0};
-    for (size_t most_bytes = 0; !follower.lost_track && (!most_bytes || bytes_in_use() < most_bytes);) {
+    for (size_t most_bytes = 0; !follower.lost_track && (!most_bytes || memory_in_use() < most_bytes);) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
         const struct catalog *catalog = find_traces(folder);
         if (!catalog)
             return STATUS_USAGE;
         follower_read(&follower, catalog);
-        most_bytes = most_bytes ?: 2 * bytes_in_use() + SPARE_BYTES;
+        most_bytes = most_bytes ?: 2 * memory_in_use() + SPARE_BYTES;
         if (!follower.processes && !told_empty)
             complain("waiting for traces in %s", folder);
         told_empty = true;

@@ -9,23 +9,27 @@ static int by_host(const void *a, const void *b) {
 }
 
 /* A host's processes mostly repeat each other's facts. */
+static void add_new_facts(struct profile *profile, struct table *seen, const struct process *process,
+                          unsigned kind) {
+    EACH_FACT (fact, process, kind) {
+        uint64_t key = hash_bytes(hash_mix(0, kind), fact->record.text, fact->record.text_bytes);
+        if (!table_number(seen, key))
+            profile_add_record(profile, &fact->record);
+        table_set(seen, key, true);
+    }
+}
+
 static struct profile profile_of(struct process *const *processes, size_t count) {
     struct profile profile = {processes[0]->identity.host};
-    struct {
-        uint64_t key;
-        bool value;
-    } *seen = NULL;
-    for (size_t i = 0; i < count; i++)
-        EACH (fact, processes[i]->facts) {
-            unsigned kind = fact->record.kind;
-            if (kind != KIND_HOST_FACT && kind != KIND_VARIABLE && kind != KIND_LIBRARY)
-                continue;
-            uint64_t key = hash_bytes(hash_mix(0, kind), fact->record.text, fact->record.text_bytes);
-            if (hmgeti(seen, key) < 0)
-                profile_add_record(&profile, &fact->record);
-            hmput(seen, key, true);
-        }
-    hmfree(seen);
+    struct table seen = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t mark = facts_mark(processes[i]->facts);
+        add_new_facts(&profile, &seen, processes[i], KIND_VARIABLE);
+        add_new_facts(&profile, &seen, processes[i], KIND_LIBRARY);
+        add_new_facts(&profile, &seen, processes[i], KIND_HOST_FACT);
+        facts_put_back(processes[i]->facts, mark);
+    }
+    table_free(&seen);
     return comparable(&profile);
 }
 

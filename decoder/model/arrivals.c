@@ -25,7 +25,7 @@ static ptrdiff_t gather(struct survey *survey, const struct comm *comm, int64_t 
     ptrdiff_t last = 0;
     for (ptrdiff_t i = 0; i < arrlen(comm->members); i++) {
         const struct member *member = comm->members[i];
-        const struct op *op = survey->ops[i] = lane_op(member->process, &member->collectives, seq);
+        const struct op *op = survey->ops[i] = lane_whole_op(member->process, &member->collectives, seq);
         if (!op || !op->pace.is_timed)
             return -1;
         survey->arrived_ns[i] = arrival_of(survey, op);
@@ -44,13 +44,18 @@ static void note_last_arrivals(struct survey *survey, const struct comm *comm) {
     }
 }
 
+static const struct op *other_end(const struct op *op) {
+    const struct op *other = is_pairwise(op->operation) && op_is_aligned(op) ? op_side(op, 1).op : NULL;
+    return other && !other->pace.is_folded ? other : NULL;
+}
+
 /* A host also waits where we cannot see it: it polls, or its launch queue is full. So the time until the
  * peers of its earlier operations had come is never held against it. */
 static void discount_unseen_waits(struct survey *survey, const struct process *process, int64_t *notes) {
     int64_t free_since_ns = 0, seen_ns = 0, sure_ns = 0;
     EACH (op, process->ops) {
         int64_t *note = &notes[op - process->ops];
-        const struct op *other = is_pairwise(op->operation) && op_is_aligned(op) ? op_side(op, 1).op : NULL;
+        const struct op *other = other_end(op);
         int64_t all_in_ns =
             other ? op->issued_ns + (arrival_of(survey, other) - arrival_of(survey, op)) : *note;
         if (op->pace.is_timed) {
@@ -67,7 +72,7 @@ static int64_t median_of(const struct survey *survey, const int64_t *values, siz
 }
 
 static const struct op *op_before(const struct op *op) {
-    const struct op *before = lane_op(op->member->process, &op->member->collectives, op->seq - 1);
+    const struct op *before = lane_whole_op(op->member->process, &op->member->collectives, op->seq - 1);
     return before && before->pace.is_timed ? before : NULL;
 }
 

@@ -66,12 +66,10 @@ static void note_end(struct process *process, int64_t status, struct process *wi
     process->end.witness = witness;
 }
 
-static void take_testimony(struct pid_table **table, struct process *witness) {
-    EACH (fact, witness->facts) {
-        if (fact->record.kind != KIND_CHILD_STATUS && fact->record.kind != KIND_DESCENDANT)
-            continue;
+static void take_testimony(struct pid_table **table, struct process *witness, unsigned kind) {
+    EACH_FACT (fact, witness, kind) {
         const struct child_fields *child = FACT(child, fact);
-        bool collected = fact->record.kind == KIND_CHILD_STATUS;
+        bool collected = kind == KIND_CHILD_STATUS;
         struct process *process =
             with_pid(table, witness, child->pid, collected ? fact->record.time_ns : NEVER, UINT64_MAX);
         if (!process || process->identity.start_ticks < witness->identity.start_ticks)
@@ -128,8 +126,10 @@ void family_link(struct model *model) {
     FOR (process, model->processes)
         link_relatives(&table, process);
     link_to_runs(model);
-    FOR (process, model->processes)
-        take_testimony(&table, process);
+    FOR (process, model->processes) {
+        take_testimony(&table, process, KIND_DESCENDANT);
+        take_testimony(&table, process, KIND_CHILD_STATUS);
+    }
     FOR (process, model->processes)
         check_presence(process, &here);
 }

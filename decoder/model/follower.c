@@ -1,7 +1,5 @@
 #include "decoder/model/follower.h"
 
-#include "decoder/base/terminal.h"
-
 /* Binaries are opened only when there is a new frame to look up. */
 static void name_new_frames(struct model *model, ptrdiff_t known) {
     if (hmlen(model->stacks.frames) > known)
@@ -28,24 +26,35 @@ static bool has_grown(struct followed *followed) {
     return bytes != before;
 }
 
+static void read_on(void *context, int worker, size_t index) {
+    struct follower *follower = context;
+    struct followed *followed = &follower->processes[index];
+    struct reading before = followed->reading;
+    struct store *store = &follower->stores[worker];
+    if (!has_grown(followed))
+        return;
+    loader_move(followed->loader, store);
+    source_read_on(followed->source, &followed->reading, false, loader_note, followed->loader);
+    size_t kept = operations_to_keep(hmlenu(follower->processes));
+    if (loader_operations(followed->loader) > kept + kept / 2)
+        loader_fold(followed->loader, kept);
+    if (before.last_frame && followed->reading.damaged_records > before.damaged_records)
+        follower->lost_track = true;
+}
+
 void follower_read(struct follower *follower, const struct catalog *catalog) {
     ptrdiff_t known_frames = hmlen(follower->model.stacks.frames);
+    for (int worker = 0; worker < MAX_WORKERS; worker++)
+        follower->stores[worker].stacks = &follower->model.stacks;
     EACH (source, catalog->sources) {
         uint64_t id = source->identity.id;
         if (hmgeti(follower->processes, id) < 0) {
             struct source *own = duplicate(source, sizeof *source);
-            hmputs(follower->processes,
-                   ((struct followed){id, own, loader_open(own, &follower->model.stacks)}));
+            hmputs(follower->processes, ((struct followed){id, own, loader_open(own, follower->stores)}));
         }
-        struct followed *followed = hmgetp(follower->processes, id);
-        struct reading before = followed->reading;
-        *followed->source = *source;
-        if (has_grown(followed))
-            source_read_on(source, &followed->reading, false, loader_note, followed->loader);
-        follower->lost_track |=
-            before.last_frame && followed->reading.damaged_records > before.damaged_records;
-        progress("reading traces", source - catalog->sources + 1, arrlenu(catalog->sources));
+        *hmgetp(follower->processes, id)->source = *source;
     }
+    parallel_each("reading traces", hmlenu(follower->processes), read_on, follower);
     name_new_frames(&follower->model, known_frames);
 }
 

@@ -2,6 +2,7 @@
 #ifndef DECODER_MODEL_FOLLOWER_H
 #define DECODER_MODEL_FOLLOWER_H
 
+#include "decoder/base/parallel.h"
 #include "decoder/model/model.h"
 
 struct followed {
@@ -16,7 +17,9 @@ struct followed {
 struct follower {
     struct followed *processes; /* a map */
     struct model model;
-    bool lost_track; /* frames were missed, as when a file is rotated in between: better to start anew */
+    struct store stores[MAX_WORKERS];
+    _Atomic bool
+        lost_track; /* frames were missed, as when a file is rotated in between: better to start anew */
 };
 
 /* Reads what is new in the files. The catalog must outlive the follower. */

@@ -4,12 +4,6 @@
 
 #include "decoder/model/process.h"
 
-#define MAP(type)    \
-    struct {         \
-        int64_t key; \
-        type value;  \
-    } *
-
 struct stream {
     int device;
     bool is_legacy, is_blocking; /* a blocking stream and the legacy stream wait for each other */
@@ -33,7 +27,7 @@ struct thread {
     int64_t last_ns;
     unsigned depth;
     struct call calls[MAX_CALL_DEPTH];
-    bool in_group;
+    bool in_group, is_blocked;
     struct issued *grouped;
     struct member **busy_members; /* made or torn down by the open group or by ncclCommInitAll */
     uint32_t last_gloo_node;
@@ -42,22 +36,25 @@ struct thread {
 
 struct loader {
     struct process *process;
-    struct stacks *stacks;
-    int64_t now;
-    struct thread *thread; /* of the record at hand */
-    MAP(struct thread *) threads;
-    MAP(struct member *) members;
-    MAP(struct backend *) backends;
-    MAP(struct stream *) streams;
-    MAP(uint32_t) events;
-    MAP(uint32_t) works;
-    MAP(struct wait) polls;
-    MAP(size_t) facts;
-    MAP(const struct frame *) frames;
-    MAP(int64_t *) sites;
+    struct store *store;
+    int64_t now; /* this and the next two are of the record at hand */
+    unsigned traits;
+    struct thread *thread;
+    struct thread **threads;
+    struct stream **streams;
+    struct table threads_by_id, streams_by_handle, members, backends, frames;
+    struct table events, works; /* their nodes */
+    struct table stretches;     /* indices plus one */
+    struct {
+        int64_t key;
+        struct wait value;
+    } * polls;
+    struct fact_pile facts;
+    int64_t *sites; /* for each: its id, a count, and the ids of that many frames */
+    struct table known_sites;
     uint32_t *unvisited;
     struct snapshot growing_snapshot;
-    unsigned finished_since_frozen;
+    unsigned finished_since_frozen, blocked_threads;
 };
 
 /* work.c: streams, events and what is known to have finished */

@@ -10,20 +10,20 @@ static int bounded(int64_t value, int limit) {
 
 static void add_member(struct loader *loader, const struct record *record) {
     const struct comm_fields *fields = (const void *)record->fields;
-    if (hmget(loader->members, fields->comm))
+    if (table_pointer(&loader->members, fields->comm))
         return;
     struct member *member =
-        NEW(struct member, loader->process, .parent = hmget(loader->members, fields->parent),
-            .backend = hmget(loader->backends, fields->group), .id = fields->comm, .key = fields->key,
-            .origin = fields->origin, .index = bounded(fields->rank, MAX_COMM_SIZE),
+        NEW(struct member, loader->process, .parent = table_pointer(&loader->members, fields->parent),
+            .backend = table_pointer(&loader->backends, fields->group), .id = fields->comm,
+            .key = fields->key, .origin = fields->origin, .index = bounded(fields->rank, MAX_COMM_SIZE),
             .size = bounded(fields->size, MAX_COMM_SIZE), .device = bounded(fields->device, INT32_MAX),
             .site = fields->site, .issuer = record->thread, .created_ns = loader->now, .ready_ns = NEVER,
             .teardown_ns = NEVER, .aborted_ns = NEVER);
     if (*record_text(record, 0))
-        member->pair = format("%s", record_text(record, 0));
+        member->pair = pool_text(&loader->store->pool, record_text(record, 0));
     if (member->origin == ORIGIN_GROW && member->parent)
         member->index = member->parent->index;
-    hmput(loader->members, fields->comm, member);
+    table_point(&loader->members, fields->comm, member);
     arrput(loader->process->members, member);
     if (record->depth != CARRIED_DEPTH && (loader->thread->in_group || member->origin == ORIGIN_ALL))
         arrput(loader->thread->busy_members, member);
@@ -94,8 +94,8 @@ static void note_teardown(struct loader *loader, const struct record *record, st
 
 static void note_comm_call(struct loader *loader, const struct record *record, struct call *call) {
     const struct comm_call_fields *fields = (const void *)record->fields;
-    struct member *member = hmget(loader->members, fields->comm),
-                  *child = hmget(loader->members, fields->child);
+    struct member *member = table_pointer(&loader->members, fields->comm),
+                  *child = table_pointer(&loader->members, fields->child);
     unsigned kind = record->kind;
     if (member && (kind == KIND_ABORT || kind == KIND_REVOKE))
         abort_member(loader, member);
@@ -127,7 +127,7 @@ static void launch(struct loader *loader, struct issued *issued, size_t count, s
 
 static void note_op(struct loader *loader, const struct record *record, struct call *call) {
     const struct op_fields *fields = (const void *)record->fields;
-    struct member *member = hmget(loader->members, fields->comm);
+    struct member *member = table_pointer(&loader->members, fields->comm);
     if (!member)
         return;
     enum operation operation = kind_operation(record->kind);
@@ -169,20 +169,20 @@ static void note_group_edge(struct loader *loader, const struct record *record, 
 
 static void note_backend(struct loader *loader, const struct record *record) {
     const struct group_fields *fields = (const void *)record->fields;
-    struct backend *backend = hmget(loader->backends, fields->group);
+    struct backend *backend = table_pointer(&loader->backends, fields->group);
     if (record->kind == KIND_TORCH_GROUP && !(backend && record->depth == CARRIED_DEPTH)) {
         backend = NEW(struct backend, (int)fields->backend, bounded(fields->rank, MAX_COMM_SIZE),
                       bounded(fields->size, MAX_COMM_SIZE), .created_ns = loader->now);
-        hmput(loader->backends, fields->group, backend);
+        table_point(&loader->backends, fields->group, backend);
         arrput(loader->process->backends, backend);
     } else if (backend && record->kind != KIND_TORCH_GROUP) {
         *(record->kind == KIND_GROUP_NAME ? &backend->name : &backend->purpose) =
-            format("%s", record_text(record, 0));
+            pool_text(&loader->store->pool, record_text(record, 0));
     }
 }
 
 static void note_member_record(struct loader *loader, const struct record *record) {
-    struct member *member = hmget(loader->members, record->fields[0]);
+    struct member *member = table_pointer(&loader->members, record->fields[0]);
     if (!member)
         return;
     if (record->kind == KIND_COMM_STATE)
@@ -213,7 +213,7 @@ void members_note(struct loader *loader, const struct record *record, struct cal
     case KIND_TORCH_GROUP ... KIND_GROUP_PURPOSE:
         return note_backend(loader, record);
     default:
-        if (kind_info(record->kind)->traits & OPERATION)
+        if (loader->traits & OPERATION)
             note_op(loader, record, call);
     }
 }

@@ -66,7 +66,15 @@ struct model {
     int64_t unseen_ranks;
 };
 
+/* Reads at least the last `operations` of each process. */
 struct model *model_build(const struct catalog *catalog, uint64_t operations);
+
+/* The same, and folds all but each process's last `kept_operations`; see past.h. */
+struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations);
+
+/* Reads the recent operations, and keeps as many of them whole as operations_to_keep() allows. */
+struct model *model_for_verdict(const struct catalog *catalog);
+size_t operations_to_keep(size_t processes);
 
 /* The rest of model_build, once `processes` and `stacks` are filled in. It changes the processes. */
 void model_link(struct model *model);

@@ -6,12 +6,14 @@ static bool waits_for_peers(const struct process *process, const struct call *ca
            (call->wait.kind != WAIT_WORK || !process->nodes[call->wait.node].closed);
 }
 
-static bool any_thread_waits(const struct loader *loader) {
-    EACH_ENTRY (entry, loader->threads)
-        for (unsigned depth = 0; depth < entry->value->depth; depth++)
-            if (entry->value->calls[depth].for_peers)
-                return true;
-    return false;
+/* Only the thread of the record at hand can have changed. */
+static bool any_thread_waits(struct loader *loader) {
+    struct thread *thread = loader->thread;
+    loader->blocked_threads -= thread->is_blocked;
+    thread->is_blocked = false;
+    for (unsigned depth = 0; depth < thread->depth; depth++)
+        thread->is_blocked |= thread->calls[depth].for_peers;
+    return loader->blocked_threads += thread->is_blocked;
 }
 
 /* A call without a site does not end a stretch. */
@@ -23,12 +25,14 @@ static void advance(struct loader *loader, uint16_t site) {
     pace->stretch_ns += elapsed;
     if (!site)
         return;
-    struct stretch_ends ends = {pace->site, site};
-    struct stretch *stretch = pace->stretch_ns ? hmgetp_null(pace->stretches, ends) : NULL;
-    if (stretch)
-        stretch->count++, stretch->ns += pace->stretch_ns;
-    else if (pace->stretch_ns)
-        hmputs(pace->stretches, ((struct stretch){ends, 1, pace->stretch_ns}));
+    uint64_t key = (uint64_t)pace->site << 16 | site, place = table_number(&loader->stretches, key);
+    if (place && pace->stretch_ns) {
+        pace->stretches[place - 1].count++;
+        pace->stretches[place - 1].ns += pace->stretch_ns;
+    } else if (pace->stretch_ns) {
+        arrput(pace->stretches, ((struct stretch){{pace->site, site}, 1, pace->stretch_ns}));
+        table_set(&loader->stretches, key, arrlenu(pace->stretches));
+    }
     pace->stretch_ns = 0;
     pace->site = site;
 }
@@ -88,7 +92,7 @@ void pace_note(struct loader *loader, const struct record *record, struct call *
         calls[record->depth] = (struct call){0};
     } else if (call) {
         call->for_peers = waits_for_peers(loader->process, call);
-        if (kind_info(record->kind)->traits & OPERATION)
+        if (loader->traits & OPERATION)
             note_issue(loader, record, call);
         else
             advance(loader, record->kind == KIND_WORK_RUN ? 0 : call->wait.site);

@@ -13,6 +13,7 @@ struct op_pace {
     uint8_t stream;        /* an index into `streams`; not for Gloo */
     bool is_timed : 1;     /* false if only a checkpoint told of it */
     bool end_is_exact : 1; /* a blocking call returned with it, so `finished_ns` is about when it ended */
+    bool is_folded : 1;    /* and so not timed; its `issued_ns` is an estimate */
 };
 
 /* The own time from one traced call to the next, or within one call if the sites are the same. */
@@ -24,8 +25,8 @@ struct stretch {
 };
 
 struct process_pace {
-    struct stretch *stretches; /* a map */
-    int64_t *streams;          /* the handles that operations were issued on */
+    struct stretch *stretches;
+    int64_t *streams; /* the handles that operations were issued on */
 
     /* While records are replayed. */
     int64_t mark_ns, own_ns, stretch_ns;

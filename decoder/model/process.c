@@ -3,14 +3,14 @@
 #include "common/hash.h"
 #include "common/settings.h"
 
+enum { FEW_PAIRS = 8 }; /* quicker to look through than to hash */
+
 const struct stack *process_stack(const struct process *process, int64_t site) {
     return (uint64_t)site < arrlenu(process->sites) ? process->sites[site] : NULL;
 }
 
 const struct fact *process_fact(const struct process *process, unsigned kind) {
-    EACH_FACT (fact, process, kind)
-        return fact;
-    return NULL;
+    return facts_of_kind(process->facts, kind);
 }
 
 const char *process_variable(const struct process *process, const char *name) {
@@ -63,23 +63,11 @@ const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t th
 
 struct lane *member_pair_lane(struct member *member, enum operation operation, int peer, int tag) {
     struct pair_key key = {operation, peer, tag};
-    return member->pairs ? hmget(member->pairs, key) : NULL;
-}
-
-struct op *lane_op(const struct process *process, const struct lane *lane, int64_t seq) {
-    if (!lane || seq > lane->last_seq || seq < 1)
-        return NULL;
-    int64_t low = greatest(arrlen(lane->ops) - 1 - (lane->last_seq - seq), 0), high = arrlen(lane->ops) - 1;
-    for (int64_t at = low; low <= high;
-         at = (low + high) / 2) { /* the first try hits unless there are gaps */
-        struct op *op = &process->ops[lane->ops[at]];
-        if (op->seq == seq)
-            return op;
-        if (op->seq < seq)
-            low = at + 1;
-        else
-            high = at - 1;
-    }
+    if (hmlen(member->pairs) > FEW_PAIRS)
+        return hmget(member->pairs, key);
+    EACH_ENTRY (pair, member->pairs)
+        if (!memcmp(&pair->key, &key, sizeof key))
+            return pair->value;
     return NULL;
 }
 

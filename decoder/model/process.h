@@ -3,6 +3,7 @@
 #define DECODER_MODEL_PROCESS_H
 
 #include "common/clock.h"
+#include "decoder/model/facts.h"
 #include "decoder/model/pace.h"
 #include "decoder/model/stacks.h"
 #include "decoder/read/source.h"
@@ -47,7 +48,8 @@ struct node {
 
 /* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
 struct lane {
-    uint32_t *ops; /* indices, by seq; only the recent ones */
+    uint32_t *ops;     /* indices, by seq; only the recent ones */
+    struct past *past; /* those before them, if they were folded */
     int64_t last_seq;
 };
 
@@ -131,12 +133,6 @@ struct wait {
     const char *text;
 };
 
-/* The latest record for one key of a kind that outlives rotation. */
-struct fact {
-    struct record record;
-    int64_t first_ns; /* of the first such record that was read */
-};
-
 struct sample { /* of a thread, or of a child */
     union {
         struct thread_fields thread;
@@ -168,11 +164,12 @@ struct process {
     int64_t stall_ns;
     bool used_gpu, has_python;
 
-    struct fact *facts;
+    struct fact_shelves *facts;
     const struct stack **sites; /* by id */
     struct backend **backends;
     struct member **members;
     struct op *ops;
+    size_t folded_to; /* if some were folded: how many of the latest are all still whole */
     struct node *nodes;
     struct wait *waits;
     struct process_pace pace;
@@ -200,20 +197,30 @@ struct claim {
     int rank, size; /* or UNKNOWN */
 };
 
-struct process *process_load(const struct source *source, uint64_t operations, struct stacks *stacks);
+/* What the processes that one thread loads have in common. All zeros at first, but for `stacks`. */
+struct store {
+    struct stacks *stacks; /* of all threads */
+    struct stack_memo memo;
+    struct pool pool;
+};
 
-/* process_load in steps, for records that come in parts. loader_note is a record_visitor. */
-struct loader *loader_open(const struct source *source, struct stacks *stacks);
+/* Loads a process from records that may come in parts. loader_note is a record_visitor. */
+struct loader *loader_open(const struct source *source, struct store *store);
 void loader_note(void *loader, const struct record *record);
 struct process *loader_close(struct loader *loader, struct reading reading);
+
+/* Folds what has finished, but for the last `kept_operations`. More records may follow. */
+void loader_fold(struct loader *loader, size_t kept_operations);
+size_t loader_operations(const struct loader *loader); /* those that are whole */
+
+/* For another thread to go on with it. */
+void loader_move(struct loader *loader, struct store *store);
 
 /* The stack for a site's id, or NULL. */
 const struct stack *process_stack(const struct process *process, int64_t site);
 
 /* In the order of their first records. FACT gives the fields: FACT(error, fact)->code. */
-#define EACH_FACT(fact, process, wanted_kind) \
-    EACH (fact, (process)->facts)             \
-        if (fact->record.kind == (wanted_kind))
+#define EACH_FACT(fact, process, wanted_kind) EACH (fact, facts_of_kind((process)->facts, wanted_kind))
 #define FACT(shape, fact) ((const struct shape##_fields *)(fact)->record.fields)
 
 const struct fact *process_fact(const struct process *process, unsigned kind); /* the first, or NULL */
@@ -226,8 +233,9 @@ const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t th
 /* NULL if it has made no such send or receive. */
 struct lane *member_pair_lane(struct member *member, enum operation operation, int peer, int tag);
 
-/* NULL if it is not issued, or older than what was read. */
+/* NULL if it is not issued, or older than what was read. The second gives no folded one; see past.h. */
 struct op *lane_op(const struct process *process, const struct lane *lane, int64_t seq);
+struct op *lane_whole_op(const struct process *process, const struct lane *lane, int64_t seq);
 
 /* The last seq that was issued before the process gave up. */
 int64_t lane_reached(const struct process *process, const struct lane *lane);

@@ -51,7 +51,7 @@ static struct skew measure(const struct skews *skews, const struct member *membe
     int64_t *times = NULL, *offsets = NULL;
     FOR (index, member->collectives.ops) {
         const struct op *ours = &member->process->ops[index],
-                        *theirs = lane_op(reference->process, &reference->collectives, ours->seq);
+                        *theirs = lane_whole_op(reference->process, &reference->collectives, ours->seq);
         if (!ends_with_all(ours) || !ends_with_all(theirs))
             continue;
         int64_t ended = shared_time(member->process, ours->pace.finished_ns),

@@ -4,8 +4,11 @@
 #include "decoder/symbols/symbols.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 enum { LONGEST_SHOWN_NAME = 60 };
+
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
 static bool is_installed(const char *path) {
     static const char *const folders[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
@@ -26,37 +29,39 @@ static bool is_system_module(const char *path) {
     return starts_with(path, "/lib") || starts_with(path, "/usr/lib") || *path == '[' || is_installed(path);
 }
 
-const struct frame *stacks_add_frame(struct stacks *stacks, const struct record *frame_record) {
+static struct frame *new_frame(const struct record *record, uint64_t hash) {
+    const struct frame_fields *fields = (const void *)record->fields;
+    const char *path = record_text(record, 0), *function = record_text(record, 1);
+    if (fields->language != LANGUAGE_NATIVE)
+        return NEW(struct frame, LANGUAGE_PYTHON, format("%s", path), format("%s", function),
+                   (int)fields->position, "", "", 0, hash, !is_installed(path), true);
+    char name[256];
+    symbols_demangle(function, name, sizeof name);
+    return NEW(struct frame, LANGUAGE_NATIVE, "", format("%s", name), 0, format("%s", path),
+               format("%s", record_text(record, 2)), fields->position, hash,
+               !is_system_module(path) && !equal(name, "_start"));
+}
+
+const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
+                                     const struct record *frame_record) {
     const struct frame_fields *fields = (const void *)frame_record->fields;
-    const char *path = record_text(frame_record, 0), *function = record_text(frame_record, 1);
-    const char *build_id = record_text(frame_record, 2);
     bool native = fields->language == LANGUAGE_NATIVE;
-    uint64_t hash =
-        hash_mix(hash_text(hash_text(native, path), native ? build_id : function), fields->position);
-    struct frame *frame = hmget(stacks->frames, hash);
+    uint64_t hash = hash_mix(
+        hash_text(hash_text(native, record_text(frame_record, 0)), record_text(frame_record, native ? 2 : 1)),
+        fields->position);
+    struct frame *frame = memo ? table_pointer(&memo->frames, hash) : NULL;
     if (frame)
         return frame;
-    if (native) {
-        char name[256];
-        symbols_demangle(function, name, sizeof name);
-        frame = NEW(struct frame, LANGUAGE_NATIVE, "", format("%s", name), 0, format("%s", path),
-                    format("%s", build_id), fields->position, hash,
-                    !is_system_module(path) && !equal(name, "_start"));
-    } else {
-        frame = NEW(struct frame, LANGUAGE_PYTHON, format("%s", path), format("%s", function),
-                    (int)fields->position, "", "", 0, hash, !is_installed(path), true);
-    }
+    pthread_mutex_lock(&adding);
+    frame = hmget(stacks->frames, hash) ?: new_frame(frame_record, hash);
     hmput(stacks->frames, hash, frame);
+    pthread_mutex_unlock(&adding);
+    if (memo)
+        table_point(&memo->frames, hash, frame);
     return frame;
 }
 
-const struct stack *stacks_add(struct stacks *stacks, const struct frame **frames, size_t count) {
-    if (!count)
-        return NULL;
-    uint64_t hash = hash_bytes(0, frames, count * sizeof *frames);
-    const struct stack *known = hmget(stacks->stacks, hash);
-    if (known)
-        return known;
+static const struct stack *new_stack(const struct frame **frames, size_t count, uint64_t hash) {
     struct stack *stack = allocate(1, sizeof *stack + count * sizeof *frames);
     stack->count = count;
     memcpy(stack->frames, frames, count * sizeof *frames);
@@ -78,7 +83,21 @@ const struct stack *stacks_add(struct stacks *stacks, const struct frame **frame
         stack->user = frames[0];
         stack->user_hash = hash;
     }
+    return stack;
+}
+
+const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, const struct frame **frames,
+                               size_t count) {
+    uint64_t hash = hash_bytes(0, frames, count * sizeof *frames);
+    const struct stack *stack = memo ? table_pointer(&memo->stacks, hash) : NULL;
+    if (stack || !count)
+        return stack;
+    pthread_mutex_lock(&adding);
+    stack = hmget(stacks->stacks, hash) ?: new_stack(frames, count, hash);
     hmput(stacks->stacks, hash, stack);
+    pthread_mutex_unlock(&adding);
+    if (memo)
+        table_point(&memo->stacks, hash, stack);
     return stack;
 }
 

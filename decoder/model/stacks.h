@@ -3,6 +3,7 @@
 #define DECODER_MODEL_STACKS_H
 
 #include "common/records.h"
+#include "decoder/base/table.h"
 #include "decoder/base/text.h"
 
 struct frame {
@@ -34,8 +35,16 @@ struct stacks {
     } * stacks;
 };
 
-const struct frame *stacks_add_frame(struct stacks *stacks, const struct record *frame_record);
-const struct stack *stacks_add(struct stacks *stacks, const struct frame **frames, size_t count);
+/* What one thread has found in `stacks` before, so that it seldom needs the lock. All zeros at first. */
+struct stack_memo {
+    struct table frames, stacks;
+};
+
+/* Threads may call these two at once, each with its own memo. That may be NULL. */
+const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
+                                     const struct record *frame_record);
+const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, const struct frame **frames,
+                               size_t count);
 
 /* Gives a native frame the place that a `source` record holds. */
 void stacks_apply_source(struct stacks *stacks, const struct record *source_record);

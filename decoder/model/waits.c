@@ -58,10 +58,10 @@ static bool is_answered(const struct process *process, const struct wait *poll) 
 
 /* A watchdog stops asking at its timeout, long before it ends the process. */
 static void keep_all(struct loader *loader, bool gave_up) {
-    EACH_ENTRY (entry, loader->threads) {
-        const struct call *call = telling_call(entry->value);
+    FOR (thread, loader->threads) {
+        const struct call *call = telling_call(thread);
         if (call)
-            keep_call(loader, entry->value, call, gave_up);
+            keep_call(loader, thread, call, gave_up);
     }
     EACH_ENTRY (entry, loader->polls) {
         const struct wait *poll = &entry->value;
@@ -81,8 +81,8 @@ static void freeze(struct loader *loader) {
 }
 
 static bool has_waited(const struct loader *loader, int64_t ns) {
-    EACH_ENTRY (entry, loader->threads) {
-        const struct call *call = telling_call(entry->value);
+    FOR (thread, loader->threads) {
+        const struct call *call = telling_call(thread);
         if (call && call->wait.kind != WAIT_KEY && loader->now - call->wait.since_ns >= ns)
             return true;
     }
@@ -155,7 +155,7 @@ static void describe_gpu_wait(struct loader *loader, const struct record *record
     call->waits = true;
     call->wait.site = sync->site;
     if (kind == KIND_EVENT_SYNC)
-        call->wait.node = hmget(loader->events, sync->handle);
+        call->wait.node = table_number(&loader->events, sync->handle);
     else if (kind == KIND_DEVICE_SYNC || kind == KIND_FREE || kind == KIND_DEVICE_RESET)
         call->wait.node = work_on_device(loader, sync->device);
     else
@@ -170,7 +170,7 @@ static void describe_named_wait(struct loader *loader, const struct record *reco
     call->waits = true;
     call->wait.kind = kind;
     call->wait.site = site;
-    call->wait.text = format("%s", record_text(record, 0));
+    call->wait.text = pool_text(&loader->store->pool, record_text(record, 0));
     if (failed->gave_up && failed->kind == kind && equal(failed->text, call->wait.text) &&
         loader->now - failed->until_ns < SECOND && wait_ns(failed) >= SECOND)
         call->wait.since_ns = failed->since_ns; /* it tries again */
@@ -182,12 +182,12 @@ static void describe_call(struct loader *loader, const struct record *record, st
         return describe_gpu_wait(loader, record, call);
     case KIND_WORK_RUN:
     case KIND_WORK_WAIT:
-        call->wait.node = hmget(loader->works, record->fields[0]);
+        call->wait.node = table_number(&loader->works, record->fields[0]);
         call->wait.site = record->fields[1];
         call->waits = call->proves = !loader->process->nodes[call->wait.node].closed;
         return;
     case KIND_GROUP_CONNECT:
-        call->wait.backend = hmget(loader->backends, record->fields[0]);
+        call->wait.backend = table_pointer(&loader->backends, record->fields[0]);
         if (call->wait.backend)
             describe_named_wait(loader, record, call, WAIT_GROUP_ID, record->fields[1]);
         return;
@@ -215,11 +215,11 @@ struct call *waits_note(struct loader *loader, const struct record *record) {
         thread->calls[thread->depth++] = (struct call){0};
     thread->depth = record->depth;
     if (record->kind == KIND_WORK_BIND) {
-        hmput(loader->works, record->fields[0], thread->last_gloo_node);
+        table_set(&loader->works, record->fields[0], thread->last_gloo_node);
         for (unsigned depth = 0; depth < thread->depth; depth++)
             thread->calls[depth].proves &= thread->calls[depth].wait.call < KIND_GLOO_OP;
     }
-    if (!(kind_info(record->kind)->traits & CALL))
+    if (!(loader->traits & CALL))
         return NULL;
     struct call *call = &thread->calls[thread->depth++];
     *call = (struct call){{WAIT_WORK, loader->process, record->kind, thread->id, .since_ns = loader->now}};
@@ -229,11 +229,12 @@ struct call *waits_note(struct loader *loader, const struct record *record) {
 
 void waits_forget(struct loader *loader) {
     hmfree(loader->polls);
-    hmfree(loader->events);
-    EACH_ENTRY (entry, loader->threads) {
-        entry->value->depth = 0;
-        entry->value->in_group = false;
-        arrsetlen(entry->value->grouped, 0);
+    table_free(&loader->events);
+    loader->blocked_threads = 0;
+    FOR (thread, loader->threads) {
+        thread->depth = 0;
+        thread->in_group = thread->is_blocked = false;
+        arrsetlen(thread->grouped, 0);
     }
 }
 
@@ -248,14 +249,13 @@ void waits_conclude(struct loader *loader) {
     struct process *process = loader->process;
     loader->now = process->last_seen_ns;
     FOR (member, process->members) {
-        const struct thread *issuer = hmget(loader->threads, (int64_t){member->issuer});
+        const struct thread *issuer = table_pointer(&loader->threads_by_id, member->issuer);
         member->issuer_seen_ns = greatest(issuer ? issuer->last_ns : 0, process->last_progress_ns);
     }
     if (process->frozen_ns != NEVER)
         return;
     keep_all(loader, died_of_timeout(loader));
-    EACH_ENTRY (entry, loader->threads) {
-        const struct thread *thread = entry->value;
+    FOR (thread, loader->threads) {
         if (thread->failed_store_wait.gave_up && !telling_call(thread) &&
             thread->failed_store_wait.until_ns > process->last_progress_ns)
             arrput(process->waits, thread->failed_store_wait);

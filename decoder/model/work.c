@@ -1,6 +1,7 @@
 /* Replays CUDA's ordering rules, to learn which operations a wait covers and which have finished. */
 #include "common/hash.h"
 #include "decoder/model/loader.h"
+#include "decoder/model/past.h"
 
 enum { OPERATIONS_THAT_SHOW_RECOVERY = 3 };
 
@@ -39,10 +40,11 @@ struct stream *work_stream(struct loader *loader, int64_t handle, int64_t device
     if (is_legacy || per_thread)
         key = (int64_t)hash_mix(hash_mix(0, device_or_guess(loader, device)),
                                 per_thread ? loader->thread->id : 0);
-    struct stream *stream = hmget(loader->streams, key);
+    struct stream *stream = table_pointer(&loader->streams_by_handle, key);
     if (!stream) {
         stream = NEW(struct stream, device_or_guess(loader, device), is_legacy, per_thread);
-        hmput(loader->streams, key, stream);
+        table_point(&loader->streams_by_handle, key, stream);
+        arrput(loader->streams, stream);
     }
     return stream;
 }
@@ -52,18 +54,18 @@ uint32_t work_on_stream(struct loader *loader, struct stream *stream) {
         stream->tail =
             work_join(loader, stream->tail, work_stream(loader, STREAM_LEGACY, stream->device)->tail);
     if (stream->is_legacy)
-        EACH_ENTRY (other, loader->streams)
-            if (other->value->is_blocking && other->value->device == stream->device)
-                stream->tail = work_join(loader, stream->tail, other->value->tail);
+        FOR (other, loader->streams)
+            if (other->is_blocking && other->device == stream->device)
+                stream->tail = work_join(loader, stream->tail, other->tail);
     return stream->tail;
 }
 
 uint32_t work_on_device(struct loader *loader, int64_t device) {
     uint32_t node = 0;
     device = device_or_guess(loader, device);
-    EACH_ENTRY (stream, loader->streams)
-        if (stream->value->device == device)
-            node = work_join(loader, node, stream->value->tail);
+    FOR (stream, loader->streams)
+        if (stream->device == device)
+            node = work_join(loader, node, stream->tail);
     return node;
 }
 
@@ -83,6 +85,8 @@ static struct lane *lane_for(const struct op *op) {
 static void withdraw_from(struct process *process, struct lane *lane, int64_t seq) {
     while (arrlen(lane->ops) && process->ops[arrlast(lane->ops)].seq >= seq)
         process->nodes[process->ops[arrpop(lane->ops)].node].op = 0;
+    if (lane->past && !arrlen(lane->ops))
+        past_withdraw(lane->past, seq);
     lane->last_seq = seq - 1;
 }
 
@@ -168,15 +172,27 @@ void work_finish(struct loader *loader, uint32_t last) {
 static void note_query(struct loader *loader, const struct record *record) {
     const struct query_fields *query = (const void *)record->fields;
     uint32_t node = record->kind == KIND_EVENT_QUERY
-                        ? hmget(loader->events, query->handle)
+                        ? table_number(&loader->events, query->handle)
                         : work_on_stream(loader, work_stream(loader, query->handle, query->device));
     int64_t key = (int64_t)hash_mix(hash_mix(record->kind, query->handle),
                                     record->kind == KIND_EVENT_QUERY ? 0 : query->device);
     if (query->result == CUDA_NOT_READY && !loader->process->nodes[node].closed)
         return waits_poll(loader, key, (struct wait){WAIT_WORK, .call = record->kind, .node = node});
-    (void)hmdel(loader->polls, key);
+    if (hmlen(loader->polls))
+        (void)hmdel(loader->polls, key);
     if (query->result == 0)
         work_finish(loader, node);
+}
+
+/* The stream itself stays, since an open group may hold it. */
+static void forget_stream(struct loader *loader, int64_t handle) {
+    const struct stream *stream = table_pointer(&loader->streams_by_handle, handle);
+    for (ptrdiff_t i = stream ? arrlen(loader->streams) : 0; i--;)
+        if (loader->streams[i] == stream) {
+            arrdelswap(loader->streams, i);
+            table_point(&loader->streams_by_handle, handle, NULL);
+            return;
+        }
 }
 
 void work_note(struct loader *loader, const struct record *record) {
@@ -184,22 +200,22 @@ void work_note(struct loader *loader, const struct record *record) {
     const struct stream_fields *made = (const void *)record->fields;
     switch (record->kind) {
     case KIND_STREAM_CREATE:
-        (void)hmdel(loader->streams, made->stream);
+        forget_stream(loader, made->stream);
         if (!(made->flags &
               STREAM_NON_BLOCKING)) /* PyTorch makes over a hundred of the others, and uses few */
             work_stream(loader, made->stream, made->device)->is_blocking = true;
         break;
     case KIND_EVENT_RECORD: {
         uint32_t node = work_on_stream(loader, work_stream(loader, event->stream, event->device));
-        hmput(loader->events, event->event, node);
+        table_set(&loader->events, event->event, node);
         break;
     }
     case KIND_EVENT_DESTROY:
-        (void)hmdel(loader->events, event->event);
+        table_set(&loader->events, event->event, 0);
         break;
     case KIND_STREAM_WAIT: {
         struct stream *stream = work_stream(loader, event->stream, event->device);
-        stream->tail = work_join(loader, stream->tail, hmget(loader->events, event->event));
+        stream->tail = work_join(loader, stream->tail, table_number(&loader->events, event->event));
         break;
     }
     case KIND_EVENT_QUERY:

@@ -9,21 +9,21 @@
 
 enum { SCHEMA = 1, MOST_COMMS = 6, MOST_SITES = 6, MOST_LAST = 3, WIDEST_NAME = 90 };
 
-struct table {
+struct columns {
     const struct comm_arrivals *arrivals;
     struct comm_usage used;
 };
 
 static int compare_tables(const void *a, const void *b) {
-    const struct table *first = a, *second = b;
+    const struct columns *first = a, *second = b;
     return usage_compare(&first->used.usage, &second->used.usage)
                ?: COMPARE(first->arrivals, second->arrivals);
 }
 
-static struct table *find_tables(const struct arrivals *arrivals) {
-    struct table *tables = NULL;
+static struct columns *find_tables(const struct arrivals *arrivals) {
+    struct columns *tables = NULL;
     EACH (each, arrivals->comms) {
-        struct table table = {each, usage_find(each->comm)};
+        struct columns table = {each, usage_find(each->comm)};
         if (table.used.usage.calls)
             arrput(tables, table);
         progress("counting", each - arrivals->comms + 1, arrlenu(arrivals->comms));
@@ -59,7 +59,7 @@ static void put_usage(FILE *out, enum style style, const struct usage *usage, co
             fine_duration_text(usage->waited_ns / usage->ranks), styled(out, style, name));
 }
 
-static void put_table(FILE *out, const struct table *table, bool all) {
+static void put_table(FILE *out, const struct columns *table, bool all) {
     const struct comm_arrivals *arrivals = table->arrivals;
     ptrdiff_t sites = arrlen(table->used.sites), shown = all ? sites : least(sites, MOST_SITES);
     put_usage(out, STYLE_STRONG, &table->used.usage, clipped(arrivals->comm->name, WIDEST_NAME));
@@ -105,7 +105,7 @@ static const char *clocks_text(const struct skews *skews) {
 }
 
 void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all) {
-    struct table *tables = find_tables(arrivals);
+    struct columns *tables = find_tables(arrivals);
     if (tables) {
         put_stragglers(out, verdict);
         fprintf(out, "%8s %9s %10s %8s   %s\n", "ranks", "calls", "bytes", "waited", "(each per rank)");
@@ -133,7 +133,7 @@ static json_t *with_usage(json_t *object, const struct usage *usage) {
     return object;
 }
 
-static json_t *json_table(const struct table *table) {
+static json_t *json_table(const struct columns *table) {
     const struct comm_arrivals *arrivals = table->arrivals;
     json_t *sites = json_array(), *lasts = json_array();
     EACH (site, table->used.sites) {
@@ -157,7 +157,7 @@ static json_t *json_table(const struct table *table) {
 
 json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrivals) {
     json_t *comms = json_array(), *report = report_json(verdict, NULL);
-    struct table *tables = find_tables(arrivals);
+    struct columns *tables = find_tables(arrivals);
     EACH (table, tables)
         json_array_append_new(comms, json_table(table));
     const struct skews *skews = &arrivals->skews;

@@ -1,5 +1,6 @@
 #include "decoder/rules/divergence.h"
 
+#include "decoder/model/past.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
@@ -21,8 +22,8 @@ static uint64_t path_of(const struct op *op) {
 
 static struct path_set *paths_of(const struct member *member) {
     struct path_set *paths = NULL;
-    FOR (index, member->collectives.ops)
-        hmput(paths, path_of(&member->process->ops[index]), true);
+    EACH_IN_LANE(at, member, &member->collectives)
+    hmput(paths, path_of(at.op), true);
     return paths;
 }
 
@@ -31,8 +32,8 @@ static struct path_set *paths_of(const struct member *member) {
 static int64_t first_slip(const struct member *odd, const struct member *usual, int64_t end) {
     struct path_set *odd_paths = paths_of(odd), *usual_paths = paths_of(usual);
     int64_t slip = 0;
-    FOR (index, odd->collectives.ops) {
-        const struct op *ours = &odd->process->ops[index], *theirs = op_at(usual, ours->seq);
+    EACH_IN_LANE(at, odd, &odd->collectives) {
+        const struct op *ours = at.op, *theirs = op_at(usual, ours->seq);
         if (ours->seq >= end || slip)
             break;
         if (theirs && path_of(ours) && path_of(theirs) && path_of(ours) != path_of(theirs) &&

@@ -1,3 +1,5 @@
+#include "common/hash.h"
+#include "decoder/model/past.h"
 #include "decoder/rules/divergence.h"
 #include "decoder/rules/words.h"
 
@@ -58,40 +60,65 @@ static bool counts(const struct op *op) {
     return op->issued_ns <= op->member->process->frozen_ns && !op->member->abandoned;
 }
 
-/* Compares each member with the next that has the operation, which finds any difference. */
+/* Whether an earlier member had the same folded stretch. */
+static bool is_repeat(struct table *spans, const struct span *span) {
+    uint64_t key = hash_mix(hash_mix((uintptr_t)span->ops, span->first_seq), span->count);
+    bool is_known = table_number(spans, key);
+    table_set(spans, key, true);
+    return is_known;
+}
+
+/* Compares each member with the first that has the operation, which finds any difference. */
 static const struct op *first_collective_clash(const struct comm *comm) {
-    struct {
-        int64_t key;
-        const struct op *value;
-    } *by_seq = NULL;
-    const struct op *first = NULL;
+    struct table places = {0}, spans = {0};
+    struct op *firsts = NULL;
+    const struct op *clash = NULL;
     FOR (member, comm->members)
-        FOR (index, member->collectives.ops) {
-            const struct op *op = &member->process->ops[index], *other = hmget(by_seq, op->seq);
-            if ((first && op->seq >= first->seq) || !counts(op))
+        EACH_IN_LANE(at, member, &member->collectives) {
+            if ((clash && at.op->seq >= clash->seq) || !counts(at.op))
                 break;
-            if (!other)
-                hmput(by_seq, op->seq, op);
-            else if (op_difference(other, op))
-                first = op;
+            size_t place = table_number(&places, at.op->seq);
+            if (at.span && at.op->seq == at.span->first_seq && is_repeat(&spans, at.span)) {
+                lane_skip_span(&at);
+            } else if (!place) {
+                arrput(firsts, *at.op);
+                table_set(&places, at.op->seq, arrlenu(firsts));
+            } else if (op_difference(&firsts[place - 1], at.op)) {
+                clash = lane_op(member->process, &member->collectives, at.op->seq);
+            }
         }
-    hmfree(by_seq);
-    return first;
+    table_free(&places);
+    table_free(&spans);
+    arrfree(firsts);
+    return clash;
+}
+
+static const struct op *first_clash_of_sends(const struct member *member, struct pair_key key,
+                                             const struct lane *sends) {
+    struct member *peer = comm_member(member->comm, key.peer);
+    const struct lane *receives = peer ? member_pair_lane(peer, OP_RECV, member->index, key.tag) : NULL;
+    if (!receives || peer->receives_from_any)
+        return NULL;
+    EACH_IN_LANE(at, member, sends) {
+        struct op room;
+        const struct op *theirs = lane_peek(peer->process, receives, at.op->seq, &room);
+        if (theirs && theirs->issued_ns <= peer->process->frozen_ns && counts(at.op) &&
+            op_difference(at.op, theirs))
+            return lane_op(member->process, sends, at.op->seq);
+    }
+    return NULL;
 }
 
 static const struct op *first_pair_clash(const struct comm *comm) {
     const struct op *first = NULL;
     FOR (member, comm->members)
-        EACH_ENTRY (pair, member->pairs)
-            FOR (index, pair->key.operation == OP_SEND ? pair->value->ops : NULL) {
-                const struct op *op = &member->process->ops[index], *theirs = op_side(op, 1).op;
-                if (theirs && counts(op) && op_is_aligned(op) && op_difference(op, theirs)) {
-                    bool earlier = !first || shared_time(member->process, op->issued_ns) <
-                                                 shared_time(first->member->process, first->issued_ns);
-                    first = earlier ? op : first;
-                    break;
-                }
-            }
+        EACH_ENTRY (pair, member->pairs) {
+            const struct op *op =
+                pair->key.operation == OP_SEND ? first_clash_of_sends(member, pair->key, pair->value) : NULL;
+            if (op && (!first || shared_time(member->process, op->issued_ns) <
+                                     shared_time(first->member->process, first->issued_ns)))
+                first = op;
+        }
     return first;
 }
 
@@ -308,7 +335,7 @@ static struct rank **odd_hashes(const struct comm *comm, int64_t seq) {
 
 static bool was_all_read(const struct comm *comm) {
     FOR (member, comm->members)
-        if (arrlen(member->collectives.ops) < member->collectives.last_seq)
+        if (lane_count(&member->collectives) < member->collectives.last_seq)
             return false;
     return true;
 }
@@ -316,7 +343,7 @@ static bool was_all_read(const struct comm *comm) {
 static int64_t first_seq_in_all(const struct comm *comm) {
     int64_t first = 1;
     FOR (member, comm->members)
-        first = greatest(first, member->collectives.last_seq - arrlen(member->collectives.ops) + 1);
+        first = greatest(first, member->collectives.last_seq - lane_count(&member->collectives) + 1);
     return first;
 }
 

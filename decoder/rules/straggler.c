@@ -51,7 +51,7 @@ static uint64_t path_at(const struct process *process, uint16_t site) {
 static int64_t time_on_peer(const struct process *process, struct stretch_ends ends,
                             const struct process *peer) {
     uint64_t from = path_at(process, ends.from_site), to = path_at(process, ends.to_site);
-    EACH_ENTRY (stretch, peer->pace.stretches)
+    EACH (stretch, peer->pace.stretches)
         if (path_at(peer, stretch->key.from_site) == from && path_at(peer, stretch->key.to_site) == to)
             return stretch->ns / stretch->count;
     return 0;
@@ -73,7 +73,7 @@ static int64_t usual_time(const struct member *member, struct stretch_ends ends)
 static void find_place(struct habit *habit) {
     const struct member *member = habit->loss->key.member;
     double most = 0;
-    EACH_ENTRY (stretch, member->process->pace.stretches) {
+    EACH (stretch, member->process->pace.stretches) {
         if (stretch->count < habit->loss->times / 2 || stretch->ns < habit->loss->lost_ns / 4)
             continue;
         int64_t mean_ns = stretch->ns / stretch->count, usual_ns = usual_time(member, stretch->key);

@@ -53,6 +53,20 @@ static const char *fault_in(const struct program *program, bool hangs, const str
     return NULL;
 }
 
+/* A large job's processes keep few operations whole. That must change nothing. */
+static const char *fault_when_folded(const struct catalog *catalog, const struct verdict *whole,
+                                     size_t kept) {
+    const struct model *model = model_build_folded(catalog, RECENT_OPERATIONS, kept);
+    const struct verdict *folded = verdict_reach(model, arrlast(model->runs));
+    json_t *wanted = report_json(whole, NULL), *got = report_json(folded, NULL);
+    bool is_same = json_equal(wanted, got);
+    json_decref(wanted);
+    json_decref(got);
+    if (!is_same)
+        report_text(stdout, folded, NULL);
+    return is_same ? NULL : "folding changes the verdict, to the one above";
+}
+
 static bool passes(uint64_t first, const char *directory, long *hung) {
     static struct program program;
     uint64_t seed = first << 20;
@@ -62,7 +76,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
     assert_true(catalog_add_path(&catalog, directory));
     const struct model *model = model_build(&catalog, RECENT_OPERATIONS);
     const struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
-    const char *fault = fault_in(&program, hangs, verdict);
+    const char *fault = fault_in(&program, hangs, verdict) ?: fault_when_folded(&catalog, verdict, first % 4);
     if (fault) {
         printf("seed %lu, fault %d in rank %d: %s\n", (unsigned long)first, program.fault, program.culprit,
                fault);

@@ -24,12 +24,12 @@ static const struct stack *read_traceback(const struct process *process, const s
         struct record record = fact->record;
         record.fields = &fields.frame;
         if (place->index >= 0 && place->index < places)
-            frames[place->index] = stacks_add_frame(&stacks, &record);
+            frames[place->index] = stacks_add_frame(&stacks, NULL, &record);
     }
     size_t count = 0;
     while (count < MAX_PLACES && frames[count])
         count++;
-    const struct stack *stack = stacks_add(&stacks, frames, count);
+    const struct stack *stack = stacks_add(&stacks, NULL, frames, count);
     hmfree(stacks.frames);
     hmfree(stacks.stacks);
     return stack;

@@ -35,8 +35,12 @@ static bool speaks_for_job(const struct verdict *verdict, const struct process *
 static void examine(struct scene *scene, struct process *process) {
     struct ending ending = ending_of(process);
     struct trouble *trouble = NULL;
-    for (size_t i = 0; i < COUNT(examiners) && !trouble && ending.kind != ENDING_CLEAN; i++)
+    for (size_t i = 0; i < COUNT(examiners) && !trouble && ending.kind != ENDING_CLEAN; i++) {
+        uint32_t mark = facts_mark(process->facts);
         trouble = examiners[i](scene, &ending);
+        if (!trouble) /* so an examiner that finds nothing must keep no pointer to a fact */
+            facts_put_back(process->facts, mark);
+    }
     if (!trouble)
         return;
     const char *end = ending_phrase(&ending);

@@ -9,6 +9,7 @@ enum { INTERFACES_SHOWN = 5 };
 static void index_run(struct network *network) {
     network->is_indexed = true;
     FOR (process, network->run->processes) {
+        uint32_t mark = facts_mark(process->facts);
         EACH_FACT (fact, process, KIND_LISTEN) {
             const struct socket_fields *socket = FACT(socket, fact);
             if (socket->error)
@@ -20,6 +21,7 @@ static void index_run(struct network *network) {
         }
         EACH_FACT (fact, process, KIND_LINK)
             hmput(network->diallers, FACT(link, fact)->ends_hash, process);
+        facts_put_back(process->facts, mark);
     }
 }
 

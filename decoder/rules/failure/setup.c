@@ -42,12 +42,13 @@ static bool stopped_it(const struct scene *scene, const struct ending *ending, i
 
 static bool got_round(const struct process *process, const struct fact *failure) {
     const struct socket_fields *failed = FACT(socket, failure);
-    EACH (fact, process->facts) {
-        bool is_socket = fact->record.kind == KIND_LISTEN || fact->record.kind == KIND_CONNECTED;
-        if (is_socket && !FACT(socket, fact)->error && fact->record.time_ns > failure->record.time_ns &&
-            (fact->record.kind == KIND_LISTEN || FACT(socket, fact)->port == failed->port))
+    EACH_FACT (fact, process, KIND_LISTEN)
+        if (!FACT(socket, fact)->error && fact->record.time_ns > failure->record.time_ns)
             return true;
-    }
+    EACH_FACT (fact, process, KIND_CONNECTED)
+        if (!FACT(socket, fact)->error && fact->record.time_ns > failure->record.time_ns &&
+            FACT(socket, fact)->port == failed->port)
+            return true;
     return false;
 }
 
@@ -104,15 +105,14 @@ static struct trouble *describe_foreign_address(struct scene *scene, const struc
 struct trouble *examine_bind(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *last = NULL;
-    EACH (fact, process->facts) {
-        if (fact->record.kind != KIND_BIND && fact->record.kind != KIND_LISTEN)
-            continue;
-        const struct socket_fields *socket = FACT(socket, fact);
-        if ((socket->error == EADDRINUSE || socket->error == EADDRNOTAVAIL) && socket->port != RAS_PORT &&
-            stopped_it(scene, ending, fact->record.time_ns, socket->site) && !got_round(process, fact) &&
-            (!last || socket->error == EADDRINUSE))
-            last = fact;
-    }
+    for (unsigned kind = KIND_BIND; kind <= KIND_LISTEN; kind++)
+        EACH_FACT (fact, process, kind) {
+            const struct socket_fields *socket = FACT(socket, fact);
+            if ((socket->error == EADDRINUSE || socket->error == EADDRNOTAVAIL) && socket->port != RAS_PORT &&
+                stopped_it(scene, ending, fact->record.time_ns, socket->site) && !got_round(process, fact) &&
+                (!last || socket->error == EADDRINUSE))
+                last = fact;
+        }
     if (!last)
         return NULL;
     const struct socket_fields *socket = FACT(socket, last);

@@ -1,0 +1,17 @@
+/* Spreads many small tasks over the cores. */
+#ifndef DECODER_BASE_PARALLEL_H
+#define DECODER_BASE_PARALLEL_H
+
+#include <stddef.h>
+
+enum { MAX_WORKERS = 16 };
+
+/* `worker` is below MAX_WORKERS, and no two tasks run with the same at once. A task may allocate, use
+ * containers of its own, and have one file open. */
+typedef void parallel_task(void *context, int worker, size_t index);
+
+/* Runs the task for each index below `count`, and shows progress as `what`. No thread outlives the call, and
+ * a few tasks get none. */
+void parallel_each(const char *what, size_t count, parallel_task *task, void *context);
+
+#endif

@@ -1,0 +1,18 @@
+/* Keeps one copy of bytes that come again and again, as the ranks of a job repeat each other. */
+#ifndef DECODER_BASE_POOL_H
+#define DECODER_BASE_POOL_H
+
+#include "decoder/base/table.h"
+
+/* All zeros at first. For one thread at a time. */
+struct pool {
+    struct table known;
+    uint8_t *room;
+    size_t room_bytes;
+};
+
+/* The copy is aligned to 8 bytes, and lasts until release_all(). */
+const void *pool_bytes(struct pool *pool, const void *bytes, size_t size);
+const char *pool_text(struct pool *pool, const char *text);
+
+#endif

@@ -1,0 +1,43 @@
+#include "decoder/base/table.h"
+
+enum { FIRST_SLOTS = 32 };
+
+static void grow(struct table *table) {
+    struct table old = *table;
+    size_t slots = old.slots ? 4 * (old.mask + 1) : FIRST_SLOTS;
+    *table = (struct table){allocate(slots, sizeof *table->slots), slots - 1, old.count};
+    for (size_t i = 0; old.slots && i <= old.mask; i++)
+        if (old.slots[i].number)
+            *table_probe(table, old.slots[i].key) = old.slots[i];
+    release(old.slots);
+}
+
+/* Moves later keys back into the hole, if they passed it on the way from their homes. */
+static void vacate(struct table *table, size_t hole) {
+    for (size_t at = (hole + 1) & table->mask; table->slots[at].number; at = (at + 1) & table->mask)
+        if (((at - table_home(table, table->slots[at].key)) & table->mask) >= ((at - hole) & table->mask)) {
+            table->slots[hole] = table->slots[at];
+            hole = at;
+        }
+    table->slots[hole].number = 0;
+    table->count--;
+}
+
+void table_set(struct table *table, uint64_t key, uint64_t number) {
+    if (!number && !table->count)
+        return;
+    if (2 * table->count >= table->mask)
+        grow(table);
+    struct table_slot *slot = table_probe(table, key);
+    if (number) {
+        table->count += !slot->number;
+        *slot = (struct table_slot){key, {number}};
+    } else if (slot->number) {
+        vacate(table, slot - table->slots);
+    }
+}
+
+void table_free(struct table *table) {
+    release(table->slots);
+    *table = (struct table){0};
+}
