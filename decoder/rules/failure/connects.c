@@ -17,10 +17,14 @@ static int64_t master_port(const struct process *process) {
     return strtol(process_variable(process, "MASTER_PORT") ?: "0", NULL, 10);
 }
 
-static bool got_through_later(const struct process *process, const struct fact *failure) {
-    EACH_FACT (fact, process, KIND_CONNECTED)
+/* NCCL dials a peer many times, so the latest attempt may simply be under way. */
+static bool got_through_lately(const struct ending *ending, const struct fact *failure) {
+    int64_t since_ns = failure->record.time_ns;
+    if (!ending_gave_up(ending))
+        since_ns = least(since_ns, ending->ns - ending->process->stall_ns);
+    EACH_FACT (fact, ending->process, KIND_CONNECTED)
         if (!FACT(socket, fact)->error && FACT(socket, fact)->port == FACT(socket, failure)->port &&
-            fact->record.time_ns >= failure->record.time_ns)
+            fact->record.time_ns >= since_ns)
             return true;
     return false;
 }
@@ -43,7 +47,7 @@ static bool is_to_master(const struct process *process, const struct fact *fact)
 static bool holds_it_up(struct scene *scene, const struct ending *ending, const struct fact *fact) {
     const struct process *process = ending->process;
     const struct socket_fields *socket = FACT(socket, fact);
-    if (!socket->error || fact->first_ns > ending->ns || got_through_later(process, fact) ||
+    if (!socket->error || fact->first_ns > ending->ns || got_through_lately(ending, fact) ||
         !keeps_failing(ending, fact))
         return false;
     if (is_to_master(process, fact))
