@@ -72,7 +72,8 @@ static const struct stack *new_stack(const struct frame **frames, size_t count, 
             break;
         if (!frame->is_user)
             continue;
-        if (stack->user && !stack->caller && !equal(frame->file, stack->user->file))
+        bool is_stub = equal(frame->file, "<string>"); /* such as what multiprocessing spawns */
+        if (stack->user && !stack->caller && !is_stub && !equal(frame->file, stack->user->file))
             stack->caller = frame;
         stack->user = stack->user ?: frame;
         /* Hosts may keep the same code in different folders. */

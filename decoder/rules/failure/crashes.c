@@ -95,7 +95,8 @@ static void guess_cause(struct trouble *trouble, const struct signal_fields *sig
         const char *module = base_name(native->frames[0]->module), *caller = NULL;
         for (size_t i = 0; i < native->count && !caller; i++) {
             const char *each = base_name(native->frames[i]->module);
-            if (*each && !starts_with(each, "libc.") && !strstr(each, "python3"))
+            if (*each && !starts_with(each, "libc.") && !strstr(each, "python3") &&
+                !starts_with(each, "libranktrace"))
                 caller = each;
         }
         trouble->cause =
