@@ -162,12 +162,34 @@ static void describe_living(struct verdict *verdict, struct finding *finding, co
         arrput(verdict->coverage.blind_spots, format("the inside of %s", activity.library));
 }
 
-static void describe_untraced(struct finding *finding, const struct root *root) {
+static void describe_uncollected(struct finding *finding, const struct root *root) {
+    finding->certainty = POSSIBLE;
+    finding_say(finding, "the job runs on several hosts, and only the traces of %s are here",
+                root->longest->process->identity.host);
+    finding->cause = "A rank on another host holds these up, or the network or a GPU does.";
+    finding_advise(finding,
+                   "gather the other hosts' traces with `ranktrace pack`, and diagnose them together");
+    finding_advise(finding,
+                   "if those hosts have none, put `ranktrace run` inside srun or mpirun, not around it");
+}
+
+static void describe_untraced(const struct verdict *verdict, struct finding *finding,
+                              const struct root *root) {
     const struct rank *rank = root->rank;
-    if (finding->code == &init_incomplete && !rank->launcher) {
-        finding->cause = format("%s never started, or has not come as far as its first network call. Or its "
-                                "trace was not collected.",
-                                rank_text(rank));
+    const char *who = ranks_text(finding->suspects);
+    if (finding->code != &init_incomplete && run_lacks_other_hosts(verdict->run)) {
+        describe_uncollected(finding, root);
+    } else if (finding->code != &init_incomplete && !is_one_rank(finding->suspects)) {
+        finding->certainty = POSSIBLE;
+        finding_say(finding, "every member that has a trace has come to it; nothing is known of what %s did",
+                    who);
+        finding->cause = format("One of %s holds the others up, or the network or a GPU does.", who);
+        finding_advise(finding, "add the trace files from the hosts of %s, and diagnose again", who);
+    } else if (finding->code == &init_incomplete && !rank->launcher) {
+        finding->cause =
+            format("%s never started, or %s not come as far as a first network call. Or %s not collected.",
+                   who, for_ranks(finding->suspects, "has", "have"),
+                   for_ranks(finding->suspects, "its trace was", "their traces were"));
         finding_advise(
             finding,
             "check that all %d ranks were launched: the nodes, the processes per node and WORLD_SIZE",
@@ -280,7 +302,7 @@ static void report(struct verdict *verdict, struct root *first) {
             describe_living(verdict, finding, root, arrlen(finding->suspects) <= MOST_DETAILED);
     }
     if (reason == UNTRACED)
-        describe_untraced(finding, first);
+        describe_untraced(verdict, finding, first);
     else if (reason != ELSEWHERE)
         describe_gone(verdict, finding, first, reason);
     if (reason == LEFT && finding->code == &rank_absent)

@@ -20,6 +20,25 @@ bool run_communicates(const struct run *run) {
     return false;
 }
 
+static bool was_launched_on_several_hosts(const struct process *process) {
+    const char *here = process_variable(process, "LOCAL_WORLD_SIZE")
+                           ?: process_variable(process, "OMPI_COMM_WORLD_LOCAL_SIZE");
+    return here ? strtol(here, NULL, 10) < process->world->size
+                : strtol(process_variable(process, "SLURM_STEP_NUM_NODES") ?: "1", NULL, 10) > 1;
+}
+
+bool run_lacks_other_hosts(const struct run *run) {
+    const struct process *seen = NULL;
+    bool lacks_ranks = false;
+    FOR (rank, run->ranks) {
+        if (seen && rank->process && !same_host(seen, rank->process))
+            return false;
+        seen = rank->process ?: seen;
+        lacks_ranks |= !rank->process && !rank->launcher;
+    }
+    return lacks_ranks && seen && was_launched_on_several_hosts(seen);
+}
+
 static void add_blind_spot(struct coverage *coverage, const char *text) {
     enum { MOST = 32 };
     FOR (known, coverage->blind_spots)

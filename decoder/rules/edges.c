@@ -203,6 +203,9 @@ static void lack_unjoined(struct builder *builder, uint32_t from, const struct c
         builder->vertices[from].meeting->unknown_ranks = (int)greatest(comm->size - arrlen(comm->members), 0);
         return;
     }
+    FOR (member, comm->members)
+        if (member->ready_ns != NEVER && builder->vertices[from].meeting->kind == WAIT_CREATE)
+            return; /* it could not have finished without all the others */
     for (int index = 0; comm->joinable && index < least(comm->size, arrlen(comm->members) + MOST_LACKING);
          index++)
         if (!has_joined(comm_member(comm, index)))
