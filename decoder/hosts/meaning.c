@@ -4,7 +4,7 @@
 
 /* The first row that fits counts. The weights are judgement, not measurement. */
 static const struct meaning meanings[] = {
-    {"env.@(RANK|LOCAL_RANK|GROUP_RANK|MASTER_*|TORCHELASTIC_*|SLURM_*|PMI*|OMPI_*|RANKTRACE_*)"},
+    {"env.@(RANK|LOCAL_RANK|GROUP_RANK|MASTER_*|TORCHELASTIC_*|SLURM_*|PMI*|OMPI_*|RAY_*|RANKTRACE_*)"},
     {"env.@(WORLD_SIZE|NCCL_COMM_ID|NCCL_HOSTID|NCCL_*_FILE_PATH|*DEBUG*_FILE|*DUMP_FILE|*PIPE_FILE)"},
     {"@(shm.free|net.interfaces|ib.*.gids|gpu.uuid|pci.acs_bridges|test.*.pairs)"},
 

@@ -1,6 +1,6 @@
 /* Joins members into communicators, and says which global rank belongs at each index. */
 #include "common/hash.h"
-#include "decoder/model/model.h"
+#include "decoder/model/launchers.h"
 
 struct comm_table {
     uint64_t key;
@@ -36,10 +36,21 @@ struct comm **comms_join_by_id(struct model *model) {
     FOR (process, model->processes)
         EACH_FACT (fact, process, KIND_COMM_ALIAS)
             hmput(aliases, (uint64_t)FACT(comm_alias, fact)->alias, (uint64_t)FACT(comm_alias, fact)->key);
+    struct {
+        uint64_t key;
+        const struct member *value;
+    } *firsts = NULL;
     FOR (process, model->processes)
         FOR (member, process->members)
-            if (has_unique_key(member))
+            if (member->index == 0)
+                hmput(firsts, member->key, member);
+    FOR (process, model->processes)
+        FOR (member, process->members) {
+            const struct member *first = member->ready_ns == NEVER ? hmget(firsts, member->key) : NULL;
+            if (has_unique_key(member) && !(first && member_has_stale_id(member, first)))
                 join(&table, &comms, member, hmget(aliases, member->key) ?: member->key);
+        }
+    hmfree(firsts);
     hmfree(table);
     return comms;
 }

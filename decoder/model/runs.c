@@ -1,5 +1,5 @@
 /* Sorts worlds, launchers and helpers into runs. */
-#include "decoder/model/model.h"
+#include "decoder/model/launchers.h"
 
 struct sorter {
     struct run **runs;
@@ -35,6 +35,7 @@ static void add_world(struct sorter *sorter, struct world *world) {
     if (!run || run->ended_ns < world->started_ns)
         run = begin_run(sorter, world->processes[0], world->started_ns);
     arrput(run->worlds, world);
+    world_note_dismissals(world);
     run->ended_ns = greatest(run->ended_ns, world->ended_ns);
     FOR (rank, world->ranks) {
         rank->index = arrlenu(run->ranks);

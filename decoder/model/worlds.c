@@ -1,6 +1,6 @@
 /* Tells ranks from launchers and helpers, and sorts the ranks into worlds. */
 #include "common/hash.h"
-#include "decoder/model/model.h"
+#include "decoder/model/launchers.h"
 
 #define WALL_CLOCK_SLACK (60 * SECOND)
 
@@ -59,8 +59,8 @@ static bool is_loopback(const char *host) {
 
 /* Leaves out what a misconfigured rank gets wrong: the master's address and port, and the world's size. */
 static uint64_t launch_key(const struct process *process) {
-    static const char *const names[] = {"TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID",
-                                        "SLURM_RESTART_COUNT", "PMIX_NAMESPACE"};
+    static const char *const names[] = {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_RESTART_COUNT",
+                                        "PMIX_NAMESPACE"};
     uint64_t key = 0;
     for (size_t i = 0; i < COUNT(names); i++)
         key = hash_text(key, process_variable(process, names[i]) ?: "");
@@ -138,6 +138,8 @@ static bool same_attempt(const struct world *earlier, const struct world *later)
     const struct process *parent_a = a->parent, *parent_b = b->parent;
     bool parents_overlap = parent_a && parent_b && parent_a->clock == parent_b->clock &&
                            parent_b->started_ns <= parent_a->last_seen_ns;
+    if (differ_in_attempt(a, b))
+        return false;
     return overlaps(earlier, later) ||
            ((siblings || parents_overlap) && later->started_ns - earlier->ended_ns < WALL_CLOCK_SLACK);
 }

@@ -58,7 +58,9 @@ char *report_headline(const struct verdict *verdict) {
     if (finding)
         append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->summary);
     else if (verdict->state == STATE_OK)
-        append(&text, ": every rank exited with status 0, and their calls match");
+        append(&text, ": every rank %s, and their calls match",
+               verdict->run->ranks[0]->process->end.is_routine ? "ended with its work done"
+                                                               : "exited with status 0");
     else if (verdict->state == STATE_RUNNING)
         append(&text, ": no rank has waited too long");
     else if (verdict->coverage.missing)

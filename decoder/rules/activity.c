@@ -209,7 +209,9 @@ struct row rank_row(const struct graph *graph, const struct rank *rank) {
     if (waiting->wait)
         return (struct row){waiting_text(waiting), waiting_stack(waiting)};
     if (outage == OUTAGE_ENDED)
-        return (struct row){process->end.known ? ending_text(process->end.status) : "gone"};
+        return (struct row){process->end.is_routine ? "ended by Ray while idle"
+                            : process->end.known    ? ending_text(process->end.status)
+                                                    : "gone"};
     struct activity_report activity =
         activity_of(process, arrlen(rank->members) ? arrlast(rank->members)->issuer : process->identity.pid);
     bool is_past = activity.doing <= DOING_OTHER_OPERATIONS && !process_is_live(process);

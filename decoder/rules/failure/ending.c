@@ -1,5 +1,6 @@
 #include "decoder/rules/failure/ending.h"
 
+#include "decoder/model/launchers.h"
 #include "decoder/rules/words.h"
 
 #include <signal.h>
@@ -85,6 +86,8 @@ struct ending ending_of(struct process *process) {
                       : signal_is_fault(ending.number) ? ENDING_CRASH
                                                        : ENDING_KILLED;
         ending.ns = time_of_death(process);
+        if (process_was_dismissed(process))
+            ending.kind = process->end.is_routine ? ENDING_CLEAN : ENDING_KILLED;
     }
     if (ending.kind == ENDING_CLEAN)
         return ending;
@@ -165,6 +168,6 @@ char *ending_phrase(const struct ending *ending) {
     if (ending->kind == ENDING_CRASH)
         return format("died of %s", signal_text(ending->number));
     if (ending->kind == ENDING_KILLED)
-        return format("was ended by %s", signal_text(ending->number));
+        return format("was ended by %s", ending->number ? signal_text(ending->number) : "Ray");
     return ending->kind == ENDING_NONE ? NULL : ending_text(ending->process->end.status);
 }

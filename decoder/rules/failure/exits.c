@@ -96,9 +96,19 @@ static bool had_seen_failure(const struct signal_sent *sent) {
     return false;
 }
 
+static struct trouble *describe_dismissal(const struct ending *ending) {
+    struct trouble *trouble = trouble_new(&code_rank_killed, ending->ns, NULL, "%s", ending_phrase(ending));
+    trouble->is_kill = true;
+    trouble->cause = "Ray ends an actor when it is killed, or when its driver or its node has gone.";
+    trouble_advise(trouble, "read the output of the Ray driver for the reason");
+    return trouble;
+}
+
 struct trouble *examine_kill(struct scene *scene, const struct ending *ending) {
     if (ending->kind != ENDING_KILLED)
         return NULL;
+    if (!ending->number)
+        return describe_dismissal(ending);
     const struct process *process = ending->process;
     const struct signal_sent *sent = scene_sender(scene, ending);
     struct trouble *trouble =

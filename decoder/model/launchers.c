@@ -1,0 +1,42 @@
+#include "decoder/model/launchers.h"
+
+#include <sys/wait.h>
+
+/* It has a thread of its own call _exit(1), whatever the worker is doing. */
+bool process_was_dismissed(const struct process *process) {
+    const struct fact *exit =
+        process->end.status == W_EXITCODE(1, 0) ? process_fact(process, KIND_EXIT) : NULL;
+    return exit && exit->record.thread != process->identity.pid && process_variable(process, "RAY_JOB_ID") &&
+           !process_fact(process, KIND_EXCEPTION);
+}
+
+void world_note_dismissals(struct world *world) {
+    FOR (process, world->processes)
+        EACH (wait, process->waits)
+            if (!wait->is_background)
+                return;
+    FOR (process, world->processes)
+        process->end.is_routine = process_was_dismissed(process);
+}
+
+/* By the wall clock, which is all that there is before the communicators are joined. */
+static int64_t wall_time(const struct process *process, int64_t ns) {
+    return least(greatest(process->source->started.realtime_ns, 0), NEVER) + (ns - process->started_ns);
+}
+
+bool member_has_stale_id(const struct member *member, const struct member *first) {
+    const struct process *late = member->process, *maker = first->process;
+    return member->ready_ns == NEVER && maker->end.known &&
+           wall_time(late, late->started_ns) > wall_time(maker, maker->last_seen_ns) &&
+           equal(process_variable(late, "TORCHELASTIC_USE_AGENT_STORE"), "True");
+}
+
+/* Each host counts only the restarts that its own workers caused, so between hosts the counts may differ
+ * within one attempt. No worker starts before all of the last attempt have ended. */
+bool differ_in_attempt(const struct process *earlier, const struct process *later) {
+    if (equal(process_variable(earlier, "TORCHELASTIC_RESTART_COUNT"),
+              process_variable(later, "TORCHELASTIC_RESTART_COUNT")))
+        return false;
+    return same_host(earlier, later) ||
+           shared_time(earlier, earlier->last_seen_ns) < shared_time(later, later->started_ns);
+}
