@@ -17,6 +17,18 @@ static const char *preload_with(const char *library) {
                                      : format("%s:%s", library, others);
 }
 
+/* These start the job somewhere else, where `run` cannot watch it, and mostly without the library. */
+static void warn_of_wrapped_launcher(const char *program) {
+    static const char *const launchers[] = {"srun",   "sbatch",    "ssh",         "docker",
+                                            "podman", "apptainer", "singularity", "kubectl"};
+    for (size_t i = 0; i < COUNT(launchers); i++)
+        if (equal(base_name(program), launchers[i]))
+            complain(
+                "warning: what %s starts may go untraced or unwatched. Put `ranktrace run` inside it, just "
+                "before the job's own command.",
+                launchers[i]);
+}
+
 static int run_traced(int count, char **command) {
     static struct settings settings;
     int64_t kill_after_ns = -1;
@@ -40,6 +52,7 @@ static int run_traced(int count, char **command) {
         complain("LD_PRELOAD cannot hold a path with a space or a colon; move %s", library);
     if (!library || library[strcspn(library, " :")])
         return STATUS_CANNOT_START;
+    warn_of_wrapped_launcher(command[0]);
     return supervise(command, preload_with(library), &settings, kill_after_ns);
 }
 

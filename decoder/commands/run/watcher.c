@@ -2,18 +2,14 @@
 
 #include "common/hash.h"
 #include "common/oom.h"
+#include "decoder/commands/run/announce.h"
 #include "decoder/commands/run/drain.h"
+#include "decoder/commands/run/turns.h"
 #include "decoder/commands/run/witness.h"
-#include "decoder/report/report.h"
-#include "decoder/rules/words.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +17,8 @@
 #define SNAPSHOT_DELAY (3 * SECOND / 2)
 #define FIRST_SNAPSHOT (10 * SECOND)
 #define LONGEST_PAUSE (30 * SECOND)
+#define SETTLING (2 * SECOND) /* records reach a trace file within a second */
+enum { RETRY_MS = 200 };
 enum { IDLE_TO_BUSY = 10 }; /* the watcher sleeps at least this many times the CPU time of its last look */
 
 static const struct watch *watch;
@@ -56,57 +54,6 @@ static struct verdict *diagnose(void) {
     return NULL;
 }
 
-/* Several `run`s may share the folder. The first to make this file prints the verdict. */
-static bool is_news(const struct verdict *verdict) {
-    const struct finding *finding = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
-    uint64_t hash = hash_text(0, finding ? finding->code->name : "");
-    FOR (rank, finding ? finding->suspects : NULL)
-        hash += hash_mix(1, rank->number);
-    const struct root *root = verdict->graph.roots;
-    if (finding && !finding->is_failure && root &&
-        root->meeting) /* the same rank may hang again, elsewhere */
-        hash = hash_text(hash, meeting_text(root->meeting));
-    static uint64_t printed;
-    int fd = open(format("%s/.printed-%s-%016" PRIx64, watch->directory, verdict->run->id, hash),
-                  O_WRONLY | O_CREAT | O_EXCL, 0600);
-    bool is_first = fd >= 0 || (errno != EEXIST && printed != hash);
-    if (fd >= 0)
-        close(fd);
-    printed = hash;
-    return is_first;
-}
-
-/* In one write, so that the job's own output does not cut into it. */
-static void print(const struct verdict *verdict) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = is_news(verdict) ? open_memstream(&text, &size) : NULL;
-    if (!out)
-        return;
-    fputs("\nranktrace: ", out);
-    report_text(out, verdict, NULL);
-    fprintf(out, "again:  ranktrace diagnose %s\n\n", printable(shell_word(watch->directory)));
-    fclose(out);
-    fwrite(text, 1, size, stderr);
-    free(text);
-}
-
-/* Reading every rank's trace is left to whichever `run` has not been beaten to it lately. */
-static bool takes_turn(int64_t period_ns) {
-    const char *path = format("%s/.checked", watch->directory);
-    struct stat file;
-    if (!watch->may_kill && stat(path, &file) == 0 &&
-        llabs(clock_ns(CLOCK_REALTIME) - (file.st_mtim.tv_sec * SECOND + file.st_mtim.tv_nsec)) <
-            period_ns * 3 / 4)
-        return false;
-    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);
-    if (fd >= 0) {
-        futimens(fd, NULL);
-        close(fd);
-    }
-    return true;
-}
-
 static int64_t longest_wait(const struct model *model) {
     int64_t longest = 0;
     FOR (process, model->processes)
@@ -118,29 +65,126 @@ static int64_t longest_wait(const struct model *model) {
     return longest;
 }
 
-/* Returns how long to pause. */
+/* The process that stands for us in bulletins: our newest rank, since a launcher is part of each attempt. */
+static uint64_t our_subject(const struct model *local) {
+    uint64_t subject = watch->identity.id;
+    FOR (process, local->processes)
+        if (process->role == ROLE_RANK && is_ours(process))
+            subject = process->identity.id;
+    return subject;
+}
+
+static bool shows_hang(const struct verdict *verdict) {
+    return verdict_has_error(verdict) && verdict->findings[0]->waited_ns;
+}
+
+static struct bulletin leave_bulletin(const struct verdict *verdict, int64_t pause_ns, bool is_last) {
+    struct bulletin bulletin = {hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1, pause_ns,
+                                shows_hang(verdict), is_last};
+    uint64_t *subjects = NULL;
+    FOR (process, verdict->run->processes)
+        arrput(subjects, process->identity.id);
+    bulletin_write(watch->directory, bulletin, subjects);
+    return bulletin;
+}
+
+/* ---- While the job runs ---- */
+
+/* The latest verdict on this job, whichever `run` reached it. */
+static struct {
+    uint64_t serial;
+    int64_t stale_at_ns;
+    bool hangs;
+} latest;
+
+static void learn(struct bulletin bulletin, int64_t stale_at_ns) {
+    if (latest.hangs != !!bulletin.hangs &&
+        write(watch->channel, &(char){bulletin.hangs ? JOB_HANGS : JOB_MOVES}, 1) < 0)
+        _exit(0);
+    latest.serial = bulletin.serial;
+    latest.stale_at_ns = stale_at_ns;
+    latest.hangs = bulletin.hangs;
+}
+
+static void read_bulletin(uint64_t subject, int64_t period_ns) {
+    struct bulletin bulletin = bulletin_read(watch->directory, subject);
+    if (bulletin.serial && bulletin.serial != latest.serial)
+        learn(bulletin, clock_ns(CLOCK_MONOTONIC) + least(bulletin.pause_ns, LONGEST_PAUSE) + period_ns);
+}
+
+static void check_all_ranks(bool is_overdue, int64_t pause_ns) {
+    int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    const struct verdict *verdict = diagnose();
+    if (verdict && (verdict_has_error(verdict) || (verdict->state == STATE_UNKNOWN && is_overdue)))
+        announce_verdict(verdict, watch->directory);
+    pause_ns = greatest(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
+    learn(verdict ? leave_bulletin(verdict, pause_ns, false) : (struct bulletin){0}, 0);
+}
+
+/* Returns how long to pause. A hang is checked again even if none of our ranks waits, so that --kill-after
+ * spares a job that has moved on. */
 static int64_t look(int64_t period_ns, int64_t stall_ns) {
-    static bool hangs;
     struct model *local = read_model(is_from_this_job);
     stacks_resolve(&local->stacks, witness_name_frame, &witness);
     witness_flush(&witness, PULSE_BEATING);
-    int64_t waited = longest_wait(local);
-    bool is_due = waited >= least(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY;
-    const struct verdict *verdict = is_due && takes_turn(period_ns) ? diagnose() : NULL;
-    bool has_error = verdict && verdict_has_error(verdict);
-    if (has_error || (verdict && verdict->state == STATE_UNKNOWN && waited >= stall_ns))
-        print(verdict);
-    if ((verdict || !is_due) && hangs != (has_error && verdict->findings[0]->waited_ns)) {
-        hangs = !hangs;
-        if (write(watch->channel, &(char){hangs ? JOB_HANGS : JOB_MOVES}, 1) < 0)
-            _exit(0);
+    uint64_t subject = our_subject(local);
+    if (subject != watch->identity.id)
+        announce_fleeting_folder(watch->directory);
+    int64_t waited = longest_wait(local), pause_ns = period_ns;
+    if (waited > stall_ns && !watch->may_kill)
+        pause_ns = least(greatest(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE);
+    read_bulletin(subject, period_ns);
+    bool is_due = waited >= least(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hangs;
+    if (is_due && clock_ns(CLOCK_MONOTONIC) >= latest.stale_at_ns && turn_take(watch->directory)) {
+        check_all_ranks(waited >= stall_ns, pause_ns);
+        turn_end();
     }
-    return waited > stall_ns ? least(greatest(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE) : period_ns;
+    return pause_ns;
+}
+
+/* ---- Once the command has ended ---- */
+
+static bool others_still_run(const struct verdict *verdict) {
+    FOR (process, verdict->run->processes)
+        if (process->role != ROLE_CHILD && !is_ours(process) && !process->end.known && !process->successor &&
+            !(process->reading.pulse.flags & PULSE_CLOSED) && process_is_live(process))
+            return true;
+    return false;
+}
+
+/* What ended our ranks may be ending the others too, and the first to fail may be on a host whose records
+ * are still on their way. */
+static const struct verdict *diagnose_once_settled(void) {
+    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + SETTLING;
+    for (;; release_all(), poll(NULL, 0, RETRY_MS)) {
+        bool is_late = clock_ns(CLOCK_MONOTONIC) >= deadline;
+        const struct verdict *verdict = diagnose();
+        if (!verdict || is_late || !others_still_run(verdict))
+            return verdict;
+    }
+}
+
+/* Those that lack the turn wait, because a launcher may kill every `run` as soon as one has ended. */
+static void give_last_verdict(uint64_t subject, int status) {
+    for (int pause_ms = 10; !turn_take(watch->directory); pause_ms = (int)least(2L * pause_ms, RETRY_MS)) {
+        poll(NULL, 0, pause_ms);
+        if (bulletin_read(watch->directory, subject).is_last)
+            return;
+    }
+    const struct verdict *verdict = bulletin_read(watch->directory, subject).is_last ? NULL
+                                    : status                                         ? diagnose_once_settled()
+                                                                                     : diagnose();
+    if (verdict && (status || verdict_has_error(verdict))) {
+        announce_verdict(verdict, watch->directory);
+        leave_bulletin(verdict, 0, verdict_has_error(verdict) || !others_still_run(verdict));
+    }
+    turn_end();
 }
 
 static _Noreturn void conclude(int status) {
     witness_flush(&witness, PULSE_BEATING);
     struct model *local = read_model(is_from_this_host);
+    uint64_t subject = our_subject(local);
     bool has_first_rank = false;
     stacks_resolve(&local->stacks, witness_name_frame, &witness);
     witness_flush(&witness, PULSE_BEATING | PULSE_CLOSED);
@@ -151,9 +195,10 @@ static _Noreturn void conclude(int status) {
             has_first_rank |= rank->number <= 0;
     }
     release_all();
-    const struct verdict *verdict = status || has_first_rank ? diagnose() : NULL;
-    if (verdict && (status || verdict_has_error(verdict)))
-        print(verdict);
+    if (status && subject != watch->identity.id)
+        announce_fleeting_folder(watch->directory);
+    if (status || has_first_rank)
+        give_last_verdict(subject, status);
     _exit(0);
 }
 

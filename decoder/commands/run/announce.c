@@ -1,0 +1,80 @@
+#include "decoder/commands/run/announce.h"
+
+#include "common/files.h"
+#include "common/hash.h"
+#include "decoder/commands/run/container.h"
+#include "decoder/report/report.h"
+#include "decoder/rules/words.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+/* Returns 0 or an errno. EEXIST means that another `run` was first. */
+static int mark_printed(const char *directory, const char *subject) {
+    int fd =
+        open(format("%s/.printed-%s", directory, subject), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 || close(fd) ? errno : 0;
+}
+
+static uint64_t hash_cause(const struct verdict *verdict) {
+    const struct finding *finding = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
+    uint64_t hash = hash_text(0, finding ? finding->code->name : "");
+    FOR (rank, finding ? finding->suspects : NULL)
+        hash += hash_mix(1, rank->number);
+    const struct root *root = verdict->graph.roots;
+    bool may_recur = finding && !finding->is_failure && root && root->meeting; /* as a hang elsewhere */
+    return may_recur ? hash_text(hash, meeting_text(root->meeting)) : hash;
+}
+
+static bool is_news(const struct verdict *verdict, const char *directory) {
+    static uint64_t printed;
+    uint64_t hash = hash_cause(verdict);
+    int error = mark_printed(directory, format("%s-%016" PRIx64, verdict->run->id, hash));
+    bool is_first = !error || (error != EEXIST && printed != hash);
+    printed = hash;
+    return is_first;
+}
+
+static void advise_gathering(FILE *out, const struct verdict *verdict, const char *directory) {
+    if (!run_lacks_other_hosts(verdict->run) || file_is_local(&(struct file_request){directory}) != 1)
+        return;
+    const char *job = getenv("SLURM_JOB_ID"), *nodes = getenv("SLURM_JOB_NUM_NODES");
+    const char *pack = format("ranktrace pack --tail %s", printable(shell_word(directory)));
+    if (job && nodes)
+        fprintf(out,
+                "gather: while the job stands, in a folder that all nodes share:\n"
+                "        srun --jobid %s --overlap -N %s --ntasks-per-node 1 -o %%N.rtpack -e %%N.err %s\n"
+                "        ranktrace diagnose *.rtpack\n",
+                printable(shell_word(job)), printable(shell_word(nodes)), pack);
+    else
+        fprintf(out, "gather: for host in HOSTS; do ssh $host %s; done | ranktrace diagnose -\n", pack);
+}
+
+/* In one write, so that the job's own output does not cut into it. */
+void announce_verdict(const struct verdict *verdict, const char *directory) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = is_news(verdict, directory) ? open_memstream(&text, &size) : NULL;
+    if (!out)
+        return;
+    fputs("\nranktrace: ", out);
+    report_text(out, verdict, NULL);
+    advise_gathering(out, verdict, directory);
+    fprintf(out, "again:  ranktrace diagnose %s\n\n", printable(shell_word(directory)));
+    fclose(out);
+    fwrite(text, 1, size, stderr);
+    free(text);
+}
+
+void announce_fleeting_folder(const char *directory) {
+    static bool looked;
+    const char *place = looked ? NULL : container_fleeting_place(directory);
+    looked = true;
+    if (place && mark_printed(directory, "folder") != EEXIST)
+        complain("warning: %s seems to be in %s, so the traces will vanish with it. To keep them, give -o a "
+                 "folder on a "
+                 "mounted volume.",
+                 directory, place);
+}

@@ -1,0 +1,13 @@
+/* What `ranktrace run` prints, once for all the `run`s that share a folder. */
+#ifndef DECODER_COMMANDS_RUN_ANNOUNCE_H
+#define DECODER_COMMANDS_RUN_ANNOUNCE_H
+
+#include "decoder/rules/verdict.h"
+
+/* Prints the verdict on stderr, unless one with the same cause has been printed for its run. */
+void announce_verdict(const struct verdict *verdict, const char *directory);
+
+/* Warns if the folder looks as if it will vanish with its container. Only the first call looks. */
+void announce_fleeting_folder(const char *directory);
+
+#endif
