@@ -1,0 +1,65 @@
+"""The jobs that every launcher runs, and what must be said about them."""
+
+import re
+from pathlib import Path
+
+from harness import RANKTRACE, line_of
+from harness.pytorch import torch_python
+
+JOBS = Path(__file__).with_name("jobs")
+TRAIN_C, TRAIN_PY = JOBS / "train.c", JOBS / "train.py"
+# A slow start may pass for a hang when the stall time is short, so tests look for the planted one.
+PLANTED_HANG = r"has not reached AllReduce #4"
+
+
+def traced(folder, *options):
+    """The words that go before a command to trace it."""
+    return [RANKTRACE, "run", "-o", folder, *options, "--"]
+
+
+def torchrun(*options):
+    return [torch_python(), "-m", "torch.distributed.run", *options]
+
+
+def printed(job, pattern=""):
+    """The headlines in the job's output that hold the pattern."""
+    headlines = re.findall(r"^ranktrace: ((?:hung|failed|unknown|running|ok)\b.*)", job.output, re.MULTILINE)
+    return [line for line in headlines if re.search(pattern, line)]
+
+
+def check_last_rank_asleep(verdict, size, source=TRAIN_C):
+    mention = [
+        line_of(source, "the others wait here"),
+        rf"rank {size - 1} \(node-\d",
+        f"{size} of {size} ranks",
+    ]
+    waiting = {"AllReduce": range(size - 1), None: [size - 1]}
+    verdict.check_fault("rank-absent", [size - 1], state="hung", waiting=waiting, mention=mention)
+    assert verdict.errors[0]["certainty"] == "certain"
+
+
+def expect_one_hang(job, size, source=TRAIN_C):
+    job.wait_output(PLANTED_HANG)
+    verdict = job.expect_standing(lambda verdict: check_last_rank_asleep(verdict, size, source))
+    assert len(printed(job, PLANTED_HANG)) == 1
+    return verdict
+
+
+def expect_silence(job, size):
+    verdict = job.expect_healthy(size)
+    assert "ranktrace" not in job.output
+    return verdict
+
+
+def expect_one_crash(job, size):
+    mention = [line_of(TRAIN_C, "it crashes here"), "called from train"]
+    job.expect_ended("crash", [size - 1], state="failed", mention=mention)
+    (headline,) = printed(job)
+    assert f"rank {size - 1} crashed with SIGSEGV" in headline
+
+
+def documented(marker):
+    """The block of commands in docs/clusters.md that holds the marker, so that tests run what users paste."""
+    text = (Path(__file__).parents[2] / "docs/clusters.md").read_text()
+    (block,) = (block for block in re.findall(r"(?m)(?:^    .*\n)+", text) if marker in block)
+    return block

@@ -1,0 +1,87 @@
+"""Open MPI's mpirun, with two nodes."""
+
+import re
+import shutil
+import signal
+
+import pytest
+from launched import (
+    PLANTED_HANG,
+    TRAIN_C,
+    documented,
+    expect_one_crash,
+    expect_one_hang,
+    expect_silence,
+    printed,
+    traced,
+)
+from nodes import Nodes
+
+from harness import NCCLS
+
+pytestmark = pytest.mark.slow
+
+SIZE = 4
+MPIRUN = ["mpirun", "--host", "node-0:2,node-1:2", "-n", SIZE]
+
+
+def open_mpi_nodes(new_job, stall):
+    if not shutil.which("mpirun.openmpi"):
+        pytest.skip("Open MPI is missing: run scripts/setup --all")
+    nodes = Nodes(job := new_job(nccl=NCCLS[0], private=True, stall=stall))
+    (job.folder / "mpirun").symlink_to(shutil.which("mpirun.openmpi"))
+    job.env |= {
+        "PATH": f"{job.folder}:{job.env['PATH']}",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_plm_rsh_agent": str(nodes.remote_shell),
+        "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+        "OMPI_MCA_oob_tcp_if_include": "10.1.0.0/24",
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
+    }
+    return job, nodes
+
+
+@pytest.fixture
+def start(new_job):
+    def start_train(word, stall=2, folder=None):
+        job, nodes = open_mpi_nodes(new_job, stall)
+        nodes.submit(*MPIRUN, *traced(folder or job.traces), job.build(TRAIN_C), word)
+        return job, nodes
+
+    return start_train
+
+
+def test_a_hang(start):
+    job, _ = start("asleep")
+    expect_one_hang(job, SIZE)
+
+
+def test_its_healthy_twin(start):
+    job, _ = start("healthy", stall=600)
+    expect_silence(job, SIZE)
+
+
+def test_a_crash(start):
+    job, _ = start("crash", stall=600)
+    expect_one_crash(job, SIZE)
+
+
+def test_an_interrupted_job_blames_nobody(start):
+    job, _ = start("endless", stall=600)
+    job.wait_ready(SIZE)
+    job.processes[0].send_signal(signal.SIGINT)
+    job.expect_ended("rank-killed", [], mention=["No rank is at fault"])
+    assert len(printed(job)) <= 1  # mpirun may kill `run` before it has had the time
+
+
+def test_traces_on_each_node_are_gathered(start):
+    job, nodes = start("asleep", folder="local/traces")
+    job.wait_output(PLANTED_HANG)
+    job.wait_output("possibly, ranks 2-3, without a trace, seem to hold up AllReduce #4")
+    (advice,) = set(re.findall(r"gather: (.*)", job.output))
+    over_ssh = advice.replace("HOSTS", "node-0 node-1").replace("ssh", str(nodes.remote_shell))
+    over_mpirun = "HOSTS='node-0 node-1' DIR=local/traces\n" + documented("mpirun --host")
+    for script in (over_ssh, over_mpirun):
+        text = nodes.ask(script)
+        assert re.search(rf"rank 3 {PLANTED_HANG}(?s:.*)4 of 4 ranks", text), text + script

@@ -1,0 +1,119 @@
+"""Slurm's srun, with two nodes."""
+
+import re
+
+import pytest
+from launched import (
+    PLANTED_HANG,
+    TRAIN_C,
+    TRAIN_PY,
+    check_last_rank_asleep,
+    documented,
+    expect_one_crash,
+    expect_one_hang,
+    expect_silence,
+    printed,
+    torchrun,
+    traced,
+)
+from slurm import Slurm
+
+from harness import NCCLS
+
+pytestmark = pytest.mark.slow
+
+SIZE = 4
+SRUN = ["srun", "--nodes=2", f"--ntasks={SIZE}"]
+
+
+@pytest.fixture
+def start(new_job):
+    def start_train(word, *, srun=(), run=(), stall=2, folder=None):
+        slurm = Slurm(job := new_job(nccl=NCCLS[0], private=True, stall=stall))
+        slurm.submit(*SRUN, *srun, *traced(folder or job.traces, *run), job.build(TRAIN_C), word)
+        return job, slurm
+
+    return start_train
+
+
+def test_a_hang(start):
+    job, _ = start("asleep")
+    expect_one_hang(job, SIZE)
+
+
+def test_its_healthy_twin(start):
+    job, _ = start("healthy", stall=600)
+    expect_silence(job, SIZE)
+
+
+def test_kill_after_also_ends_the_rank_that_does_not_wait(start):
+    job, _ = start("asleep", run=["--kill-after", "2"], stall=10)
+    assert job.wait_end() == [124]
+    check_last_rank_asleep(job.diagnose(), SIZE)
+    assert len(printed(job, PLANTED_HANG)) == 1
+
+
+def test_a_crash_that_ends_the_step(start):
+    job, _ = start("crash", srun=["--kill-on-bad-exit"], stall=600)
+    expect_one_crash(job, SIZE)
+
+
+def test_the_time_limit_ends_a_working_job_and_a_hung_one_in_one_folder(new_job):
+    slurm = Slurm(job := new_job(nccl=NCCLS[0], private=True))
+    for count, (word, stall) in enumerate([("endless", "600"), ("asleep", "2")], 1):
+        (job.folder / word).mkdir()
+        slurm.submit(
+            *SRUN,
+            "--time=60",
+            "--chdir",
+            job.folder / word,
+            *traced(job.traces, "--stall", stall),
+            job.build(TRAIN_C),
+            word,
+        )
+        job.wait_for(
+            lambda ranks=count * SIZE: len(list(job.folder.glob("*/ready.*"))) == ranks, "ready ranks"
+        )
+    job.wait_output(PLANTED_HANG)
+    before = printed(job)
+    slurm.ask("for id in 1 2; do scontrol update JobId=$id EndTime=now+2; done")
+    job.wait_end()
+    assert "DUE TO TIME LIMIT" in job.output
+    (ended,) = printed(job)[len(before) :]
+    assert "ranks 0-3 died of SIGTERM" in ended
+    check_last_rank_asleep(hung := job.diagnose(), SIZE)
+    working = job.diagnose("--run", hung.report["runs"][0]["id"], job.traces)
+    working.check_fault("rank-killed", [], state="failed", mention=["time limit", "No rank is at fault"])
+
+
+def test_traces_on_each_node_are_gathered(start):
+    job, slurm = start("asleep", folder="local/traces")
+    job.wait_output(PLANTED_HANG)
+    job.wait_output(
+        r"possibly, ranks 2-3, without a trace, seem to hold up AllReduce #4(?s:.*)only the traces of node-0"
+    )
+    advice = re.search(r"gather: .*\n(.*\n.*)", job.output)[1]
+    recipe = "JOB=1 NODES=2 DIR=local/traces\n" + documented("--label")
+    for script in (advice, recipe):
+        text = slurm.ask(script)
+        assert re.search(rf"rank 3 {PLANTED_HANG}(?s:.*)4 of 4 ranks", text), text + script
+    check_last_rank_asleep(job.diagnose(*job.folder.glob("*.rtpack"), elsewhere=True), SIZE)
+
+
+def test_run_around_srun_warns(new_job):
+    slurm = Slurm(job := new_job(nccl=None, private=True))
+    assert slurm.submit(*traced(job.traces), "srun", "hostname").wait() == 0
+    assert re.fullmatch(r"ranktrace: warning: what srun starts .* inside it.*\nnode-\d\n", job.output)
+
+
+@pytest.mark.parametrize("word", ["asleep", "healthy"])
+def test_torchrun_in_each_task(new_job, word):
+    """SLURM_PROCID numbers the launchers here, and not the ranks."""
+    slurm = Slurm(job := new_job(nccl=None, private=True, stall=3 if word == "asleep" else 600))
+    launcher = torchrun(
+        "--nnodes=2", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=node-0:29400"
+    )
+    slurm.submit("srun", "--nodes=2", "--ntasks-per-node=1", *traced(job.traces), *launcher, TRAIN_PY, word)
+    verdict = expect_one_hang(job, SIZE, TRAIN_PY) if word == "asleep" else expect_silence(job, SIZE)
+    assert len(verdict.report["runs"]) == 1
+    assert [process["role"] for process in verdict.report["processes"]].count("rank") == SIZE
