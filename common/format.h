@@ -53,8 +53,8 @@ struct pulse {
     uint64_t records_lost;
     uint64_t flags;
     uint64_t last_frame; /* that had been written by then, so that a cut between two frames shows */
-    uint32_t reserved;
-    uint32_t checksum; /* of the fields above */
+    uint32_t redaction;  /* 0, or the fingerprint of the key with which the names were replaced */
+    uint32_t checksum;   /* of the fields above */
 };
 
 struct trace_header {

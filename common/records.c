@@ -1,5 +1,7 @@
 #include "common/records.h"
 
+#include "common/hash.h"
+
 #include <string.h>
 
 #define X(name, ...) static const char name##_names[] __attribute__((unused)) = #__VA_ARGS__;
@@ -36,4 +38,13 @@ const char *record_text(const struct record *record, unsigned index) {
         part = end + 1;
     }
     return "";
+}
+
+uint64_t frame_place_hash(const struct record *frame) {
+    struct frame_fields fields = {0};
+    size_t size = frame->field_count * sizeof *frame->fields;
+    memcpy(&fields, frame->fields, size < sizeof fields ? size : sizeof fields);
+    bool native = fields.language == LANGUAGE_NATIVE;
+    uint64_t hash = hash_text(hash_text(native, record_text(frame, 0)), record_text(frame, native ? 2 : 1));
+    return hash_mix(hash, fields.position);
 }

@@ -244,6 +244,9 @@ const struct kind_info *kind_info(unsigned kind);
 /* Part `index` of a record's text, or "". */
 const char *record_text(const struct record *record, unsigned index);
 
+/* Of a `frame` record: equal for equal frames, in any process. A `source` record names its frame by this. */
+uint64_t frame_place_hash(const struct record *frame);
+
 const char *operation_name(enum operation operation);
 
 static inline enum operation kind_operation(unsigned kind) {

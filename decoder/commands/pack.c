@@ -1,24 +1,50 @@
 #include "decoder/read/pack.h"
 
+#include "common/settings.h"
 #include "decoder/commands/command.h"
 #include "decoder/read/excerpt.h"
+#include "decoder/read/pack_lines.h"
+#include "decoder/redact/redact.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct { const char *output, *tail; } given;
+static struct { const char *output, *tail, *redact, *text; } given;
 
-static void note_place(void *context, const struct frame *frame) {
+static struct record source_record(const struct frame *frame) {
     enum { MOST = MAX_RECORD_TEXT / 2 - 1 };
-    struct record **places = context;
     char *text = format("%.*s%c%.*s", MOST, frame->file, 0, MOST, frame->function);
     size_t file_bytes = strlen(text) + 1;
     struct source_fields *fields = NEW(struct source_fields, (int64_t)frame->place_hash, frame->line);
-    arrput(*places, ((struct record){KIND_SOURCE, CARRIED_DEPTH, sizeof *fields / sizeof(int64_t),
-                                     file_bytes + strlen(text + file_bytes) + 1,
-                                     .fields = (const int64_t *)fields, .text = text}));
+    return (struct record){KIND_SOURCE,
+                           CARRIED_DEPTH,
+                           sizeof *fields / sizeof(int64_t),
+                           file_bytes + strlen(text + file_bytes) + 1,
+                           .fields = (const int64_t *)fields,
+                           .text = text};
+}
+
+/* The source lines that the process's trace lacks. Each member gets its own, so that it can stand alone. */
+static struct record *source_records(const struct process *process) {
+    struct record *records = NULL;
+    struct {
+        uint64_t key;
+        bool value;
+    } *known = NULL;
+    EACH_FACT (fact, process, KIND_SOURCE)
+        hmput(known, (uint64_t)FACT(source, fact)->place_hash, true);
+    FOR (stack, process->sites)
+        for (size_t i = 0; stack && i < stack->count; i++) {
+            const struct frame *frame = stack->frames[i];
+            if (frame->language != LANGUAGE_NATIVE || !frame->resolved || hmget(known, frame->place_hash))
+                continue;
+            hmput(known, frame->place_hash, true);
+            arrput(records, source_record(frame));
+        }
+    hmfree(known);
+    return records;
 }
 
 /* How many operations there are from the first that is not known to have finished. */
@@ -33,22 +59,47 @@ static int compare_sources(const void *a, const void *b) {
     return COMPARE((*(struct process *const *)a)->source, (*(struct process *const *)b)->source);
 }
 
-static bool write_pack(FILE *out, const struct catalog *catalog) {
+/* `key` is NULL unless names are to be replaced. Nothing of this machine's is added to a redacted trace. */
+static struct part member_for(const struct process *process, const struct key *key) {
+    bool is_redacted = process->reading.pulse.redaction;
+    struct record *sources = is_redacted ? NULL : source_records(process);
+    struct part plain = given.tail ? excerpt_tail(process->source, count_unfinished(process), sources)
+                                   : excerpt_whole(process->source, sources);
+    EACH (record, sources) {
+        release((void *)record->fields);
+        release((void *)record->text);
+    }
+    arrfree(sources);
+    if (!key || is_redacted)
+        return plain;
+    struct part redacted = redact_trace(key, process, &plain);
+    release((void *)plain.bytes);
+    return redacted;
+}
+
+static bool write_members(FILE *out, const struct catalog *catalog) {
+    struct key key = given.redact ? key_find() : (struct key){0};
     struct model *model = model_build(catalog, RECENT_OPERATIONS);
-    struct record *places = NULL; /* they serve all processes, so only the first member gets them */
-    stacks_resolve(&model->stacks, note_place, &places);
+    stacks_resolve(&model->stacks, NULL, NULL);
     SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
+    uint32_t left = arrlenu(model->processes);
     FOR (process, model->processes) {
-        struct part member = given.tail ? excerpt_tail(process->source, count_unfinished(process), places)
-                                        : excerpt_whole(process->source, places);
-        arrfree(places);
-        struct pack_header header = pack_header_for(member.size);
+        struct part member = member_for(process, given.redact ? &key : NULL);
+        struct pack_header header = pack_header_for(member.size, --left);
         bool written = fwrite(&header, sizeof header, 1, out) && fwrite(member.bytes, member.size, 1, out);
         release((void *)member.bytes);
         if (!written)
             return false;
     }
     return fflush(out) == 0;
+}
+
+static bool write_pack(FILE *out, const struct catalog *catalog) {
+    if (!given.text)
+        return write_members(out, catalog);
+    FILE *lines = pack_lines_open(fileno(out));
+    bool written = lines && write_members(lines, catalog);
+    return lines && fclose(lines) == 0 && written;
 }
 
 /* A file is replaced only by a whole pack, and may be one of the inputs. */
@@ -69,21 +120,42 @@ static bool save_pack(const char *path, const struct catalog *catalog) {
     return saved;
 }
 
+/* Its output then shares a stream with that of the other tasks. */
+static bool is_launched(void) {
+    for (const struct rank_variables *names = rank_variables; names->rank; names++)
+        if (getenv(names->rank))
+            return true;
+    return false;
+}
+
+static bool print_pack(const struct catalog *catalog) {
+    bool written = write_pack(stdout, catalog);
+    if (!written && given.text) /* the caller checks the stream, which lines bypass */
+        complain("cannot write the output: %s", strerror(errno));
+    return written;
+}
+
 static int pack_traces(int count, char **paths) {
     struct catalog catalog = {0};
     bool to_stdout = !given.output || equal(given.output, "-");
-    if (to_stdout && isatty(STDOUT_FILENO))
+    if (to_stdout && is_launched())
+        given.text = "";
+    if (to_stdout && !given.text && isatty(STDOUT_FILENO))
         return usage_error("a pack is not for a terminal: give -o FILE" PACK_SUFFIX
                            ", or redirect the output");
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    return (to_stdout ? write_pack(stdout, &catalog) : save_pack(given.output, &catalog)) ? STATUS_FINE
-                                                                                          : STATUS_USAGE;
+    return (to_stdout ? print_pack(&catalog) : save_pack(given.output, &catalog)) ? STATUS_FINE
+                                                                                  : STATUS_USAGE;
 }
 
 static const struct command_option options[] = {
     {"output", 'o', "FILE", "Write the pack there, instead of to the standard output", &given.output},
     {"tail", 0, NULL, "Keep only what a verdict needs: the set-up and the last operations", &given.tail},
+    {"redact", 0, NULL, "Replace the names of hosts, users and jobs, addresses, GPU ids and paths",
+     &given.redact},
+    {"text", 0, NULL, "Write lines of text, which may be mixed with others; the default under a launcher",
+     &given.text},
     {0}};
 
 static const struct command pack = {
@@ -93,6 +165,8 @@ static const struct command pack = {
     "Packs the traces, the records that are still in their rings, and the source lines of native frames.\n"
     "Every command reads a pack. Packs can be packed again, or joined with cat.\n\n"
     "  ranktrace pack -o job" PACK_SUFFIX "\n"
+    "  ranktrace pack --redact -o for-the-bug-report" PACK_SUFFIX "\n"
+    "  srun --overlap --ntasks-per-node=1 ranktrace pack --tail /tmp/traces > job" PACK_SUFFIX "\n"
     "  for node in a b; do ssh $node ranktrace pack --tail /tmp/traces; done | ranktrace diagnose -",
     options,
     pack_traces,

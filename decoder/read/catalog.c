@@ -32,12 +32,13 @@ static struct copies *copies_of(struct catalog *catalog, const struct part *part
     return copies;
 }
 
-/* Between two of the same age the pack wins, since it has the ring's records, unless there was no ring. */
+/* Between two of the same age the pack wins, since it has the ring's records, unless there was no ring.
+ * A redacted copy never wins, or the job would be known by two sets of names. */
 static void choose(struct catalog *catalog, const struct copies *copies) {
     bool use_pack =
         copies->packed &&
         (!copies->files || (copies->packed_pulse.at.monotonic_ns >= copies->pulse.at.monotonic_ns &&
-                            !(copies->pulse.flags & PULSE_CLOSED)));
+                            !(copies->pulse.flags & PULSE_CLOSED) && !copies->packed_pulse.redaction));
     catalog->sources[copies->source].files = use_pack ? copies->packed : copies->files;
     catalog->sources[copies->source].rings = use_pack ? NULL : copies->rings;
 }
@@ -65,12 +66,12 @@ void catalog_add_packed(struct catalog *catalog, struct part part) {
     if (!copies)
         return;
     const struct part *rival = copies->packed;
-    if (rival && (COMPARE(rival->is_cut, part.is_cut)
+    if (rival && (COMPARE(!heading.pulse.redaction, !copies->packed_pulse.redaction) ?: COMPARE(rival->is_cut, part.is_cut)
                       ?: COMPARE(heading.pulse.at.monotonic_ns, copies->packed_pulse.at.monotonic_ns)
                       ?: COMPARE(part.size, rival->size)) <= 0)
         return;
     arrsetlen(copies->packed, 1);
     *copies->packed = part;
-    copies->packed_pulse = part.is_cut ? (struct pulse){0} : heading.pulse;
+    copies->packed_pulse = part.is_cut ? (struct pulse){.redaction = heading.pulse.redaction} : heading.pulse;
     choose(catalog, copies);
 }

@@ -2,9 +2,15 @@
 
 #include "common/carry.h"
 #include "decoder/read/frames.h"
+#include "decoder/read/thinning.h"
 #include "decoder/read/trace_builder.h"
 
-enum { SPARE_OPERATIONS = 64 };
+enum {
+    SPARE_OPERATIONS = 32,
+    FEWEST_OPERATIONS = 256,
+    BYTES_FOR_OLDER_OPERATIONS = 1024,
+    OPERATIONS_PER_TIME = 32,
+};
 
 static void collect(void *context, const struct record *record) {
     struct record **records = context, copy = *record;
@@ -28,18 +34,14 @@ static void add_gap(struct trace_builder *builder) {
     trace_builder_add(builder, &(struct record){KIND_RING_MARK});
 }
 
-static void add_records(struct trace_builder *builder, const struct record *records, ptrdiff_t first) {
-    for (ptrdiff_t i = first; i < arrlen(records); i++)
-        if (records[i].kind == KIND_GAP)
-            add_gap(builder);
-        else
-            trace_builder_add(builder, &records[i]);
+static void add_record(struct trace_builder *builder, const struct record *record) {
+    if (record->kind == KIND_GAP)
+        add_gap(builder);
+    else
+        trace_builder_add(builder, record);
 }
 
-static struct part finish(struct trace_builder *builder, const struct reading *reading,
-                          const struct record *extra) {
-    trace_builder_flush(builder);
-    add_records(builder, extra, 0);
+static struct part finish(struct trace_builder *builder, const struct reading *reading) {
     trace_builder_flush(builder);
     builder->last_frame += reading->end_is_lost; /* so that the copy lacks its end too */
     return trace_builder_finish(builder, reading->pulse, "");
@@ -57,10 +59,13 @@ struct part excerpt_whole(const struct source *source, const struct record *extr
             trace_builder_copy(&builder, &frame->header, frame->payload);
     if (reading.damage && !reading.last_frame)
         add_gap(&builder);
-    add_records(&builder, in_ring, 0);
+    EACH (record, in_ring)
+        add_record(&builder, record);
+    EACH (record, extra)
+        add_record(&builder, record);
     frames_free(&frames);
     free_records(in_ring);
-    return finish(&builder, &reading, extra);
+    return finish(&builder, &reading);
 }
 
 /* Where the last `wanted` operations begin. A carry would hide a gap, so none is passed over. */
@@ -76,51 +81,111 @@ static ptrdiff_t start_of_last(const struct record *records, int64_t wanted) {
     return greatest(start, carried);
 }
 
-static bool add_if_lasting(void *builder, const struct record *record, bool open) {
-    struct record carried = *record;
-    carried.depth = CARRIED_DEPTH;
+/* Records that may share their bytes with others. */
+struct tail {
+    struct record *records; /* array */
+    ptrdiff_t carried;      /* how many of them stand for earlier ones */
+};
+
+static void add_carried(struct tail *tail, const struct record *record) {
+    arrput(tail->records, *record);
+    arrlast(tail->records).depth = CARRIED_DEPTH;
+}
+
+static bool collect_if_lasting(void *records, const struct record *record, bool open) {
     if (!open)
-        trace_builder_add(builder, &carried);
+        collect(records, record);
     return true;
 }
 
-static bool add_if_open(void *builder, const struct record *record, bool open) {
+static bool collect_if_open(void *records, const struct record *record, bool open) {
     if (open)
-        trace_builder_add(builder, record);
+        collect(records, record);
     return true;
 }
 
 /* Stands for the records before `end`. From `recent` on it keeps each record of a lasting kind, and not only
- * the latest, so that operations can still be compared between ranks. */
-static void add_carry(struct trace_builder *builder, const struct record *records, ptrdiff_t recent,
-                      ptrdiff_t end) {
+ * the latest, so that operations can still be compared between ranks. Most of their times are left out, since
+ * those would cost more than all the rest. Returns the copies that it made. */
+static struct record *add_carry(struct tail *tail, const struct record *records, ptrdiff_t recent,
+                                ptrdiff_t end) {
     struct carry *carry = allocate(1, sizeof *carry);
-    builder->last_frame = 1; /* frame 1 would say that the process began here */
-    builder->flags = FRAME_CARRY;
+    struct record *copies = NULL;
     for (ptrdiff_t i = 0; i < recent; i++)
         carry_note(carry, &records[i]);
-    carry_each(carry, add_if_lasting, builder);
-    for (ptrdiff_t i = recent; i < end; i++) {
+    carry_each(carry, collect_if_lasting, &copies);
+    EACH (copy, copies)
+        add_carried(tail, copy);
+    for (ptrdiff_t i = recent, untimed = 0; i < end; i++) {
+        const struct kind_info *info = kind_info(records[i].kind);
         carry_note(carry, &records[i]);
-        if (kind_info(records[i].kind)->quota)
-            add_if_lasting(builder, &records[i], false);
+        if (!info->quota)
+            continue;
+        add_carried(tail, &records[i]);
+        untimed = info->traits & OPERATION ? (untimed + 1) % OPERATIONS_PER_TIME : 0;
+        if (untimed > 1)
+            arrlast(tail->records).time_ns = tail->records[arrlen(tail->records) - 2].time_ns;
     }
-    carry_each(carry, add_if_open, builder);
-    trace_builder_flush(builder);
-    builder->flags = 0;
+    ptrdiff_t lasting = arrlen(copies);
+    carry_each(carry, collect_if_open, &copies);
+    for (ptrdiff_t i = lasting; i < arrlen(copies); i++)
+        arrput(tail->records, copies[i]);
+    tail->carried = arrlen(tail->records);
     carry_free(carry);
     release(carry);
+    return copies;
+}
+
+static struct part write_tail(const struct source *source, const struct reading *reading,
+                              const struct tail *tail) {
+    struct trace_builder builder;
+    trace_builder_start(&builder, &source->identity, source->started);
+    builder.squeezes = true;
+    builder.last_frame = tail->carried > 0; /* frame 1 would say that the process began here */
+    builder.flags = tail->carried ? FRAME_CARRY : 0;
+    EACH (record, tail->records) {
+        if (record - tail->records == tail->carried) {
+            trace_builder_flush(&builder);
+            builder.flags = 0;
+        }
+        if (record->kind != KIND_RING_MARK)
+            add_record(&builder, record);
+    }
+    return finish(&builder, reading);
+}
+
+struct cut {
+    const struct source *source;
+    struct reading reading;
+    struct record *records; /* array */
+    ptrdiff_t start;        /* of those that are kept as they are */
+};
+
+static struct part tail_with(const struct cut *cut, int64_t operations) {
+    struct tail tail = {0};
+    ptrdiff_t recent = least(start_of_last(cut->records, operations), cut->start);
+    struct record *copies = cut->start ? add_carry(&tail, cut->records, recent, cut->start) : NULL;
+    for (ptrdiff_t i = cut->start; i < arrlen(cut->records); i++)
+        arrput(tail.records, cut->records[i]);
+    thin_out(tail.records);
+    struct part part = write_tail(cut->source, &cut->reading, &tail);
+    free_records(copies);
+    arrfree(tail.records);
+    return part;
 }
 
 struct part excerpt_tail(const struct source *source, int64_t unfinished, const struct record *extra) {
-    struct trace_builder builder;
-    struct record *records = NULL;
-    struct reading reading = source_read(source, RECENT_OPERATIONS, collect, &records);
-    ptrdiff_t start = start_of_last(records, unfinished + SPARE_OPERATIONS);
-    trace_builder_start(&builder, &source->identity, source->started);
-    if (start)
-        add_carry(&builder, records, least(start_of_last(records, RECENT_OPERATIONS), start), start);
-    add_records(&builder, records, start);
-    free_records(records);
-    return finish(&builder, &reading, extra);
+    struct cut cut = {source};
+    cut.reading = source_read(source, RECENT_OPERATIONS, collect, &cut.records);
+    cut.start = start_of_last(cut.records, unfinished + SPARE_OPERATIONS);
+    EACH (record, extra)
+        collect(&cut.records, record);
+    struct part small = tail_with(&cut, FEWEST_OPERATIONS), large = {0};
+    if (start_of_last(cut.records, RECENT_OPERATIONS) <
+        least(start_of_last(cut.records, FEWEST_OPERATIONS), cut.start))
+        large = tail_with(&cut, RECENT_OPERATIONS);
+    bool is_cheap = large.bytes && large.size <= small.size + BYTES_FOR_OLDER_OPERATIONS;
+    release((void *)(is_cheap ? small : large).bytes);
+    free_records(cut.records);
+    return is_cheap ? large : small;
 }

@@ -7,7 +7,8 @@
 /* `extra` is an array of records to add at the end. What is damaged or missing stays so. */
 struct part excerpt_whole(const struct source *source, const struct record *extra);
 
-/* The set-up, the last RECENT_OPERATIONS, and every record from shortly before the last `unfinished` ones. */
+/* The set-up, the last operations, and whatever bears on a verdict from shortly before the last `unfinished`
+ * ones. */
 struct part excerpt_tail(const struct source *source, int64_t unfinished, const struct record *extra);
 
 #endif

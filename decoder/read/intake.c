@@ -29,7 +29,7 @@ static bool refuse(struct catalog *catalog, const char *path, const char *cause)
     return false;
 }
 
-static bool hold(struct catalog *catalog, const char *path, uint64_t bytes) {
+bool intake_hold(struct catalog *catalog, const char *path, uint64_t bytes) {
     if (bytes > MAX_HELD_BYTES - catalog->spent.held_bytes)
         return refuse(catalog, path,
                       format("reading on would take more than %s of memory: unpack the archives, or gather "
@@ -43,7 +43,7 @@ bool intake_count_file(struct catalog *catalog, const char *path) {
     if (++catalog->spent.files > MAX_FILES)
         return refuse(catalog, path,
                       format("there are more than %d files: name only the traces' folders", MAX_FILES));
-    return hold(catalog, path, BYTES_PER_FILE + strlen(path));
+    return intake_hold(catalog, path, BYTES_PER_FILE + strlen(path));
 }
 
 bool intake_count_unpacked(struct catalog *catalog, const char *path, uint64_t bytes) {
@@ -132,7 +132,7 @@ static void take_foreign(struct catalog *catalog, const struct part_reader *read
     struct part part = *reader->part;
     if (!part.bytes) {
         if (!fits(catalog, part.path, CONTENT_FOREIGN, reader->size) ||
-            !hold(catalog, part.path, reader->size))
+            !intake_hold(catalog, part.path, reader->size))
             return;
         uint8_t *bytes = reallocate(NULL, reader->size);
         part = (struct part){part.path, bytes, part_read(reader, bytes, reader->size, 0)};
@@ -173,7 +173,7 @@ void intake_file(struct catalog *catalog, struct part part, struct place place) 
     bool has_just_ended = error == -ENOENT && ends_with(part.path, RING_SUFFIX);
     if (error && !has_just_ended && is_expected(part.path, place))
         intake_problem(catalog, part.path, part_error_text(error));
-    if (!error && hold(catalog, part.path, part.bytes ? part.size : 0))
+    if (!error && intake_hold(catalog, part.path, part.bytes ? part.size : 0))
         take(catalog, part, &reader, place);
     part_close(&reader);
 }

@@ -33,6 +33,7 @@ bool has_trace_name(const char *path);
 
 /* Each is false once the catalog is over a limit. */
 bool intake_count_file(struct catalog *catalog, const char *path);
+bool intake_hold(struct catalog *catalog, const char *path, uint64_t bytes); /* in memory */
 bool intake_count_unpacked(struct catalog *catalog, const char *path, uint64_t bytes);
 
 /* catalog.c: takes a pack's member, which stands for all of its process's files. */

@@ -14,11 +14,11 @@ struct pack_header {
     uint32_t magic, skip_bytes;
     char signature[8];
     uint64_t member_bytes;
-    uint32_t reserved;
-    uint32_t checksum; /* of the fields above */
+    uint32_t members_after; /* in its own pack, so that a cut between two shows */
+    uint32_t checksum;      /* of the fields above */
 };
 _Static_assert(sizeof(struct pack_header) == 32, "released layout");
 
-struct pack_header pack_header_for(uint64_t member_bytes);
+struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <zstd.h>
 
-enum { FRAME_PLAIN_BYTES = 512 << 10, COMPRESSION_LEVEL = 3 };
+enum { FRAME_PLAIN_BYTES = 512 << 10, USUAL_LEVEL = 3, SQUEEZING_LEVEL = 13 };
 
 static void require(bool had_memory) {
     if (had_memory)
@@ -31,8 +31,12 @@ void trace_builder_start(struct trace_builder *builder, const struct identity *i
     put_bytes(builder, &header, sizeof header);
 }
 
-void trace_builder_add(struct trace_builder *builder, const struct record *record) {
+void trace_builder_hold(struct trace_builder *builder, const struct record *record) {
     require(encoder_add(builder->encoder, record));
+}
+
+void trace_builder_add(struct trace_builder *builder, const struct record *record) {
+    trace_builder_hold(builder, record);
     if (encoder_bytes(builder->encoder) >= FRAME_PLAIN_BYTES)
         trace_builder_flush(builder);
 }
@@ -44,10 +48,12 @@ void trace_builder_copy(struct trace_builder *builder, const struct frame_header
     builder->last_frame = header->number;
 }
 
-static size_t compress(void *packed, size_t room, const struct buffer *plain) {
+static size_t compress(void *packed, size_t room, const struct trace_builder *builder) {
+    const struct buffer *plain = &builder->plain;
     ZSTD_CCtx *context = ZSTD_createCCtx();
     require(context);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel,
+                           builder->squeezes ? SQUEEZING_LEVEL : USUAL_LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
     size_t size = ZSTD_compress2(context, packed, room, plain->data, plain->size);
     ZSTD_freeCCtx(context);
@@ -62,11 +68,10 @@ void trace_builder_flush(struct trace_builder *builder) {
     require(encoder_finish(encoder, &builder->plain));
     size_t room = ZSTD_compressBound(builder->plain.size);
     uint8_t *packed = reallocate(NULL, room);
-    struct frame_header header = {
-        FRAME_MAGIC,        sizeof header - 8,   builder->last_frame + 1,
-        encoder->base_ns,   TIME_UNIT_NS,        builder->flags,
-        encoder->records,   encoder->operations, compress(packed, room, &builder->plain),
-        builder->plain.size};
+    struct frame_header header = {FRAME_MAGIC,        sizeof header - 8,   builder->last_frame + 1,
+                                  encoder->base_ns,   TIME_UNIT_NS,        builder->flags,
+                                  encoder->records,   encoder->operations, compress(packed, room, builder),
+                                  builder->plain.size};
     header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
     trace_builder_copy(builder, &header, packed);
     release(packed);

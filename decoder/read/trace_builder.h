@@ -9,6 +9,7 @@ struct trace_builder {
     uint8_t *bytes;      /* array */
     uint64_t last_frame; /* the next frame gets the number after this */
     uint32_t flags;      /* of the next frame */
+    bool squeezes;       /* compresses harder, and far more slowly */
     struct encoder *encoder;
     struct buffer plain;
 };
@@ -18,6 +19,9 @@ void trace_builder_start(struct trace_builder *builder, const struct identity *i
 
 /* The record must keep to MAX_RECORD_FIELDS and MAX_RECORD_TEXT. */
 void trace_builder_add(struct trace_builder *builder, const struct record *record);
+
+/* Likewise, but never ends the frame. */
+void trace_builder_hold(struct trace_builder *builder, const struct record *record);
 
 /* Makes a frame of the records added so far, if there are any. */
 void trace_builder_flush(struct trace_builder *builder);

@@ -90,8 +90,8 @@ static void change_kind(struct record **steps, size_t at) {
 }
 
 static void change_text(struct record **steps, size_t at) {
-    static const char *const hazards[] = {"\033[2J", "\xe2\x80\xae", "\xff", "\n",
-                                          "'$(x)",   "%s%n",         "<b>",  "-1"};
+    static const char *const hazards[] = {"\033[2J", "\xe2\x80\xae", "\xff",     "\n",
+                                          "'$(x)",   "%s%n",         "<script>", "-1"};
     struct record *step = &(*steps)[at];
     char *text = allocate(1, MAX_RECORD_TEXT);
     size_t size = step->text_bytes;

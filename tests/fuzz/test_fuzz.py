@@ -27,6 +27,7 @@ def input_seeds(folder):
     """Small archives and packs of the traces in `folder`, and Flight Recorder dumps."""
     trace = min(folder.glob("*.rtrace"), key=lambda path: path.stat().st_size)
     yield (packed := Decoder().run("pack", trace).stdout) * 2
+    yield Decoder().run("pack", "--text", trace).stdout
     yield gzip.compress(trace.read_bytes(), mtime=0)
     for compression in ("", "gz", "bz2", "xz"):
         with tarfile.open(fileobj=(out := io.BytesIO()), mode=f"w:{compression}") as archive:

@@ -1,8 +1,13 @@
 #include "tests/fuzz/whole_decoder.h"
 
 #include "decoder/read/excerpt.h"
+#include "decoder/redact/redact.h"
+#include "decoder/report/markdown.h"
+#include "decoder/report/page/page.h"
+#include "decoder/report/perfetto.h"
 #include "decoder/report/record_text.h"
-#include "decoder/report/report.h"
+#include "decoder/report/stats.h"
+#include "decoder/rules/straggler.h"
 
 /* One field can claim a million ranks, and each such input would take a minute under the sanitizers. */
 enum { MOST_RANKS = 1024 };
@@ -18,36 +23,83 @@ static void require_printable(char *text) {
             fail("a report is not printable", line);
 }
 
-static void report(const struct verdict *verdict, struct verdict **all) {
+static void require_json(json_t *json, FILE *out) {
+    if (!json || json_dumpf(json, out, JSON_COMPACT))
+        fail("there is no JSON", "");
+    json_decref(json);
+}
+
+static void put_stats(FILE *out, const struct verdict *verdict) {
+    struct verdict stragglers = *verdict;
+    struct arrivals arrivals = arrivals_find(verdict->run);
+    stragglers.findings = NULL;
+    stragglers_find(&stragglers, &arrivals);
+    stats_text(out, &stragglers, &arrivals, true);
+    require_json(stats_json(&stragglers, &arrivals), out);
+}
+
+static char *shown_by(void (*put)(FILE *out, const struct verdict *verdict), const struct verdict *verdict) {
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    report_text(out, verdict, all);
-    report_processes(out, verdict);
-    report_stacks(out, verdict);
-    json_t *json = report_json(verdict, all);
-    if (!json || json_dumpf(json, out, JSON_COMPACT))
-        fail("there is no JSON", verdict->run->id);
-    json_decref(json);
+    put(out, verdict);
     fclose(out);
     if (strlen(text) != size)
         fail("a report holds a NUL", text);
+    char *copy = format("%s", text);
     require_printable(text);
     free(text);
+    return copy;
+}
+
+static struct verdict **all_verdicts;
+
+static void put_diagnosis(FILE *out, const struct verdict *verdict) {
+    report_text(out, verdict, all_verdicts);
+    report_processes(out, verdict);
+    report_stacks(out, verdict);
+    require_json(report_json(verdict, all_verdicts), out);
+}
+
+static void report(const struct verdict *verdict) {
+    shown_by(put_diagnosis, verdict);
+    shown_by(report_markdown, verdict);
+    shown_by(put_stats, verdict);
+    if (strcasestr(shown_by(report_page, verdict), "<script"))
+        fail("the page holds a script", verdict->run->id);
+    json_error_t error;
+    json_t *timeline = json_loads(shown_by(report_perfetto, verdict), JSON_DECODE_INT_AS_REAL, &error);
+    if (!timeline)
+        fail("the timeline is no JSON", error.text);
+    json_decref(timeline);
+}
+
+/* One process stands for all, and the input chooses how it is packed. */
+static void pack_one(const struct process *process) {
+    const struct key key = {{1, 2}};
+    const struct source *source = process->source;
+    struct part plain =
+        source->identity.pid % 2 ? excerpt_tail(source, 0, NULL) : excerpt_whole(source, NULL);
+    struct catalog catalog = {0};
+    catalog_add_part(&catalog, redact_trace(&key, process, &plain));
+    if (!catalog.sources)
+        fail("a redacted trace cannot be read", catalog.problems[0]);
+    model_build(&catalog, RECENT_OPERATIONS);
 }
 
 void decode_everything(struct catalog *catalog) {
+    all_verdicts = NULL;
     if (arrlen(catalog->sources)) {
         struct model *model = model_build(catalog, RECENT_OPERATIONS);
-        struct verdict **all = NULL;
         FOR (run, model->runs) {
             if (arrlen(run->ranks) > MOST_RANKS)
                 continue;
             struct verdict *verdict = verdict_reach(model, run);
-            arrput(all, verdict);
+            arrput(all_verdicts, verdict);
         }
-        FOR (verdict, all)
-            report(verdict, all);
+        FOR (verdict, all_verdicts)
+            report(verdict);
+        pack_one(model->processes[arrlast(model->processes)->identity.id % arrlenu(model->processes)]);
     }
     release_all();
 }

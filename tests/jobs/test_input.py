@@ -7,6 +7,7 @@ import json
 import lzma
 import os
 import re
+import subprocess
 import tarfile
 import zipfile
 
@@ -109,6 +110,7 @@ WRAPPERS = {
     "a.tgz": lambda files: gzip.compress(tar(files), 1),
     "a.tar.xz": lambda files: lzma.compress(tar(files), preset=0),
     "a.tar.bz2": lambda files: bz2.compress(tar(files)),
+    "a.tar.zst": lambda files: subprocess.check_output(["zstd", "-c"], input=tar(files)),
     "a.ZIP": lambda files: zipped({f"träces/a b/{name}": data for name, data in files.items()}),
     "nested.zip": lambda files: zipped({f"{n}.tgz": gzip.compress(tar({n: d}), 1) for n, d in files.items()}),
     "each.tar": lambda files: tar({f"../../{n}.gz": gzip.compress(d, 1) for n, d in files.items()}),
@@ -330,7 +332,7 @@ def test_what_only_a_ring_holds_survives_an_archive_and_a_pack(decoder, tmp_path
 
 def test_a_tail_is_small(decoder):
     path = stored("rotated").path
-    assert len(pack(decoder, "--tail", path)) < len(pack(decoder, path)) / 4
+    assert len(pack(decoder, "--tail", path)) < 3 * 7000
 
 
 def test_packs_joined_by_a_chatty_shell_and_beside_their_traces(decoder, tmp_path, absent):

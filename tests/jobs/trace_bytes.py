@@ -45,6 +45,21 @@ def frames(trace: bytes) -> Iterator[tuple[int, int]]:
         start = end
 
 
+def members(pack: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(pack):
+        size = struct.unpack_from("<Q", pack, start + 16)[0]
+        yield pack[start + 32 : (start := start + 32 + size)]
+
+
+def packed(traces: Sequence[bytes]) -> bytes:
+    pack = b""
+    for number, trace in enumerate(traces, 1):
+        header = struct.pack("<II8sQI", 0x184D2A5C, 24, b"RANKPACK", len(trace), len(traces) - number)
+        pack += header + checksum(header) + trace
+    return pack
+
+
 def varints(values: Iterable[int]) -> bytes:
     data = bytearray()
     for value in values:

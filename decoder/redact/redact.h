@@ -1,0 +1,12 @@
+/* Makes a copy of a process's trace that names nobody and gives the same verdict. docs/sharing.md says how.
+ */
+#ifndef DECODER_REDACT_REDACT_H
+#define DECODER_REDACT_REDACT_H
+
+#include "decoder/model/process.h"
+#include "decoder/redact/key.h"
+
+/* `trace` is an excerpt of the process. The new part's bytes can be released. */
+struct part redact_trace(const struct key *key, const struct process *process, const struct part *trace);
+
+#endif
