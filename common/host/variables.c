@@ -39,9 +39,17 @@ static const char *const allowed[] = {"RANK",
                                       "TORCH_NCCL_"};
 static const char *const secret_words[] = {"KEY", "TOKEN", "SECRET", "PASS", "PSK", "CREDENTIAL", "AUTH"};
 
-bool variable_is_allowed(const char *name) {
+/* As in https://USER:PASSWORD@HOST or https://HOST?token=TOKEN. */
+static bool is_url_with_secret(const char *value) {
+    const char *rest = strstr(value, "://");
+    return rest && strpbrk(rest, "@?");
+}
+
+bool variable_is_allowed(const char *name, const char *value) {
+    if (is_url_with_secret(value))
+        return false;
     for (size_t i = 0; i < sizeof secret_words / sizeof *secret_words; i++)
-        if (strstr(name, secret_words[i]))
+        if (strcasestr(name, secret_words[i]))
             return false;
     for (size_t i = 0; i < sizeof allowed / sizeof *allowed; i++) {
         size_t length = strlen(allowed[i]);

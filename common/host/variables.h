@@ -4,6 +4,6 @@
 
 #include <stdbool.h>
 
-bool variable_is_allowed(const char *name);
+bool variable_is_allowed(const char *name, const char *value);
 
 #endif

@@ -12,7 +12,7 @@ enum { MOST_VARIABLES = 8192, LONGEST_ENTRY = 1024, PAGE_BYTES = 4096, ENVIRONME
 static void add_variable(struct target *target, const char *entry) {
     size_t length = strcspn(entry, "=");
     char *name = format("%.*s", (int)length, entry);
-    if (entry[length] && variable_is_allowed(name))
+    if (entry[length] && variable_is_allowed(name, entry + length + 1))
         arrput(target->variables, ((struct variable){name, format("%s", entry + length + 1)}));
 }
 

@@ -24,7 +24,7 @@ static void read_host(struct profile *profile) {
     host_facts_read(given.root ?: "", profile_add_fact, profile);
     for (char **entry = environ; *entry; entry++) {
         char *value = format("%s", *entry), *variable = strsep(&value, "=");
-        if (value && variable_is_allowed(variable))
+        if (value && variable_is_allowed(variable, value))
             profile_add(profile, format("env.%s", variable), value);
     }
 }

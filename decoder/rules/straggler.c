@@ -147,7 +147,7 @@ static void report(struct verdict *verdict, const struct habit *worst, struct ra
                     place_text(worst), duration_text(worst->stretch_ns), duration_text(worst->usual_ns));
     finding->cause = "It has more to do than its peers, waits for its input, or lacks a CPU.";
     finding_advise(finding, "on %s, while the job runs, see whether it computes or waits: top -H -p %d",
-                   rank->process->identity.host, rank->process->identity.pid);
+                   shell_word(rank->process->identity.host), rank->process->identity.pid);
 }
 
 void stragglers_find(struct verdict *verdict, const struct arrivals *arrivals) {

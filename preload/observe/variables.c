@@ -41,7 +41,7 @@ void variables_record(void) {
             continue;
         memcpy(name, *entry, length);
         name[length] = 0;
-        if (variable_is_allowed(name))
+        if (variable_is_allowed(name, *entry + length + 1))
             note(name, *entry + length + 1);
     }
     for (struct known *known = recorded.known; known < recorded.known + recorded.count; known++) {

@@ -82,7 +82,7 @@ static void an_endless_stream_stops_at_the_memory_that_is_left(void **state __at
 
 static void the_members_of_a_pack_count_as_files(void **state __attribute__((unused))) {
     struct part trace = trace_of(1);
-    struct pack_header header = pack_header_for(trace.size);
+    struct pack_header header = pack_header_for(trace.size, 0);
     size_t member = sizeof header + trace.size;
     for (int room = 1; room <= 2; room++) {
         struct catalog catalog = {.spent.files = MAX_FILES - room};

@@ -119,7 +119,8 @@ static void blame_interface(struct trouble *trouble, const struct dial *dial,
         return advise_interface(trouble, owner, dial->process,
                                 is_nccl ? "NCCL_SOCKET_IFNAME" : "GLOO_SOCKET_IFNAME");
     trouble_say(trouble, "the interfaces on %s are %s", owner->identity.host, interfaces_text(owner));
-    trouble_advise(trouble, "make %s listen on %s, or on all addresses", process_title(owner), dial->address);
+    trouble_advise(trouble, "make %s listen on %s, or on all addresses", process_title(owner),
+                   shell_word(dial->address));
 }
 
 static void advise_address(struct trouble *trouble, const struct dial *dial,
@@ -239,8 +240,8 @@ static void explain_no_listener(struct trouble *trouble, struct scene *scene, co
     trouble->certainty = LIKELY;
     trouble->cause =
         "The address or the port is wrong, or the process that should listen there has not started.";
-    trouble_advise(trouble, "on the host with the address %s: ss -ltnp 'sport = :%" PRId64 "'", dial->address,
-                   dial->port);
+    trouble_advise(trouble, "on the host with the address %s: ss -ltnp 'sport = :%" PRId64 "'",
+                   shell_word(dial->address), dial->port);
 }
 
 struct trouble *examine_connect(struct scene *scene, const struct ending *ending) {

@@ -74,7 +74,7 @@ static void explain_bus_error(struct trouble *trouble, const struct signal_field
         if (is_shm)
             advise_larger_shm(trouble);
         else
-            trouble_advise(trouble, "make room on the filesystem that holds %s", file);
+            trouble_advise(trouble, "make room on the filesystem that holds %s", shell_word(file));
     } else {
         trouble_say(trouble, "the address is in a mapping of %s", file);
         trouble->cause = "The file could not be read, or was truncated or replaced while it was mapped.";

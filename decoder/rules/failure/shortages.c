@@ -31,7 +31,8 @@ static void explain_space(struct trouble *trouble, const struct shortage_fields 
     if (is_shm)
         advise_larger_shm(trouble);
     else
-        trouble_advise(trouble, "make room on the filesystem that holds %s, or raise your quota there", path);
+        trouble_advise(trouble, "make room on the filesystem that holds %s, or raise your quota there",
+                       shell_word(path));
 }
 
 static void explain(struct trouble *trouble, const struct shortage_fields *call, const char *path) {

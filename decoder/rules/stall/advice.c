@@ -67,7 +67,8 @@ static const char *interfaces_of(const struct process *process) {
         const char *name = record_text(&fact->record, 0), *addresses = record_text(&fact->record, 1);
         if (starts_with(name, "net.") && ends_with(name, ".addresses") && strchr(addresses, '.') &&
             !equal(name, "net.lo.addresses") && count++ < MOST_INTERFACES)
-            append(&text, "%s%.*s (%.*s)", text ? ", " : "", (int)(strrchr(name, '.') - name) - 4, name + 4,
+            append(&text, "%s%s (%.*s)", text ? ", " : "",
+                   shell_word(format("%.*s", (int)(strrchr(name, '.') - name) - 4, name + 4)),
                    (int)strcspn(addresses, " "), addresses);
     }
     return text;
@@ -78,7 +79,7 @@ void advise_on_interfaces(struct finding *finding, const struct comm *comm) {
     const char *variable = comm->is_gloo ? "GLOO_SOCKET_IFNAME" : "NCCL_SOCKET_IFNAME";
     const char *interfaces = interfaces_of(process);
     finding_advise(finding, "set %s to the interface that joins the hosts%s", variable,
-                   interfaces ? format("; %s has %s", process->identity.host, interfaces) : "");
+                   interfaces ? format("; %s has %s", shell_word(process->identity.host), interfaces) : "");
 }
 
 static void advise_tests(struct finding *finding, const struct comm *comm, unsigned transports) {
@@ -118,13 +119,14 @@ void advise_on_first_use(struct finding *finding, const struct comm *comm,
     advise_tests(finding, comm, left);
     if (left & (1U << TRANSPORT_P2P | 1U << TRANSPORT_SHM))
         finding_advise(finding, "on %s, to try each pair of GPUs: ranktrace doctor",
-                       comm->members[0]->process->identity.host);
+                       shell_word(comm->members[0]->process->identity.host));
 }
 
 void advise_on_later_use(struct finding *finding, const struct comm *comm,
                          const struct connection *connections) {
     finding->cause = "A link that worked has stopped carrying data.";
     finding_advise(finding, "on %s, look for a GPU or a link that failed: sudo dmesg -T | tail -50%s",
-                   comm_spans_hosts(comm) ? "each member's host" : comm->members[0]->process->identity.host,
+                   comm_spans_hosts(comm) ? "each member's host"
+                                          : shell_word(comm->members[0]->process->identity.host),
                    transports_in(connections) >> TRANSPORT_IB & 1 ? "; ibstat" : "");
 }

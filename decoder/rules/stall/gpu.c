@@ -103,7 +103,7 @@ bool gpu_stall_report(struct verdict *verdict, struct root *root) {
                          ? "An earlier kernel on that stream never ends, or the GPU has stopped."
                          : "The GPU has stopped. A link that lost the last of its data would look the same.";
     finding_advise(finding, "on %s: sudo dmesg -T | grep -i xid; nvidia-smi",
-                   stuck[0]->process->identity.host);
+                   shell_word(stuck[0]->process->identity.host));
     if (unreached)
         finding_advise(
             finding,

@@ -112,5 +112,6 @@ void links_blame(struct finding *finding, const struct stuck_link *links, const 
         "The network drops their packets: a link or a switch has failed, a firewall is in the way, "
         "or the MTUs disagree.";
     const char *address = shell_word(record_text(&links->socket->record, 1));
-    finding_advise(finding, "on %s: ping -c3 %s; tracepath -n %s", host_of(from), address, address);
+    finding_advise(finding, "on %s: ping -c3 %s; tracepath -n %s", shell_word(host_of(from)), address,
+                   address);
 }
