@@ -44,11 +44,7 @@ static struct frame *new_frame(const struct record *record, uint64_t hash) {
 
 const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
                                      const struct record *frame_record) {
-    const struct frame_fields *fields = (const void *)frame_record->fields;
-    bool native = fields->language == LANGUAGE_NATIVE;
-    uint64_t hash = hash_mix(
-        hash_text(hash_text(native, record_text(frame_record, 0)), record_text(frame_record, native ? 2 : 1)),
-        fields->position);
+    uint64_t hash = frame_place_hash(frame_record);
     struct frame *frame = memo ? table_pointer(&memo->frames, hash) : NULL;
     if (frame)
         return frame;

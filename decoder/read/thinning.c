@@ -81,7 +81,8 @@ static void note_sites(const struct record *record, struct id_set **sites) {
     }
 }
 
-/* One Python frame stays in any case, to show that the process had Python. */
+/* One Python frame stays in any case, to show that the process had Python. `ranktrace run` has no
+ * frames, and holds source lines for its ranks. */
 static void drop_unused_stacks(struct record *records) {
     struct id_set *sites = NULL, *frames = NULL, *places = NULL;
     bool has_python = false;
@@ -102,7 +103,7 @@ static void drop_unused_stacks(struct record *records) {
         has_python |= is_python;
     }
     EACH (record, records)
-        if (record->kind == KIND_SOURCE && !hmget(places, field(record, 0)))
+        if (record->kind == KIND_SOURCE && places && !hmget(places, field(record, 0)))
             drop(record);
     hmfree(sites);
     hmfree(frames);
