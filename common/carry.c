@@ -1,6 +1,6 @@
 #include "common/carry.h"
 
-#include "common/hash.h"
+#include "common/digest.h"
 
 #include <string.h>
 
@@ -8,7 +8,8 @@ enum { KEPT_ENDED_COMMS = 256, FIRST_SLOTS = 1024, MAX_ENTRY_BYTES = 8 << 20 };
 
 struct entry {
     uint64_t key;
-    uint32_t bytes, dead;
+    uint32_t bytes;
+    bool dead, changed;
     struct record record; /* its pointers are not kept up */
     int64_t fields[];
 };
@@ -63,6 +64,7 @@ static bool rebuild(struct carry *carry) {
 
 static void retire(struct carry *carry, struct entry *entry) {
     entry->dead = true;
+    carry->changed -= entry->changed;
     carry->dead_bytes += entry->bytes;
     carry->per_kind[entry->record.kind]--;
     carry->count--;
@@ -89,11 +91,49 @@ static void forget_ended_comms(struct carry *carry) {
     rebuild(carry);
 }
 
-static void fill(struct entry *entry, const struct record *record) {
+static void fill(struct carry *carry, struct entry *entry, const struct record *record) {
+    carry->changed += !entry->changed;
+    entry->changed = true;
     entry->record = *record;
     memcpy(entry->fields, record->fields, record->field_count * sizeof(int64_t));
     if (record->text_bytes)
         memcpy(entry->fields + record->field_count, record->text, record->text_bytes);
+}
+
+/* Of the operations before `op`, given the lane's last. A call that failed leaves its number to the next. */
+static uint64_t digest_before(const struct op_fields *op, const struct entry *last) {
+    if (op->seq == 1)
+        return FIRST_DIGEST;
+    if (!last || last->record.field_count <= DIGEST_FIELD)
+        return 0;
+    const struct op_fields *before = (const void *)last->fields;
+    uint64_t digest = last->fields[DIGEST_FIELD], step = (uint64_t)op->seq - before->seq;
+    return step == 0 ? digest : step == 1 ? digest_add(digest, kind_operation(last->record.kind), before) : 0;
+}
+
+static void store(struct carry *carry, const struct record *record, uint64_t key, uint32_t *slot,
+                  struct entry *old) {
+    uint32_t bytes = sizeof(struct entry) + record->field_count * 8 + (record->text_bytes + 7) / 8 * 8;
+    if (old && old->bytes >= bytes) {
+        carry->per_kind[old->record.kind]--;
+        carry->per_kind[record->kind]++;
+        fill(carry, old, record);
+        return;
+    }
+    if (old)
+        retire(carry, old);
+    if (carry->per_kind[record->kind] >= kind_info(record->kind)->quota ||
+        carry->entries.size > MAX_ENTRY_BYTES || !buffer_reserve(&carry->entries, bytes))
+        return;
+    *slot = carry->entries.size + 1;
+    struct entry *entry = entry_at(carry, *slot);
+    *entry = (struct entry){key, bytes};
+    fill(carry, entry, record);
+    carry->entries.size += bytes;
+    carry->per_kind[record->kind]++;
+    carry->count++;
+    if (is_end_of_comm(record, record->fields) && ++carry->ended_comms > KEPT_ENDED_COMMS)
+        forget_ended_comms(carry);
 }
 
 static void keep(struct carry *carry, const struct record *record, const struct kind_info *info) {
@@ -103,28 +143,17 @@ static void keep(struct carry *carry, const struct record *record, const struct 
     if (info->traits & OPERATION && is_collective(kind_operation(record->kind)))
         key = key_of(KIND_NCCL_OP, record->fields, 1); /* all collectives share one lane */
     uint32_t *slot = find_slot(carry, key);
-    uint32_t bytes = sizeof(struct entry) + record->field_count * 8 + (record->text_bytes + 7) / 8 * 8;
     struct entry *old = *slot && !entry_at(carry, *slot)->dead ? entry_at(carry, *slot) : NULL;
-    if (old && old->bytes >= bytes) {
-        carry->per_kind[old->record.kind]--;
-        carry->per_kind[record->kind]++;
-        fill(old, record);
+    if (!(info->traits & OPERATION) || record->field_count != DIGEST_FIELD)
+        return store(carry, record, key, slot, old);
+    const struct op_fields *op = (const void *)record->fields;
+    if (old && op->flags & OP_IS_CAPTURED) /* it has no place in the lane */
         return;
-    }
-    if (old)
-        retire(carry, old);
-    if (carry->per_kind[record->kind] >= info->quota || carry->entries.size > MAX_ENTRY_BYTES ||
-        !buffer_reserve(&carry->entries, bytes))
-        return;
-    *slot = carry->entries.size + 1;
-    struct entry *entry = entry_at(carry, *slot);
-    *entry = (struct entry){key, bytes};
-    fill(entry, record);
-    carry->entries.size += bytes;
-    carry->per_kind[record->kind]++;
-    carry->count++;
-    if (is_end_of_comm(record, record->fields) && ++carry->ended_comms > KEPT_ENDED_COMMS)
-        forget_ended_comms(carry);
+    int64_t fields[DIGEST_FIELD + 1];
+    struct record with_digest = *record;
+    with_digest.fields = memcpy(fields, op, sizeof *op);
+    fields[with_digest.field_count++] = record->kind < KIND_GLOO_OP ? (int64_t)digest_before(op, old) : 0;
+    store(carry, &with_digest, key, slot, old);
 }
 
 /* A thread keeps its place only while it has an open call. NULL when all places are taken. */
@@ -174,12 +203,12 @@ void carry_note(struct carry *carry, const struct record *record) {
         keep(carry, record, info);
 }
 
-bool carry_each(struct carry *carry, carry_visitor *visit, void *context) {
+static bool visit_carry(struct carry *carry, bool only_changes, carry_visitor *visit, void *context) {
     EACH (entry, carry) {
         struct record record = entry->record;
         record.fields = entry->fields;
         record.text = (const char *)(entry->fields + record.field_count);
-        if (!entry->dead && !visit(context, &record, false))
+        if (!entry->dead && (entry->changed || !only_changes) && !visit(context, &record, false))
             return false;
     }
     for (struct thread_calls *t = carry->threads; t < carry->threads + CARRIED_THREADS && t->thread; t++)
@@ -191,6 +220,20 @@ bool carry_each(struct carry *carry, carry_visitor *visit, void *context) {
                 return false;
         }
     return true;
+}
+
+bool carry_each(struct carry *carry, carry_visitor *visit, void *context) {
+    return visit_carry(carry, false, visit, context);
+}
+
+bool carry_each_change(struct carry *carry, carry_visitor *visit, void *context) {
+    return visit_carry(carry, true, visit, context);
+}
+
+void carry_settle(struct carry *carry) {
+    EACH (entry, carry)
+        entry->changed = false;
+    carry->changed = 0;
 }
 
 void carry_free(struct carry *carry) {

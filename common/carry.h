@@ -25,6 +25,7 @@ struct carry {
     struct buffer entries; /* in order of first appearance */
     struct buffer index;   /* open addressing: offsets into `entries`, plus one */
     size_t slots, count, dead_bytes;
+    size_t changed; /* entries, since carry_settle */
     uint32_t per_kind[KIND_LIMIT];
     size_t ended_comms;
     struct thread_calls *last_thread;
@@ -36,6 +37,10 @@ void carry_note(struct carry *carry, const struct record *record);
 /* Visits the kept records, then the open calls. `open` tells them apart. Stops when `visit` fails. */
 typedef bool carry_visitor(void *context, const struct record *record, bool open);
 bool carry_each(struct carry *carry, carry_visitor *visit, void *context);
+
+/* The same, without the kept records that are as they were at the last carry_settle. */
+bool carry_each_change(struct carry *carry, carry_visitor *visit, void *context);
+void carry_settle(struct carry *carry);
 
 void carry_free(struct carry *carry);
 

@@ -82,21 +82,58 @@ void encoder_free(struct encoder *encoder) {
         buffer_free(&encoder->columns[i]);
 }
 
-static uint64_t take(struct column_cursor *column, bool *damaged) {
+static __attribute__((noinline)) uint64_t take_long(struct column_cursor *column, bool *damaged) {
     uint64_t value = 0;
-    for (unsigned shift = 0; column->at < column->end && shift < 64; shift += 7) {
-        uint8_t byte = *column->at++;
+    const uint8_t *at = column->at;
+    for (unsigned shift = 0; at < column->end && shift < 64; shift += 7) {
+        uint8_t byte = *at++;
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
-            return value;
+            return column->at = at, value;
     }
     *damaged = true;
     return 0;
 }
 
-static int64_t take_difference(struct frame_decoder *decoder, enum column column, int64_t *previous) {
-    uint64_t folded = take(&decoder->columns[column], &decoder->damaged);
+static inline uint64_t take(struct column_cursor *column, bool *damaged) {
+    const uint8_t *at = column->at;
+    if (column->end - at < 2 || at[0] & at[1] & 0x80)
+        return take_long(column, damaged);
+    if (at[0] < 0x80)
+        return column->at = at + 1, at[0];
+    return column->at = at + 2, (at[0] & 0x7f) | at[1] << 7;
+}
+
+static inline int64_t add_difference(int64_t *previous, uint64_t folded) {
     return *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
+}
+
+/* Most records are read straight into their kind's predictions, which end in zeros as `fields` must. */
+static inline const int64_t *take_fields(struct frame_decoder *decoder, unsigned kind, unsigned count) {
+    struct column_cursor *column = &decoder->columns[COLUMN_FIELDS];
+    uint8_t *widest = &decoder->widest[kind % KIND_LIMIT];
+    if (count < *widest || count > PREDICTED_FIELDS) {
+        *widest = count > *widest ? count : *widest;
+        memset(decoder->fields, 0, PREDICTED_FIELDS * sizeof *decoder->fields);
+        for (unsigned i = 0; i < count; i++)
+            decoder->fields[i] =
+                add_difference(prediction(&decoder->previous, kind, i), take(column, &decoder->damaged));
+        return decoder->fields;
+    }
+    *widest = count;
+    int64_t *fields = prediction(&decoder->previous, kind, 0);
+    const uint8_t *at = column->at, *end = column->end;
+    for (int64_t *field = fields; field < fields + count; field++) {
+        if (at < end && !*at) {
+            at++;
+            continue;
+        }
+        column->at = at;
+        add_difference(field, take(column, &decoder->damaged));
+        at = column->at;
+    }
+    column->at = at;
+    return fields;
 }
 
 bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_header *header,
@@ -126,14 +163,19 @@ bool frame_decoder_next(struct frame_decoder *decoder, struct record *record) {
     if (decoder->damaged)
         return false;
 
-    *record = (struct record){
-        kind, depth, field_count, text_bytes, .fields = decoder->fields, .text = (const char *)text->at};
+    int64_t thread =
+        add_difference(&decoder->previous.thread, take(&decoder->columns[COLUMN_THREADS], &decoder->damaged));
+    uint64_t units =
+        add_difference(&decoder->previous.time, take(&decoder->columns[COLUMN_TIMES], &decoder->damaged));
+    *record =
+        (struct record){kind,
+                        depth,
+                        field_count,
+                        text_bytes,
+                        (int32_t)thread,
+                        (int64_t)((uint64_t)decoder->header.base_ns + units * decoder->header.time_unit_ns),
+                        take_fields(decoder, kind, field_count),
+                        (const char *)text->at};
     text->at += text_bytes;
-    record->thread = (int32_t)take_difference(decoder, COLUMN_THREADS, &decoder->previous.thread);
-    uint64_t units = take_difference(decoder, COLUMN_TIMES, &decoder->previous.time);
-    record->time_ns = (int64_t)((uint64_t)decoder->header.base_ns + units * decoder->header.time_unit_ns);
-    memset(decoder->fields, 0, PREDICTED_FIELDS * sizeof *decoder->fields);
-    for (unsigned i = 0; i < field_count; i++)
-        decoder->fields[i] = take_difference(decoder, COLUMN_FIELDS, prediction(&decoder->previous, kind, i));
     return !decoder->damaged;
 }

@@ -38,6 +38,7 @@ struct frame_decoder {
     struct predictor previous;
     struct frame_header header;
     int64_t fields[MAX_RECORD_FIELDS];
+    uint8_t widest[KIND_LIMIT]; /* the most fields that each kind has had */
     bool damaged;
 };
 

@@ -69,6 +69,7 @@ struct trace_header {
 enum frame_flags {
     FRAME_CARRY = 1, /* repeats what must outlive older frames; reading may start at such a frame */
     FRAME_CONTINUES_CARRY = 2,
+    FRAME_UPDATES_CARRY = 4, /* holds only what has changed since the last whole carry */
 };
 
 /* Followed by one zstd frame that holds the columns. */

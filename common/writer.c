@@ -14,6 +14,8 @@ enum {
     FRAME_PLAIN_BYTES = 512 << 10,
     SEGMENT_RECORDS = 32768,
     SEGMENT_TO_CARRY = 16, /* a segment has at least this many times the records of its carry */
+    UPDATE_RECORDS = 2048, /* the fewest from a carry or an update to the next update */
+    FIRST_SEGMENT_TO_CARRY = 4,
     COMPRESSION_LEVEL = 1,
 };
 
@@ -163,8 +165,40 @@ static int write_carry(struct writer *writer) {
         carrying.error = write_frame(writer, carrying.flags);
     encoder_reset(&writer->encoder);
     writer->carry_owed = carrying.error != 0;
-    writer->segment_records = 0;
+    writer->segment_records = writer->updated_at = 0;
+    carry_settle(&writer->carry);
     return carrying.error;
+}
+
+static bool update_one(void *context, const struct record *record, bool open) {
+    struct writer *writer = context;
+    struct record carried = *record;
+    if (!open)
+        carried.depth = CARRIED_DEPTH;
+    return encoder_add(&writer->encoder, &carried) && !writer_is_full(writer);
+}
+
+/* An update only saves a reader time, so one that does not fit in a frame is left out. */
+static int write_update(struct writer *writer) {
+    bool fits = carry_each_change(&writer->carry, update_one, writer) && writer->encoder.records;
+    int error = fits ? write_frame(writer, FRAME_CARRY | FRAME_UPDATES_CARRY) : 0;
+    encoder_reset(&writer->encoder);
+    writer->updated_at = writer->segment_records;
+    return error;
+}
+
+/* The first comes early, since updates build on it. */
+static bool carry_is_due(const struct writer *writer) {
+    uint64_t records = writer->segment_records;
+    if (!writer->carry_records && writer->carry.count)
+        return records >= UPDATE_RECORDS && records >= FIRST_SEGMENT_TO_CARRY * writer->carry.count;
+    return records >= SEGMENT_RECORDS && records >= SEGMENT_TO_CARRY * writer->carry_records;
+}
+
+static bool update_is_due(const struct writer *writer) {
+    uint64_t records = writer->segment_records - writer->updated_at;
+    return writer->carry_records && records >= UPDATE_RECORDS &&
+           records >= SEGMENT_TO_CARRY * writer->carry.changed;
 }
 
 /* Runs before a frame's first record, so that a carry holds exactly what precedes it. */
@@ -179,9 +213,11 @@ static int prepare_frame(struct writer *writer) {
         begin_file(writer);
     }
     int error = writer->file_bytes ? 0 : create_file(writer);
-    bool due = writer->segment_records >= SEGMENT_RECORDS &&
-               writer->segment_records >= SEGMENT_TO_CARRY * writer->carry_records;
-    return !error && (due || writer->carry_owed) ? write_carry(writer) : error;
+    if (error)
+        return error;
+    if (writer->carry_owed || carry_is_due(writer))
+        return write_carry(writer);
+    return update_is_due(writer) ? write_update(writer) : 0;
 }
 
 int writer_add(struct writer *writer, const struct record *record) {

@@ -20,6 +20,7 @@ struct writer {
     uint64_t max_bytes; /* of both generations together */
     uint64_t file_bytes, frames;
     uint64_t segment_records, carry_records; /* since the last carry, and in it */
+    uint64_t updated_at;                     /* `segment_records` at the last update of the carry */
     bool carry_owed, rotation_owed;
     uint64_t generation;          /* the most that one file may hold */
     uint64_t file_records, marks; /* in the file; and the `ring-mark` records in the encoder */

@@ -163,6 +163,29 @@ static ptrdiff_t find_start(const struct packed_frame *list, uint64_t wanted, bo
     return whole ? 0 : -1;
 }
 
+/* Moves the start from a carry on to the last of its updates that has `wanted` operations after it. */
+static void skip_to_update(struct frames *frames, uint64_t wanted) {
+    const struct packed_frame *list = frames->list;
+    ptrdiff_t carry_end = 1, update = 0;
+    uint64_t operations = 0;
+    if (!arrlen(list) || !starts_carry(&list->header))
+        return;
+    EACH (frame, list)
+        operations += frame->header.flags & FRAME_CARRY ? 0 : frame->header.operations;
+    for (ptrdiff_t i = 1; i < arrlen(list) && operations >= wanted; i++) {
+        const struct frame_header *header = &list[i].header;
+        if (header->number != list->header.number + i || starts_carry(header))
+            break;
+        carry_end += i == carry_end && header->flags & FRAME_CONTINUES_CARRY;
+        update = is_update(header) && i >= carry_end ? i : update;
+        operations -= header->flags & FRAME_CARRY ? 0 : header->operations;
+    }
+    if (!update)
+        return;
+    memcpy(arraddnptr(frames->base, carry_end), list, carry_end * sizeof *list);
+    arrdeln(frames->list, 0, update);
+}
+
 void frames_load(struct frames *frames, const struct source *source, uint64_t operations) {
     for (uint64_t window = operations == UINT64_MAX ? MAX_FILE_BYTES : FIRST_WINDOW;; window *= 4) {
         bool whole = load_tails(frames, source, window);
@@ -170,7 +193,7 @@ void frames_load(struct frames *frames, const struct source *source, uint64_t op
         if (start > 0)
             arrdeln(frames->list, 0, start);
         if (start >= 0)
-            return;
+            return skip_to_update(frames, operations);
         frames_free(frames);
     }
 }
@@ -198,4 +221,5 @@ void frames_free(struct frames *frames) {
         release(buffer);
     arrfree(frames->buffers);
     arrfree(frames->list);
+    arrfree(frames->base);
 }

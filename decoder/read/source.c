@@ -12,7 +12,8 @@ struct pass {
     record_visitor *visit;
     void *context;
     ZSTD_DCtx *zstd;
-    uint8_t *plain;
+    uint8_t *plain;          /* an array */
+    const uint8_t *unpacked; /* the payload that it holds, or NULL */
     struct frame_decoder decoder;
     struct frames frames;
     struct ring_copy ring;
@@ -23,11 +24,14 @@ struct pass {
 
 static bool unpack(struct pass *pass, const struct packed_frame *frame) {
     const struct frame_header *header = &frame->header;
-    pass->plain = reallocate(pass->plain, header->plain_bytes);
-    return pass->zstd &&
-           ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, frame->payload,
-                               header->packed_bytes) == header->plain_bytes &&
-           frame_decoder_start(&pass->decoder, header, pass->plain);
+    if (pass->unpacked != frame->payload) {
+        arrsetlen(pass->plain, (size_t)header->plain_bytes + 1);
+        bool is_sound =
+            pass->zstd && ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, frame->payload,
+                                              header->packed_bytes) == header->plain_bytes;
+        pass->unpacked = is_sound ? frame->payload : NULL;
+    }
+    return pass->unpacked && frame_decoder_start(&pass->decoder, header, pass->plain);
 }
 
 static bool is_on_disk(const struct source *source) {
@@ -41,7 +45,8 @@ static bool is_on_disk(const struct source *source) {
 static const char *named_ring(struct pass *pass) {
     struct record record;
     const struct frames *frames = &pass->frames;
-    if (frames->pulse.flags & PULSE_CLOSED || !arrlen(frames->list) || !unpack(pass, frames->list))
+    if (frames->pulse.flags & PULSE_CLOSED || !arrlen(frames->list) ||
+        !unpack(pass, frames->base ?: frames->list))
         return NULL;
     while (frame_decoder_next(&pass->decoder, &record))
         if (record.kind == KIND_PROCESS && ends_with(record_text(&record, 2), RING_SUFFIX))
@@ -76,24 +81,41 @@ static bool visit_frame(struct pass *pass, const struct packed_frame *frame) {
     return !pass->decoder.damaged;
 }
 
+/* The calls that were open then are left out, since the update says which still are. */
+static bool visit_base(struct pass *pass, const struct packed_frame *frame) {
+    struct record record;
+    if (!unpack(pass, frame))
+        return false;
+    for (uint32_t left = frame->header.records; left && frame_decoder_next(&pass->decoder, &record); left--)
+        if (record.depth == CARRIED_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
+            pass->visit(pass->context, &record);
+    return !pass->decoder.damaged;
+}
+
 static void visit_frames(struct pass *pass, const struct packed_frame *list) {
     static const char cause[] = "a frame is damaged or missing";
     struct reading *reading = pass->reading;
     /* A carry frame repeats what came before it, so only a gap makes it news. */
     bool needs_carry = !reading->last_frame;
+    EACH (frame, pass->frames.base)
+        if (!visit_base(pass, frame))
+            note_gap(pass, frame->path, cause, frame->header.records);
     EACH (frame, list) {
         const struct frame_header *header = &frame->header;
+        bool is_start = frame == list && pass->frames.base;
         if (reading->last_frame ? header->number != reading->last_frame + 1
-                                : header->number != 1 && !starts_carry(header)) {
+                                : header->number != 1 && !starts_carry(header) && !is_start) {
             note_gap(pass, frame->path, cause, 1);
             needs_carry = true;
         }
-        bool follows_carry = frame > list && frame[-1].header.flags & FRAME_CARRY;
+        bool follows_carry = frame > list && frame[-1].header.flags & FRAME_CARRY &&
+                             (!is_update(&frame[-1].header) || (frame == list + 1 && pass->frames.base));
         if (header->number == 1 ||
             (follows_carry && !(header->flags & FRAME_CARRY) && header->number == reading->last_frame + 1))
             needs_carry = false;
         reading->last_frame = header->number;
-        if (header->flags & FRAME_CARRY && !needs_carry && header->number != 1)
+        if (is_update(header) ? !is_start
+                              : header->flags & FRAME_CARRY && !needs_carry && header->number != 1)
             continue;
         pass->last_frame_is_bad = !visit_frame(pass, frame);
         if (pass->last_frame_is_bad) {
@@ -141,6 +163,7 @@ static const char *load(struct pass *pass, const struct source *source, uint64_t
     if (!named || !ring_copy_take(&pass->ring, &(struct part){named}, source->identity.id))
         return ring_path;
     frames_free(&pass->frames);
+    pass->unpacked = NULL;
     frames_load(&pass->frames, source, operations);
     return named;
 }
@@ -151,7 +174,7 @@ static void ignore(void *context __attribute__((unused)),
 static void end_pass(struct pass *pass) {
     ring_copy_free(&pass->ring);
     frames_free(&pass->frames);
-    release(pass->plain);
+    arrfree(pass->plain);
     ZSTD_freeDCtx(pass->zstd);
 }
 

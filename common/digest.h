@@ -1,0 +1,30 @@
+/* The digest of a lane's NCCL operations: equal on two ranks if their calls agreed. A carried operation holds
+ * that of the operations before it, so a reader who starts there still notices an older difference.
+ *
+ * Digests are stored in traces, so these never change. 0 is "unknown", and stays so. */
+#ifndef COMMON_DIGEST_H
+#define COMMON_DIGEST_H
+
+#include "common/hash.h"
+#include "common/records.h"
+
+enum { FIRST_DIGEST = 1, DIGEST_FIELD = sizeof(struct op_fields) / sizeof(int64_t) };
+
+/* By ncclDataType_t; 0 if it is not known. */
+static inline int type_bytes(int64_t type) {
+    static const int8_t sizes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+    return (uint64_t)type < sizeof sizes ? sizes[type] : 0;
+}
+
+/* Where nothing is reduced, ranks may see the same bytes as different types. */
+static inline uint64_t digest_add(uint64_t digest, enum operation operation, const struct op_fields *op) {
+    if (!digest || op->count < 0 || !type_bytes(op->type))
+        return 0;
+    bool reduces = operation == OP_ALL_REDUCE || operation == OP_REDUCE || operation == OP_REDUCE_SCATTER;
+    uint64_t what = is_collective(operation) ? operation | (uint64_t)op->peer << 32 : 0;
+    if (reduces)
+        what |= op->type << 8 | (op->reduction & 0xff) << 16;
+    return hash_mix(hash_mix(digest, what), (uint64_t)op->count * type_bytes(op->type));
+}
+
+#endif
