@@ -20,8 +20,7 @@ static int diagnose_traces(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    struct model *model =
-        given.full_history ? model_build(&catalog, WHOLE_HISTORY) : model_for_verdict(&catalog);
+    struct model *model = model_for_verdict(&catalog, given.full_history);
     const struct run *wanted = choose_run(model, given.run);
     if (!wanted)
         return STATUS_USAGE;

@@ -1,5 +1,7 @@
 #include "decoder/model/align.h"
 
+#include "common/digest.h"
+
 struct position op_position(const struct op *op) {
     struct position position = {op->member->comm, op->seq, UNKNOWN, UNKNOWN, op->tag};
     if (is_pairwise(op->operation)) {
@@ -55,8 +57,7 @@ bool op_needs_only_root(const struct op *op) {
 }
 
 int64_t op_bytes(const struct op *op) {
-    static const int sizes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}; /* by ncclDataType_t */
-    return op->count != UNKNOWN && (size_t)op->type < COUNT(sizes) ? op->count * sizes[op->type] : UNKNOWN;
+    return op->count != UNKNOWN && type_bytes(op->type) ? op->count * type_bytes(op->type) : UNKNOWN;
 }
 
 static bool differ(int64_t a, int64_t b) {

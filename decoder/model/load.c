@@ -65,8 +65,6 @@ static void note_snapshot(struct loader *loader, const struct record *record) {
 }
 
 static void select_thread(struct loader *loader, int32_t id) {
-    if (loader->thread && loader->thread->id == id)
-        return;
     loader->thread = table_pointer(&loader->threads_by_id, id);
     if (!loader->thread) {
         loader->thread = NEW(struct thread, id);
@@ -78,8 +76,21 @@ static void select_thread(struct loader *loader, int32_t id) {
 /* The model holds these in its own form. */
 static bool is_modelled(unsigned kind) {
     return kind_info(kind)->traits & OPERATION || kind == KIND_COMM || kind == KIND_COMM_STATE ||
-           kind == KIND_COMM_HASH || kind == KIND_STREAM_CREATE ||
-           (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
+           kind == KIND_COMM_HASH || (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
+}
+
+/* These open no call and are no facts, so they skip most of loader_note. */
+static void note_stream_record(struct loader *loader, const struct record *record) {
+    struct thread *thread = loader->thread;
+    loader->traits = 0;
+    loader->process->used_gpu = true;
+    if (record->depth == thread->depth)
+        thread->last_ns = greatest(thread->last_ns, loader->now);
+    else
+        waits_note(loader, record);
+    work_note(loader, record);
+    if (loader->process->pace.is_blocked)
+        pace_note(loader, record, NULL);
 }
 
 void loader_note(void *context, const struct record *record) {
@@ -90,16 +101,18 @@ void loader_note(void *context, const struct record *record) {
         return waits_forget(loader);
     loader->now = sane_time(record->time_ns);
     process->last_seen_ns = greatest(process->last_seen_ns, loader->now);
+    if (!loader->thread || loader->thread->id != record->thread)
+        select_thread(loader, record->thread);
+    if (kind >= KIND_STREAM_CREATE && kind <= KIND_STREAM_QUERY) /* most records */
+        return note_stream_record(loader, record);
     const struct kind_info *info = kind_info(kind);
     loader->traits = info->traits;
     if (info->traits & OPERATION || kind == KIND_COMM || kind == KIND_TORCH_GROUP ||
         kind == KIND_GRAPH_LAUNCH)
         process->last_progress_ns = greatest(process->last_progress_ns, loader->now);
     process->used_gpu |= kind >= KIND_SET_DEVICE && kind <= KIND_GRAPH_LAUNCH;
-    select_thread(loader, record->thread);
     struct call *call = waits_note(loader, record);
     members_note(loader, record, call);
-    work_note(loader, record);
     pace_note(loader, record, call);
     if (kind == KIND_FRAME) {
         const struct frame *frame = stacks_add_frame(loader->store->stacks, &loader->store->memo, record);
@@ -119,7 +132,7 @@ static void free_loader(struct loader *loader) {
                               &loader->members,       &loader->backends,
                               &loader->frames,        &loader->events,
                               &loader->works,         &loader->stretches,
-                              &loader->known_sites};
+                              &loader->known_sites,   &loader->strange_events};
     for (size_t i = 0; i < COUNT(tables); i++)
         table_free(tables[i]);
     FOR (thread, loader->threads) {
@@ -164,6 +177,36 @@ struct loader *loader_open(const struct source *source, struct store *store) {
 
 size_t loader_operations(const struct loader *loader) {
     return arrlenu(loader->process->ops);
+}
+
+bool loader_saw_all_pending(const struct loader *loader) {
+    const struct process *process = loader->process;
+    if (loader->strange_events.count)
+        return false;
+    EACH (wait, process->waits)
+        if (wait->kind == WAIT_WORK && process->nodes[wait->node].closed)
+            return false;
+    FOR (thread, loader->threads)
+        for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
+            if (call->waits && call->wait.kind == WAIT_WORK && process->nodes[call->wait.node].closed)
+                return false;
+    EACH (op, process->ops)
+        if (op->pace.is_timed)
+            return op->state == OP_FINISHED;
+    return false;
+}
+
+void loader_discard(struct loader *loader) {
+    struct process *process = loader->process;
+    arrfree(process->ops);
+    arrfree(process->nodes);
+    release(facts_pack(&loader->facts));
+    free_snapshot(&process->snapshot);
+    free_snapshot(&process->earlier_snapshot);
+    FOR (member, process->members)
+        arrfree(member->collectives.ops);
+    free_loader(loader);
+    release(process);
 }
 
 void loader_move(struct loader *loader, struct store *store) {

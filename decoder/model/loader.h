@@ -43,8 +43,9 @@ struct loader {
     struct thread **threads;
     struct stream **streams;
     struct table threads_by_id, streams_by_handle, members, backends, frames;
-    struct table events, works; /* their nodes */
-    struct table stretches;     /* indices plus one */
+    struct table events, works;  /* their nodes */
+    struct table strange_events; /* not ready when last asked about, and not seen being recorded */
+    struct table stretches;      /* indices plus one */
     struct {
         int64_t key;
         struct wait value;
@@ -63,8 +64,8 @@ struct stream *work_stream(struct loader *loader, int64_t handle, int64_t device
 uint32_t work_on_stream(struct loader *loader, struct stream *stream);
 uint32_t work_on_device(struct loader *loader, int64_t device);
 uint32_t work_launch(struct loader *loader, struct issued *issued,
-                     size_t count);                      /* the node after them all */
-void work_remember(struct loader *loader, struct op op); /* from before the window */
+                     size_t count);                                       /* the node after them all */
+void work_remember(struct loader *loader, struct op op, uint64_t digest); /* from before the window */
 void work_cancel(struct loader *loader, size_t first_op, size_t count);
 void work_finish(struct loader *loader, uint32_t node);
 void work_note(struct loader *loader, const struct record *record);

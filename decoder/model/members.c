@@ -1,5 +1,5 @@
 /* Replays the records of communicators, process groups and operations. */
-#include "common/hash.h"
+#include "common/digest.h"
 #include "decoder/model/loader.h"
 
 enum { MAX_COMM_SIZE = 1 << 22 };
@@ -143,7 +143,7 @@ static void note_op(struct loader *loader, const struct record *record, struct c
         return;
     if (!call) {
         member->finished_any |= fields->seq > 1;
-        return work_remember(loader, issued.op);
+        return work_remember(loader, issued.op, record->fields[DIGEST_FIELD]);
     }
     issued.stream = is_gloo ? NULL : work_stream(loader, fields->stream, member->device);
     if (loader->thread->in_group && !is_gloo) {
@@ -170,7 +170,8 @@ static void note_group_edge(struct loader *loader, const struct record *record, 
 static void note_backend(struct loader *loader, const struct record *record) {
     const struct group_fields *fields = (const void *)record->fields;
     struct backend *backend = table_pointer(&loader->backends, fields->group);
-    if (record->kind == KIND_TORCH_GROUP && !(backend && record->depth == CARRIED_DEPTH)) {
+    bool is_repeat = backend && record->depth == CARRIED_DEPTH && loader->now <= backend->created_ns;
+    if (record->kind == KIND_TORCH_GROUP && !is_repeat) {
         backend = NEW(struct backend, (int)fields->backend, bounded(fields->rank, MAX_COMM_SIZE),
                       bounded(fields->size, MAX_COMM_SIZE), .created_ns = loader->now);
         table_point(&loader->backends, fields->group, backend);

@@ -2,7 +2,8 @@
 
 #include "decoder/base/parallel.h"
 
-enum { KEPT_BY_EACH = 16, KEPT_BY_ALL = 800000 };
+/* Operations that are kept whole: by each process, and shared out among all. */
+enum { KEPT_BY_EACH = 16, KEPT_BY_ALL = 700000, KEPT_OF_FULL_HISTORY = 16 * KEPT_BY_ALL, FEWEST_READ = 64 };
 
 static int compare_starts(const void *a, const void *b) {
     const struct process *first = *(struct process *const *)a, *second = *(struct process *const *)b;
@@ -18,13 +19,35 @@ struct loading {
     struct store stores[MAX_WORKERS];
 };
 
+static struct process *load_process(const struct source *source, uint64_t operations, size_t kept_operations,
+                                    struct store *store) {
+    struct loader *loader = loader_open(source, store);
+    struct reading reading = source_read(source, operations, loader_note, loader);
+    bool is_brief = operations < RECENT_OPERATIONS && !reading.from_start;
+    if (is_brief && !loader_saw_all_pending(loader)) {
+        loader_discard(loader);
+        return load_process(source, RECENT_OPERATIONS, kept_operations, store);
+    }
+    loader_fold(loader, kept_operations);
+    struct process *process = loader_close(loader, reading);
+    process->stacks_if_brief = is_brief ? store->stacks : NULL;
+    return process;
+}
+
 static void load(void *context, int worker, size_t index) {
     struct loading *loading = context;
-    const struct source *source = &loading->catalog->sources[index];
-    struct loader *loader = loader_open(source, &loading->stores[worker]);
-    struct reading reading = source_read(source, loading->operations, loader_note, loader);
-    loader_fold(loader, loading->kept_operations);
-    loading->model->processes[index] = loader_close(loader, reading);
+    loading->model->processes[index] = load_process(&loading->catalog->sources[index], loading->operations,
+                                                    loading->kept_operations, &loading->stores[worker]);
+}
+
+const struct member *member_at_length(const struct member *member) {
+    struct store store = {member->process->stacks_if_brief};
+    const struct process *again =
+        store.stacks ? load_process(member->process->source, RECENT_OPERATIONS, SIZE_MAX, &store) : NULL;
+    FOR (other, again ? again->members : NULL)
+        if (other->id == member->id)
+            return other;
+    return member;
 }
 
 struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations) {
@@ -48,8 +71,15 @@ size_t operations_to_keep(size_t processes) {
     return KEPT_BY_EACH + KEPT_BY_ALL / (processes ?: 1);
 }
 
-struct model *model_for_verdict(const struct catalog *catalog) {
-    return model_build_folded(catalog, RECENT_OPERATIONS, operations_to_keep(arrlenu(catalog->sources)));
+uint64_t operations_to_read(size_t processes) {
+    return least(greatest((int64_t)operations_to_keep(processes), FEWEST_READ), RECENT_OPERATIONS);
+}
+
+struct model *model_for_verdict(const struct catalog *catalog, bool is_full) {
+    size_t processes = arrlenu(catalog->sources) ?: 1;
+    if (is_full)
+        return model_build_folded(catalog, WHOLE_HISTORY, KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes);
+    return model_build_folded(catalog, operations_to_read(processes), operations_to_keep(processes));
 }
 
 void model_link(struct model *model) {

@@ -72,9 +72,14 @@ struct model *model_build(const struct catalog *catalog, uint64_t operations);
 /* The same, and folds all but each process's last `kept_operations`; see past.h. */
 struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations);
 
-/* Reads the recent operations, and keeps as many of them whole as operations_to_keep() allows. */
-struct model *model_for_verdict(const struct catalog *catalog);
+/* Reads and keeps less of each process the more there are; see docs/architecture.md. `is_full`: reads all. */
+struct model *model_for_verdict(const struct catalog *catalog, bool is_full);
+uint64_t operations_to_read(size_t processes);
 size_t operations_to_keep(size_t processes);
+
+/* The member with its RECENT_OPERATIONS, which are read now if they were not. It is then a copy that belongs
+ * to no communicator or rank. */
+const struct member *member_at_length(const struct member *member);
 
 /* The rest of model_build, once `processes` and `stacks` are filled in. It changes the processes. */
 void model_link(struct model *model);

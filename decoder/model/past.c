@@ -1,5 +1,7 @@
 #include "decoder/model/past.h"
 
+#include "common/digest.h"
+
 static struct folded_op fold(const struct op *op) {
     return (struct folded_op){op->count,     is_collective(op->operation) ? op->peer : 0,
                               op->site,      op->type,
@@ -105,6 +107,23 @@ struct op *lane_op(const struct process *process, const struct lane *lane, int64
     if (!lane->past->recalled || lane->past->recalled->seq != seq)
         lane->past->recalled = duplicate(op, sizeof *op);
     return lane->past->recalled;
+}
+
+uint64_t lane_digest(const struct process *process, const struct lane *lane, int64_t seq) {
+    int64_t at = lane->digest_seq ?: 1;
+    uint64_t digest = at > seq ? 0 : lane->digest_seq ? lane->digest : FIRST_DIGEST;
+    for (; at < seq && digest; at++) {
+        struct op room;
+        const struct op *op = lane_peek(process, lane, at, &room);
+        digest = op && op->issued_ns <= process->frozen_ns
+                     ? digest_add(digest, op->operation,
+                                  &(struct op_fields){.peer = op->peer,
+                                                      .count = op->count,
+                                                      .type = op->type,
+                                                      .reduction = op->reduction})
+                     : 0;
+    }
+    return digest;
 }
 
 bool lane_step(struct lane_cursor *cursor) {

@@ -41,6 +41,10 @@ void past_withdraw(struct past *past, int64_t seq);
 const struct op *lane_peek(const struct process *process, const struct lane *lane, int64_t seq,
                            struct op *room);
 
+/* Of all the operations before `seq`, the unread ones included; 0 if it cannot be known. See common/digest.h.
+ */
+uint64_t lane_digest(const struct process *process, const struct lane *lane, int64_t seq);
+
 /* How many of its operations were read. */
 static inline int64_t lane_count(const struct lane *lane) {
     return arrlen(lane->ops) + (lane->past ? lane->past->count : 0);

@@ -51,6 +51,8 @@ struct lane {
     uint32_t *ops;     /* indices, by seq; only the recent ones */
     struct past *past; /* those before them, if they were folded */
     int64_t last_seq;
+    int64_t digest_seq; /* if a carry gave one: the digest of the operations before this seq */
+    uint64_t digest;
 };
 
 struct pair_key {
@@ -171,6 +173,7 @@ struct process {
     struct op *ops;
     size_t folded_to; /* if some were folded: how many of the latest are all still whole */
     struct node *nodes;
+    struct stacks *stacks_if_brief; /* set if less than RECENT_OPERATIONS was read of a longer trace */
     struct wait *waits;
     struct process_pace pace;
     struct snapshot snapshot, earlier_snapshot; /* since its last progress */
@@ -213,6 +216,11 @@ struct process *loader_close(struct loader *loader, struct reading reading);
 /* Folds what has finished, but for the last `kept_operations`. More records may follow. */
 void loader_fold(struct loader *loader, size_t kept_operations);
 size_t loader_operations(const struct loader *loader); /* those that are whole */
+
+/* False if work that is still pending may be older than the first record, as when the GPU is far behind its
+ * host. It is then better to discard the loader, and to read more. */
+bool loader_saw_all_pending(const struct loader *loader);
+void loader_discard(struct loader *loader);
 
 /* For another thread to go on with it. */
 void loader_move(struct loader *loader, struct store *store);

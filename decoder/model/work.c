@@ -87,6 +87,8 @@ static void withdraw_from(struct process *process, struct lane *lane, int64_t se
         process->nodes[process->ops[arrpop(lane->ops)].node].op = 0;
     if (lane->past && !arrlen(lane->ops))
         past_withdraw(lane->past, seq);
+    if (seq < lane->digest_seq)
+        lane->digest = lane->digest_seq = 0;
     lane->last_seq = seq - 1;
 }
 
@@ -102,11 +104,15 @@ static uint32_t add_op(struct process *process, struct op op, uint32_t after) {
     return op.node;
 }
 
-void work_remember(struct loader *loader, struct op op) {
+void work_remember(struct loader *loader, struct op op, uint64_t digest) {
     if (!op.seq || op.seq <= lane_for(&op)->last_seq)
         return;
     add_op(loader->process, op, 0);
     arrlast(loader->process->nodes).op = 0; /* no wait that was read can cover it */
+    if (digest) {
+        lane_for(&op)->digest_seq = op.seq;
+        lane_for(&op)->digest = digest;
+    }
 }
 
 /* NCCL runs a communicator's launches in order, whatever their streams. Within one group, the operations
@@ -176,6 +182,8 @@ static void note_query(struct loader *loader, const struct record *record) {
                         : work_on_stream(loader, work_stream(loader, query->handle, query->device));
     int64_t key = (int64_t)hash_mix(hash_mix(record->kind, query->handle),
                                     record->kind == KIND_EVENT_QUERY ? 0 : query->device);
+    if (record->kind == KIND_EVENT_QUERY && (!node || loader->strange_events.count))
+        table_set(&loader->strange_events, query->handle, !node && query->result == CUDA_NOT_READY);
     if (query->result == CUDA_NOT_READY && !loader->process->nodes[node].closed)
         return waits_poll(loader, key, (struct wait){WAIT_WORK, .call = record->kind, .node = node});
     if (hmlen(loader->polls))

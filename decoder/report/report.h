@@ -23,6 +23,9 @@ struct merged_row {
     const char *text, *place;
     bool has_suspect;
 };
+
+/* Past this many, rows that wait in the same call on different communicators are merged too. */
+enum { MOST_TEXT_ROWS = 8 };
 struct merged_row *report_merge_rows(const struct verdict *verdict); /* by first rank */
 
 char *report_headline(const struct verdict *verdict);   /* not yet printable */

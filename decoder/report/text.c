@@ -8,7 +8,6 @@ enum {
     TAG_COLUMN = 88,
     WIDEST_LINE = 180,
     WIDEST_ALIGNED_TEXT = 90,
-    MOST_ROWS = 8,
     MOST_SUSPECT_ROWS = 4,
     MOST_EVIDENCE = 12,
     MOST_ADVICE = 3,
@@ -70,31 +69,6 @@ char *report_headline(const struct verdict *verdict) {
     return text;
 }
 
-struct merged_row *report_merge_rows(const struct verdict *verdict) {
-    struct merged_row *rows = NULL;
-    struct {
-        char *key;
-        size_t value;
-    } *known = NULL;
-    bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
-    FOR (rank, first_finding(verdict) ? first_finding(verdict)->suspects : NULL)
-        is_suspect[rank->index] = true;
-    FOR (rank, verdict->run->ranks) {
-        const struct row *row = &verdict->rows[rank->index];
-        char *place = stack_place(row->stack),
-             *key = format("%p %s %s", (void *)rank->world, place, row->text);
-        if (!rows || shgeti(known, key) < 0) {
-            shput(known, key, arrlenu(rows));
-            arrput(rows, ((struct merged_row){NULL, row->text, place}));
-        }
-        struct merged_row *merged = &rows[shget(known, key)];
-        arrput(merged->ranks, rank);
-        merged->has_suspect |= is_suspect[rank->index];
-    }
-    shfree(known);
-    return rows;
-}
-
 static int compare_sizes(const void *a, const void *b) {
     const struct merged_row *first = a, *second = b;
     return COMPARE(arrlen(second->ranks), arrlen(first->ranks))
@@ -112,7 +86,7 @@ static struct merged_row *choose_rows(struct merged_row *rows, ptrdiff_t *ranks_
         bool is_chosen = false;
         EACH (suspect, suspects)
             is_chosen |= suspect->ranks == row->ranks;
-        if (!is_chosen && arrlen(others) + arrlen(suspects) < MOST_ROWS)
+        if (!is_chosen && arrlen(others) + arrlen(suspects) < MOST_TEXT_ROWS)
             arrput(others, *row);
         else if (!is_chosen)
             *ranks_left_out += arrlen(row->ranks);

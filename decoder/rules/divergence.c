@@ -54,6 +54,8 @@ static char *cell(const struct op *op) {
 
 int64_t divergence_show(struct finding *finding, const struct member *odd, const char *odd_title,
                         const struct member *usual, const char *usual_title, int64_t seq) {
+    odd = member_at_length(odd);
+    usual = member_at_length(usual);
     int64_t slip = first_slip(odd, usual, seq), *shown = NULL;
     if (!slip)
         return 0;

@@ -1,6 +1,7 @@
 #include "common/hash.h"
 #include "decoder/model/past.h"
 #include "decoder/rules/divergence.h"
+#include "decoder/rules/old_clash.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
@@ -302,67 +303,16 @@ static void report_uneven_end(struct verdict *verdict, const struct comm *comm) 
     explain_clash(finding, OTHER_KIND, false);
 }
 
-/* ---- Before what was read ---- */
-
-static const struct comm_hash_fields *hash_at(const struct member *member, int64_t seq) {
-    EACH (hash, member->hashes)
-        if (hash->seq == seq)
-            return hash;
-    return NULL;
-}
-
-/* Those whose hash at `seq` differs from the most common one; all of them on a tie. */
-static struct rank **odd_hashes(const struct comm *comm, int64_t seq) {
-    struct {
-        int64_t key;
-        int value;
-    } *votes = NULL;
-    struct rank **odd = NULL;
-    int most = 0, winners = 0;
-    FOR (member, comm->members)
-        if (hash_at(member, seq) && member->collectives.last_seq >= seq) {
-            int count = hmget(votes, hash_at(member, seq)->hash) + 1;
-            hmput(votes, hash_at(member, seq)->hash, count);
-            winners = count > most ? 1 : winners + (count == most);
-            most = (int)greatest(most, count);
-        }
-    FOR (member, hmlen(votes) > 1 ? comm->members : NULL)
-        if (hash_at(member, seq) && (winners > 1 || hmget(votes, hash_at(member, seq)->hash) < most))
-            arrput(odd, member->rank);
-    hmfree(votes);
-    return odd;
-}
-
-static bool was_all_read(const struct comm *comm) {
-    FOR (member, comm->members)
-        if (lane_count(&member->collectives) < member->collectives.last_seq)
-            return false;
-    return true;
-}
-
-static int64_t first_seq_in_all(const struct comm *comm) {
-    int64_t first = 1;
-    FOR (member, comm->members)
-        first = greatest(first, member->collectives.last_seq - lane_count(&member->collectives) + 1);
-    return first;
-}
-
-/* Returns whether the checkpoints show a clash before `seq`. */
-static bool report_old_clash(struct verdict *verdict, const struct comm *comm, int64_t seq) {
-    int64_t agreed = 0, differed = NEVER;
-    EACH (hash, was_all_read(comm) ? NULL : comm->members[0]->hashes)
-        if (hash->seq < least(differed, seq) && odd_hashes(comm, hash->seq))
-            differed = hash->seq;
-    EACH (hash, comm->members[0]->hashes)
-        agreed = hash->seq < differed ? greatest(agreed, hash->seq) : agreed;
-    if (differed == NEVER || agreed + 1 >= first_seq_in_all(comm)) /* what was read shows it to be harmless */
+/* Returns whether the checkpoints show one. */
+static bool report_old_clash(struct verdict *verdict, const struct comm *comm, struct old_clash clash) {
+    if (!clash.suspects)
         return false;
-    struct rank **odd = odd_hashes(comm, differed);
-    struct finding *finding =
-        verdict_add(verdict, &mismatch, LIKELY,
-                    format("%s differed in a collective on %s, between #%" PRId64 " and #%" PRId64,
-                           ranks_text(odd), comm->name, agreed + 1, differed));
-    finding->suspects = odd;
+    struct finding *finding = verdict_add(
+        verdict, &mismatch, LIKELY,
+        format("%s differed in a %s on %s, between #%" PRId64 " and #%" PRId64, ranks_text(clash.suspects),
+               clash.is_pairwise ? "send and its receive" : "collective", comm->name, clash.first_seq,
+               clash.last_seq));
+    finding->suspects = clash.suspects;
     finding_say(finding,
                 "that is older than the records that were read; checksums of the calls' arguments show it");
     finding_advise(finding, "to see the call, if the files still hold it: ranktrace diagnose --full-history");
@@ -383,10 +333,14 @@ static void check_world(struct verdict *verdict, const struct world *world) {
     FOR (comm, world->comms) {
         const struct op *collective = first_collective_clash(comm), *pair = first_pair_clash(comm);
         if (arrlen(verdict->findings) < MOST_FINDINGS &&
-            !report_old_clash(verdict, comm, collective ? collective->seq : NEVER) && collective)
+            !report_old_clash(verdict, comm,
+                              old_collective_clash(comm, collective ? collective->seq : NEVER)) &&
+            collective)
             arrput(clashes, collective);
         if (pair)
             arrput(clashes, pair);
+        else if (arrlen(verdict->findings) < MOST_FINDINGS)
+            report_old_clash(verdict, comm, old_pair_clash(comm));
     }
     SORT(clashes, compare_times);
     for (ptrdiff_t i = 0; i < least(arrlen(clashes), MOST_FINDINGS); i++)

@@ -171,6 +171,13 @@ static void apply(struct verdict *verdict) {
         return;
     struct arrivals arrivals = arrivals_find(verdict->run);
     stragglers_find(verdict, &arrivals);
+    size_t fewest = RECENT_OPERATIONS;
+    FOR (process, verdict->run->processes)
+        fewest = process->folded_to && process->folded_to < fewest ? process->folded_to : fewest;
+    if (fewest < RECENT_OPERATIONS)
+        arrput(verdict->coverage.blind_spots,
+               format("slow ranks before each one's last %zu operations; --full-history looks further back",
+                      fewest));
 }
 
 static const struct rule stragglers = {ORDER_LEFTOVERS + 90, apply};

@@ -1,0 +1,104 @@
+/* Lets ranks that do the same share a row. */
+#include "common/hash.h"
+#include "decoder/report/report.h"
+#include "decoder/rules/words.h"
+
+static struct merged_row *merge_equal(const struct verdict *verdict, const bool *is_suspect) {
+    struct merged_row *rows = NULL;
+    struct table known = {0}, places = {0};
+    FOR (rank, verdict->run->ranks) {
+        const struct row *row = &verdict->rows[rank->index];
+        char *place = table_pointer(&places, (uintptr_t)row->stack) ?: stack_place(row->stack);
+        table_point(&places, (uintptr_t)row->stack, place);
+        uint64_t key = hash_text(hash_text((uintptr_t)rank->world, place), row->text);
+        if (!rows || !table_number(&known, key)) {
+            arrput(rows, ((struct merged_row){NULL, row->text, place}));
+            table_set(&known, key, arrlenu(rows));
+        }
+        struct merged_row *merged = &rows[table_number(&known, key) - 1];
+        arrput(merged->ranks, rank);
+        merged->has_suspect |= is_suspect[rank->index];
+    }
+    table_free(&known);
+    table_free(&places);
+    return rows;
+}
+
+static const struct op *awaited_op(const struct verdict *verdict, const struct merged_row *row) {
+    return verdict->graph.waiting[row->ranks[0]->index].op;
+}
+
+static const char *purpose_of(const struct comm *comm) {
+    const char *purpose = comm->group ? comm->group->purpose : NULL;
+    return purpose && !equal(purpose, "undefined") ? purpose : "";
+}
+
+/* Equal for rows that wait in the same call, on communicators of one kind. 0 for a row that stays as it is.
+ */
+static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_row *row,
+                            const bool *is_suspect) {
+    const struct op *op = awaited_op(verdict, row);
+    if (!op || row->has_suspect)
+        return 0;
+    bool waits_for_suspect = false;
+    const struct meeting *meeting = verdict->graph.waiting[row->ranks[0]->index].meeting;
+    FOR (rank,
+         meeting && is_collective(op->operation) && arrlen(meeting->missing) == 1 ? meeting->missing : NULL)
+        waits_for_suspect = is_suspect[rank->index];
+    uint64_t key =
+        hash_text(hash_text((uintptr_t)row->ranks[0]->world, row->place), purpose_of(op->member->comm));
+    return hash_mix(hash_mix(hash_mix(key, op->operation), op->flags & OP_IS_BARRIER), waits_for_suspect) | 1;
+}
+
+static const char *text_for_many(const struct verdict *verdict, const struct merged_row *row) {
+    const struct op *first = awaited_op(verdict, row);
+    const char *name = first->flags & OP_IS_BARRIER ? "barrier" : operation_name(first->operation),
+               *purpose = purpose_of(first->member->comm);
+    struct table comms = {0};
+    FOR (rank, row->ranks) {
+        const struct op *op = verdict->graph.waiting[rank->index].op ?: first;
+        table_set(&comms, (uintptr_t)op->member->comm, true);
+    }
+    size_t count = comms.count;
+    table_free(&comms);
+    return count > 1
+               ? format("waiting in %s on %zu %s%scommunicators", name, count, purpose, *purpose ? " " : "")
+               : format("waiting in %s on %s, each in its own", name, first->member->comm->name);
+}
+
+/* A job with tensor, pipeline and data groups has a row for each group, and few kinds of row. */
+static struct merged_row *merge_alike(const struct verdict *verdict, struct merged_row *rows,
+                                      const bool *is_suspect) {
+    struct merged_row *fewer = NULL;
+    struct table known = {0};
+    EACH (row, rows) {
+        uint64_t key = kind_of_row(verdict, row, is_suspect);
+        size_t place = fewer ? table_number(&known, key) : 0;
+        if (!place) {
+            arrput(fewer, *row);
+            table_set(&known, key, key ? arrlenu(fewer) : 0);
+            continue;
+        }
+        FOR (rank, row->ranks)
+            arrput(fewer[place - 1].ranks, rank);
+        fewer[place - 1].text = NULL;
+        arrfree(row->ranks);
+    }
+    EACH (row, fewer)
+        row->text = row->text ?: text_for_many(verdict, row);
+    table_free(&known);
+    arrfree(rows);
+    return fewer;
+}
+
+struct merged_row *report_merge_rows(const struct verdict *verdict) {
+    const struct finding *first = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
+    bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
+    FOR (rank, first && first->severity != SEVERITY_NOTE ? first->suspects : NULL)
+        is_suspect[rank->index] = true;
+    struct merged_row *rows = merge_equal(verdict, is_suspect);
+    if (arrlen(rows) > MOST_TEXT_ROWS)
+        rows = merge_alike(verdict, rows, is_suspect);
+    release(is_suspect);
+    return rows;
+}
