@@ -113,22 +113,39 @@ static int look_in_child(struct follower *follower, const struct catalog *catalo
     return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_USAGE;
 }
 
-static const struct catalog *find_traces(const char *folder) {
-    struct catalog *catalog = allocate(1, sizeof *catalog);
-    if (catalog_add_path(catalog, folder))
-        return catalog;
-    complain("%s", arrlast(catalog->problems));
-    return NULL;
+/* By the hash of their names, so that only new files are opened for the catalog. */
+static struct table known_files;
+
+static bool is_new_file(const char *name) {
+    return !table_number(&known_files, hash_text(0, name));
+}
+
+static void note_files(const struct part *parts) {
+    EACH (part, parts)
+        table_set(&known_files, hash_text(0, base_name(part->path)), true);
+}
+
+static bool find_traces(struct catalog *catalog, const char *folder) {
+    arrsetlen(catalog->problems, 0);
+    catalog->spent = (__typeof__(catalog->spent)){0};
+    if (!catalog_add_path(catalog, folder))
+        return complain("%s", arrlast(catalog->problems)), false;
+    EACH (source, catalog->sources) {
+        note_files(source->files);
+        note_files(source->rings);
+    }
+    return true;
 }
 
 /* Returns GO_ON once it holds so much history that it had better start anew. */
 static int follow(const char *folder, int64_t interval_ns) {
     static bool told_empty;
     struct follower follower = {0};
+    struct catalog *catalog = NEW(struct catalog, .wants = is_new_file);
+    known_files = (struct table){0};
     for (size_t most_bytes = 0; !follower.lost_track && (!most_bytes || memory_in_use() < most_bytes);) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-        const struct catalog *catalog = find_traces(folder);
-        if (!catalog)
+        if (!find_traces(catalog, folder))
             return STATUS_USAGE;
         follower_read(&follower, catalog);
         most_bytes = most_bytes ?: 2 * memory_in_use() + SPARE_BYTES;

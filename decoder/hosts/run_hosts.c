@@ -19,6 +19,16 @@ static void add_new_facts(struct profile *profile, struct table *seen, const str
     }
 }
 
+static void free_traits(struct trait_entry *traits) {
+    EACH_ENTRY (entry, traits) {
+        FOR (value, entry->values)
+            release((void *)value);
+        arrfree(entry->values);
+        release((void *)entry->unread);
+    }
+    shfree(traits);
+}
+
 static struct profile profile_of(struct process *const *processes, size_t count) {
     struct profile profile = {processes[0]->identity.host};
     struct table seen = {0};
@@ -30,7 +40,25 @@ static struct profile profile_of(struct process *const *processes, size_t count)
         facts_put_back(processes[i]->facts, mark);
     }
     table_free(&seen);
-    return comparable(&profile);
+    struct profile result = comparable(&profile);
+    free_traits(profile.traits);
+    return result;
+}
+
+/* A large job has thousands of hosts, and few kinds of host. */
+static struct profile share_traits(struct table *known, struct profile profile) {
+    uint64_t key = 0;
+    EACH_TRAIT(entry, &profile) {
+        key = hash_text(hash_text(hash_mix(key, arrlenu(entry->values)), entry->key), entry->unread ?: "");
+        FOR (value, entry->values)
+            key = hash_text(key, value);
+    }
+    struct trait_entry *same = table_pointer(known, key);
+    if (same)
+        free_traits(profile.traits);
+    profile.traits = same ?: profile.traits;
+    table_point(known, key, profile.traits);
+    return profile;
 }
 
 struct profile *run_hosts(const struct run *run) {
@@ -42,11 +70,13 @@ struct profile *run_hosts(const struct run *run) {
         arrput(processes, process);
     SORT(processes, by_host);
     struct profile *hosts = NULL;
+    struct table known = {0};
     for (ptrdiff_t first = 0, end = 0; first < arrlen(processes); first = end) {
         while (end < arrlen(processes) && !by_host(&processes[first], &processes[end]))
             end++;
-        arrput(hosts, profile_of(processes + first, end - first));
+        arrput(hosts, share_traits(&known, profile_of(processes + first, end - first)));
     }
+    table_free(&known);
     arrfree(processes);
     return hosts;
 }

@@ -1,8 +1,7 @@
 #include "decoder/model/facts.h"
 
+#include "common/format.h"
 #include "common/hash.h"
-
-enum { MAX_NUMBER_BYTES = 10, NUMBERS_BESIDE_FIELDS = 7, PREDICTED = 8 };
 
 struct piled_fact {
     struct fact fact;
@@ -40,55 +39,61 @@ void facts_note(struct fact_pile *pile, struct pool *pool, const struct record *
     piled->fact.record.text = record->text_bytes ? pool_bytes(pool, record->text, record->text_bytes) : "";
 }
 
-/* Each number is stored as its difference from the same number of the fact before, seven bits to a byte. */
-struct stream {
-    uint8_t *at;
-    int64_t depth, field_count, text_bytes, thread, time, age, text, fields[PREDICTED];
-};
+/* A fact is a row of numbers: these, then its fields. Before each eight comes a byte that says which of them
+ * differ from the row before, and only those differences follow, seven bits to a byte. */
+enum { FIELD_COUNT, DEPTH, TEXT_BYTES, THREAD, TIME, AGE, TEXT, FIRST_FIELD };
+enum { MAX_ROW = FIRST_FIELD + MAX_RECORD_FIELDS, MAX_NUMBER_BYTES = 11 };
 
-static void put(struct stream *stream, int64_t *previous, int64_t value) {
-    uint64_t difference = (uint64_t)value - (uint64_t)*previous,
-             folded = difference << 1 ^ -(difference >> 63);
-    uint8_t *at = stream->at;
-    for (; folded >= 0x80; folded >>= 7)
-        *at++ = (uint8_t)(folded | 0x80);
-    *at++ = (uint8_t)folded;
-    stream->at = at;
-    *previous = value;
+static uint8_t *put_row(uint8_t *at, const int64_t *row, int64_t *before) {
+    uint8_t *changed = NULL;
+    for (int64_t i = 0; i < FIRST_FIELD + row[FIELD_COUNT]; i++) {
+        if (i % 8 == 0)
+            *(changed = at++) = 0;
+        uint64_t difference = (uint64_t)row[i] - (uint64_t)before[i],
+                 folded = difference << 1 ^ -(difference >> 63);
+        if (!folded)
+            continue;
+        *changed |= 1 << i % 8;
+        before[i] = row[i];
+        for (; folded >= 0x80; folded >>= 7)
+            *at++ = (uint8_t)(folded | 0x80);
+        *at++ = (uint8_t)folded;
+    }
+    return at;
 }
 
-static int64_t take(struct stream *stream, int64_t *previous) {
-    uint64_t folded = *stream->at & 0x7f;
-    for (unsigned shift = 7; *stream->at++ & 0x80; shift += 7)
-        folded |= (uint64_t)(*stream->at & 0x7f) << shift;
-    return *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
+static const uint8_t *take_row(const uint8_t *at, int64_t *row) {
+    for (int64_t i = 0, changed = 0; i < FIRST_FIELD + row[FIELD_COUNT]; i++) {
+        changed = i % 8 ? changed >> 1 : *at++;
+        if (!(changed & 1))
+            continue;
+        uint64_t folded = *at & 0x7f;
+        for (unsigned shift = 7; *at++ & 0x80; shift += 7)
+            folded |= (uint64_t)(*at & 0x7f) << shift;
+        row[i] = (int64_t)((uint64_t)row[i] + (folded >> 1 ^ -(folded & 1)));
+    }
+    return at;
 }
 
-static void put_fact(struct stream *stream, const struct fact *fact, const int64_t *fields, size_t first) {
-    const struct record *record = &fact->record;
-    put(stream, &stream->depth, record->depth);
-    put(stream, &stream->field_count, record->field_count);
-    put(stream, &stream->text_bytes, record->text_bytes);
-    put(stream, &stream->thread, record->thread);
-    put(stream, &stream->time, record->time_ns);
-    put(stream, &stream->age, record->time_ns - fact->first_ns);
-    put(stream, &stream->text, (intptr_t)record->text);
-    for (unsigned i = 0; i < record->field_count; i++)
-        put(stream, &stream->fields[i % PREDICTED], fields[first + i]);
-}
-
-static void take_fact(struct stream *stream, struct fact *fact, int64_t *fields) {
-    struct record *record = &fact->record;
-    record->depth = take(stream, &stream->depth);
-    record->field_count = take(stream, &stream->field_count);
-    record->text_bytes = take(stream, &stream->text_bytes);
-    record->thread = (int32_t)take(stream, &stream->thread);
-    record->time_ns = take(stream, &stream->time);
-    fact->first_ns = record->time_ns - take(stream, &stream->age);
-    record->text = (const char *)take(stream, &stream->text); /* NOLINT(performance-no-int-to-ptr) */
-    record->fields = fields;
-    for (unsigned i = 0; i < record->field_count; i++)
-        fields[i] = take(stream, &stream->fields[i % PREDICTED]);
+/* Packs the facts from `place` on that are of its kind, and returns the end of their bytes. */
+static uint8_t *fill_shelf(struct shelf *shelf, uint8_t *at, const struct fact_pile *pile, uint32_t place) {
+    int64_t row[MAX_ROW], before[MAX_ROW] = {0};
+    for (; place; place = pile->facts[place - 1].next, shelf->count++) {
+        const struct piled_fact *piled = &pile->facts[place - 1];
+        const struct record *record = &piled->fact.record;
+        row[FIELD_COUNT] = record->field_count;
+        row[DEPTH] = record->depth;
+        row[TEXT_BYTES] = record->text_bytes;
+        row[THREAD] = record->thread;
+        row[TIME] = record->time_ns;
+        row[AGE] = record->time_ns - piled->fact.first_ns;
+        row[TEXT] = (intptr_t)record->text;
+        for (unsigned i = 0; i < record->field_count; i++)
+            row[FIRST_FIELD + i] = pile->fields[piled->first_field + i];
+        at = put_row(at, row, before);
+        shelf->most_fields = greatest(shelf->most_fields, record->field_count);
+    }
+    return at;
 }
 
 struct fact_shelves *facts_pack(struct fact_pile *pile) {
@@ -100,22 +105,16 @@ struct fact_shelves *facts_pack(struct fact_pile *pile) {
         *first = place;
     }
     size_t head_bytes = sizeof(struct fact_shelves) + kinds * sizeof(struct shelf),
-           numbers = arrlenu(pile->facts) * NUMBERS_BESIDE_FIELDS + arrlenu(pile->fields);
+           numbers = arrlenu(pile->facts) * FIRST_FIELD + arrlenu(pile->fields);
     struct fact_shelves *roomy = reallocate(NULL, head_bytes + numbers * MAX_NUMBER_BYTES);
     uint8_t *start = (uint8_t *)roomy, *end = start + head_bytes;
     *roomy = (struct fact_shelves){0};
     for (unsigned kind = 0; kind < KIND_LIMIT; kind++) {
         if (!firsts[kind])
             continue;
-        struct shelf shelf = {kind, .offset = end - start};
-        struct stream stream = {end};
-        for (uint32_t place = firsts[kind]; place; place = pile->facts[place - 1].next, shelf.count++) {
-            const struct piled_fact *piled = &pile->facts[place - 1];
-            put_fact(&stream, &piled->fact, pile->fields, piled->first_field);
-            shelf.most_fields = greatest(shelf.most_fields, piled->fact.record.field_count);
-        }
-        roomy->all[roomy->count++] = shelf;
-        end = stream.at;
+        struct shelf *shelf = &roomy->all[roomy->count++];
+        *shelf = (struct shelf){kind, .offset = end - start};
+        end = fill_shelf(shelf, end, pile, firsts[kind]);
     }
     struct fact_shelves *shelves = duplicate(roomy, end - start);
     release(roomy);
@@ -136,13 +135,18 @@ static int64_t named_fields(unsigned kind) {
 static void unpack(struct fact_shelves *shelves, struct shelf *shelf) {
     size_t width = greatest(shelf->most_fields, named_fields(shelf->kind)),
            field_bytes = shelf->count * width * sizeof(int64_t);
-    struct stream stream = {(uint8_t *)shelves + shelf->offset};
+    const uint8_t *at = (uint8_t *)shelves + shelf->offset;
+    int64_t row[MAX_ROW] = {0};
     shelf->unpacked = array_of(shelf->count, sizeof(struct fact), field_bytes);
     shelf->unpacked_at = shelves->unpackings++;
     int64_t *fields = memset(shelf->unpacked + shelf->count, 0, field_bytes);
     for (uint32_t i = 0; i < shelf->count; i++) {
-        shelf->unpacked[i].record.kind = shelf->kind;
-        take_fact(&stream, &shelf->unpacked[i], fields + i * width);
+        at = take_row(at, row);
+        const char *text = (const char *)row[TEXT]; /* NOLINT(performance-no-int-to-ptr) */
+        shelf->unpacked[i] = (struct fact){
+            {shelf->kind, row[DEPTH], row[FIELD_COUNT], row[TEXT_BYTES], (int32_t)row[THREAD], row[TIME],
+             memcpy(fields + i * width, row + FIRST_FIELD, row[FIELD_COUNT] * sizeof *row), text},
+            row[TIME] - row[AGE]};
     }
 }
 

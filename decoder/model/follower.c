@@ -16,8 +16,8 @@ static bool has_grown(struct followed *followed) {
         if (!part_open(&reader, part) && !part_heading(&reader, &heading) &&
             heading.pulse.at.monotonic_ns >= pulse.at.monotonic_ns)
             pulse = heading.pulse;
-        part_close(&reader);
-        bytes += part_open(&reader, part) ? 0 : reader.size;
+        part_measure(&reader);
+        bytes += reader.size;
         part_close(&reader);
     }
     followed->file_bytes = bytes;

@@ -151,6 +151,30 @@ static void free_loader(struct loader *loader) {
     release(loader);
 }
 
+static bool is_programs_own(const struct process *process, const struct thread_fields *thread) {
+    bool found = thread->python_site || thread->tid == process->identity.pid;
+    FOR (member, process->members)
+        found |= member->issuer == thread->tid;
+    EACH (wait, process->waits)
+        found |= wait->thread == thread->tid;
+    return found;
+}
+
+/* The earlier snapshot only serves to tell whether the program's own threads have moved. Without records,
+ * as after `attach`, any thread may be one. */
+static void thin_earlier_snapshot(struct process *process) {
+    struct sample *samples = process->earlier_snapshot.threads;
+    size_t kept = 0;
+    if (!samples || process_fact(process, KIND_ATTACHED))
+        return;
+    EACH (sample, samples) {
+        const struct sample *now = snapshot_thread(&process->snapshot, (int32_t)sample->thread.tid);
+        if (now && is_programs_own(process, &now->thread))
+            samples[kept++] = *sample;
+    }
+    arrsetlen(process->earlier_snapshot.threads, kept);
+}
+
 static void trim(struct process *process) {
     TRIM(process->ops);
     TRIM(process->nodes);
@@ -227,6 +251,7 @@ struct process *loader_close(struct loader *loader, struct reading reading) {
         free_snapshot(&process->earlier_snapshot);
     if (process->snapshot.ns < process->last_progress_ns)
         free_snapshot(&process->snapshot);
+    thin_earlier_snapshot(process);
     trim(process);
     if (arrlen(process->backends)) /* the call that opened the store may be older than what was read */
         process->store_opened_ns = least(process->store_opened_ns, process->backends[0]->created_ns);

@@ -3,7 +3,7 @@
 #include "decoder/base/parallel.h"
 
 /* Operations that are kept whole: by each process, and shared out among all. */
-enum { KEPT_BY_EACH = 16, KEPT_BY_ALL = 700000, KEPT_OF_FULL_HISTORY = 16 * KEPT_BY_ALL, FEWEST_READ = 64 };
+enum { KEPT_BY_EACH = 8, KEPT_BY_ALL = 700000, KEPT_OF_FULL_HISTORY = 16 * KEPT_BY_ALL, FEWEST_READ = 64 };
 
 static int compare_starts(const void *a, const void *b) {
     const struct process *first = *(struct process *const *)a, *second = *(struct process *const *)b;
@@ -100,4 +100,6 @@ void model_link(struct model *model) {
         hosts_revise_waits(world);
     }
     runs_find(model, worlds);
+    FOR (process, model->processes)
+        facts_put_back(process->facts, 0);
 }

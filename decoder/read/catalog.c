@@ -43,10 +43,17 @@ static void choose(struct catalog *catalog, const struct copies *copies) {
     catalog->sources[copies->source].rings = use_pack ? NULL : copies->rings;
 }
 
+static bool lists(const struct part *parts, const struct part *wanted) {
+    EACH (part, wanted->bytes ? NULL : parts)
+        if (!part->bytes && equal(part->path, wanted->path))
+            return true;
+    return false;
+}
+
 void catalog_add_part(struct catalog *catalog, struct part part) {
     struct heading heading;
     struct copies *copies = copies_of(catalog, &part, &heading);
-    if (!copies)
+    if (!copies || lists(heading.is_ring ? copies->rings : copies->files, &part))
         return;
     int64_t ns = heading.pulse.at.monotonic_ns;
     if (heading.is_ring) { /* only the first that can be read is used, so the newest goes there */
@@ -55,6 +62,8 @@ void catalog_add_part(struct catalog *catalog, struct part part) {
         copies->ring_ns = greatest(copies->ring_ns, ns);
     } else {
         arrput(copies->files, part);
+        if (arrlen(copies->files) == 1) /* most have no more */
+            TRIM(copies->files);
         copies->pulse = ns > copies->pulse.at.monotonic_ns ? heading.pulse : copies->pulse;
     }
     choose(catalog, copies);

@@ -105,8 +105,7 @@ static bool load_tail(struct frames *frames, const struct source *source, const 
     uint64_t body = 0;
     if (!part_open(&reader, part) && !part_heading(&reader, &heading) &&
         heading.identity.id == source->identity.id) {
-        part_close(&reader); /* measure it again, so that the frames are no older than the pulse */
-        part_open(&reader, part);
+        part_measure(&reader); /* so that the frames are no older than the pulse */
         body = reader.size > sizeof(struct trace_header) ? reader.size - sizeof(struct trace_header) : 0;
         load_window(frames, &reader, &heading.pulse, body < window ? body : window);
     }

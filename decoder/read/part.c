@@ -20,9 +20,14 @@ int part_open(struct part_reader *reader, const struct part *part) {
     reader->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (reader->fd < 0)
         return -errno;
-    if (!part->pack)
-        reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
+    part_measure(reader);
     return 0;
+}
+
+void part_measure(struct part_reader *reader) {
+    struct stat status;
+    if (reader->fd >= 0 && !reader->part->pack)
+        reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
 }
 
 const char *part_error_text(int error) {

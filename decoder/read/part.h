@@ -24,6 +24,9 @@ struct part_reader {
 /* 0 or a negative errno. Opens only regular files. */
 int part_open(struct part_reader *reader, const struct part *part);
 
+/* Renews `size`, for a file that grows. */
+void part_measure(struct part_reader *reader);
+
 /* Returns how many bytes were there. */
 size_t part_read(const struct part_reader *reader, void *to, size_t bytes, uint64_t offset);
 void part_close(struct part_reader *reader);

@@ -64,7 +64,18 @@ static struct components find_components(const struct vertex *vertices, bool wit
                 search.low[visit->vertex] = least(search.low[visit->vertex], search.order[edge.to]);
         }
     }
+    release(search.order);
+    release(search.low);
+    arrfree(search.open);
+    arrfree(search.path);
     return search.found;
+}
+
+static void free_components(struct components components) {
+    FOR (members, components.members)
+        arrfree(members);
+    arrfree(components.members);
+    release(components.of);
 }
 
 /* What leads to a vertex. */
@@ -208,4 +219,8 @@ void roots_find(struct builder *builder) {
                      inflows[component], firm.longest && firm.overdue == inflows[component].overdue);
     }
     SORT(builder->graph->roots, compare_roots);
+    free_components(hard);
+    free_components(all);
+    release(hard_inflows);
+    release(inflows);
 }

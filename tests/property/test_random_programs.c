@@ -59,6 +59,8 @@ static const char *fault_when_folded(const struct catalog *catalog, const struct
     const struct model *model = model_build_folded(catalog, RECENT_OPERATIONS, kept);
     const struct verdict *folded = verdict_reach(model, arrlast(model->runs));
     json_t *wanted = report_json(whole, NULL), *got = report_json(folded, NULL);
+    json_object_del(json_object_get(wanted, "coverage"), "blind_spots"); /* one says that it was folded */
+    json_object_del(json_object_get(got, "coverage"), "blind_spots");
     bool is_same = json_equal(wanted, got);
     json_decref(wanted);
     json_decref(got);

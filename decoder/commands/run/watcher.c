@@ -37,7 +37,7 @@ static bool is_from_this_job(const char *file_name) {
 static struct model *read_model(bool (*wants)(const char *file_name)) {
     struct catalog *catalog = NEW(struct catalog, .wants = wants);
     catalog_add_path(catalog, watch->directory);
-    return model_build(catalog, RECENT_OPERATIONS);
+    return model_for_verdict(catalog, false);
 }
 
 static bool is_ours(const struct process *process) {

@@ -39,7 +39,9 @@ class LargeJob:
     def headline(self) -> str:
         """A pattern for the first line of the right report."""
         rank, host = self.culprit, f"{self.culprit - 5}-{self.culprit + 2}"
-        absent = rf"hung for \w+: rank {rank} has not reached AllReduce #\d+ on tensor \[{host}\] +\[rank-absent\]"
+        absent = (
+            rf"hung for \w+: rank {rank} has not reached AllReduce #\d+ on tensor \[{host}\] +\[rank-absent\]"
+        )
         return {
             "healthy": "ok: every rank exited with status 0, and their calls match",
             "old-mismatch": rf"failed: rank {rank} (called AllReduce of \d+ x bfloat16 max|differed in a coll)",
@@ -83,4 +85,6 @@ def measure(command: Sequence[str | Path]) -> Outcome:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    return Outcome(output, time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    return Outcome(
+        output, time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    )

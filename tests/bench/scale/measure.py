@@ -50,8 +50,12 @@ class Bench:
             converter = Path(__file__).with_name("flight_dumps.py")
             subprocess.run([sys.executable, converter, dumps], stdin=calls.stdout, check=True)
         outcome = measure([python, python.with_name("torchfrtrace"), dumps, "--prefix", "rank_"])
-        names_culprit = f"Culprit rank {job.culprit};" in outcome.output or f"{{{job.culprit}}}" in outcome.output
-        print_row(job, "torchfrtrace", outcome, "names the culprit" if names_culprit else outcome.output[-600:])
+        names_culprit = (
+            f"Culprit rank {job.culprit};" in outcome.output or f"{{{job.culprit}}}" in outcome.output
+        )
+        print_row(
+            job, "torchfrtrace", outcome, "names the culprit" if names_culprit else outcome.output[-600:]
+        )
         shutil.rmtree(dumps)
         return outcome
 
@@ -82,7 +86,10 @@ def against_peer(bench: Bench, python: Path | None) -> str:
 
 def more_history(bench: Bench, histories: tuple[int, ...]) -> str:
     pairs = [
-        (bench.fresh(LargeJob(1024, short, "absent"), 5), bench.fresh(LargeJob(1024, 10 * short, "absent"), 5))
+        (
+            bench.fresh(LargeJob(1024, short, "absent"), 5),
+            bench.fresh(LargeJob(1024, 10 * short, "absent"), 5),
+        )
         for short in histories
     ]
     return f"Ten times the history: {ratio_text(pairs)} (target 1.5)"
@@ -106,7 +113,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--full", action="store_true", help="100,000 ranks, every fault, and more histories")
-    parser.add_argument("--peer", type=Path, metavar="PYTHON", help="also the torchfrtrace beside this Python")
+    parser.add_argument(
+        "--peer", type=Path, metavar="PYTHON", help="also the torchfrtrace beside this Python"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="ranktrace-scale-") as folder:
         bench = Bench(options.build.resolve(), Path(folder))

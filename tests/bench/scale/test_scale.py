@@ -1,0 +1,118 @@
+"""Verdicts on made-up jobs with tensor, pipeline and data groups. measure.py runs the larger ones."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from large_jobs import FAULTS, MOST_LINES, LargeJob, generator, measure
+
+from harness import BUILD, PATIENCE, RANKTRACE
+
+ABSENT = LargeJob(256, 100, "absent")
+
+
+def ranktrace(*words: str | Path, before: str = "") -> subprocess.CompletedProcess[str]:
+    command = ["sh", "-c", f'{before} exec "$@"', "sh", RANKTRACE, *words]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+
+
+def check(job: LargeJob, *words: str | Path, before: str = "") -> str:
+    result = ranktrace(*words, before=before)
+    assert job.is_right(result.stdout) and not result.stderr, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def absent(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("absent")
+    ABSENT.write(BUILD, folder)
+    return folder
+
+
+@pytest.mark.parametrize("faults", [*FAULTS, ("late",)], ids=lambda faults: faults[0])
+def test_each_fault(tmp_path, faults):
+    for fault in faults:
+        job = LargeJob(96, 1000, fault)
+        job.write(BUILD, tmp_path, *(["-p"] if fault != faults[0] else []))
+        assert "more ranks" not in check(job, "diagnose", tmp_path)
+
+
+@pytest.mark.slow
+def test_tails_of_a_large_job_say_what_all_of_it_says(tmp_path):
+    job = LargeJob(1024, 1600, "absent")
+    job.write(BUILD, tmp_path)
+    assert measure([RANKTRACE, "diagnose", tmp_path]).megabytes < 150
+    brief, whole = (ranktrace("diagnose", "--json", *more, tmp_path) for more in ([], ["--full-history"]))
+    assert json.loads(brief.stdout) == json.loads(whole.stdout)
+    for fault in FAULTS[1]:
+        job = LargeJob(1024, 1600, fault)
+        job.write(BUILD, tmp_path, "-p")
+        check(job, "diagnose", tmp_path)
+
+
+def test_a_mismatch_long_before_the_tail_is_found(tmp_path):
+    """The data group makes too few collectives for a `communicator-hash`."""
+    job = LargeJob(96, 6000, "old-mismatch")
+    job.write(BUILD, tmp_path)
+    assert "differed in a collective on data" in check(job, "diagnose", tmp_path)
+    assert "this is collective #2 on data" in check(job, "diagnose", "--full-history", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "fault, code",
+    [
+        ("absent", "rank-absent"),
+        ("dead", "rank-killed"),
+        ("mismatch", "collective-mismatch"),
+        ("deadlock", "deadlock"),
+    ],
+)
+def test_a_fault_in_every_pipeline_makes_a_short_report(tmp_path, fault, code):
+    job = LargeJob(640, 40, fault)
+    job.write(BUILD, tmp_path, "-e")
+    findings = json.loads(ranktrace("diagnose", "--json", tmp_path).stdout)["findings"]
+    assert {finding["code"] for finding in findings} == {code}
+    assert {rank % 8 for finding in findings for rank in finding["suspects"]} == {job.culprit % 8}
+    assert len(ranktrace("diagnose", tmp_path).stdout.splitlines()) <= MOST_LINES
+
+
+@pytest.mark.parametrize("limit", [6, 16])
+def test_more_files_than_descriptors(absent, limit):
+    assert len(os.listdir(absent)) > 10 * limit
+    check(ABSENT, "diagnose", absent, before=f"ulimit -n {limit};")
+
+
+def test_past_the_ceiling_on_memory_it_refuses(absent):
+    result = ranktrace("diagnose", absent, before="RANKTRACE_DECODER_MB=2")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert (
+        result.stderr.count("need more than 2 MiB of memory") == 1 and "RANKTRACE_DECODER_MB" in result.stderr
+    )
+    check(ABSENT, "diagnose", absent, before="RANKTRACE_DECODER_MB=50")
+
+
+def test_a_ceiling_that_is_no_number_is_ignored(absent):
+    result = ranktrace("diagnose", absent, before="RANKTRACE_DECODER_MB=2G")
+    assert ABSENT.is_right(result.stdout) and "RANKTRACE_DECODER_MB is not a whole number" in result.stderr
+
+
+def test_watch_gives_the_same_verdict(absent):
+    result = ranktrace("watch", absent)
+    assert result.returncode == 1 and result.stdout.endswith(check(ABSENT, "diagnose", absent))
+
+
+def test_a_pack_of_tails_gives_the_same_verdict(absent, tmp_path):
+    assert ranktrace("pack", "--tail", "-o", tmp_path / "job.rtpack", absent).returncode == 0
+    check(ABSENT, "diagnose", tmp_path / "job.rtpack")
+
+
+def test_flight_recorder_dumps_show_the_same_job(tmp_path):
+    job = LargeJob(64, 100, "mismatch")
+    calls = subprocess.run([generator(BUILD), "-", *job.words()], capture_output=True, check=True).stdout
+    converter = Path(__file__).with_name("flight_dumps.py")
+    subprocess.run([sys.executable, converter, tmp_path], input=calls, check=True, timeout=PATIENCE)
+    first = json.loads(ranktrace("diagnose", "--json", tmp_path).stdout)["findings"][0]
+    assert (first["code"], first["suspects"]) == ("collective-mismatch", [job.culprit])
