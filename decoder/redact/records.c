@@ -153,6 +153,8 @@ static void learn_fields(struct record_redactor *redactor, unsigned kind) {
         redactor->fields_of[kind].hidden |= (uint64_t)!is_listed(public_fields, names, length) << *count;
     if (kind == KIND_SITE) /* its frames have no names */
         *count = MAX_RECORD_FIELDS;
+    if (kind_info(kind)->traits & OPERATION) /* a carried one ends with a digest of sizes and types */
+        ++*count;
 }
 
 /* A hash of a name or an address gives it away. Equal values stay equal, and 0 still means none. */

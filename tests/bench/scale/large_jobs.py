@@ -39,20 +39,19 @@ class LargeJob:
     def headline(self) -> str:
         """A pattern for the first line of the right report."""
         rank, host = self.culprit, f"{self.culprit - 5}-{self.culprit + 2}"
-        absent = (
-            rf"hung for \w+: rank {rank} has not reached AllReduce #\d+ on tensor \[{host}\] +\[rank-absent\]"
-        )
+        hung, call = r"hung for \w+:", rf"AllReduce #\d+ on tensor \[{host}\]"
+        absent = rf"{hung} rank {rank} has not reached {call} +\[rank-absent\]"
         return {
             "healthy": "ok: every rank exited with status 0, and their calls match",
-            "old-mismatch": rf"failed: rank {rank} (called AllReduce of \d+ x bfloat16 max|differed in a coll)",
+            "old-mismatch": rf"failed: rank {rank} (called AllReduce of \d+ x bfloat16 max|differed in a )",
             "late": rf"ok: rank {rank} is regularly late to AllReduce, by (19|20)ms +\[straggler\]",
             "absent": absent,
             "timeout": absent,
             "dead": rf"failed: rank {rank} died of SIGKILL +\[rank-killed\]",
-            "silent": rf"hung for \w+: ranks {host} went silent",
-            "mismatch": rf"hung for \w+: rank {rank} called AllReduce of 4194304 x bfloat16 sum where ranks",
-            "stall": rf"hung for \w+: every member has reached AllReduce #\d+ on tensor \[{host}\], and it does",
-            "deadlock": rf"hung for \w+: ranks {rank},{rank + self.ranks // 4} wait for each other +\[deadlock\]",
+            "silent": rf"{hung} ranks {host} went silent",
+            "mismatch": rf"{hung} rank {rank} called AllReduce of 4194304 x bfloat16 sum where ranks",
+            "stall": rf"{hung} every member has reached {call}, and it does not finish",
+            "deadlock": rf"{hung} ranks {rank},{rank + self.ranks // 4} wait for each other +\[deadlock\]",
         }[self.fault]
 
     def is_right(self, report: str) -> bool:

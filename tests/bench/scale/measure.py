@@ -71,7 +71,8 @@ def print_row(job: LargeJob, note: str, outcome: Outcome, verdict: str) -> None:
 def ratio_text(pairs: list[tuple[Outcome, Outcome]]) -> str:
     times = [large.seconds / small.seconds for small, large in pairs]
     cpu = statistics.median(large.cpu_seconds / small.cpu_seconds for small, large in pairs)
-    return f"{statistics.median(times):.2f} times as long (from {min(times):.2f} to {max(times):.2f}); CPU {cpu:.2f}"
+    spread = f"{min(times):.2f} to {max(times):.2f}"
+    return f"{statistics.median(times):.2f} times as long ({spread}), and {cpu:.2f} times the CPU"
 
 
 def against_peer(bench: Bench, python: Path | None) -> str:
@@ -101,8 +102,9 @@ def more_ranks(bench: Bench, ranks: int, is_full: bool) -> list[str]:
         small, large = (bench.fresh(LargeJob(count, SHORT_HISTORY, "absent"), 3) for count in (fewer, ranks))
         return [f"Ten times the ranks: {ratio_text([(small, large)])} (target 12)"]
     smaller, larger = bench.every_fault(fewer, SHORT_HISTORY, 3), bench.every_fault(ranks, SHORT_HISTORY, 1)
+    pairs = [(smaller[fault], larger[fault]) for fault in larger]
     return [
-        f"Ten times the ranks: {ratio_text([(smaller[fault], larger[fault]) for fault in larger])} (target 12)",
+        f"Ten times the ranks: {ratio_text(pairs)} (target 12)",
         f"{ranks:,} ranks of {SHORT_HISTORY} operations, the worst of {len(larger)} verdicts: "
         f"{max(each.seconds for each in larger.values()):.1f} s, "
         f"{max(each.megabytes for each in larger.values()):.0f} MB (target 30 s, 2000 MB)",

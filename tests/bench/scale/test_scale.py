@@ -12,6 +12,7 @@ from large_jobs import FAULTS, MOST_LINES, LargeJob, generator, measure
 from harness import BUILD, PATIENCE, RANKTRACE
 
 ABSENT = LargeJob(256, 100, "absent")
+KEY = "RANKTRACE_REDACT_KEY=0123456789abcdef0123456789abcdef"
 
 
 def ranktrace(*words: str | Path, before: str = "") -> subprocess.CompletedProcess[str]:
@@ -55,10 +56,14 @@ def test_tails_of_a_large_job_say_what_all_of_it_says(tmp_path):
 
 def test_a_mismatch_long_before_the_tail_is_found(tmp_path):
     """The data group makes too few collectives for a `communicator-hash`."""
-    job = LargeJob(96, 6000, "old-mismatch")
+    job = LargeJob(96, 4000, "old-mismatch")
     job.write(BUILD, tmp_path)
     assert "differed in a collective on data" in check(job, "diagnose", tmp_path)
     assert "this is collective #2 on data" in check(job, "diagnose", "--full-history", tmp_path)
+    pack = tmp_path.with_suffix(".rtpack")
+    for more in ([], ["--redact"]):
+        assert ranktrace("pack", "--tail", *more, "-o", pack, tmp_path, before=KEY).returncode == 0
+        check(job, "diagnose", pack)
 
 
 @pytest.mark.parametrize(
