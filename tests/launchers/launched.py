@@ -47,7 +47,7 @@ def expect_one_hang(job, size, source=TRAIN_C):
 
 def expect_silence(job, size):
     verdict = job.expect_healthy(size)
-    assert "ranktrace" not in job.output
+    assert printed(job) == []
     return verdict
 
 

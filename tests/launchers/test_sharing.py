@@ -21,7 +21,7 @@ def test_two_hundred_runs_on_four_nodes_print_one_verdict(new_job):
     job.wait_ready(200)
     (job.folder / "end").touch()
     job.expect_ended("rank-killed", [], mention=["200 of 200 ranks", "No rank is at fault"])
-    assert len(printed(job)) == 1
+    assert len(printed(job)) == job.output.count("No rank is at fault") == 1
     assert list(job.traces.glob(".reading")) == []
 
 
@@ -51,4 +51,4 @@ def test_kill_after_spares_every_rank_of_a_job_that_moves_on(new_job):
     assert [process.poll() for process in job.processes] == [None, None]
     for process in job.processes:
         process.send_signal(signal.SIGTERM)
-    job.expect_ended("rank-killed", [])
+    job.expect_ended("rank-killed", [], mention=["came from outside"])

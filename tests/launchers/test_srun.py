@@ -50,7 +50,7 @@ def test_kill_after_also_ends_the_rank_that_does_not_wait(start):
     job, _ = start("asleep", run=["--kill-after", "2"], stall=10)
     assert job.wait_end() == [124]
     check_last_rank_asleep(job.diagnose(), SIZE)
-    assert len(printed(job, PLANTED_HANG)) == 1
+    assert len(printed(job, PLANTED_HANG)) == job.output.count("--kill-after ends the job in 2s") == 1
 
 
 def test_a_crash_that_ends_the_step(start):

@@ -53,7 +53,7 @@ static void advise_gathering(FILE *out, const struct verdict *verdict, const cha
 }
 
 /* In one write, so that the job's own output does not cut into it. */
-void announce_verdict(const struct verdict *verdict, const char *directory) {
+void announce_verdict(const struct verdict *verdict, const char *directory, int64_t kill_after_ns) {
     char *text = NULL;
     size_t size = 0;
     FILE *out = is_news(verdict, directory) ? open_memstream(&text, &size) : NULL;
@@ -62,6 +62,9 @@ void announce_verdict(const struct verdict *verdict, const char *directory) {
     fputs("\nranktrace: ", out);
     report_text(out, verdict, NULL);
     advise_gathering(out, verdict, directory);
+    if (kill_after_ns >= 0)
+        fprintf(out, "next:   --kill-after ends the job in %s, with status 124, unless it moves on\n",
+                duration_text(kill_after_ns));
     fprintf(out, "again:  ranktrace diagnose %s\n\n", printable(shell_word(directory)));
     fclose(out);
     fwrite(text, 1, size, stderr);
@@ -75,6 +78,6 @@ void announce_fleeting_folder(const char *directory) {
     if (place && mark_printed(directory, "folder") != EEXIST)
         complain("warning: %s seems to be in %s, so the traces will vanish with it. To keep them, give -o a "
                  "folder on a "
-                 "mounted volume.",
+                 "lasting volume.",
                  directory, place);
 }

@@ -4,8 +4,9 @@
 
 #include "decoder/rules/verdict.h"
 
-/* Prints the verdict on stderr, unless one with the same cause has been printed for its run. */
-void announce_verdict(const struct verdict *verdict, const char *directory);
+/* Prints the verdict on stderr, unless one with the same cause has been printed for its run.
+ * `kill_after_ns` is negative unless the job is about to be ended. */
+void announce_verdict(const struct verdict *verdict, const char *directory, int64_t kill_after_ns);
 
 /* Warns if the folder looks as if it will vanish with its container. Only the first call looks. */
 void announce_fleeting_folder(const char *directory);

@@ -18,6 +18,7 @@
 
 #define KILL_GRACE (5 * SECOND)
 #define LAST_VERDICT_LIMIT (60 * SECOND)
+enum { SWEEP_MS = 20 }; /* for a launcher to signal one process after another */
 
 struct victim {
     pid_t pid;
@@ -60,7 +61,6 @@ static int signal_victims(const struct supervisor *supervisor, int number) {
 
 /* Ranks lead sessions of their own, so each descendant is signalled by itself. */
 static void end_hung_job(struct supervisor *supervisor) {
-    complain("ending the hung job, as --kill-after asks");
     add_victim(supervisor, supervisor->command);
     signal_victims(supervisor, SIGTERM);
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + KILL_GRACE;
@@ -81,16 +81,35 @@ static void hear_watcher(struct supervisor *supervisor) {
     supervisor->kill_at_ns = arms ? clock_ns(CLOCK_MONOTONIC) + supervisor->kill_after_ns : -1;
 }
 
-/* A terminal signals the whole foreground group, so the command has that signal already. */
+static bool is_pending_in(pid_t pid, unsigned number) {
+    char status[4096] = "";
+    proc_read(status, sizeof status, "/proc/%d/status", pid);
+    const char *mask = strstr(status, "ShdPnd:");
+    return mask && strtoull(mask + strlen("ShdPnd:"), NULL, 16) >> (number - 1) & 1;
+}
+
+/* A terminal signals the whole foreground group. A launcher may signal our group, all our descendants or us
+ * alone, and the watcher, which blocks every signal, shows which. A second signal could cut short the handler
+ * in which a job saves its checkpoint. */
+static bool command_has_it_already(const struct supervisor *supervisor, const struct signalfd_siginfo *info) {
+    if (getpgid(supervisor->command) != getpgrp())
+        return false;
+    if (info->ssi_code == SI_KERNEL)
+        return info->ssi_signo == SIGINT || info->ssi_signo == SIGQUIT;
+    if ((pid_t)info->ssi_pid != getppid() || supervisor->channel < 0)
+        return false;
+    for (int ms = 0; ms < SWEEP_MS && !is_pending_in(supervisor->watcher, info->ssi_signo); ms++)
+        poll(NULL, 0, 1);
+    return is_pending_in(supervisor->watcher, info->ssi_signo);
+}
+
 static void forward_signal(const struct supervisor *supervisor) {
     struct signalfd_siginfo info;
     if (read(supervisor->signals, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD)
         return;
+    bool has_it = (pid_t)info.ssi_pid == supervisor->command || command_has_it_already(supervisor, &info);
     tell(supervisor, KIND_SIGNAL_RECEIVED, (pid_t)info.ssi_pid, (int)info.ssi_signo);
-    bool from_terminal = info.ssi_code == SI_KERNEL &&
-                         (info.ssi_signo == SIGINT || info.ssi_signo == SIGQUIT) &&
-                         getpgid(supervisor->command) == getpgrp();
-    if (from_terminal || (pid_t)info.ssi_pid == supervisor->command)
+    if (has_it)
         return;
     tell(supervisor, KIND_KILL, supervisor->command, (int)info.ssi_signo);
     kill(supervisor->command, (int)info.ssi_signo);
@@ -188,7 +207,7 @@ int supervise(char **command, const char *preload, const struct settings *settin
     static const int forwarded[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
                                     SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT};
     struct watch watch = {
-        .started = witness_now(), .directory = settings->directory, .may_kill = kill_after_ns >= 0};
+        .started = witness_now(), .directory = settings->directory, .kill_after_ns = kill_after_ns};
     proc_identify(&watch.identity, settings->stall_ms);
     setenv("RANKTRACE_RUN", format("%016" PRIx64, watch.identity.id), true);
     sigset_t caught, before;

@@ -18,6 +18,7 @@
 #define FIRST_SNAPSHOT (10 * SECOND)
 #define LONGEST_PAUSE (30 * SECOND)
 #define SETTLING (2 * SECOND) /* records reach a trace file within a second */
+#define LONGEST_SETTLING (8 * SECOND)
 enum { RETRY_MS = 200 };
 enum { IDLE_TO_BUSY = 10 }; /* the watcher sleeps at least this many times the CPU time of its last look */
 
@@ -116,7 +117,7 @@ static void check_all_ranks(bool is_overdue, int64_t pause_ns) {
     int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     const struct verdict *verdict = diagnose();
     if (verdict && (verdict_has_error(verdict) || (verdict->state == STATE_UNKNOWN && is_overdue)))
-        announce_verdict(verdict, watch->directory);
+        announce_verdict(verdict, watch->directory, shows_hang(verdict) ? watch->kill_after_ns : -1);
     pause_ns = greatest(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
     learn(verdict ? leave_bulletin(verdict, pause_ns, false) : (struct bulletin){0}, 0);
 }
@@ -131,7 +132,7 @@ static int64_t look(int64_t period_ns, int64_t stall_ns) {
     if (subject != watch->identity.id)
         announce_fleeting_folder(watch->directory);
     int64_t waited = longest_wait(local), pause_ns = period_ns;
-    if (waited > stall_ns && !watch->may_kill)
+    if (waited > stall_ns && watch->kill_after_ns < 0)
         pause_ns = least(greatest(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE);
     read_bulletin(subject, period_ns);
     bool is_due = waited >= least(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hangs;
@@ -144,22 +145,26 @@ static int64_t look(int64_t period_ns, int64_t stall_ns) {
 
 /* ---- Once the command has ended ---- */
 
-static bool others_still_run(const struct verdict *verdict) {
+static int count_others_running(const struct verdict *verdict) {
+    int count = 0;
     FOR (process, verdict->run->processes)
-        if (process->role != ROLE_CHILD && !is_ours(process) && !process->end.known && !process->successor &&
-            !(process->reading.pulse.flags & PULSE_CLOSED) && process_is_live(process))
-            return true;
-    return false;
+        count += process->role != ROLE_CHILD && !is_ours(process) && !process->end.known &&
+                 !process->successor && !(process->reading.pulse.flags & PULSE_CLOSED) &&
+                 process_is_live(process);
+    return count;
 }
 
 /* What ended our ranks may be ending the others too, and the first to fail may be on a host whose records
- * are still on their way. */
+ * are still on their way. So this waits until none has ended for a while. */
 static const struct verdict *diagnose_once_settled(void) {
-    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + SETTLING;
-    for (;; release_all(), poll(NULL, 0, RETRY_MS)) {
-        bool is_late = clock_ns(CLOCK_MONOTONIC) >= deadline;
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC), changed_ns = began_ns;
+    for (int before = 0;; release_all(), poll(NULL, 0, RETRY_MS)) {
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         const struct verdict *verdict = diagnose();
-        if (!verdict || is_late || !others_still_run(verdict))
+        int running = verdict ? count_others_running(verdict) : 0;
+        changed_ns = running < before ? now_ns : changed_ns;
+        before = running;
+        if (!running || now_ns - changed_ns >= SETTLING || now_ns - began_ns >= LONGEST_SETTLING)
             return verdict;
     }
 }
@@ -175,8 +180,8 @@ static void give_last_verdict(uint64_t subject, int status) {
                                     : status                                         ? diagnose_once_settled()
                                                                                      : diagnose();
     if (verdict && (status || verdict_has_error(verdict))) {
-        announce_verdict(verdict, watch->directory);
-        leave_bulletin(verdict, 0, verdict_has_error(verdict) || !others_still_run(verdict));
+        announce_verdict(verdict, watch->directory, -1);
+        leave_bulletin(verdict, 0, verdict_has_error(verdict) || !count_others_running(verdict));
     }
     turn_end();
 }
@@ -211,6 +216,14 @@ static void record_end(struct news news) {
     witness_record(&witness, KIND_CHILD_STATUS, news.ns, &fields, sizeof fields, NULL, NULL);
 }
 
+/* The supervisor has seen it, and must not take it for the next one. */
+static void discard_pending(int number) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    sigtimedwait(&only, NULL, &(struct timespec){0});
+}
+
 static void take_news(int64_t timeout_ns) {
     struct news news;
     while (poll(&(struct pollfd){watch->channel, POLLIN}, 1, (int)(timeout_ns / MILLISECOND)) > 0) {
@@ -222,6 +235,8 @@ static void take_news(int64_t timeout_ns) {
             record_end(news);
             conclude(news.value);
         }
+        if (news.kind == KIND_SIGNAL_RECEIVED)
+            discard_pending(news.value);
         struct kill_fields fields = {news.pid, news.value};
         witness_record(&witness, news.kind, news.ns, &fields, sizeof fields, NULL, NULL);
         timeout_ns = 0;

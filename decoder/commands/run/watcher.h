@@ -6,7 +6,6 @@
 
 #include "common/format.h"
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* What the watcher is told: a `child-status`, `kill` or `signal-received` record. Nothing follows a status.
@@ -27,7 +26,7 @@ struct watch {
     struct identity identity; /* of the process that waits */
     struct instant started;   /* before the command did */
     const char *directory;    /* not from allocate() */
-    bool may_kill;            /* so it must know of a hang, whichever `run` reports it */
+    int64_t kill_after_ns;    /* negative: never */
 };
 
 _Noreturn void watcher_main(const struct watch *watch);

@@ -118,7 +118,10 @@ struct trouble *examine_kill(struct scene *scene, const struct ending *ending) {
     if (sent && sent->sender != process) {
         trouble->ns = least(trouble->ns, sent->fact->first_ns);
         trouble->sent_after_failure = had_seen_failure(sent);
-        trouble_say(trouble, "%s sent the signal", process_title(sent->sender));
+        bool was_relayed = process_is_run(sent->sender) && process_fact(sent->sender, KIND_SIGNAL_RECEIVED);
+        trouble_say(trouble,
+                    was_relayed ? "the signal came from outside, and %s passed it on" : "%s sent the signal",
+                    process_title(sent->sender));
     } else if (sent) {
         trouble_say(trouble, "it sent the signal to itself");
         trouble->is_kill = false;
