@@ -31,13 +31,16 @@ def start_pair(job, *words, options=()):
         job.start(job.build(TRAIN_C), *words, env=variables, options=options)
 
 
-def test_a_turn_that_a_killed_run_left_is_taken_over(new_job):
+def test_a_turn_that_a_killed_run_left_is_taken_over_and_a_hang_is_taken_back(new_job):
     job = new_job(nccl=NCCLS[0])
     job.traces.mkdir()
     (job.traces / ".reading").touch()
     (job.traces / ".checked").write_bytes(b"junk" * 99)
     start_pair(job, "asleep")
     job.wait_output(PLANTED_HANG)
+    (job.folder / "go").touch()
+    job.expect_healthy(2)
+    assert job.output.split("AllReduce #4")[-1].count("the hang above is over") == 1
 
 
 @pytest.mark.slow
@@ -49,6 +52,7 @@ def test_kill_after_spares_every_rank_of_a_job_that_moves_on(new_job):
     (job.folder / "go").touch()
     time.sleep(18)
     assert [process.poll() for process in job.processes] == [None, None]
+    assert job.output.split("AllReduce #4")[-1].count("the hang above is over") == 1
     for process in job.processes:
         process.send_signal(signal.SIGTERM)
     job.expect_ended("rank-killed", [], mention=["came from outside"])

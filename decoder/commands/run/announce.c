@@ -18,20 +18,20 @@ static int mark_printed(const char *directory, const char *subject) {
     return fd < 0 || close(fd) ? errno : 0;
 }
 
-static uint64_t hash_cause(const struct verdict *verdict) {
+uint64_t verdict_cause(const struct verdict *verdict) {
     const struct finding *finding = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
-    uint64_t hash = hash_text(0, finding ? finding->code->name : "");
+    uint64_t hash = hash_text(hash_text(0, verdict->run->id), finding ? finding->code->name : "");
     FOR (rank, finding ? finding->suspects : NULL)
         hash += hash_mix(1, rank->number);
     const struct root *root = verdict->graph.roots;
     bool may_recur = finding && !finding->is_failure && root && root->meeting; /* as a hang elsewhere */
-    return may_recur ? hash_text(hash, meeting_text(root->meeting)) : hash;
+    return (may_recur ? hash_text(hash, meeting_text(root->meeting)) : hash) | 1;
 }
 
 static bool is_news(const struct verdict *verdict, const char *directory) {
     static uint64_t printed;
-    uint64_t hash = hash_cause(verdict);
-    int error = mark_printed(directory, format("%s-%016" PRIx64, verdict->run->id, hash));
+    uint64_t hash = verdict_cause(verdict);
+    int error = mark_printed(directory, format("%016" PRIx64, hash));
     bool is_first = !error || (error != EEXIST && printed != hash);
     printed = hash;
     return is_first;
@@ -69,6 +69,11 @@ void announce_verdict(const struct verdict *verdict, const char *directory, int6
     fclose(out);
     fwrite(text, 1, size, stderr);
     free(text);
+}
+
+void announce_recovery(uint64_t cause, const char *directory) {
+    if (mark_printed(directory, format("%016" PRIx64 "-over", cause)) != EEXIST)
+        complain("the job has moved on, so the hang above is over. If it was only slow, raise --stall.");
 }
 
 void announce_fleeting_folder(const char *directory) {

@@ -8,6 +8,12 @@
  * `kill_after_ns` is negative unless the job is about to be ended. */
 void announce_verdict(const struct verdict *verdict, const char *directory, int64_t kill_after_ns);
 
+/* The same for all verdicts with one cause in one run. Never 0. */
+uint64_t verdict_cause(const struct verdict *verdict);
+
+/* Takes back the hang with that verdict_cause. */
+void announce_recovery(uint64_t cause, const char *directory);
+
 /* Warns if the folder looks as if it will vanish with its container. Only the first call looks. */
 void announce_fleeting_folder(const char *directory);
 

@@ -11,8 +11,8 @@
 struct bulletin {
     uint64_t serial;  /* differs from that of every other bulletin */
     int64_t pause_ns; /* until its writer looks again */
-    uint32_t hangs;
-    uint32_t is_last; /* the job has ended or is ending, and its verdict has been printed */
+    uint64_t hang;    /* names the hang that the job is in; or 0 */
+    uint64_t is_last; /* the job has ended or is ending, and its verdict has been printed */
 };
 
 /* False while another `run` has the turn. Where the folder cannot be written, everyone has it. */

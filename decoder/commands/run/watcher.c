@@ -81,7 +81,7 @@ static bool shows_hang(const struct verdict *verdict) {
 
 static struct bulletin leave_bulletin(const struct verdict *verdict, int64_t pause_ns, bool is_last) {
     struct bulletin bulletin = {hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1, pause_ns,
-                                shows_hang(verdict), is_last};
+                                shows_hang(verdict) ? verdict_cause(verdict) : 0, is_last};
     uint64_t *subjects = NULL;
     FOR (process, verdict->run->processes)
         arrput(subjects, process->identity.id);
@@ -93,18 +93,17 @@ static struct bulletin leave_bulletin(const struct verdict *verdict, int64_t pau
 
 /* The latest verdict on this job, whichever `run` reached it. */
 static struct {
-    uint64_t serial;
+    uint64_t serial, hang;
     int64_t stale_at_ns;
-    bool hangs;
 } latest;
 
 static void learn(struct bulletin bulletin, int64_t stale_at_ns) {
-    if (latest.hangs != !!bulletin.hangs &&
-        write(watch->channel, &(char){bulletin.hangs ? JOB_HANGS : JOB_MOVES}, 1) < 0)
+    if (!latest.hang != !bulletin.hang &&
+        write(watch->channel, &(char){bulletin.hang ? JOB_HANGS : JOB_MOVES}, 1) < 0)
         _exit(0);
     latest.serial = bulletin.serial;
     latest.stale_at_ns = stale_at_ns;
-    latest.hangs = bulletin.hangs;
+    latest.hang = bulletin.hang;
 }
 
 static void read_bulletin(uint64_t subject, int64_t period_ns) {
@@ -113,11 +112,17 @@ static void read_bulletin(uint64_t subject, int64_t period_ns) {
         learn(bulletin, clock_ns(CLOCK_MONOTONIC) + least(bulletin.pause_ns, LONGEST_PAUSE) + period_ns);
 }
 
+static void note_recovery(const struct verdict *verdict) {
+    if (latest.hang && verdict && (verdict->state == STATE_RUNNING || verdict->state == STATE_OK))
+        announce_recovery(latest.hang, watch->directory);
+}
+
 static void check_all_ranks(bool is_overdue, int64_t pause_ns) {
     int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     const struct verdict *verdict = diagnose();
     if (verdict && (verdict_has_error(verdict) || (verdict->state == STATE_UNKNOWN && is_overdue)))
         announce_verdict(verdict, watch->directory, shows_hang(verdict) ? watch->kill_after_ns : -1);
+    note_recovery(verdict);
     pause_ns = greatest(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
     learn(verdict ? leave_bulletin(verdict, pause_ns, false) : (struct bulletin){0}, 0);
 }
@@ -135,7 +140,7 @@ static int64_t look(int64_t period_ns, int64_t stall_ns) {
     if (waited > stall_ns && watch->kill_after_ns < 0)
         pause_ns = least(greatest(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE);
     read_bulletin(subject, period_ns);
-    bool is_due = waited >= least(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hangs;
+    bool is_due = waited >= least(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hang;
     if (is_due && clock_ns(CLOCK_MONOTONIC) >= latest.stale_at_ns && turn_take(watch->directory)) {
         check_all_ranks(waited >= stall_ns, pause_ns);
         turn_end();
@@ -182,6 +187,9 @@ static void give_last_verdict(uint64_t subject, int status) {
     if (verdict && (status || verdict_has_error(verdict))) {
         announce_verdict(verdict, watch->directory, -1);
         leave_bulletin(verdict, 0, verdict_has_error(verdict) || !count_others_running(verdict));
+    } else {
+        read_bulletin(subject, 0);
+        note_recovery(verdict);
     }
     turn_end();
 }
