@@ -58,6 +58,21 @@ def expect_one_crash(job, size):
     assert f"rank {size - 1} crashed with SIGSEGV" in headline
 
 
+def expect_partial_verdicts(job):
+    """For four ranks on two nodes that share no folder. Returns the command that `run` advises."""
+    job.wait_output(PLANTED_HANG)
+    job.wait_output("possibly, ranks 2-3, without a trace, seem to hold up AllReduce #4")
+    job.wait_output("only the traces of node-0 are here")
+    job.wait_output(advice := r"gather: (.*)\n")
+    return re.search(advice, job.output)[1]
+
+
+def check_gathered(nodes, advice, recipe):
+    assert re.search(rf"rank 3 {PLANTED_HANG}(?s:.*)4 of 4 ranks", nodes.ask(advice))
+    nodes.ask(recipe)
+    check_last_rank_asleep(nodes.job.diagnose(nodes.job.folder / "job.rtpack", elsewhere=True), 4)
+
+
 def documented(marker):
     """The block of commands in docs/clusters.md that holds the marker, so that tests run what users paste."""
     text = (Path(__file__).parents[2] / "docs/clusters.md").read_text()

@@ -1,16 +1,16 @@
 """Open MPI's mpirun, with two nodes."""
 
-import re
 import shutil
 import signal
 
 import pytest
 from launched import (
-    PLANTED_HANG,
     TRAIN_C,
+    check_gathered,
     documented,
     expect_one_crash,
     expect_one_hang,
+    expect_partial_verdicts,
     expect_silence,
     printed,
     traced,
@@ -77,11 +77,10 @@ def test_an_interrupted_job_blames_nobody(start):
 
 def test_traces_on_each_node_are_gathered(start):
     job, nodes = start("asleep", folder="local/traces")
-    job.wait_output(PLANTED_HANG)
-    job.wait_output("possibly, ranks 2-3, without a trace, seem to hold up AllReduce #4")
-    (advice,) = set(re.findall(r"gather: (.*)", job.output))
-    over_ssh = advice.replace("HOSTS", "node-0 node-1").replace("ssh", str(nodes.remote_shell))
-    over_mpirun = "HOSTS='node-0 node-1' DIR=local/traces\n" + documented("mpirun --host")
-    for script in (over_ssh, over_mpirun):
-        text = nodes.ask(script)
-        assert re.search(rf"rank 3 {PLANTED_HANG}(?s:.*)4 of 4 ranks", text), text + script
+    advice = (
+        expect_partial_verdicts(job)
+        .replace("HOSTS", "node-0 node-1")
+        .replace(" ssh ", f" {nodes.remote_shell} ")
+    )
+    (job.folder / "hostfile").write_text("node-0\nnode-1\n")
+    check_gathered(nodes, advice, "HOSTFILE=hostfile DIR=local/traces\n" + documented("-pernode"))

@@ -7,10 +7,12 @@ from launched import (
     PLANTED_HANG,
     TRAIN_C,
     TRAIN_PY,
+    check_gathered,
     check_last_rank_asleep,
     documented,
     expect_one_crash,
     expect_one_hang,
+    expect_partial_verdicts,
     expect_silence,
     printed,
     torchrun,
@@ -88,16 +90,8 @@ def test_the_time_limit_ends_a_working_job_and_a_hung_one_in_one_folder(new_job)
 
 def test_traces_on_each_node_are_gathered(start):
     job, slurm = start("asleep", folder="local/traces")
-    job.wait_output(PLANTED_HANG)
-    job.wait_output(
-        r"possibly, ranks 2-3, without a trace, seem to hold up AllReduce #4(?s:.*)only the traces of node-0"
-    )
-    advice = re.search(r"gather: .*\n(.*\n.*)", job.output)[1]
-    recipe = "JOB=1 NODES=2 DIR=local/traces\n" + documented("--label")
-    for script in (advice, recipe):
-        text = slurm.ask(script)
-        assert re.search(rf"rank 3 {PLANTED_HANG}(?s:.*)4 of 4 ranks", text), text + script
-    check_last_rank_asleep(job.diagnose(*job.folder.glob("*.rtpack"), elsewhere=True), SIZE)
+    advice = expect_partial_verdicts(job)
+    check_gathered(slurm, advice, "JOB=1 NODES=2 DIR=local/traces\n" + documented("srun --jobid"))
 
 
 def test_run_around_srun_warns(new_job):

@@ -44,16 +44,14 @@ static void advise_gathering(FILE *out, const struct verdict *verdict, const cha
     const char *pack = format("ranktrace pack --tail %s", printable(shell_word(directory)));
     if (job && nodes)
         fprintf(out,
-                "gather: while the job stands, in a folder that all nodes share:\n"
-                "        srun --jobid %s --overlap -N %s --ntasks-per-node 1 -o %%N.rtpack -e %%N.err %s\n"
-                "        ranktrace diagnose *.rtpack\n",
+                "gather: srun --jobid %s --overlap -N %s --ntasks-per-node 1 %s | ranktrace diagnose -\n",
                 printable(shell_word(job)), printable(shell_word(nodes)), pack);
     else
         fprintf(out, "gather: for host in HOSTS; do ssh $host %s; done | ranktrace diagnose -\n", pack);
 }
 
 /* In one write, so that the job's own output does not cut into it. */
-void announce_verdict(const struct verdict *verdict, const char *directory, int64_t kill_after_ns) {
+void announce_verdict(const struct verdict *verdict, const char *directory) {
     char *text = NULL;
     size_t size = 0;
     FILE *out = is_news(verdict, directory) ? open_memstream(&text, &size) : NULL;
@@ -62,13 +60,16 @@ void announce_verdict(const struct verdict *verdict, const char *directory, int6
     fputs("\nranktrace: ", out);
     report_text(out, verdict, NULL);
     advise_gathering(out, verdict, directory);
-    if (kill_after_ns >= 0)
-        fprintf(out, "next:   --kill-after ends the job in %s, with status 124, unless it moves on\n",
-                duration_text(kill_after_ns));
     fprintf(out, "again:  ranktrace diagnose %s\n\n", printable(shell_word(directory)));
     fclose(out);
     fwrite(text, 1, size, stderr);
     free(text);
+}
+
+void announce_kill(uint64_t cause, const char *directory, int64_t after_ns) {
+    if (mark_printed(directory, format("%016" PRIx64 "-kill", cause)) != EEXIST)
+        complain("--kill-after ends the job in %s, with status 124, unless it moves on",
+                 duration_text(after_ns));
 }
 
 void announce_recovery(uint64_t cause, const char *directory) {

@@ -4,14 +4,14 @@
 
 #include "decoder/rules/verdict.h"
 
-/* Prints the verdict on stderr, unless one with the same cause has been printed for its run.
- * `kill_after_ns` is negative unless the job is about to be ended. */
-void announce_verdict(const struct verdict *verdict, const char *directory, int64_t kill_after_ns);
+/* Prints the verdict on stderr, unless one with the same cause has been printed for its run. */
+void announce_verdict(const struct verdict *verdict, const char *directory);
 
 /* The same for all verdicts with one cause in one run. Never 0. */
 uint64_t verdict_cause(const struct verdict *verdict);
 
-/* Takes back the hang with that verdict_cause. */
+/* What becomes of the hang with that verdict_cause. */
+void announce_kill(uint64_t cause, const char *directory, int64_t after_ns);
 void announce_recovery(uint64_t cause, const char *directory);
 
 /* Warns if the folder looks as if it will vanish with its container. Only the first call looks. */

@@ -121,7 +121,9 @@ static void check_all_ranks(bool is_overdue, int64_t pause_ns) {
     int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     const struct verdict *verdict = diagnose();
     if (verdict && (verdict_has_error(verdict) || (verdict->state == STATE_UNKNOWN && is_overdue)))
-        announce_verdict(verdict, watch->directory, shows_hang(verdict) ? watch->kill_after_ns : -1);
+        announce_verdict(verdict, watch->directory);
+    if (verdict && shows_hang(verdict) && verdict_cause(verdict) != latest.hang && watch->kill_after_ns >= 0)
+        announce_kill(verdict_cause(verdict), watch->directory, watch->kill_after_ns);
     note_recovery(verdict);
     pause_ns = greatest(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
     learn(verdict ? leave_bulletin(verdict, pause_ns, false) : (struct bulletin){0}, 0);
@@ -185,7 +187,7 @@ static void give_last_verdict(uint64_t subject, int status) {
                                     : status                                         ? diagnose_once_settled()
                                                                                      : diagnose();
     if (verdict && (status || verdict_has_error(verdict))) {
-        announce_verdict(verdict, watch->directory, -1);
+        announce_verdict(verdict, watch->directory);
         leave_bulletin(verdict, 0, verdict_has_error(verdict) || !count_others_running(verdict));
     } else {
         read_bulletin(subject, 0);
