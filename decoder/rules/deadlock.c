@@ -1,4 +1,4 @@
-#include "decoder/rules/verdict.h"
+#include "decoder/rules/activity.h"
 #include "decoder/rules/words.h"
 
 static const struct code deadlock = {
@@ -76,6 +76,38 @@ static void say_step(struct finding *finding, const struct step *step) {
                     for_ranks(step->ranks, "it waits", "they wait"), own);
 }
 
+/* A listener's thread waits for as long as no message is due. That is a deadlock only if the main thread,
+ * which could send one, waits too: for that thread, or on the cycle. */
+static bool has_free_main_thread(const struct root *root, const struct rank *rank) {
+    const struct process *process = rank->process;
+    const struct wait *own = NULL;
+    EACH (wait, process->waits)
+        if (wait->thread == process->identity.pid)
+            own = wait;
+    bool is_listening = false;
+    EACH (step, root->steps) {
+        const struct wait *wait = step->meeting->wait;
+        if (!wait || wait->process != process)
+            continue;
+        if (wait == own || wait->polled || !step->meeting->op || step->meeting->op->operation != OP_RECV ||
+            step->meeting->op->member->issuer == process->identity.pid)
+            return false;
+        is_listening = true;
+    }
+    enum doing doing = activity_of(process, process->identity.pid).doing;
+    return is_listening && (own || (doing != DOING_LOCK && doing != DOING_UNSEEN));
+}
+
+static void doubt_listeners(struct finding *finding, const struct root *root) {
+    FOR (rank, finding->suspects)
+        if (rank->process && has_free_main_thread(root, rank)) {
+            finding->certainty = POSSIBLE;
+            finding_say(finding, "the main thread of %s is not on the cycle, and may yet send",
+                        rank_text(rank));
+            return;
+        }
+}
+
 static void report(struct verdict *verdict, struct root *root) {
     struct finding *finding = verdict_add(verdict, &deadlock, root->firm ? CERTAIN : LIKELY, NULL);
     EACH (step, root->steps) {
@@ -90,6 +122,7 @@ static void report(struct verdict *verdict, struct root *root) {
     }
     finding->summary = format("%s %s", ranks_text(finding->suspects),
                               for_ranks(finding->suspects, "waits for itself", "wait for each other"));
+    doubt_listeners(finding, root);
     advise(finding, root);
     finding_explains(finding, root);
 }

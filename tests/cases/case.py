@@ -67,7 +67,7 @@ class Case:
     def check_waits(self, verdict: Verdict, first: dict[str, Any]) -> None:
         for name, *ranks in map(str.split, self.fields["waiting"]):
             for rank in map(int, ranks):
-                assert verdict.waiting_in(rank) == name, f"rank {rank} is not shown in {name}"
+                assert verdict.waiting_in(rank) in name.split("|"), f"rank {rank} is not shown in {name}"
         if first["code"] == "rank-absent":
             assert not any(map(verdict.waiting_in, first["suspects"])), "the absent rank is shown waiting"
 

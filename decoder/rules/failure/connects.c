@@ -9,12 +9,20 @@ struct dial {
     const struct process *process;
     const struct fact *fact;
     const char *address;
-    int64_t port, error;
-    bool to_master;
+    int64_t port, error, since_ns;
+    bool to_master, had_got_through;
 };
 
 static int64_t master_port(const struct process *process) {
     return strtol(process_variable(process, "MASTER_PORT") ?: "0", NULL, 10);
+}
+
+static bool got_through_since(const struct process *process, const struct fact *failure, int64_t ns) {
+    EACH_FACT (fact, process, KIND_CONNECTED)
+        if (!FACT(socket, fact)->error && FACT(socket, fact)->port == FACT(socket, failure)->port &&
+            fact->record.time_ns >= ns)
+            return true;
+    return false;
 }
 
 /* NCCL dials a peer many times, so the latest attempt may simply be under way. */
@@ -22,11 +30,14 @@ static bool got_through_lately(const struct ending *ending, const struct fact *f
     int64_t since_ns = failure->record.time_ns;
     if (!ending_gave_up(ending))
         since_ns = least(since_ns, ending->ns - ending->process->stall_ns);
-    EACH_FACT (fact, ending->process, KIND_CONNECTED)
-        if (!FACT(socket, fact)->error && FACT(socket, fact)->port == FACT(socket, failure)->port &&
-            fact->record.time_ns >= since_ns)
-            return true;
-    return false;
+    return got_through_since(ending->process, failure, since_ns);
+}
+
+/* One fact stands for all attempts with its answer, and every connect begins unanswered. So after a success
+ * only the latest attempt is known to belong to the failure. */
+static int64_t failing_since(const struct process *process, const struct fact *failure) {
+    return got_through_since(process, failure, failure->first_ns) ? failure->record.time_ns
+                                                                  : failure->first_ns;
 }
 
 /* The wait that a connect made at this time would be part of. */
@@ -47,19 +58,23 @@ static bool is_to_master(const struct process *process, const struct fact *fact)
 static bool holds_it_up(struct scene *scene, const struct ending *ending, const struct fact *fact) {
     const struct process *process = ending->process;
     const struct socket_fields *socket = FACT(socket, fact);
-    if (!socket->error || fact->first_ns > ending->ns || got_through_lately(ending, fact) ||
-        !keeps_failing(ending, fact))
+    if (!socket->error)
+        return false;
+    int64_t since_ns = failing_since(process, fact);
+    if (since_ns > ending->ns || got_through_lately(ending, fact) || !keeps_failing(ending, fact, since_ns))
         return false;
     if (is_to_master(process, fact))
         return true;
     const struct wait *wait = wait_around(process, fact);
     if (wait && wait->thread == fact->record.thread)
         return true;
-    /* NCCL's RAS thread dials too, whatever the job is doing. No wait for the GPU depends on a connect. */
+    /* NCCL's RAS thread dials too, whatever the job is doing, and redials a peer that has died. No wait for
+     * the GPU depends on a connect. */
+    const struct fact *error = lasting_nccl_error(scene, ending);
     bool waits_for_gpu = wait && wait->call >= KIND_SET_DEVICE && wait->call <= KIND_GRAPH_LAUNCH;
     return network_listeners(&scene->network, socket->port) &&
-           ((wait && !waits_for_gpu && wait->kind != WAIT_TEARDOWN && wait->since_ns <= fact->first_ns) ||
-            lasting_nccl_error(scene, ending) ||
+           ((wait && !waits_for_gpu && wait->kind != WAIT_TEARDOWN && wait->since_ns <= since_ns) ||
+            (error && since_ns <= error->first_ns) ||
             (ending_follows(ending, fact->record.time_ns, socket->site) &&
              fact->record.thread == process->identity.pid));
 }
@@ -83,7 +98,9 @@ static struct dial find_dial(struct scene *scene, const struct ending *ending) {
                          record_text(&best->record, 0),
                          FACT(socket, best)->port,
                          FACT(socket, best)->error,
-                         is_to_master(ending->process, best)};
+                         failing_since(ending->process, best),
+                         is_to_master(ending->process, best),
+                         got_through_since(ending->process, best, INT64_MIN)};
 }
 
 static bool is_unanswered(const struct dial *dial) {
@@ -163,9 +180,8 @@ static void explain_listener(struct trouble *trouble, const struct graph *graph,
     struct ending ending = ending_of(owner);
     say_listener(trouble, listener);
     if (network_reached_by(listener, process, dial->address)) {
-        bool had_left =
-            ending.kind != ENDING_NONE &&
-            shared_time(owner, ending.ns) < shared_time(process, dial->fact->first_ns) + SECOND / 2;
+        bool had_left = ending.kind != ENDING_NONE &&
+                        shared_time(owner, ending.ns) < shared_time(process, dial->since_ns) + SECOND / 2;
         bool tears_down = false;
         bool is_out =
             graph_outage(graph, owner) == OUTAGE_SILENT ||
@@ -175,7 +191,8 @@ static void explain_listener(struct trouble *trouble, const struct graph *graph,
         if (shared_time(owner, listener->since_ns) > last_try && !is_unanswered(dial)) {
             trouble->cause = "It gave up before that listener was there.";
             trouble_advise(trouble, "start the ranks closer together, or raise the rendezvous timeout");
-        } else if (is_out || (dial->error == ECONNREFUSED && (had_left || tears_down))) {
+        } else if (is_out || (had_left && dial->had_got_through) ||
+                   (dial->error == ECONNREFUSED && (had_left || tears_down))) {
             trouble->provocation = BY_PEER;
             trouble->provoker = trouble->far_end = owner;
             trouble->cause = "The listener had closed by then.";
@@ -257,7 +274,7 @@ struct trouble *examine_connect(struct scene *scene, const struct ending *ending
             dial.process->stall_ns)
         return NULL;
     struct trouble *trouble =
-        trouble_new(&code_connect_failed, dial.fact->first_ns, process_stack(dial.process, socket->site),
+        trouble_new(&code_connect_failed, dial.since_ns, process_stack(dial.process, socket->site),
                     "could not connect to %s", endpoint);
     trouble_say(trouble, "%s on %s dialled %s%s: %s", process_title(dial.process),
                 dial.process->identity.host, endpoint,

@@ -178,9 +178,10 @@ struct trouble *examine_cuda(struct scene *scene, const struct ending *ending) {
     const struct error_fields *fields = FACT(error, first);
     struct cuda_error error = cuda_error_of(first);
     const char *call = record_text(&first->record, 0), *detail = record_text(&first->record, 1);
-    const struct stack *stack = error.nature == AT_START && ending->traceback
-                                    ? ending->traceback
-                                    : process_stack(process, fields->site);
+    const struct stack *stack = process_stack(process, fields->site);
+    /* PyTorch's watchdog may be the first to meet the error, and its stack says nothing. */
+    if (ending->traceback && (error.nature == AT_START || !stack || !stack->user->is_user))
+        stack = ending->traceback;
     struct trouble *trouble =
         trouble_new(&code_cuda_error, time_of(first, ending), stack, "got CUDA error %d%s%s", error.code,
                     error.name ? ": " : "", error.meaning ?: "");

@@ -242,11 +242,11 @@ const struct fact *own_name_lookup(const struct process *process) {
     return last;
 }
 
-bool keeps_failing(const struct ending *ending, const struct fact *fact) {
+bool keeps_failing(const struct ending *ending, const struct fact *fact, int64_t since_ns) {
     const struct process *process = ending->process;
     if (process->last_progress_ns > fact->record.time_ns || recovered_after(process, fact->record.time_ns))
         return false;
-    return ending_gave_up(ending) || ending->ns - fact->first_ns >= process->stall_ns;
+    return ending_gave_up(ending) || ending->ns - since_ns >= process->stall_ns;
 }
 
 static void advise_on_master_name(struct trouble *trouble, const struct process *process, const char *name) {
@@ -267,7 +267,7 @@ struct trouble *examine_lookup(struct scene *scene, const struct ending *ending)
         const char *name = record_text(&fact->record, 0);
         bool is_master = is_master_name(process, name) && process->store_opened_ns == NEVER;
         if (!lookup->error || fact->first_ns > ending->ns || resolved_later(process, fact) ||
-            !(is_master ? keeps_failing(ending, fact)
+            !(is_master ? keeps_failing(ending, fact, fact->first_ns)
                         : stopped_it(scene, ending, fact->record.time_ns, lookup->site) &&
                               !got_round(process, fact)))
             continue;

@@ -108,7 +108,7 @@ bool signalled_before(const struct process *parent, const struct fact *child_sta
 
 /* Whether the process has got nowhere since this failed lookup or connect, and gave up or has tried for long.
  */
-bool keeps_failing(const struct ending *ending, const struct fact *fact);
+bool keeps_failing(const struct ending *ending, const struct fact *fact, int64_t since_ns);
 
 /* These are NULL if there was no such lookup. */
 const struct fact *own_name_lookup(const struct process *process);

@@ -1,10 +1,11 @@
 # The middle stage of a pipeline never starts a step. The stages on both sides wait for it.
+# On a GPU, rank 0's small sends finish alone, and it waits in its next receive.
 # ranks: 3
 # outcome: hang
 # twin: ok
 # codes: rank-absent
 # suspects: 1
-# waiting: Send 0
+# waiting: Send|Recv 0
 # waiting: Recv 2
 # never: rank 1 has not reached \w+ #\d+ (from|to) rank 1
 import time
