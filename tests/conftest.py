@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Job  # noqa: E402
+from harness.machine import TOO_FEW_GPUS  # noqa: E402
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def new_job(tmp_path: Path, pytestconfig: pytest.Config) -> Iterator[Callable[..
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--no-skips", action="store_true", help="fail each skipped test that needs no GPU")
-    parser.addoption("--need-gpus", action="store_true", help="fail each skipped test that needs GPUs")
+    parser.addoption("--need-gpus", action="store_true", help="fail each test that skips for want of any GPU")
     parser.addoption("--real-gpus", action="store_true", help="run every job on real GPUs")
     parser.addoption("--real-launchers", action="store_true", help="launch each case as its header says")
 
@@ -37,6 +38,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_runtest_makereport(item: pytest.Item):
     report = yield
     option = "--need-gpus" if item.get_closest_marker("gpu") else "--no-skips"
-    if report.skipped and item.config.getoption(option):
+    if report.skipped and item.config.getoption(option) and TOO_FEW_GPUS not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"skipped in spite of {option}: {report.longrepr}"
     return report

@@ -8,6 +8,7 @@ import pytest
 from case import Case
 
 from harness import Job
+from harness.machine import need_gpus
 from harness.pytorch import DEFAULT_TORCH, TORCHES, start_torch
 
 pytestmark = pytest.mark.slow
@@ -37,6 +38,8 @@ def start(new_job, case: Case, version: str, as_written: bool, *arguments: str) 
     if not (as_written or case.outcome == "fail" or case.name in KEEP_LAUNCHER or launch == "python"):
         launch = "fork"
     job = new_job(nccl=None, private=True, shm=case.get("shm") or None, stall=STALL_SECONDS)
+    if job.real_gpus and "CUDA_VISIBLE_DEVICES" in case.get("env"):
+        need_gpus(2)
     start_torch(
         job,
         case.program(),

@@ -47,6 +47,14 @@ def test_a_failed_kernel_or_allocation(gpu_job, name):
     job.expect_ended("cuda-error", [1], state="failed", mention=[ERRORS[name]])
 
 
+@pytest.mark.parametrize("name", ["assertion", "crash", "exit"])
+def test_survivors_that_lose_their_links_are_no_cause(gpu_job, name):
+    """No launcher ends them, so they meet a remote error, redial the dead rank, and abort."""
+    job = gpu_job(env={"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "2000"})
+    code = {"assertion": "cuda-error", "crash": "crash", "exit": "rank-exited"}[name]
+    start_kernels(job, name).expect_ended(code, [1], state="failed")
+
+
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_host_that_is_blocked_behind_its_gpu_is_not_blamed(gpu_job, name):
     start_kernels(gpu_job(), name).expect_hang("rank-absent", [2], waiting={"AllReduce": [0, 1]})
@@ -79,4 +87,4 @@ def test_jax(gpu_job, words):
     if words:
         job.expect_healthy(2)
     else:
-        job.expect_hang("rank-absent", [1], waiting={"AllReduce": [0]})
+        job.expect_hang("rank-absent", [1], waiting={"AllReduce": [0]}, mention=[r"asleep +with_jax\.py"])

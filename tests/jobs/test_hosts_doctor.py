@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import RANKTRACE
+from harness.machine import need_gpus
 
 PAIR = {"CUDA_VISIBLE_DEVICES": "0,1"}
 GPUS = ["0000:01:00.0", "0000:02:00.0"]
@@ -127,6 +128,8 @@ def test_hidden_gpus_are_an_error(new_job):
 
 @pytest.mark.parametrize("real_gpus", [False, pytest.param(True, marks=pytest.mark.gpu)], ids=["sim", "gpu"])
 def test_working_pairs_pass(new_job, real_gpus):
+    if real_gpus:
+        need_gpus(2)
     status, checks, snapshot = doctor(new_job(real_gpus=real_gpus), env={**PAIR, "SIMGPU_P2P": "on"})
     assert status == 0
     assert (

@@ -174,10 +174,11 @@ def test_tracing_and_markers_change_neither_a_graph_nor_its_results(new_job, rea
 @ON_BOTH
 @pytest.mark.parametrize("words, null_stream", [([], 1), (["per-thread"], 2)], ids=["legacy", "per-thread"])
 def test_calls_through_the_drivers_entry_points_are_seen(new_job, real_gpus, words, null_stream):
-    records = run_to_end(new_job(real_gpus=real_gpus), 2, "static_runtime", "healthy", *words)[1]
+    job = new_job(real_gpus=real_gpus)
+    records, gpu = run_to_end(job, 2, "static_runtime", "healthy", *words)[1], job.gpu_of(1)
     stream = fields(records, "ncclAllReduce")[0]["stream"]
     waits = [(wait["handle"], wait["device"]) for wait in fields(records, "cudaStreamSynchronize")]
-    assert waits == [(stream, 1), (null_stream, 1), (stream, 1)]
+    assert waits == [(stream, gpu), (null_stream, gpu), (stream, gpu)]
     assert len(fields(records, "cudaDeviceSynchronize")) == 1
     assert numbers(records, "ncclAllReduce", REPLAYED) == [2, 3]
 

@@ -56,7 +56,7 @@ def test_without_markers_a_frozen_gpu_blames_nobody(new_job):
 def test_a_gpu_that_never_reaches_its_operation(new_job, real_gpus, words):
     job = start(new_job(env=MARKERS, real_gpus=real_gpus), 2, "hosts", "kernel", "ahead", *words)
     verdict = job.expect_hang(
-        "gpu-stall", [1], mention=["GPU of rank 1 never reached", "GPU 1 at [0-9a-f]{4}:"]
+        "gpu-stall", [1], mention=["GPU of rank 1 never reached", f"GPU {job.gpu_of(1)} at [0-9a-f]{{4}}:"]
     )
     assert verdict.findings[0]["certainty"] == "likely"
 

@@ -4,6 +4,7 @@ import pytest
 from faults import FAULTS
 
 from harness import NCCLS
+from harness.machine import need_gpus
 
 pytestmark = pytest.mark.gpu
 
@@ -14,6 +15,9 @@ each_fault = pytest.mark.parametrize("fault", PORTABLE, ids=lambda fault: fault.
 
 
 def real_job(new_job, fault):
+    # Ranks that share a GPU pose as different hosts, and a teardown waits only within a host.
+    if fault.processes or fault.command == "teardown asleep":
+        need_gpus(fault.ranks)
     return new_job(nccl=NCCL, real_gpus=True, stall=5)
 
 

@@ -1,6 +1,7 @@
 """kernels.py NAME [healthy]: faults that take a real kernel. Three ranks."""
 # ruff: noqa: F403, F405
 
+import ctypes
 import time
 
 from job import *
@@ -28,6 +29,18 @@ def illegal_address(x):
 
 def out_of_memory(x):
     torch.empty(1 << (42 if at_fault(1) else 20), dtype=torch.uint8, device="cuda")
+    steps(1)
+
+
+def crash(x):
+    if at_fault(1):
+        ctypes.string_at(0)
+    steps(1)
+
+
+def exit(x):
+    if at_fault(1):
+        os._exit(3)
     steps(1)
 
 

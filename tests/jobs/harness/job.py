@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar
 import pytest
 
 from .build import DEFAULT_NCCL, build_c
-from .machine import Machine
+from .machine import Machine, count_gpus
 from .paths import LIBRARY, RANKTRACE
 from .verdict import Verdict
 
@@ -83,6 +83,9 @@ class Job:
 
     def close(self) -> None:
         self.machine.close()
+
+    def gpu_of(self, rank: int) -> int:
+        return rank % count_gpus() if self.real_gpus else rank
 
     def build(self, name: str | Path, flags: Sequence[str] = (), link: bool = True) -> Path:
         return build_c(name, self.nccl or DEFAULT_NCCL, flags, link)

@@ -17,6 +17,7 @@ from .paths import CUDA, ROOT, SIMULATOR, nccl_folder
 FOREIGN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_", "NCCL_", "GLOO_", "TORCH_", "SIMGPU_", "SLURM_")
 FOREIGN_TOO = ("OMPI_", "PMI_", "LD_PRELOAD")
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+TOO_FEW_GPUS = "too few GPUs"
 OWN_NETWORK = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 
 
@@ -36,6 +37,12 @@ def count_gpus() -> int:
     path = f"-Wl,-rpath,{CUDA}/lib64:{nccl_folder(DEFAULT_NCCL)}/lib"
     program = build_c(ROOT / "examples/hang.c", flags=[path])
     return int(subprocess.check_output([program, "--count-gpus"], timeout=120))
+
+
+def need_gpus(count: int) -> None:
+    """For a test in which ranks cannot share a real GPU."""
+    if 0 < count_gpus() < count:
+        pytest.skip(f"{TOO_FEW_GPUS}: needs {count}")
 
 
 def clean_environment() -> dict[str, str]:
