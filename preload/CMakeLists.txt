@@ -1,10 +1,6 @@
 add_subdirectory(native)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c hooks/*.[cS] loader/*.[cS] observe/*.[cS] record/*.[cS])
-# These pass registers through as the x86-64 C++ ABI lays them out.
-if(NOT ARCHITECTURE STREQUAL x86_64)
-    list(FILTER sources EXCLUDE REGEX "hooks/(gloo|torch)[a-z_]*\\.[cS]$")
-endif()
 add_library(ranktrace_preload SHARED ${sources})
 
 target_link_libraries(ranktrace_preload PRIVATE ranktrace_common ranktrace_native ranktrace_python ${CMAKE_DL_LIBS})

@@ -124,6 +124,7 @@ int halt_thread(pid_t tid, void (*visit)(void *context, const uint64_t *register
     return error ?: halt.error;
 }
 #else
+/* On aarch64 a call that the stop cut off cannot be repeated, as its first argument is lost. */
 bool halt_goes_unnoticed(__attribute__((unused)) long system_call) {
     return false;
 }

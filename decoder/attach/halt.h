@@ -6,8 +6,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* In DWARF's numbering for x86-64. */
+/* In DWARF's numbering. */
+#ifdef __x86_64__
 enum { REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
+#else
+enum { REGISTER_SP = 31, REGISTER_PC = 32, REGISTER_COUNT = 33 };
+#endif
 
 /* Calls `visit` from another thread, while thread `tid` stands still. Returns 0 or an errno. */
 int halt_thread(pid_t tid, void (*visit)(void *context, const uint64_t *registers), void *context);

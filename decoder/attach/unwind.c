@@ -48,8 +48,8 @@ static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address,
 static bool give_registers(Dwfl_Thread *thread, __attribute__((unused)) void *context) {
     if (moment.has_all_registers)
         return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, moment.registers);
-    return dwfl_thread_state_registers(thread, REGISTER_SP, 1, &moment.registers[REGISTER_SP]) &&
-           dwfl_thread_state_registers(thread, REGISTER_PC, 1, &moment.registers[REGISTER_PC]);
+    dwfl_thread_state_register_pc(thread, moment.registers[REGISTER_PC]);
+    return dwfl_thread_state_registers(thread, REGISTER_SP, 1, &moment.registers[REGISTER_SP]);
 }
 
 /* To libdw, the copy is the process's only thread. */

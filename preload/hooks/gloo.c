@@ -121,11 +121,12 @@ static struct op_fields describe_op(struct method method, const struct arguments
 
 static void *run_op(struct method method, torch_function *real, struct arguments *arguments,
                     const void *caller) {
-    /* Finding `this` where it is expected also confirms the return type, which the name does not give. */
-    struct comm *comm = comm_find(arguments->at[!method.returns_nothing]);
+    struct arguments seen = method.returns_nothing ? *arguments : with_returned_object(arguments);
+    /* On x86-64, finding `this` there also confirms the return type, which the name does not give. */
+    struct comm *comm = comm_find(seen.at[!method.returns_nothing]);
     if (!comm || thread.torch.in_gloo)
         return torch_call(real, arguments, thread.torch, false);
-    struct op_fields op = describe_op(method, arguments, caller);
+    struct op_fields op = describe_op(method, &seen, caller);
     struct lane *lane = is_collective(method.operation) ? &comm->collectives
                         : op.peer >= 0 ? comm_pair_lane(comm, method.operation, op.peer, op.tag)
                                        : NULL;
@@ -137,7 +138,7 @@ static void *run_op(struct method method, torch_function *real, struct arguments
     record_call(KIND_GLOO_OP + method.operation, &op, sizeof op);
     void *result = torch_call(real, arguments, context, true);
     if (is_pairwise(method.operation))
-        record_event(KIND_WORK_BIND, FIELDS(work, (int64_t)first_word(arguments->at[0])));
+        record_event(KIND_WORK_BIND, FIELDS(work, (int64_t)first_word(seen.at[0])));
     return result;
 }
 

@@ -97,7 +97,7 @@ STRING_HOOKS(set_purpose, "_ZN4c10d12ProcessGroup12setGroupDescERK", "", set_pur
 /* (returned object, this, ...): the communicator made meanwhile belongs to that backend. */
 static void *make_comm(torch_function *real, struct arguments *arguments, const void *caller UNUSED) {
     struct torch_context context = thread.torch;
-    context.group = (int64_t)arguments->at[1];
+    context.group = (int64_t)with_returned_object(arguments).at[1];
     return torch_call(real, arguments, context, false);
 }
 

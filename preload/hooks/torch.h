@@ -1,7 +1,7 @@
 /* Hooks on PyTorch's C++ functions, known by their mangled names.
  *
  * A name fixes the parameters, so a release that changes them is simply not hooked. Nothing here reads
- * a PyTorch class. It relies only on the C++ ABI (`this` and a returned object's address come first), on
+ * a PyTorch class. It relies only on the C++ ABI (where `this` and a returned object's address lie), on
  * libstdc++ (a string and a vector begin with the address of their contents), and on a smart pointer
  * starting with the address it holds, which is only ever compared. */
 #ifndef PRELOAD_HOOKS_TORCH_H
@@ -10,8 +10,8 @@
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
 
-/* The six argument registers and one word of the stack. No hooked function takes more, or any
- * floating-point value. Count a returned object and `this`. */
+/* The first six argument registers; then a word of the stack on x86-64, and x8 on aarch64. No hooked function
+ * takes more, counting a returned object and `this`, or any floating-point value. */
 struct arguments {
     void *at[7];
 };
@@ -21,6 +21,8 @@ typedef void *torch_body(torch_function *real, struct arguments *arguments, cons
 
 /* `body` runs only while the thread may record. */
 #define TORCH_HOOK(id, symbol, body) TORCH_HOOK_IF(enter_job(FAMILY_TORCH), id, symbol, body)
+
+#ifdef __x86_64__
 #define TORCH_HOOK_IF(condition, id, symbol, body)                                                      \
     SINGLE_HOOK(HOOK_TORCH, symbol, void *, id, (void *a, void *b, void *c, void *d, void *e, void *f), \
                 (a, b, c, d, e, f)) {                                                                   \
@@ -29,7 +31,8 @@ typedef void *torch_body(torch_function *real, struct arguments *arguments, cons
         return body(real, &(struct arguments){{a, b, c, d, e, f}}, caller);                             \
     }
 
-/* Only for a function with seven arguments: otherwise that stack word belongs to its caller. */
+/* Only for a function with seven arguments, of which one is a returned object: otherwise that stack word
+ * belongs to its caller. */
 #define WIDE_TORCH_HOOK(id, symbol, body)                                                                 \
     SINGLE_HOOK(HOOK_TORCH, symbol, void *, id,                                                           \
                 (void *a, void *b, void *c, void *d, void *e, void *f, void *g), (a, b, c, d, e, f, g)) { \
@@ -37,6 +40,36 @@ typedef void *torch_body(torch_function *real, struct arguments *arguments, cons
             return real(a, b, c, d, e, f, g);                                                             \
         return body((void *)real, &(struct arguments){{a, b, c, d, e, f, g}}, caller);                    \
     }
+
+/* The arguments of a function that returns an object, to be read as (returned object, this, ...). */
+static inline struct arguments with_returned_object(const struct arguments *arguments) {
+    return *arguments;
+}
+#else
+void *pass_on(void *a, void *b, void *c, void *d, void *e, void *f, torch_function *real, void *x8);
+
+/* A returned object's address is in x8, which C cannot name. So the entry makes it the eighth argument. */
+#define TORCH_HOOK_IF(condition, id, symbol, body)                                                     \
+    void entry_##id(void) __attribute__((visibility("hidden")));                                       \
+    HOOK_ROW(id, symbol, HOOK_TORCH, {entry_##id})                                                     \
+    __asm__(".pushsection .text; .balign 4; .globl " symbol "; .type " symbol ", %function\n" symbol   \
+            ": entry_" #id ": hint 34; mov x7, x8; b take_" #id "\n"                                   \
+            ".size " symbol ", . - " symbol "; .popsection");                                          \
+    __attribute__((used)) static void *take_##id(void *a, void *b, void *c, void *d, void *e, void *f, \
+                                                 void *x6 UNUSED, void *x8) {                          \
+        torch_function *real = hook_real(&hook_##id, 0);                                               \
+        if (!(condition))                                                                              \
+            return pass_on(a, b, c, d, e, f, real, x8);                                                \
+        return body(real, &(struct arguments){{a, b, c, d, e, f, x8}}, __builtin_return_address(0));   \
+    }
+
+#define WIDE_TORCH_HOOK TORCH_HOOK
+
+static inline struct arguments with_returned_object(const struct arguments *arguments) {
+    void *const *at = arguments->at;
+    return (struct arguments){{at[6], at[0], at[1], at[2], at[3], at[4], at[5]}};
+}
+#endif
 
 /* std::string has one mangling in wheels up to 2.6 and another since. */
 #define NEW_STRING "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"

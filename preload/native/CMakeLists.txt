@@ -1,16 +1,14 @@
-add_library(ranktrace_native STATIC memory.c modules.c names.c workspace.c)
+add_library(ranktrace_native STATIC memory.c modules.c names.c workspace.c ${ARCHITECTURE}.c)
 target_link_libraries(ranktrace_native PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
-if(RANKTRACE_PORTABLE)
-    target_compile_definitions(ranktrace_native PRIVATE LIBUNWIND_IS_INSIDE)
-    target_link_libraries(ranktrace_native PUBLIC ${LIBUNWIND_ARCHIVES})
-endif()
 if(ARCHITECTURE STREQUAL x86_64)
     # Only the header: linking a shared libunwind would capture the host's _Unwind_* calls.
     target_include_directories(ranktrace_native SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR})
-    target_sources(ranktrace_native PRIVATE cfi.c last.c unwind.c x86_64.c)
-else()
-    target_sources(ranktrace_native PRIVATE innermost.c)
+    target_sources(ranktrace_native PRIVATE cfi.c last.c unwind.c)
+    if(RANKTRACE_PORTABLE)
+        target_compile_definitions(ranktrace_native PRIVATE LIBUNWIND_IS_INSIDE)
+        target_link_libraries(ranktrace_native PUBLIC ${STATIC_unwind-x86_64} ${STATIC_unwind})
+    endif()
 endif()
 # Lazy binding would save the vector registers on a signal handler's small stack.
 target_compile_options(ranktrace_native PRIVATE -fno-plt -fasynchronous-unwind-tables)

@@ -1,36 +1,19 @@
-/* All that the unwinder knows about the processor: its registers, and how to read its code. A port adds a
- * block here and a file like x86_64.c. */
+/* All that unwind.c knows about the processor, which is x86-64: its registers, and how to read its code. */
 #ifndef RANKTRACE_PRELOAD_NATIVE_ARCH_H
 #define RANKTRACE_PRELOAD_NATIVE_ARCH_H
 
-#include "preload/native/modules.h"
+#include "preload/native/eh_frame_hdr.h"
 
 #include <ucontext.h>
 
-#if defined(__x86_64__) && defined(__LP64__)
-#define ARCH_UNWINDS 1
 #define ARCH_LIBUNWIND "libunwind-x86_64.so.8"
-#define ARCH_CONTEXT_PC(context) ((context)->uc_mcontext.gregs[REG_RIP])
 /* libunwind's numbers, which are DWARF's. */
 enum { ARCH_FP = 6, ARCH_SP = 7, ARCH_PC = 16, ARCH_REGISTERS = 17 };
-#elif defined(__aarch64__)
-#define ARCH_CONTEXT_PC(context) ((context)->uc_mcontext.pc)
-#elif defined(__powerpc64__)
-#define ARCH_CONTEXT_PC(context) ((context)->uc_mcontext.gp_regs[32])
-#else
-#define ARCH_CONTEXT_PC(context) ((void)(context), 0)
-#endif
-
-#ifdef ARCH_UNWINDS
 
 struct frame {
     uintptr_t registers[ARCH_REGISTERS];
     uint64_t known; /* a bit per register */
     bool exact;     /* the pc is where the thread was interrupted, not a return address */
-};
-
-struct extent {
-    uintptr_t start, end;
 };
 
 enum call_kind {
@@ -57,5 +40,4 @@ bool arch_frame_depth(struct memory *memory, struct extent function, uintptr_t p
 /* Whether the function could end by jumping to another. */
 bool arch_may_tail_call(struct memory *memory, struct extent function);
 
-#endif
 #endif

@@ -30,13 +30,6 @@ struct table_info {
     unw_word_t rest[SPARE_WORDS];
 };
 
-/* .eh_frame_hdr as every linker writes it. A sorted table of pairs of 32-bit offsets follows. */
-struct table_header {
-    uint8_t version, pointer_encoding, count_encoding, entry_encoding;
-    uint32_t pointer, count;
-};
-enum { ENCODING_SIZE = 0x07, ENCODING_4_BYTES = 0x03, ENCODING_DATA_RELATIVE_4_BYTES = 0x3b };
-
 /* What the accessors are given. */
 struct visit {
     struct workspace *workspace;
@@ -60,16 +53,13 @@ static atomic_bool is_open;
 
 static bool describe_table(struct workspace *workspace, uintptr_t address, struct table_info *info) {
     struct module module;
-    struct table_header header;
-    if (!modules_find(&workspace->modules, &workspace->memory, address, &module) ||
-        !memory_read(&workspace->memory, module.eh_frame_hdr, &header, sizeof header) ||
-        header.version != 1 || (header.pointer_encoding & ENCODING_SIZE) != ENCODING_4_BYTES ||
-        header.count_encoding != ENCODING_4_BYTES || header.entry_encoding != ENCODING_DATA_RELATIVE_4_BYTES)
+    uint32_t entries = eh_frame_hdr_find(workspace, address, &module);
+    if (!entries)
         return false;
     unw_dyn_remote_table_info_t table = {
         .segbase = module.eh_frame_hdr,
-        .table_len = header.count * (2 * sizeof(int32_t)) / sizeof(unw_word_t),
-        .table_data = module.eh_frame_hdr + sizeof header,
+        .table_len = (size_t)entries * EH_ENTRY_BYTES / sizeof(unw_word_t),
+        .table_data = module.eh_frame_hdr + EH_TABLE_OFFSET,
     };
     *info = (struct table_info){
         .start = module.code_start, .end = module.code_end, .format = UNW_INFO_FORMAT_REMOTE_TABLE};

@@ -2,7 +2,8 @@
  *
  * In a stack, entry 0 is an exact pc and the others are return addresses minus one, so every entry
  * can be looked up as it is. (A frame that a signal interrupted has its exact pc too.) The innermost
- * frame comes first. A stack may stop short; it holds no guessed frames.
+ * frame comes first. A stack may stop short; it holds no guessed frames. On aarch64 it may lack a
+ * frame, and native_open has nothing to do.
  *
  * Every function preserves errno and leaves no descriptor open. All but native_open may be called from
  * several threads at once and take no loader lock. Beyond four callers at a time, the unwinders give the

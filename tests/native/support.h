@@ -37,4 +37,11 @@ void copy_file(const char *from, const char *to, size_t at_most);
 int enter_scratch_folder(void **state);
 int leave_scratch_folder(void **state);
 
+/* Whether stacks are followed by frame records, and not by libunwind. */
+#ifdef __aarch64__
+enum { HAS_FRAME_RECORDS = true };
+#else
+enum { HAS_FRAME_RECORDS = false };
+#endif
+
 #endif

@@ -97,7 +97,7 @@ static void a_smashed_return_address_ends_the_stack(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT(values); i++) {
         fault(CHAIN_BUILDS[1], (struct chain){.action = CHAIN_SMASH, .wild = values[i]}, run_chain);
-        assert_int_equal(outcome->count, 1);
+        assert_int_equal(outcome->count, 1 + HAS_FRAME_RECORDS); /* its link register is still whole */
         assert_string_equal(outcome->innermost.function, "chain_smashing");
     }
 }
@@ -125,6 +125,8 @@ static void run_chain_in_handler(void) {
 static void a_fault_inside_a_handler_unwinds_through_it(void **state) {
     size_t exact = 0;
     (void)state;
+    if (HAS_FRAME_RECORDS)
+        skip(); /* the stack ends at the handler */
     fault(CHAIN_BUILDS[1], (struct chain){.action = CHAIN_WRITE_NULL}, run_chain_in_handler);
     /* The interrupted frame has its exact pc, where the others have one less. */
     for (size_t i = 1; i < outcome->count; i++)

@@ -33,8 +33,9 @@ static void a_frame_without_proof_ends_the_stack(void **state) {
     uintptr_t pcs[CHAIN_FRAMES];
     (void)state;
     sleeper_start(&sleeper, CHAIN_BUILDS[1], SHAPE_ALLOCA_INDIRECT, CHAIN_FUTEX);
-    assert_int_equal(native_unwind_sleeper(sleeper.sp, sleeper.pc, pcs, CHAIN_FRAMES), 2);
-    assert_string_equal(exported_name(pcs[1]), "chain_variable");
+    size_t count = native_unwind_sleeper(sleeper.sp, sleeper.pc, pcs, CHAIN_FRAMES);
+    assert_int_equal(count, HAS_FRAME_RECORDS ? 1 : 2);
+    assert_string_equal(exported_name(pcs[count - 1]), HAS_FRAME_RECORDS ? "syscall" : "chain_variable");
     sleeper_wake(&sleeper);
     sleeper_join(&sleeper);
 }
