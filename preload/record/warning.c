@@ -15,13 +15,14 @@
 static _Atomic enum { NONE, COMPOSING, NOTED, PRINTED } progress; /* a forked child does not repeat it */
 static char line[640];
 
+/* strerror translates, under a lock. */
 static const char *describe(int error) {
     if (error == ETIMEDOUT)
         return "its filesystem does not answer";
 #if __GLIBC_PREREQ(2, 32)
-    return strerrordesc_np(error) ?: "unknown error"; /* strerror translates, under a lock */
+    return strerrordesc_np(error) ?: "unknown error";
 #else
-    return strerror(error);
+    return (error > 0 && error < _sys_nerr ? _sys_errlist[error] : NULL) ?: "unknown error";
 #endif
 }
 
