@@ -9,13 +9,6 @@ static int status_of(const struct verdict *verdict) {
                                              : STATUS_FINE;
 }
 
-static void print_json(const struct verdict *verdict, struct verdict **all) {
-    json_t *report = report_json(verdict, all);
-    json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-    putchar('\n');
-    json_decref(report);
-}
-
 static int diagnose_traces(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
@@ -33,7 +26,7 @@ static int diagnose_traces(int count, char **paths) {
     FOR (problem, catalog.problems)
         arrput(verdict->coverage.blind_spots, problem);
     if (given.json)
-        return print_json(verdict, all), status_of(verdict);
+        return report_print_json(stdout, verdict, all), status_of(verdict);
     report_text(stdout, verdict, all);
     if (given.all)
         report_processes(stdout, verdict);

@@ -115,24 +115,75 @@ static json_t *json_run(const struct verdict *verdict) {
                      json_text(first ? first->summary : NULL));
 }
 
-json_t *report_json(const struct verdict *verdict, struct verdict **all) {
+json_t *report_json_outline(const struct verdict *verdict, struct verdict **all) {
     const struct coverage *coverage = &verdict->coverage;
-    json_t *findings = json_array(), *runs = json_array(), *processes = json_array(), *ranks = json_array();
+    json_t *findings = json_array(), *runs = json_array();
     FOR (finding, verdict->findings)
         json_array_append_new(findings, json_finding(finding));
     FOR (other, all)
         json_array_append_new(runs, json_run(other));
     if (!all)
         json_array_append_new(runs, json_run(verdict));
-    FOR (process, verdict->run->processes)
-        json_array_append_new(processes, json_process(process));
-    FOR (rank, verdict->run->ranks)
-        if (rank->process)
-            json_array_append_new(ranks, json_rank(verdict, rank));
     return json_pack("{si ss ss so so so so s{sI sI so sI so}}", "schema", SCHEMA, "state",
                      state_name(verdict->state), "run", verdict->run->id, "findings", findings, "runs", runs,
-                     "processes", processes, "ranks", ranks, "coverage", "ranks_expected",
+                     "processes", json_array(), "ranks", json_array(), "coverage", "ranks_expected",
                      (json_int_t)coverage->ranks_expected, "ranks_seen", (json_int_t)coverage->ranks_seen,
                      "ranks_missing", json_numbers(coverage->missing), "records_lost",
                      (json_int_t)coverage->records_lost, "blind_spots", json_lines(coverage->blind_spots));
+}
+
+json_t *report_json(const struct verdict *verdict, struct verdict **all) {
+    json_t *report = report_json_outline(verdict, all);
+    FOR (process, verdict->run->processes)
+        json_array_append_new(json_object_get(report, "processes"), json_process(process));
+    FOR (rank, verdict->run->ranks)
+        if (rank->process)
+            json_array_append_new(json_object_get(report, "ranks"), json_rank(verdict, rank));
+    return report;
+}
+
+struct indented {
+    FILE *out;
+    const char *line_start;
+};
+
+static int put_indented(const char *text, size_t size, void *context) {
+    const struct indented *to = context;
+    if (size == 1 && *text == '\n') /* Jansson gives a line's end alone, and escapes those in strings */
+        fputs(to->line_start, to->out);
+    else
+        fwrite(text, 1, size, to->out);
+    return 0;
+}
+
+static void put_value(FILE *out, const char *line_start, const json_t *value) {
+    json_dump_callback(value, put_indented, &(struct indented){out, line_start},
+                       JSON_INDENT(2) | JSON_REAL_PRECISION(12) | JSON_ENCODE_ANY);
+}
+
+static void put_element(FILE *out, size_t *count, json_t *element) {
+    fputs((*count)++ ? ",\n    " : "[\n    ", out);
+    put_value(out, "\n    ", element);
+    json_decref(element);
+}
+
+void report_print_json(FILE *out, const struct verdict *verdict, struct verdict **all) {
+    json_t *outline = report_json_outline(verdict, all), *value;
+    const char *key, *before = "{";
+    json_object_foreach (outline, key, value) {
+        size_t elements = 0;
+        fprintf(out, "%s\n  \"%s\": ", before, key);
+        FOR (process, equal(key, "processes") ? verdict->run->processes : NULL)
+            put_element(out, &elements, json_process(process));
+        FOR (rank, equal(key, "ranks") ? verdict->run->ranks : NULL)
+            if (rank->process)
+                put_element(out, &elements, json_rank(verdict, rank));
+        if (elements)
+            fputs("\n  ]", out);
+        else
+            put_value(out, "\n  ", value);
+        before = ",";
+    }
+    fputs("\n}\n", out);
+    json_decref(outline);
 }

@@ -161,7 +161,7 @@ static json_t *json_group(const struct live_group *group) {
 }
 
 json_t *live_json(const struct verdict *verdict, const struct live_group *groups) {
-    json_t *report = report_json(verdict, NULL), *array = json_array();
+    json_t *report = report_json_outline(verdict, NULL), *array = json_array();
     EACH (group, groups)
         json_array_append_new(array, json_group(group));
     json_object_del(report, "processes");

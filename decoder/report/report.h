@@ -12,6 +12,12 @@
 void report_text(FILE *out, const struct verdict *verdict, struct verdict **all);
 json_t *report_json(const struct verdict *verdict, struct verdict **all);
 
+/* The same, with no elements in `processes` and `ranks`. */
+json_t *report_json_outline(const struct verdict *verdict, struct verdict **all);
+
+/* Prints what report_json() gives, and holds only one rank's part of it at a time. */
+void report_print_json(FILE *out, const struct verdict *verdict, struct verdict **all);
+
 void report_processes(FILE *out, const struct verdict *verdict);
 
 /* Whole stacks, each once with the ranks that share it. */

@@ -175,18 +175,26 @@ static void claim_roots(struct verdict *verdict, struct finding *finding, const 
     }
 }
 
+static bool shares_a_suspect(const struct finding *finding, const struct camp *camps) {
+    struct table suspects = {0};
+    bool found = false;
+    FOR (rank, finding->suspects)
+        table_set(&suspects, rank->index, true);
+    EACH (camp, camps)
+        FOR (rank, camp == majority_of(camps) ? NULL : camp->ranks)
+            found |= table_number(&suspects, rank->index);
+    table_free(&suspects);
+    return found;
+}
+
 /* A rank that is out of step on one communicator soon is on the next. */
 static bool follows_earlier_clash(struct verdict *verdict, const struct op *op, struct camp *camps) {
     FOR (earlier, verdict->findings)
-        EACH (camp, earlier->code == &mismatch ? camps : NULL)
-            FOR (rank, camp == majority_of(camps) ? NULL : camp->ranks)
-                FOR (suspect, earlier->suspects)
-                    if (suspect == rank) {
-                        finding_say(earlier, "the calls also differ at %s on %s", op_title(op),
-                                    op->member->comm->name);
-                        claim_roots(verdict, earlier, op, true);
-                        return true;
-                    }
+        if (earlier->code == &mismatch && shares_a_suspect(earlier, camps)) {
+            finding_say(earlier, "the calls also differ at %s on %s", op_title(op), op->member->comm->name);
+            claim_roots(verdict, earlier, op, true);
+            return true;
+        }
     return false;
 }
 
@@ -361,7 +369,8 @@ static void apply(struct verdict *verdict) {
     FOR (world, verdict->run->worlds)
         check_world(verdict, world);
     EACH (root, verdict->graph.roots)
-        if (!root->explained && root->meeting != tried && was_left_behind(root)) {
+        if (!root->explained && root->meeting != tried && was_left_behind(root) &&
+            arrlen(verdict->findings) < MOST_FINDINGS) {
             tried = root->meeting;
             report_extra_call(verdict, root);
         }

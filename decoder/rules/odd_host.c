@@ -1,4 +1,5 @@
 /* Mentions that a suspect's host differs from most of the others. It is a lead, and changes no verdict. */
+#include "common/hash.h"
 #include "decoder/hosts/compare.h"
 #include "decoder/hosts/run_hosts.h"
 #include "decoder/rules/verdict.h"
@@ -13,11 +14,14 @@ static bool may_depend_on_host(const struct finding *finding) {
 }
 
 static bool concerns(const struct finding *finding, const struct contrast *difference) {
+    struct table odd = {0};
+    bool found = false;
     FOR (host, difference->odd_hosts)
-        FOR (rank, finding->suspects)
-            if (rank->process && equal(rank->process->identity.host, host))
-                return true;
-    return false;
+        table_set(&odd, hash_text(0, host), true);
+    FOR (rank, finding->suspects)
+        found |= rank->process && table_number(&odd, hash_text(0, rank->process->identity.host));
+    table_free(&odd);
+    return found;
 }
 
 static bool spans_hosts(const struct run *run) {
@@ -29,6 +33,8 @@ static bool spans_hosts(const struct run *run) {
 
 static void apply(struct verdict *verdict) {
     struct profile *hosts = NULL;
+    struct contrast *differences = NULL;
+    const struct code *compared_for = NULL;
     if (!spans_hosts(verdict->run))
         return;
     FOR (finding, verdict->findings) {
@@ -36,7 +42,9 @@ static void apply(struct verdict *verdict) {
             continue;
         hosts = hosts ?: run_hosts(verdict->run);
         int mentions = 0;
-        struct contrast *differences = odd_hosts(hosts, code_topics(finding->code->name));
+        if (finding->code != compared_for)
+            differences = odd_hosts(hosts, code_topics(finding->code->name));
+        compared_for = finding->code;
         EACH (difference, differences)
             if (difference->weight >= LEAST_WEIGHT && mentions < MOST_MENTIONS &&
                 concerns(finding, difference)) {

@@ -131,19 +131,20 @@ static struct step *find_steps(const struct vertex *vertices, const uint32_t *co
     struct step *steps = NULL;
     for (ptrdiff_t i = arrlen(members); i--;) {
         const struct vertex *from = &vertices[members[i]];
-        ptrdiff_t first = arrlen(steps);
+        struct table places = {0}; /* of this meeting's steps, plus one */
         EACH (edge, from->edges) {
             if (!from->meeting || component_of[edge->to] != component_of[members[i]])
                 continue;
             struct step step = {from->meeting, next_meeting(vertices, component_of, edge->to), NULL,
                                 vertices[edge->to].kind == VERTEX_MEETING};
-            ptrdiff_t at = first;
-            while (at < arrlen(steps) && (steps[at].next != step.next || steps[at].enqueued != step.enqueued))
-                at++;
-            if (at == arrlen(steps))
+            uint64_t key = (uintptr_t)step.next + step.enqueued, place = table_number(&places, key);
+            if (!steps || !place) {
                 arrput(steps, step);
-            arrput(steps[at].ranks, edge->rank);
+                table_set(&places, key, place = arrlenu(steps));
+            }
+            arrput(steps[place - 1].ranks, edge->rank);
         }
+        table_free(&places);
     }
     return steps;
 }
