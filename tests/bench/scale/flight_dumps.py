@@ -29,10 +29,11 @@ class Dump:
     def add_group(self, name: str, purpose: str, first: str, stride: str, size: str) -> None:
         self.groups[name] = (purpose, range(int(first), int(first) + int(stride) * int(size), int(stride)))
 
-    def add_call(self, group: str, operation: str, peer: str, count: str, line: str, finished: str) -> None:
+    def add_call(self, group: str, operation: str, count: str, line: str, finished: str) -> None:
         purpose, ranks = self.groups[group]
         seq = self.counts[group] = self.counts.get(group, 0) + 1
         own, is_p2p, is_done = ranks.index(self.rank), operation != "AllReduce", finished == "1"
+        peer = 1 - own
         name = {"Send": f"send {own}->{peer}", "Recv": f"recv {own}<-{peer}"}.get(operation, "all_reduce")
         created_ns = FIRST_NS + len(self.entries) * 5_000_000
         self.entries.append(

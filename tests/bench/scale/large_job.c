@@ -45,24 +45,29 @@ static bool write_job(const struct job *job, const char *folder, bool only_pipel
     return succeeded == writers;
 }
 
+/* torchfrtrace expects every member of a group at each send, so here each pair of stages is a group. */
+static int listed_group(const struct job *job, struct place place, enum group group) {
+    int lower_stage = group > DATA ? place.stage - group_index(place, group) : 0;
+    return group_number(job, place, group) + lower_stage * (job->ranks / STAGES);
+}
+
 /* "rank NUMBER", then "group NUMBER PURPOSE FIRST STRIDE SIZE" for each group, then
- * "call GROUP OPERATION PEER COUNT LINE FINISHED" for each call. */
+ * "call GROUP OPERATION COUNT LINE FINISHED" for each call. */
 static void print_rank(const struct job *job, struct place place) {
-    static const char *const purposes[] = {"default_pg", "tensor", "data"};
-    int stride = job->ranks / STAGES;
+    static const char *const purposes[] = {"default_pg", "tensor", "data", "pipeline", "pipeline"};
     printf("rank %d\n", place.rank);
-    for (enum group group = WORLD; group <= DATA; group++)
-        printf("group %d %s %d %d %d\n", group_number(job, place, group), purposes[group],
-               rank_in_group(job, place, group, 0), group == DATA ? PER_HOST : 1,
-               group_size(job, place, group));
-    printf("group %d pipeline %d %d %d\n", group_number(job, place, TO_NEXT), place.rank % stride, stride,
-           STAGES);
+    for (enum group group = WORLD; group < GROUP_COUNT; group++) {
+        int first = rank_in_group(job, place, group, 0), size = group_size(job, place, group);
+        if (size)
+            printf("group %d %s %d %d %d\n", listed_group(job, place, group), purposes[group], first,
+                   rank_in_group(job, place, group, 1) - first, size);
+    }
     for (int number = 0; number < job->steps; number++) {
         struct step step = step_of(job, place, number);
         for (const struct call *call = step.calls; call < step.calls + step.issued; call++)
-            printf("call %d %s %d %lld %d %d\n", group_number(job, place, call->group),
-                   operation_name(call->operation), place.stage + (call->group == TO_NEXT ? 1 : -1),
-                   (long long)call->count, call->line, call - step.calls < step.finished);
+            printf("call %d %s %lld %d %d\n", listed_group(job, place, call->group),
+                   operation_name(call->operation), (long long)call->count, call->line,
+                   call - step.calls < step.finished);
     }
 }
 

@@ -50,9 +50,7 @@ class Bench:
             converter = Path(__file__).with_name("flight_dumps.py")
             subprocess.run([sys.executable, converter, dumps], stdin=calls.stdout, check=True)
         outcome = measure([python, python.with_name("torchfrtrace"), dumps, "--prefix", "rank_"])
-        names_culprit = (
-            f"Culprit rank {job.culprit};" in outcome.output or f"{{{job.culprit}}}" in outcome.output
-        )
+        names_culprit = f"missing ranks: {{{job.culprit}}}" in outcome.output
         print_row(
             job, "torchfrtrace", outcome, "names the culprit" if names_culprit else outcome.output[-600:]
         )
