@@ -67,7 +67,7 @@ def show(line: Line, judged: bool) -> None:
 
 
 def main() -> int:
-    """A missed target is no failure, since figures depend on the machine. A row that cannot be measured is."""
+    """Fails for a row that cannot be measured, but not for a missed target: that depends on the machine."""
     options, status = parse(), 0
     if options.quick:
         print("These samples are too small to mean anything.")

@@ -96,3 +96,8 @@ def median_and_margin(values: Sequence[float]) -> tuple[float, float]:
     ordered, reach = sorted(values), round(0.98 * len(values) ** 0.5)
     low, high = max(0, len(values) // 2 - reach), min(len(values) - 1, len(values) // 2 + reach)
     return statistics.median(ordered), (ordered[high] - ordered[low]) / 2
+
+
+def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
+    """Noisier than the median, but it includes what is paid only now and then."""
+    return statistics.mean(values), 1.96 * statistics.stdev(values) / len(values) ** 0.5

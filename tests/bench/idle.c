@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
     ncclCommInitAll(&comm, 1, NULL);
     for (int i = 0; i < CALLS; i++)
         ncclAllReduce(NULL, NULL, 1 + i % 8, 7, 0, comm, NULL);
-    sleep(SETTLING_SECONDS);
+    sleep(seconds < SETTLING_SECONDS ? seconds : SETTLING_SECONDS);
     int64_t began = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     sleep(seconds);
     double cores = (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - began) / SECOND / seconds;

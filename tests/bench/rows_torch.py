@@ -18,6 +18,7 @@ from bench_support import (
     BenchError,
     Line,
     bytes_in,
+    mean_and_margin,
     median_and_margin,
     words,
 )
@@ -32,7 +33,7 @@ class Rank:
     """A running torch_rank.py."""
 
     def __init__(self, bench: Bench, work: str, traced: bool, flight_entries: int) -> None:
-        self.folder = bench.new_folder()
+        self.folder, self.quick = bench.new_folder(), bench.quick
         self.log = self.folder / "output.txt"
         env = {**os.environ, **ALONE, **(bench.tracing_into(self.folder) if traced else {})}
         env |= dict.fromkeys(("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"), str(flight_entries))
@@ -58,9 +59,12 @@ class Rank:
             raise BenchError(f"PyTorch did not answer:\n{self.log.read_text()[-2000:]}")
         return json.loads(answer)
 
-    def settled(self, question: str) -> Any:
-        time.sleep(PACKING_SECONDS)
-        return self.ask(question)
+    def await_packing(self) -> None:
+        time.sleep(0 if self.quick else PACKING_SECONDS)
+
+    def packing_ns(self) -> int:
+        self.await_packing()
+        return int(self.ask("library_thread_ns"))
 
 
 @contextmanager
@@ -76,16 +80,16 @@ def started(bench: Bench, work: str, traced: bool = False, flight_entries: int =
         rank.process.wait()
 
 
-def with_and_without(rank: Rank, count: int, pairs: int) -> tuple[float, float, float, float]:
-    """Nanoseconds for each unit of work: untraced, added, the margin of that, and on the library's thread."""
-    plain, added, packing = [], [], rank.settled("library_thread_ns")
+def with_and_without(rank: Rank, count: int, pairs: int) -> tuple[float, list[float], float]:
+    """Nanoseconds a unit of work: untraced, added in each pair of batches, and on the library's thread."""
+    plain, added, before = [], [], rank.packing_ns()
     for pair in range(pairs):
         order = (True, False) if pair % 2 else (False, True)
         spent = {bypassed: rank.ask("run", count, bypassed) for bypassed in order}
         plain.append(spent[True])
         added.append(spent[False] - spent[True])
-    packing = (rank.settled("library_thread_ns") - packing) / (count * pairs)
-    return statistics.median(plain), *median_and_margin(added), packing
+    packing = (rank.packing_ns() - before) / (count * pairs)
+    return statistics.median(plain), added, packing
 
 
 def all_reduce(bench: Bench) -> Iterator[Line]:
@@ -97,11 +101,12 @@ def all_reduce(bench: Bench) -> Iterator[Line]:
         for rank in (ours, plain, flight):
             rank.ask("prepare", FLIGHT_ENTRIES)
         yield Line("dist.all_reduce, 30 frames deep", ours.ask("describe"))
-        base, added, margin, packing = with_and_without(ours, count, pairs)
+        base, differences, packing = with_and_without(ours, count, pairs)
         rounds = [
             [rank.ask("run", count, False) for rank in (plain, flight, ours)] for _ in range(pairs // 2)
         ]
     bench.check_recorded(ours.folder, FLIGHT_ENTRIES + count * (pairs + len(rounds)))
+    added, margin = median_and_margin(differences)
     peer, peer_margin = median_and_margin([recorded - untraced for untraced, recorded, _ in rounds])
     apart, apart_margin = median_and_margin([traced - untraced for untraced, _, traced in rounds])
     yield Line("  untraced", f"{base / 1e3:.1f} µs")
@@ -113,11 +118,12 @@ def all_reduce(bench: Bench) -> Iterator[Line]:
 
 
 def ddp(bench: Bench) -> Iterator[Line]:
-    warming, count, pairs = 10, 2, bench.size(600, 4)
+    warming, count, pairs = 10, 2, bench.size(2000, 4)
     with started(bench, "ddp", traced=True) as rank:
         rank.ask("prepare", warming)
-        base, added, margin, packing = with_and_without(rank, count, pairs)
+        base, differences, packing = with_and_without(rank, count, pairs)
     collectives = bench.check_recorded(rank.folder) / (warming + count * pairs)
+    added, margin = mean_and_margin(differences)
     percent = (added + packing) / base * 100
     yield Line("a DDP step", f"{base / 1e6:.2f} ms of CPU, {collectives:.0f} collectives")
     yield Line(
@@ -129,10 +135,11 @@ def disk(bench: Bench) -> Iterator[Line]:
     per_second, count = 1000, bench.size(10000, 200)
     with started(bench, "all-reduce", traced=True, flight_entries=FLIGHT_ENTRIES) as rank:
         rank.ask("prepare", FLIGHT_ENTRIES)
-        peer = rank.settled("flight_recorder_bytes") / FLIGHT_ENTRIES
+        peer = rank.ask("flight_recorder_bytes") / FLIGHT_ENTRIES
+        rank.await_packing()
         before = bytes_in(rank.folder, "*.rtrace")
         rank.ask("run_paced", count, per_second)
-        time.sleep(PACKING_SECONDS)
+        rank.await_packing()
         ours = (bytes_in(rank.folder, "*.rtrace") - before) / count
     bench.check_recorded(rank.folder, FLIGHT_ENTRIES + count)
     measured = f"{ours:.1f} bytes; Flight Recorder's dump {peer:.0f}"

@@ -1,8 +1,9 @@
 """A PyTorch world of one rank that runs batches of work on request: torch_rank.py WORK BYPASS_LIBRARY.
 
-Each line on standard input is a JSON list, a method of Rank and its arguments. Each answer is a line of JSON."""
+Each line on standard input is a JSON list: a method of Rank and its arguments. Each answer is JSON too."""
 
 import ctypes
+import gc
 import json
 import os
 import sys
@@ -13,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 FRAMES = 30
+OWN_FRAMES = 7  # five of this file's, and two of dist.all_reduce
 LAYERS, WIDTH = 32, 256
 
 
@@ -39,11 +41,11 @@ def ddp_steps():
 
 
 def at_depth(frames, function):
-    """Calls the function with that many frames above it. Each is another function, as in a real program."""
+    """The function inside that many others, each with its own code, as in a real program."""
     for number in range(frames):
-        source = compile("lambda: inner()", f"layer_{number}.py", "eval")
+        source = compile("lambda count: inner(count)", f"layer_{number}.py", "eval")
         function = eval(source, {"inner": function})
-    return function()
+    return function
 
 
 def threads_named(prefix):
@@ -60,25 +62,26 @@ class Rank:
     def __init__(self, work, bypass):
         self.work, self.bypass = work, ctypes.CDLL(bypass)
         self.callers, self.ours = [], []
+        self.deep_batch = at_depth(FRAMES - OWN_FRAMES, self.batch)
 
     def prepare(self, count):
         self.run(count, False)
         time.sleep(0.3)  # PyTorch's watchdog has then made its calls too
         self.callers = [os.getpid(), *threads_named("pt_autograd")]
         self.ours = threads_named("ranktrace")
+        gc.freeze()  # a full collection would cost one batch more than tracing costs them all
         return self.bypass.bypass_prepare()
+
+    def batch(self, count):
+        began = cpu_ns(self.callers)
+        for _ in range(count):
+            self.work()
+        return (cpu_ns(self.callers) - began) / count
 
     def run(self, count, bypassed):
         """The CPU time of one unit of work on the threads that make PyTorch's calls."""
-
-        def batch():
-            began = cpu_ns(self.callers)
-            for _ in range(count):
-                self.work()
-            return (cpu_ns(self.callers) - began) / count
-
         self.bypass.bypass_set(bypassed)
-        spent = at_depth(FRAMES, batch)
+        spent = self.deep_batch(count)
         torch.cuda.synchronize()
         self.bypass.bypass_set(False)
         return spent
