@@ -6,7 +6,7 @@ _Static_assert(sizeof(struct python_frame) == sizeof(uintptr_t) + 8, "frames are
 
 /* Finalisation frees a daemon thread's state under it, though not its frames, so nothing read from the
  * state is followed until finalisation is seen not to have begun. */
-static uintptr_t innermost_frame(const struct python *python) {
+PYTHON_INLINE uintptr_t innermost_frame(const struct python *python) {
     const struct python_layout *at = &python->layout;
     if (is_finalizing(python, NULL))
         return 0;
@@ -33,4 +33,28 @@ size_t python_capture(const struct python *python, struct python_frame *restrict
         count += kind != FRAME_HIDDEN;
     }
     return count;
+}
+
+/* Between two collectives PyTorch empties the caches, so this touches one line of each frame and of its code.
+ */
+__attribute__((hot)) uint64_t python_outline(const struct python *python, size_t capacity) {
+    if (!python->ready)
+        return 0;
+    const struct python_layout at = python->layout;
+    const uintptr_t finalizing = python->runtime + at.runtime_finalizing;
+    const size_t witness = at.code_version ?: at.code_file;
+    uint64_t outline = 0;
+    const char *frame = (const char *)innermost_frame(python);
+    for (size_t steps = step_limit(capacity); frame && steps; steps--) {
+        if (!at.frame_owner || (uint8_t)frame[at.frame_owner] < PYTHON_OWNER_FIRST_SHIM) {
+            uintptr_t code = word_at(frame, at.frame_code) & ~(uintptr_t)PYTHON_REFERENCE_TAGS;
+            uint64_t place = (uint64_t)int_at(frame, at.frame_instruction) << 32 |
+                             (uint32_t)int_at((const char *)code, witness);
+            outline = fold(outline + (code * 0xd6e8feb86659fd93 ^ place), 0x9e3779b97f4a7c15);
+        }
+        frame = (const char *)word_at(frame, at.frame_previous);
+        if (fetch_word(NULL, finalizing))
+            return 0;
+    }
+    return outline;
 }

@@ -74,14 +74,14 @@ PYTHON_INLINE struct string_form string_form(const struct python_layout *at, con
     return (struct string_form){state & 7, state & 8, state & 16};
 }
 
-/* The length and last eight bytes of some data that follows an object. Shorter data gives its first
- * byte, which exists because a terminator does. */
+/* The length and last eight bytes of some data that follows an object. For shorter data the read begins in
+ * the object, and those bytes are shifted out. */
 PYTHON_INLINE uint64_t tail_of(struct python_memory *memory, uintptr_t data, size_t length) {
     char copy[8];
-    const char *tail = length >= 8 ? view(memory, data + length - 8, 8, copy) : view(memory, data, 1, copy);
+    const char *tail = length ? view(memory, data + length - 8, 8, copy) : NULL;
     if (!tail)
         return 0;
-    return length + (length >= 8 ? word_at(tail, 0) : (uint64_t)(uint8_t)*tail << 8);
+    return length + (length >= 8 ? word_at(tail, 0) : word_at(tail, 0) >> (64 - 8 * length) << 8);
 }
 
 PYTHON_INLINE uint64_t string_digest(const struct python_layout *at, struct python_memory *memory,
@@ -110,7 +110,10 @@ PYTHON_INLINE uint32_t code_stamp(const struct python_layout *at, struct python_
         sum += int_at(code, at->code_version) * 0xd6e8feb86659fd93;
     } else {
         /* There is no serial number before 3.12, and regenerated code reuses its strings' addresses too. */
-        uint64_t table = tail_of(memory, lines + at->bytes_data, fetch_word(memory, lines + at->object_size));
+        size_t length = fetch_word(memory, lines + at->object_size);
+        uint64_t table = tail_of(memory, lines + at->bytes_data, length);
+        if (length > 8) /* code that has only moved down its file differs at the start */
+            table += fold(tail_of(memory, lines + at->bytes_data, 8), 0x9e3779b97f4a7c15);
         sum += fold(string_digest(at, memory, file), 0xd6e8feb86659fd93) +
                fold(string_digest(at, memory, name), 0xa0761d6478bd642f) + fold(table, 0xe7037ed1a0b428db);
     }

@@ -70,6 +70,12 @@ enum python_status python_open_other(struct python *python, const struct python_
  * python_each_thread. */
 size_t python_capture(const struct python *python, struct python_frame *frames, size_t capacity);
 
+/* A hash of what python_capture would read, at a fraction of its cost and under the same rules; 0 for no
+ * frames. Equal outlines mean equal stacks, with one exception before Python 3.12: code that was compiled
+ * into the very memory of freed code, with a file name at the same address too, and stands at the same
+ * offset. */
+uint64_t python_outline(const struct python *python, size_t capacity);
+
 /* Resolves a frame of any thread. A stale or torn one gives false. Safe in a signal handler. */
 bool python_describe(const struct python *python, struct python_frame frame, struct python_place *place);
 

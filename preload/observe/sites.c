@@ -134,7 +134,7 @@ static void match_backward(void *context, pid_t tid __attribute__((unused)), con
 }
 
 static __attribute__((noinline)) int64_t backward_site(void) {
-    enum { IDLE_TO_BUSY = 200, DOUBTS_AFTER_CHANGE = 4 };
+    enum { IDLE_TO_BUSY = 500, DOUBTS_AFTER_CHANGE = 4 };
     if (autograd.epoch != thread.epoch) {
         char name[16] = "";
         prctl(PR_GET_NAME, name);
@@ -145,21 +145,50 @@ static __attribute__((noinline)) int64_t backward_site(void) {
     if (!autograd.runs_backward || now < autograd.due_ns)
         return autograd.doubts ? 0 : autograd.site;
     struct backward_search search = {0};
+    int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     python_each_thread(&python, match_backward, &search);
     int64_t site = search.found == 1 ? search.site : 0;
     autograd.doubts = autograd.site && site != autograd.site ? DOUBTS_AFTER_CHANGE
                                                              : autograd.doubts - (autograd.doubts > 0);
-    autograd.due_ns = now + IDLE_TO_BUSY * (clock_ns(CLOCK_MONOTONIC) - now);
+    autograd.due_ns = now + IDLE_TO_BUSY * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     return autograd.site = site;
 }
 
-static __attribute__((noinline)) int64_t python_site_here(void) {
+/* The site that an outline has led to. Since an outline can deceive, it stands in for the stack only after
+ * it has agreed with it several times, never once it has disagreed, and only until the period of its last
+ * check ends. A period is a second at most. */
+struct shortcut {
+    uint32_t tag;
+    uint16_t site, period : 12, agreements : 4;
+} __attribute__((aligned(8)));
+
+enum { SHORTCUTS = 4096, TRUSTED = 8, DISTRUSTED = 15, PERIOD_BITS = 30 };
+
+static _Atomic struct shortcut shortcuts[SHORTCUTS] PER_PROCESS;
+
+static __attribute__((noinline)) int64_t check_shortcut(_Atomic struct shortcut *slot, struct shortcut now) {
     struct python_frame stack[MAX_SITE_FRAMES];
-    size_t count = python_capture(&python, stack, MAX_SITE_FRAMES);
-    return count ? site_of_python(stack, count) : backward_site();
+    struct shortcut known = atomic_load_explicit(slot, memory_order_relaxed);
+    now.site = site_of_python(stack, python_capture(&python, stack, MAX_SITE_FRAMES));
+    if (known.tag == now.tag)
+        now.agreements =
+            known.site != now.site ? DISTRUSTED : known.agreements + (known.agreements < TRUSTED);
+    atomic_store_explicit(slot, now, memory_order_relaxed);
+    return now.site;
 }
 
-int64_t site_here(const void *caller) {
+static int64_t python_site_here(void) {
+    uint64_t outline = python_outline(&python, MAX_SITE_FRAMES);
+    if (!outline)
+        return backward_site();
+    _Atomic struct shortcut *slot = &shortcuts[(outline >> 32) * SHORTCUTS >> 32];
+    struct shortcut known = atomic_load_explicit(slot, memory_order_relaxed);
+    struct shortcut now = {(uint32_t)(outline ^ outline >> 32), .period = ring_tick() >> PERIOD_BITS};
+    bool trusted = known.tag == now.tag && known.period == now.period && known.agreements == TRUSTED;
+    return likely(trusted) ? known.site : check_shortcut(slot, now);
+}
+
+__attribute__((hot)) int64_t site_here(const void *caller) {
     int64_t site = atomic_load_explicit(&python_ready, memory_order_acquire) ? python_site_here() : 0;
     return site ?: native_site(&(uintptr_t){(uintptr_t)caller - 1}, 1);
 }
