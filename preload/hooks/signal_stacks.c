@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* Each stack takes two of the 65,530 mappings that a process usually may have. */
-enum { GUARD_BYTES = 64 << 10, STACK_BYTES = 192 << 10, MAX_STACKS = 1024 };
+enum { GUARD_BYTES = 64 << 10, STACK_BYTES = 192 << 10, MAX_STACKS = 1024, SPARE_STACKS = 8 };
 
 struct thread_start {
     void *(*routine)(void *);
@@ -23,10 +23,16 @@ struct thread_start {
 
 static __thread char *own_stack __attribute__((tls_model("initial-exec")));
 static atomic_int stack_count;
+static char *_Atomic spares[SPARE_STACKS]; /* mapping one costs half as much again as starting a thread */
 static pthread_key_t thread_end_key;
 static bool has_thread_end_key;
 
-static char *map_stack(void) {
+static char *find_stack(void) {
+    for (int i = 0; i < SPARE_STACKS; i++) {
+        char *spare = atomic_exchange(&spares[i], NULL);
+        if (spare)
+            return spare;
+    }
     if (!has_thread_end_key || stack_count >= MAX_STACKS)
         return NULL;
     int saved_errno = errno;
@@ -41,7 +47,10 @@ static char *map_stack(void) {
     return mapped ? guard + GUARD_BYTES : NULL;
 }
 
-static void unmap_stack(char *stack) {
+static void release_stack(char *stack) {
+    for (int i = 0; i < SPARE_STACKS; i++)
+        if (atomic_compare_exchange_strong(&spares[i], &(char *){NULL}, stack))
+            return;
     munmap(stack - GUARD_BYTES, GUARD_BYTES + STACK_BYTES);
     stack_count--;
 }
@@ -58,7 +67,7 @@ static void at_thread_end(void *stack) {
         (current.ss_sp == stack && syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL)))
         return;
     own_stack = NULL;
-    unmap_stack(stack);
+    release_stack(stack);
 }
 
 static void take_stack(char *stack) {
@@ -72,7 +81,7 @@ void signal_stack_provide(void) {
         return;
     if (!has_thread_end_key)
         has_thread_end_key = pthread_key_create(&thread_end_key, at_thread_end) == 0;
-    char *stack = map_stack();
+    char *stack = find_stack();
     if (stack)
         take_stack(stack);
 }
@@ -86,12 +95,12 @@ static void *start_thread(void *stack) {
 LIBC_HOOK(int, pthread_create,
           (pthread_t * id, const void *attributes, void *(*routine)(void *), void *argument),
           (id, attributes, routine, argument)) {
-    char *stack = process_epoch() && !thread.ours ? map_stack() : NULL;
+    char *stack = process_epoch() && !thread.ours ? find_stack() : NULL;
     if (stack)
         *(struct thread_start *)stack = (struct thread_start){routine, argument};
     int error = stack ? real(id, attributes, start_thread, stack) : real(id, attributes, routine, argument);
     if (error && stack)
-        unmap_stack(stack);
+        release_stack(stack);
     if (error == EAGAIN)
         failed_call(&(struct failed_call){"pthread_create", error, RESOURCE_THREADS, .fd = -1}, caller);
     return error;
