@@ -7,6 +7,7 @@
 #include "preload/record/warning.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 
 enum { IDLE_COPY_BYTES = 256 << 10 };
 
@@ -95,6 +96,14 @@ static bool is_progress(const struct record *record) {
            record->kind == KIND_TORCH_GROUP || record->kind == KIND_GRAPH_LAUNCH;
 }
 
+/* For when a burst is over. A ring's file keeps the contents of pages that are dropped from its mapping. */
+static void shed_memory(void) {
+    buffer_free(&packer.copies);
+    packer.most_copied = 0;
+    if (packer.ring_path && ring.damage == RING_WHOLE)
+        madvise(ring.data, (size_t)ring.chunk_count * CHUNK_BYTES, MADV_DONTNEED);
+}
+
 /* Stopping at `now` keeps the file in causal order: whatever led to a record before that instant was
  * committed before the chunks were copied. */
 static int pack_until(struct instant now) {
@@ -118,10 +127,8 @@ static int pack_until(struct instant now) {
         packer.previous = now;
     ring.next_chunk = 0; /* reuse the warm pages */
     packer.most_copied = count > packer.most_copied ? count : packer.most_copied;
-    if (!count && packer.most_copied * CHUNK_BYTES > IDLE_COPY_BYTES) {
-        buffer_free(&packer.copies);
-        packer.most_copied = 0;
-    }
+    if (!count && packer.most_copied * CHUNK_BYTES > IDLE_COPY_BYTES)
+        shed_memory();
     return error;
 }
 
