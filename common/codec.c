@@ -4,18 +4,26 @@
 
 enum { MAX_VARINT_BYTES = 10 };
 
-static void put(struct buffer *column, uint64_t value) {
-    uint8_t *at = column->data + column->size;
+/* Takes and returns the end of what is written, which so stays in a register. */
+static inline uint8_t *put(uint8_t *at, uint64_t value) {
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;
-    column->size = at - column->data;
+    return at;
 }
 
-static void put_difference(struct buffer *column, int64_t value, int64_t *previous) {
+static inline uint8_t *put_difference(uint8_t *at, int64_t value, int64_t *previous) {
     uint64_t difference = (uint64_t)value - (uint64_t)*previous;
     *previous = value;
-    put(column, difference << 1 ^ -(difference >> 63));
+    return put(at, difference << 1 ^ -(difference >> 63));
+}
+
+static uint8_t *end_of(const struct buffer *column) {
+    return column->data + column->size;
+}
+
+static void end_at(struct buffer *column, const uint8_t *end) {
+    column->size = end - column->data;
 }
 
 /* Fields past the predicted ones, as in a long stack, each follow the field before them. */
@@ -32,16 +40,18 @@ bool encoder_add(struct encoder *encoder, const struct record *record) {
         encoder->base_ns = record->time_ns / TIME_UNIT_NS * TIME_UNIT_NS;
     encoder->operations += (kind_info(record->kind)->traits & OPERATION) != 0;
 
-    put(&columns[COLUMN_HEADS], record->kind);
-    put(&columns[COLUMN_HEADS], record->depth);
-    put(&columns[COLUMN_HEADS], record->field_count);
-    put(&columns[COLUMN_HEADS], record->text_bytes);
-    put_difference(&columns[COLUMN_THREADS], record->thread, &encoder->previous.thread);
-    put_difference(&columns[COLUMN_TIMES], record->time_ns / TIME_UNIT_NS - encoder->base_ns / TIME_UNIT_NS,
-                   &encoder->previous.time);
-    for (unsigned i = 0; i < record->field_count; i++)
-        put_difference(&columns[COLUMN_FIELDS], record->fields[i],
-                       prediction(&encoder->previous, record->kind, i));
+    const struct record copy = *record; /* a store of a byte might change the original, for all C knows */
+    struct predictor *previous = &encoder->previous;
+    uint8_t *at = put(put(end_of(&columns[COLUMN_HEADS]), copy.kind), copy.depth);
+    end_at(&columns[COLUMN_HEADS], put(put(at, copy.field_count), copy.text_bytes));
+    at = put_difference(end_of(&columns[COLUMN_THREADS]), copy.thread, &previous->thread);
+    end_at(&columns[COLUMN_THREADS], at);
+    int64_t units = copy.time_ns / TIME_UNIT_NS - encoder->base_ns / TIME_UNIT_NS;
+    end_at(&columns[COLUMN_TIMES], put_difference(end_of(&columns[COLUMN_TIMES]), units, &previous->time));
+    at = end_of(&columns[COLUMN_FIELDS]);
+    for (unsigned i = 0; i < copy.field_count; i++)
+        at = put_difference(at, copy.fields[i], prediction(previous, copy.kind, i));
+    end_at(&columns[COLUMN_FIELDS], at);
     if (record->text_bytes) {
         memcpy(columns[COLUMN_TEXT].data + columns[COLUMN_TEXT].size, record->text, record->text_bytes);
         columns[COLUMN_TEXT].size += record->text_bytes;
@@ -62,7 +72,7 @@ bool encoder_finish(const struct encoder *encoder, struct buffer *plain) {
         return false;
     for (int i = 0; i < COLUMN_COUNT; i++) {
         const struct buffer *column = &encoder->columns[i];
-        put(plain, column->size);
+        end_at(plain, put(end_of(plain), column->size));
         if (column->size)
             memcpy(plain->data + plain->size, column->data, column->size);
         plain->size += column->size;
