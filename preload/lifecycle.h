@@ -7,7 +7,7 @@
 
 #include "preload/record/ring.h"
 
-bool enter_job_slowly(void);
+__attribute__((cold)) bool enter_job_slowly(void);
 
 /* Each is true if the calling thread may record now. All preserve errno. */
 

@@ -22,7 +22,7 @@ struct lane {
 enum { COUNTED_CALLS = KIND_RESUME - KIND_SPLIT + 1, REMEMBERED_SHRINKS = 8 };
 
 struct comm {
-    void *_Atomic handle;
+    _Alignas(64) void *_Atomic handle; /* threads with a communicator each share no cache line */
     int64_t id;
     bool described;     /* its rank, size and device are recorded */
     uint64_t used_tick; /* when it was made or last given an operation */
@@ -54,7 +54,7 @@ void comms_collect_handles(void);
 
 enum { COMM_CACHE_SLOTS = 256 };
 extern struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS];
-struct comm *comm_search(void *handle);
+__attribute__((cold)) struct comm *comm_search(void *handle);
 
 static inline struct comm *_Atomic *comm_cache_slot(const void *handle) {
     return &comm_cache[(uintptr_t)handle * 0x9e3779b97f4a7c15 >> 56];
@@ -82,7 +82,7 @@ comm_lane(struct comm *comm, enum operation operation, const struct op_fields *o
  * used last of those in which this process has that rank. NULL if there is none. */
 const struct comm *comm_connecting(int rank, int peer);
 
-void comm_record_hash(const struct comm *comm);
+__attribute__((cold)) void comm_record_hash(const struct comm *comm);
 
 /* Gives the operation the lane's next number, and adds what must agree between ranks to the hash. */
 static inline __attribute__((always_inline)) void

@@ -37,9 +37,9 @@ static inline int cuda_check(const char *call, int result, const void *caller) {
 
 /* The macros below define several hooks with one body. It follows the macro, and also gets
  * `null_stream`: what stream 0 means to this caller. */
-#define SHARED_BODY(name, parameters)                                         \
-    static inline int name##_body(int(*real) parameters, void *caller UNUSED, \
-                                  int64_t null_stream UNUSED PREPEND_COMMA parameters)
+#define SHARED_BODY(name, parameters)                             \
+    static inline __attribute__((always_inline)) int name##_body( \
+        int(*real) parameters, void *caller UNUSED, int64_t null_stream UNUSED PREPEND_COMMA parameters)
 
 #define RUNTIME_ENTRY(hook, symbol, name, null_stream, parameters, arguments)  \
     hook(symbol, parameters, arguments) {                                      \
@@ -78,6 +78,7 @@ static inline int cuda_check(const char *call, int result, const void *caller) {
               RUNTIME_ENTRY(hook, name, name, STREAM_LEGACY, parameters, arguments) \
                   DRIVER_ENTRY(twin, name, STREAM_LEGACY, parameters, arguments))
 #define TWIN_HOOKS(...) TWINS(GPU_HOOK, __VA_ARGS__)
+#define HOT_TWIN_HOOKS(...) TWINS(HOT_GPU_HOOK, __VA_ARGS__)
 #define NEW_TWIN_HOOKS(...) TWINS(NEW_GPU_HOOK, __VA_ARGS__)
 
 /* The same, each with its per-thread form. */
@@ -86,6 +87,7 @@ static inline int cuda_check(const char *call, int result, const void *caller) {
               RUNTIME_ENTRIES(hook, name, _ptsz, parameters, arguments) \
                   DRIVER_ENTRIES(twin, name, _ptsz, parameters, arguments))
 #define TWIN_STREAM_HOOKS(...) STREAM_TWINS(GPU_HOOK, __VA_ARGS__)
+#define HOT_TWIN_STREAM_HOOKS(...) STREAM_TWINS(HOT_GPU_HOOK, __VA_ARGS__)
 #define NEW_TWIN_STREAM_HOOKS(...) STREAM_TWINS(NEW_GPU_HOOK, __VA_ARGS__)
 
 #define STREAM(stream) ((stream) ? (int64_t)(stream) : null_stream)

@@ -27,7 +27,7 @@ ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync_ptsz, (void **memory, size_t bytes, void
 
 /* Programs ask these merely to learn whether there is a GPU, so a failure starts no thread. */
 #define PROBE(name)                                                                \
-    GPU_HOOK(name, (int *answer), (answer)) {                                      \
+    HOT_GPU_HOOK(name, (int *answer), (answer)) {                                  \
         int result = real(answer);                                                 \
         if (unlikely(result) && !thread.in_nccl && enter_recording(FAMILY_CUDA)) { \
             error_in_cuda_start(#name, result, real, caller);                      \
@@ -40,7 +40,7 @@ PROBE(cudaGetDevice)
 
 /* These show the errors of calls that are not traced, such as a kernel's launch. */
 #define LAST_ERROR(name)                                                       \
-    GPU_HOOK(name, (), ()) {                                                   \
+    HOT_GPU_HOOK(name, (), ()) {                                               \
         int result = real();                                                   \
         if (unlikely(result) && result != CUDA_NOT_READY && !thread.in_nccl && \
             enter_recording(FAMILY_CUDA) && result != thread.cuda_error)       \

@@ -3,6 +3,8 @@
 #include "preload/hooks/gpu_types.h"
 #include "preload/loader/objects.h"
 
+enum { RECORDED_BITS = 12 };
+
 atomic_int cuda_captures PER_PROCESS;
 atomic_bool cuda_streams_are_polled PER_PROCESS;
 static int (*_Atomic is_capturing)(void *stream, int *status);
@@ -16,7 +18,7 @@ void cuda_note_device(int device) {
     thread.devices_recorded |= bit;
 }
 
-GPU_HOOK(cudaSetDevice, (int device), (device)) {
+HOT_GPU_HOOK(cudaSetDevice, (int device), (device)) {
     int result = real(device);
     if (result || !enter_job(FAMILY_CUDA))
         return cuda_check("cudaSetDevice", result, caller);
@@ -43,34 +45,43 @@ TWIN_HOOKS(cudaStreamCreateWithPriority, cuStreamCreateWithPriority,
     return created(stream, flags, real(stream, flags, priority), caller);
 }
 
+/* When each event was last recorded, as that makes its next answer news. Unlike poll_forget, a store waits
+ * for no memory. Events that share a slot only cost an extra record. */
+static _Atomic uint32_t recorded_ticks[1 << RECORDED_BITS];
+
+static inline _Atomic uint32_t *recorded_tick(const void *event) {
+    return &recorded_ticks[(uintptr_t)event * 0x9e3779b97f4a7c15 >> (64 - RECORDED_BITS)];
+}
+
 /* Recorded before the call, so that the event never seems to cover work that was enqueued after it. */
 static inline void note_event_record(void *event, int64_t stream) {
     if (!enter_job(FAMILY_CUDA) || (unlikely(cuda_captures) && cuda_is_capturing((void *)stream)))
         return;
-    poll_forget((uintptr_t)event);
-    record_event(KIND_EVENT_RECORD, FIELDS(event, (int64_t)event, stream, thread.device));
+    uint64_t tick = ring_tick();
+    atomic_store_explicit(recorded_tick(event), tick, memory_order_relaxed);
+    ring_append(KIND_EVENT_RECORD, tick, FIELDS(event, (int64_t)event, stream, thread.device));
 }
 
-TWIN_STREAM_HOOKS(cudaEventRecord, cuEventRecord, (void *event, void *stream), (event, stream)) {
+HOT_TWIN_STREAM_HOOKS(cudaEventRecord, cuEventRecord, (void *event, void *stream), (event, stream)) {
     note_event_record(event, STREAM(stream));
     return cuda_check("cudaEventRecord", real(event, stream), caller);
 }
 
-TWIN_STREAM_HOOKS(cudaEventRecordWithFlags, cuEventRecordWithFlags,
-                  (void *event, void *stream, unsigned flags), (event, stream, flags)) {
+HOT_TWIN_STREAM_HOOKS(cudaEventRecordWithFlags, cuEventRecordWithFlags,
+                      (void *event, void *stream, unsigned flags), (event, stream, flags)) {
     note_event_record(event, STREAM(stream));
     return cuda_check("cudaEventRecord", real(event, stream, flags), caller);
 }
 
 /* A new event may get the same handle, and one that was never recorded counts as done. */
-TWIN_HOOKS(cudaEventDestroy, cuEventDestroy_v2, (void *event), (event)) {
+HOT_TWIN_HOOKS(cudaEventDestroy, cuEventDestroy_v2, (void *event), (event)) {
     if (enter_job(FAMILY_CUDA))
         record_event(KIND_EVENT_DESTROY, FIELDS(event, (int64_t)event));
     return real(event);
 }
 
-TWIN_STREAM_HOOKS(cudaStreamWaitEvent, cuStreamWaitEvent, (void *stream, void *event, unsigned flags),
-                  (stream, event, flags)) {
+HOT_TWIN_STREAM_HOOKS(cudaStreamWaitEvent, cuStreamWaitEvent, (void *stream, void *event, unsigned flags),
+                      (stream, event, flags)) {
     if (enter_job(FAMILY_CUDA) && !(unlikely(cuda_captures) && cuda_is_capturing((void *)STREAM(stream)))) {
         cuda_note_stream_work(stream);
         record_event(KIND_STREAM_WAIT, FIELDS(event, (int64_t)event, STREAM(stream), thread.device));
@@ -85,7 +96,9 @@ static inline int query(unsigned kind, int (*real)(void *), void *handle, int64_
         return real(handle);
     uint64_t asked = ring_tick();
     int result = real(handle);
-    int64_t answer = kind == KIND_STREAM_QUERY && !result ? (thread.device + 1) * 1024 : result;
+    int64_t answer = kind == KIND_EVENT_QUERY ? (int64_t)*recorded_tick(handle) << 16 | result
+                     : result                 ? result
+                                              : (thread.device + 1) * 1024;
     if (result == CUDA_NOT_READY ? poll_due(key, answer) : poll_changed(key, answer))
         ring_append(kind, asked, FIELDS(query, name, thread.device, result));
     return cuda_check(kind_info(kind)->name, result, caller);

@@ -18,7 +18,7 @@ static inline __attribute__((always_inline)) void nccl_begin(unsigned kind, cons
     thread.in_nccl = true;
 }
 
-void nccl_note_result(unsigned kind, int result, const void *real, const void *caller);
+__attribute__((cold)) void nccl_note_result(unsigned kind, int result, const void *real, const void *caller);
 
 /* False if the process forked during the call and this is the child. */
 static inline __attribute__((always_inline)) bool nccl_end(unsigned kind, int result, const void *real,
@@ -36,7 +36,7 @@ static inline __attribute__((always_inline)) bool nccl_end(unsigned kind, int re
 void nccl_describe(struct comm *comm);
 
 /* The entry for a handle, made on the spot if its creation was not seen. NULL for a NULL handle. */
-struct comm *nccl_comm_slowly(void *handle, const void *real);
+__attribute__((cold)) struct comm *nccl_comm_slowly(void *handle, const void *real);
 
 static inline struct comm *nccl_comm(void *handle, const void *real) {
     struct comm *comm = comm_find(handle);

@@ -62,7 +62,7 @@ GPU_HOOK(ncclCommAbort, (void *handle), (handle)) {
     return dispose(KIND_ABORT, real, handle, caller);
 }
 
-GPU_HOOK(ncclCommGetAsyncError, (void *handle, int *state), (handle, state)) {
+HOT_GPU_HOOK(ncclCommGetAsyncError, (void *handle, int *state), (handle, state)) {
     int result = real(handle, state);
     struct comm *comm = result == 0 && enter_job(FAMILY_NCCL) ? comm_find(handle) : NULL;
     if (!comm)

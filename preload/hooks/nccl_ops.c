@@ -25,8 +25,8 @@ static inline bool is_watched(void) {
     return unlikely(atomic_load_explicit(&cuda_captures, memory_order_relaxed) | settings.markers);
 }
 
-static __attribute__((noinline)) void mark(const struct comm *comm, enum operation operation,
-                                           struct op_fields op) {
+static __attribute__((noinline, cold)) void mark(const struct comm *comm, enum operation operation,
+                                                 struct op_fields op) {
     if (op.seq)
         markers_add(comm, operation, &op);
     if (!thread.group_depth)
@@ -38,8 +38,8 @@ static void end_launch(int result) {
     markers_after_launch(result == NCCL_IN_PROGRESS ? MARKER_HAS_NO_DONE : 0);
 }
 
-static __attribute__((noinline)) void end_watched_op(struct comm *comm, enum operation operation,
-                                                     struct op_fields op, int result) {
+static __attribute__((noinline, cold)) void end_watched_op(struct comm *comm, enum operation operation,
+                                                           struct op_fields op, int result) {
     if (op.flags & OP_IS_CAPTURED && !nccl_failed(result))
         graph_capture(comm, operation, &op);
     if (settings.markers && !thread.group_depth)
@@ -120,15 +120,15 @@ static inline __attribute__((always_inline)) int end_op(enum operation operation
 #define SIZED .count = (int64_t)count, .type = type
 
 /* clang-format off */
-COLLECTIVE(GPU_HOOK, ncclAllReduce, OP_ALL_REDUCE, (DATA, int reduction), (in, out, count, type, reduction),
+COLLECTIVE(HOT_GPU_HOOK, ncclAllReduce, OP_ALL_REDUCE, (DATA, int reduction), (in, out, count, type, reduction),
            SIZED, .reduction = reduction, .peer = UNKNOWN)
-COLLECTIVE(GPU_HOOK, ncclReduceScatter, OP_REDUCE_SCATTER, (DATA, int reduction), (in, out, count, type, reduction),
+COLLECTIVE(HOT_GPU_HOOK, ncclReduceScatter, OP_REDUCE_SCATTER, (DATA, int reduction), (in, out, count, type, reduction),
            SIZED, .reduction = reduction, .peer = UNKNOWN)
 COLLECTIVE(GPU_HOOK, ncclReduce, OP_REDUCE, (DATA, int reduction, int root), (in, out, count, type, reduction, root),
            SIZED, .reduction = reduction, .peer = root)
 COLLECTIVE(GPU_HOOK, ncclBroadcast, OP_BROADCAST, (DATA, int root), (in, out, count, type, root),
            SIZED, .reduction = UNKNOWN, .peer = root)
-COLLECTIVE(GPU_HOOK, ncclAllGather, OP_ALL_GATHER, (DATA), (in, out, count, type),
+COLLECTIVE(HOT_GPU_HOOK, ncclAllGather, OP_ALL_GATHER, (DATA), (in, out, count, type),
            SIZED, .reduction = UNKNOWN, .peer = UNKNOWN)
 COLLECTIVE(NEW_GPU_HOOK, ncclAlltoAll, OP_ALL_TO_ALL, (DATA), (in, out, count, type),
            SIZED, .reduction = UNKNOWN, .peer = UNKNOWN)
@@ -152,7 +152,7 @@ PLAIN(NEW_GPU_HOOK, ncclWaitSignal, OP_WAIT_SIGNAL, (int count, void *signals), 
       .count = count, .type = UNKNOWN, .reduction = UNKNOWN, .peer = UNKNOWN)
 /* clang-format on */
 
-GPU_HOOK(ncclGroupStart, (), ()) {
+HOT_GPU_HOOK(ncclGroupStart, (), ()) {
     if (enter_job(FAMILY_NCCL) && thread.group_depth++ == 0)
         record_event(KIND_GROUP_START, FIELDS(call, 0));
     return real();
@@ -182,7 +182,7 @@ static int end_group(unsigned kind, int result, const void *real, const void *ca
     return result;
 }
 
-GPU_HOOK(ncclGroupEnd, (), ()) {
+HOT_GPU_HOOK(ncclGroupEnd, (), ()) {
     return begin_group_end(KIND_GROUP_END) ? end_group(KIND_GROUP_END, real(), real, caller) : real();
 }
 

@@ -38,9 +38,9 @@ struct hook {
     static struct hook hook_##id = {__VA_ARGS__}; \
     static struct hook *const row_##id __attribute__((used, section("hooks"))) = &hook_##id;
 
-#define HOOK_EXPORT(id, symbol)                                \
+#define HOOK_EXPORT(id, symbol, ...)                           \
     extern __typeof__(entry0_##id) export_##id __asm__(symbol) \
-        __attribute__((alias("entry0_" #id), visibility("default")));
+        __attribute__((alias("entry0_" #id), visibility("default"), ##__VA_ARGS__));
 
 #define SINGLE_HOOK(route, symbol, type, id, parameters, arguments) \
     static struct hook hook_##id;                                   \
@@ -76,13 +76,21 @@ struct hook {
     HOOK_EXPORT(name, #name)                                    \
     HOOK_BODY(int, name, parameters)
 
+/* For one that PyTorch calls around every collective. Its own code fills the instruction TLB in between, so
+ * each page of ours costs a miss: these share a few. */
+#define HOT_GPU_HOOK(name, parameters, arguments)                      \
+    static __attribute__((hot, flatten)) int entry0_##name parameters; \
+    GPU_ENTRIES(HOOK_GPU_EXPORTED, name, parameters, arguments)        \
+    HOOK_EXPORT(name, #name, hot)                                      \
+    HOOK_BODY(int, name, parameters)
+
 /* For a newer name. An export would make it look present in a release that lacks it. */
 #define NEW_GPU_HOOK(name, parameters, arguments)             \
     GPU_ENTRIES(HOOK_GPU_HIDDEN, name, parameters, arguments) \
     HOOK_BODY(int, name, parameters)
 
 /* Ends the process as the loader would if nothing defines the name. */
-void *hook_resolve(struct hook *hook);
+__attribute__((cold)) void *hook_resolve(struct hook *hook);
 
 static inline void *hook_real(struct hook *hook, unsigned copy) {
     void *real = atomic_load_explicit(&hook->real[copy], memory_order_relaxed);

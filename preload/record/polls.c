@@ -9,40 +9,47 @@
 
 enum { SETS = 2048, WAYS = 8 };
 
-struct slot {
-    _Atomic uint64_t key, count;
-    _Atomic int64_t answer, since_ns, due_ns, asked_ns;
+struct poll {
+    _Atomic uint64_t count;
+    _Atomic int64_t answer, since_ns, due_ns;
+};
+
+/* A search reads only the keys, which fill one cache line. */
+struct set {
+    _Atomic uint64_t keys[WAYS];
+    _Atomic int64_t asked_ns[WAYS];
+    struct poll polls[WAYS];
 };
 
 static void *_Atomic table PER_PROCESS;
 
-static struct slot *set_of(struct slot *slots, uint64_t key) {
-    return slots + hash_mix(0, key) % SETS * WAYS;
+static struct set *set_of(struct set *sets, uint64_t key) {
+    return sets + hash_mix(0, key) % SETS;
 }
 
-/* The key's slot, or the one that was asked longest ago. NULL if memory is short. */
-static struct slot *find(uint64_t key) {
-    struct slot *slots = state_table(&table, sizeof(struct slot) * SETS * WAYS);
-    if (!slots)
-        return NULL;
-    struct slot *set = set_of(slots, key), *stalest = set;
-    for (struct slot *slot = set; slot < set + WAYS; slot++) {
-        if (LOAD(slot->key) == key)
-            return slot;
-        if (LOAD(slot->asked_ns) < LOAD(stalest->asked_ns))
-            stalest = slot;
-    }
+/* The key's way, or the one that was asked longest ago. */
+static unsigned find(const struct set *set, uint64_t key) {
+    unsigned stalest = 0;
+    for (unsigned way = 0; way < WAYS; way++)
+        if (LOAD(set->keys[way]) == key)
+            return way;
+    for (unsigned way = 1; way < WAYS; way++)
+        if (LOAD(set->asked_ns[way]) < LOAD(set->asked_ns[stalest]))
+            stalest = way;
     return stalest;
 }
 
 static uint64_t note(uint64_t key, int64_t answer, bool repeats) {
-    struct slot *slot = find(key);
-    if (!slot)
+    struct set *sets = state_table(&table, SETS * sizeof *sets);
+    if (!sets)
         return 0;
+    struct set *set = set_of(sets, key);
+    unsigned way = find(set, key);
+    struct poll *slot = &set->polls[way];
     int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
-    STORE(slot->asked_ns, now);
-    if (LOAD(slot->key) != key || LOAD(slot->answer) != answer) {
-        STORE(slot->key, key);
+    STORE(set->asked_ns[way], now);
+    if (LOAD(set->keys[way]) != key || LOAD(slot->answer) != answer) {
+        STORE(set->keys[way], key);
         STORE(slot->answer, answer);
         STORE(slot->since_ns, now);
         STORE(slot->count, 0);
@@ -66,12 +73,13 @@ uint64_t poll_due(uint64_t key, int64_t answer) {
 }
 
 void poll_forget(uint64_t key) {
-    struct slot *slots = LOAD(table);
-    if (!slots)
+    struct set *sets = LOAD(table);
+    if (!sets)
         return;
-    for (struct slot *set = set_of(slots, key), *slot = set; slot < set + WAYS; slot++)
-        if (LOAD(slot->key) == key) {
-            STORE(slot->key, 0);
-            STORE(slot->asked_ns, 0);
+    struct set *set = set_of(sets, key);
+    for (unsigned way = 0; way < WAYS; way++)
+        if (LOAD(set->keys[way]) == key) {
+            STORE(set->keys[way], 0);
+            STORE(set->asked_ns[way], 0);
         }
 }

@@ -50,8 +50,19 @@ static inline uint64_t ring_tick(void) {
 }
 
 /* `texts` is a list that ends with NULL, or NULL. Texts that do not fit in a record are cut. */
-void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t field_bytes,
-                        const char *const *texts);
+__attribute__((cold)) void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields,
+                                              size_t field_bytes, const char *const *texts);
+
+/* The packer read these lines last, perhaps on a distant core. */
+static inline __attribute__((always_inline)) void ring_fetch_ahead(const void *record, uint32_t bytes) {
+    enum { AHEAD = 512, LINE = 64 };
+    for (uint32_t at = AHEAD; at < AHEAD + bytes; at += LINE)
+#ifdef __x86_64__
+        __asm__ volatile("prefetchw %a0" : : "p"((const char *)record + at));
+#else
+        __builtin_prefetch((const char *)record + at, 1);
+#endif
+}
 
 static inline __attribute__((always_inline)) void ring_append(unsigned kind, uint64_t tick,
                                                               const void *fields, size_t field_bytes) {
@@ -68,6 +79,7 @@ static inline __attribute__((always_inline)) void ring_append(unsigned kind, uin
     struct ring_record *record = (struct ring_record *)(thread.data + CHUNK_BYTES - thread.room);
     *record = (struct ring_record){kind, field_bytes / 8, 0, thread.depth, tick};
     memcpy(record->fields, fields, field_bytes);
+    ring_fetch_ahead(record, bytes);
     thread.room -= bytes;
     atomic_store_explicit(&thread.chunk->used, CHUNK_BYTES - thread.room, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
