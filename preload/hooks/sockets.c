@@ -197,7 +197,8 @@ static bool begin_lookup(const char *name, const void *caller) {
 LIBC_HOOK(int, getaddrinfo,
           (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found),
           (name, service, hints, found)) {
-    if (!name || !enter())
+    /* With AI_NUMERICHOST the caller only asks whether the text is an address, as Open MPI does. */
+    if (!name || (hints && hints->ai_flags & AI_NUMERICHOST) || !enter())
         return real(name, service, hints, found);
     bool begun = begin_lookup(name, caller);
     int result = real(name, service, hints, found);
