@@ -40,3 +40,12 @@ bool differ_in_attempt(const struct process *earlier, const struct process *late
     return same_host(earlier, later) ||
            shared_time(earlier, earlier->last_seen_ns) < shared_time(later, later->started_ns);
 }
+
+static bool share_variable(const struct process *a, const struct process *b, const char *name) {
+    return process_variable(a, name) && equal(process_variable(a, name), process_variable(b, name));
+}
+
+bool share_a_launch(const struct process *a, const struct process *b) {
+    return share_variable(a, b, "PMIX_NAMESPACE") ||
+           (share_variable(a, b, "SLURM_JOB_ID") && share_variable(a, b, "SLURM_STEP_ID"));
+}

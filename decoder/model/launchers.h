@@ -14,6 +14,9 @@ void world_note_dismissals(struct world *world);
  * store before a restart. */
 bool member_has_stale_id(const struct member *member, const struct member *first);
 
+/* Whether srun or mpirun started the two as tasks of one launch. */
+bool share_a_launch(const struct process *a, const struct process *b);
+
 /* Whether torchrun started the two in different attempts. */
 bool differ_in_attempt(const struct process *earlier, const struct process *later);
 

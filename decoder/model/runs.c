@@ -87,7 +87,9 @@ static struct run *run_of_stray(struct sorter *sorter, const struct process *pro
     bool matters = has_part_in_jobs(process);
     for (ptrdiff_t i = arrlen(sorter->runs); i--;) {
         struct run *run = sorter->runs[i];
-        if (started <= run->ended_ns &&
+        /* Tasks that fail at once need not overlap in time. */
+        int64_t slack = share_a_launch(process, run->processes[0]) ? 60 * SECOND : 0;
+        if (started <= run->ended_ns + slack &&
             ended >= run->started_ns - 60 * SECOND * (process_claim(process).rank != UNKNOWN) &&
             (!matters || lacks_ranks(run)))
             return run;
@@ -108,19 +110,27 @@ static void add_other(struct sorter *sorter, struct process *process) {
         process->role = ROLE_LAUNCHER;
 }
 
-/* `ranktrace run` notes its descendants' ranks, so a rank may be known to exist without a trace. */
+static void note_untraced(const struct world *world, int64_t number, struct process *launcher, int64_t pid) {
+    if (number < 0 || number >= world->size || world->ranks[number]->process)
+        return;
+    world->ranks[number]->launcher = launcher;
+    world->ranks[number]->pid = (int)pid;
+}
+
+/* `ranktrace run` notes its descendants' ranks and its own, so a rank may be known to exist without a trace.
+ */
 static void find_untraced_ranks(const struct run *run) {
     if (arrlen(run->worlds) != 1)
         return;
     const struct world *world = run->worlds[0];
-    FOR (process, run->processes)
-        EACH_FACT (fact, process, KIND_DESCENDANT) {
-            int64_t number = FACT(child, fact)->rank;
-            if (number < 0 || number >= world->size || world->ranks[number]->process)
-                continue;
-            world->ranks[number]->launcher = process;
-            world->ranks[number]->pid = (int)FACT(child, fact)->pid;
-        }
+    FOR (process, run->processes) {
+        EACH_FACT (fact, process, KIND_DESCENDANT)
+            note_untraced(world, FACT(child, fact)->rank, process, FACT(child, fact)->pid);
+        if (process_is_run(process) && !arrlen(process->children) &&
+            process_claim(process).size == world->size)
+            note_untraced(world, process_claim(process).rank, process,
+                          FACT(process, process_fact(process, KIND_PROCESS))->command_pid);
+    }
 }
 
 static int compare_worlds(const void *a, const void *b) {

@@ -205,7 +205,7 @@ struct row rank_row(const struct graph *graph, const struct rank *rank) {
         return (struct row){"stopped, by a signal such as SIGSTOP or by a debugger",
                             process->snapshot.ns ? activity_of(process, process->identity.pid).stack : NULL};
     if (outage == OUTAGE_SILENT)
-        return (struct row){"silent: its records just end"};
+        return (struct row){"silent: the records just end"};
     if (waiting->wait)
         return (struct row){waiting_text(waiting), waiting_stack(waiting)};
     if (outage == OUTAGE_ENDED)

@@ -113,6 +113,11 @@ static void explain_silence(struct verdict *verdict) {
         EACH_FACT (fact, process, KIND_CHILD_STATUS)
             if (process_is_run(process) && !finding->evidence && FACT(child, fact)->status)
                 finding_say(finding, "the command %s", ending_text((int)FACT(child, fact)->status));
+    if (finding->evidence && !used_gpu) {
+        finding->cause = "The command failed before it used a GPU, or LD_PRELOAD did not reach its ranks.";
+        finding_advise(finding, "read its output for the reason");
+        return;
+    }
     add_blind_spot(&verdict->coverage, "a static NCCL, if the job has one");
     finding->cause =
         used_gpu

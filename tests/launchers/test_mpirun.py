@@ -75,6 +75,23 @@ def test_an_interrupted_job_blames_nobody(start):
     assert len(printed(job)) <= 1  # mpirun may kill `run` before it has had the time
 
 
+def test_a_hang_that_is_interrupted_before_the_stall_time_is_hinted_at(start):
+    job, _ = start("asleep", stall=600)
+    job.wait_ready(SIZE)
+    job.wait_for(lambda: job.dump("--call", "snapshot"), "a wait that is long enough for a snapshot")
+    job.processes[0].send_signal(signal.SIGINT)
+    job.expect_ended("rank-killed", [], mention=[r"waited \d+s for rank 3", "may have been hung"])
+
+
+def test_run_around_mpirun_takes_no_test_of_a_name_for_a_failed_lookup(new_job):
+    job, nodes = open_mpi_nodes(new_job, stall=600)
+    nodes.submit(
+        *nodes.on(0), *traced(job.traces), "mpirun", "--oversubscribe", "-n", 2, job.build(TRAIN_C), "crash"
+    )
+    expect_one_crash(job, 2)
+    assert [row for row in job.dump("--call", "lookup-result") if row["fields"]["error"]] == []
+
+
 def test_traces_on_each_node_are_gathered(start):
     job, nodes = start("asleep", folder="local/traces")
     advice = (

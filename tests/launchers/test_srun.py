@@ -60,6 +60,27 @@ def test_a_crash_that_ends_the_step(start):
     expect_one_crash(job, SIZE)
 
 
+def test_a_task_that_fails_before_it_leaves_a_trace(new_job):
+    slurm = Slurm(job := new_job(nccl=NCCLS[0], private=True, stall=600))
+    script = """[ $SLURM_PROCID = 2 ] || exec "$@"
+                until [ -e go ]; do sleep 0.05; done; exec no-such-program"""
+    slurm.submit(*SRUN, "-K", *traced(job.traces), "sh", "-c", script, "sh", job.build(TRAIN_C), "healthy")
+    job.wait_for(lambda: len(list(job.traces.glob("*.rtrace"))) == 2 * SIZE - 1, "the other ranks")
+    (job.folder / "go").touch()
+    job.expect_ended("rank-exited", [2], state="failed", mention=["left no trace"])
+    (headline,) = printed(job)
+    assert "rank 2 exited with status 127" in headline
+
+
+def test_tasks_that_all_fail_at_once_one_after_another(new_job):
+    slurm = Slurm(job := new_job(nccl=None, private=True))
+    in_turn = """until [ $SLURM_PROCID = 0 -o -e ended.$((SLURM_PROCID - 1)) ]; do sleep 0.05; done
+                 "$@"; touch ended.$SLURM_PROCID"""
+    slurm.submit(*SRUN, "sh", "-c", in_turn, "sh", *traced(job.traces), "false").wait()
+    assert len(printed(job)) == 1
+    job.diagnose().check_text(["failed before it used a GPU", "4 processes"], never=["static"])
+
+
 def test_the_time_limit_ends_a_working_job_and_a_hung_one_in_one_folder(new_job):
     slurm = Slurm(job := new_job(nccl=NCCLS[0], private=True))
     for count, (word, stall) in enumerate([("endless", "600"), ("asleep", "2")], 1):

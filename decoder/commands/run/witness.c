@@ -47,7 +47,9 @@ void witness_start(struct witness *witness, const char *directory, const struct 
     witness->command = command;
     witness_record(witness, KIND_PROCESS, 0, &(struct process_fields){command}, sizeof(struct process_fields),
                    "ranktrace run", RANKTRACE_VERSION);
-    record_variable(witness, "RANKTRACE_RUN");
+    static const char *const launch[] = {"RANKTRACE_RUN", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"};
+    for (size_t i = 0; i < COUNT(launch); i++)
+        record_variable(witness, launch[i]);
     for (const struct rank_variables *names = rank_variables; names->rank; names++) {
         record_variable(witness, names->rank);
         record_variable(witness, names->size);

@@ -204,9 +204,16 @@ bool signalled_before(const struct process *parent, const struct fact *child_sta
     return false;
 }
 
+/* As under srun, where each rank has a `ranktrace run` of its own. */
+static bool ran_untraced_rank(const struct run *run, const struct process *process) {
+    return process_is_run(process) && !arrlen(process->children) &&
+           untraced_rank(run, process, FACT(process, process_fact(process, KIND_PROCESS))->command_pid);
+}
+
 struct trouble *examine_exit(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
-    struct trouble *trouble = process->role != ROLE_RANK && ending->kind == ENDING_ERROR
+    struct trouble *trouble = (process->role != ROLE_RANK && ending->kind == ENDING_ERROR) ||
+                                      ran_untraced_rank(scene->verdict->run, process)
                                   ? examine_untraced_worker(scene, ending)
                                   : NULL;
     if (trouble || ending->kind != ENDING_ERROR || process_is_run(process))

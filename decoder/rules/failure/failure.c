@@ -2,6 +2,8 @@
 #include "decoder/rules/activity.h"
 #include "decoder/rules/failure/trouble.h"
 
+#define SUSPICIOUS_WAIT (5 * SECOND)
+
 enum { MOST_VARIANTS = 3 };
 
 static examiner *const examiners[] = {examine_fault,    examine_shortage, examine_bind, examine_interface,
@@ -201,10 +203,25 @@ static bool had_no_worker(const struct process *process) {
            !process_fact(process, KIND_CHILD_STATUS);
 }
 
+/* A person often ends a hung job before the stall time is over. */
+static bool hint_at_hang(const struct verdict *verdict, struct finding *finding) {
+    const struct root *root = verdict->graph.roots;
+    if (!arrlen(root) || root->overdue || root->kind != ROOT_RANK || !root->rank->process ||
+        wait_ns(root->longest) < SUSPICIOUS_WAIT)
+        return false;
+    struct activity_report activity = activity_of(root->rank->process, root->thread);
+    finding_say(finding, "by then, others had waited %s for %s (%s%s), which is less than the stall time",
+                duration_text(wait_ns(root->longest)), rank_text(root->rank), activity.text,
+                at_place(activity.stack));
+    return true;
+}
+
 static void name_suspects(struct scene *scene, struct finding *finding, struct trouble **troubles) {
     if (ended_all(scene, troubles)) {
-        finding->cause = "The whole job was ended from outside: by a scheduler (a time limit, a preemption) "
-                         "or a person. No rank is at fault.";
+        finding->cause =
+            format("The whole job was ended from outside: by a scheduler (a time limit, a preemption) "
+                   "or a person. %s",
+                   hint_at_hang(scene->verdict, finding) ? "It may have been hung." : "No rank is at fault.");
         return;
     }
     finding->suspects = troubles[0]->is_remote ? ends_of(troubles) : ranks_of(troubles);
@@ -222,7 +239,8 @@ static struct finding *report(struct scene *scene, struct trouble **troubles) {
     finding->at_ns = shared_time(first->process, first->ns);
     finding->cause = first->cause;
     finding->advice = first->advice;
-    if (arrlen(first->process->ranks) && !first->blamed && first->code != &code_connect_failed)
+    if (arrlen(first->process->ranks) && !first->blamed && first->code != &code_connect_failed &&
+        !ended_all(scene, troubles))
         finding_say(finding, "%s: pid %d on %s", process_title(first->process), first->process->identity.pid,
                     first->process->identity.host);
     FOR (line, first->evidence)
