@@ -21,7 +21,7 @@ for port in (4001, 4002):
     select.select([], [late], [], 60)
     print(late.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
 try:
-    socket.getaddrinfo("no-number", 1, flags=socket.AI_NUMERICHOST)
+    socket.getaddrinfo("some-host", "no-such-service")  # fails before any server is asked
 except OSError as error:
     print(error.errno)
 """
@@ -30,7 +30,7 @@ except OSError as error:
 def test_socket_calls_are_recorded_with_their_results(new_job):
     job = new_job(nccl=None, private=True)
     assert job.start(sys.executable, "-c", PROGRAM, tracer="preload").wait() == 0
-    assert job.output.split() == ["0", str(errno.ECONNREFUSED), str(socket.EAI_NONAME)]
+    assert job.output.split() == ["0", str(errno.ECONNREFUSED), str(socket.EAI_SERVICE)]
     records = job.dump()
 
     def seen(kind, *names):
@@ -46,5 +46,5 @@ def test_socket_calls_are_recorded_with_their_results(new_job):
     assert seen("connect", "port") == {(4001,), (4002,)}
     results = {(4001, 0), (4001, errno.EINPROGRESS), (4002, errno.EINPROGRESS), (4002, errno.ECONNREFUSED)}
     assert seen("connect-result", "port", "error") == results
-    assert seen("lookup-result", "name", "error") >= {("localhost", 0), ("no-number", socket.EAI_NONAME)}
+    assert seen("lookup-result", "name", "error") >= {("localhost", 0), ("some-host", socket.EAI_SERVICE)}
     assert "payload" not in str(records)
