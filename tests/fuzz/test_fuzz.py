@@ -43,6 +43,24 @@ def input_seeds(folder):
         yield from (dump, pickle.dumps(json.loads(dump), 2), pickle.dumps(json.loads(dump), 4))
 
 
+MEMBER = {"rank": 0, "pid": 7, "host": "10.0.0.1", "collective_counts": {"AllReduce": 3}}
+COMMUNICATOR = {
+    "hash": "0xab",
+    "size": 3,
+    "ranks": [MEMBER, MEMBER | {"collective_counts": {"AllReduce": 1}}],
+}
+FACTS = {"net.eth0.addresses": "10.0.0.1 fe80::1", "pci.gpu.0000:1b:00.0.place": "a/b", "shm.size": "64"}
+TEXT_SEEDS = [
+    json.dumps({"communicators": [COMMUNICATOR | {"missing_ranks": [MEMBER]}]}),
+    json.dumps({"kind": "ranktrace-doctor", "host": "a", "facts": FACTS, "unread": {"cpu.model": "denied"}}),
+    "#0-0 (00000000000000ab) MISMATCH\n  Communicator ranks have different AllReduce operation counts\n"
+    "  6 ranks have launched up to operation 30\n  Rank 0 -- GPU 0 managed by process 50 on node 10.0.0.1\n",
+    "Channel 00/0 : 0[0] -> 1[1] [send] via NET/Socket/0",
+    "Connect to fe80::1%eth0<4000> and gpu7.example.com failed on 0000:1b:00.0, GPU-0a1b",
+    "/home/max/lib/python3.11/site-packages/torch/lib/libtorch_cuda.so",
+]
+
+
 def seed(corpus):
     for job in JOBS:
         (folder := corpus / "jobs" / job).mkdir(parents=True)
@@ -50,9 +68,13 @@ def seed(corpus):
             (folder / name).write_bytes(data)
     command = [sanitized_build() / "tests/fuzz/fuzz_seeds", corpus, *sorted(corpus.glob("jobs/*"))]
     subprocess.run(command, check=True, timeout=300)
-    (corpus / "input").mkdir()
-    for number, data in enumerate(input_seeds(corpus / "jobs/absent")):
-        (corpus / f"input/seed-{number}").write_bytes(data)
+    for target, seeds in (
+        ("input", input_seeds(corpus / "jobs/absent")),
+        ("text", map(str.encode, TEXT_SEEDS)),
+    ):
+        (corpus / target).mkdir()
+        for number, data in enumerate(seeds):
+            (corpus / target / f"seed-{number}").write_bytes(data)
 
 
 def fuzz(folder, target, *options, seconds):

@@ -1,5 +1,7 @@
 #include "tests/fuzz/whole_decoder.h"
 
+#include "decoder/diff/diff.h"
+#include "decoder/hosts/run_hosts.h"
 #include "decoder/read/excerpt.h"
 #include "decoder/redact/redact.h"
 #include "decoder/report/markdown.h"
@@ -74,6 +76,22 @@ static void report(const struct verdict *verdict) {
     json_decref(timeline);
 }
 
+void show_comparison(struct comparison *comparison) {
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    compare_subjects(comparison);
+    comparison_print(out, comparison, true);
+    comparison_print_json(out, comparison);
+    fclose(out);
+    require_printable(text);
+    free(text);
+}
+
+static struct subject subject_of(const struct verdict *verdict) {
+    return (struct subject){verdict->run->id, verdict, .hosts = run_hosts(verdict->run)};
+}
+
 /* One process stands for all, and the input chooses how it is packed. */
 static void pack_one(const struct process *process) {
     const struct key key = {{1, 2}};
@@ -99,6 +117,9 @@ void decode_everything(struct catalog *catalog) {
         }
         FOR (verdict, all_verdicts)
             report(verdict);
+        if (all_verdicts)
+            show_comparison(
+                &(struct comparison){subject_of(*all_verdicts), subject_of(arrlast(all_verdicts))});
         pack_one(model->processes[arrlast(model->processes)->identity.id % arrlenu(model->processes)]);
     }
     release_all();

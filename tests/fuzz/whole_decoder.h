@@ -11,4 +11,7 @@ void decode_everything(struct catalog *catalog);
 /* For an input that need not go further than the reader. Frees all of the decoder's memory. */
 void read_everything(struct catalog *catalog);
 
+struct comparison;
+void show_comparison(struct comparison *comparison);
+
 #endif
