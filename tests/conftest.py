@@ -8,13 +8,17 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from same_verdict import check_any_job  # noqa: E402
+
 from harness import Job  # noqa: E402
 from harness.machine import TOO_FEW_GPUS  # noqa: E402
 
 
 @pytest.fixture
 def new_job(tmp_path: Path, pytestconfig: pytest.Config) -> Iterator[Callable[..., Job]]:
-    """Makes a Job from Job's keyword arguments. None of its processes outlives the test."""
+    """Makes a Job from Job's keyword arguments. None of its processes outlives the test.
+
+    Afterwards a redacted tail of its traces must give the same verdict."""
     jobs: list[Job] = []
     with ExitStack() as stack:
 
@@ -25,6 +29,8 @@ def new_job(tmp_path: Path, pytestconfig: pytest.Config) -> Iterator[Callable[..
             return jobs[-1]
 
         yield make
+    for job in jobs:
+        check_any_job(job)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

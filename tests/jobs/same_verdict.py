@@ -4,13 +4,15 @@ import json
 import os
 import shlex
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
 from trace_bytes import members, packed, with_header
 
-from harness import PATIENCE, RANKTRACE
+from harness import PATIENCE, RANKTRACE, Job
 
+AGEING_SECONDS = 17
 ODD_HOST = "a b;$(c)"
 
 
@@ -38,22 +40,29 @@ def essence(report: dict[str, Any], warnings: bool = True) -> dict[str, Any]:
 
 
 def check_same_verdict(traces: Path, *options: str) -> None:
-    """The traces must have stopped changing. Only their age may still change the verdict."""
-    warnings = "--tail" not in options
-    pack = ranktrace("pack", *options, traces)
-    before = ranktrace("diagnose", "--json", traces)
-    if not before:
-        return
-    seen = essence(json.loads(ranktrace("diagnose", "--json", "-", stdin=pack)), warnings)
-    if seen != essence(json.loads(before), warnings):
-        after = essence(json.loads(ranktrace("diagnose", "--json", traces)), warnings)
-        assert seen == after, f"pack {' '.join(options)} {traces} gives\n{seen}\nand not\n{after}"
+    """The traces must have stopped changing. While they are fresh, their age may still change a verdict."""
+    pack, deadline = ranktrace("pack", *options, traces), time.monotonic() + AGEING_SECONDS
+    while pack:
+        is_last = time.monotonic() > deadline
+        reports = ranktrace("diagnose", "--json", traces), ranktrace("diagnose", "--json", "-", stdin=pack)
+        expected, seen = (essence(json.loads(report), "--tail" not in options) for report in reports)
+        if seen == expected:
+            return
+        assert not is_last, f"pack {' '.join(options)} {traces} gives\n{seen}\nand not\n{expected}"
+        time.sleep(1)
+    assert not ranktrace("diagnose", "--json", traces), f"{traces} cannot be packed"
 
 
-def check_advice_is_quoted(traces: Path) -> int:
-    """Gives every host a name that a shell would obey. Returns how many lines of advice name one."""
+def check_advice_is_quoted(traces: Path) -> None:
+    """Gives every host a name that a shell would obey."""
     pack = [with_header(trace, host=ODD_HOST.encode()) for trace in members(ranktrace("pack", traces))]
     report = json.loads(ranktrace("diagnose", "--json", "-", stdin=packed(pack)) or "{}")
     lines = [line for finding in report.get("findings", []) for line in finding["advice"] if ODD_HOST in line]
     assert [line for line in lines if ODD_HOST in line.replace(shlex.quote(ODD_HOST), "")] == []
-    return len(lines)
+
+
+def check_any_job(job: Job) -> None:
+    """For a job that has been diagnosed, and whose processes are gone."""
+    if (job.folder / "verdict.json").exists() and job.traces.is_dir():
+        check_same_verdict(job.traces, "--redact", "--tail")
+        check_advice_is_quoted(job.traces)

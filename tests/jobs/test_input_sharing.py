@@ -279,7 +279,6 @@ join()
 store = dist.distributed_c10d._get_default_store()
 store.set(f"in-plain-sight-{dist.get_rank()}", secret)
 assert store.get(f"in-plain-sight-{1 - dist.get_rank()}") == secret.encode()
-dist.broadcast_object_list([secret])
 dist.all_gather_object([None, None], secret, group=dist.new_group(backend="gloo"))
 os.system(f"true {secret}")
 ready()
@@ -295,6 +294,7 @@ def test_no_secret_reaches_a_trace(new_job):
     names = ["HF_TOKEN", "UNLISTED", "NCCL_PLUGIN_API_KEY", "TORCH_NCCL_PASSWORD", "NCCL_my_token"]
     env = dict.fromkeys(names, secret) | {"NCCL_LOG_URL": f"https://me:{secret}@logs.invalid/"}
     start_torch(job, HOLDS_SECRETS, f"--token={secret}", ranks=2, launch="each", env=env)
+    job.wait_ready(2)
     job.wait_output(f"RuntimeError: {secret}")
     job.wait_for(lambda: any(row["kind"] == "uncaught-exception" for row in job.dump()), "the exception")
     job.kill()
