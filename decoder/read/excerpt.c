@@ -68,11 +68,17 @@ struct part excerpt_whole(const struct source *source, const struct record *extr
     return finish(&builder, &reading);
 }
 
-/* Where the last `wanted` operations begin. A carry would hide a gap, so none is passed over. */
+/* Where the last `wanted` operations begin. */
 static ptrdiff_t start_of_last(const struct record *records, int64_t wanted) {
-    ptrdiff_t start = arrlen(records), carried = 0;
+    ptrdiff_t start = arrlen(records);
     for (int operations = 0; start && operations < wanted;)
         operations += (kind_info(records[--start].kind)->traits & OPERATION) != 0;
+    return start;
+}
+
+/* After any carry that the records begin with. A carry would hide a gap, so none is passed over. */
+static ptrdiff_t start_of_tail(const struct record *records, int64_t operations) {
+    ptrdiff_t start = start_of_last(records, operations), carried = 0;
     while (carried < arrlen(records) && records[carried].depth == CARRIED_DEPTH)
         carried++;
     for (ptrdiff_t i = carried; i < start; i++)
@@ -122,7 +128,8 @@ static struct record *add_carry(struct tail *tail, const struct record *records,
         if (!info->quota)
             continue;
         add_carried(tail, &records[i]);
-        untimed = info->traits & OPERATION ? (untimed + 1) % OPERATIONS_PER_TIME : 0;
+        bool is_plain_operation = info->traits & OPERATION && records[i].depth != CARRIED_DEPTH;
+        untimed = is_plain_operation ? (untimed + 1) % OPERATIONS_PER_TIME : 0;
         if (untimed > 1)
             arrlast(tail->records).time_ns = tail->records[arrlen(tail->records) - 2].time_ns;
     }
@@ -177,7 +184,7 @@ static struct part tail_with(const struct cut *cut, int64_t operations) {
 struct part excerpt_tail(const struct source *source, int64_t unfinished, const struct record *extra) {
     struct cut cut = {source};
     cut.reading = source_read(source, RECENT_OPERATIONS, collect, &cut.records);
-    cut.start = start_of_last(cut.records, unfinished + SPARE_OPERATIONS);
+    cut.start = start_of_tail(cut.records, unfinished + SPARE_OPERATIONS);
     EACH (record, extra)
         collect(&cut.records, record);
     struct part small = tail_with(&cut, FEWEST_OPERATIONS), large = {0};

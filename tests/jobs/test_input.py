@@ -335,6 +335,15 @@ def test_a_tail_is_small(decoder):
     assert len(pack(decoder, "--tail", path)) < 3 * 7000
 
 
+def test_a_tail_of_a_tail_loses_no_operation(decoder):
+    once = pack(decoder, "--tail", stored("rotated").path)
+    twice = decoder.run("pack", "--tail", "-", stdin=once).stdout
+    first, second = (
+        decoder.run("dump", "-", stdin=data).stdout.count(b"ncclAllReduce") for data in (once, twice)
+    )
+    assert first == second >= 3 * 256
+
+
 def test_packs_joined_by_a_chatty_shell_and_beside_their_traces(decoder, tmp_path, absent):
     write(tmp_path, absent.files)
     joined = b"".join(b"Welcome!\n" + pack(decoder, "--tail", tmp_path / name) for name in absent.files)

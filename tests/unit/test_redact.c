@@ -1,3 +1,4 @@
+#include "common/digest.h"
 #include "decoder/base/text.h"
 #include "decoder/redact/addresses.h"
 #include "decoder/redact/records.h"
@@ -133,6 +134,13 @@ TEST(test_no_kind_passes_a_text_or_an_unnamed_field) {
     record_redactor_free(records);
 }
 
+TEST(test_an_operation_keeps_its_digest) {
+    const int64_t fields[DIGEST_FIELD + 1] = {[DIGEST_FIELD] = 42};
+    struct record plain = {KIND_NCCL_OP, CARRIED_DEPTH, COUNT(fields), .fields = fields};
+    struct record hidden = redact_record(record_redactor_new(redactor), &plain);
+    assert_true(hidden.field_count == COUNT(fields) && hidden.fields[DIGEST_FIELD] == 42);
+}
+
 /* A field that is scrambled by oversight would change verdicts. */
 TEST(test_each_field_is_public_or_a_hash) {
     for (unsigned kind = 1; kind < KIND_LIMIT; kind++) {
@@ -152,6 +160,7 @@ int main(void) {
                                        cmocka_unit_test(test_what_is_private_goes),
                                        cmocka_unit_test(test_what_the_rules_read_stays),
                                        cmocka_unit_test(test_no_kind_passes_a_text_or_an_unnamed_field),
+                                       cmocka_unit_test(test_an_operation_keeps_its_digest),
                                        cmocka_unit_test(test_each_field_is_public_or_a_hash)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
