@@ -63,7 +63,9 @@ static const char common_words[] =
     "symmetric synchronize tcp topo torch torchelastic torchrun tp trace tree tuning ucx v1 v2 waitall "
     "waitany wc world wr "
     /* Python's exceptions */
-    "arithmetic division floating indentation iteration point recursion reference syntax unbound unicode "
+    "accelerator alg arithmetic builtins cancelled cupy decode deferred division encode eof exited "
+    "floating indentation iteration lin multiprocessing numpy permission pickle pickling point raised recursion "
+    "reference subprocess syntax tab unbound unicode unpickling "
     /* PyTorch's threads and store keys */
     "assigned elastic heartbt jobs join master_addr master_port traces uv watchdg "
     /* Training */

@@ -101,6 +101,8 @@ TEST(test_what_the_rules_read_stays) {
                 {redact_devices, "=mlx5_0:1,enp65s0f0np0,eth,lo"},
                 {redact_symbol, "c10d::TCPStore::wait"},
                 {redact_symbol, "acme.errors.OutOfMemoryError", ".OutOfMemoryError"},
+                {redact_symbol, "torch.AcceleratorError"},
+                {redact_symbol, "torch.distributed.DistBackendError"},
                 {redact_symbol, "pt_autograd_0"},
                 {redact_path, "/dev/shm/nccl-Ab3xYz", "/dev/shm/nccl"},
                 {redact_path, "/u/alice/lib/python3.11/site-packages/torch/nn/modules/linear.py",
