@@ -156,7 +156,7 @@ static __attribute__((noinline)) int64_t backward_site(void) {
 
 /* The site that an outline has led to. Since an outline can deceive, it stands in for the stack only after
  * it has agreed with it several times, never once it has disagreed, and only until the period of its last
- * check ends. A period is a second at most. */
+ * check ends. A period is about a second, or less. */
 struct shortcut {
     uint32_t tag;
     uint16_t site, period : 12, agreements : 4;
