@@ -18,6 +18,4 @@ if(LTTNG_UST)
     target_link_libraries(bench_lttng PRIVATE ${LTTNG_UST} bench_noop ${CMAKE_DL_LIBS})
 endif()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/scale/CMakeLists.txt)
-    add_subdirectory(scale)
-endif()
+add_subdirectory(scale)

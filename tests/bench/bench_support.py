@@ -21,6 +21,10 @@ class BenchError(Exception):
     """A row could not be measured."""
 
 
+class DroppedRecords(BenchError):
+    """The library's thread was held up, so a figure is void."""
+
+
 @dataclass(frozen=True)
 class Line:
     what: str
@@ -60,7 +64,7 @@ class Bench:
             verdict["coverage"]["records_lost"],
         )
         if lost:
-            raise BenchError(f"the library dropped {lost} records; is the machine busy?")
+            raise DroppedRecords(f"the library dropped {lost} records; is the machine busy?")
         if not found or operations not in (None, found):
             raise BenchError(f"the trace holds {found} operations, not {operations or 'some'}")
         return int(found)
