@@ -244,7 +244,9 @@ static const char *in_package(const char *path) {
 
 static const char *in_standard_library(const char *path) {
     const char *at = strstr(path, "/lib/python3.") ?: strstr(path, "/lib64/python3.");
-    const char *minor = at ? strchr(at, '.') + 1 : "";
+    if (!at)
+        return NULL;
+    const char *minor = strchr(at, '.') + 1;
     size_t digits = strspn(minor, DIGITS);
     return digits && minor[digits + (minor[digits] == 't')] == '/' ? strchr(at + 1, '/') + 1 : NULL;
 }
@@ -272,7 +274,7 @@ bool is_public_code(const char *path) {
 }
 
 char *redact_path(const struct redactor *redactor, const char *text) {
-    const char *kept = public_part(text) ?: strchr(text, 0);
+    const char *kept = public_part(text) ?: text + strlen(text);
     char *start = format("%.*s", (int)(kept - text), text), *out = redact_symbol(redactor, start);
     append(&out, "%s", kept);
     release(start);

@@ -64,6 +64,7 @@ static const char common_words[] =
     "waitany wc world wr "
     /* Python's exceptions */
     "accelerator alg arithmetic builtins cancelled cupy decode deferred division encode eof exited "
+    "environment generator translate "
     "floating indentation iteration lin multiprocessing numpy permission pickle pickling point raised recursion "
     "reference subprocess syntax tab unbound unicode unpickling "
     /* PyTorch's threads and store keys */

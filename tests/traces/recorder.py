@@ -36,6 +36,7 @@ JOBS = {
     "rotated": c_job("long_run", "asleep", env={"RANKTRACE_MAX_MB": "0.25"}),
     "torch": torch_job("deadlock_both_receive", 2),
 }
+PACKS = {"absent.rtpack": [], "rotated.rtpack": ["--tail"], "mismatch.rtpack": ["--text"]}
 
 
 def archive(folder: Path, path: Path) -> None:
@@ -72,7 +73,7 @@ def record(name: str) -> int:
         job.close()
     archive(job.traces, stored.path)
     check_anonymous(stored.path)
-    for pack, options in (("absent.rtpack", []), ("rotated.rtpack", ["--tail"])):
+    for pack, options in PACKS.items():
         if pack.startswith(f"{name}."):
             ranktrace("pack", *options, "-o", FOLDER / pack, stored.path)
     return len(ranktrace("dump", "--json", stored.path).splitlines())
