@@ -143,6 +143,8 @@ void *array_of(size_t count, size_t size, size_t spare_bytes) {
 
 void *array_trimmed(void *array, size_t size) {
     size_t count = arrlenu(array);
+    if (count && count == arrcap(array))
+        return array;
     void *copy = count ? memcpy(array_of(count, size, 0), array, count * size) : NULL;
     if (array)
         release(stbds_header(array));

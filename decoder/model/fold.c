@@ -137,6 +137,8 @@ void loader_fold(struct loader *loader, size_t kept_operations) {
     move_loader(&folding);
     if (arrlenu(process->ops) < ops)
         process->folded_to = kept_operations;
+    TRIM(process->ops);
+    TRIM(process->nodes);
     release(folding.is_settled);
     release(folding.op_moves);
     release(folding.node_moves);
