@@ -122,6 +122,8 @@ static inline int64_t add_difference(int64_t *previous, uint64_t folded) {
 static inline const int64_t *take_fields(struct frame_decoder *decoder, unsigned kind, unsigned count) {
     struct column_cursor *column = &decoder->columns[COLUMN_FIELDS];
     uint8_t *widest = &decoder->widest[kind % KIND_LIMIT];
+    if (!*widest) /* a hung process writes many small frames, so only the kinds that come are cleared */
+        memset(prediction(&decoder->previous, kind, 0), 0, PREDICTED_FIELDS * sizeof(int64_t));
     if (count < *widest || count > PREDICTED_FIELDS) {
         *widest = count > *widest ? count : *widest;
         memset(decoder->fields, 0, PREDICTED_FIELDS * sizeof *decoder->fields);
@@ -149,7 +151,9 @@ static inline const int64_t *take_fields(struct frame_decoder *decoder, unsigned
 bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_header *header,
                          const void *plain) {
     struct column_cursor whole = {plain, (const uint8_t *)plain + header->plain_bytes};
-    memset(decoder, 0, sizeof *decoder);
+    memset(decoder->widest, 0, sizeof decoder->widest);
+    decoder->previous.thread = decoder->previous.time = 0;
+    decoder->damaged = false;
     decoder->header = *header;
     for (int i = 0; i < COLUMN_COUNT; i++) {
         uint64_t size = take(&whole, &decoder->damaged);

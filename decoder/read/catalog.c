@@ -13,16 +13,20 @@ struct copies {
     int64_t ring_ns;
 };
 
-/* NULL, after noting the problem. */
-static struct copies *copies_of(struct catalog *catalog, const struct part *part, struct heading *heading) {
+/* False, after noting the problem. */
+static bool read_heading(struct catalog *catalog, const struct part *part, struct heading *heading) {
     struct part_reader reader;
     int error = part_open(&reader, part);
     if (error == -ENOENT && ends_with(part->path, RING_SUFFIX)) /* its process has just ended */
-        return NULL;
+        return false;
     const char *cause = error ? part_error_text(error) : part_heading(&reader, heading);
     part_close(&reader);
     if (error || cause)
-        return intake_problem(catalog, part->path, cause), NULL;
+        intake_problem(catalog, part->path, cause);
+    return !error && !cause;
+}
+
+static struct copies *copies_of(struct catalog *catalog, const struct heading *heading) {
     struct copies *copies = hmget(catalog->by_id, heading->identity.id);
     if (!copies) {
         copies = NEW(struct copies, arrlenu(catalog->sources));
@@ -50,10 +54,9 @@ static bool lists(const struct part *parts, const struct part *wanted) {
     return false;
 }
 
-void catalog_add_part(struct catalog *catalog, struct part part) {
-    struct heading heading;
-    struct copies *copies = copies_of(catalog, &part, &heading);
-    if (!copies || lists(heading.is_ring ? copies->rings : copies->files, &part))
+void catalog_add_headed(struct catalog *catalog, struct part part, struct heading heading) {
+    struct copies *copies = copies_of(catalog, &heading);
+    if (lists(heading.is_ring ? copies->rings : copies->files, &part))
         return;
     int64_t ns = heading.pulse.at.monotonic_ns;
     if (heading.is_ring) { /* only the first that can be read is used, so the newest goes there */
@@ -69,11 +72,17 @@ void catalog_add_part(struct catalog *catalog, struct part part) {
     choose(catalog, copies);
 }
 
+void catalog_add_part(struct catalog *catalog, struct part part) {
+    struct heading heading;
+    if (read_heading(catalog, &part, &heading))
+        catalog_add_headed(catalog, part, heading);
+}
+
 void catalog_add_packed(struct catalog *catalog, struct part part) {
     struct heading heading;
-    struct copies *copies = copies_of(catalog, &part, &heading);
-    if (!copies)
+    if (!read_heading(catalog, &part, &heading))
         return;
+    struct copies *copies = copies_of(catalog, &heading);
     const struct part *rival = copies->packed;
     if (rival && (COMPARE(!heading.pulse.redaction, !copies->packed_pulse.redaction) ?: COMPARE(rival->is_cut, part.is_cut)
                       ?: COMPARE(heading.pulse.at.monotonic_ns, copies->packed_pulse.at.monotonic_ns)

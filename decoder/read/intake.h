@@ -36,6 +36,9 @@ bool intake_count_file(struct catalog *catalog, const char *path);
 bool intake_hold(struct catalog *catalog, const char *path, uint64_t bytes); /* in memory */
 bool intake_count_unpacked(struct catalog *catalog, const char *path, uint64_t bytes);
 
+/* catalog.c: catalog_add_part, for a part whose heading has been read. */
+void catalog_add_headed(struct catalog *catalog, struct part part, struct heading heading);
+
 /* catalog.c: takes a pack's member, which stands for all of its process's files. */
 void catalog_add_packed(struct catalog *catalog, struct part part);
 

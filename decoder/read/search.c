@@ -1,4 +1,5 @@
 /* Walks the paths that a user gives. */
+#include "decoder/base/parallel.h"
 #include "decoder/read/intake.h"
 
 #include <dirent.h>
@@ -50,6 +51,23 @@ static char **list_folder(struct catalog *catalog, const char *path) {
     return paths;
 }
 
+/* A sound trace or ring needs only its heading read. Any other entry takes the long way, which says why. */
+struct entry {
+    const char *path;
+    bool is_trace;
+    struct heading heading;
+};
+
+static void glance_at(void *entries, int worker __attribute__((unused)), size_t index) {
+    struct entry *entry = (struct entry *)entries + index;
+    struct part part = {entry->path};
+    struct part_reader reader;
+    if (!entry->is_trace)
+        return;
+    entry->is_trace = !part_open(&reader, &part) && !part_heading(&reader, &entry->heading);
+    part_close(&reader);
+}
+
 static void search_path(struct search *search, const char *path, int depth);
 
 static void search_folder(struct search *search, const char *path, struct folder_id id, int depth) {
@@ -60,9 +78,18 @@ static void search_folder(struct search *search, const char *path, struct folder
         return intake_problem(search->catalog, path,
                               format("folders are nested more than %d deep", MAX_FOLDER_DEPTH));
     char **paths = list_folder(search->catalog, path);
-    FOR (inner, paths)
-        if (!search->catalog->is_over_limit)
-            search_path(search, inner, depth + 1);
+    struct entry *entries = NULL;
+    arrsetcap(entries, arrlenu(paths));
+    FOR (inner, search->catalog->is_over_limit ? NULL : paths)
+        arrput(entries, ((struct entry){inner, has_trace_name(inner) &&
+                                                   is_wanted(search->catalog, base_name(inner))}));
+    parallel_each("finding traces", arrlenu(entries), glance_at, entries);
+    EACH (entry, entries)
+        if (entry->is_trace)
+            catalog_add_headed(search->catalog, (struct part){entry->path}, entry->heading);
+        else if (!search->catalog->is_over_limit)
+            search_path(search, entry->path, depth + 1);
+    arrfree(entries);
     arrfree(paths);
 }
 

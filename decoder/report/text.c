@@ -7,6 +7,7 @@
 enum {
     TAG_COLUMN = 88,
     WIDEST_LINE = 180,
+    WIDEST_LABEL = 48,
     WIDEST_ALIGNED_TEXT = 90,
     MOST_SUSPECT_ROWS = 4,
     MOST_EVIDENCE = 12,
@@ -98,6 +99,10 @@ static struct merged_row *choose_rows(struct merged_row *rows, ptrdiff_t *ranks_
 
 static char *row_label(const struct verdict *verdict, const struct merged_row *row) {
     char *label = ranks_text(row->ranks);
+    const char *comma =
+        strlen(label) > WIDEST_LABEL ? memrchr(label, ',', WIDEST_LABEL - strlen(",... (100000)")) : NULL;
+    if (comma)
+        label = format("%.*s,... (%td)", (int)(comma - label), label, arrlen(row->ranks));
     if (arrlen(verdict->run->worlds) > 1)
         append(&label, " of %s", row->ranks[0]->world->id);
     return label;
