@@ -39,9 +39,13 @@ static void copy_halted(__attribute__((unused)) void *context, const uint64_t *r
 static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address, Dwarf_Word *word,
                       __attribute__((unused)) void *context) {
     uintptr_t offset = address - moment.stack_start;
-    if (offset >= moment.stack_bytes || moment.stack_bytes - offset < sizeof *word)
-        return target_read(moment.target, address, word, sizeof *word);
-    memcpy(word, moment.stack + offset, sizeof *word);
+    if (offset < moment.stack_bytes && moment.stack_bytes - offset >= sizeof *word)
+        memcpy(word, moment.stack + offset, sizeof *word);
+    else if (!target_read(moment.target, address, word, sizeof *word))
+        return false;
+#ifdef __aarch64__
+    *word &= (UINT64_C(1) << 48) - 1; /* libdw would take a return address's signature for part of it */
+#endif
     return true;
 }
 
