@@ -121,21 +121,23 @@ def test_the_decoder_reads_the_stored_traces(aarch64, tmp_path):
 @pytest.mark.parametrize("fault", ["hang", "healthy"])
 def test_pytorch_on_gloo(aarch64, traced, tmp_path, fault):
     install_guest()
-    env = {"PYTHONHOME": GUEST / "root/usr", "PYTHONPATH": GUEST / "torch", "PYTHONWARNINGS": "ignore"}
-    env |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1, "RANKTRACE_STALL_SECONDS": 20}
+    env = {
+        "PYTHONHOME": GUEST / "root/usr",
+        "PYTHONPATH": GUEST / "site-packages",
+        "PYTHONWARNINGS": "ignore",
+    }
+    env |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1, "RANKTRACE_STALL_SECONDS": 10}
     env |= {"TORCH_CPP_LOG_LEVEL": "ERROR"}
     rank = traced(GUEST / "root/usr/bin/python3", JOBS / "gloo_job.py", system=GUEST / "root")
-    both = f'"$@" 1 {fault} >/dev/null & "$@" 0 {fault} && wait $!'
+    both = f'"$@" 1 {fault} & "$@" 0 {fault} && wait $!'
     with started(
         tmp_path, "sh", "-c", both, "sh", *rank, env=env, traced=False, first="ip link set lo up"
     ) as job:
+        wait_until(lambda: (tmp_path / "ready").exists() or job.poll() is not None, "the ranks", 1200)
+        assert (tmp_path / "ready").exists(), finish(job)
         if fault == "healthy":
-            assert finish(job, 1200).status == 0
+            assert finish(job).status == 0
             return diagnose(tmp_path / "traces").check_healthy(2)
-        wait_until(
-            lambda: job.poll() is not None or "barrier" in diagnose(tmp_path / "traces").text, "it", 1200
-        )
-        assert job.poll() is None, finish(job)
         wait_until(lambda: diagnose(tmp_path / "traces").state == "hung", "the hang")
     mention = ["barrier #2 on default_pg", line_of(JOBS / "gloo_job.py", "where rank 0 waits")]
     diagnose(tmp_path / "traces").check_fault("rank-absent", [1], state="hung", mention=mention)

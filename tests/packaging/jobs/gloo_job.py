@@ -15,7 +15,7 @@ if rank == 0:
 else:
     dist.recv(total.zero_(), 0)
 assert total.sum() == 14
-print("ready", flush=True)
+open("ready", "w").close()
 while rank == 1 and sys.argv[2] == "hang":
     time.sleep(1)
 dist.barrier()  # where rank 0 waits
