@@ -46,6 +46,17 @@ static void add_world(struct sorter *sorter, struct world *world) {
             include(sorter, run, above);
 }
 
+/* A process that starts a job may be a rank of another, before or after. It belongs to its own run only. */
+static void drop_foreign_ranks(struct run *run) {
+    size_t kept = 0;
+    FOR (process, run->processes) {
+        const struct rank *rank = arrlen(process->ranks) ? process->ranks[0] : NULL;
+        if (!rank || (rank->index < arrlenu(run->ranks) && run->ranks[rank->index] == rank))
+            run->processes[kept++] = process;
+    }
+    arrsetlen(run->processes, kept);
+}
+
 static bool holds(const struct run *run, const struct process *wanted) {
     FOR (process, run->processes)
         if (process == wanted)
@@ -146,6 +157,8 @@ void runs_find(struct model *model, struct world **worlds) {
     SORT(worlds, compare_worlds);
     FOR (world, worlds)
         add_world(&sorter, world);
+    FOR (run, sorter.runs)
+        drop_foreign_ranks(run);
     FOR (process, model->processes)
         add_other(&sorter, process);
     FOR (run, sorter.runs)

@@ -138,6 +138,13 @@ def test_each_attempt_is_diagnosed_apart_and_the_first_failure_is_kept(new_job):
     job.diagnose("--run", verdict.report["runs"][0]["id"], job.traces).check_fault("crash", [1])
 
 
+def test_a_ranks_crash_is_no_part_of_an_earlier_job_that_it_started(new_job):
+    job = new_job(stall=PATIENT)
+    start(job, "segv", "linked", "parent", tracer="preload")
+    verdict = job.expect_ended("crash", [1])
+    assert [run["state"] for run in verdict.report["runs"]] == ["ok", "failed"]
+
+
 def test_a_launcher_whose_worker_left_no_trace(new_job):
     job = new_job()
     job.start(sys.executable, LAUNCH, 1, 0, "sh", "-c", "exit 7")

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 enum { CULPRIT = 1 };
 #define TOO_MUCH ((size_t)1 << 40)
@@ -103,8 +104,24 @@ static void use_up_descriptors(void) {
     CHECK(ncclCommInitRank(&comm, size, id, rank));
 }
 
+/* The culprit runs a healthy job of one rank, and the others wait for that. */
+static void run_a_job_first(const char *program) {
+    static const char script[] =
+        "mkdir first; cd first; RANK=0 LOCAL_RANK=0 WORLD_SIZE=1 exec \"$0\" healthy";
+    if (rank == CULPRIT) {
+        if (fork() == 0)
+            _exit(execlp("sh", "sh", "-c", script, program, NULL));
+        CHECK(wait(NULL) < 0);
+        publish("done", "", 0);
+    }
+    await_file("done", NULL, 0);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc < 2);
+    read_arguments(argv);
+    if (given("parent"))
+        run_a_job_first(argv[0]);
     start_rank(argv);
     if (given("descriptors") && at_fault(CULPRIT))
         use_up_descriptors();
