@@ -8,9 +8,9 @@
 
 /* In DWARF's numbering. */
 #ifdef __x86_64__
-enum { REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
+enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
 #else
-enum { REGISTER_SP = 31, REGISTER_PC = 32, REGISTER_COUNT = 33 };
+enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 32, REGISTER_COUNT = 33 };
 #endif
 
 /* Calls `visit` from another thread, while thread `tid` stands still. Returns 0 or an errno. */

@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "common/system_call.h"
+#include "decoder/attach/callee.h"
 #include "decoder/attach/halt.h"
 
 #include <elfutils/libdwfl.h>
@@ -9,12 +10,13 @@
 #include <sys/uio.h>
 
 enum { MOST_FRAMES = 128, PAGE_BYTES = 4096, STACK_PAGES = 64, RED_ZONE_BYTES = 128, BUILD_ID_BYTES = 20 };
+enum { SEARCHED_BYTES = 512 }; /* a larger frame may hold what an earlier call left behind */
 
 /* One thread at one instant. It is unwound from this copy, after it has gone on. */
 static struct {
     const struct target *target;
     uint64_t registers[REGISTER_COUNT];
-    bool has_all_registers;
+    bool has_all_registers, has_frame_pointer;
     uintptr_t stack_start;
     size_t stack_bytes;
     char stack[STACK_PAGES * PAGE_BYTES];
@@ -53,6 +55,8 @@ static bool give_registers(Dwfl_Thread *thread, __attribute__((unused)) void *co
     if (moment.has_all_registers)
         return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, moment.registers);
     dwfl_thread_state_register_pc(thread, moment.registers[REGISTER_PC]);
+    if (moment.has_frame_pointer)
+        dwfl_thread_state_registers(thread, REGISTER_FP, 1, &moment.registers[REGISTER_FP]);
     return dwfl_thread_state_registers(thread, REGISTER_SP, 1, &moment.registers[REGISTER_SP]);
 }
 
@@ -130,17 +134,40 @@ static bool is_whole(void) {
     return arrlen(moment.pcs) == MOST_FRAMES || (has_left && is_in_c_library(arrlast(moment.pcs)));
 }
 
-/* /proc gives only two registers, which is enough unless a frame hangs on the frame pointer. */
+/* The stack has been followed as far as a function whose frame hangs on the frame pointer, as all do in the C
+ * library of Ubuntu 24.04. That pointer lies just below a return from this very function. */
+static bool follow_from_frame_pointer(void) {
+    Dwarf_Addr pc = arrlen(moment.pcs) ? arrlast(moment.pcs) : 0, offset, word;
+    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, pc);
+    GElf_Sym symbol;
+    if (!module || !dwfl_module_addrinfo(module, pc, &offset, &symbol, NULL, NULL, NULL))
+        return false;
+    uintptr_t sp = moment.registers[REGISTER_SP];
+    for (uintptr_t at = sp; at < sp + SEARCHED_BYTES && read_word(NULL, at + sizeof word, &word, NULL);
+         at += sizeof word)
+        if (callee_before(moment.target, word) == pc - offset) {
+            moment.registers[REGISTER_FP] = at;
+            moment.has_frame_pointer = true;
+            follow_stack();
+            if (is_whole())
+                return true;
+        }
+    moment.has_frame_pointer = false;
+    follow_stack();
+    return false;
+}
+
+/* /proc gives only two registers. */
 static bool follow_sleeper(pid_t pid, pid_t tid, const struct system_call *call) {
     moment.registers[REGISTER_SP] = call->sp;
     moment.registers[REGISTER_PC] = call->pc;
-    moment.has_all_registers = false;
+    moment.has_all_registers = moment.has_frame_pointer = false;
     copy_stack();
     struct system_call again;
     if (!system_call_read(pid, tid, &again) || again.sp != call->sp || again.pc != call->pc)
         return false;
     follow_stack();
-    return is_whole() || !halt_goes_unnoticed(call->number);
+    return is_whole() || follow_from_frame_pointer() || !halt_goes_unnoticed(call->number);
 }
 
 /* A launcher has a store too, but no process group. A forked worker inherits no thread. */

@@ -49,17 +49,32 @@ static void add_stack(struct shared_stack **stacks, struct stack_pair pair, stru
     arrput(shared->value, rank);
 }
 
+static bool is_nameless_in_driver(const struct frame *frame) {
+    return frame->language == LANGUAGE_NATIVE && !*frame->function &&
+           starts_with(base_name(frame->module), "libcuda.so");
+}
+
+/* The CUDA driver has no symbols, and goes twenty frames deep. */
+static void put_stack(FILE *out, const struct stack *stack) {
+    const char *title = stack->frames[0]->language == LANGUAGE_PYTHON ? "Python" : "native";
+    for (size_t depth = 0; depth < stack->count; title = "") {
+        size_t nameless = 0;
+        while (depth + nameless < stack->count && is_nameless_in_driver(stack->frames[depth + nameless]))
+            nameless++;
+        fprintf(out, "  %-7s %s\n", title,
+                nameless > 1 ? format("(%zu frames in the CUDA driver)", nameless)
+                             : printable(frame_text(stack->frames[depth])));
+        depth += nameless ?: 1;
+    }
+}
+
 static void put_stacks(FILE *out, struct shared_stack *stacks) {
     EACH_ENTRY (shared, stacks) {
         fprintf(out, "\n%s, %s:\n", ranks_text(shared->value), printable(shared->title));
-        const struct stack *both[] = {shared->key.python, shared->key.native};
-        for (size_t i = 0; i < COUNT(both); i++)
-            for (size_t depth = 0; both[i] && depth < both[i]->count; depth++)
-                fprintf(out, "  %-7s %s\n",
-                        depth                                             ? ""
-                        : both[i]->frames[0]->language == LANGUAGE_PYTHON ? "Python"
-                                                                          : "native",
-                        printable(frame_text(both[i]->frames[depth])));
+        if (shared->key.python)
+            put_stack(out, shared->key.python);
+        if (shared->key.native)
+            put_stack(out, shared->key.native);
     }
 }
 

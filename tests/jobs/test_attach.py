@@ -190,9 +190,8 @@ def test_no_call_is_cut_short_and_no_signal_lost(new_job):
     for _ in range(8):
         attach(job, "--seconds", "0.1", pid_of(job, 0))
     stacks = job.run(RANKTRACE, "diagnose", "--stacks", job.traces).stdout
-    assert all(
-        name in stacks for name in ("wait_for_events", "receive_with_timeout", "write_too_much", "main")
-    )
+    for name in ("wait_for_events", "wait_below_frame", "receive_with_timeout", "write_too_much", "main"):
+        assert name in stacks
     (job.folder / "go").touch()
     assert job.wait_end() == [0], job.output
 

@@ -21,6 +21,17 @@ static void *wait_for_events(__attribute__((unused)) void *unused) {
     err(1, "epoll_wait gave %d", epoll_wait(epoll_create1(EPOLL_CLOEXEC), &event, 1, -1));
 }
 
+/* Its frame hangs on the frame pointer, as a C library's may. */
+static __attribute__((noinline)) void wait_in_frame(int poller) {
+    struct epoll_event event;
+    errx(1, "epoll_wait gave %d in %p", epoll_wait(poller, &event, 1, -1), __builtin_frame_address(0));
+}
+
+static void *wait_below_frame(__attribute__((unused)) void *unused) {
+    wait_in_frame(epoll_create1(EPOLL_CLOEXEC));
+    return NULL;
+}
+
 static void *receive_with_timeout(__attribute__((unused)) void *unused) {
     int ends[2];
     char byte;
@@ -47,7 +58,8 @@ static void *keep_entering(__attribute__((unused)) void *unused) {
 int main(__attribute__((unused)) int argc, char **argv) {
     read_arguments(argv);
     signal(SIGUSR1, count_signal);
-    void *(*const threads[])(void *) = {wait_for_events, receive_with_timeout, write_too_much, keep_entering};
+    void *(*const threads[])(void *) = {wait_for_events, wait_below_frame, receive_with_timeout,
+                                        write_too_much, keep_entering};
     pthread_t thread;
     for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
         CHECK(pthread_create(&thread, NULL, threads[i], NULL));

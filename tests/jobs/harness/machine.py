@@ -18,7 +18,9 @@ FOREIGN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_", "NCCL_", "GLOO_", "TOR
 FOREIGN_TOO = ("OMPI_", "PMI_", "LD_PRELOAD")
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 TOO_FEW_GPUS = "too few GPUs"
-OWN_NETWORK = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+# With PIDs of its own, a test's `attach` cannot find the machine's other jobs.
+PRIVATE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+PRIVATE += ["--map-root-user"] if os.geteuid() else []
 
 
 @functools.cache
@@ -28,8 +30,8 @@ def has_namespaces() -> bool:
 
 
 @functools.cache
-def has_own_network() -> bool:
-    return subprocess.run([*OWN_NETWORK, "true"], capture_output=True, timeout=60).returncode == 0
+def can_be_private() -> bool:
+    return subprocess.run([*PRIVATE, "true"], capture_output=True, timeout=60).returncode == 0
 
 
 @functools.cache
@@ -71,13 +73,13 @@ def real(nccl: str | None, shm: str | None, private: bool) -> tuple[list[str | P
         pytest.skip("needs a real GPU and a driver for CUDA 13")
     if shm:
         pytest.skip("only the simulator sizes /dev/shm")
-    if private and not has_own_network():
+    if private and not can_be_private():
         pytest.skip("needs root or user namespaces")
     folders = [nccl_folder(nccl) / "lib", CUDA / "lib64"] if nccl else []
     path = [*map(str, folders), *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
     own = {"LD_LIBRARY_PATH": ":".join(path), "JOB_GPUS": str(count_gpus())}
-    if has_own_network():
-        return [*OWN_NETWORK], clean_environment() | LOOPBACK | own | {"JOB_OWN_NETWORK": "1"}
+    if can_be_private():
+        return [*PRIVATE], clean_environment() | LOOPBACK | own | {"JOB_OWN_NETWORK": "1"}
     return [], clean_environment() | LOOPBACK | own | {"NCCL_RAS_ENABLE": "0"}  # RAS has a fixed port
 
 
