@@ -54,6 +54,8 @@ static void put_metadata(struct timeline *timeline, int track, const char *what,
 static char *track_name(const struct process *process, int track) {
     if (track < FIRST_STREAM_TRACK)
         return format("%s", (const char *[]){"host", "when the records end", "Gloo"}[track]);
+    if (track - FIRST_STREAM_TRACK >= arrlen(process->pace.streams))
+        return format("unknown stream");
     int64_t handle = process->pace.streams[track - FIRST_STREAM_TRACK];
     return (uint64_t)handle <= STREAM_PER_THREAD ? format("default stream %" PRId64, handle)
                                                  : format("stream 0x%" PRIx64, handle);
