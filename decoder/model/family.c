@@ -3,6 +3,8 @@
 #include "common/procfs.h"
 #include "decoder/model/model.h"
 
+#include <sys/wait.h>
+
 enum { MAX_GENERATIONS = 256 };
 
 struct pid_table {
@@ -81,6 +83,19 @@ static void take_testimony(struct pid_table **table, struct process *witness, un
     }
 }
 
+/* A process that died of a signal from `run` lived until then, which may be a heartbeat after its last
+ * record. That decides whether the job had hung first. */
+static void note_deaths_by_run(struct pid_table **table, const struct process *run) {
+    EACH_FACT (fact, run, KIND_KILL) {
+        const struct kill_fields *kill = FACT(kill, fact);
+        struct process *victim = with_pid(table, run, kill->pid, fact->first_ns, UINT64_MAX);
+        if (victim && victim->end.known && WIFSIGNALED(victim->end.status) &&
+            WTERMSIG(victim->end.status) == kill->number &&
+            fact->first_ns - victim->last_seen_ns < 2 * SECOND)
+            victim->last_seen_ns = greatest(victim->last_seen_ns, fact->first_ns);
+    }
+}
+
 static void check_presence(struct process *process, const struct identity *here) {
     struct proc_stat stat;
     if (!same_pid_space(&process->identity, here) || process->successor)
@@ -130,6 +145,9 @@ void family_link(struct model *model) {
         take_testimony(&table, process, KIND_DESCENDANT);
         take_testimony(&table, process, KIND_CHILD_STATUS);
     }
+    FOR (process, model->processes)
+        if (process_is_run(process))
+            note_deaths_by_run(&table, process);
     FOR (process, model->processes)
         check_presence(process, &here);
 }
