@@ -61,6 +61,27 @@ TEXT_SEEDS = [
 ]
 
 
+HOST_SEEDS = [
+    "sl local rem st\n0: 0100000A:9C40 0200000A:9C41 01 00001000:00000002 01:00000014 0000000B 0 3 12 1\n",
+    "fe800000000000000000000000000001 02 40 20 80 eth0\n",
+    "Inter-|\n face |\n  eth0: 1 2 3\n",
+    "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.65.06  Mon\n",
+    "Max locked memory   65536   unlimited   bytes\nmodel name\t: a\nflags\t: hypervisor\nMemTotal: 4 kB\n",
+    "\0" * 256 + "\x0d\0\1\0\x1f\0\x1d\0",  # PCI configuration, with ACS
+    "4: ACTIVE",
+    "0.25",
+    "python,torch",
+]
+PROLOGUE = bytes.fromhex("f30f1efa 55 4889e5 4157 53 4883ec28 e800000000 c5f877 0f05 4883c428 5d e900010000")
+
+
+def binary_seeds(folder):
+    """A small library with both symbol tables, and some x86-64 code."""
+    command = ["gcc", "-shared", "-nostdlib", "-Wl,-n", "-xc", "-", "-o", folder / "small.so"]
+    subprocess.run(command, input=b"static void a(void) {} void b(void) { a(); }", check=True, timeout=120)
+    return [(folder / "small.so").read_bytes(), PROLOGUE]
+
+
 def seed(corpus):
     for job in JOBS:
         (folder := corpus / "jobs" / job).mkdir(parents=True)
@@ -71,6 +92,8 @@ def seed(corpus):
     for target, seeds in (
         ("input", input_seeds(corpus / "jobs/absent")),
         ("text", map(str.encode, TEXT_SEEDS)),
+        ("host", map(str.encode, HOST_SEEDS)),
+        ("binary", binary_seeds(corpus)),
     ):
         (corpus / target).mkdir()
         for number, data in enumerate(seeds):

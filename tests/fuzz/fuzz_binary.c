@@ -1,0 +1,46 @@
+/* The input is a module's file, whose symbols the library searches, and a function whose code it reads. */
+#include "preload/native/names.c" /* NOLINT(bugprone-suspicious-include): its search is private */
+#ifdef __x86_64__
+#include "preload/native/arch.h"
+#endif
+
+#include <err.h>
+#include <sys/mman.h>
+
+enum { LONGEST_FUNCTION = 1024 };
+
+static void search_symbols(const uint8_t *data, size_t size, uintptr_t address) {
+    static ElfW(Sym) batch[NAMES_BATCH];
+    static int fd;
+    fd = fd ?: memfd_create("module", MFD_CLOEXEC);
+    if (ftruncate(fd, 0) || pwrite(fd, data, size, 0) != (ssize_t)size)
+        err(1, "memfd");
+    ElfW(Ehdr) elf;
+    char name[NAME_SIZE] = "";
+    struct image image = {fd};
+    if (image_read(&image, 0, &elf, sizeof elf))
+        search_image(&image, &elf, batch, &(struct search){address, .end = UINTPTR_MAX, .name = name});
+    if (!memchr(name, 0, sizeof name))
+        errx(1, "a name has no end");
+}
+
+#ifdef __x86_64__
+static void read_code(const uint8_t *data, size_t size) {
+    static struct memory memory;
+    struct extent function = {(uintptr_t)data, (uintptr_t)data + size};
+    uintptr_t depth;
+    memory_reset(&memory);
+    arch_frame_depth(&memory, function, function.end - 1, &depth);
+    arch_may_tail_call(&memory, function);
+}
+#endif
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size < 2)
+        return 0;
+    search_symbols(data, size, data[size - 2] << 8 | data[size - 1]);
+#ifdef __x86_64__
+    read_code(data, size < LONGEST_FUNCTION ? size : LONGEST_FUNCTION);
+#endif
+    return 0;
+}
