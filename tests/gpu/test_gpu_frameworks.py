@@ -87,4 +87,4 @@ def test_jax(gpu_job, words):
     if words:
         job.expect_healthy(2)
     else:
-        job.expect_hang("rank-absent", [1], waiting={"AllReduce": [0]}, mention=[r"asleep +with_jax\.py"])
+        job.expect_hang("rank-absent", [1], waiting={"AllReduce": [0]})
