@@ -37,8 +37,10 @@ bool differ_in_attempt(const struct process *earlier, const struct process *late
     if (equal(process_variable(earlier, "TORCHELASTIC_RESTART_COUNT"),
               process_variable(later, "TORCHELASTIC_RESTART_COUNT")))
         return false;
+    /* One that has not ended may only be between two heartbeats. */
+    int64_t alive_until_ns = earlier->last_seen_ns + (earlier->end.known ? 0 : SECOND);
     return same_host(earlier, later) ||
-           shared_time(earlier, earlier->last_seen_ns) < shared_time(later, later->started_ns);
+           shared_time(earlier, alive_until_ns) < shared_time(later, later->started_ns);
 }
 
 static bool share_variable(const struct process *a, const struct process *b, const char *name) {
