@@ -94,8 +94,10 @@ static bool has_free_main_thread(const struct root *root, const struct rank *ran
             return false;
         is_listening = true;
     }
+    if (!is_listening || own)
+        return is_listening;
     enum doing doing = activity_of(process, process->identity.pid).doing;
-    return is_listening && (own || (doing != DOING_LOCK && doing != DOING_UNSEEN));
+    return doing != DOING_LOCK && doing != DOING_UNSEEN;
 }
 
 static void doubt_listeners(struct finding *finding, const struct root *root) {
