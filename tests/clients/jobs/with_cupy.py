@@ -2,14 +2,13 @@
 
 No variable gives a rank away."""
 
-import multiprocessing
 import sys
 import time
 
 import cupy
 import numpy
 from cupy.cuda import nccl
-from gpus import device_of
+from gpus import device_of, run_ranks
 
 SIZE = 3
 
@@ -29,10 +28,4 @@ def train(rank, unique_id):
 
 
 if __name__ == "__main__":
-    unique_id, spawn = nccl.get_unique_id(), multiprocessing.get_context("spawn")
-    workers = [spawn.Process(target=train, args=(rank, unique_id)) for rank in range(SIZE)]
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
-    sys.exit(any(worker.exitcode for worker in workers))
+    run_ranks(train, SIZE, nccl.get_unique_id())

@@ -3,12 +3,11 @@
 No variable gives a rank away. nccl4py loads NCCL only if it finds none of NCCL's names in the process.
 Its upper layer needs cuda.core, which needs more of a driver than the simulator has."""
 
-import multiprocessing
 import sys
 import time
 
 from cuda.bindings import driver
-from gpus import device_of
+from gpus import device_of, run_ranks
 from nccl.bindings import nccl
 
 SIZE = 3
@@ -34,10 +33,4 @@ def train(rank, unique_id):
 
 
 if __name__ == "__main__":
-    unique_id, spawn = bytes(nccl.get_unique_id()), multiprocessing.get_context("spawn")
-    workers = [spawn.Process(target=train, args=(rank, unique_id)) for rank in range(SIZE)]
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
-    sys.exit(any(worker.exitcode for worker in workers))
+    run_ranks(train, SIZE, bytes(nccl.get_unique_id()))
