@@ -17,6 +17,7 @@ struct scan {
     enum manner manner;
     const char *start;
     char *out;
+    const char *folders_end; /* words before this name folders */
 };
 
 static void put(struct scan *scan, const char *text, size_t length) {
@@ -83,8 +84,9 @@ static bool is_public_label(const struct scan *scan, const char *word, size_t le
     size_t rest = length - prefix;
     if (is_own_name(scan->redactor, word, length))
         return false;
-    return is_public_number(scan, word, length) || is_common(word, length) ||
-           is_standard_device(word, length) ||
+    bool is_usual =
+        word < scan->folders_end ? is_listed(standard_folders, word, length) : is_common(word, length);
+    return is_usual || is_public_number(scan, word, length) || is_standard_device(word, length) ||
            (prefix && rest <= LONGEST_HARMLESS_NUMBER && span(word + prefix, rest, "_" DIGITS) == rest);
 }
 
@@ -186,6 +188,8 @@ static size_t take_address(struct scan *scan, const char *text) {
 static void put_text(struct scan *scan, const char *text) {
     for (size_t length; *text; text += length) {
         bool may_start = is_word_byte(*text) || text == scan->start || !is_word_byte(text[-1]);
+        if (may_start && *text == '/' && scan->manner == AS_MESSAGE && text >= scan->folders_end)
+            scan->folders_end = memrchr(text, '/', strcspn(text, " \n"));
         if (may_start && *text != '.' && (length = take_bus(scan, text) ?: take_address(scan, text)))
             continue;
         if ((length = word_length(text)))
@@ -196,7 +200,7 @@ static void put_text(struct scan *scan, const char *text) {
 }
 
 static struct scan begin(const struct redactor *redactor, enum manner manner, const char *text) {
-    return (struct scan){redactor, manner, text, format("%s", "")};
+    return (struct scan){redactor, manner, text, format("%s", ""), text};
 }
 
 static char *redact_as(const struct redactor *redactor, enum manner manner, const char *text) {
@@ -275,10 +279,13 @@ bool is_public_code(const char *path) {
 
 char *redact_path(const struct redactor *redactor, const char *text) {
     const char *kept = public_part(text) ?: text + strlen(text);
-    char *start = format("%.*s", (int)(kept - text), text), *out = redact_symbol(redactor, start);
-    append(&out, "%s", kept);
+    char *start = format("%.*s", (int)(kept - text), text);
+    struct scan scan = begin(redactor, AS_SYMBOL, start);
+    scan.folders_end = strrchr(start, '/') ?: start;
+    put_text(&scan, start);
+    append(&scan.out, "%s", kept);
     release(start);
-    return out;
+    return scan.out;
 }
 
 /* ---- Devices ---- */

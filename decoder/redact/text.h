@@ -21,7 +21,7 @@ text_redaction redact_whole;
 /* A host's name or its address. A short name and the start of the full name stay alike. */
 text_redaction redact_host;
 
-/* Keeps punctuation, numbers and common words. */
+/* Keeps punctuation, numbers and common words. Of the folders in an absolute path, only standard ones. */
 text_redaction redact_message;
 
 /* As a message, but a long number may be a job's id. For store keys and the like. */
@@ -30,7 +30,7 @@ text_redaction redact_label;
 /* As a label, and keeps what shows which library a function or a thread belongs to. */
 text_redaction redact_symbol;
 
-/* As a symbol, and keeps the part that lies in a public package or names a public library. */
+/* As a symbol, with only standard folders. Keeps the part in a public package, or a public library's name. */
 text_redaction redact_path;
 
 /* A network device, or a list of them. A name that began another still does. */

@@ -78,6 +78,12 @@ static const char common_words[] =
     "options passthrough peermem pids place ports present proprietary rate signals snapshots sockets "
     "translated transports types unlimited us uuid visible width ";
 
+/* Any other folder is a name that somebody chose, even if it is a common word. */
+const char standard_folders[] =
+    " aarch64-linux-gnu bin cgroup class conda cuda dev devices dist-packages envs etc fd fs home infiniband "
+    "lib lib-dynload lib64 local mnt net nvidia opt proc run sbin scratch self share shm site-packages sys "
+    "tmp users usr var venv x86_64-linux-gnu ";
+
 /* Folders in site-packages. Below them, files and functions keep their names. */
 const char public_packages[] =
     " accelerate apex cupy cupy_backends datasets deepspeed flash_attn horovod jax jaxlib lightning "

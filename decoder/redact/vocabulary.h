@@ -6,8 +6,8 @@
 #include <stddef.h>
 
 /* Each is a list of words, with a space before and after each. */
-extern const char public_packages[], public_libraries[], library_prefixes[], device_stems[], public_fields[],
-    hardware_facts[];
+extern const char standard_folders[], public_packages[], public_libraries[], library_prefixes[],
+    device_stems[], public_fields[], hardware_facts[];
 
 bool is_listed(const char *list, const char *word, size_t length);
 
