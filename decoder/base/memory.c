@@ -5,6 +5,7 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,37 +13,35 @@
 #define MIB (INT64_C(1) << 20)
 #define USUAL_CEILING (16384 * MIB)
 
+enum { CREDIT_BYTES = 32 << 10 };
+
 struct block {
-    struct block *previous, *next;
+    struct block *next;
+    _Atomic uintptr_t back; /* the previous block's address, plus the number of their account */
 };
+_Static_assert(MEMORY_ACCOUNTS <= _Alignof(max_align_t), "an address leaves room for the number");
+
+/* Each thread has its own, since one lock and one counter for all cost an eighth of a large job's time. */
+static struct account {
+    _Alignas(64) struct block head;
+    pthread_mutex_t lock; /* of the list: any thread may release a block */
+    int64_t credit;       /* counted in heap.bytes, and not used yet. Only for the account's thread. */
+} accounts[MEMORY_ACCOUNTS];
+
+static __thread unsigned own_account;
 
 static struct {
-    pthread_mutex_t lock;
     bool is_shared;
-    struct block blocks;
-    size_t bytes, ceiling; /* `ceiling` is 0 until the first allocation */
-} heap = {PTHREAD_MUTEX_INITIALIZER, false, {&heap.blocks, &heap.blocks}};
+    int64_t ceiling; /* 0 until it is first needed */
+    _Atomic int64_t bytes;
+} heap;
 
-void memory_share(bool is_shared) {
-    heap.is_shared = is_shared;
-}
-
-static void lock(void) {
-    if (heap.is_shared)
-        pthread_mutex_lock(&heap.lock);
-}
-
-static void unlock(void) {
-    if (heap.is_shared)
-        pthread_mutex_unlock(&heap.lock);
-}
-
-static size_t find_ceiling(void) {
+static int64_t find_ceiling(void) {
     const char *given = getenv("RANKTRACE_DECODER_MB") ?: "";
     char *end, cgroup[CGROUP_NAME_BYTES];
     long long mebibytes = strtoll(given, &end, 10);
     if (!*end && mebibytes > 0)
-        return least(mebibytes, INT64_MAX / MIB) * MIB;
+        return least(mebibytes, INT64_MAX / 4 / MIB) * MIB;
     if (*given)
         fputs("ranktrace: RANKTRACE_DECODER_MB is not a whole number above 0, and is ignored\n", stderr);
     struct oom_fields oom;
@@ -53,62 +52,115 @@ static size_t find_ceiling(void) {
     return room > 0 ? least(USUAL_CEILING, room / 4 * 3) : USUAL_CEILING;
 }
 
-/* Each is called with the lock held, so that only one thread speaks. */
+void memory_share(bool is_shared) {
+    heap.ceiling = heap.ceiling ?: find_ceiling();
+    heap.is_shared = is_shared;
+}
+
+void memory_use_account(unsigned account) {
+    own_account = account;
+}
+
+/* Lets only the first thread through. */
+static void begin_last_words(void) {
+    static pthread_mutex_t speaking = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&speaking);
+}
+
 static _Noreturn void out_of_memory(size_t bytes) {
+    begin_last_words();
     fprintf(stderr, "ranktrace: out of memory (asked for %zu bytes)\n", bytes);
     _exit(2);
 }
 
 static _Noreturn void refuse(void) {
+    begin_last_words();
     fprintf(
         stderr,
         "ranktrace: these traces need more than %zu MiB of memory, the most that it takes here. Name fewer "
         "traces, leave out --full-history, or raise the limit with RANKTRACE_DECODER_MB\n",
-        heap.ceiling / MIB);
+        (size_t)(heap.ceiling / MIB));
     _exit(2);
 }
 
-static size_t cost_of(struct block *block) {
-    return malloc_usable_size(block) + sizeof(size_t);
+static void charge(int64_t bytes) {
+    int64_t *credit = &accounts[own_account].credit;
+    *credit -= bytes;
+    if (*credit >= 0 && *credit <= 2 * CREDIT_BYTES)
+        return;
+    int64_t drawn = CREDIT_BYTES - *credit;
+    *credit = CREDIT_BYTES;
+    if ((heap.bytes += drawn) > heap.ceiling && drawn > 0)
+        refuse();
 }
 
-/* Takes `memory` out of the list, if there is any, and sets `bytes` aside for what replaces it. */
-static struct block *unlink_block(void *memory, size_t bytes) {
-    struct block *block = memory ? (struct block *)memory - 1 : NULL;
-    lock();
-    if (block) {
-        block->previous->next = block->next;
-        block->next->previous = block->previous;
-        heap.bytes -= cost_of(block);
-    }
-    heap.ceiling = heap.ceiling ?: find_ceiling();
-    if (bytes && (bytes > heap.ceiling || heap.bytes > heap.ceiling - bytes))
+/* Before the memory is asked for, so that a claim past the ceiling takes none. */
+static void set_aside(size_t bytes) {
+    if (!heap.ceiling)
+        heap.ceiling = find_ceiling();
+    if (bytes > (size_t)heap.ceiling)
         refuse();
-    heap.bytes += bytes;
-    unlock();
+    charge((int64_t)bytes);
+}
+
+static int64_t cost_of(struct block *block) {
+    return (int64_t)(malloc_usable_size(block) + sizeof(size_t));
+}
+
+static struct account *lock(unsigned account) {
+    if (heap.is_shared)
+        pthread_mutex_lock(&accounts[account].lock);
+    return &accounts[account];
+}
+
+static void unlock(struct account *account) {
+    if (heap.is_shared)
+        pthread_mutex_unlock(&account->lock);
+}
+
+static uintptr_t back_of(const struct block *block) {
+    return atomic_load_explicit(&block->back, memory_order_relaxed);
+}
+
+static void point_back(struct block *block, uintptr_t back) {
+    if (block)
+        atomic_store_explicit(&block->back, back, memory_order_relaxed);
+}
+
+static struct block *unlink_block(void *memory) {
+    struct block *block = (struct block *)memory - 1;
+    unsigned number = back_of(block) % MEMORY_ACCOUNTS;
+    struct account *account = lock(number);
+    ((struct block *)(back_of(block) - number))->next = block->next; /* NOLINT(performance-no-int-to-ptr) */
+    point_back(block->next, back_of(block));
+    unlock(account);
+    charge(-cost_of(block));
     return block;
 }
 
+/* `bytes` were set aside for it. */
 static void *link_block(struct block *block, size_t bytes) {
-    lock();
     if (!block)
         out_of_memory(bytes);
-    heap.bytes += cost_of(block) - bytes;
-    *block = (struct block){&heap.blocks, heap.blocks.next};
-    heap.blocks.next->previous = block;
-    heap.blocks.next = block;
-    unlock();
+    charge(cost_of(block) - (int64_t)bytes);
+    struct account *account = lock(own_account);
+    block->next = account->head.next;
+    point_back(block, (uintptr_t)&account->head + own_account);
+    point_back(block->next, (uintptr_t)block + own_account);
+    account->head.next = block;
+    unlock(account);
     return block + 1;
 }
 
 void *allocate(size_t count, size_t size) {
     size_t bytes = size && count > SIZE_MAX / size ? SIZE_MAX : count * size;
-    unlink_block(NULL, bytes);
+    set_aside(bytes);
     return link_block(calloc(1, sizeof(struct block) + bytes), bytes);
 }
 
 void *reallocate(void *memory, size_t bytes) {
-    struct block *block = unlink_block(memory, bytes);
+    struct block *block = memory ? unlink_block(memory) : NULL;
+    set_aside(bytes);
     return link_block(realloc(block, sizeof *block + bytes), bytes);
 }
 
@@ -119,15 +171,18 @@ void *duplicate(const void *memory, size_t bytes) {
 
 void release(void *memory) {
     if (memory)
-        free(unlink_block(memory, 0));
+        free(unlink_block(memory));
 }
 
 void release_all(void) {
-    for (struct block *block = heap.blocks.next, *next; block != &heap.blocks; block = next) {
-        next = block->next;
-        free(block);
+    for (struct account *account = accounts; account < accounts + MEMORY_ACCOUNTS; account++) {
+        for (struct block *block = account->head.next, *next; block; block = next) {
+            next = block->next;
+            free(block);
+        }
+        account->head.next = NULL;
+        account->credit = 0;
     }
-    heap.blocks = (struct block){&heap.blocks, &heap.blocks};
     heap.bytes = 0;
 }
 

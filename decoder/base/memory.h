@@ -23,6 +23,10 @@ size_t memory_in_use(void);
 /* Says that threads allocate from now on, or no longer. Call it while there is only one. */
 void memory_share(bool is_shared);
 
+/* Threads that allocate at once must each use another account. A thread starts with account 0. */
+enum { MEMORY_ACCOUNTS = 16 };
+void memory_use_account(unsigned account);
+
 #define NEW(type, ...) ((type *)duplicate(&(type){__VA_ARGS__}, sizeof(type)))
 
 #define STBDS_REALLOC(context, memory, bytes) reallocate(memory, bytes)

@@ -28,6 +28,7 @@ struct worker {
 static void *take_tasks(void *context) {
     const struct worker *worker = context;
     struct work *work = worker->work;
+    memory_use_account(worker->number);
     for (size_t first; (first = atomic_fetch_add(&work->next, BATCH)) < work->count;)
         for (size_t index = first; index < first + BATCH && index < work->count; index++) {
             if (worker->number == 0)

@@ -2,9 +2,9 @@
 #ifndef DECODER_BASE_PARALLEL_H
 #define DECODER_BASE_PARALLEL_H
 
-#include <stddef.h>
+#include "decoder/base/memory.h"
 
-enum { MAX_WORKERS = 16 };
+enum { MAX_WORKERS = MEMORY_ACCOUNTS };
 
 /* `worker` is below MAX_WORKERS, and no two tasks run with the same at once. A task may allocate, use
  * containers of its own, and have one file open. New stb_ds maps race for a seed, but any seed will do. */
