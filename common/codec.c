@@ -92,59 +92,60 @@ void encoder_free(struct encoder *encoder) {
         buffer_free(&encoder->columns[i]);
 }
 
-static __attribute__((noinline)) uint64_t take_long(struct column_cursor *column, bool *damaged) {
-    uint64_t value = 0;
-    const uint8_t *at = column->at;
-    for (unsigned shift = 0; at < column->end && shift < 64; shift += 7) {
-        uint8_t byte = *at++;
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return column->at = at, value;
+/* Returns the number's end, or NULL if it has none. */
+static inline const uint8_t *read_number(const uint8_t *at, const uint8_t *end, uint64_t *value) {
+    *value = 0;
+    for (unsigned shift = 0; at < end && shift < 64; shift += 7) {
+        *value |= (uint64_t)(*at & 0x7f) << shift;
+        if (*at++ < 0x80)
+            return at;
     }
-    *damaged = true;
-    return 0;
+    return NULL;
 }
 
-static inline uint64_t take(struct column_cursor *column, bool *damaged) {
-    const uint8_t *at = column->at;
-    if (column->end - at < 2 || at[0] & at[1] & 0x80)
-        return take_long(column, damaged);
-    if (at[0] < 0x80)
-        return column->at = at + 1, at[0];
-    return column->at = at + 2, (at[0] & 0x7f) | at[1] << 7;
+static inline bool take(struct column_cursor *column, uint64_t *value) {
+    if (__builtin_expect(column->at < column->end && *column->at < 0x80, true))
+        return *value = *column->at++, true;
+    const uint8_t *next = read_number(column->at, column->end, value);
+    return next && (column->at = next);
 }
 
 static inline int64_t add_difference(int64_t *previous, uint64_t folded) {
     return *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
 }
 
-/* Most records are read straight into their kind's predictions, which end in zeros as `fields` must. */
+static __attribute__((noinline)) const int64_t *take_odd_fields(struct frame_decoder *decoder, unsigned kind,
+                                                                unsigned count) {
+    memset(decoder->fields, 0, PREDICTED_FIELDS * sizeof *decoder->fields);
+    for (uint64_t i = 0, folded; i < count; i++) {
+        if (!take(&decoder->columns[COLUMN_FIELDS], &folded))
+            return NULL;
+        decoder->fields[i] = add_difference(prediction(&decoder->previous, kind, i), folded);
+    }
+    return decoder->fields;
+}
+
+/* Most records are read straight into their kind's predictions, which end in zeros as `fields` must.
+ * NULL if the column is damaged. */
 static inline const int64_t *take_fields(struct frame_decoder *decoder, unsigned kind, unsigned count) {
-    struct column_cursor *column = &decoder->columns[COLUMN_FIELDS];
+    int64_t *fields = prediction(&decoder->previous, kind, 0);
     uint8_t *widest = &decoder->widest[kind % KIND_LIMIT];
     if (!*widest) /* a hung process writes many small frames, so only the kinds that come are cleared */
-        memset(prediction(&decoder->previous, kind, 0), 0, PREDICTED_FIELDS * sizeof(int64_t));
-    if (count < *widest || count > PREDICTED_FIELDS) {
-        *widest = count > *widest ? count : *widest;
-        memset(decoder->fields, 0, PREDICTED_FIELDS * sizeof *decoder->fields);
-        for (unsigned i = 0; i < count; i++)
-            decoder->fields[i] =
-                add_difference(prediction(&decoder->previous, kind, i), take(column, &decoder->damaged));
-        return decoder->fields;
-    }
-    *widest = count;
-    int64_t *fields = prediction(&decoder->previous, kind, 0);
-    const uint8_t *at = column->at, *end = column->end;
+        memset(fields, 0, PREDICTED_FIELDS * sizeof *fields);
+    if (count > *widest)
+        *widest = count;
+    struct column_cursor column = decoder->columns[COLUMN_FIELDS];
+    if (count < *widest || count > PREDICTED_FIELDS || column.end - column.at < count * MAX_VARINT_BYTES)
+        return take_odd_fields(decoder, kind, count);
     for (int64_t *field = fields; field < fields + count; field++) {
-        if (at < end && !*at) {
-            at++;
+        uint64_t folded = *column.at++;
+        if (!folded)
             continue;
-        }
-        column->at = at;
-        add_difference(field, take(column, &decoder->damaged));
-        at = column->at;
+        if (folded >= 0x80 && !(column.at = read_number(column.at - 1, column.end, &folded)))
+            return NULL;
+        add_difference(field, folded);
     }
-    column->at = at;
+    decoder->columns[COLUMN_FIELDS].at = column.at;
     return fields;
 }
 
@@ -156,8 +157,8 @@ bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_heade
     decoder->damaged = false;
     decoder->header = *header;
     for (int i = 0; i < COLUMN_COUNT; i++) {
-        uint64_t size = take(&whole, &decoder->damaged);
-        if (decoder->damaged || size > (uint64_t)(whole.end - whole.at))
+        uint64_t size;
+        if (!take(&whole, &size) || size > (uint64_t)(whole.end - whole.at))
             return false;
         decoder->columns[i] = (struct column_cursor){whole.at, whole.at + size};
         whole.at += size;
@@ -166,30 +167,27 @@ bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_heade
 }
 
 bool frame_decoder_next(struct frame_decoder *decoder, struct record *record) {
-    struct column_cursor *heads = &decoder->columns[COLUMN_HEADS], *text = &decoder->columns[COLUMN_TEXT];
-    if (heads->at == heads->end)
+    struct column_cursor heads = decoder->columns[COLUMN_HEADS], *text = &decoder->columns[COLUMN_TEXT];
+    uint64_t kind, depth, field_count, text_bytes, thread, time;
+    if (heads.at == heads.end || decoder->damaged)
         return false;
-    uint64_t kind = take(heads, &decoder->damaged), depth = take(heads, &decoder->damaged);
-    uint64_t field_count = take(heads, &decoder->damaged), text_bytes = take(heads, &decoder->damaged);
-    if (kind > UINT16_MAX || depth > UINT16_MAX || field_count > MAX_RECORD_FIELDS ||
-        text_bytes > MAX_RECORD_TEXT || text_bytes > (uint64_t)(text->end - text->at))
-        decoder->damaged = true;
-    if (decoder->damaged)
-        return false;
-
-    int64_t thread =
-        add_difference(&decoder->previous.thread, take(&decoder->columns[COLUMN_THREADS], &decoder->damaged));
-    uint64_t units =
-        add_difference(&decoder->previous.time, take(&decoder->columns[COLUMN_TIMES], &decoder->damaged));
+    if (!take(&heads, &kind) || !take(&heads, &depth) || !take(&heads, &field_count) ||
+        !take(&heads, &text_bytes) || (kind | depth) > UINT16_MAX || field_count > MAX_RECORD_FIELDS ||
+        text_bytes > MAX_RECORD_TEXT || text_bytes > (uint64_t)(text->end - text->at) ||
+        !take(&decoder->columns[COLUMN_THREADS], &thread) || !take(&decoder->columns[COLUMN_TIMES], &time))
+        return decoder->damaged = true, false;
+    decoder->columns[COLUMN_HEADS].at = heads.at;
+    uint64_t units = add_difference(&decoder->previous.time, time);
     *record =
         (struct record){kind,
                         depth,
                         field_count,
                         text_bytes,
-                        (int32_t)thread,
+                        (int32_t)add_difference(&decoder->previous.thread, thread),
                         (int64_t)((uint64_t)decoder->header.base_ns + units * decoder->header.time_unit_ns),
-                        take_fields(decoder, kind, field_count),
-                        (const char *)text->at};
+                        .text = (const char *)text->at};
     text->at += text_bytes;
-    return !decoder->damaged;
+    record->fields = take_fields(decoder, kind, field_count);
+    decoder->damaged = !record->fields;
+    return record->fields;
 }

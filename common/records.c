@@ -16,14 +16,10 @@ RECORD_SHAPES(X)
     OPERATION_ROW(KIND_GLOO_OP + (offset), "glo"         \
                                            "o" #name)
 
-static const struct kind_info kinds[KIND_LIMIT] = {RECORD_KINDS(KIND_ROW) OPERATIONS(OPERATION_ROWS)};
-
-const struct kind_info *kind_info(unsigned kind) {
-    return &kinds[kind < KIND_LIMIT ? kind : 0];
-}
+const struct kind_info kind_infos[KIND_LIMIT] = {RECORD_KINDS(KIND_ROW) OPERATIONS(OPERATION_ROWS)};
 
 const char *operation_name(enum operation operation) {
-    return kinds[KIND_NCCL_OP + operation].name + strlen("nccl");
+    return kind_infos[KIND_NCCL_OP + operation].name + strlen("nccl");
 }
 
 const char *record_text(const struct record *record, unsigned index) {

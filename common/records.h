@@ -239,7 +239,10 @@ struct kind_info {
 };
 
 /* Never NULL: an unknown kind has no name and no traits. */
-const struct kind_info *kind_info(unsigned kind);
+static inline const struct kind_info *kind_info(unsigned kind) {
+    extern const struct kind_info kind_infos[KIND_LIMIT] __attribute__((visibility("hidden")));
+    return &kind_infos[kind < KIND_LIMIT ? kind : 0];
+}
 
 /* Part `index` of a record's text, or "". */
 const char *record_text(const struct record *record, unsigned index);

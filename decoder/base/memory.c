@@ -153,7 +153,9 @@ static void *link_block(struct block *block, size_t bytes) {
 }
 
 void *allocate(size_t count, size_t size) {
-    size_t bytes = size && count > SIZE_MAX / size ? SIZE_MAX : count * size;
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        bytes = SIZE_MAX;
     set_aside(bytes);
     return link_block(calloc(1, sizeof(struct block) + bytes), bytes);
 }

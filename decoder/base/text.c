@@ -6,14 +6,18 @@
 #include <stdio.h>
 
 static void append_list(char **text, const char *pattern, va_list values) {
+    char short_text[256];
     va_list again;
     va_copy(again, values);
-    int measured = vsnprintf(NULL, 0, pattern, again);
+    int measured = vsnprintf(short_text, sizeof short_text, pattern, again);
     va_end(again);
     size_t old = *text ? strlen(*text) : 0, added = measured > 0 ? measured : 0;
     *text = reallocate(*text, old + added + 1);
-    (*text)[old] = 0;
-    vsnprintf(*text + old, added + 1, pattern, values);
+    if (added < sizeof short_text)
+        memcpy(*text + old, short_text, added);
+    else
+        vsnprintf(*text + old, added + 1, pattern, values);
+    (*text)[old + added] = 0;
 }
 
 char *format_list(const char *pattern, va_list values) {

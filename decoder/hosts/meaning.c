@@ -80,7 +80,7 @@ static bool fits(const char *pattern, const char *name) {
 
 /* Every host has much the same names, and there may be thousands of hosts. */
 const struct meaning *meaning_of(const char *name) {
-    static struct {
+    static __thread struct {
         char name[64];
         const struct meaning *meaning;
     } recent[1024];

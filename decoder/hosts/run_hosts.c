@@ -1,6 +1,7 @@
 #include "decoder/hosts/run_hosts.h"
 
 #include "common/hash.h"
+#include "decoder/base/parallel.h"
 #include "decoder/hosts/meaning.h"
 
 static int by_host(const void *a, const void *b) {
@@ -61,6 +62,20 @@ static struct profile share_traits(struct table *known, struct profile profile) 
     return profile;
 }
 
+struct survey {
+    struct process **processes; /* by host */
+    size_t *starts;             /* where each host's begin, and then their end */
+    struct profile *hosts;
+    struct table known[MAX_WORKERS];
+};
+
+static void survey_host(void *context, int worker, size_t host) {
+    struct survey *survey = context;
+    size_t first = survey->starts[host], end = survey->starts[host + 1];
+    survey->hosts[host] =
+        share_traits(&survey->known[worker], profile_of(survey->processes + first, end - first));
+}
+
 struct profile *run_hosts(const struct run *run) {
     struct process **processes = NULL;
     FOR (rank, run->ranks)
@@ -69,16 +84,19 @@ struct profile *run_hosts(const struct run *run) {
     FOR (process, processes ? NULL : run->processes)
         arrput(processes, process);
     SORT(processes, by_host);
-    struct profile *hosts = NULL;
-    struct table known = {0};
-    for (ptrdiff_t first = 0, end = 0; first < arrlen(processes); first = end) {
-        while (end < arrlen(processes) && !by_host(&processes[first], &processes[end]))
-            end++;
-        arrput(hosts, share_traits(&known, profile_of(processes + first, end - first)));
-    }
-    table_free(&known);
+    if (!processes)
+        return NULL;
+    struct survey survey = {processes};
+    for (size_t i = 0; i <= arrlenu(processes); i++)
+        if (!i || i == arrlenu(processes) || by_host(&processes[i - 1], &processes[i]))
+            arrput(survey.starts, i);
+    survey.hosts = array_of(arrlenu(survey.starts) - 1, sizeof *survey.hosts, 0);
+    parallel_each("comparing hosts", arrlenu(survey.hosts), survey_host, &survey);
+    for (int worker = 0; worker < MAX_WORKERS; worker++)
+        table_free(&survey.known[worker]);
+    arrfree(survey.starts);
     arrfree(processes);
-    return hosts;
+    return survey.hosts;
 }
 
 /* Whether buffers are shared depends on the kind of operation, not on the machine. */

@@ -104,8 +104,8 @@ static void move_loader(struct folding *folding) {
     const uint32_t *moves = folding->node_moves;
     move_nodes_in(&loader->events, moves);
     move_nodes_in(&loader->works, moves);
-    EACH_ENTRY (poll, loader->polls)
-        poll->value.node = moves[poll->value.node];
+    EACH (poll, loader->polls)
+        poll->wait.node = moves[poll->wait.node];
     FOR (stream, loader->streams)
         stream->tail = moves[stream->tail];
     FOR (thread, loader->threads) {

@@ -132,7 +132,8 @@ static void free_loader(struct loader *loader) {
                               &loader->members,       &loader->backends,
                               &loader->frames,        &loader->events,
                               &loader->works,         &loader->stretches,
-                              &loader->known_sites,   &loader->strange_events};
+                              &loader->known_sites,   &loader->strange_events,
+                              &loader->poll_places};
     for (size_t i = 0; i < COUNT(tables); i++)
         table_free(tables[i]);
     FOR (thread, loader->threads) {
@@ -147,7 +148,7 @@ static void free_loader(struct loader *loader) {
     arrfree(loader->threads);
     arrfree(loader->streams);
     arrfree(loader->sites);
-    hmfree(loader->polls);
+    arrfree(loader->polls);
     release(loader);
 }
 

@@ -46,9 +46,10 @@ struct loader {
     struct table events, works;  /* their nodes */
     struct table strange_events; /* not ready when last asked about, and not seen being recorded */
     struct table stretches;      /* indices plus one */
-    struct {
+    struct table poll_places;    /* the same */
+    struct open_poll {
         int64_t key;
-        struct wait value;
+        struct wait wait;
     } * polls;
     struct fact_pile facts;
     int64_t *sites; /* for each: its id, a count, and the ids of that many frames */
@@ -79,6 +80,7 @@ void pace_note(struct loader *loader, const struct record *record, struct call *
 /* waits.c: open calls, polls, and giving up */
 struct call *waits_note(struct loader *loader, const struct record *record);
 void waits_poll(struct loader *loader, int64_t key, struct wait wait);
+void waits_end_poll(struct loader *loader, int64_t key);
 void waits_abort(struct loader *loader);
 void waits_recover(struct loader *loader);
 void waits_forget(struct loader *loader);

@@ -52,7 +52,7 @@ static void note_hash(struct member *member, const struct comm_hash_fields *hash
 static void note_async_answer(struct loader *loader, struct member *member, int64_t result) {
     int64_t key = (int64_t)hash_mix(KIND_ASYNC_ERROR, member->id);
     if (result != NCCL_IN_PROGRESS) {
-        (void)hmdel(loader->polls, key);
+        waits_end_poll(loader, key);
         if (result && member->state == COMM_CREATING)
             member->state = COMM_FAILED, member->result = (int)result;
         return;

@@ -63,8 +63,8 @@ static void keep_all(struct loader *loader, bool gave_up) {
         if (call)
             keep_call(loader, thread, call, gave_up);
     }
-    EACH_ENTRY (entry, loader->polls) {
-        const struct wait *poll = &entry->value;
+    EACH (entry, loader->polls) {
+        const struct wait *poll = &entry->wait;
         bool lapsed_in_vain =
             (gave_up || wait_is_overdue(poll)) && loader->process->last_success_ns <= poll->until_ns;
         if (!is_answered(loader->process, poll) && (is_still_polled(loader, poll) || lapsed_in_vain))
@@ -86,8 +86,8 @@ static bool has_waited(const struct loader *loader, int64_t ns) {
         if (call && call->wait.kind != WAIT_KEY && loader->now - call->wait.since_ns >= ns)
             return true;
     }
-    EACH_ENTRY (entry, loader->polls)
-        if (!is_answered(loader->process, &entry->value) && wait_ns(&entry->value) >= ns)
+    EACH (entry, loader->polls)
+        if (!is_answered(loader->process, &entry->wait) && wait_ns(&entry->wait) >= ns)
             return true;
     return false;
 }
@@ -106,14 +106,28 @@ void waits_recover(struct loader *loader) {
 }
 
 void waits_poll(struct loader *loader, int64_t key, struct wait wait) {
-    struct wait earlier = hmget(loader->polls, key);
-    bool goes_on = earlier.polled && earlier.node == wait.node && earlier.kind == wait.kind;
+    size_t place = table_number(&loader->poll_places, key);
+    if (!place) {
+        arrput(loader->polls, (struct open_poll){key});
+        table_set(&loader->poll_places, key, place = arrlenu(loader->polls));
+    }
+    struct wait *held = &loader->polls[place - 1].wait;
+    bool goes_on = held->polled && held->node == wait.node && held->kind == wait.kind;
     wait.process = loader->process;
     wait.thread = loader->thread->id;
     wait.polled = true;
-    wait.since_ns = goes_on ? earlier.since_ns : loader->now;
+    wait.since_ns = goes_on ? held->since_ns : loader->now;
     wait.until_ns = loader->now;
-    hmput(loader->polls, key, wait);
+    *held = wait;
+}
+
+void waits_end_poll(struct loader *loader, int64_t key) {
+    size_t place = loader->poll_places.count ? table_number(&loader->poll_places, key) : 0;
+    if (!place)
+        return;
+    table_set(&loader->poll_places, arrlast(loader->polls).key, place);
+    table_set(&loader->poll_places, key, 0);
+    arrdelswap(loader->polls, place - 1);
 }
 
 /* Programs try the store with short timeouts, so such a failure is the end only if nothing follows. */
@@ -228,7 +242,8 @@ struct call *waits_note(struct loader *loader, const struct record *record) {
 }
 
 void waits_forget(struct loader *loader) {
-    hmfree(loader->polls);
+    arrfree(loader->polls);
+    table_free(&loader->poll_places);
     table_free(&loader->events);
     loader->blocked_threads = 0;
     FOR (thread, loader->threads) {

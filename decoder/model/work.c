@@ -186,8 +186,7 @@ static void note_query(struct loader *loader, const struct record *record) {
         table_set(&loader->strange_events, query->handle, !node && query->result == CUDA_NOT_READY);
     if (query->result == CUDA_NOT_READY && !loader->process->nodes[node].closed)
         return waits_poll(loader, key, (struct wait){WAIT_WORK, .call = record->kind, .node = node});
-    if (hmlen(loader->polls))
-        (void)hmdel(loader->polls, key);
+    waits_end_poll(loader, key);
     if (query->result == 0)
         work_finish(loader, node);
 }

@@ -1,4 +1,5 @@
 #include "common/hash.h"
+#include "decoder/base/parallel.h"
 #include "decoder/model/past.h"
 #include "decoder/rules/divergence.h"
 #include "decoder/rules/old_clash.h"
@@ -336,10 +337,27 @@ static int compare_times(const void *a, const void *b) {
                    shared_time(second->member->process, second->issued_ns));
 }
 
+struct first_clashes {
+    const struct comm *comm;
+    const struct op *collective, *pair; /* or NULL */
+};
+
+/* Touches only that communicator's members. */
+static void find_first_clashes(void *all, int worker __attribute__((unused)), size_t index) {
+    struct first_clashes *found = (struct first_clashes *)all + index;
+    found->collective = first_collective_clash(found->comm);
+    found->pair = first_pair_clash(found->comm);
+}
+
 static void check_world(struct verdict *verdict, const struct world *world) {
+    struct first_clashes *firsts = NULL;
+    FOR (comm, world->comms)
+        arrput(firsts, (struct first_clashes){comm});
+    parallel_each("comparing calls", arrlenu(firsts), find_first_clashes, firsts);
     const struct op **clashes = NULL;
-    FOR (comm, world->comms) {
-        const struct op *collective = first_collective_clash(comm), *pair = first_pair_clash(comm);
+    EACH (first, firsts) {
+        const struct comm *comm = first->comm;
+        const struct op *collective = first->collective, *pair = first->pair;
         if (arrlen(verdict->findings) < MOST_FINDINGS &&
             !report_old_clash(verdict, comm,
                               old_collective_clash(comm, collective ? collective->seq : NEVER)) &&
@@ -350,6 +368,7 @@ static void check_world(struct verdict *verdict, const struct world *world) {
         else if (arrlen(verdict->findings) < MOST_FINDINGS)
             report_old_clash(verdict, comm, old_pair_clash(comm));
     }
+    arrfree(firsts);
     SORT(clashes, compare_times);
     for (ptrdiff_t i = 0; i < least(arrlen(clashes), MOST_FINDINGS); i++)
         report_clash(verdict, clashes[i]);

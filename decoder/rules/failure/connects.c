@@ -58,10 +58,10 @@ static bool is_to_master(const struct process *process, const struct fact *fact)
 static bool holds_it_up(struct scene *scene, const struct ending *ending, const struct fact *fact) {
     const struct process *process = ending->process;
     const struct socket_fields *socket = FACT(socket, fact);
-    if (!socket->error)
+    if (!socket->error || got_through_lately(ending, fact))
         return false;
     int64_t since_ns = failing_since(process, fact);
-    if (since_ns > ending->ns || got_through_lately(ending, fact) || !keeps_failing(ending, fact, since_ns))
+    if (since_ns > ending->ns || !keeps_failing(ending, fact, since_ns))
         return false;
     if (is_to_master(process, fact))
         return true;
