@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 enum { BATCH = 8, FEWEST_PER_WORKER = 32, DESCRIPTORS_PER_WORKER = 8 };
+enum { WORKERS_PER_CORE = 3 }; /* some wait for a disk */
 
 struct work {
     const char *what;
@@ -43,7 +44,7 @@ static int count_workers(size_t tasks) {
     struct rlimit files;
     int64_t most = least(MAX_WORKERS, (int64_t)(tasks / FEWEST_PER_WORKER));
     if (most > 1 && !sched_getaffinity(0, sizeof cores, &cores))
-        most = least(most, CPU_COUNT(&cores));
+        most = least(most, (int64_t)WORKERS_PER_CORE * CPU_COUNT(&cores));
     if (most > 1 && !getrlimit(RLIMIT_NOFILE, &files) &&
         files.rlim_cur / DESCRIPTORS_PER_WORKER < (rlim_t)most)
         most = (int64_t)(files.rlim_cur / DESCRIPTORS_PER_WORKER);
