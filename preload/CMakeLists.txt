@@ -3,6 +3,9 @@ add_subdirectory(native)
 file(GLOB sources CONFIGURE_DEPENDS *.c hooks/*.[cS] loader/*.[cS] observe/*.[cS] record/*.[cS])
 add_library(ranktrace_preload SHARED ${sources})
 
+# Otherwise GCC moves a record's constants, and part of each hook's usual path, to pages that are cold.
+target_compile_options(ranktrace_preload PRIVATE
+    "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-tree-slp-vectorize;-fno-reorder-blocks-and-partition>")
 target_link_libraries(ranktrace_preload PRIVATE ranktrace_common ranktrace_native ranktrace_python ${CMAKE_DL_LIBS})
 # now: lazy binding inside a signal handler or our dlsym would need the loader.
 target_link_options(ranktrace_preload PRIVATE

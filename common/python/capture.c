@@ -35,6 +35,8 @@ size_t python_capture(const struct python *python, struct python_frame *restrict
     return count;
 }
 
+enum { OUTER_FRAMES_BYTES = 512 }; /* from 3.11 a frame's callers lie just below it */
+
 /* Between two collectives PyTorch empties the caches, so this touches one line of each frame and of its code.
  */
 __attribute__((hot)) uint64_t python_outline(const struct python *python, size_t capacity) {
@@ -46,11 +48,15 @@ __attribute__((hot)) uint64_t python_outline(const struct python *python, size_t
     uint64_t outline = 0;
     const char *frame = (const char *)innermost_frame(python);
     for (size_t steps = step_limit(capacity); frame && steps; steps--) {
+        __builtin_prefetch(frame - OUTER_FRAMES_BYTES);
+        __builtin_prefetch(frame - OUTER_FRAMES_BYTES - 64);
         if (!at.frame_owner || (uint8_t)frame[at.frame_owner] < PYTHON_OWNER_FIRST_SHIM) {
             uintptr_t code = word_at(frame, at.frame_code) & ~(uintptr_t)PYTHON_REFERENCE_TAGS;
             uint64_t place = (uint64_t)int_at(frame, at.frame_instruction) << 32 |
                              (uint32_t)int_at((const char *)code, witness);
-            outline = fold(outline + (code * 0xd6e8feb86659fd93 ^ place), 0x9e3779b97f4a7c15);
+            unsigned __int128 product =
+                (unsigned __int128)(code ^ 0xd6e8feb86659fd93) * (place ^ 0x9e3779b97f4a7c15);
+            outline = 9 * outline + ((uint64_t)product ^ (uint64_t)(product >> 64)); /* a short chain */
         }
         frame = (const char *)word_at(frame, at.frame_previous);
         if (fetch_word(NULL, finalizing))

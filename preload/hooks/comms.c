@@ -32,6 +32,7 @@ struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     comm->rank = (int)fields->rank;
     comm->size = (int)fields->size;
     comm->graphs = 0;
+    comm->async_answer = UNKNOWN;
     comm->aborting = false;
     comm->used_tick = ring_tick();
     comm->described = false;

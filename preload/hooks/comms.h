@@ -14,7 +14,7 @@ struct lane {
     struct position {
         int64_t seq;
         uint64_t hash;
-    } now, at_group_start;
+    } now, before_last, at_group_start;
     struct lane *next_in_group;
     bool in_group;
 };
@@ -24,8 +24,9 @@ enum { COUNTED_CALLS = KIND_RESUME - KIND_SPLIT + 1, REMEMBERED_SHRINKS = 8 };
 struct comm {
     _Alignas(64) void *_Atomic handle; /* threads with a communicator each share no cache line */
     int64_t id;
-    bool described;     /* its rank, size and device are recorded */
-    uint64_t used_tick; /* when it was made or last given an operation */
+    bool described;               /* its rank, size and device are recorded */
+    uint64_t used_tick;           /* when it was made or last given an operation */
+    _Atomic int64_t async_answer; /* the last of ncclCommGetAsyncError, so that a repeat needs no search */
     struct lane collectives;
     struct lane *pairs;
     size_t pair_slots;
@@ -74,7 +75,7 @@ struct lane *comm_pair_lane(struct comm *comm, enum operation operation, int64_t
 static inline __attribute__((always_inline)) struct lane *
 comm_lane(struct comm *comm, enum operation operation, const struct op_fields *op) {
     if (is_collective(operation))
-        return op->count ? &comm->collectives : NULL;
+        return likely(op->count) ? &comm->collectives : NULL;
     return is_pairwise(operation) && op->peer >= 0 ? comm_pair_lane(comm, operation, op->peer, 0) : NULL;
 }
 

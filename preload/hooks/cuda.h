@@ -16,6 +16,10 @@ bool cuda_is_capturing(void *stream);
 void cuda_note_device(int device);
 void cuda_driver_note_device(void);
 
+/* PyTorch calls cudaGetDevice many times for each kernel, and it matters only if CUDA cannot start. If it has
+ * succeeded, this takes its hook out of the way. It may wait for the loader, as rebind_new_objects does. */
+void cuda_stop_probing(void);
+
 extern atomic_bool cuda_streams_are_polled;
 
 /* The default streams of all devices share a key. A poll's answer includes the device. */

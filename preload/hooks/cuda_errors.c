@@ -1,5 +1,6 @@
 /* The CUDA runtime's calls that matter only when they fail. */
 #include "preload/hooks/cuda.h"
+#include "preload/loader/rebind.h"
 #include "preload/observe/endings.h"
 
 /* An allocator that runs out frees its cache and tries again, so the next success is recorded too. */
@@ -26,17 +27,32 @@ ALLOCATOR(NEW_GPU_HOOK, cudaMallocAsync_ptsz, (void **memory, size_t bytes, void
           (memory, bytes, stream))
 
 /* Programs ask these merely to learn whether there is a GPU, so a failure starts no thread. */
-#define PROBE(name)                                                                \
-    HOT_GPU_HOOK(name, (int *answer), (answer)) {                                  \
-        int result = real(answer);                                                 \
-        if (unlikely(result) && !thread.in_nccl && enter_recording(FAMILY_CUDA)) { \
-            error_in_cuda_start(#name, result, real, caller);                      \
-            endings_watch_python();                                                \
-        }                                                                          \
-        return result;                                                             \
+static inline int probed(const char *call, int result, const void *real, const void *caller) {
+    if (unlikely(result) && !thread.in_nccl && enter_recording(FAMILY_CUDA)) {
+        error_in_cuda_start(call, result, real, caller);
+        endings_watch_python();
     }
-PROBE(cudaGetDeviceCount)
-PROBE(cudaGetDevice)
+    return result;
+}
+
+GPU_HOOK(cudaGetDeviceCount, (int *count), (count)) {
+    return probed("cudaGetDeviceCount", real(count), real, caller);
+}
+
+static void *_Atomic working_get_device PER_PROCESS;
+
+GPU_HOOK(cudaGetDevice, (int *device), (device)) {
+    int result = real(device);
+    if (!result && !atomic_load_explicit(&working_get_device, memory_order_relaxed))
+        working_get_device = real;
+    return probed("cudaGetDevice", result, real, caller);
+}
+
+void cuda_stop_probing(void) {
+    static atomic_bool has_stopped PER_PROCESS;
+    if (working_get_device && !atomic_exchange(&has_stopped, true))
+        rebind_past_hook(&hook_cudaGetDevice, working_get_device);
+}
 
 /* These show the errors of calls that are not traced, such as a kernel's launch. */
 #define LAST_ERROR(name)                                                       \

@@ -62,21 +62,28 @@ GPU_HOOK(ncclCommAbort, (void *handle), (handle)) {
     return dispose(KIND_ABORT, real, handle, caller);
 }
 
+static __attribute__((noinline)) void note_async_answer(struct comm *comm, int state, int64_t answer,
+                                                        const void *real, const void *caller) {
+    uint64_t key = hash_mix(KIND_ASYNC_ERROR, comm->id);
+    atomic_store_explicit(&comm->async_answer, answer, memory_order_relaxed);
+    if (state == NCCL_IN_PROGRESS ? !poll_due(key, state) : !poll_changed(key, answer))
+        return;
+    record_event(KIND_ASYNC_ERROR, FIELDS(answer, comm->id, state));
+    if (nccl_failed(state))
+        error_in_nccl("ncclCommGetAsyncError", state, real, caller);
+    if (nccl_failed(state) && !comm->described && comm->device != UNKNOWN)
+        gpu_record(comm->device);
+}
+
 HOT_GPU_HOOK(ncclCommGetAsyncError, (void *handle, int *state), (handle, state)) {
     int result = real(handle, state);
     struct comm *comm = result == 0 && enter_job(FAMILY_NCCL) ? comm_find(handle) : NULL;
     if (!comm)
         return result;
-    uint64_t key = hash_mix(KIND_ASYNC_ERROR, comm->id);
     int64_t answer = atomic_load_explicit(&async_calls, memory_order_relaxed) << 8 | *state;
-    if (*state == NCCL_IN_PROGRESS ? poll_due(key, *state) : poll_changed(key, answer)) {
-        record_event(KIND_ASYNC_ERROR, FIELDS(answer, comm->id, *state));
-        if (nccl_failed(*state))
-            error_in_nccl("ncclCommGetAsyncError", *state, real, caller);
-        if (nccl_failed(*state) && !comm->described && comm->device != UNKNOWN)
-            gpu_record(comm->device);
-    }
-    if (*state == 0 && !comm->described && !thread.group_depth)
+    if (unlikely(*state || answer != atomic_load_explicit(&comm->async_answer, memory_order_relaxed)))
+        note_async_answer(comm, *state, answer, real, caller);
+    if (unlikely(!comm->described) && *state == 0 && !thread.group_depth)
         nccl_describe(comm);
     return result;
 }

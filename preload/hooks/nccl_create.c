@@ -1,5 +1,6 @@
 /* NCCL's calls that make communicators. Each gets a key on which all its members agree without
  * talking; NCCL's own commHash repeats, and is private. */
+#include "preload/hooks/cuda.h"
 #include "preload/hooks/markers.h"
 #include "preload/hooks/nccl.h"
 #include "preload/hooks/nccl_log.h"
@@ -67,6 +68,7 @@ static struct comm *begin_creation(struct comm_fields fields, const void *real, 
     int saved_errno = errno;
     thread.in_nccl = true;
     rebind_new_objects();
+    cuda_stop_probing();
     variables_record();
     if (fields.rank == 0)
         nccl_log_note_leader();

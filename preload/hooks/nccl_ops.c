@@ -5,13 +5,13 @@
 #include "preload/hooks/nccl.h"
 #include "preload/observe/sites.h"
 
-/* An operation that NCCL refuses, or a group that fails or is only simulated, gives its numbers back. */
-struct undo {
-    struct lane *lane;
-    struct position before;
-    struct comm *watched; /* if a capture or a marker may need the result */
-};
+/* The operation in progress, if a capture or a marker needs its result. */
+static __thread struct {
+    struct comm *comm;
+    struct op_fields op;
+} watched __attribute__((tls_model("initial-exec")));
 
+/* A group that fails or is only simulated gives its numbers back. */
 static void release_group(bool cancelled) {
     for (struct lane *lane; (lane = thread.group_lanes); lane->in_group = false) {
         thread.group_lanes = lane->next_in_group;
@@ -25,84 +25,91 @@ static inline bool is_watched(void) {
     return unlikely(atomic_load_explicit(&cuda_captures, memory_order_relaxed) | settings.markers);
 }
 
-static __attribute__((noinline, cold)) void mark(const struct comm *comm, enum operation operation,
-                                                 struct op_fields op) {
-    if (op.seq)
-        markers_add(comm, operation, &op);
-    if (!thread.group_depth)
-        markers_before_launch();
-}
-
 /* NCCL goes on with a launch that is in progress on a thread of its own, where no marker can follow it. */
 static void end_launch(int result) {
     markers_after_launch(result == NCCL_IN_PROGRESS ? MARKER_HAS_NO_DONE : 0);
 }
 
-static __attribute__((noinline, cold)) void end_watched_op(struct comm *comm, enum operation operation,
-                                                           struct op_fields op, int result) {
-    if (op.flags & OP_IS_CAPTURED && !nccl_failed(result))
-        graph_capture(comm, operation, &op);
+static inline void join_group(struct lane *lane) {
+    lane->in_group = true;
+    lane->at_group_start = lane->now;
+    lane->next_in_group = thread.group_lanes;
+    thread.group_lanes = lane;
+}
+
+/* Returns the lane that gave it a number, or NULL. */
+static inline __attribute__((always_inline)) struct lane *
+record_op(enum operation operation, struct comm *comm, struct op_fields *op, uint64_t tick) {
+    struct lane *lane = likely(comm && !(op->flags & OP_IS_CAPTURED)) ? comm_lane(comm, operation, op) : NULL;
+    if (likely(comm)) {
+        op->comm = comm->id;
+        comm->used_tick = tick;
+    }
+    if (likely(lane)) {
+        if (unlikely(thread.group_depth) && !lane->in_group)
+            join_group(lane);
+        lane->before_last = lane->now;
+        lane_advance(comm, lane, operation, op);
+    }
+    cuda_note_stream_work((void *)op->stream);
+    ring_append(KIND_NCCL_OP + operation, tick, op, sizeof *op);
+    thread.depth++;
+    thread.in_nccl = true;
+    return lane;
+}
+
+static __attribute__((noinline, cold)) struct lane *begin_watched_op(enum operation operation,
+                                                                     struct comm *comm, struct op_fields op) {
+    if (cuda_captures && cuda_is_capturing((void *)op.stream))
+        op.flags |= OP_IS_CAPTURED;
+    struct lane *lane = record_op(operation, comm, &op, ring_tick());
+    watched.comm = comm;
+    watched.op = op;
+    thread.op_is_watched = comm;
+    if (settings.markers && op.seq)
+        markers_add(comm, operation, &op);
+    if (settings.markers && !thread.group_depth)
+        markers_before_launch();
+    return lane;
+}
+
+static __attribute__((noinline, cold)) void end_watched_op(enum operation operation, int result) {
+    thread.op_is_watched = false;
+    if (watched.op.flags & OP_IS_CAPTURED && !nccl_failed(result))
+        graph_capture(watched.comm, operation, &watched.op);
     if (settings.markers && !thread.group_depth)
         end_launch(result);
 }
 
-static inline __attribute__((always_inline)) struct undo
-begin_op(enum operation operation, void *handle, struct op_fields *op, const void *real, const void *caller) {
-    struct undo undo = {0};
+static inline __attribute__((always_inline)) struct lane *
+begin_op(enum operation operation, void *handle, struct op_fields op, const void *real, const void *caller) {
     struct comm *comm = nccl_comm(handle, real);
-    op->site = site_here(caller);
-    op->flags = thread.torch.in_barrier ? OP_IS_BARRIER : 0;
-    if (op->reduction > CUSTOM_REDUCTION)
-        op->reduction = CUSTOM_REDUCTION;
-    bool watched = is_watched();
-    if (watched && cuda_captures && cuda_is_capturing((void *)op->stream))
-        op->flags |= OP_IS_CAPTURED;
-    else if (likely(comm))
-        undo.lane = comm_lane(comm, operation, op);
-    op->comm = comm ? comm->id : 0;
-    if (likely(undo.lane)) {
-        undo.before = undo.lane->now;
-        if (thread.group_depth && !undo.lane->in_group) {
-            undo.lane->in_group = true;
-            undo.lane->at_group_start = undo.before;
-            undo.lane->next_in_group = thread.group_lanes;
-            thread.group_lanes = undo.lane;
-        }
-        lane_advance(comm, undo.lane, operation, op);
-    }
-    cuda_note_stream_work((void *)op->stream);
-    uint64_t tick = ring_tick();
-    if (likely(comm))
-        comm->used_tick = tick;
-    ring_append(KIND_NCCL_OP + operation, tick, op, sizeof *op);
-    thread.depth++;
-    thread.in_nccl = true;
-    if (watched)
-        undo.watched = comm;
-    if (watched && settings.markers)
-        mark(comm, operation, *op);
-    return undo;
+    struct timed_site here = site_now(caller);
+    op.site = here.site;
+    op.flags = thread.torch.in_barrier ? OP_IS_BARRIER : 0;
+    if (op.reduction > CUSTOM_REDUCTION)
+        op.reduction = CUSTOM_REDUCTION;
+    return is_watched() ? begin_watched_op(operation, comm, op) : record_op(operation, comm, &op, here.tick);
 }
 
-static inline __attribute__((always_inline)) int end_op(enum operation operation, const struct undo *undo,
-                                                        const struct op_fields *op, int result,
-                                                        const void *real, const void *caller) {
-    if (unlikely(undo->watched))
-        end_watched_op(undo->watched, operation, *op, result);
-    if (nccl_end(KIND_NCCL_OP + operation, result, real, caller) && unlikely(nccl_failed(result)) &&
-        undo->lane)
-        undo->lane->now = undo->before;
+/* An operation that NCCL refuses gives its number back. */
+static inline __attribute__((always_inline)) int end_op(enum operation operation, struct lane *lane,
+                                                        int result, const void *real, const void *caller) {
+    if (unlikely(thread.op_is_watched))
+        end_watched_op(operation, result);
+    if (nccl_end(KIND_NCCL_OP + operation, result, real, caller) && unlikely(nccl_failed(result)) && lane)
+        lane->now = lane->before_last;
     return result;
 }
 
 /* The last arguments set the record's fields. */
-#define OP_HOOK(hook, name, operation, parameters, arguments, ...)          \
-    hook(name, parameters, arguments) {                                     \
-        if (!enter_job(FAMILY_NCCL))                                        \
-            return real arguments;                                          \
-        struct op_fields op = {.stream = (int64_t)stream, __VA_ARGS__};     \
-        struct undo undo = begin_op(operation, handle, &op, real, caller);  \
-        return end_op(operation, &undo, &op, real arguments, real, caller); \
+#define OP_HOOK(hook, name, operation, parameters, arguments, ...)         \
+    hook(name, parameters, arguments) {                                    \
+        if (!enter_job(FAMILY_NCCL))                                       \
+            return real arguments;                                         \
+        struct op_fields op = {.stream = (int64_t)stream, __VA_ARGS__};    \
+        struct lane *lane = begin_op(operation, handle, op, real, caller); \
+        return end_op(operation, lane, real arguments, real, caller);      \
     }
 
 #define PLAIN(hook, name, operation, parameters, arguments, ...)                    \

@@ -37,6 +37,11 @@ struct import {
     void *definition;
 };
 
+struct bypass {
+    const char *name;
+    void *entry, *real;
+};
+
 struct definition_search {
     const struct object *importer;
     const char *name;
@@ -179,6 +184,23 @@ static bool rebind_if_new(void *context, const struct object *object) {
     return false;
 }
 
+/* A slot may lead straight to the function only if that cannot be unloaded before its caller. */
+static bool unhook_object(void *context, const struct object *object) {
+    const struct bypass *bypass = context;
+    const ElfW(Rela) *table = is_relocated(object) ? object_table(object, DT_JMPREL) : NULL;
+    size_t count = table ? object_value(object, DT_PLTRELSZ) / sizeof *table : 0;
+    for (size_t i = 0; i < count; i++) {
+        void **slot = (void **)(object->info->dlpi_addr + table[i].r_offset);
+        if (ELF64_R_TYPE(table[i].r_info) != JUMP_SLOT || *slot != bypass->entry)
+            continue;
+        struct definition_search search = {object, bypass->name};
+        objects_each(consider_definition, &search);
+        if (search.best == bypass->real)
+            write_slot(object, slot, bypass->real);
+    }
+    return false;
+}
+
 static bool count_object(void *context, const struct object *object) {
     *(unsigned *)context = object->position + 1;
     return false;
@@ -203,6 +225,7 @@ struct attempt {
     struct changes expected;
     bool settled; /* no other thread was inside dlopen while the list was as expected */
     bool done;
+    struct bypass *bypass; /* or NULL */
 };
 
 static bool same(struct changes a, struct changes b) {
@@ -226,13 +249,15 @@ static bool attempt_scan(void *context, const struct object *first) {
         scanned.changes = now;
         attempt->done = true;
     }
+    if (attempt->done && attempt->bypass)
+        objects_each(unhook_object, attempt->bypass);
     attempt->expected = now;
     return true;
 }
 
-void rebind_new_objects(void) {
+static void scan(struct bypass *bypass) {
     int saved_errno = errno;
-    struct attempt attempt = {0};
+    struct attempt attempt = {.bypass = bypass};
     for (int tries = 0; tries < 4; tries++) {
         objects_each(attempt_scan, &attempt);
         if (attempt.done)
@@ -243,4 +268,14 @@ void rebind_new_objects(void) {
         attempt.settled = true;
     }
     errno = saved_errno;
+}
+
+void rebind_new_objects(void) {
+    scan(NULL);
+}
+
+void rebind_past_hook(const struct hook *hook, void *real) {
+    for (unsigned copy = 0; real && copy < HOOK_COPIES; copy++)
+        if (hook->real[copy] == real)
+            scan(&(struct bypass){hook->name, hook->entries[copy], real});
 }

@@ -6,9 +6,14 @@
 #ifndef PRELOAD_LOADER_REBIND_H
 #define PRELOAD_LOADER_REBIND_H
 
+#include "preload/loader/hook.h"
+
 /* Cheap when nothing was loaded or unloaded since the last call. dlopen is not wrapped, as that would
  * change whose RPATH is searched; this runs at start-up, at each dlsym and before each communicator. */
 void rebind_new_objects(void);
+
+/* For a hook that has nothing more to learn: the objects that are loaded call `real` directly from now on. */
+void rebind_past_hook(const struct hook *hook, void *real);
 
 /* Makes the hooks forget the functions of libraries that are no longer loaded. */
 void rebind_forget_unloaded(void);

@@ -1,24 +1,16 @@
 #include "preload/observe/sites.h"
 
-#include "common/hash.h"
 #include "preload/loader/objects.h"
 #include "preload/native/native.h"
-#include "preload/record/ring.h"
 
 #include <sys/prctl.h>
 
-enum { SLOTS = 32768, PROBES = 32, ID_BITS = 16, ID_MASK = (1 << ID_BITS) - 1 };
-enum { MAX_SITE_FRAMES = PYTHON_THREAD_FRAMES };
+enum { PROBES = 32, MAX_SITE_FRAMES = PYTHON_THREAD_FRAMES };
 
-/* A slot holds the top bits of a hash and, below them, its id. */
-struct table {
-    void *_Atomic slots;
-    _Atomic uint32_t count;
-};
-
-static struct table sites PER_PROCESS, frames PER_PROCESS;
+struct site_table known_sites PER_PROCESS;
+atomic_bool sites_have_python PER_PROCESS;
+static struct site_table frames PER_PROCESS;
 static struct python python PER_PROCESS;
-static atomic_bool python_ready PER_PROCESS;
 
 void sites_open(void) {
     if (settings.disabled & FAMILY_PYTHON)
@@ -28,26 +20,26 @@ void sites_open(void) {
         record_fact(KIND_LIBRARY, FIELDS(library, LIBRARY_PYTHON), TEXTS("", python.version));
     if (status == PYTHON_UNKNOWN)
         record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_PYTHON), TEXTS(python.refusal));
-    python_ready = status == PYTHON_READY;
+    sites_have_python = status == PYTHON_READY;
 }
 
 const struct python *sites_python(void) {
-    return python_ready ? &python : NULL;
+    return sites_have_python ? &python : NULL;
 }
 
 /* Sets *is_new for the one caller that is to record the definition. */
-static inline int64_t intern(struct table *table, uint64_t hash, bool *is_new) {
-    _Atomic uint64_t *slots = state_table(&table->slots, SLOTS * sizeof *slots);
+static inline int64_t intern(struct site_table *table, uint64_t hash, bool *is_new) {
+    _Atomic uint64_t *slots = state_table(&table->slots, SITE_SLOTS * sizeof *slots);
     for (unsigned probe = 0; slots && probe < PROBES; probe++) {
-        _Atomic uint64_t *slot = &slots[(hash + probe) % SLOTS];
+        _Atomic uint64_t *slot = &slots[(hash + probe) % SITE_SLOTS];
         uint64_t held = atomic_load_explicit(slot, memory_order_relaxed);
-        if (unlikely(!held) && table->count < SLOTS) {
+        if (unlikely(!held) && table->count < SITE_SLOTS) {
             uint64_t id = ++table->count;
-            if (atomic_compare_exchange_strong(slot, &held, hash >> ID_BITS << ID_BITS | id))
+            if (atomic_compare_exchange_strong(slot, &held, hash >> SITE_ID_BITS << SITE_ID_BITS | id))
                 return *is_new = true, (int64_t)id;
         }
-        if (likely(held >> ID_BITS == hash >> ID_BITS))
-            return (int64_t)(held & ID_MASK);
+        if (likely(held >> SITE_ID_BITS == hash >> SITE_ID_BITS))
+            return (int64_t)(held & SITE_ID_MASK);
     }
     return 0;
 }
@@ -89,7 +81,7 @@ int64_t site_of_python(const struct python_frame *stack, size_t count) {
         places = hash_mix(places, (uint64_t)stack[i].stamp << 32 | stack[i].instruction);
     }
     bool is_new = false;
-    int64_t id = count ? intern(&sites, hash_mix(hash_mix(0, codes), places), &is_new) : 0;
+    int64_t id = count ? intern(&known_sites, hash_mix(hash_mix(0, codes), places), &is_new) : 0;
     if (unlikely(is_new))
         record_site(id, stack, count, sizeof *stack, python_frame_id);
     return id;
@@ -100,7 +92,7 @@ static inline int64_t native_site(const uintptr_t *pcs, size_t count) {
     for (size_t i = 0; i < count; i++)
         hash = hash_mix(hash, pcs[i]);
     bool is_new = false;
-    int64_t id = count ? intern(&sites, hash, &is_new) : 0;
+    int64_t id = count ? intern(&known_sites, hash, &is_new) : 0;
     if (unlikely(is_new))
         record_site(id, pcs, count, sizeof *pcs, native_frame_id);
     return id;
@@ -177,18 +169,23 @@ static __attribute__((noinline)) int64_t check_shortcut(_Atomic struct shortcut 
     return now.site;
 }
 
-static int64_t python_site_here(void) {
-    uint64_t outline = python_outline(&python, MAX_SITE_FRAMES);
-    if (!outline)
-        return backward_site();
-    _Atomic struct shortcut *slot = &shortcuts[(outline >> 32) * SHORTCUTS >> 32];
-    struct shortcut known = atomic_load_explicit(slot, memory_order_relaxed);
-    struct shortcut now = {(uint32_t)(outline ^ outline >> 32), .period = ring_tick() >> PERIOD_BITS};
-    bool trusted = known.tag == now.tag && known.period == now.period && known.agreements == TRUSTED;
-    return likely(trusted) ? known.site : check_shortcut(slot, now);
+static __attribute__((noinline)) struct timed_site or_native(int64_t site, const void *caller) {
+    site = site ?: native_site(&(uintptr_t){(uintptr_t)caller - 1}, 1);
+    return (struct timed_site){site, ring_tick()};
 }
 
-__attribute__((hot)) int64_t site_here(const void *caller) {
-    int64_t site = atomic_load_explicit(&python_ready, memory_order_acquire) ? python_site_here() : 0;
-    return site ?: native_site(&(uintptr_t){(uintptr_t)caller - 1}, 1);
+__attribute__((hot)) struct timed_site site_search(const void *caller) {
+    if (unlikely(!atomic_load_explicit(&sites_have_python, memory_order_acquire)))
+        return or_native(0, caller);
+    uint64_t outline = python_outline(&python, MAX_SITE_FRAMES);
+    if (unlikely(!outline))
+        return or_native(backward_site(), caller);
+    _Atomic struct shortcut *slot = &shortcuts[(outline >> 32) * SHORTCUTS >> 32];
+    struct shortcut known = atomic_load_explicit(slot, memory_order_relaxed);
+    uint64_t tick = ring_tick();
+    struct shortcut now = {(uint32_t)(outline ^ outline >> 32), .period = tick >> PERIOD_BITS};
+    if (likely(known.tag == now.tag && known.period == now.period && known.agreements == TRUSTED &&
+               known.site))
+        return (struct timed_site){known.site, tick};
+    return or_native(check_shortcut(slot, now), caller);
 }

@@ -22,7 +22,6 @@ static __thread struct {
     bool keeps, ending;
 } own __attribute__((tls_model("initial-exec")));
 
-__thread uint64_t ring_open_tag;
 struct ring ring PER_PROCESS;
 static pthread_key_t thread_end_key;
 static bool has_thread_end_key;
@@ -252,7 +251,7 @@ static bool resume_chunk(uint32_t bytes) {
     uint64_t open = chunk_tag(place->serial, CHUNK_OPEN);
     if (thread.chunk)
         place->room = thread.room;
-    if (place->room < bytes || ring_open_tag != open)
+    if (place->room < bytes || thread.open_tag != open)
         return false;
     return thread.chunk ? place->chunk->tag == open
                         : hold(place->chunk, chunk_tag(place->serial, CHUNK_CLOSED), open);
@@ -301,7 +300,7 @@ static void append_from_handler(struct ring_record head, const void *fields, con
         return ring_count_lost(1);
     write_record(&place, head, fields, texts);
     close_chunk(&place);
-    ring_open_tag = UINT64_MAX;
+    thread.open_tag = UINT64_MAX;
 }
 
 /* Returns whether it took a new chunk. */
@@ -315,7 +314,7 @@ static bool append(struct ring_record head, const void *fields, const char *cons
     if (changes) {
         put_chunk_down();
         own.place = open_chunk();
-        ring_open_tag = chunk_tag(own.place.serial, CHUNK_OPEN);
+        thread.open_tag = chunk_tag(own.place.serial, CHUNK_OPEN);
     }
     if (own.place.chunk) {
         write_record(&own.place, head, fields, texts);

@@ -28,9 +28,6 @@ struct ring {
 };
 extern struct ring ring;
 
-/* The tag of thread.chunk while the thread may append to it. */
-extern __thread uint64_t ring_open_tag __attribute__((tls_model("initial-exec")));
-
 /* Call early: glibc allocates memory for all but the first few thread-specific keys. */
 void ring_prepare(void);
 
@@ -64,24 +61,39 @@ static inline __attribute__((always_inline)) void ring_fetch_ahead(const void *r
 #endif
 }
 
+enum { MAX_QUICK_FIELDS = 10 };
+
+/* Word by word: a wider load of what was just stored waits until that has reached the cache. */
+static inline __attribute__((always_inline)) void copy_fields(int64_t *to, const int64_t *from,
+                                                              size_t bytes) {
+#pragma GCC unroll 10
+    for (size_t i = 0; i < bytes / sizeof *to; i++)
+        to[i] = from[i];
+}
+
 static inline __attribute__((always_inline)) void ring_append(unsigned kind, uint64_t tick,
                                                               const void *fields, size_t field_bytes) {
     uint32_t bytes = sizeof(struct ring_record) + field_bytes;
-    if (unlikely(thread.writing))
+    if (field_bytes > MAX_QUICK_FIELDS * sizeof(int64_t))
         return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
+    bool was_writing = thread.writing;
     thread.writing = true;
     atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(thread.room < bytes ||
-                 atomic_load_explicit(&thread.chunk->tag, memory_order_relaxed) != ring_open_tag)) {
-        thread.writing = false;
-        return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
+    uint32_t room = thread.room;
+    struct chunk_descriptor *chunk = thread.chunk;
+    if (unlikely(was_writing) || unlikely(room < bytes) ||
+        unlikely(atomic_load_explicit(&chunk->tag, memory_order_relaxed) != thread.open_tag)) {
+        int64_t copy[MAX_QUICK_FIELDS]; /* so that the fields need no address otherwise */
+        copy_fields(copy, fields, field_bytes);
+        thread.writing = was_writing;
+        return ring_append_slowly(kind, tick, copy, field_bytes, NULL);
     }
-    struct ring_record *record = (struct ring_record *)(thread.data + CHUNK_BYTES - thread.room);
+    struct ring_record *record = (struct ring_record *)(thread.data + CHUNK_BYTES - room);
     *record = (struct ring_record){kind, field_bytes / 8, 0, thread.depth, tick};
-    memcpy(record->fields, fields, field_bytes);
+    copy_fields(record->fields, fields, field_bytes);
     ring_fetch_ahead(record, bytes);
-    thread.room -= bytes;
-    atomic_store_explicit(&thread.chunk->used, CHUNK_BYTES - thread.room, memory_order_release);
+    thread.room = room - bytes;
+    atomic_store_explicit(&chunk->used, CHUNK_BYTES - room + bytes, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     thread.writing = false;
 }

@@ -23,13 +23,15 @@ struct thread_state {
     uint64_t epoch;     /* the fields below are valid while this equals the guard's */
     uint64_t job_epoch; /* the same, once the thread knows that the heartbeat was started */
     struct chunk_descriptor *chunk;
+    uint64_t open_tag; /* the chunk's, while the thread may append to it */
     uint8_t *data;
     uint32_t room; /* bytes left in the chunk; 0 without one */
     int32_t tid;
     uint16_t depth;
-    bool writing; /* in the middle of a record: a signal handler must not touch the chunk */
-    bool in_nccl; /* NCCL calls itself and CUDA through the PLT */
-    bool ours;    /* the library's own code is running, so hooks pass calls through */
+    bool writing;       /* in the middle of a record: a signal handler must not touch the chunk */
+    bool in_nccl;       /* NCCL calls itself and CUDA through the PLT */
+    bool ours;          /* the library's own code is running, so hooks pass calls through */
+    bool op_is_watched; /* see nccl_ops.c */
     int device;
     uint64_t devices_recorded;
 
