@@ -32,9 +32,9 @@ static struct entry *entry_at(const struct carry *carry, uint32_t slot_value) {
 
 static uint32_t *find_slot(const struct carry *carry, uint64_t key) {
     uint32_t *slots = (uint32_t *)carry->index.data;
-    size_t i = key % carry->slots;
+    size_t mask = carry->slots - 1, i = key & mask;
     while (slots[i] && entry_at(carry, slots[i])->key != key)
-        i = (i + 1) % carry->slots;
+        i = (i + 1) & mask;
     return &slots[i];
 }
 

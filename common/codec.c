@@ -49,8 +49,12 @@ bool encoder_add(struct encoder *encoder, const struct record *record) {
     int64_t units = copy.time_ns / TIME_UNIT_NS - encoder->base_ns / TIME_UNIT_NS;
     end_at(&columns[COLUMN_TIMES], put_difference(end_of(&columns[COLUMN_TIMES]), units, &previous->time));
     at = end_of(&columns[COLUMN_FIELDS]);
-    for (unsigned i = 0; i < copy.field_count; i++)
-        at = put_difference(at, copy.fields[i], prediction(previous, copy.kind, i));
+    int64_t *predicted = prediction(previous, copy.kind, 0), *last = predicted + PREDICTED_FIELDS - 1;
+    for (unsigned i = 0; i < copy.field_count; i++, predicted += predicted < last)
+        if (copy.fields[i] == *predicted)
+            *at++ = 0;
+        else
+            at = put_difference(at, copy.fields[i], predicted);
     end_at(&columns[COLUMN_FIELDS], at);
     if (record->text_bytes) {
         memcpy(columns[COLUMN_TEXT].data + columns[COLUMN_TEXT].size, record->text, record->text_bytes);

@@ -54,7 +54,7 @@ void comm_end(struct comm *comm, enum comm_state state, int result);
 void comms_collect_handles(void);
 
 enum { COMM_CACHE_SLOTS = 256 };
-extern struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS];
+extern struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS] NEARBY;
 __attribute__((cold)) struct comm *comm_search(void *handle);
 
 static inline struct comm *_Atomic *comm_cache_slot(const void *handle) {

@@ -8,7 +8,7 @@
 #include "preload/record/polls.h"
 
 /* Graph captures in progress, on any thread. */
-extern atomic_int cuda_captures;
+extern atomic_int cuda_captures NEARBY;
 void cuda_begin_capture(const void *real);
 bool cuda_is_capturing(void *stream);
 
@@ -20,7 +20,7 @@ void cuda_driver_note_device(void);
  * succeeded, this takes its hook out of the way. It may wait for the loader, as rebind_new_objects does. */
 void cuda_stop_probing(void);
 
-extern atomic_bool cuda_streams_are_polled;
+extern atomic_bool cuda_streams_are_polled NEARBY;
 
 /* The default streams of all devices share a key. A poll's answer includes the device. */
 static inline uint64_t cuda_stream_key(void *stream) {

@@ -25,8 +25,8 @@ struct site_table {
 };
 
 /* Private, but for the functions below. */
-extern struct site_table known_sites;
-extern atomic_bool sites_have_python;
+extern struct site_table known_sites NEARBY;
+extern atomic_bool sites_have_python NEARBY;
 
 struct timed_site {
     int64_t site;

@@ -265,7 +265,7 @@ static void keep_or_close_chunk(void) {
     if (!own.keeps)
         return close_chunk(&own.place);
     thread.chunk = own.place.chunk;
-    thread.data = data_of(own.place.chunk);
+    thread.chunk_end = data_of(own.place.chunk) + CHUNK_BYTES;
     thread.room = own.place.room;
 }
 

@@ -26,7 +26,7 @@ struct ring {
     _Atomic enum { RING_WHOLE, RING_MENDING, RING_MENDED } damage;
     atomic_bool held[MAX_CHUNKS]; /* out of the file, so that its truncation frees no chunk that is in use */
 };
-extern struct ring ring;
+extern struct ring ring NEARBY;
 
 /* Call early: glibc allocates memory for all but the first few thread-specific keys. */
 void ring_prepare(void);
@@ -88,7 +88,7 @@ static inline __attribute__((always_inline)) void ring_append(unsigned kind, uin
         thread.writing = was_writing;
         return ring_append_slowly(kind, tick, copy, field_bytes, NULL);
     }
-    struct ring_record *record = (struct ring_record *)(thread.data + CHUNK_BYTES - room);
+    struct ring_record *record = (struct ring_record *)(thread.chunk_end - room);
     *record = (struct ring_record){kind, field_bytes / 8, 0, thread.depth, tick};
     copy_fields(record->fields, fields, field_bytes);
     ring_fetch_ahead(record, bytes);

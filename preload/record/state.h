@@ -10,6 +10,9 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* For a variable on the hot path. Without it, each use first works out the address. */
+#define NEARBY __attribute__((visibility("hidden")))
+
 /* A variable that starts as zeros again when a forked child begins its own trace. */
 #define PER_PROCESS __attribute__((section("per_process")))
 
@@ -24,7 +27,7 @@ struct thread_state {
     uint64_t job_epoch; /* the same, once the thread knows that the heartbeat was started */
     struct chunk_descriptor *chunk;
     uint64_t open_tag; /* the chunk's, while the thread may append to it */
-    uint8_t *data;
+    uint8_t *chunk_end;
     uint32_t room; /* bytes left in the chunk; 0 without one */
     int32_t tid;
     uint16_t depth;
@@ -54,8 +57,8 @@ struct thread_state {
 };
 
 extern __thread struct thread_state thread __attribute__((tls_model("initial-exec")));
-extern struct fork_guard *_Atomic fork_guard;
-extern struct settings settings;
+extern struct fork_guard *_Atomic fork_guard NEARBY;
+extern struct settings settings NEARBY;
 
 static inline uint64_t process_epoch(void) {
     return atomic_load_explicit(&atomic_load_explicit(&fork_guard, memory_order_acquire)->epoch,
