@@ -17,13 +17,18 @@ REGISTER(codes, deadlock);
 enum { MOST_STEPS = 6 };
 
 static void advise(struct finding *finding, const struct root *root) {
-    bool only_pairs = true, one_comm = true, any_key = false;
+    bool only_pairs = true, one_comm = true, any_key = false, only_keys = true;
     EACH (step, root->steps) {
         only_pairs &= step->meeting->op && is_pairwise(step->meeting->op->operation);
         one_comm &= step->meeting->comm == root->meeting->comm;
         any_key |= step->meeting->kind == WAIT_KEY;
+        only_keys &= step->meeting->kind == WAIT_KEY;
     }
-    if (any_key) {
+    if (only_keys) {
+        finding->cause = "Each of these ranks waits for a store key, so none of them is left to set one.";
+        finding_advise(finding,
+                       "set each key before any rank waits for it, and check that both sides name it alike");
+    } else if (any_key) {
         finding->cause =
             "The store key is set only after the collective, or by nobody. Who should set it cannot be seen.";
         finding_advise(finding, "set the key before the collective, at the lines shown");
@@ -66,7 +71,11 @@ static void say_step(struct finding *finding, const struct step *step) {
     const char *who = ranks_text(step->ranks), *own = op && op->member->rank != step->ranks[0]
                                                           ? owed_text(step->next)
                                                           : meeting_text(step->next);
-    if (step->meeting->kind == WAIT_KEY)
+    if (step->meeting->kind == WAIT_KEY && step->next->kind == WAIT_KEY)
+        finding_say(finding, "%s may be the one to set store key '%s', and %s for '%s'", who,
+                    step->meeting->wait->text, for_ranks(step->ranks, "waits", "wait"),
+                    step->next->wait->text);
+    else if (step->meeting->kind == WAIT_KEY)
         finding_say(finding, "%s may be the one to set store key '%s', and %s in %s", who,
                     step->meeting->wait->text, for_ranks(step->ranks, "waits", "wait"), own);
     else if (step->enqueued)
@@ -76,38 +85,48 @@ static void say_step(struct finding *finding, const struct step *step) {
                     for_ranks(step->ranks, "it waits", "they wait"), own);
 }
 
-/* A listener's thread waits for as long as no message is due. That is a deadlock only if the main thread,
- * which could send one, waits too: for that thread, or on the cycle. */
-static bool has_free_main_thread(const struct root *root, const struct rank *rank) {
-    const struct process *process = rank->process;
-    const struct wait *own = NULL;
+static const struct wait *main_wait(const struct process *process) {
+    const struct wait *found = NULL;
     EACH (wait, process->waits)
         if (wait->thread == process->identity.pid)
-            own = wait;
-    bool is_listening = false;
-    EACH (step, root->steps) {
-        const struct wait *wait = step->meeting->wait;
-        if (!wait || wait->process != process)
-            continue;
-        if (wait == own || wait->polled || !step->meeting->op || step->meeting->op->operation != OP_RECV ||
-            step->meeting->op->member->issuer == process->identity.pid)
-            return false;
-        is_listening = true;
-    }
-    if (!is_listening || own)
-        return is_listening;
+            found = wait;
+    return found;
+}
+
+/* Whether another thread than the main one waits there for a message. */
+static bool is_listeners(const struct meeting *meeting) {
+    const struct process *process = meeting->wait->process;
+    return meeting->wait != main_wait(process) && !meeting->wait->polled && meeting->op &&
+           meeting->op->operation == OP_RECV && meeting->op->member->issuer != process->identity.pid;
+}
+
+static bool has_free_main_thread(const struct process *process) {
+    if (main_wait(process))
+        return true;
     enum doing doing = activity_of(process, process->identity.pid).doing;
     return doing != DOING_LOCK && doing != DOING_UNSEEN;
 }
 
+/* A listener's thread waits for as long as no message is due. That is a deadlock only if the main thread,
+ * which could send one, waits too: for that thread, or on the cycle. */
 static void doubt_listeners(struct finding *finding, const struct root *root) {
+    enum { LISTENS = 1, WAITS_OTHERWISE = 2 };
+    struct table parts = {0}; /* by process */
+    EACH (step, root->steps) {
+        uintptr_t key = step->meeting->wait ? (uintptr_t)step->meeting->wait->process : 0;
+        if (key)
+            table_set(&parts, key,
+                      table_number(&parts, key) | (is_listeners(step->meeting) ? LISTENS : WAITS_OTHERWISE));
+    }
     FOR (rank, finding->suspects)
-        if (rank->process && has_free_main_thread(root, rank)) {
+        if (table_number(&parts, (uintptr_t)rank->process) == LISTENS &&
+            has_free_main_thread(rank->process)) {
             finding->certainty = POSSIBLE;
             finding_say(finding, "the main thread of %s is not on the cycle, and may yet send",
                         rank_text(rank));
-            return;
+            break;
         }
+    table_free(&parts);
 }
 
 static void report(struct verdict *verdict, struct root *root) {

@@ -2,7 +2,7 @@
 #include "common/hash.h"
 #include "decoder/rules/vertices.h"
 
-enum { MOST_HEADS = 256, MOST_LACKING = 1 << 20 };
+enum { MOST_HEADS = 256, MOST_LACKING = 1 << 20, KEYS_IN_FULL = 4 };
 
 static uint32_t find_or_add(struct builder *builder, uint64_t key, struct vertex vertex,
                             const struct meeting *meeting) {
@@ -329,17 +329,26 @@ static void expand_store(struct builder *builder, uint32_t from, const struct me
 /* Nothing says who is to set a key or to come to another library's call, so it may be any rank that does not
  * wait for the same. */
 static void expand_anyone(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    struct rank **candidates = NULL;
     FOR (rank, meeting->world->ranks) {
         bool waits_too = false;
         EACH (wait, rank->process ? rank->process->waits : NULL)
             waits_too |= wait->kind == meeting->kind && equal(wait->text, meeting->wait->text);
         if (!waits_too)
-            arrput(candidates, rank);
+            lack(builder, from, rank, NULL, true);
     }
-    FOR (rank, candidates)
-        lack(builder, from, rank, NULL, true);
-    arrfree(candidates);
+}
+
+/* With a key for each rank, that would make the square of their number in edges. So a world's later keys lead
+ * to its first ones, which between them lead to the same ranks. */
+static void expand_key(struct builder *builder, uint32_t from, const struct meeting *meeting) {
+    uint32_t *firsts = table_pointer(&builder->first_keys, (uintptr_t)meeting->world);
+    if (arrlen(firsts) < KEYS_IN_FULL) {
+        arrput(firsts, from);
+        table_point(&builder->first_keys, (uintptr_t)meeting->world, firsts);
+        return expand_anyone(builder, from, meeting);
+    }
+    FOR (first, firsts)
+        add_edge(builder, from, first, true, builder->vertices[first].meeting->wait->process->ranks[0]);
 }
 
 static void expand_meeting(struct builder *builder, uint32_t from) {
@@ -355,6 +364,7 @@ static void expand_meeting(struct builder *builder, uint32_t from) {
     case WAIT_GROUP_ID:
         return expand_group_id(builder, from, meeting);
     case WAIT_KEY:
+        return expand_key(builder, from, meeting);
     case WAIT_FOREIGN:
         return expand_anyone(builder, from, meeting);
     case WAIT_WORKERS:

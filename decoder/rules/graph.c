@@ -52,4 +52,5 @@ void graph_build(struct graph *graph, const struct run *run) {
     }
     arrfree(builder.vertices);
     hmfree(builder.known);
+    table_free(&builder.first_keys);
 }

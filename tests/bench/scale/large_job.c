@@ -2,7 +2,7 @@
  *
  *   -e  every pipeline has the fault, not only the culprit's
  *   -p  write only the culprit's pipeline. The other files are the same for all faults that hang, but for
- *       `timeout`, and the same for all that do not.
+ *       `timeout` and those with keys, and the same for all that do not.
  *
  * With "-" for DIR it prints each rank's calls instead, for flight_dumps.py. */
 #include "tests/bench/scale/trace.h"

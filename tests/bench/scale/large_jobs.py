@@ -16,6 +16,7 @@ FAULTS = (
     ("healthy", "old-mismatch"),
     ("absent", "dead", "silent", "mismatch", "stall", "deadlock"),
     ("timeout",),
+    ("own-keys", "all-keys"),
 )
 
 
@@ -52,6 +53,8 @@ class LargeJob:
             "mismatch": rf"{hung} rank {rank} called AllReduce of 4194304 x bfloat16 sum where ranks",
             "stall": rf"{hung} every member has reached {call}, and it does not finish",
             "deadlock": rf"{hung} ranks {rank},{rank + self.ranks // 4} wait for each other +\[deadlock\]",
+            "own-keys": rf"{hung} store key 'batch/\d+' is not set; it may be rank {rank} that should set it",
+            "all-keys": rf"{hung} ranks 0-{self.ranks - 1} wait for each other +\[deadlock\]",
         }[self.fault]
 
     def is_right(self, report: str) -> bool:

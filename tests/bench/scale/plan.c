@@ -103,6 +103,8 @@ struct step step_of(const struct job *job, struct place place, int number) {
     struct step step = healthy_step(place);
     if (job->fault == FAULT_OLD_MISMATCH && number == FAULTY_STEP && is_culprit(job, place))
         step.calls[DATA_CALL].reduction = MAXIMUM;
+    if (job->fault >= FAULT_OWN_KEYS && number == job->steps - 1)
+        return (struct step){0};
     if (job_hangs(job) && number == job->steps - 1)
         plant(job, place, &step);
     return step;

@@ -13,17 +13,19 @@ enum { PER_HOST = 8, STAGES = 4, PER_PIPELINE = PER_HOST * STAGES, STEP_CALLS = 
 #define FIRST_STEP (30 * SECOND)
 
 /* X(NAME, word). Those after LATE strike in the last step, and the job hangs. */
-#define FAULTS(X)                                                                                     \
-    X(HEALTHY, "healthy")                                                                             \
-    X(OLD_MISMATCH, "old-mismatch") /* a maximum for a sum in the data group, in the second step */   \
-    X(LATE, "late")                 /* the culprit loads each batch 20 ms longer */                   \
-    X(ABSENT, "absent")             /* it sleeps before its first tensor all-reduce */                \
-    X(TIMEOUT, "timeout")           /* as absent, and every other rank's watchdog then aborts */      \
-    X(DEAD, "dead")                 /* it is killed there, and its launcher ends the host's others */ \
-    X(SILENT, "silent")             /* its host is lost there */                                      \
-    X(MISMATCH, "mismatch")         /* that all-reduce has another count */                           \
-    X(STALL, "stall")               /* that all-reduce is right, and never ends */                    \
-    X(DEADLOCK, "deadlock")         /* it receives from the next stage before it sends to it */
+#define FAULTS(X)                                                                                          \
+    X(HEALTHY, "healthy")                                                                                  \
+    X(OLD_MISMATCH, "old-mismatch") /* a maximum for a sum in the data group, in the second step */        \
+    X(LATE, "late")                 /* the culprit loads each batch 20 ms longer */                        \
+    X(ABSENT, "absent")             /* it sleeps before its first tensor all-reduce */                     \
+    X(TIMEOUT, "timeout")           /* as absent, and every other rank's watchdog then aborts */           \
+    X(DEAD, "dead")                 /* it is killed there, and its launcher ends the host's others */      \
+    X(SILENT, "silent")             /* its host is lost there */                                           \
+    X(MISMATCH, "mismatch")         /* that all-reduce has another count */                                \
+    X(STALL, "stall")               /* that all-reduce is right, and never ends */                         \
+    X(DEADLOCK, "deadlock")         /* it receives from the next stage before it sends to it */            \
+    X(OWN_KEYS, "own-keys")         /* it sleeps, and every other rank waits for a store key of its own */ \
+    X(ALL_KEYS, "all-keys")         /* it waits for one too */
 
 enum fault {
 #define X(NAME, word) FAULT_##NAME,
@@ -68,6 +70,10 @@ bool shares_host_with_culprit(const struct job *job, struct place place);
 
 static inline bool job_hangs(const struct job *job) {
     return job->fault > FAULT_LATE;
+}
+
+static inline bool waits_for_key(const struct job *job, struct place place) {
+    return job->fault == FAULT_ALL_KEYS || (job->fault == FAULT_OWN_KEYS && !is_culprit(job, place));
 }
 
 /* Of the communicator; 0 if the rank has none for that group. */

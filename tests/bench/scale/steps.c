@@ -114,7 +114,8 @@ static void stand_still(struct rank *rank, const struct step *step, int64_t sinc
         trace->now_ns = since_ns + ns;
         query(rank, step, step->finished, step->issued, CUDA_NOT_READY);
         if (ns >= (10 * SECOND) << (2 * snapshots))
-            add_snapshots(trace, ++snapshots, !step->reaches_copy);
+            add_snapshots(trace, ++snapshots,
+                          !step->reaches_copy && !waits_for_key(trace->job, trace->place));
     }
     trace->now_ns = since_ns + length_ns;
 }
@@ -162,6 +163,9 @@ void run_rank(struct trace *trace) {
         trace_add(trace, KIND_EXIT, FIELDS(0), NULL);
         return trace_close(trace, trace->now_ns, PULSE_BEATING | PULSE_CLOSED);
     }
+    if (waits_for_key(job, trace->place))
+        trace_add(trace, KIND_STORE_WAIT, FIELDS(AT_LOAD + 1),
+                  TEXTS(brief_text("batch/%d", trace->place.rank)));
     stand_still(&rank, &step, step_start(job->steps), time_left(job, trace->place));
     trace_close(trace, job->fault == FAULT_TIMEOUT && step.reaches_copy ? time_out(trace) : trace->now_ns,
                 PULSE_BEATING);

@@ -38,7 +38,15 @@ def test_each_fault(tmp_path, faults):
     for fault in faults:
         job = LargeJob(96, 1000, fault)
         job.write(BUILD, tmp_path, *(["-p"] if fault != faults[0] else []))
-        assert "more ranks" not in check(job, "diagnose", tmp_path)
+        has_a_row_for_each_rank = fault.endswith("keys")
+        assert ("more ranks" in check(job, "diagnose", tmp_path)) == has_a_row_for_each_rank
+
+
+def test_a_store_key_for_each_rank_does_not_cost_their_square(tmp_path):
+    for fault, *options in (["own-keys"], ["all-keys", "-p"]):
+        job = LargeJob(2048, 20, fault)
+        job.write(BUILD, tmp_path, *options)
+        check(job, "diagnose", tmp_path, before="RANKTRACE_DECODER_MB=80")
 
 
 @pytest.mark.slow
