@@ -39,7 +39,7 @@ GPU_HOOK(cudaGetDeviceCount, (int *count), (count)) {
     return probed("cudaGetDeviceCount", real(count), real, caller);
 }
 
-static void *_Atomic working_get_device PER_PROCESS;
+static void *_Atomic working_get_device;
 
 GPU_HOOK(cudaGetDevice, (int *device), (device)) {
     int result = real(device);
@@ -49,7 +49,7 @@ GPU_HOOK(cudaGetDevice, (int *device), (device)) {
 }
 
 void cuda_stop_probing(void) {
-    static atomic_bool has_stopped PER_PROCESS;
+    static atomic_bool has_stopped;
     if (working_get_device && !atomic_exchange(&has_stopped, true))
         rebind_past_hook(&hook_cudaGetDevice, working_get_device);
 }

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from unharmed import DONE, SHARED, Outcome, build, counts, mock, records, run_both_ways, with_mock
+from unharmed import DONE, SHARED, Outcome, build, counts, mock, records, run, run_both_ways, with_mock
 
 from harness import LIBRARY
 
@@ -90,6 +90,15 @@ def test_our_dependencies_do_not_stand_in_for_the_jobs(tmp_path, soname):
 def test_a_call_that_nccl_makes_of_itself_counts_once(tmp_path):
     assert run_both_ways(tmp_path, with_mock("work.c"), "simple") == DONE
     assert len(records(tmp_path / "traces", "ncclBroadcast")) == 1
+
+
+@pytest.mark.parametrize("binding", ["now", "lazy"])
+@pytest.mark.parametrize("fails", [False, True])
+def test_cuda_get_device_loses_its_hook_only_once_it_has_worked(tmp_path, fails, binding):
+    program, env = with_mock("work.c", f"-Wl,-z,{binding}"), {"MOCK_CUDA_FAILS": "1"} if fails else {}
+    way = "hooked" if fails else "direct"
+    assert run(tmp_path, program, "asks_for_its_device", env=env) == Outcome(0, f"{way}\ndone\n", "")
+    assert bool(records(tmp_path / "traces", "error")) == fails
 
 
 @pytest.mark.parametrize("order", ["LIBRARY {}", "{} LIBRARY"])

@@ -10,6 +10,7 @@ struct comm {
 };
 
 static bool hangs;
+static const void *last_caller;
 
 int ncclCommInitRank(void **comm, int size, struct unique_id id, int rank) {
     struct comm *made = *comm = malloc(sizeof *made);
@@ -64,6 +65,16 @@ int ncclAllReduce(const void *in, void *out, size_t count, int type, int reducti
 
 int cudaSetDevice(int device) {
     return 0;
+}
+
+int cudaGetDevice(int *device) {
+    last_caller = __builtin_return_address(0);
+    *device = 0;
+    return getenv("MOCK_CUDA_FAILS") ? 3 : 0;
+}
+
+const void *mock_last_caller(void) {
+    return last_caller;
 }
 
 int cudaEventQuery(void *event) {

@@ -20,7 +20,9 @@ int ncclBcast(void *data, size_t count, int type, int root, void *comm, void *st
 int ncclAllReduce(const void *in, void *out, size_t count, int type, int reduction, void *comm, void *stream);
 
 int cudaSetDevice(int device);
-int cudaEventQuery(void *event); /* never ready */
+int cudaGetDevice(int *device);     /* fails while MOCK_CUDA_FAILS is set */
+const void *mock_last_caller(void); /* of cudaGetDevice */
+int cudaEventQuery(void *event);    /* never ready */
 int cudaStreamSynchronize(void *stream);
 
 /* From now on cudaStreamSynchronize never returns. */

@@ -2,6 +2,7 @@
 #include "common/hash.h"
 #include "scenario.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -25,6 +26,16 @@ SCENARIO(simple) {
     world = join(0, 1);
     reduce(world, 1);
     CHECK(ncclBcast(NULL, 1, 0, 0, world, NULL) == 0);
+}
+
+/* Says who made the second call. */
+SCENARIO(asks_for_its_device) {
+    int device;
+    Dl_info caller;
+    int first = cudaGetDevice(&device);
+    join(0, 1);
+    CHECK(cudaGetDevice(&device) == first && dladdr(mock_last_caller(), &caller));
+    puts(strstr(caller.dli_fname, "libranktrace") ? "hooked" : "direct");
 }
 
 static void *keep_reducing(void *unused) {
