@@ -4,7 +4,7 @@ import os
 import shutil
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bench_support import (
@@ -63,20 +63,23 @@ def under_uftrace(bench: Bench) -> Any:
     )
 
 
+def medians(results: Sequence[Any]) -> dict[str, float]:
+    return {name: statistics.median(result[name] for result in results) for name in results[0]}
+
+
 def by_turns(bench: Bench, *measures: Callable[[Bench], Any]) -> list[dict[str, float]]:
     """For each measure, the median of each of its figures over several runs."""
     rounds = [[measure(bench) for measure in measures] for _ in range(bench.size(5, 1))]
-    return [
-        {name: statistics.median(result[name] for result in results) for name in results[0]}
-        for results in zip(*rounds, strict=True)
-    ]
+    return [medians(results) for results in zip(*rounds, strict=True)]
 
 
 def call(bench: Bench) -> Iterator[Line]:
-    (ours,) = by_turns(bench, under_ranktrace)
-    ratio = ours["traced"] / ours["floor"]
+    runs = [under_ranktrace(bench) for _ in range(bench.size(21, 1))]
+    ratios = sorted(run["traced"] / run["floor"] for run in runs)
+    ours, ratio = medians(runs), statistics.median(ratios)
     measured = f"{ours['traced']:.1f} ns, {ratio:.2f} times the floor's {ours['floor']:.1f}"
     yield Line("one traced collective", measured, "at most 2 times", ratio <= 2)
+    yield Line("  the best run and the worst", f"{ratios[0]:.2f} and {ratios[-1]:.2f} times")
     yield Line("  untraced", f"{ours['bare']:.1f} ns")
     yield Line("  packing it, on the library's thread", f"{ours['other_threads']:.0f} ns")
 

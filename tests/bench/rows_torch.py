@@ -118,7 +118,7 @@ def all_reduce(bench: Bench) -> Iterator[Line]:
 
 
 def ddp(bench: Bench) -> Iterator[Line]:
-    warming, count, pairs = 10, 2, bench.size(2000, 4)
+    warming, count, pairs = 10, 2, bench.size(6000, 4)
     with started(bench, "ddp", traced=True) as rank:
         rank.ask("prepare", warming)
         base, differences, packing = with_and_without(rank, count, pairs)

@@ -1,6 +1,7 @@
 """Measures `ranktrace diagnose` on large made-up jobs. Exits with 1 only for a wrong verdict."""
 
 import argparse
+import os
 import shutil
 import statistics
 import subprocess
@@ -21,9 +22,24 @@ class Bench:
         self.traces = folder / "traces"
         self.is_all_right = True
 
-    def diagnose(self, job: LargeJob, runs: int, path: Path | None = None, note: str = "") -> Outcome:
-        """The run with the median time. The files are in the page cache."""
-        outcomes = [measure([self.build / "ranktrace", "diagnose", path or self.traces]) for _ in range(runs)]
+    def settle(self, cached: bool) -> None:
+        """Ends the writing, which would take a core. Then puts the files into the page cache, or out of it."""
+        os.sync()
+        for entry in os.scandir(self.traces):
+            with open(entry, "rb", buffering=0) as file:
+                if cached:
+                    file.read()
+                else:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def run_once(self, cached: bool) -> Outcome:
+        self.settle(cached)
+        return measure([self.build / "ranktrace", "diagnose", self.traces])
+
+    def diagnose(self, job: LargeJob, runs: int, cached: bool = True) -> Outcome:
+        """The run with the median time."""
+        outcomes = [self.run_once(cached) for _ in range(runs)]
+        note = "" if cached else "from disk"
         outcome = sorted(outcomes, key=lambda each: each.seconds)[runs // 2]
         is_right = all(job.is_right(each.output) for each in outcomes)
         self.is_all_right &= is_right
@@ -39,6 +55,8 @@ class Bench:
         outcomes = {}
         for first, *others in FAULTS:
             outcomes[first] = self.fresh(LargeJob(ranks, operations, first), runs)
+            if first == "absent":
+                self.diagnose(LargeJob(ranks, operations, first), runs, cached=False)
             for fault in others:
                 LargeJob(ranks, operations, fault).write(self.build, self.traces, "-p")
                 outcomes[fault] = self.diagnose(LargeJob(ranks, operations, fault), runs)
