@@ -27,4 +27,11 @@ static inline uint64_t digest_add(uint64_t digest, enum operation operation, con
     return hash_mix(hash_mix(digest, what), (uint64_t)op->count * type_bytes(op->type));
 }
 
+/* The hash in `communicator-hash` records. The caller works it out, so it is shorter than a digest. */
+static inline uint64_t comm_hash_add(uint64_t hash, enum operation operation, const struct op_fields *op) {
+    uint64_t what =
+        operation + ((uint64_t)op->type << 8) + ((uint64_t)op->reduction << 16) + ((uint64_t)op->peer << 32);
+    return hash_mix(hash + what, op->count);
+}
+
 #endif

@@ -5,7 +5,7 @@
 #ifndef PRELOAD_HOOKS_COMMS_H
 #define PRELOAD_HOOKS_COMMS_H
 
-#include "common/hash.h"
+#include "common/digest.h"
 #include "preload/record/ring.h"
 
 /* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
@@ -91,9 +91,7 @@ lane_advance(struct comm *comm, struct lane *lane, enum operation operation, str
     op->seq = ++lane->now.seq;
     if (!is_collective(operation))
         return;
-    uint64_t what =
-        operation | (op->type & 0xff) << 8 | (op->reduction & 0xff) << 16 | (uint64_t)op->peer << 32;
-    lane->now.hash = hash_mix(hash_mix(lane->now.hash, what), op->count);
+    lane->now.hash = comm_hash_add(lane->now.hash, operation, op);
     if (unlikely(op->seq % HASH_INTERVAL == 0))
         comm_record_hash(comm);
 }

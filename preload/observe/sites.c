@@ -1,15 +1,23 @@
 #include "preload/observe/sites.h"
 
+#include "common/hash.h"
 #include "preload/loader/objects.h"
 #include "preload/native/native.h"
 
 #include <sys/prctl.h>
 
-enum { PROBES = 32, MAX_SITE_FRAMES = PYTHON_THREAD_FRAMES };
+enum { SLOTS = 32768, PROBES = 32, ID_BITS = SITE_BITS, ID_MASK = (1 << ID_BITS) - 1 };
+enum { MAX_SITE_FRAMES = PYTHON_THREAD_FRAMES };
 
-struct site_table known_sites PER_PROCESS;
+/* A slot holds the top bits of a hash and, below them, its id. */
+struct table {
+    void *_Atomic slots;
+    _Atomic uint32_t count;
+};
+
+_Atomic uint64_t sites_by_caller[CALLER_SLOTS] PER_PROCESS;
 atomic_bool sites_have_python PER_PROCESS;
-static struct site_table frames PER_PROCESS;
+static struct table sites PER_PROCESS, frames PER_PROCESS;
 static struct python python PER_PROCESS;
 
 void sites_open(void) {
@@ -28,18 +36,18 @@ const struct python *sites_python(void) {
 }
 
 /* Sets *is_new for the one caller that is to record the definition. */
-static inline int64_t intern(struct site_table *table, uint64_t hash, bool *is_new) {
-    _Atomic uint64_t *slots = state_table(&table->slots, SITE_SLOTS * sizeof *slots);
+static inline int64_t intern(struct table *table, uint64_t hash, bool *is_new) {
+    _Atomic uint64_t *slots = state_table(&table->slots, SLOTS * sizeof *slots);
     for (unsigned probe = 0; slots && probe < PROBES; probe++) {
-        _Atomic uint64_t *slot = &slots[(hash + probe) % SITE_SLOTS];
+        _Atomic uint64_t *slot = &slots[(hash + probe) % SLOTS];
         uint64_t held = atomic_load_explicit(slot, memory_order_relaxed);
-        if (unlikely(!held) && table->count < SITE_SLOTS) {
+        if (unlikely(!held) && table->count < SLOTS) {
             uint64_t id = ++table->count;
-            if (atomic_compare_exchange_strong(slot, &held, hash >> SITE_ID_BITS << SITE_ID_BITS | id))
+            if (atomic_compare_exchange_strong(slot, &held, hash >> ID_BITS << ID_BITS | id))
                 return *is_new = true, (int64_t)id;
         }
-        if (likely(held >> SITE_ID_BITS == hash >> SITE_ID_BITS))
-            return (int64_t)(held & SITE_ID_MASK);
+        if (likely(held >> ID_BITS == hash >> ID_BITS))
+            return (int64_t)(held & ID_MASK);
     }
     return 0;
 }
@@ -81,7 +89,7 @@ int64_t site_of_python(const struct python_frame *stack, size_t count) {
         places = hash_mix(places, (uint64_t)stack[i].stamp << 32 | stack[i].instruction);
     }
     bool is_new = false;
-    int64_t id = count ? intern(&known_sites, hash_mix(hash_mix(0, codes), places), &is_new) : 0;
+    int64_t id = count ? intern(&sites, hash_mix(hash_mix(0, codes), places), &is_new) : 0;
     if (unlikely(is_new))
         record_site(id, stack, count, sizeof *stack, python_frame_id);
     return id;
@@ -92,7 +100,7 @@ static inline int64_t native_site(const uintptr_t *pcs, size_t count) {
     for (size_t i = 0; i < count; i++)
         hash = hash_mix(hash, pcs[i]);
     bool is_new = false;
-    int64_t id = count ? intern(&known_sites, hash, &is_new) : 0;
+    int64_t id = count ? intern(&sites, hash, &is_new) : 0;
     if (unlikely(is_new))
         record_site(id, pcs, count, sizeof *pcs, native_frame_id);
     return id;
@@ -170,7 +178,11 @@ static __attribute__((noinline)) int64_t check_shortcut(_Atomic struct shortcut 
 }
 
 static __attribute__((noinline)) struct timed_site or_native(int64_t site, const void *caller) {
-    site = site ?: native_site(&(uintptr_t){(uintptr_t)caller - 1}, 1);
+    if (!site) {
+        site = native_site(&(uintptr_t){(uintptr_t)caller - 1}, 1);
+        atomic_store_explicit(caller_slot(caller), (uintptr_t)caller << SITE_BITS | site,
+                              memory_order_relaxed);
+    }
     return (struct timed_site){site, ring_tick()};
 }
 

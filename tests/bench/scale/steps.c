@@ -1,5 +1,5 @@
 /* The records of a rank's steps, as PyTorch 2.10 makes them, and of how the job ends. */
-#include "common/hash.h"
+#include "common/digest.h"
 #include "tests/bench/scale/trace.h"
 
 #include <signal.h>
@@ -35,8 +35,9 @@ static int64_t advance_lane(struct rank *rank, const struct call *call) {
     int64_t seq = ++lane->seq;
     if (!is_collective(call->operation))
         return seq;
-    uint64_t what = call->operation | BFLOAT16 << 8 | call->reduction << 16 | (uint64_t)UNKNOWN << 32;
-    lane->hash = hash_mix(hash_mix(lane->hash, what), call->count);
+    struct op_fields op = {
+        .peer = UNKNOWN, .count = call->count, .type = BFLOAT16, .reduction = call->reduction};
+    lane->hash = comm_hash_add(lane->hash, call->operation, &op);
     if (seq % HASH_INTERVAL == 0)
         trace_add(rank->trace, KIND_COMM_HASH,
                   FIELDS(call->group + 1,
