@@ -2,8 +2,9 @@
 
 enum { FIRST_SLOTS = 32 };
 
-void table_resize(struct table *table, size_t slots) {
+static void grow(struct table *table) {
     struct table old = *table;
+    size_t slots = old.slots ? 4 * (old.mask + 1) : FIRST_SLOTS;
     *table = (struct table){allocate(slots, sizeof *table->slots), slots - 1, old.count};
     for (size_t i = 0; old.slots && i <= old.mask; i++)
         if (old.slots[i].number)
@@ -26,7 +27,7 @@ void table_set(struct table *table, uint64_t key, uint64_t number) {
     if (!number && !table->count)
         return;
     if (2 * table->count >= table->mask)
-        table_resize(table, table->slots ? 4 * (table->mask + 1) : FIRST_SLOTS);
+        grow(table);
     struct table_slot *slot = table_probe(table, key);
     if (number) {
         table->count += !slot->number;

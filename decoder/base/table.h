@@ -49,8 +49,6 @@ static inline void table_point(struct table *table, uint64_t key, const void *po
     table_set(table, key, (uintptr_t)pointer);
 }
 
-/* Saves growing step by step. `slots` is a power of two, and over twice the number of keys. */
-void table_resize(struct table *table, size_t slots);
 void table_free(struct table *table);
 
 #endif

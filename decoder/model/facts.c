@@ -3,8 +3,6 @@
 #include "common/format.h"
 #include "common/hash.h"
 
-enum { USUAL_FACTS = 512 }; /* a rank of PyTorch has some 300 */
-
 struct piled_fact {
     struct fact fact;
     size_t first_field; /* in the pile's `fields` */
@@ -26,11 +24,6 @@ struct fact_shelves {
 void facts_note(struct fact_pile *pile, struct pool *pool, const struct record *record, int64_t now) {
     uint64_t key =
         hash_bytes(record->kind, record->fields, kind_info(record->kind)->key_fields * sizeof(int64_t));
-    if (!pile->facts) {
-        table_resize(&pile->places, 2 * USUAL_FACTS);
-        arrsetcap(pile->facts, USUAL_FACTS);
-        arrsetcap(pile->fields, 8 * USUAL_FACTS);
-    }
     size_t place = table_number(&pile->places, key);
     if (!place) {
         arrput(pile->facts, ((struct piled_fact){.fact.first_ns = now}));
