@@ -90,7 +90,7 @@ static void charge(int64_t bytes) {
         return;
     int64_t drawn = CREDIT_BYTES - *credit;
     *credit = CREDIT_BYTES;
-    if ((heap.bytes += drawn) > heap.ceiling && drawn > 0)
+    if (atomic_fetch_add(&heap.bytes, drawn) + drawn > heap.ceiling && drawn > 0)
         refuse();
 }
 

@@ -51,6 +51,7 @@ def test_a_job_that_a_restart_heals(new_job):
 def test_a_restart_that_finds_the_old_id_in_the_store(new_job):
     """Its twin is the test above, which follows the advice."""
     job = start(new_job, "flaky", "late", "healthy", elastic=True)
-    job.wait_for((job.folder / "ready.1").exists, "the second attempt")
+    for rank in range(2):  # the verdict comes without rank 0 too, but its row would appear later
+        job.wait_for((job.folder / f"ready.{rank}").exists, "the second attempt")
     advice = "export TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"
     check_first_attempt(job, job.expect_hang("stale-id", [], state="failed", mention=["rank 1 took", advice]))

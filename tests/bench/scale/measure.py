@@ -23,7 +23,7 @@ class Bench:
         self.is_all_right = True
 
     def settle(self, cached: bool) -> None:
-        """Ends the writing, which would take a core. Then puts the files into the page cache, or out of it."""
+        """Ends the writing, which would take a core, and puts the files into the page cache or out."""
         os.sync()
         for entry in os.scandir(self.traces):
             with open(entry, "rb", buffering=0) as file:

@@ -2,7 +2,6 @@
 #include "common/hash.h"
 #include "scenario.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -31,11 +30,12 @@ SCENARIO(simple) {
 /* Says who made the second call. */
 SCENARIO(asks_for_its_device) {
     int device;
-    Dl_info caller;
+    extern const char __executable_start[], etext[];
     int first = cudaGetDevice(&device);
     join(0, 1);
-    CHECK(cudaGetDevice(&device) == first && dladdr(mock_last_caller(), &caller));
-    puts(strstr(caller.dli_fname, "libranktrace") ? "hooked" : "direct");
+    CHECK(cudaGetDevice(&device) == first);
+    uintptr_t caller = (uintptr_t)mock_last_caller();
+    puts(caller >= (uintptr_t)__executable_start && caller < (uintptr_t)etext ? "direct" : "hooked");
 }
 
 static void *keep_reducing(void *unused) {
