@@ -78,7 +78,7 @@ TEST(test_what_is_private_goes) {
                 {redact_message, "GPU-0a1b2c3d-1111-2222-3333-444455556666", "1111"},
                 {redact_label, "torch.rendezvous.4815162", "4815162"},
                 {redact_path, "/home/max/train.py", "max"},
-                {redact_path, "/check/work/main/train.py", "work"},
+                {redact_path, "/data/shard/main/train.py", "shard"},
                 {redact_path, "large model/train.py", "large"},
                 {redact_message, "cannot open /tmp/mesh/probe/topo.xml : denied", "probe"},
                 {redact_message, "/opt/lib:/mesh/lib", "mesh"},
