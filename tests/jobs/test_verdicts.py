@@ -152,6 +152,20 @@ def test_a_sleeping_rank_is_not_silent_from_elsewhere(new_job):
     job.wait_verdict(lambda verdict: verdict.check_fault("rank-absent", [2], never=[DEAD]), elsewhere=True)
 
 
+def test_a_job_that_moves_on_is_judged_by_its_last_wait(new_job):
+    """The first wait ends after its verdict and before the kill, as a slow step may on a busy machine."""
+    job = new_job(nccl=NCCLS[0])
+    job.start_ranks(3, job.build("absent"), "asleep", "dawdles")
+    job.wait_ready(3)
+
+    def check(verdict):
+        verdict.check_fault("rank-absent", [2], state="hung", waiting={"AllReduce": [0, 1]})
+        (job.folder / "go").touch()
+        job.wait_for(lambda: job.diagnose().ranks[0]["operations"] == 5, "the next all-reduce")
+
+    assert job.expect_standing(check).ranks[0]["waiting_in"]["seq"] == 5
+
+
 def test_a_wait_is_no_hang_before_its_time(new_job):
     job = new_job(nccl=NCCLS[0], stall=3600, private=True)
     ASLEEP.start(job)

@@ -1,5 +1,6 @@
-/* absent asleep|computing|chain [ahead] [healthy]: rank 2 never reaches an all-reduce.
- * With "ahead" the others enqueue many more before they wait, which fills a bounded queue. */
+/* absent asleep|computing|chain [ahead] [dawdles] [healthy]: rank 2 never reaches an all-reduce.
+ * With "ahead" the others enqueue many more before they wait, which fills a bounded queue.
+ * With "dawdles" it comes to the one before only when the file "go" exists. */
 #include "job.h"
 
 enum { CULPRIT = 2, AHEAD = 12 };
@@ -13,6 +14,12 @@ static void go_missing(void) {
 
 static void train(ncclComm_t world) {
     ready();
+    if (given("dawdles")) {
+        if (rank == CULPRIT)
+            await_file("go", NULL, 0);
+        ALL_REDUCE(world);
+        WAIT();
+    }
     if (at_fault(CULPRIT))
         go_missing();
     for (int step = 0; step < (given("ahead") ? AHEAD : 1); step++)

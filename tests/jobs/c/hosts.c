@@ -65,13 +65,16 @@ int main(int argc, char **argv) {
         comm = join("second", size, size - 1 - rank);
     if (given("misuse"))
         CHECK(ncclBroadcast(buffer, buffer, COUNT, ncclFloat, size, world, stream) != ncclInvalidArgument);
-    ready();
+    if (!given("first"))
+        ready();
     if (given("traffic"))
         write_to_peers();
     if (given("kernel") && at_fault(1))
         CHECK(cudaLaunchHostFunc(stream, never_end, NULL));
     for (int i = 0; i < variable("STEPS", STEPS) + given("extra"); i++) {
         step(comm);
+        if (given("first") && !i) /* not sooner: this call connects, and a slow one looks like the fault */
+            ready();
         if (!given("ahead"))
             WAIT();
         if (given("slow"))

@@ -11,7 +11,8 @@ import signal
 import socket
 import struct
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,17 +64,47 @@ def send(pid: int, number: int) -> None:
     os.kill(pid, number)
 
 
+def thread_states(pid: int) -> set[str]:
+    states = set()
+    with suppress(OSError):
+        for stat in Path(f"/proc/{pid}/task").glob("*/stat"):
+            with suppress(OSError):
+                states.add(stat.read_text(errors="replace").rpartition(")")[2].split()[0])
+    return states
+
+
+def signal_each(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def stop_all() -> list[int]:
+    """Returns those that were not stopped already, parents first. Threads run on for a while after a
+    SIGSTOP, so this waits for them."""
+    seen: list[int] = []
+    running: list[int] = []
+    deadline = time.monotonic() + 5
+    while True:
+        fresh = [pid for pid in descendants(os.getpid()) if pid not in seen]
+        seen += fresh
+        running += [pid for pid in fresh if "T" not in thread_states(pid)]
+        signal_each(fresh, signal.SIGSTOP)
+        stands = not any(thread_states(pid) & {"R", "S"} for pid in seen)
+        if not fresh and (stands or time.monotonic() > deadline):
+            return running
+        time.sleep(0.001)
+
+
+def resume(pids: list[int]) -> None:
+    """Children first, so that no parent finds its child stopped."""
+    signal_each(reversed(pids), signal.SIGCONT)
+
+
 def kill_all() -> None:
     """Stops all first, so that none sees another die. Kills children first, so that none is woken."""
-    pids: list[int] = []
-    while fresh := [pid for pid in descendants(os.getpid()) if pid not in pids]:
-        pids += fresh
-        for pid in fresh:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGSTOP)
-    for pid in reversed(pids):
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    stop_all()
+    signal_each(reversed(descendants(os.getpid())), signal.SIGKILL)
     reap(0)
 
 
@@ -86,7 +117,7 @@ def bring_up_loopback() -> None:
 def main() -> None:
     if os.environ.pop("JOB_OWN_NETWORK", None):
         bring_up_loopback()
-    functions: list[Callable[..., object]] = [spawn, poll, descendants, send, kill_all]
+    functions: list[Callable[..., object]] = [spawn, poll, descendants, send, stop_all, resume, kill_all]
     by_name = {function.__name__: function for function in functions}
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:

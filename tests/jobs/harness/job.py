@@ -219,11 +219,25 @@ class Job:
                         raise
                 time.sleep(0.2)
 
+    def stop_at_verdict(self, check: Callable[[Verdict], object]) -> Verdict:
+        """Like wait_verdict, and leaves the job stopped in the waits that the verdict shows.
+
+        On a busy machine a slow step outlasts the stall time and then ends. Such a job is let go on."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            live = self.wait_verdict(check)
+            with self.explained():
+                assert not self.ended(), "the job has ended by itself"
+                stopped = self.machine.call("stop_all")
+                if self.diagnose().waits_on_since(live):
+                    return live
+                assert time.monotonic() < deadline, "the job does not stand still"
+            self.machine.call("resume", stopped)
+
     def expect_standing(self, check: Callable[[Verdict], object]) -> Verdict:
         """Requires `check` of the live job, kills it, and requires the same verdict of the dead one."""
-        live = self.wait_verdict(check)
+        live = self.stop_at_verdict(check)
         with self.explained():
-            assert not self.ended(), "the job has ended by itself"
             self.kill()
             check(dead := self.diagnose())
             assert dead.gist() == live.gist(), "the kill changed the verdict"

@@ -57,6 +57,18 @@ class Verdict:
         wait = self.ranks[rank]["waiting_in"] if rank in self.ranks else None
         return wait and ("barrier" if wait["barrier"] else wait["op"])
 
+    def waits_on_since(self, earlier: "Verdict") -> bool:
+        """Whether every rank is in the wait that it was in then, or still in none."""
+
+        def is_same(now: dict[str, Any] | None, then: dict[str, Any] | None) -> bool:
+            if not (now and then):
+                return now == then
+            return now["seconds"] >= then["seconds"] and all(now[key] == then[key] for key in ("op", "seq"))
+
+        return self.ranks.keys() == earlier.ranks.keys() and all(
+            is_same(row["waiting_in"], earlier.ranks[rank]["waiting_in"]) for rank, row in self.ranks.items()
+        )
+
     def gist(self) -> tuple[str, list[tuple[str, list[int]]], dict[int, str | None]]:
         """What must not change when a hung job is killed."""
         errors = [(error["code"], error["suspects"]) for error in self.errors]
