@@ -4,6 +4,12 @@
 
 enum { MOST_HEADS = 256, MOST_LACKING = 1 << 20, KEYS_IN_FULL = 4 };
 
+/* The first store keys that a world waits for. */
+struct first_keys {
+    uint32_t *vertices;
+    struct rank **unreached; /* those that wait for all of them, each in a thread of its own */
+};
+
 static uint32_t find_or_add(struct builder *builder, uint64_t key, struct vertex vertex,
                             const struct meeting *meeting) {
     key = hash_mix(key, vertex.kind);
@@ -326,29 +332,41 @@ static void expand_store(struct builder *builder, uint32_t from, const struct me
         lack(builder, from, host, NULL, false);
 }
 
+static bool waits_in(const struct rank *rank, const struct meeting *meeting) {
+    EACH (wait, rank->process ? rank->process->waits : NULL)
+        if (wait->kind == meeting->kind && equal(wait->text, meeting->wait->text))
+            return true;
+    return false;
+}
+
 /* Nothing says who is to set a key or to come to another library's call, so it may be any rank that does not
  * wait for the same. */
-static void expand_anyone(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    FOR (rank, meeting->world->ranks) {
-        bool waits_too = false;
-        EACH (wait, rank->process ? rank->process->waits : NULL)
-            waits_too |= wait->kind == meeting->kind && equal(wait->text, meeting->wait->text);
-        if (!waits_too)
+static void lack_any_of(struct builder *builder, uint32_t from, const struct meeting *meeting,
+                        struct rank **ranks) {
+    FOR (rank, ranks)
+        if (!waits_in(rank, meeting))
             lack(builder, from, rank, NULL, true);
-    }
 }
 
 /* With a key for each rank, that would make the square of their number in edges. So a world's later keys lead
- * to its first ones, which between them lead to the same ranks. */
+ * to its first ones, and directly only to the ranks that none of those leads to. */
 static void expand_key(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    uint32_t *firsts = table_pointer(&builder->first_keys, (uintptr_t)meeting->world);
-    if (arrlen(firsts) < KEYS_IN_FULL) {
-        arrput(firsts, from);
-        table_point(&builder->first_keys, (uintptr_t)meeting->world, firsts);
-        return expand_anyone(builder, from, meeting);
+    struct first_keys *firsts = table_pointer(&builder->first_keys, (uintptr_t)meeting->world);
+    if (!firsts)
+        table_point(&builder->first_keys, (uintptr_t)meeting->world, firsts = allocate(1, sizeof *firsts));
+    if (arrlen(firsts->vertices) == KEYS_IN_FULL) {
+        FOR (first, firsts->vertices)
+            add_edge(builder, from, first, true, builder->vertices[first].meeting->wait->process->ranks[0]);
+        return lack_any_of(builder, from, meeting, firsts->unreached);
     }
-    FOR (first, firsts)
-        add_edge(builder, from, first, true, builder->vertices[first].meeting->wait->process->ranks[0]);
+    struct rank **unreached = NULL, **before = firsts->vertices ? firsts->unreached : meeting->world->ranks;
+    FOR (rank, before)
+        if (waits_in(rank, meeting))
+            arrput(unreached, rank);
+    arrfree(firsts->unreached);
+    firsts->unreached = unreached;
+    arrput(firsts->vertices, from);
+    lack_any_of(builder, from, meeting, meeting->world->ranks);
 }
 
 static void expand_meeting(struct builder *builder, uint32_t from) {
@@ -366,7 +384,7 @@ static void expand_meeting(struct builder *builder, uint32_t from) {
     case WAIT_KEY:
         return expand_key(builder, from, meeting);
     case WAIT_FOREIGN:
-        return expand_anyone(builder, from, meeting);
+        return lack_any_of(builder, from, meeting, meeting->world->ranks);
     case WAIT_WORKERS:
         return expand_workers(builder, from, meeting);
     case WAIT_STORE:

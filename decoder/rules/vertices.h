@@ -31,7 +31,7 @@ struct builder {
         uint64_t key;
         uint32_t value;
     } * known;
-    struct table first_keys; /* by world: an array of its first vertices for store keys */
+    struct table first_keys; /* by world */
 };
 
 /* Adds the vertices that the run's waits lead to, and fills in graph->waiting. */
