@@ -78,6 +78,9 @@ static void say_step(struct finding *finding, const struct step *step) {
     else if (step->meeting->kind == WAIT_KEY)
         finding_say(finding, "%s may be the one to set store key '%s', and %s in %s", who,
                     step->meeting->wait->text, for_ranks(step->ranks, "waits", "wait"), own);
+    else if (step->next->kind == WAIT_KEY)
+        finding_say(finding, "%s cannot come to %s: %s for store key '%s'", who, owed_text(step->meeting),
+                    for_ranks(step->ranks, "it waits", "they wait"), step->next->wait->text);
     else if (step->enqueued)
         finding_say(finding, "%s queued %s behind %s", who, owed_text(step->meeting), own);
     else

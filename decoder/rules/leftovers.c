@@ -29,6 +29,11 @@ static void report(struct verdict *verdict, struct root *root) {
     finding_say(finding, "%s (%s): %s", rank_text(rank), process_place(wait->process), wait_evidence(wait));
     if (wait->kind == WAIT_WORK)
         finding->cause = "One of its kernels runs for long or forever, or its GPU has stopped.";
+    if (is_key) {
+        finding->cause = "The key was set under another name or in another store, or the call was skipped.";
+        finding_advise(finding,
+                       "find the line that should set the key, and check that both sides name it alike");
+    }
     finding_explains(finding, root);
 }
 

@@ -58,7 +58,7 @@ class Case:
         allowed = required | self.numbers("also")
         assert verdict.state in ("hung", "failed")
         assert first["code"] in self.codes
-        assert first["suspects"] and required <= set(first["suspects"])
+        assert bool(first["suspects"]) == bool(allowed) and required <= set(first["suspects"])
         for error in verdict.errors:
             assert set(error["suspects"]) <= allowed, f"{error['code']} blames {error['suspects']}"
         if self.get("untraced"):

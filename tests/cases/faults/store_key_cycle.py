@@ -7,6 +7,7 @@
 # also: 0
 # waiting: AllReduce 0
 # mention: dataset_ready
+# never: waits in the wait
 from job import *
 
 start()
