@@ -153,7 +153,7 @@ static void describe_living(struct verdict *verdict, struct finding *finding, co
                          ? "This is a server without requests: the source waits for outside input."
                          : cause_of(&activity, rank_text(root->rank));
     if (activity.stack && activity.stack->user->is_user)
-        finding_advise(finding, "look at %s; for every thread's stack: ranktrace diagnose --stacks",
+        finding_advise(finding, "look at %s; for every thread's stack, add --stacks to `ranktrace diagnose`",
                        frame_place(activity.stack->user));
     else
         finding_advise(finding, "on %s, see where it is: gdb -p %d -batch -ex 'thread apply all bt'",

@@ -324,7 +324,8 @@ static bool report_old_clash(struct verdict *verdict, const struct comm *comm, s
     finding->suspects = clash.suspects;
     finding_say(finding,
                 "that is older than the records that were read; checksums of the calls' arguments show it");
-    finding_advise(finding, "to see the call, if the files still hold it: ranktrace diagnose --full-history");
+    finding_advise(finding,
+                   "to see the call, if the files still hold it, add --full-history to `ranktrace diagnose`");
     const struct member *first = comm->members[0];
     if (arrlen(first->collectives.ops))
         claim_roots(verdict, finding, &first->process->ops[arrlast(first->collectives.ops)], true);
