@@ -33,8 +33,15 @@ def run(python: Path, *arguments: str | Path, **variables: str) -> subprocess.Co
     require(python, "run tests/python/install-interpreters")
     assert PROBE.exists(), "build with -DRANKTRACE_TESTS=ON, and set RANKTRACE_BUILD to the build folder"
     environment = {"PROBE_LIBRARY": str(PROBE), "PYTHONPATH": str(HERE), "PYTHONUTF8": "1", **variables}
+    # Python 3.13t calls sched_yield thousands of times as it imports, which takes minutes on busy cores.
+    # setsid gives it a scheduling group of its own, and a yield stays within the group.
     return subprocess.run(
-        [python, "-B", *arguments], env=environment, capture_output=True, encoding="utf-8", timeout=60
+        [python, "-B", *arguments],
+        env=environment,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=60,
+        start_new_session=True,
     )
 
 
