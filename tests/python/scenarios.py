@@ -322,8 +322,10 @@ def churn() -> None:
         generate(f"<churn {number}>", f"f{number}", number)(lambda: time.sleep(0))
 
     generated = 0
+    deadline = time.monotonic() + 20
     with repeating(spawn), parked(2, 9) as expected, repeating(spawn), repeating(compile_and_call):
         while generated < 200:
+            assert time.monotonic() < deadline
             for stacks in snapshots(500):
                 assert {tid: stacks.get(tid) for tid in expected} == expected
                 for file, name, _ in (place for stack in stacks.values() for place in stack):
