@@ -1,5 +1,6 @@
 """Open MPI's mpirun, with two nodes."""
 
+import re
 import shutil
 import signal
 
@@ -92,12 +93,20 @@ def test_run_around_mpirun_takes_no_test_of_a_name_for_a_failed_lookup(new_job):
     assert [row for row in job.dump("--call", "lookup-result") if row["fields"]["error"]] == []
 
 
+def advised_gathering(job, nodes):
+    advice = expect_partial_verdicts(job)
+    return advice.replace("HOSTS", "node-0 node-1").replace(" ssh ", f" {nodes.remote_shell} ")
+
+
+def test_advice_with_an_odd_folder_can_be_pasted(start):
+    job, nodes = start("asleep", folder="local/a b;$(c)")
+    assert "4 of 4 ranks" in nodes.ask(advised_gathering(job, nodes))
+    again = re.search(r"again: +(.*)\n", job.output)[1]
+    assert "2 of 4 ranks" in job.run(*nodes.on(0), "bash", "-c", again, env=job.env).stdout
+
+
 def test_traces_on_each_node_are_gathered(start):
     job, nodes = start("asleep", folder="local/traces")
-    advice = (
-        expect_partial_verdicts(job)
-        .replace("HOSTS", "node-0 node-1")
-        .replace(" ssh ", f" {nodes.remote_shell} ")
-    )
+    advice = advised_gathering(job, nodes)
     (job.folder / "hostfile").write_text("node-0\nnode-1\n")
     check_gathered(nodes, advice, "HOSTFILE=hostfile DIR=local/traces\n" + documented("-pernode"))

@@ -41,8 +41,11 @@ static void advise_gathering(FILE *out, const struct verdict *verdict, const cha
     if (!run_lacks_other_hosts(verdict->run) || file_is_local(&(struct file_request){directory}) != 1)
         return;
     const char *job = getenv("SLURM_JOB_ID"), *nodes = getenv("SLURM_JOB_NUM_NODES");
-    const char *pack = format("ranktrace pack --tail %s", printable(shell_word(directory)));
-    if (job && nodes)
+    bool by_srun = job && nodes;
+    const char *word = shell_word(directory);
+    /* ssh hands its words to a second shell. */
+    const char *pack = format("ranktrace pack --tail %s", printable(by_srun ? word : shell_word(word)));
+    if (by_srun)
         fprintf(out,
                 "gather: srun --jobid %s --overlap -N %s --ntasks-per-node 1 %s | ranktrace diagnose -\n",
                 printable(shell_word(job)), printable(shell_word(nodes)), pack);
