@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { MAPPINGS_LAST_MS = 1000 };
+enum { MAPPINGS_LAST_MS = 1000, MOST_NOTES = 1024 };
 
 struct maps_line {
     uintptr_t start, end;
@@ -214,7 +214,7 @@ static bool find_build_id(struct memory *memory, uintptr_t bias, const ElfW(Phdr
     } note;
     uintptr_t start = bias + notes->p_vaddr;
     uint64_t padding = notes->p_align == 8 ? 7 : 3;
-    for (uint64_t at = 0; at + sizeof note <= notes->p_filesz;) {
+    for (uint64_t at = 0, seen = 0; seen < MOST_NOTES && at + sizeof note <= notes->p_filesz; seen++) {
         if (!memory_read(memory, start + at, &note, sizeof note))
             return false;
         at = (at + sizeof note.head + note.head.n_namesz + padding) & ~padding;

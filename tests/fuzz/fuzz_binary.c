@@ -1,4 +1,6 @@
-/* The input is a module's file, whose symbols the library searches, and a function whose code it reads. */
+/* The input is a module, whose headers and symbols the library searches, and a function whose code it reads.
+ */
+#include "preload/native/eh_frame_hdr.h"
 #include "preload/native/names.c" /* NOLINT(bugprone-suspicious-include): its search is private */
 #ifdef __x86_64__
 #include "preload/native/arch.h"
@@ -24,6 +26,17 @@ static void search_symbols(const uint8_t *data, size_t size, uintptr_t address) 
         errx(1, "a name has no end");
 }
 
+/* As if it were loaded, and the kernel had just said so. */
+static void read_headers(const uint8_t *data, size_t size) {
+    static struct workspace workspace = {.modules = {.asked = true, .count = 1}};
+    uintptr_t start = (uintptr_t)data;
+    struct module module = {.header = start};
+    workspace.modules.mappings[0] = (struct mapping){start, start + size, start};
+    memory_reset(&workspace.memory);
+    eh_frame_hdr_find(&workspace, start + size / 2, &module);
+    modules_build_id(&workspace.memory, &module, &(struct build_id){0});
+}
+
 #ifdef __x86_64__
 static void read_code(const uint8_t *data, size_t size) {
     static struct memory memory;
@@ -39,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < 2)
         return 0;
     search_symbols(data, size, data[size - 2] << 8 | data[size - 1]);
+    read_headers(data, size);
 #ifdef __x86_64__
     read_code(data, size < LONGEST_FUNCTION ? size : LONGEST_FUNCTION);
 #endif

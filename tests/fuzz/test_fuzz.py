@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import struct
 import subprocess
 import tarfile
 import zipfile
@@ -72,14 +73,26 @@ HOST_SEEDS = [
     "0.25",
     "python,torch",
 ]
+PROCESS_SEEDS = [
+    "7 (a) b) S " + "12 " * 49 + "\n",
+    "202 0x7f00 0x80 0x0 0x0 0x0 0x0 0x7ffc1000 0x7f001234\n",
+    "8 9 10 ",
+    "4:memory:/a/b\n0::/job/step\noom_kill 2\n",
+    "1000-2000 r--p 00000000 fe:00 12  /a.so\n2000-3000 r-xp 00001000 fe:00 12  /a.so (deleted)\n",
+    "7000-8000 r-xp 00000000 00:00 0  [vdso]\n",
+    "31 1 0:5 /docker/a / rw - overlay overlay rw\nmnt_id:\t31\n",
+]
 PROLOGUE = bytes.fromhex("f30f1efa 55 4889e5 4157 53 4883ec28 e800000000 c5f877 0f05 4883c428 5d e900010000")
+# An ELF header, and one segment of notes that claims the terabytes of zeros in ASan's shadow memory.
+ENDLESS_NOTES = struct.pack("<4s28xQ14xHH6x", b"\x7fELF", 64, 56, 1)
+ENDLESS_NOTES += struct.pack("<I12xQ8xQ16x", 4, 1 << 42, 1 << 42)
 
 
 def binary_seeds(folder):
-    """A small library with both symbol tables, and some x86-64 code."""
+    """A small library with both symbol tables, some x86-64 code, and a damaged module."""
     command = ["gcc", "-shared", "-nostdlib", "-Wl,-n", "-xc", "-", "-o", folder / "small.so"]
     subprocess.run(command, input=b"static void a(void) {} void b(void) { a(); }", check=True, timeout=120)
-    return [(folder / "small.so").read_bytes(), PROLOGUE]
+    return [(folder / "small.so").read_bytes(), PROLOGUE, ENDLESS_NOTES]
 
 
 def seed(corpus):
@@ -93,6 +106,7 @@ def seed(corpus):
         ("input", input_seeds(corpus / "jobs/absent")),
         ("text", map(str.encode, TEXT_SEEDS)),
         ("host", map(str.encode, HOST_SEEDS)),
+        ("process", map(str.encode, PROCESS_SEEDS)),
         ("binary", binary_seeds(corpus)),
     ):
         (corpus / target).mkdir()
