@@ -188,7 +188,7 @@ def on_remote_folder(folder):
         (folder / name).mkdir()
     command = [*namespaces(), build("remote_folder.c", "-lfuse3", "-D_FILE_OFFSET_BITS=64"), "mount"]
     with ExitStack() as stack:
-        server = stack.enter_context(subprocess.Popen(command, cwd=folder))
+        server = stack.enter_context(subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, bufsize=0))
         stack.callback(server.kill)
         mounts = Path(f"/proc/{server.pid}/mounts")
         wait_until(lambda: server.poll() or f"{folder}/mount" in mounts.read_text(), "the mount")
@@ -213,29 +213,44 @@ def on_remote_folder(folder):
 def test_a_stalled_folder(tmp_path, before, during):
     with on_remote_folder(tmp_path) as (server, job):
         tell(job, *before)
-        stop_when_idle(server, job)
+        stop_when_idle(server)
         tell(job, *during)
         check_one_warning(finish(job), "does not answer")
     if during == ["signal", "network"]:
         assert list((tmp_path / "local").iterdir()) == []
 
 
-def stop_when_idle(server, job):
+def wait_until_stopped(server):
+    wait_until(lambda: os.waitid(os.P_PID, server.pid, os.WSTOPPED | os.WNOHANG), "the stall")
+
+
+def stop_when_idle(server):
+    server.stdin.write(b"i")
+    wait_until_stopped(server)
+
+
+@pytest.mark.slow
+def test_a_stall_within_a_request_holds_up_only_the_exit_status(tmp_path):
     """The kernel lets no process end while a request of its is half served."""
-    while True:
-        server.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, server.pid, os.WSTOPPED)
-        waits = [path.read_text() for path in Path(f"/proc/{job.pid}/task").glob("*/wchan")]
-        if not any("request" in wait or "fuse" in wait for wait in waits):
-            return
+    with on_remote_folder(tmp_path) as (server, job):
+        tell(job, "join", "reduce 1", "round")
+        server.stdin.write(b"w")
+        tell(job, "reduce 1")
+        wait_until_stopped(server)
+        tell(job, "reduce 20000")
+        job.stdin.close()
+        job.stdin = None
+        wait_until(lambda: "zombie" in Path(f"/proc/{job.pid}/status").read_text(), "the main thread's end")
+        assert job.poll() is None
         server.send_signal(signal.SIGCONT)
+        check_one_warning(finish(job), "does not answer")
 
 
 @pytest.mark.slow
 def test_a_stall_that_passes_costs_only_what_is_counted(tmp_path):
     with on_remote_folder(tmp_path) as (server, job):
         tell(job, "join", "reduce 100", "round")
-        stop_when_idle(server, job)
+        stop_when_idle(server)
         tell(job, "reduce 20000")
         server.send_signal(signal.SIGCONT)
         tell(job, "round")
