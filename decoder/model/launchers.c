@@ -1,13 +1,30 @@
 #include "decoder/model/launchers.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 
-/* It has a thread of its own call _exit(1), whatever the worker is doing. */
+static bool parent_asked_it_to_end(const struct process *process) {
+    EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
+        if (FACT(kill, fact)->number == SIGTERM && FACT(kill, fact)->pid == process->identity.parent_pid)
+            return true;
+    return false;
+}
+
+/* Ray has a thread of the worker call _exit(1), whatever the worker is doing. The raylet, its parent, races
+ * that thread with SIGTERM and then SIGKILL. SIGKILL alone proves nothing: a lack of memory brings it too. */
+static bool ended_in_rays_way(const struct process *process) {
+    const struct fact *exit = process_fact(process, KIND_EXIT);
+    if (exit)
+        return FACT(exit, exit)->status == 1 &&
+               (exit->record.thread != process->identity.pid || parent_asked_it_to_end(process));
+    bool may_be_gone = process->presence == PRESENCE_UNKNOWN || process->presence == PRESENCE_GONE;
+    return (process->end.known ? WIFSIGNALED(process->end.status) : may_be_gone) &&
+           parent_asked_it_to_end(process);
+}
+
 bool process_was_dismissed(const struct process *process) {
-    const struct fact *exit =
-        process->end.status == W_EXITCODE(1, 0) ? process_fact(process, KIND_EXIT) : NULL;
-    return exit && exit->record.thread != process->identity.pid && process_variable(process, "RAY_JOB_ID") &&
-           !process_fact(process, KIND_EXCEPTION);
+    return ended_in_rays_way(process) && process_variable(process, "RAY_JOB_ID") &&
+           !process_fact(process, KIND_EXCEPTION) && !process_fact(process, KIND_FATAL_SIGNAL);
 }
 
 void world_note_dismissals(struct world *world) {

@@ -51,7 +51,7 @@ bool process_is_run(const struct process *process) {
 }
 
 bool process_exited_cleanly(const struct process *process) {
-    return process->end.known && (process->end.status == 0 || process->end.is_routine);
+    return (process->end.known && process->end.status == 0) || process->end.is_routine;
 }
 
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread) {

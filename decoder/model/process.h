@@ -191,7 +191,7 @@ struct process {
     struct {
         bool known;
         int status;              /* as from wait() */
-        bool is_routine;         /* its launcher ends idle workers with that status */
+        bool is_routine;         /* its launcher ends idle workers in that way, which may leave no status */
         struct process *witness; /* NULL: its own `exit` record, or /proc */
     } end;
 };

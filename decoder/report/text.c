@@ -49,6 +49,13 @@ enum style report_style(const struct verdict *verdict) {
                                                                        : STYLE_GOOD;
 }
 
+static bool any_ended_routinely(const struct run *run) {
+    FOR (process, run->processes)
+        if (process->end.is_routine)
+            return true;
+    return false;
+}
+
 char *report_headline(const struct verdict *verdict) {
     const struct finding *finding = first_finding(verdict);
     char *text = format("%s", state_name(verdict->state));
@@ -59,8 +66,7 @@ char *report_headline(const struct verdict *verdict) {
         append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->summary);
     else if (verdict->state == STATE_OK)
         append(&text, ": every rank %s, and their calls match",
-               verdict->run->ranks[0]->process->end.is_routine ? "ended with its work done"
-                                                               : "exited with status 0");
+               any_ended_routinely(verdict->run) ? "ended with its work done" : "exited with status 0");
     else if (verdict->state == STATE_RUNNING)
         append(&text, ": no rank has waited too long");
     else if (verdict->coverage.missing)

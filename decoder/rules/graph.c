@@ -18,7 +18,7 @@ enum outage graph_outage(const struct graph *graph, const struct process *proces
     bool lags = graph->last_seen_ns - last_seen > least(process->stall_ns / 2, SECOND);
     if ((process->presence == PRESENCE_STOPPED || process->seen_stopped) && lags)
         return OUTAGE_STOPPED;
-    if (process->end.known || process_fact(process, KIND_FATAL_SIGNAL) ||
+    if (process->end.known || process->end.is_routine || process_fact(process, KIND_FATAL_SIGNAL) ||
         (process->presence == PRESENCE_GONE && process->world && any_peer_is_alive(process)))
         return OUTAGE_ENDED;
     return is_silent && process->reading.pulse.flags & PULSE_BEATING ? OUTAGE_SILENT : OUTAGE_NONE;

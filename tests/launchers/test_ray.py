@@ -1,9 +1,11 @@
 """Ray actors, traced through a runtime environment and with no `ranktrace run`."""
 
+import signal
+
 import pytest
 from launched import JOBS
 
-from harness import DEPS, LIBRARY, line_of, wait_until
+from harness import DEPS, LIBRARY, Process, line_of, wait_until
 from harness.pytorch import torch_python
 
 pytestmark = pytest.mark.slow
@@ -29,7 +31,13 @@ def start(new_job, *words, stall):
 
 def wait_for_actors_to_end(job):
     assert job.wait_end() == [0]
-    wait_until(lambda: len(job.dump("--call", "exit")) >= 3, "the actors' exits")
+    folders = [f"/proc/{process['pid']}" for process in job.diagnose().report["processes"]]
+    wait_until(lambda: not job.run("ls", "-d", *folders).stdout, "the actors' ends")
+
+
+def ranks_that_were_told(job):
+    """The raylet's SIGKILL may come before an actor has exited, and even before it has taken the SIGTERM."""
+    return {record["rank"] for kind in ("exit", "signal-received") for record in job.dump("--call", kind)}
 
 
 def check_hang(verdict):
@@ -49,4 +57,30 @@ def test_a_hang_stays_one_when_ray_ends_the_actors(new_job):
 def test_its_healthy_twin(new_job):
     job = start(new_job, "healthy", stall=600)
     wait_for_actors_to_end(job)
-    job.expect_healthy(3).check_text(["ended by Ray while idle"], never=["status"])
+    if ranks_that_were_told(job) == {0, 1, 2}:
+        job.expect_healthy(3).check_text(["ended by Ray while idle"], never=["status"])
+    else:
+        verdict = job.diagnose()
+        assert (verdict.state, verdict.errors) == ("unknown", [])
+
+
+def check_others_wait(verdict):
+    assert [verdict.waiting_in(rank) for rank in range(3)] == ["AllReduce", None, "AllReduce"]
+
+
+@pytest.mark.parametrize("how", ["exit", "kill"])
+def test_the_survivors_of_a_dead_actor_are_not_blamed(new_job, how):
+    """How much more can be said depends on Ray's races. test_failures_sweeps.py plants each outcome."""
+    job = start(new_job, how, stall=600)
+    job.wait_for((job.folder / "asleep").exists, "the culprit")
+    verdict = job.wait_verdict(check_others_wait)
+    if how == "exit":
+        (job.folder / "leave").touch()
+    else:
+        pids = {process["id"]: process["pid"] for process in verdict.report["processes"]}
+        Process(job.machine, pids[verdict.ranks[1]["process"]]).send_signal(signal.SIGKILL)
+    wait_for_actors_to_end(job)
+    with job.explained():
+        verdict = job.diagnose()
+        assert verdict.state in {"failed", "unknown"}
+        assert {rank for error in verdict.errors for rank in error["suspects"]} <= {1}

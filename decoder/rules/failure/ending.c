@@ -86,8 +86,11 @@ struct ending ending_of(struct process *process) {
                       : signal_is_fault(ending.number) ? ENDING_CRASH
                                                        : ENDING_KILLED;
         ending.ns = time_of_death(process);
-        if (process_was_dismissed(process))
-            ending.kind = process->end.is_routine ? ENDING_CLEAN : ENDING_KILLED;
+    }
+    bool was_dismissed = process_was_dismissed(process);
+    if (was_dismissed) {
+        ending.kind = process->end.is_routine ? ENDING_CLEAN : ENDING_KILLED;
+        ending.number = 0;
     }
     if (ending.kind == ENDING_CLEAN)
         return ending;
@@ -105,6 +108,8 @@ struct ending ending_of(struct process *process) {
     }
     if (ending.kind != ENDING_NONE)
         note_request(&ending);
+    if (was_dismissed && ending.sender == process->identity.parent_pid)
+        ending.number = 0;
     return ending;
 }
 

@@ -16,7 +16,7 @@ struct ending {
     struct process *process;
     enum ending_kind kind;
     int64_t ns; /* when it began to fail. For a kill that only a parent saw, the latest it can have been. */
-    int number; /* the signal of a crash or kill */
+    int number; /* the signal of a crash or kill; 0 for a kill by Ray */
     int sender; /* the pid that sent it, if the process itself learned that; else UNKNOWN */
     const struct fact *signal, *exception; /* or NULL */
     const struct stack *traceback;         /* or NULL */

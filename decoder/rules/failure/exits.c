@@ -97,8 +97,8 @@ static bool had_seen_failure(const struct signal_sent *sent) {
 }
 
 static struct trouble *describe_dismissal(const struct ending *ending) {
-    struct trouble *trouble = trouble_new(&code_rank_killed, ending->ns, NULL, "%s", ending_phrase(ending));
-    trouble->is_kill = true;
+    struct trouble *trouble = trouble_new(&code_rank_killed, ending->ns, NULL, "ended on Ray's order");
+    trouble->is_kill = trouble->is_request = trouble->is_dismissal = true;
     trouble->cause = "Ray ends an actor when it is killed, or when its driver or its node has gone.";
     trouble_advise(trouble, "read the output of the Ray driver for the reason");
     return trouble;
@@ -115,6 +115,7 @@ struct trouble *examine_kill(struct scene *scene, const struct ending *ending) {
         trouble_new(&code_rank_killed, ending->ns, ending->traceback, "%s %s",
                     process->end.known ? "died of" : "got", signal_text(ending->number));
     trouble->is_kill = ending->number != SIGPIPE;
+    trouble->is_request = ending->number == SIGTERM || ending->number == SIGINT;
     if (sent && sent->sender != process) {
         trouble->ns = least(trouble->ns, sent->fact->first_ns);
         trouble->sent_after_failure = had_seen_failure(sent);
@@ -233,30 +234,9 @@ struct trouble *examine_exit(struct scene *scene, const struct ending *ending) {
     return trouble;
 }
 
-struct trouble *trouble_of_departure(struct scene *scene, struct process *process, const char *owed) {
-    struct ending ending = ending_of(process);
-    if (ending.kind == ENDING_CLEAN) {
-        struct trouble *trouble =
-            trouble_new(&code_rank_exited, ending.ns, NULL, "exited with status 0 before %s", owed);
-        trouble->certainty = LIKELY; /* the others may be the ones with a call too many */
-        const struct fact *request = process_fact(process, KIND_SIGNAL_RECEIVED);
-        trouble->cause =
-            "It had less data or fewer steps than the others, returned early, or caught an error and left.";
-        if (request) {
-            trouble_say(trouble, "it had got %s, %s earlier", signal_text(FACT(kill, request)->number),
-                        duration_text(ending.ns - request->record.time_ns));
-            trouble->cause = "It was asked to end, and did.";
-            trouble->is_kill = true;
-        }
-        if (arrlen(process->ops))
-            trouble_say(trouble, "its last operation was %s%s", op_title(&arrlast(process->ops)),
-                        at_place(op_stack(&arrlast(process->ops))));
-        trouble_advise(trouble,
-                       "make every rank run the same number of steps, and meet in a barrier before it exits");
-        return trouble;
-    }
+struct trouble *trouble_of_vanishing(struct scene *scene, struct process *process, const char *when) {
     struct trouble *trouble =
-        trouble_new(&code_rank_killed, process->last_seen_ns, NULL, "vanished before %s", owed);
+        trouble_new(&code_rank_killed, process->last_seen_ns, NULL, "vanished %s", when);
     trouble->certainty = LIKELY;
     trouble->is_kill = true;
     trouble_say(
@@ -265,5 +245,29 @@ struct trouble *trouble_of_departure(struct scene *scene, struct process *proces
     trouble->is_local = explain_oom(trouble, scene, process, process->identity.pid);
     if (!trouble->is_local)
         advise_on_kill(trouble, process, SIGKILL);
+    return trouble;
+}
+
+struct trouble *trouble_of_departure(struct scene *scene, struct process *process, const char *owed) {
+    struct ending ending = ending_of(process);
+    if (ending.kind != ENDING_CLEAN)
+        return trouble_of_vanishing(scene, process, format("before %s", owed));
+    struct trouble *trouble =
+        trouble_new(&code_rank_exited, ending.ns, NULL, "exited with status 0 before %s", owed);
+    trouble->certainty = LIKELY; /* the others may be the ones with a call too many */
+    const struct fact *request = process_fact(process, KIND_SIGNAL_RECEIVED);
+    trouble->cause =
+        "It had less data or fewer steps than the others, returned early, or caught an error and left.";
+    if (request) {
+        trouble_say(trouble, "it had got %s, %s earlier", signal_text(FACT(kill, request)->number),
+                    duration_text(ending.ns - request->record.time_ns));
+        trouble->cause = "It was asked to end, and did.";
+        trouble->is_kill = trouble->is_request = true;
+    }
+    if (arrlen(process->ops))
+        trouble_say(trouble, "its last operation was %s%s", op_title(&arrlast(process->ops)),
+                    at_place(op_stack(&arrlast(process->ops))));
+    trouble_advise(trouble,
+                   "make every rank run the same number of steps, and meet in a barrier before it exits");
     return trouble;
 }

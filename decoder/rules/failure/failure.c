@@ -84,6 +84,7 @@ static struct scene open_scene(struct verdict *verdict) {
             examine(&scene, process);
     examine_departures(&scene);
     troubles_order(&scene);
+    sweep_find_first(&scene);
     return scene;
 }
 
@@ -177,27 +178,6 @@ static struct rank **ends_of(struct trouble **troubles) {
     return without_repeats(ranks);
 }
 
-static bool launcher_was_told_to_end(const struct process *process) {
-    while ((process = process->parent))
-        if (process_fact(process, KIND_SIGNAL_RECEIVED))
-            return true;
-    return false;
-}
-
-/* A rank may die of a peer's disconnect just before its own signal arrives. */
-static bool ended_all(struct scene *scene, struct trouble **troubles) {
-    FOR (trouble, troubles)
-        if (!trouble->is_kill || trouble->is_local || trouble->untraced)
-            return false;
-    FOR (rank, scene->verdict->run->ranks) {
-        const struct trouble *trouble = rank->process ? scene_trouble(scene, rank->process) : NULL;
-        bool was_swept = trouble && trouble->is_kill && !trouble->provocation && arrlen(troubles) > 1;
-        if (rank->process && !was_swept && !launcher_was_told_to_end(rank->process))
-            return false;
-    }
-    return arrlen(scene->verdict->run->ranks);
-}
-
 static bool had_no_worker(const struct process *process) {
     return process->role == ROLE_LAUNCHER && !process_is_run(process) && !arrlen(process->children) &&
            !process_fact(process, KIND_CHILD_STATUS);
@@ -216,12 +196,20 @@ static bool hint_at_hang(const struct verdict *verdict, struct finding *finding)
     return true;
 }
 
+static void explain_sweep(const struct verdict *verdict, struct finding *finding, bool by_ray) {
+    const char *who =
+        "The whole job was ended from outside: by a scheduler (a time limit, a preemption) or a person.";
+    const char *fault = "No rank is at fault.";
+    if (by_ray) {
+        who = "Ray ended the whole job, as it does when the driver leaves.";
+        fault = "An actor's exception goes to the driver, and is not recorded.";
+    }
+    finding->cause = format("%s %s", who, hint_at_hang(verdict, finding) ? "It may have been hung." : fault);
+}
+
 static void name_suspects(struct scene *scene, struct finding *finding, struct trouble **troubles) {
-    if (ended_all(scene, troubles)) {
-        finding->cause =
-            format("The whole job was ended from outside: by a scheduler (a time limit, a preemption) "
-                   "or a person. %s",
-                   hint_at_hang(scene->verdict, finding) ? "It may have been hung." : "No rank is at fault.");
+    if (sweep_ended_all(scene, troubles)) {
+        explain_sweep(scene->verdict, finding, troubles[0]->is_dismissal);
         return;
     }
     finding->suspects = troubles[0]->is_remote ? ends_of(troubles) : ranks_of(troubles);
@@ -236,11 +224,11 @@ static struct finding *report(struct scene *scene, struct trouble **troubles) {
     const struct trouble *first = troubles[0];
     struct finding *finding = verdict_add(scene->verdict, first->code, first->certainty, NULL);
     finding->is_failure = true;
-    finding->at_ns = shared_time(first->process, first->ns);
+    finding->at_ns = trouble_onset(first);
     finding->cause = first->cause;
     finding->advice = first->advice;
     if (arrlen(first->process->ranks) && !first->blamed && first->code != &code_connect_failed &&
-        !ended_all(scene, troubles))
+        !sweep_ended_all(scene, troubles))
         finding_say(finding, "%s: pid %d on %s", process_title(first->process), first->process->identity.pid,
                     first->process->identity.host);
     FOR (line, first->evidence)
@@ -302,7 +290,7 @@ static bool survives_earlier_findings(struct verdict *verdict, const struct trou
     FOR (finding, verdict->findings)
         if (finding->severity == SEVERITY_ERROR && !finding->withdrawn &&
             finding->order < verdict->rule_order &&
-            (finding->is_failure || finding->at_ns <= shared_time(trouble->process, trouble->ns)))
+            (finding->is_failure || finding->at_ns <= trouble_onset(trouble)))
             return false;
     FOR (finding, verdict->findings)
         finding->withdrawn |= finding->severity == SEVERITY_ERROR && finding->order < verdict->rule_order;
@@ -312,7 +300,7 @@ static bool survives_earlier_findings(struct verdict *verdict, const struct trou
 static int compare_troubles(const void *a, const void *b) {
     const struct trouble *first = *(struct trouble *const *)a, *second = *(struct trouble *const *)b;
     return COMPARE(first->process->role != ROLE_RANK, second->process->role != ROLE_RANK) ?: COMPARE(second->is_local, first->is_local) ?:
-           COMPARE(shared_time(first->process, first->ns), shared_time(second->process, second->ns));
+           COMPARE(trouble_onset(first), trouble_onset(second));
 }
 
 static void report_all(struct scene *scene, struct trouble **causes) {

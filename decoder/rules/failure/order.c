@@ -5,13 +5,9 @@
 #include <errno.h>
 
 #define AFTER_DISCONNECT (10 * SECOND)
-#define SAME_SWEEP (5 * SECOND) /* a scheduler's signals to all ranks come within this time */
+#define SLOWEST_EXIT (30 * SECOND)
 
 enum { LONGEST_CHAIN = 64 };
-
-static int64_t onset(const struct trouble *trouble) {
-    return shared_time(trouble->process, trouble->ns);
-}
 
 /* Its own timeout, as opposed to a wait that an error cut short. */
 static bool timed_out(const struct trouble *trouble) {
@@ -63,7 +59,7 @@ static bool peer_had_gone(struct scene *scene, const struct trouble *trouble, st
                           const struct fact *disconnect) {
     const struct trouble *theirs = scene_trouble(scene, peer);
     int64_t ns = shared_time(trouble->process, disconnect->record.time_ns);
-    int64_t slack = peer->clock == trouble->process->clock ? 0 : 2 * SECOND;
+    int64_t slack = peer->clock == trouble->process->clock ? 0 : CLOCK_SLACK;
     if (theirs && theirs->is_kill)
         return shared_time(peer, least(peer->last_seen_ns, theirs->ns)) <= ns + slack;
     if (theirs)
@@ -108,7 +104,7 @@ static void find_peer(struct scene *scene, struct trouble *trouble) {
 static bool has_failed_descendant(struct scene *scene, const struct process *process, int64_t ns) {
     FOR (child, process->children) {
         const struct trouble *trouble = scene_trouble(scene, child);
-        if ((trouble && onset(trouble) <= ns) || has_failed_descendant(scene, child, ns))
+        if ((trouble && trouble_onset(trouble) <= ns) || has_failed_descendant(scene, child, ns))
             return true;
     }
     return false;
@@ -126,7 +122,7 @@ static void judge_self_inflicted(struct scene *scene, struct trouble *trouble) {
     if (timed_out(trouble))
         trouble->provocation = BY_HANG;
     else if (trouble->process->role != ROLE_RANK &&
-             has_failed_descendant(scene, trouble->process, onset(trouble)))
+             has_failed_descendant(scene, trouble->process, trouble_onset(trouble)))
         trouble->provocation = BY_FAILURE;
 }
 
@@ -142,22 +138,26 @@ static void judge_kills(struct scene *scene) {
     const struct trouble *first_failure = NULL, *first_kill = NULL;
     FOR (trouble, scene->troubles) {
         const struct trouble **first = trouble->is_kill ? &first_kill : &first_failure;
-        if (!is_provoked_by_kill(scene, trouble) && (!*first || onset(trouble) < onset(*first)))
+        if (!is_provoked_by_kill(scene, trouble) &&
+            (!*first || trouble_onset(trouble) < trouble_onset(*first)))
             *first = trouble;
     }
     FOR (trouble, scene->troubles) {
         if (!trouble->is_kill || trouble->is_local)
             continue;
         const struct process *process = trouble->process;
-        int64_t slack = first_failure && first_failure->process->clock != process->clock ? 2 * SECOND : 0;
-        if (first_failure && onset(first_failure) <= onset(trouble) + slack)
+        int64_t slack = first_failure && first_failure->process->clock != process->clock ? CLOCK_SLACK : 0;
+        /* A worker tells Ray that it is leaving, and only then begins to shut Python down. */
+        if (trouble->is_dismissal && first_failure && first_failure->code == &code_rank_exited)
+            slack = SLOWEST_EXIT;
+        if (first_failure && trouble_onset(first_failure) <= trouble_onset(trouble) + slack)
             trouble->provocation = BY_FAILURE;
         else if (shared_time(process, least(process->last_seen_ns, trouble->ns)) >=
                  scene->verdict->graph.hung_at_ns)
             trouble->provocation = BY_HANG;
         if (first_kill && trouble != first_kill && !trouble->provocation &&
             (first_kill->is_local || trouble->sent_after_failure || !equal(trouble->what, first_kill->what) ||
-             onset(trouble) - onset(first_kill) > SAME_SWEEP))
+             trouble_onset(trouble) - trouble_onset(first_kill) > SAME_SWEEP))
             trouble->provocation = BY_FAILURE;
     }
 }

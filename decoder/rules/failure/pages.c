@@ -24,6 +24,8 @@ const struct code code_rank_killed = {
     "  - SIGKILL: the host or the cgroup ran out of memory. `dmesg` on that host says so.\n"
     "  - SIGTERM to every rank: a time limit, a preemption or scancel. Then there are no suspects.\n"
     "  - SIGHUP: the terminal was closed.\n\n"
+    "A rank that \"vanished\" left no exit on record, and no traced parent saw how it ended. If the others\n"
+    "were ended within seconds of that, the order is unknown and the finding says \"possibly\".\n\n"
     "The signals with which a launcher ends the survivors, or a person ends a hung job, are not findings."};
 
 const struct code code_rank_exited = {

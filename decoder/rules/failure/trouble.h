@@ -1,7 +1,7 @@
 /* What went wrong in one process, and whether that was a cause or a consequence.
  *
  * An examiner looks for one kind of trouble. failure.c tries them from the most exact to the least, order.c
- * links consequences to their causes, and failure.c reports the troubles that are left. */
+ * and sweeps.c link consequences to their causes, and failure.c reports the troubles that are left. */
 #ifndef DECODER_RULES_FAILURE_TROUBLE_H
 #define DECODER_RULES_FAILURE_TROUBLE_H
 
@@ -9,6 +9,9 @@
 #include "decoder/rules/failure/network.h"
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
+
+#define SAME_SWEEP (5 * SECOND)  /* a scheduler's signals to all ranks come within this time */
+#define CLOCK_SLACK (2 * SECOND) /* between hosts */
 
 extern const struct code code_crash, code_rank_killed, code_rank_exited, code_cuda_error, code_nccl_error,
     code_resource_exhausted, code_name_resolution, code_bad_interface, code_port_in_use, code_connect_failed;
@@ -28,6 +31,8 @@ struct trouble {
     enum certainty certainty;
     bool is_local; /* no peer can have brought it about */
     bool is_kill, is_remote;
+    bool is_request;         /* a kill that the process could have handled */
+    bool is_dismissal;       /* a kill by Ray */
     bool follows_any;        /* it is a cause only if there is no other */
     bool sent_after_failure; /* a kill by a launcher that had seen a worker fail */
     const char *cause, **evidence, **advice;
@@ -70,6 +75,13 @@ examiner examine_fault, examine_shortage, examine_bind, examine_interface, exami
 /* A process that exited with status 0, or vanished, while `owed` was expected of it. */
 struct trouble *trouble_of_departure(struct scene *scene, struct process *process, const char *owed);
 
+/* One that left no exit and no crash on record. `when` follows "vanished". */
+struct trouble *trouble_of_vanishing(struct scene *scene, struct process *process, const char *when);
+
+static inline int64_t trouble_onset(const struct trouble *trouble) {
+    return shared_time(trouble->process, trouble->ns);
+}
+
 struct trouble *trouble_new(const struct code *code, int64_t ns, const struct stack *stack,
                             const char *pattern, ...) PRINTF_LIKE(4);
 void trouble_say(struct trouble *trouble, const char *pattern, ...) PRINTF_LIKE(2);
@@ -89,6 +101,12 @@ const struct signal_sent *scene_sender(struct scene *scene, const struct ending 
 
 /* Sets each trouble's provocation. May add troubles for peers whose departure others' records show. */
 void troubles_order(struct scene *scene);
+
+/* Then: where kills are the only causes, looks for ranks that vanished first. */
+void sweep_find_first(struct scene *scene);
+
+/* Whether these causes are part of an end that came to every rank from outside. */
+bool sweep_ended_all(struct scene *scene, struct trouble **troubles);
 
 /* The first NCCL error that the process did not get over, or NULL. */
 const struct fact *lasting_nccl_error(const struct scene *scene, const struct ending *ending);

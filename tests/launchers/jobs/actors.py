@@ -1,7 +1,7 @@
-"""actors.py LIBRARY FOLDER [healthy]: three Ray actors, traced through their runtime environment. Rank 1
-never reaches an all-reduce, and no variable gives a rank away.
+"""actors.py LIBRARY FOLDER [healthy | exit]: three Ray actors, traced through their runtime environment.
+Rank 1 never reaches an all-reduce, and no variable gives a rank away.
 
-The driver leaves when the file give-up appears."""
+The driver leaves when the file give-up appears, or when an actor has died."""
 
 import os
 import sys
@@ -14,15 +14,19 @@ SIZE = 3
 
 @ray.remote(num_gpus=1, num_cpus=0)
 class Trainer:
-    def train(self, rank, is_healthy):
+    def train(self, rank, words):
         import torch
         import torch.distributed as dist
 
         dist.init_process_group("nccl", "tcp://127.0.0.1:29500", rank=rank, world_size=SIZE)
         x = torch.ones(256).cuda()
         for step in range(4):
-            if step == 3 and rank == 1 and not is_healthy:
+            if step == 3 and rank == 1 and "healthy" not in words:
                 open("asleep", "w").close()
+                while "exit" in words:
+                    if os.path.exists("leave"):
+                        sys.exit(3)
+                    time.sleep(0.05)
                 time.sleep(3600)  # the culprit
             dist.all_reduce(x)  # the others wait here
             x.cpu()
@@ -40,7 +44,11 @@ ray.init(
     runtime_env={"env_vars": {"LD_PRELOAD": preload, "RANKTRACE_DIR": folder}},
 )
 trainers = [Trainer.remote() for _ in range(SIZE)]
-results = [trainer.train.remote(rank, "healthy" in sys.argv) for rank, trainer in enumerate(trainers)]
-while ray.wait(results, num_returns=SIZE, timeout=0.2)[1] and not os.path.exists("give-up"):
-    pass
+results = [trainer.train.remote(rank, sys.argv) for rank, trainer in enumerate(trainers)]
+while results and not os.path.exists("give-up"):
+    done, results = ray.wait(results, timeout=0.2)
+    try:
+        ray.get(done)
+    except ray.exceptions.RayActorError:
+        break
 ray.shutdown()

@@ -1,0 +1,152 @@
+/* Whether a killed rank was singled out, or swept away with the others. A launcher that is not traced ends
+ * the survivors of a failure just as a scheduler ends a job, and leaves no record of a worker's SIGKILL. */
+#include "decoder/rules/failure/trouble.h"
+
+#include <signal.h>
+
+#define MISSED_HEARTBEATS (5 * SECOND / 2)
+
+static const struct trouble *earliest(struct trouble **troubles) {
+    const struct trouble *first = troubles[0];
+    FOR (trouble, troubles)
+        if (trouble_onset(trouble) < trouble_onset(first))
+            first = trouble;
+    return first;
+}
+
+static bool launcher_was_told_to_end(const struct process *process) {
+    while ((process = process->parent))
+        if (process_fact(process, KIND_SIGNAL_RECEIVED))
+            return true;
+    return false;
+}
+
+static bool has_traced_sender(struct scene *scene, const struct process *process) {
+    uint64_t key = signal_key(process, process->identity.pid);
+    const struct signal_sent *all = hmget(scene->signals, key);
+    EACH (sent, all)
+        if (sent->sender != process)
+            return true;
+    return false;
+}
+
+/* Whether it too got a request from outside, whatever its handler then made of it. */
+static bool was_asked_with(struct scene *scene, const struct process *process, const struct trouble *kill) {
+    if (!kill->is_request || arrlen(scene->verdict->run->ranks) < 2 || has_traced_sender(scene, process))
+        return false;
+    EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
+        if ((FACT(kill, fact)->number == SIGTERM || FACT(kill, fact)->number == SIGINT) &&
+            llabs(shared_time(process, fact->record.time_ns) - trouble_onset(kill)) < SAME_SWEEP)
+            return true;
+    return false;
+}
+
+static bool was_outlived(struct scene *scene, const struct trouble *kill) {
+    FOR (rank, scene->verdict->run->ranks) {
+        const struct process *process = rank->process;
+        const struct trouble *trouble = process ? scene_trouble(scene, process) : NULL;
+        if (!process || was_asked_with(scene, process, kill))
+            continue;
+        int64_t until_ns = trouble ? trouble_onset(trouble) : shared_time(process, process->last_seen_ns);
+        if (until_ns > trouble_onset(kill) + SAME_SWEEP || (!trouble && process->presence == PRESENCE_ALIVE))
+            return true;
+    }
+    return false;
+}
+
+bool sweep_ended_all(struct scene *scene, struct trouble **troubles) {
+    FOR (trouble, troubles)
+        if (!trouble->is_kill || trouble->is_local || trouble->untraced)
+            return false;
+    const struct trouble *first = earliest(troubles);
+    if (first->is_dismissal && !was_outlived(scene, first))
+        return true;
+    FOR (rank, scene->verdict->run->ranks) {
+        const struct trouble *trouble = rank->process ? scene_trouble(scene, rank->process) : NULL;
+        bool was_swept = trouble && trouble->is_kill && !trouble->provocation && arrlen(troubles) > 1;
+        if (rank->process && !was_swept && !launcher_was_told_to_end(rank->process) &&
+            !was_asked_with(scene, rank->process, first))
+            return false;
+    }
+    return arrlen(scene->verdict->run->ranks);
+}
+
+/* The causes, if they are all ranks that were killed for no known reason. Else NULL. */
+static struct trouble **bare_kills(const struct scene *scene) {
+    struct trouble **kills = NULL;
+    FOR (trouble, scene->troubles) {
+        if (trouble->provocation)
+            continue;
+        if (!trouble->is_kill || trouble->is_local || trouble->untraced || !arrlen(trouble->process->ranks)) {
+            arrfree(kills);
+            break;
+        }
+        arrput(kills, trouble);
+    }
+    return kills;
+}
+
+/* The ranks whose records end without a word: `long_before` the kill, or else at about its time. */
+static struct process **vanished(struct scene *scene, const struct trouble *kill, bool long_before) {
+    struct process **found = NULL;
+    FOR (world, scene->verdict->run->worlds)
+        FOR (process, world->processes) {
+            if (!arrlen(process->ranks) || process->end.known || scene_trouble(scene, process) ||
+                !(process->reading.pulse.flags & PULSE_BEATING) || launcher_was_told_to_end(process) ||
+                was_asked_with(scene, process, kill))
+                continue;
+            int64_t slack = process->clock == kill->process->clock ? 0 : CLOCK_SLACK;
+            int64_t unseen_ns = trouble_onset(kill) - shared_time(process, process->last_seen_ns);
+            bool is_gone =
+                !process_is_live(process) || (long_before && process->presence == PRESENCE_UNKNOWN);
+            if (is_gone && unseen_ns >= (long_before ? MISSED_HEARTBEATS + slack : -slack))
+                arrput(found, process);
+        }
+    return found;
+}
+
+static bool was_awaited(const struct scene *scene, const struct process *process) {
+    EACH (root, scene->verdict->graph.roots)
+        if (root->kind == ROOT_RANK && root->rank->process == process && root->firm)
+            return true;
+    return false;
+}
+
+static void blame_vanished(struct scene *scene, struct process **gone, bool long_before) {
+    FOR (process, gone) {
+        struct trouble *trouble = trouble_of_vanishing(
+            scene, process, long_before ? "before the others were ended" : "as the others were ended");
+        scene_add(scene, process, trouble);
+        if (trouble->is_local || (long_before && was_awaited(scene, process)))
+            continue;
+        trouble->certainty = POSSIBLE;
+        if (!long_before)
+            trouble_say(trouble, "nothing shows which came first: the whole job may have been ended at once");
+    }
+}
+
+void sweep_find_first(struct scene *scene) {
+    struct trouble **kills = bare_kills(scene);
+    const struct trouble *first = kills ? earliest(kills) : NULL;
+    if (!first || was_outlived(scene, first)) {
+        arrfree(kills);
+        return;
+    }
+    struct process **before = vanished(scene, first, true);
+    struct process **meanwhile = !before && first->is_request ? vanished(scene, first, false) : NULL;
+    /* Where nothing orders them, the fewer are the odd ones. */
+    bool are_survivors = before || (meanwhile && arrlen(meanwhile) <= arrlen(kills));
+    if (are_survivors)
+        blame_vanished(scene, before ?: meanwhile, before);
+    FOR (kill, kills)
+        if (are_survivors) {
+            kill->provocation = BY_FAILURE;
+        } else if (meanwhile && !kill->is_dismissal) {
+            kill->certainty = POSSIBLE;
+            trouble_say(kill,
+                        "other ranks vanished at the same time: the whole job may have been ended at once");
+        }
+    arrfree(before);
+    arrfree(meanwhile);
+    arrfree(kills);
+}
