@@ -24,6 +24,7 @@ def start(new_job, *words, stall):
             == "none\n"
         )
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": "/dev/shm", "OMP_NUM_THREADS": "1"}
+    settings["RAY_worker_niceness"] = "0"  # at Ray's 15, the tests that run beside this one starve the actors
     variables = {"PYTHONPATH": str(PACKAGES), "HOME": str(job.folder), **settings}
     job.start(torch_python(), ACTORS, LIBRARY, job.traces, *words, tracer=None, env=variables)
     return job
