@@ -91,6 +91,20 @@ def test_a_shm_that_is_large_enough(new_job):
     job.expect_healthy(3)
 
 
+@pytest.mark.parametrize(
+    ("program", "word", "code"),
+    [("shortage", "space", "resource-exhausted"), ("crash", "full", "crash")],
+)
+def test_the_path_on_a_full_disk_is_quoted_in_the_advice(new_job, program, word, code):
+    job = new_job(private=True)
+    (job.folder / "d e;$(f)").mkdir()
+    assert job.run("mount", "-t", "tmpfs", "-o", "size=1m", "none", "d e;$(f)").returncode == 0
+    job.start_ranks(1, job.build(program, link=False), word, env={"JOB_FILE": "d e;$(f)/file"})
+    job.expect_ended(
+        code, [0], mention=[r"make room on the filesystem that holds '[^']*d e;\$\(f\)/file[^']*'"]
+    )
+
+
 def test_descriptors(new_job):
     job = new_job()
     start(job, "descriptors")

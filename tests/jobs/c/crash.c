@@ -79,7 +79,7 @@ static __attribute__((noinline)) void *misbehave(void *unused) {
     if (given("overflow"))
         zero = recurse(0);
     if (given("full"))
-        touch_file("/dev/shm/batch", FILE_BYTES);
+        touch_file(getenv("JOB_FILE") ?: "/dev/shm/batch", FILE_BYTES);
     if (given("short"))
         touch_file("dataset", PAGE);
     return unused;

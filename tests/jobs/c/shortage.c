@@ -11,7 +11,8 @@
 enum { SEGMENT_BYTES = 9 << 20 };
 
 static bool make_segment(void) {
-    char path[] = "/dev/shm/nccl-XXXXXX";
+    char path[512];
+    snprintf(path, sizeof path, "%s-XXXXXX", getenv("JOB_FILE") ?: "/dev/shm/nccl");
     int fd = mkstemp(path);
     bool made = fd >= 0 && fallocate(fd, 0, 0, SEGMENT_BYTES) == 0;
     unlink(path);
