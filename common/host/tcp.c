@@ -22,6 +22,7 @@ enum column {
 };
 
 struct search {
+    unsigned state;
     tcp_visitor *visit;
     void *context;
 };
@@ -56,14 +57,22 @@ static void parse_line(void *context, char *line) {
                                         .unread = strtoull(columns[UNREAD], NULL, 16),
                                         .retransmits = strtoul(columns[RETRANSMITS], NULL, 16),
                                         .probes = strtoul(columns[PROBES], NULL, 10)};
-    if (strtoul(columns[STATE], NULL, 16) == TCP_ESTABLISHED &&
+    if (strtoul(columns[STATE], NULL, 16) == search->state &&
         parse_address(columns[ADDRESS], connection.address) &&
         parse_address(columns[PEER_ADDRESS], connection.peer_address))
         search->visit(search->context, &connection);
 }
 
-void tcp_each_connection(const char *root, tcp_visitor *visit, void *context) {
+static void search_tables(const char *root, struct search search) {
     struct host_reader reader = {root};
-    host_each_line(&reader, "/proc/net/tcp", parse_line, &(struct search){visit, context});
-    host_each_line(&reader, "/proc/net/tcp6", parse_line, &(struct search){visit, context});
+    host_each_line(&reader, "/proc/net/tcp", parse_line, &search);
+    host_each_line(&reader, "/proc/net/tcp6", parse_line, &search);
+}
+
+void tcp_each_connection(const char *root, tcp_visitor *visit, void *context) {
+    search_tables(root, (struct search){TCP_ESTABLISHED, visit, context});
+}
+
+void tcp_each_listener(const char *root, tcp_visitor *visit, void *context) {
+    search_tables(root, (struct search){TCP_LISTEN, visit, context});
 }

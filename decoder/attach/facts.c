@@ -4,12 +4,14 @@
 #include "common/host/tcp.h"
 #include "common/host/variables.h"
 #include "decoder/attach/target.h"
+#include "decoder/base/proc_status.h"
 
 #include <unistd.h>
 
-enum { MOST_VARIABLES = 8192, LONGEST_ENTRY = 1024, PAGE_BYTES = 4096, ENVIRONMENT_BYTES = 1 << 20 };
+enum { MOST_VARIABLES = 8192, LONGEST_ENTRY = 1024, PAGE_BYTES = 4096 };
 
-static void add_variable(struct target *target, const char *entry) {
+static void add_variable(void *context, const char *entry) {
+    struct target *target = context;
     size_t length = strcspn(entry, "=");
     char *name = format("%.*s", (int)length, entry);
     if (entry[length] && variable_is_allowed(name, entry + length + 1))
@@ -40,13 +42,8 @@ static bool read_current_variables(struct target *target) {
 }
 
 void variables_read(struct target *target) {
-    if (read_current_variables(target))
-        return;
-    char *entries = allocate(ENVIRONMENT_BYTES, 1);
-    ssize_t size = proc_read(entries, ENVIRONMENT_BYTES, "/proc/%d/environ", target->pid);
-    for (ssize_t at = 0; at < size; at += (ssize_t)strlen(entries + at) + 1)
-        add_variable(target, entries + at);
-    release(entries);
+    if (!read_current_variables(target))
+        proc_each_variable(target->pid, add_variable, target);
 }
 
 const char *target_variable(const struct target *target, const char *name) {

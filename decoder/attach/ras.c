@@ -3,11 +3,9 @@
 #include "common/clock.h"
 #include "common/host/tcp.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
-#include <inttypes.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -27,27 +25,24 @@ static int port_of(const struct target *target) {
     return colon ? (int)strtol(colon + 1, NULL, 10) : USUAL_PORT;
 }
 
+struct listener_search {
+    struct target **targets;
+    union address address;
+};
+
 /* In our own network namespace, so the address is one of this host's. A connection to "any" stays local. */
-static bool find_listener(const struct target *target, int family, union address *address) {
-    FILE *table = fopen(family == AF_INET ? "/proc/net/tcp" : "/proc/net/tcp6", "re");
-    bool found = false;
-    for (char line[512]; table && !found && fgets(line, sizeof line, table);) {
-        char digits[33];
-        unsigned port, state;
-        uint64_t inode;
-        found = sscanf(line, " %*s %32[0-9A-F]:%4x %*s %2x %*s %*s %*s %*s %*s %20" SCNu64, digits, &port,
-                       &state, &inode) == 4 &&
-                state == TCP_LISTEN && (int)port == port_of(target) && target_holds_socket(target, inode);
-        if (!found)
+static void check_listener(void *context, const struct tcp_connection *listener) {
+    struct listener_search *search = context;
+    union address *address = &search->address;
+    FOR (target, search->targets) {
+        if (address->any.sa_family || (int)listener->port != port_of(target) ||
+            !target_holds_socket(target, listener->inode))
             continue;
-        *address = (union address){.v6 = {family, htons(port)}};
-        uint32_t *words = family == AF_INET ? &address->v4.sin_addr.s_addr : address->v6.sin6_addr.s6_addr32;
-        for (size_t i = 0; i < (family == AF_INET ? 1 : 4) && i < strlen(digits) / 8; i++)
-            sscanf(digits + 8 * i, "%8" SCNx32, &words[i]);
+        bool is_v6 = strchr(listener->address, ':');
+        *address = (union address){.v6 = {is_v6 ? AF_INET6 : AF_INET, htons(listener->port)}};
+        inet_pton(address->any.sa_family, listener->address,
+                  is_v6 ? (void *)&address->v6.sin6_addr : &address->v4.sin_addr);
     }
-    if (table)
-        fclose(table);
-    return found;
 }
 
 static bool await(int fd, short event, int64_t deadline) {
@@ -120,10 +115,9 @@ static int converse(struct target **targets, int fd, const union address *addres
 }
 
 struct ras_answer ras_ask(struct target **targets) {
-    union address address = {0};
-    FOR (target, targets)
-        if (!address.any.sa_family && !find_listener(target, AF_INET, &address))
-            find_listener(target, AF_INET6, &address);
+    struct listener_search search = {targets};
+    tcp_each_listener("", check_listener, &search);
+    union address address = search.address;
     struct ras_answer answer = {address.any.sa_family ? EAGAIN : ENOENT, ntohs(address.v4.sin_port)};
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + ANSWER_PATIENCE;
     for (int i = 0; i < ATTEMPTS && answer.error == EAGAIN && clock_ns(CLOCK_MONOTONIC) < deadline; i++) {

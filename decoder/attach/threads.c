@@ -2,10 +2,11 @@
 #include "common/clock.h"
 #include "common/system_call.h"
 #include "decoder/attach/unwind.h"
+#include "decoder/base/proc_status.h"
 
 #include <sys/syscall.h>
 
-enum { MOST_THREADS = 512, MOST_CHILDREN = 128, STATUS_BYTES = 8192 };
+enum { MOST_THREADS = 512, MOST_CHILDREN = 128 };
 
 struct survey {
     struct target *target;
@@ -27,16 +28,6 @@ static void note_python_stack(void *context, pid_t tid, const struct python_fram
     int64_t site = draft_site(draft, ids);
     hmput(survey->python_sites, tid, site);
     arrfree(ids);
-}
-
-/* The last of its ids in nested PID namespaces. */
-static pid_t inner_id(pid_t pid, pid_t tid) {
-    char status[STATUS_BYTES];
-    proc_read(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
-    char *at = strstr(status, "\nNSpid:");
-    for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t';)
-        tid = (pid_t)strtol(at + 1, &at, 10);
-    return tid;
 }
 
 /* The kernel function that it sleeps in can be read without the right to attach. */
@@ -71,7 +62,7 @@ static void record_thread(void *context, pid_t tid) {
                                    (int64_t)stat.cpu_ms,
                                    (int64_t)proc_number(io, "rchar:"),
                                    (int64_t)proc_number(io, "wchar:"),
-                                   hmget(survey->python_sites, inner_id(target->pid, tid))};
+                                   hmget(survey->python_sites, proc_inner_id(target->pid, tid))};
     struct system_call call;
     if (system_call_read(target->pid, tid, &call) && call.number != SYS_restart_syscall)
         fields.activity = system_call_activity(target->pid, &call, file, sizeof file);
@@ -100,13 +91,8 @@ void threads_record(struct target *target, int64_t snapshot) {
     hmfree(survey.python_sites);
 }
 
-/* How often it has left a processor; UNKNOWN if the kernel does not count that. */
 static int64_t switches_of(pid_t pid, pid_t tid) {
-    char status[STATUS_BYTES];
-    proc_read(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
-    uint64_t count = proc_number(status, "\nvoluntary_ctxt_switches:") +
-                     proc_number(status, "nonvoluntary_ctxt_switches:");
-    return count ? (int64_t)count : UNKNOWN;
+    return (int64_t)proc_switches(pid, tid) ?: UNKNOWN;
 }
 
 static void start_counting(void *context, pid_t tid) {

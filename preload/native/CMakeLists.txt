@@ -9,6 +9,8 @@ if(ARCHITECTURE STREQUAL x86_64)
         target_compile_definitions(ranktrace_native PRIVATE LIBUNWIND_IS_INSIDE)
         target_link_libraries(ranktrace_native PUBLIC ${STATIC_unwind-x86_64} ${STATIC_unwind})
     endif()
+else()
+    target_sources(ranktrace_native PRIVATE frame_records.c)
 endif()
 # Lazy binding would save the vector registers on a signal handler's small stack.
 target_compile_options(ranktrace_native PRIVATE -fno-plt -fasynchronous-unwind-tables)

@@ -46,7 +46,7 @@ static bool overflowed(const struct fault *fault) {
 static bool read_mapping(char *line, uintptr_t address, uint64_t *offset, char file[FAULT_FILE_BYTES]) {
     uintptr_t start = strtoull(line, &line, 16), end = *line ? strtoull(line + 1, &line, 16) : 0;
     char *path = strchr(line, '/');
-    if (address < start || address >= end || !path)
+    if (address < start || address >= end || !path || path < line + sizeof " rwxp")
         return false;
     *offset = strtoull(line + sizeof " rwxp", NULL, 16) + address - start;
     snprintf(file, FAULT_FILE_BYTES, "%s", path);

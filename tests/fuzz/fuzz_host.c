@@ -92,6 +92,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t total = 0;
     host_facts_read(ROOT, check_fact, &total);
     tcp_each_connection(ROOT, check_connection, &total);
+    tcp_each_listener(ROOT, check_connection, &total);
 
     /* setenv would keep every value for ever. */
     static char entries[sizeof variables / sizeof *variables][2 * PATH_MAX];

@@ -2,10 +2,12 @@
 #include "common/oom.h"
 #include "common/raw.h"
 #include "common/system_call.h"
+#include "decoder/base/proc_status.h"
 #include "decoder/commands/run/container.h"
 #include "preload/native/file.h"
 
 #include <err.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -33,6 +35,20 @@ static void check_child(__attribute__((unused)) void *context, pid_t pid) {
         errx(1, "a child has no pid");
 }
 
+static void count_bytes(void *total, const char *entry) {
+    *(size_t *)total += strlen(entry);
+}
+
+static void read_status_and_variables(size_t size) {
+    size_t total = 0;
+    proc_inner_id(1, 1);
+    proc_switches(1, 1);
+    proc_is_pending(1, SIGTERM);
+    proc_each_variable(1, count_bytes, &total);
+    if (total > size)
+        errx(1, "the variables are longer than their file");
+}
+
 static void read_mappings(void) {
     static struct modules modules;
     char path[FAULT_FILE_BYTES];
@@ -58,6 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     system_call_read(1, 1, &(struct system_call){0});
     oom_read(&(struct oom_fields){0}, cgroup);
     container_fleeting_place("/");
+    read_status_and_variables(size);
     read_mappings();
     return 0;
 }

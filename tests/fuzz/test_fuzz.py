@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import re
 import struct
 import subprocess
 import tarfile
@@ -64,6 +65,7 @@ TEXT_SEEDS = [
 
 HOST_SEEDS = [
     "sl local rem st\n0: 0100000A:9C40 0200000A:9C41 01 00001000:00000002 01:00000014 0000000B 0 3 12 1\n",
+    "sl local rem st\n0: 0100007F:6D7C 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 13 1\n",
     "fe800000000000000000000000000001 02 40 20 80 eth0\n",
     "Inter-|\n face |\n  eth0: 1 2 3\n",
     "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.65.06  Mon\n",
@@ -80,6 +82,8 @@ PROCESS_SEEDS = [
     "4:memory:/a/b\n0::/job/step\noom_kill 2\n",
     "1000-2000 r--p 00000000 fe:00 12  /a.so\n2000-3000 r-xp 00001000 fe:00 12  /a.so (deleted)\n",
     "7000-8000 r-xp 00000000 00:00 0  [vdso]\n",
+    "Name:\ta\nNSpid:\t70\t7\nShdPnd:\t0000000000004000\nvoluntary_ctxt_switches:\t3\n",
+    "RANK=1\0A=\0B",
     "31 1 0:5 /docker/a / rw - overlay overlay rw\nmnt_id:\t31\n",
 ]
 PROLOGUE = bytes.fromhex("f30f1efa 55 4889e5 4157 53 4883ec28 e800000000 c5f877 0f05 4883c428 5d e900010000")
@@ -95,6 +99,27 @@ def binary_seeds(folder):
     return [(folder / "small.so").read_bytes(), PROLOGUE, ENDLESS_NOTES]
 
 
+def stack_seeds():
+    """A module in which `outer` calls `inner` through a stub, `inner` calls `leaf`, and the stack of that."""
+    base, table, outer, stub, inner, leaf, slot, stack = 0x10000000, 192, 256, 272, 288, 312, 320, 336
+    image = bytearray(stack + 64)
+    struct.pack_into("<4s28xQ14xHH", image, 0, b"\x7fELF", 64, 56, 2)
+    struct.pack_into("<II32xQ8xII8xQ", image, 64, 1, 5, slot, 0x6474E550, 4, table)
+    functions = [start - table for start in (outer, stub, inner, leaf)]
+    struct.pack_into("<4B4xI" + "i4x" * 4, image, table, 1, 0x1B, 0x03, 0x3B, 4, *functions)
+    frame, call, leave = [0xA9BF7BFD, 0x910003FD], 0x94000000, 0xD65F03C0
+    struct.pack_into("<4I", image, outer, *frame, call | 2, leave)
+    struct.pack_into("<3I", image, stub, 0x90000010, 0xF9400211 | slot // 8 << 10, 0xD61F0220)
+    struct.pack_into("<5I", image, inner, *frame, 0xD10043FF, call | 3, leave)
+    struct.pack_into("<2IQ", image, leaf, 0xD4000001, leave, base + inner)
+    struct.pack_into("<4Q", image, stack + 16, base + stack + 32, base + outer + 12, 0, base + outer + 12)
+    yield image + struct.pack("<4H", leaf + 4, stack, stack + 16, inner + 16)
+    # x86-64: a call to a stub, and the stub's slot.
+    yield bytes.fromhex("90 e800000000 f30f1efa f2ff2500000000 0000001000000000") + struct.pack(
+        "<4H", 0, 0, 0, 6
+    )
+
+
 def seed(corpus):
     for job in JOBS:
         (folder := corpus / "jobs" / job).mkdir(parents=True)
@@ -108,6 +133,7 @@ def seed(corpus):
         ("host", map(str.encode, HOST_SEEDS)),
         ("process", map(str.encode, PROCESS_SEEDS)),
         ("binary", binary_seeds(corpus)),
+        ("stacks", stack_seeds()),
     ):
         (corpus / target).mkdir()
         for number, data in enumerate(seeds):
@@ -120,11 +146,15 @@ def fuzz(folder, target, *options, seconds):
     command = [sanitized_build() / f"tests/fuzz/fuzz_{target}", *OPTIONS, *options, folder / target]
     result = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=seconds)
     assert result.returncode == 0, f"the input is in {folder}\n{result.stderr[-6000:]}"
+    return result.stderr
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_short_seeded_run(tmp_path, target):
-    fuzz(tmp_path, target, "-seed=1", "-runs=1000", seconds=900)
+    source = Path(__file__).with_name(f"fuzz_{target}.c").read_text()
+    included = re.findall(r'#include "(.*\.c)"', source)
+    log = fuzz(tmp_path, target, "-seed=1", "-runs=1000", f"-print_coverage={len(included)}", seconds=900)
+    assert [name for name in included if not re.search(f"(?m)^COVERED_FUNC.*{name}", log)] == [], "unguided"
 
 
 @pytest.mark.long

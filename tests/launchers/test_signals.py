@@ -31,7 +31,10 @@ def has_pending_signal(pid):
 
 def test_one_for_the_group_is_not_repeated_and_one_for_run_alone_is_passed_on(tmp_path):
     command = [*traced(tmp_path), sys.executable, "-c", NAME_SIGNALS]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as run:
+    groups = range(100000, 102000) if os.geteuid() == 0 else None  # which make /proc/PID/status long
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True, extra_groups=groups
+    ) as run:
         try:
             assert run.stdout.readline() == "ready\n"
             wait_until(lambda: list(tmp_path.glob("*.rtrace")), "the watcher to start")

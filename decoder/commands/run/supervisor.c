@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/procfs.h"
+#include "decoder/base/proc_status.h"
 #include "decoder/commands/run/watcher.h"
 #include "decoder/commands/run/witness.h"
 
@@ -81,13 +82,6 @@ static void hear_watcher(struct supervisor *supervisor) {
     supervisor->kill_at_ns = arms ? clock_ns(CLOCK_MONOTONIC) + supervisor->kill_after_ns : -1;
 }
 
-static bool is_pending_in(pid_t pid, unsigned number) {
-    char status[4096] = "";
-    proc_read(status, sizeof status, "/proc/%d/status", pid);
-    const char *mask = strstr(status, "ShdPnd:");
-    return mask && strtoull(mask + strlen("ShdPnd:"), NULL, 16) >> (number - 1) & 1;
-}
-
 /* A terminal signals the whole foreground group. A launcher may signal our group, all our descendants or us
  * alone, and the watcher, which blocks every signal, shows which. A second signal could cut short the handler
  * in which a job saves its checkpoint. */
@@ -98,9 +92,9 @@ static bool command_has_it_already(const struct supervisor *supervisor, const st
         return info->ssi_signo == SIGINT || info->ssi_signo == SIGQUIT;
     if ((pid_t)info->ssi_pid != getppid() || supervisor->channel < 0)
         return false;
-    for (int ms = 0; ms < SWEEP_MS && !is_pending_in(supervisor->watcher, info->ssi_signo); ms++)
+    for (int ms = 0; ms < SWEEP_MS && !proc_is_pending(supervisor->watcher, info->ssi_signo); ms++)
         poll(NULL, 0, 1);
-    return is_pending_in(supervisor->watcher, info->ssi_signo);
+    return proc_is_pending(supervisor->watcher, info->ssi_signo);
 }
 
 static void forward_signal(const struct supervisor *supervisor) {

@@ -4,6 +4,7 @@
 #include "common/hash.h"
 #include "common/procfs.h"
 #include "common/settings.h"
+#include "decoder/base/proc_status.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -57,14 +58,24 @@ void witness_start(struct witness *witness, const char *directory, const struct 
     witness_flush(witness, PULSE_BEATING);
 }
 
+struct rank_search {
+    const struct rank_variables *best; /* the earlier in the list, the better */
+    int rank;
+};
+
+static void note_rank(void *context, const char *entry) {
+    struct rank_search *search = context;
+    for (const struct rank_variables *names = rank_variables; names->rank && names != search->best; names++)
+        if (starts_with(entry, names->rank) && entry[strlen(names->rank)] == '=') {
+            *search = (struct rank_search){names, (int)strtol(entry + strlen(names->rank) + 1, NULL, 10)};
+            return;
+        }
+}
+
 static int rank_of(pid_t pid) {
-    static char variables[1 << 18];
-    ssize_t size = proc_read(variables, sizeof variables, "/proc/%d/environ", pid);
-    for (const struct rank_variables *names = rank_variables; names->rank; names++)
-        for (const char *at = variables; at < variables + size; at += strlen(at) + 1)
-            if (starts_with(at, names->rank) && at[strlen(names->rank)] == '=')
-                return (int)strtol(at + strlen(names->rank) + 1, NULL, 10);
-    return UNKNOWN;
+    struct rank_search search = {.rank = UNKNOWN};
+    proc_each_variable(pid, note_rank, &search);
+    return search.rank;
 }
 
 /* When the table is full, a process that has gone gives up its place. */
