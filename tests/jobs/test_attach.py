@@ -154,6 +154,12 @@ def test_diff_compares_snapshots(new_job):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("address", ["127.0.0.2:29000", "[::1]:29000"])
+def test_ras_is_found_where_the_job_put_it(new_job, address):
+    job = start_c(new_job, "absent", "asleep", env={"NCCL_RAS_ADDR": address})
+    attach_until(job, lambda seen: seen.check_fault("rank-absent", [2], mention=["1 fewer"]))
+
+
 def test_another_jobs_ras_answer_is_not_used(new_job):
     job = start_c(new_job, "absent", "asleep")
     other = job.folder / "other"
