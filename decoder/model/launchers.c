@@ -14,9 +14,11 @@ static bool parent_asked_it_to_end(const struct process *process) {
  * that thread with SIGTERM and then SIGKILL. SIGKILL alone proves nothing: a lack of memory brings it too. */
 static bool ended_in_rays_way(const struct process *process) {
     const struct fact *exit = process_fact(process, KIND_EXIT);
-    if (exit)
-        return FACT(exit, exit)->status == 1 &&
-               (exit->record.thread != process->identity.pid || parent_asked_it_to_end(process));
+    if (exit && FACT(exit, exit)->status == 1 && exit->record.thread != process->identity.pid)
+        return true;
+    if (exit) /* the worker's handler for SIGTERM leads to either status */
+        return (FACT(exit, exit)->status == 0 || FACT(exit, exit)->status == 1) &&
+               parent_asked_it_to_end(process);
     bool may_be_gone = process->presence == PRESENCE_UNKNOWN || process->presence == PRESENCE_GONE;
     return (process->end.known ? WIFSIGNALED(process->end.status) : may_be_gone) &&
            parent_asked_it_to_end(process);

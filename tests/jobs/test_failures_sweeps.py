@@ -10,7 +10,13 @@ PATIENT = 600
 RAY = {"RAY_JOB_ID": "01000000"}
 SIGNALS = {"quiet": signal.SIGUSR2, "leave": signal.SIGUSR2, "killed": signal.SIGKILL}
 # How the raylet's race with its workers can come out, as long as it leaves a record.
-BY_RAY = ["quiet quiet quiet", "quiet thread quiet", "linger linger linger", "thread main linger"]
+BY_RAY = [
+    "quiet quiet quiet",
+    "quiet thread quiet",
+    "linger linger linger",
+    "thread main linger",
+    "quiet clean quiet",
+]
 SURVIVORS = pytest.mark.parametrize(
     ("ways", "env"),
     [("main killed main", {}), ("quiet killed thread", RAY), ("linger killed linger", RAY)],
@@ -93,10 +99,12 @@ def test_a_rank_that_the_others_outlived_was_singled_out(new_job, ways, env):
 
 
 @pytest.mark.parametrize("ways", ["main main main", "main clean main", "main linger clean"])
-def test_no_rank_is_blamed_for_what_its_handler_made_of_a_signal_to_all(new_job, ways):
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)], ids=str)
+def test_no_rank_is_blamed_for_what_its_handler_made_of_a_signal_to_all(new_job, ways, order):
     swept = Swept(new_job, ways, {})
-    swept.end()
-    swept.job.expect_ended("rank-killed", [], mention=["No rank is at fault"])
+    for rank in order:
+        swept.end(rank)
+    swept.job.expect_ended("rank-killed", [], mention=["No rank is at fault"], never=["number of steps"])
 
 
 @pytest.mark.parametrize("ways", [*BY_RAY, "killed killed thread"])

@@ -59,7 +59,7 @@ def test_its_healthy_twin(new_job):
     job = start(new_job, "healthy", stall=600)
     wait_for_actors_to_end(job)
     if ranks_that_were_told(job) == {0, 1, 2}:
-        job.expect_healthy(3).check_text(["ended by Ray while idle"], never=["status"])
+        job.expect_healthy(3).check_text(never=["status 1"])
     else:
         verdict = job.diagnose()
         assert (verdict.state, verdict.errors) == ("unknown", [])

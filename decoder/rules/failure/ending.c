@@ -15,6 +15,10 @@ bool signal_is_fault(int number) {
            number == SIGABRT || number == SIGTRAP || number == SIGSYS;
 }
 
+bool signal_is_request(int64_t number) {
+    return number == SIGTERM || number == SIGINT;
+}
+
 static const struct stack *read_traceback(const struct process *process, const struct fact *exception) {
     struct stacks stacks = {0};
     const struct frame *frames[MAX_PLACES] = {0};

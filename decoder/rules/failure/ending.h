@@ -24,6 +24,7 @@ struct ending {
 
 struct ending ending_of(struct process *process);
 bool signal_is_fault(int number);
+bool signal_is_request(int64_t number); /* to end, as launchers and people send it */
 
 /* By an exit status, an exception or abort(): the ways in which a program gives up after an error. */
 bool ending_gave_up(const struct ending *ending);

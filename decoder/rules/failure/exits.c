@@ -115,7 +115,7 @@ struct trouble *examine_kill(struct scene *scene, const struct ending *ending) {
         trouble_new(&code_rank_killed, ending->ns, ending->traceback, "%s %s",
                     process->end.known ? "died of" : "got", signal_text(ending->number));
     trouble->is_kill = ending->number != SIGPIPE;
-    trouble->is_request = ending->number == SIGTERM || ending->number == SIGINT;
+    trouble->is_request = signal_is_request(ending->number);
     if (sent && sent->sender != process) {
         trouble->ns = least(trouble->ns, sent->fact->first_ns);
         trouble->sent_after_failure = had_seen_failure(sent);
@@ -262,12 +262,18 @@ struct trouble *trouble_of_departure(struct scene *scene, struct process *proces
         trouble_say(trouble, "it had got %s, %s earlier", signal_text(FACT(kill, request)->number),
                     duration_text(ending.ns - request->record.time_ns));
         trouble->cause = "It was asked to end, and did.";
-        trouble->is_kill = trouble->is_request = true;
+        trouble->is_kill = true;
+        trouble->is_request = signal_is_request(FACT(kill, request)->number);
     }
     if (arrlen(process->ops))
         trouble_say(trouble, "its last operation was %s%s", op_title(&arrlast(process->ops)),
                     at_place(op_stack(&arrlast(process->ops))));
-    trouble_advise(trouble,
-                   "make every rank run the same number of steps, and meet in a barrier before it exits");
+    if (trouble->is_request) {
+        trouble->code = &code_rank_killed;
+        trouble_advise(trouble, "read the scheduler's log for this job");
+    } else {
+        trouble_advise(trouble,
+                       "make every rank run the same number of steps, and meet in a barrier before it exits");
+    }
     return trouble;
 }

@@ -2,8 +2,6 @@
  * the survivors of a failure just as a scheduler ends a job, and leaves no record of a worker's SIGKILL. */
 #include "decoder/rules/failure/trouble.h"
 
-#include <signal.h>
-
 #define MISSED_HEARTBEATS (5 * SECOND / 2)
 
 static const struct trouble *earliest(struct trouble **troubles) {
@@ -35,7 +33,7 @@ static bool was_asked_with(struct scene *scene, const struct process *process, c
     if (!kill->is_request || arrlen(scene->verdict->run->ranks) < 2 || has_traced_sender(scene, process))
         return false;
     EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
-        if ((FACT(kill, fact)->number == SIGTERM || FACT(kill, fact)->number == SIGINT) &&
+        if (signal_is_request(FACT(kill, fact)->number) &&
             llabs(shared_time(process, fact->record.time_ns) - trouble_onset(kill)) < SAME_SWEEP)
             return true;
     return false;

@@ -31,7 +31,7 @@ struct trouble {
     enum certainty certainty;
     bool is_local; /* no peer can have brought it about */
     bool is_kill, is_remote;
-    bool is_request;         /* a kill that the process could have handled */
+    bool is_request;         /* a kill by SIGTERM or SIGINT, or by Ray */
     bool is_dismissal;       /* a kill by Ray */
     bool follows_any;        /* it is a cause only if there is no other */
     bool sent_after_failure; /* a kill by a launcher that had seen a worker fail */
