@@ -3,6 +3,10 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+bool process_is_ray_worker(const struct process *process) {
+    return process_variable(process, "RAY_JOB_ID");
+}
+
 static bool parent_asked_it_to_end(const struct process *process) {
     EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
         if (FACT(kill, fact)->number == SIGTERM && FACT(kill, fact)->pid == process->identity.parent_pid)
@@ -25,7 +29,7 @@ static bool ended_in_rays_way(const struct process *process) {
 }
 
 bool process_was_dismissed(const struct process *process) {
-    return ended_in_rays_way(process) && process_variable(process, "RAY_JOB_ID") &&
+    return ended_in_rays_way(process) && process_is_ray_worker(process) &&
            !process_fact(process, KIND_EXCEPTION) && !process_fact(process, KIND_FATAL_SIGNAL);
 }
 

@@ -4,6 +4,8 @@
 
 #include "decoder/model/model.h"
 
+bool process_is_ray_worker(const struct process *process);
+
 /* Whether Ray ended this worker, as it does with every actor that is killed or whose driver has left. */
 bool process_was_dismissed(const struct process *process);
 

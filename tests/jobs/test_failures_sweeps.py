@@ -144,3 +144,15 @@ def test_an_actor_that_leaves_is_the_cause_though_its_exit_comes_last(new_job):
     swept.end(0, 2)
     swept.end(1)
     swept.job.expect_ended("rank-exited", [1], mention=["ranks 0,2 ended afterwards"])
+
+
+@pytest.mark.parametrize(
+    ("other", "env", "expected"),
+    [("thread", RAY, "possible"), ("killed", RAY, "possible"), ("main", {}, "likely")],
+)
+def test_a_peers_disconnect_does_not_show_that_ray_spared_the_rest(new_job, other, env, expected):
+    swept = Swept(new_job, f"killed follow {other}", env)
+    swept.end(0)
+    swept.ranks[1].wait()
+    swept.end(2)
+    assert certainty(swept.job.expect_ended("rank-killed", [0], mention=["rank 0 vanished"])) == expected

@@ -84,4 +84,5 @@ def test_the_survivors_of_a_dead_actor_are_not_blamed(new_job, how):
     with job.explained():
         verdict = job.diagnose()
         assert verdict.state in {"failed", "unknown"}
-        assert {rank for error in verdict.errors for rank in error["suspects"]} <= {1}
+        firm = [error for error in verdict.errors if error["certainty"] != "possible"]
+        assert {rank for error in firm for rank in error["suspects"]} <= {1}

@@ -238,7 +238,7 @@ struct trouble *trouble_of_vanishing(struct scene *scene, struct process *proces
     struct trouble *trouble =
         trouble_new(&code_rank_killed, process->last_seen_ns, NULL, "vanished %s", when);
     trouble->certainty = LIKELY;
-    trouble->is_kill = true;
+    trouble->is_kill = trouble->has_vanished = true;
     trouble_say(
         trouble,
         "it is gone without an exit or a crash on record, as after SIGKILL; no traced parent saw its status");

@@ -1,5 +1,6 @@
 /* Whether a killed rank was singled out, or swept away with the others. A launcher that is not traced ends
  * the survivors of a failure just as a scheduler ends a job, and leaves no record of a worker's SIGKILL. */
+#include "decoder/model/launchers.h"
 #include "decoder/rules/failure/trouble.h"
 
 #define MISSED_HEARTBEATS (5 * SECOND / 2)
@@ -123,7 +124,33 @@ static void blame_vanished(struct scene *scene, struct process **gone, bool long
     }
 }
 
+static bool ray_ended_another_meanwhile(struct scene *scene, const struct trouble *trouble) {
+    FOR (process, trouble->process->world->processes) {
+        const struct trouble *theirs = scene_trouble(scene, process);
+        bool is_gone = !process->end.known && !process_is_live(process);
+        if (process == trouble->process || !(theirs ? theirs->is_dismissal || theirs->has_vanished : is_gone))
+            continue;
+        int64_t slack = process->clock == trouble->process->clock ? 0 : CLOCK_SLACK;
+        int64_t ns = theirs ? trouble_onset(theirs) : shared_time(process, process->last_seen_ns);
+        if (llabs(ns - trouble_onset(trouble)) < MISSED_HEARTBEATS + slack)
+            return true;
+    }
+    return false;
+}
+
+/* Ray's own sweep may SIGKILL any worker, and the peers then lose their connections to it all the same. */
+static void doubt_vanishings_under_ray(struct scene *scene) {
+    FOR (trouble, scene->troubles)
+        if (trouble->has_vanished && !trouble->is_local && trouble->process->world &&
+            process_is_ray_worker(trouble->process) && ray_ended_another_meanwhile(scene, trouble)) {
+            trouble->certainty = POSSIBLE;
+            trouble_say(trouble,
+                        "other ranks ended at the same time: Ray may have ended the whole job at once");
+        }
+}
+
 void sweep_find_first(struct scene *scene) {
+    doubt_vanishings_under_ray(scene);
     struct trouble **kills = bare_kills(scene);
     const struct trouble *first = kills ? earliest(kills) : NULL;
     if (!first || was_outlived(scene, first)) {

@@ -33,6 +33,7 @@ struct trouble {
     bool is_kill, is_remote;
     bool is_request;         /* a kill by SIGTERM or SIGINT, or by Ray */
     bool is_dismissal;       /* a kill by Ray */
+    bool has_vanished;       /* a kill that is only inferred */
     bool follows_any;        /* it is a cause only if there is no other */
     bool sent_after_failure; /* a kill by a launcher that had seen a worker fail */
     const char *cause, **evidence, **advice;

@@ -1,6 +1,6 @@
 /* death FAULT [linked] [healthy]: rank 1 fails in mid-run.
  * With "linked" the others hold a connection to it and abort when that ends, as PyTorch's ranks may. */
-#include "job.h"
+#include "links.h"
 
 #include <netinet/in.h>
 #include <pthread.h>
@@ -21,21 +21,10 @@ static void *abort_at_disconnect(void *unused) {
 }
 
 static void link_ranks(void) {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    struct sockaddr *any = (struct sockaddr *)&address;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (rank == CULPRIT) {
-        CHECK(bind(fd, any, sizeof address) || listen(fd, size) ||
-              getsockname(fd, any, &(socklen_t){sizeof address}));
-        publish("address", &address, sizeof address);
-        for (int i = 0; i < size - 1; i++)
-            links[i] = accept(fd, NULL, NULL);
-        return;
-    }
     pthread_t watcher;
-    await_file("address", &address, sizeof address);
-    links[0] = fd;
-    CHECK(connect(fd, any, sizeof address) || pthread_create(&watcher, NULL, abort_at_disconnect, NULL));
+    link_to(CULPRIT, links);
+    if (rank != CULPRIT)
+        CHECK(pthread_create(&watcher, NULL, abort_at_disconnect, NULL));
 }
 
 /* So that by any clock this rank is the last to die. */

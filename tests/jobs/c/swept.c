@@ -4,8 +4,9 @@
  *   clean          at SIGTERM, with status 0
  *   linger         not at SIGTERM, which only has it write the file asked.RANK
  *   quiet, leave   at SIGUSR2, which goes unrecorded: on another thread, with status 1 or 0
+ *   follow         with status 0, when its connection to rank 0 has ended
  *   anything else  by a signal's default action */
-#include "job.h"
+#include "links.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -45,6 +46,9 @@ int main(int argc, char **argv) {
         signal(SIGTERM, on_request);
     CHECK(pthread_create(&thread, NULL, exit_when_told, &told));
     ncclComm_t world = join_world();
+    int links[8] = {0};
+    if (given("follow"))
+        link_to(0, links);
     bool waits = !given("idle") && rank != 1;
     if (given("idle"))
         CHECK(ncclCommDestroy(world));
@@ -53,5 +57,7 @@ int main(int argc, char **argv) {
     ready();
     if (waits)
         WAIT();
+    if (ends("follow"))
+        return recv(links[0], &(char){0}, 1, 0) > 0;
     sleep_forever();
 }
