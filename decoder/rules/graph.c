@@ -1,8 +1,5 @@
 #include "decoder/rules/vertices.h"
 
-/* Heartbeats come at least once a second, and hosts' clocks are aligned to about as much. */
-#define SILENCE (5 * SECOND / 2)
-
 static bool any_peer_is_alive(const struct process *process) {
     FOR (peer, process->world->processes)
         if (peer->presence == PRESENCE_ALIVE)

@@ -4,6 +4,9 @@
 
 #include "decoder/model/align.h"
 
+/* Heartbeats come at least once a second, and hosts' clocks are aligned to about as much. */
+#define SILENCE (5 * SECOND / 2)
+
 /* Something that needs several ranks: an operation at one position, a creation, a teardown, a store key. */
 struct meeting {
     enum wait_kind kind;     /* WAIT_WORK for an operation */

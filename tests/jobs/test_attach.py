@@ -160,6 +160,7 @@ def test_ras_is_found_where_the_job_put_it(new_job, address):
     attach_until(job, lambda seen: seen.check_fault("rank-absent", [2], mention=["1 fewer"]))
 
 
+@pytest.mark.slow
 def test_another_jobs_ras_answer_is_not_used(new_job):
     job = start_c(new_job, "absent", "asleep")
     other = job.folder / "other"

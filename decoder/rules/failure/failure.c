@@ -207,11 +207,7 @@ static void explain_sweep(const struct verdict *verdict, struct finding *finding
     finding->cause = format("%s %s", who, hint_at_hang(verdict, finding) ? "It may have been hung." : fault);
 }
 
-static void name_suspects(struct scene *scene, struct finding *finding, struct trouble **troubles) {
-    if (sweep_ended_all(scene, troubles)) {
-        explain_sweep(scene->verdict, finding, troubles[0]->is_dismissal);
-        return;
-    }
+static void name_suspects(struct finding *finding, struct trouble **troubles) {
     finding->suspects = troubles[0]->is_remote ? ends_of(troubles) : ranks_of(troubles);
     FOR (trouble, troubles)
         if (!arrlen(culprit(trouble)->ranks) && !trouble->untraced)
@@ -227,13 +223,16 @@ static struct finding *report(struct scene *scene, struct trouble **troubles) {
     finding->at_ns = trouble_onset(first);
     finding->cause = first->cause;
     finding->advice = first->advice;
-    if (arrlen(first->process->ranks) && !first->blamed && first->code != &code_connect_failed &&
-        !sweep_ended_all(scene, troubles))
+    bool ended_all = sweep_ended_all(scene, troubles);
+    if (arrlen(first->process->ranks) && !first->blamed && first->code != &code_connect_failed && !ended_all)
         finding_say(finding, "%s: pid %d on %s", process_title(first->process), first->process->identity.pid,
                     first->process->identity.host);
     FOR (line, first->evidence)
         arrput(finding->evidence, line);
-    name_suspects(scene, finding, troubles);
+    if (ended_all)
+        explain_sweep(scene->verdict, finding, first->is_dismissal);
+    else
+        name_suspects(finding, troubles);
     for (int variant = 0; troubles && variant < MOST_VARIANTS; variant++) {
         struct trouble **alike = take_alike(&troubles, true);
         if (variant)

@@ -59,7 +59,7 @@ static bool peer_had_gone(struct scene *scene, const struct trouble *trouble, st
                           const struct fact *disconnect) {
     const struct trouble *theirs = scene_trouble(scene, peer);
     int64_t ns = shared_time(trouble->process, disconnect->record.time_ns);
-    int64_t slack = peer->clock == trouble->process->clock ? 0 : CLOCK_SLACK;
+    int64_t slack = clock_slack(peer, trouble->process);
     if (theirs && theirs->is_kill)
         return shared_time(peer, least(peer->last_seen_ns, theirs->ns)) <= ns + slack;
     if (theirs)
@@ -146,7 +146,7 @@ static void judge_kills(struct scene *scene) {
         if (!trouble->is_kill || trouble->is_local)
             continue;
         const struct process *process = trouble->process;
-        int64_t slack = first_failure && first_failure->process->clock != process->clock ? CLOCK_SLACK : 0;
+        int64_t slack = first_failure ? clock_slack(first_failure->process, process) : 0;
         /* A worker tells Ray that it is leaving, and only then begins to shut Python down. */
         if (trouble->is_dismissal && first_failure && first_failure->code == &code_rank_exited)
             slack = SLOWEST_EXIT;

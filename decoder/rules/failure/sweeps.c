@@ -3,7 +3,9 @@
 #include "decoder/model/launchers.h"
 #include "decoder/rules/failure/trouble.h"
 
-#define MISSED_HEARTBEATS (5 * SECOND / 2)
+static bool is_bare_kill(const struct trouble *trouble) {
+    return trouble->is_kill && !trouble->is_local && !trouble->untraced;
+}
 
 static const struct trouble *earliest(struct trouble **troubles) {
     const struct trouble *first = troubles[0];
@@ -53,9 +55,10 @@ static bool was_outlived(struct scene *scene, const struct trouble *kill) {
     return false;
 }
 
+/* A rank may die of a peer's disconnect just before its own signal arrives. */
 bool sweep_ended_all(struct scene *scene, struct trouble **troubles) {
     FOR (trouble, troubles)
-        if (!trouble->is_kill || trouble->is_local || trouble->untraced)
+        if (!is_bare_kill(trouble))
             return false;
     const struct trouble *first = earliest(troubles);
     if (first->is_dismissal && !was_outlived(scene, first))
@@ -76,7 +79,7 @@ static struct trouble **bare_kills(const struct scene *scene) {
     FOR (trouble, scene->troubles) {
         if (trouble->provocation)
             continue;
-        if (!trouble->is_kill || trouble->is_local || trouble->untraced || !arrlen(trouble->process->ranks)) {
+        if (!is_bare_kill(trouble) || !arrlen(trouble->process->ranks)) {
             arrfree(kills);
             break;
         }
@@ -94,11 +97,11 @@ static struct process **vanished(struct scene *scene, const struct trouble *kill
                 !(process->reading.pulse.flags & PULSE_BEATING) || launcher_was_told_to_end(process) ||
                 was_asked_with(scene, process, kill))
                 continue;
-            int64_t slack = process->clock == kill->process->clock ? 0 : CLOCK_SLACK;
+            int64_t slack = clock_slack(process, kill->process);
             int64_t unseen_ns = trouble_onset(kill) - shared_time(process, process->last_seen_ns);
             bool is_gone =
                 !process_is_live(process) || (long_before && process->presence == PRESENCE_UNKNOWN);
-            if (is_gone && unseen_ns >= (long_before ? MISSED_HEARTBEATS + slack : -slack))
+            if (is_gone && unseen_ns >= (long_before ? SILENCE + slack : -slack))
                 arrput(found, process);
         }
     return found;
@@ -130,9 +133,8 @@ static bool ray_ended_another_meanwhile(struct scene *scene, const struct troubl
         bool is_gone = !process->end.known && !process_is_live(process);
         if (process == trouble->process || !(theirs ? theirs->is_dismissal || theirs->has_vanished : is_gone))
             continue;
-        int64_t slack = process->clock == trouble->process->clock ? 0 : CLOCK_SLACK;
         int64_t ns = theirs ? trouble_onset(theirs) : shared_time(process, process->last_seen_ns);
-        if (llabs(ns - trouble_onset(trouble)) < MISSED_HEARTBEATS + slack)
+        if (llabs(ns - trouble_onset(trouble)) < SILENCE + clock_slack(process, trouble->process))
             return true;
     }
     return false;

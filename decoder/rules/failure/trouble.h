@@ -10,8 +10,7 @@
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
 
-#define SAME_SWEEP (5 * SECOND)  /* a scheduler's signals to all ranks come within this time */
-#define CLOCK_SLACK (2 * SECOND) /* between hosts */
+#define SAME_SWEEP (5 * SECOND) /* a scheduler's signals to all ranks come within this time */
 
 extern const struct code code_crash, code_rank_killed, code_rank_exited, code_cuda_error, code_nccl_error,
     code_resource_exhausted, code_name_resolution, code_bad_interface, code_port_in_use, code_connect_failed;
@@ -78,6 +77,11 @@ struct trouble *trouble_of_departure(struct scene *scene, struct process *proces
 
 /* One that left no exit and no crash on record. `when` follows "vanished". */
 struct trouble *trouble_of_vanishing(struct scene *scene, struct process *process, const char *when);
+
+/* How far apart the two processes' shared times may be for one instant. */
+static inline int64_t clock_slack(const struct process *a, const struct process *b) {
+    return a->clock == b->clock ? 0 : 2 * SECOND;
+}
 
 static inline int64_t trouble_onset(const struct trouble *trouble) {
     return shared_time(trouble->process, trouble->ns);
