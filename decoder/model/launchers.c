@@ -3,8 +3,16 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+/* The raylet is native, and so are the wrappers that it may put in between, such as uv. */
+static bool has_another_launcher(const struct process *process) {
+    const struct process *parent = process->parent;
+    return process_variable(process, "TORCHELASTIC_RESTART_COUNT") ||
+           (parent && (process_is_run(parent) || starts_with(process_program(parent), "python")));
+}
+
+/* Whatever a worker starts inherits the variable, a submitted job's command too. */
 bool process_is_ray_worker(const struct process *process) {
-    return process_variable(process, "RAY_JOB_ID");
+    return process_variable(process, "RAY_JOB_ID") && !has_another_launcher(process);
 }
 
 static bool parent_asked_it_to_end(const struct process *process) {

@@ -45,6 +45,11 @@ struct claim process_claim(const struct process *process) {
     return (struct claim){UNKNOWN, UNKNOWN};
 }
 
+const char *process_program(const struct process *process) {
+    const struct fact *fact = process_fact(process, KIND_PROCESS);
+    return fact ? base_name(record_text(&fact->record, 0)) : "?";
+}
+
 bool process_is_run(const struct process *process) {
     const struct fact *fact = process_fact(process, KIND_PROCESS);
     return fact && FACT(process, fact)->command_pid;

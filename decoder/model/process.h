@@ -235,7 +235,8 @@ const struct stack *process_stack(const struct process *process, int64_t site);
 const struct fact *process_fact(const struct process *process, unsigned kind); /* the first, or NULL */
 const char *process_variable(const struct process *process, const char *name); /* or NULL */
 struct claim process_claim(const struct process *process);
-bool process_is_run(const struct process *process); /* `ranktrace run` itself */
+bool process_is_run(const struct process *process);         /* `ranktrace run` itself */
+const char *process_program(const struct process *process); /* without its folder; or "?" */
 bool process_exited_cleanly(const struct process *process);
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */
 

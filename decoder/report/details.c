@@ -19,13 +19,12 @@ void report_processes(FILE *out, const struct verdict *verdict) {
                         format("%s%s%s", row->text, row->stack ? "   " : "", stack_place(row->stack)));
     }
     FOR (process, verdict->run->processes) {
-        const struct fact *fact = process_fact(process, KIND_PROCESS);
         const char *state = process->end.known         ? ending_text(process->end.status)
                             : process_is_live(process) ? "alive"
                                                        : "no end recorded";
         if (process->role != ROLE_RANK)
             put_process(out, process, role_name(process->role),
-                        format("%s: %s", fact ? base_name(record_text(&fact->record, 0)) : "?", state));
+                        format("%s: %s", process_program(process), state));
     }
 }
 

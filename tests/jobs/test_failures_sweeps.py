@@ -1,12 +1,14 @@
 """A launcher that is not traced ends the ranks. Here that is the harness, which is also their parent."""
 
 import signal
+import sys
 
 import pytest
 
-from harness import wait_until
+from harness import LIBRARY, ROOT, wait_until
 
 PATIENT = 600
+LAUNCH = ROOT / "tests/jobs/python/launch.py"
 RAY = {"RAY_JOB_ID": "01000000"}
 SIGNALS = {"quiet": signal.SIGUSR2, "leave": signal.SIGUSR2, "killed": signal.SIGKILL}
 # How the raylet's race with its workers can come out, as long as it leaves a record.
@@ -156,3 +158,26 @@ def test_a_peers_disconnect_does_not_show_that_ray_spared_the_rest(new_job, othe
     swept.ranks[1].wait()
     swept.end(2)
     assert certainty(swept.job.expect_ended("rank-killed", [0], mention=["rank 0 vanished"])) == expected
+
+
+@pytest.mark.parametrize("env", [{}, RAY], ids=["plain", "inside-ray"])
+@pytest.mark.parametrize("launcher", ["untraced-torchrun", "python", "run"])
+def test_a_launcher_inside_a_ray_job_is_not_taken_for_ray(new_job, launcher, env):
+    """`ray job submit` hands Ray's variables down to the ranks. Rank 1 fails the way Ray ends its workers."""
+    job = new_job(stall=PATIENT)
+    rank, launch = [job.build("swept"), "default", "quiet", "default"], [sys.executable, LAUNCH, 3, 0]
+    if launcher == "untraced-torchrun":
+        tracing = ["sh", "-c", 'LD_PRELOAD="$0:$LD_PRELOAD" exec "$@"', LIBRARY]
+        job.start(*launch, *tracing, *rank, env={"RANKTRACE_DIR": str(job.traces), **env}, tracer=None)
+    elif launcher == "python":
+        job.start(*launch, "env", "-u", "TORCHELASTIC_RESTART_COUNT", *rank, env=env, tracer="preload")
+    else:
+        job.start_ranks(3, *rank, env=env)
+    job.wait_ready(3)
+    job.rank_process(1).send_signal(signal.SIGUSR2)
+    if launcher == "run":
+        job.processes[1].wait()
+        for survivor in (0, 2):
+            job.processes[survivor].send_signal(signal.SIGTERM)
+    job.wait_end()
+    job.expect_ended("rank-exited", [1], mention=["status 1"], never=["Ray"])

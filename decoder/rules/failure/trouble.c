@@ -76,8 +76,7 @@ char *process_title(const struct process *process) {
         return ranks_text(process->ranks);
     if (process_is_run(process))
         return format("ranktrace run");
-    const struct fact *fact = process_fact(process, KIND_PROCESS);
-    const char *program = fact ? base_name(record_text(&fact->record, 0)) : "?";
+    const char *program = process_program(process);
     return process->role == ROLE_LAUNCHER
                ? format("the launcher (%s, pid %d)", program, process->identity.pid)
                : format("process %d (%s)", process->identity.pid, program);
