@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, DEPS, ROOT
 from harness.stored import Decoder, sanitized_build, stored
 
 pytestmark = pytest.mark.slow
@@ -120,28 +120,62 @@ def stack_seeds():
     )
 
 
-def seed(corpus):
+PYTHONS = subprocess.check_output([ROOT / "tests/python/install-interpreters", "--list"], text=True).split()
+SAVE_MEMORY = """import ctypes, sys
+def größe():
+    yield ctypes.CDLL(sys.argv[1]).save_image(sys.argv[2].encode(), sys.version_info.minor)
+sys.exit(next(größe()))
+"""
+
+
+def python_seed(folder, version):
+    """What the frame reader reads in a real interpreter."""
+    python, path = DEPS / f"python-{version}/bin/python", folder / f"{version}.image"
+    if not python.exists():
+        pytest.skip(f"Python {version} is missing: run tests/python/install-interpreters")
+    command = [python, "-S", "-c", SAVE_MEMORY, BUILD / "tests/fuzz/libmemory_seed.so", path]
+    subprocess.run(command, check=True, timeout=60, start_new_session=True)  # see python/interpreters.py
+    return path.read_bytes()
+
+
+def variables_seed():
+    """`environ`, its list, and an entry that runs over the end of a page."""
+    pieces = {8: struct.pack("<Q", 16), 16: struct.pack("<2Q", 4092, 0), 4092: b"RANK=7".ljust(1024, b"\0")}
+    return struct.pack("<Q64x", 8) + b"".join(
+        struct.pack("<QH", at, len(it)) + it for at, it in pieces.items()
+    )
+
+
+def memory_seeds(folder):
+    return [variables_seed(), *(python_seed(folder, version) for version in PYTHONS)]
+
+
+def seed_from_traces(corpus):
     for job in JOBS:
         (folder := corpus / "jobs" / job).mkdir(parents=True)
         for name, data in stored(job).files().items():
             (folder / name).write_bytes(data)
     command = [sanitized_build() / "tests/fuzz/fuzz_seeds", corpus, *sorted(corpus.glob("jobs/*"))]
     subprocess.run(command, check=True, timeout=300)
-    for target, seeds in (
-        ("input", input_seeds(corpus / "jobs/absent")),
-        ("text", map(str.encode, TEXT_SEEDS)),
-        ("host", map(str.encode, HOST_SEEDS)),
-        ("process", map(str.encode, PROCESS_SEEDS)),
-        ("binary", binary_seeds(corpus)),
-        ("stacks", stack_seeds()),
-    ):
-        (corpus / target).mkdir()
-        for number, data in enumerate(seeds):
-            (corpus / target / f"seed-{number}").write_bytes(data)
+
+
+SEEDS = {
+    "input": lambda corpus: input_seeds(corpus / "jobs/absent"),
+    "text": lambda _: map(str.encode, TEXT_SEEDS),
+    "host": lambda _: map(str.encode, HOST_SEEDS),
+    "process": lambda _: map(str.encode, PROCESS_SEEDS),
+    "binary": binary_seeds,
+    "stacks": lambda _: stack_seeds(),
+    "memory": memory_seeds,
+}
 
 
 def fuzz(folder, target, *options, seconds):
-    seed(folder)
+    seed_from_traces(folder)
+    if target in SEEDS:
+        (folder / target).mkdir()
+        for number, data in enumerate(SEEDS[target](folder)):
+            (folder / target / f"seed-{number}").write_bytes(data)
     assert any((folder / target).iterdir())
     command = [sanitized_build() / f"tests/fuzz/fuzz_{target}", *OPTIONS, *options, folder / target]
     result = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=seconds)
@@ -155,6 +189,16 @@ def test_a_short_seeded_run(tmp_path, target):
     included = re.findall(r'#include "(.*\.c)"', source)
     log = fuzz(tmp_path, target, "-seed=1", "-runs=1000", f"-print_coverage={len(included)}", seconds=900)
     assert [name for name in included if not re.search(f"(?m)^COVERED_FUNC.*{name}", log)] == [], "unguided"
+
+
+def test_the_seeds_of_memory_are_read_to_their_ends(tmp_path):
+    def found(data):
+        (path := tmp_path / "seed").write_bytes(data)
+        command = [sanitized_build() / "tests/fuzz/fuzz_memory", "-detect_leaks=0", path]
+        return subprocess.check_output(command, env={"SHOW_FOUND": "1"}, encoding="utf-8", timeout=120)
+
+    stacks = ["<string>:3 größe\n<string>:4 <module>\n"] * len(PYTHONS)
+    assert [found(data) for data in memory_seeds(tmp_path)] == ["RANK=7\n", *stacks]
 
 
 @pytest.mark.long
