@@ -45,7 +45,10 @@
     X(query,       handle, device, result) \
     X(sync,        handle, device, site, bytes, direction) \
     X(socket,      address_hash, error, port, attempts, site) \
-    X(group,       group, backend, rank, size) \
+    X(group,       group, backend, rank, size, site) \
+    X(comm_group,  comm, group) \
+    X(hooks,       found, missing) \
+    X(blocked,     python_site, native_site, blocked_ms, has_ended) \
     X(group_call,  group, site) \
     X(work,        work, site) \
     X(key,         key_hash, site) \
@@ -88,6 +91,7 @@
     X(34,  GPU,               "gpu",                     gpu,        0,                  1, 256,   "uuid, bus") \
     X(35,  ASYNC_ERROR,       "ncclCommGetAsyncError",   answer,     OF_COMM,            2, 65536, "") \
     X(36,  EXCLUDED,          "shrink-excludes",         exclusion,  OF_COMM,            2, 4096,  "") \
+    X(38,  COMM_GROUP,        "communicator-group",      comm_group, OF_COMM,            1, 65536, "") \
     X(40,  GET_UNIQUE_ID,     "ncclGetUniqueId",         call,       CALL,               0, 0,     "") \
     X(41,  INIT_RANK,         "ncclCommInitRank",        comm_call,  CALL,               0, 0,     "") \
     X(42,  INIT_RANK_CONFIG,  "ncclCommInitRankConfig",  comm_call,  CALL,               0, 0,     "") \
@@ -143,7 +147,10 @@
     X(111, STORE_WAIT,        "storeWait",               call,       CALL,               0, 0,     "key") \
     X(112, STORE_SET,         "storeSet",                key,        0,                  1, 1024,  "key") \
     X(113, GLOO_DESTROY,      "glooDestroy",             comm_call,  CALL | OF_COMM,     1, 65536, "") \
-    X(114, FOREIGN_CALL,      "foreign-call",            call,       CALL,               0, 0,     "name")
+    X(114, FOREIGN_CALL,      "foreign-call",            call,       CALL,               0, 0,     "name") \
+    X(115, TORCH_HOOKS,       "torch-hooks",             hooks,      0,                  0, 1,     "") \
+    X(116, MAIN_BLOCKED,      "main-thread-blocked",     blocked,    0,                  0, 1,     "") \
+    X(117, GROUP_PAIR,        "process-group-pair",      group_call, 0,                  1, 65536, "name, pair")
 /* clang-format on */
 
 #define X(name, ...)         \
@@ -176,8 +183,22 @@ enum trait {
 
 /* ---- Values of fields ---- */
 
-enum library { LIBRARY_NCCL = 1, LIBRARY_CUDA, LIBRARY_PYTHON, LIBRARY_TORCH, LIBRARY_GLOO, LIBRARY_LIBC };
-enum notice { NOTICE_NO_RING_FILE = 1, NOTICE_DISABLED, NOTICE_UNKNOWN_PYTHON, NOTICE_NO_UNWINDER };
+enum library {
+    LIBRARY_NCCL = 1,
+    LIBRARY_CUDA,
+    LIBRARY_PYTHON,
+    LIBRARY_TORCH, /* as a group's back end: the ProcessGroup itself, whatever serves it */
+    LIBRARY_GLOO,
+    LIBRARY_LIBC,
+};
+enum notice {
+    NOTICE_NO_RING_FILE = 1,
+    NOTICE_DISABLED,
+    NOTICE_UNKNOWN_PYTHON,
+    NOTICE_NO_UNWINDER,
+    NOTICE_UNKNOWN_BACKEND,
+    NOTICE_UNKNOWN_NCCL,
+};
 enum language { LANGUAGE_NATIVE, LANGUAGE_PYTHON };
 enum origin {
     ORIGIN_UNKNOWN, /* made by a call that was not seen */
@@ -194,6 +215,7 @@ enum op_flags {
     OP_IS_BARRIER = 1,
     OP_IS_CAPTURED = 2, /* went into a CUDA graph; it has no sequence number */
     OP_IS_REPLAYED = 4, /* launched by a CUDA graph, not by a call */
+    OP_IS_OF_UNKNOWN_KIND = 8, /* a Gloo collective without a hook, recorded as an AllReduce */
 };
 enum activity { /* what a thread was doing at a snapshot */
                 ACTIVITY_UNKNOWN,

@@ -5,6 +5,7 @@
 #include "preload/hooks/interfaces.h"
 #include "preload/hooks/signal_stacks.h"
 #include "preload/hooks/signals.h"
+#include "preload/hooks/torch_survey.h"
 #include "preload/loader/dlsym.h"
 #include "preload/loader/hook.h"
 #include "preload/loader/objects.h"
@@ -80,6 +81,7 @@ static void record_process(int ring_error) {
             record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_DISABLED, family), TEXTS(family_name(family)));
     variables_record();
     sites_open();
+    torch_survey();
     endings_record_oom(OOM_AT_START, 0);
 }
 
@@ -168,6 +170,7 @@ static void join_job(void *unused UNUSED) {
     variables_record();
     if (!sites_python())
         sites_open();
+    torch_survey();
     interfaces_record();
     unwinder_load();
     start_heartbeat(heartbeat_start);

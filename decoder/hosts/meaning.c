@@ -46,6 +46,7 @@ static const struct meaning meanings[] = {
     {"nccl.path", 2, 0, "NCCL loaded from"},
     {"cuda.runtime.path", 1, 0, "CUDA runtime loaded from"},
     {"cuda.driver.path", 1, 0, "driver loaded from"},
+    {"pytorch.version", 6, TOPIC_SPEED, "PyTorch"},
     {"python.version", 2, 0, "Python"},
 
     {"ib.device_files", 8, TOPIC_NETWORK, "/dev/infiniband", "without it NCCL falls back to sockets"},

@@ -50,6 +50,8 @@ static void add_library(struct profile *profile, const struct record *record) {
     } else if (library->library == LIBRARY_CUDA) {
         profile_add(profile, "cuda.driver.version", cuda_release_text(library->version));
         profile_add(profile, "cuda.driver.path", record_text(record, 0));
+    } else if (library->library == LIBRARY_TORCH && library->version) {
+        profile_add(profile, "pytorch.version", nccl_release_text(library->version));
     } else if (library->library == LIBRARY_PYTHON) {
         profile_add(profile, "python.version", record_text(record, 1));
     }

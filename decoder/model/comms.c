@@ -59,6 +59,8 @@ struct comm **comms_join_by_id(struct model *model) {
 static uint64_t scoped_key(const struct member *member) {
     if (member->key || member->origin != ORIGIN_GLOO)
         return member->key;
+    if (member->process->missing_hooks & torch_bit(TORCH_GROUP_NAME))
+        return 0;
     return hash_text(member->size, member->backend && member->backend->name ? member->backend->name : "");
 }
 

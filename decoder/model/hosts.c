@@ -43,5 +43,6 @@ void hosts_revise_waits(struct world *world) {
             wait->is_background = is_beside_the_job(wait);
         FOR (member, process->members)
             infer_wait(process, member);
+        unseen_find_waits(process);
     }
 }

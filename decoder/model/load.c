@@ -1,5 +1,6 @@
 /* Turns one process's records into a `struct process`. */
 #include "common/writer.h"
+#include "decoder/model/groups.h"
 #include "decoder/model/loader.h"
 
 #include <sys/wait.h>
@@ -76,7 +77,7 @@ static void select_thread(struct loader *loader, int32_t id) {
 /* The model holds these in its own form. */
 static bool is_modelled(unsigned kind) {
     return kind_info(kind)->traits & OPERATION || kind == KIND_COMM || kind == KIND_COMM_STATE ||
-           kind == KIND_COMM_HASH || (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
+           kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || kind == KIND_GROUP_PAIR || (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
 }
 
 /* These open no call and are no facts, so they skip most of loader_note. */
@@ -120,6 +121,8 @@ void loader_note(void *context, const struct record *record) {
         process->has_python |= frame->language == LANGUAGE_PYTHON;
     } else if (kind == KIND_SITE) {
         note_site(loader, record);
+    } else if (kind == KIND_TORCH_HOOKS) {
+        process->missing_hooks = ((const struct hooks_fields *)record->fields)->missing;
     } else if (kind >= KIND_SNAPSHOT && kind <= KIND_SNAPSHOT_END) {
         note_snapshot(loader, record);
     } else if (info->quota && !is_modelled(kind)) {
@@ -247,6 +250,7 @@ struct process *loader_close(struct loader *loader, struct reading reading) {
     process->facts = facts_pack(&loader->facts);
     waits_conclude(loader);
     free_loader(loader);
+    groups_conclude(process);
 
     if (process->earlier_snapshot.ns < process->last_progress_ns)
         free_snapshot(&process->earlier_snapshot);

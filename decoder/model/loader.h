@@ -59,6 +59,10 @@ struct loader {
     unsigned finished_since_frozen, blocked_threads;
 };
 
+static inline bool lacks_hook(const struct loader *loader, enum torch_hook hook) {
+    return loader->process->missing_hooks & torch_bit(hook);
+}
+
 /* work.c: streams, events and what is known to have finished */
 uint32_t work_join(struct loader *loader, uint32_t a, uint32_t b);
 struct stream *work_stream(struct loader *loader, int64_t handle, int64_t device);

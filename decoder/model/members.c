@@ -21,6 +21,7 @@ static void add_member(struct loader *loader, const struct record *record) {
             .teardown_ns = NEVER, .aborted_ns = NEVER);
     if (*record_text(record, 0))
         member->pair = pool_text(&loader->store->pool, record_text(record, 0));
+    member->receives_from_any = member->origin == ORIGIN_GLOO && lacks_hook(loader, TORCH_GLOO_RECV_ANY);
     if (member->origin == ORIGIN_GROW && member->parent)
         member->index = member->parent->index;
     table_point(&loader->members, fields->comm, member);
@@ -153,7 +154,8 @@ static void note_op(struct loader *loader, const struct record *record, struct c
     launch(loader, &issued, 1, call);
     if (is_gloo) {
         loader->thread->last_gloo_node = call->wait.node;
-        call->proves = is_collective(operation); /* unless it hands the work to another thread */
+        /* unless it hands the work to another thread */
+        call->proves = is_collective(operation) && !lacks_hook(loader, TORCH_GLOO_ENQUEUE);
     }
 }
 
@@ -171,11 +173,16 @@ static void note_backend(struct loader *loader, const struct record *record) {
     const struct group_fields *fields = (const void *)record->fields;
     struct backend *backend = table_pointer(&loader->backends, fields->group);
     bool is_repeat = backend && record->depth == CARRIED_DEPTH && loader->now <= backend->created_ns;
+    if (is_repeat && loader->now < backend->created_ns) /* of an earlier one at the same address */
+        return;
     if (record->kind == KIND_TORCH_GROUP && !is_repeat) {
         backend = NEW(struct backend, (int)fields->backend, bounded(fields->rank, MAX_COMM_SIZE),
-                      bounded(fields->size, MAX_COMM_SIZE), .created_ns = loader->now);
+                      bounded(fields->size, MAX_COMM_SIZE), .site = fields->site, .created_ns = loader->now);
         table_point(&loader->backends, fields->group, backend);
         arrput(loader->process->backends, backend);
+    } else if (backend && record->kind == KIND_GROUP_PAIR) {
+        backend->pair_of = pool_text(&loader->store->pool, record_text(record, 0));
+        backend->pair = pool_text(&loader->store->pool, record_text(record, 1));
     } else if (backend && record->kind != KIND_TORCH_GROUP) {
         *(record->kind == KIND_GROUP_NAME ? &backend->name : &backend->purpose) =
             pool_text(&loader->store->pool, record_text(record, 0));
@@ -190,6 +197,8 @@ static void note_member_record(struct loader *loader, const struct record *recor
         note_state(loader, member, (const void *)record->fields);
     else if (record->kind == KIND_COMM_HASH)
         note_hash(member, (const void *)record->fields);
+    else if (record->kind == KIND_COMM_GROUP)
+        member->backend = table_pointer(&loader->backends, ((const struct comm_group_fields *)record->fields)->group);
     else if (record->kind == KIND_ASYNC_ERROR)
         note_async_answer(loader, member, ((const struct answer_fields *)record->fields)->result);
     else
@@ -202,6 +211,7 @@ void members_note(struct loader *loader, const struct record *record, struct cal
         return add_member(loader, record);
     case KIND_COMM_STATE:
     case KIND_COMM_HASH:
+    case KIND_COMM_GROUP:
     case KIND_ASYNC_ERROR:
     case KIND_GLOO_PREFIX:
         return note_member_record(loader, record);
@@ -212,6 +222,7 @@ void members_note(struct loader *loader, const struct record *record, struct cal
     case KIND_GROUP_START ... KIND_GROUP_SIMULATE:
         return note_group_edge(loader, record, call);
     case KIND_TORCH_GROUP ... KIND_GROUP_PURPOSE:
+    case KIND_GROUP_PAIR:
         return note_backend(loader, record);
     default:
         if (loader->traits & OPERATION)

@@ -113,6 +113,7 @@ void ranks_assign(struct model *model, struct world *world);
 void comms_name(struct world *world);
 void outlook_find(struct world *world);
 void hosts_revise_waits(struct world *world);
+void unseen_find_waits(struct process *process);
 void runs_find(struct model *model, struct world **worlds);
 
 #endif

@@ -55,6 +55,34 @@ bool process_is_run(const struct process *process) {
     return fact && FACT(process, fact)->command_pid;
 }
 
+bool process_has_notice(const struct process *process, enum notice notice) {
+    EACH_FACT (fact, process, KIND_NOTICE)
+        if (FACT(notice, fact)->notice == notice)
+            return true;
+    return false;
+}
+
+unsigned process_losses(const struct process *process) {
+    static const enum torch_loss by_hook[] = {
+#define X(bit, NAME, part, loss, ...) [bit] = LOSS_##loss,
+        TORCH_HOOKS(X)
+#undef X
+    };
+    unsigned losses = 0;
+    for (unsigned hook = 0; process->missing_hooks && hook < COUNT(by_hook); hook++)
+        if (process->missing_hooks & torch_bit(hook))
+            losses |= by_hook[hook];
+    return losses;
+}
+
+bool process_may_hide_waits(const struct process *process) {
+    unsigned harmful = LOSS_CREATION | LOSS_STORE | LOSS_GLOO;
+    FOR (member, process->missing_hooks ? process->members : NULL)
+        if (member->origin == ORIGIN_GLOO)
+            harmful |= LOSS_GLOO_KINDS | LOSS_GLOO_PAIRS | LOSS_GLOO_WAITS;
+    return process_losses(process) & harmful || process_has_notice(process, NOTICE_UNKNOWN_BACKEND);
+}
+
 bool process_exited_cleanly(const struct process *process) {
     return (process->end.known && process->end.status == 0) || process->end.is_routine;
 }

@@ -3,6 +3,7 @@
 #define DECODER_MODEL_PROCESS_H
 
 #include "common/clock.h"
+#include "common/torch_hooks.h"
 #include "decoder/model/facts.h"
 #include "decoder/model/pace.h"
 #include "decoder/model/stacks.h"
@@ -59,10 +60,12 @@ struct pair_key {
     int32_t operation, peer, tag;
 };
 
-/* A process's backend of one PyTorch process group. */
+/* A process's part of one PyTorch process group: the group itself, or a back end of it. */
 struct backend {
     int library, rank, size;
     const char *name, *purpose; /* or NULL */
+    const char *pair_of, *pair; /* if it serves one pair of another group: that group's name, and "A:B" */
+    uint16_t site;
     int64_t created_ns;
     struct group *group;
 };
@@ -113,6 +116,7 @@ enum wait_kind {
     WAIT_WORKERS,  /* as the store's host, for all ranks to connect */
     WAIT_KEY,      /* for the store key in `text` */
     WAIT_FOREIGN,  /* in the call in `text`, of a library that we cannot see into */
+    WAIT_UNSEEN,   /* in the call in `text`, of PyTorch, for ranks that are not known */
 };
 
 /* A thread's wait that had not ended well when the records end. */
@@ -165,6 +169,7 @@ struct process {
         frozen_ns; /* when it gave up a wait without recovering, or NEVER. What it did later is no cause. */
     int64_t stall_ns;
     bool used_gpu, has_python;
+    uint64_t missing_hooks; /* torch_bit of each */
 
     struct fact_shelves *facts;
     const struct stack **sites; /* by id */
@@ -237,6 +242,9 @@ const char *process_variable(const struct process *process, const char *name); /
 struct claim process_claim(const struct process *process);
 bool process_is_run(const struct process *process);         /* `ranktrace run` itself */
 const char *process_program(const struct process *process); /* without its folder; or "?" */
+bool process_has_notice(const struct process *process, enum notice notice);
+unsigned process_losses(const struct process *process); /* the torch_loss of each missing hook */
+bool process_may_hide_waits(const struct process *process); /* for want of a hook */
 bool process_exited_cleanly(const struct process *process);
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */
 

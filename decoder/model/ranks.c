@@ -1,18 +1,10 @@
 /* Finds a world's global ranks. What processes did outranks their variables. */
 #include "common/hash.h"
+#include "decoder/model/groups.h"
 #include "decoder/model/model.h"
 
 /* A few bytes can claim any size. Past these limits a world's size counts as unknown. */
 enum { MOST_UNSEEN_IN_MODEL = 1 << 20, ALWAYS_ALLOWED_UNSEEN = 1024 };
-
-/* The latest default group; before it has its name, the first group of all. */
-static const struct backend *default_backend(const struct process *process) {
-    const struct backend *found = arrlen(process->backends) ? process->backends[0] : NULL;
-    FOR (backend, process->backends)
-        if (equal(backend->purpose, "default_pg"))
-            found = backend;
-    return found;
-}
 
 /* The first of the largest communicators, unless it is plainly only a part of the world. */
 static const struct comm *world_comm(const struct world *world) {
@@ -23,6 +15,8 @@ static const struct comm *world_comm(const struct world *world) {
     if (!largest)
         return NULL;
     FOR (process, world->processes) {
+        if (process_uses_groups(process))
+            return NULL;
         bool is_in = !arrlen(process->members);
         FOR (member, process->members)
             is_in |= member->comm == largest;
@@ -49,9 +43,28 @@ static void attach(struct member *member, struct rank *rank) {
     arrput(rank->members, member);
 }
 
-static struct claim best_claim(const struct process *process) {
-    const struct backend *backend = default_backend(process);
-    return backend ? (struct claim){backend->rank, backend->size} : process_claim(process);
+/* Workers that a script starts by itself all inherit the script's own rank and size. */
+static bool variables_fit(const struct world *world) {
+    struct table claimed = {0};
+    bool fits = true;
+    FOR (process, world->processes) {
+        if (last_default_group(process) || !process_uses_groups(process))
+            continue;
+        struct claim claim = process_claim(process);
+        fits &= !table_number(&claimed, claim.rank);
+        table_set(&claimed, claim.rank, true);
+        FOR (member, process->members)
+            fits &= claim.size == UNKNOWN || member->size <= claim.size;
+    }
+    table_free(&claimed);
+    return fits;
+}
+
+static struct claim best_claim(const struct process *process, bool by_variables) {
+    const struct backend *backend = last_default_group(process);
+    if (backend)
+        return (struct claim){backend->rank, backend->size};
+    return by_variables ? process_claim(process) : (struct claim){UNKNOWN, UNKNOWN};
 }
 
 /* In a process with several ranks, a member belongs to the rank of its parent, or to the one on its GPU. */
@@ -65,13 +78,12 @@ static struct rank *rank_beside(const struct process *process, const struct memb
     return NULL;
 }
 
-static void place_process(struct world *world, struct process *process, const struct comm *whole) {
-    if (!default_backend(process))
-        FOR (member, process->members)
-            if (member->comm == whole && member->index != UNKNOWN)
-                attach(member, place(world, process, member->index));
+static void place_process(struct world *world, struct process *process, const struct comm *whole, bool by_variables) {
+    FOR (member, process->members)
+        if (member->comm == whole && member->index != UNKNOWN)
+            attach(member, place(world, process, member->index));
     if (!arrlen(process->ranks))
-        place(world, process, best_claim(process).rank);
+        place(world, process, best_claim(process, by_variables).rank);
     FOR (member, process->members)
         if (!member->rank)
             attach(member, rank_beside(process, member) ?: place(world, process, UNKNOWN));
@@ -84,11 +96,12 @@ static void join_groups(struct world *world) {
     } *groups = NULL;
     FOR (process, world->processes)
         FOR (backend, process->backends) {
-            if (!backend->name)
+            const char *name = backend_is_default(backend) ? backend->purpose : backend->name;
+            if (!name)
                 continue;
-            uint64_t key = hash_text(backend->size, backend->name);
+            uint64_t key = hash_text(backend->size, name);
             struct group *group =
-                hmget(groups, key) ?: NEW(struct group, backend->name, backend->purpose, backend->size);
+                hmget(groups, key) ?: NEW(struct group, name, backend->purpose, backend->size);
             hmput(groups, key, group);
             bool disputed = hmgeti(group->ranks, backend->rank) >= 0 &&
                             hmget(group->ranks, backend->rank) != process->ranks[0];
@@ -100,13 +113,12 @@ static void join_groups(struct world *world) {
 
 void ranks_assign(struct model *model, struct world *world) {
     const struct comm *whole = world_comm(world);
-    bool any_torch = false;
+    bool has_default_group = false, by_variables = variables_fit(world);
     FOR (process, world->processes)
-        any_torch |= default_backend(process) != NULL;
-    world->size = whole && !any_torch ? whole->size : UNKNOWN;
-    FOR (process, world->processes)
-        if (any_torch ? default_backend(process) != NULL : !whole)
-            world->size = (int)greatest(world->size, best_claim(process).size);
+        has_default_group |= last_default_group(process) != NULL;
+    world->size = whole ? whole->size : UNKNOWN;
+    FOR (process, whole ? NULL : world->processes)
+        world->size = (int)greatest(world->size, best_claim(process, by_variables && !has_default_group).size);
     int64_t unseen = greatest(world->size - arrlen(world->processes), 0);
     if (unseen > greatest(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN))
         world->size = UNKNOWN;
@@ -117,7 +129,7 @@ void ranks_assign(struct model *model, struct world *world) {
     for (int by_deeds = 1; by_deeds >= 0; by_deeds--)
         FOR (process, world->processes)
             if ((arrlen(process->members) || arrlen(process->backends)) == by_deeds)
-                place_process(world, process, whole);
+                place_process(world, process, whole, by_variables);
     join_groups(world);
 }
 

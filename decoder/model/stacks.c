@@ -152,6 +152,10 @@ char *stack_place(const struct stack *stack) {
     return text;
 }
 
+bool frame_is_c10d(const struct frame *frame) {
+    return ends_with(frame->file, "/torch/distributed/distributed_c10d.py");
+}
+
 const struct frame *stack_find(const struct stack *stack, const char *part) {
     for (size_t i = stack ? stack->count : 0; i-- > 0;) {
         const struct frame *frame = stack->frames[i];

@@ -65,4 +65,7 @@ char *stack_place(const struct stack *stack);
 /* The outermost frame whose file, module or function holds `part`, or NULL. `stack` may be NULL. */
 const struct frame *stack_find(const struct stack *stack, const char *part);
 
+/* Whether it is of the Python module that holds PyTorch's collectives and makes its groups. */
+bool frame_is_c10d(const struct frame *frame);
+
 #endif

@@ -198,7 +198,9 @@ static void describe_call(struct loader *loader, const struct record *record, st
     case KIND_WORK_WAIT:
         call->wait.node = table_number(&loader->works, record->fields[0]);
         call->wait.site = record->fields[1];
-        call->waits = call->proves = !loader->process->nodes[call->wait.node].closed;
+        call->waits = !loader->process->nodes[call->wait.node].closed;
+        /* A worker returns as usual from work that failed. */
+        call->proves = call->waits && !(record->kind == KIND_WORK_RUN && lacks_hook(loader, TORCH_GLOO_FAIL));
         return;
     case KIND_GROUP_CONNECT:
         call->wait.backend = table_pointer(&loader->backends, record->fields[0]);

@@ -1,5 +1,6 @@
 /* Tells ranks from launchers and helpers, and sorts the ranks into worlds. */
 #include "common/hash.h"
+#include "decoder/model/groups.h"
 #include "decoder/model/launchers.h"
 
 #define WALL_CLOCK_SLACK (60 * SECOND)
@@ -50,7 +51,7 @@ static enum standing standing_of(const struct process *process) {
 }
 
 static int claimed_rank(const struct process *process) {
-    return arrlen(process->backends) ? process->backends[0]->rank : process_claim(process).rank;
+    return process_first_claim(process).rank;
 }
 
 static bool is_loopback(const char *host) {
@@ -128,7 +129,7 @@ static void absorb(struct gathering *gathering, struct world *part) {
 }
 
 static int claimed_size(const struct process *process) {
-    return arrlen(process->backends) ? process->backends[0]->size : process_claim(process).size;
+    return process_first_claim(process).size;
 }
 
 /* A rank may die before a slow peer has begun its trace. Then only a shared parent joins them. */

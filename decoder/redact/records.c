@@ -95,6 +95,7 @@ static text_redaction *for_name(unsigned kind) {
     case KIND_CHILD:
     case KIND_FOREIGN_CALL:
     case KIND_GROUP_NAME:
+    case KIND_GROUP_PAIR:
         return redact_symbol;
     default:
         return redact_whole;

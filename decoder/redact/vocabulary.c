@@ -110,7 +110,7 @@ const char device_stems[] =
 
 /* Fields of records that name nobody. Any other is replaced by a keyed hash. */
 const char public_fields[] =
-    " activity address asker attempts available backend behind bytes child code color comm command_pid "
+    " activity address asker attempts available backend behind blocked_ms found has_ended missing bytes child code color comm command_pid "
     "count cpu_ms detail device direction done enqueued enqueued_ns entries error event flags frame "
     "graphs group handle hash idle_ms in_nccl index is_own is_rank is_set kills language launched library "
     "limit line locked_limit main_site memory_error moment moved native_site net_namespace notice number "

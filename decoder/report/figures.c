@@ -15,10 +15,6 @@ double in_seconds(int64_t ns) {
     return (double)microseconds / 1e6;
 }
 
-const char *op_name(const struct op *op) {
-    return op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation);
-}
-
 char *clipped(const char *text, size_t most) {
     char *shown = printable(text), *cut = shown;
     size_t characters = 0;

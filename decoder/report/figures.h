@@ -7,7 +7,6 @@
 
 char *fine_duration_text(int64_t ns);     /* "85us", "1.2ms", "20ms", "3.4s", "11m" */
 double in_seconds(int64_t ns);            /* to the microsecond */
-const char *op_name(const struct op *op); /* "AllReduce", "barrier" */
 
 /* Printable, and cut to `most` characters, of which the last three are then dots. */
 char *clipped(const char *text, size_t most);

@@ -75,7 +75,7 @@ static json_t *json_waiting(const struct waiting *waiting) {
     const struct op *op = waiting->op;
     const struct comm *comm = waiting->wait->member ? waiting->wait->member->comm : NULL;
     return json_pack("{so sb so so so so so sf so}", "op",
-                     json_text(op ? operation_name(op->operation) : wait_name(waiting->wait)), "barrier",
+                     json_text(op ? op_kind_name(op) : wait_name(waiting->wait)), "barrier",
                      op && op->flags & OP_IS_BARRIER, "comm",
                      json_text(op     ? op->member->comm->name
                                : comm ? comm->name

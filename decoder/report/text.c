@@ -176,7 +176,8 @@ static char *version_text(const struct fact *fact) {
     int64_t version = FACT(library, fact)->version;
     switch (version ? FACT(library, fact)->library : 0) {
     case LIBRARY_NCCL:
-        return format("NCCL %d.%d.%d", (int)(version / 10000), (int)(version / 100 % 100),
+    case LIBRARY_TORCH:
+        return format("%s %d.%d.%d", FACT(library, fact)->library == LIBRARY_NCCL ? "NCCL" : "PyTorch", (int)(version / 10000), (int)(version / 100 % 100),
                       (int)(version % 100));
     case LIBRARY_CUDA:
         return format("driver for CUDA %d.%d", (int)(version / 1000), (int)(version % 1000 / 10));

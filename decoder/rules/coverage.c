@@ -1,4 +1,5 @@
 /* What was and was not seen. */
+#include "decoder/model/groups.h"
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
 
@@ -60,7 +61,41 @@ static void cover_notices(struct coverage *coverage, const struct process *proce
             add_blind_spot(coverage, "no native stacks: libunwind could not be loaded");
         else if (notice == NOTICE_NO_RING_FILE)
             add_blind_spot(coverage, "a ring had no file, so a kill may have cost its last records");
+        else if (notice == NOTICE_UNKNOWN_BACKEND)
+            add_blind_spot(coverage, "a PyTorch group's back end has no hooks, as MPI and UCC have none, so its "
+                                     "collectives are seen only if it calls NCCL");
+        else if (notice == NOTICE_UNKNOWN_NCCL)
+            add_blind_spot(coverage, "NCCL's transports, since this release is newer than ranktrace; "
+                                     "with NCCL_DEBUG=INFO they are seen");
     }
+}
+
+static char *missing_hooks_text(const struct process *process) {
+    static const char *const names[] = {
+#define X(bit, NAME, part, loss, since, name) [bit] = (name),
+        TORCH_HOOKS(X)
+#undef X
+    };
+    static const struct {
+        enum torch_loss loss;
+        const char *text;
+    } losses[] = {{LOSS_NAMES, "groups' names"},
+                  {LOSS_BARRIERS, "some barriers"},
+                  {LOSS_CREATION, "whom a group's creation waits for"},
+                  {LOSS_STORE, "waits for the store"},
+                  {LOSS_GLOO, "all of Gloo"},
+                  {LOSS_GLOO_KINDS, "the kinds of some Gloo collectives"},
+                  {LOSS_GLOO_PAIRS, "some of Gloo's sends and receives"},
+                  {LOSS_GLOO_WAITS, "some waits for Gloo"}};
+    unsigned lost = process_losses(process), first = __builtin_ctzll(process->missing_hooks);
+    char *text = NULL;
+    for (size_t i = 0; i < COUNT(losses); i++)
+        if (lost & losses[i].loss && !(lost & LOSS_GLOO && losses[i].loss > LOSS_STORE && losses[i].loss != LOSS_GLOO))
+            append(&text, "%s%s", text ? ", " : "", losses[i].text);
+    append(&text, "%s: this PyTorch lacks %s", text ? "" : "some calls", first < COUNT(names) ? names[first] : "a function");
+    int others = __builtin_popcountll(process->missing_hooks) - 1;
+    append(&text, others ? " and %d more that ranktrace hooks" : ", which ranktrace hooks", others);
+    return text;
 }
 
 static void cover_members(struct coverage *coverage, const struct process *process) {
@@ -70,15 +105,16 @@ static void cover_members(struct coverage *coverage, const struct process *proce
         if (!member->comm->joinable)
             add_blind_spot(coverage,
                            "a communicator was made by a call that was not seen, so its members are unknown");
-        if (!arrlen(process->backends) &&
-            stack_find(process_stack(process, member->site), "/torch/distributed/"))
+        const struct stack *stack = member->backend || process->missing_hooks ? NULL : process_stack(process, member->site);
+        if (stack && frame_is_c10d(stack->frames[0]))
             add_blind_spot(coverage,
                            "this PyTorch's groups could not be seen, so barriers and names may be missing");
     }
     if (process_fact(process, KIND_GRAPH_UNTRACKED))
         add_blind_spot(coverage, "replays of a CUDA graph were not followed");
     EACH (wait, process->waits)
-        if (wait->kind == WAIT_FOREIGN && wait_is_overdue(wait))
+        if ((wait->kind == WAIT_FOREIGN && wait_is_overdue(wait)) ||
+            (wait->kind == WAIT_UNSEEN && wait_ns(wait) >= process->stall_ns))
             add_blind_spot(coverage, format("whom %s waits for", wait->text));
 }
 
@@ -90,7 +126,11 @@ void coverage_find(struct verdict *verdict) {
         if (!rank->process)
             arrput(coverage->missing, rank);
     }
+    uint64_t described_hooks = 0;
     FOR (process, verdict->run->processes) {
+        if (process->missing_hooks & ~described_hooks)
+            add_blind_spot(coverage, missing_hooks_text(process));
+        described_hooks |= process->missing_hooks;
         uint64_t lost = (process->reading.pulse.records_lost & UINT32_MAX) +
                         (process->reading.damaged_records & UINT32_MAX);
         coverage->records_lost += (int64_t)lost;
@@ -118,6 +158,11 @@ static void explain_silence(struct verdict *verdict) {
         finding_advise(finding, "read its output for the reason");
         return;
     }
+    FOR (process, verdict->run->processes)
+        if (process_may_hide_waits(process)) {
+            finding->cause = "The job may well communicate, through calls of PyTorch that have no hook.";
+            return;
+        }
     add_blind_spot(&verdict->coverage, "a static NCCL, if the job has one");
     finding->cause =
         used_gpu
@@ -130,7 +175,7 @@ static void explain_silence(struct verdict *verdict) {
 }
 
 /* A record that is missing may be the very call that a rank seems not to have made, and a rank without a
- * trace may be at fault too. */
+ * trace may be at fault too. Without the default group, a rank's number is only what its variables say. */
 static void doubt_incomplete_evidence(struct verdict *verdict) {
     bool lacks_records = verdict->coverage.missing;
     FOR (rank, verdict->run->ranks)
@@ -139,7 +184,8 @@ static void doubt_incomplete_evidence(struct verdict *verdict) {
         FOR (rank, finding->suspects)
             if (rank->process && finding->certainty == CERTAIN &&
                 (lacks_records || process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
-                 rank->process->reading.pulse.records_lost))
+                 rank->process->reading.pulse.records_lost || (!finding->is_failure && process_may_hide_waits(rank->process)) ||
+                 (process_uses_groups(rank->process) && !last_default_group(rank->process))))
                 finding->certainty = LIKELY;
 }
 

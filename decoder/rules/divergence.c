@@ -48,7 +48,7 @@ static int64_t first_slip(const struct member *odd, const struct member *usual, 
 static char *cell(const struct op *op) {
     if (!op)
         return format("-");
-    const char *name = op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation);
+    const char *name = op_name(op);
     return format("%.*s", WIDEST_CELL, format("%-13s %s", name, stack_place(op_stack(op))));
 }
 

@@ -300,6 +300,14 @@ static void expand_creation(struct builder *builder, uint32_t from, const struct
             lack_if_out(builder, from, member);
 }
 
+static bool waits_for_id(const struct rank *rank, const struct meeting *meeting) {
+    EACH (wait, rank && rank->process ? rank->process->waits : NULL)
+        if (wait->kind == WAIT_GROUP_ID && wait->backend->group == meeting->wait->backend->group &&
+            equal(wait->text, meeting->wait->text))
+            return true;
+    return false;
+}
+
 static void expand_group_id(struct builder *builder, uint32_t from, const struct meeting *meeting) {
     const struct backend *backend = meeting->wait->backend;
     int index = (int)strtol(meeting->wait->text, NULL, 10); /* the lower rank of a pair, or 0 */
@@ -307,8 +315,15 @@ static void expand_group_id(struct builder *builder, uint32_t from, const struct
     struct rank *rank = group_rank(backend->group, index, meeting->world, &guessed);
     if (!rank && !backend->group && backend->size == meeting->world->size && index == 0)
         rank = meeting->world->ranks[0];
-    if (!rank || rank->process != meeting->wait->process)
-        lack(builder, from, rank, NULL, guessed);
+    if (!waits_for_id(rank, meeting))
+        return lack(builder, from, rank, NULL, guessed);
+    /* In a large group several members make an id each, and the first waits for the others'. */
+    for (index = 0; backend->group && !*meeting->wait->text && index < least(backend->size, meeting->world->size); index++) {
+        guessed = false;
+        rank = group_rank(backend->group, index, meeting->world, &guessed);
+        if (!waits_for_id(rank, meeting))
+            lack(builder, from, rank, NULL, guessed);
+    }
 }
 
 static void expand_workers(struct builder *builder, uint32_t from, const struct meeting *meeting) {
@@ -389,6 +404,8 @@ static void expand_meeting(struct builder *builder, uint32_t from) {
         return expand_workers(builder, from, meeting);
     case WAIT_STORE:
         return expand_store(builder, from, meeting);
+    case WAIT_UNSEEN: /* it has no meeting */
+        return;
     }
 }
 

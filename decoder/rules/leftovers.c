@@ -2,22 +2,25 @@
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
 
-static const struct code long_wait = {
+const struct code code_long_wait = {
     "long-wait", "A rank waits for long, and not for another rank as far as can be seen",
     "The wait has lasted longer than RANKTRACE_STALL_SECONDS, but no traced operation explains it.\n\n"
     "Usual causes:\n"
     "  - A kernel that runs for long or forever, or a GPU that has stopped.\n"
     "  - A collective that is not NCCL's or Gloo's: MPI, NVSHMEM or a custom all-reduce.\n"
-    "  - A store that does not answer, or a key that nobody sets.\n\n"
-    "It is a warning unless other ranks wait for this one, or every rank waits for a key."};
-REGISTER(codes, long_wait);
+    "  - A store that does not answer, or a key that nobody sets.\n"
+    "  - A call of PyTorch that has no hook: in a back end such as UCC, or in a newer release. The rank may\n"
+    "    well be waiting for another, and the `unseen:` line says what is missing.\n\n"
+    "It is a warning unless other ranks wait for this one, every rank waits for a key, or a main thread has\n"
+    "been blocked inside PyTorch for the whole time."};
+REGISTER(codes, code_long_wait);
 
 static void report(struct verdict *verdict, struct root *root) {
     const struct wait *wait = root->wait;
     const struct rank *rank = wait->process->ranks[0];
     bool is_key = wait->kind == WAIT_KEY;
     struct finding *finding =
-        verdict_add(verdict, &long_wait, POSSIBLE,
+        verdict_add(verdict, &code_long_wait, POSSIBLE,
                     is_key ? format("every rank waits for store key '%s', which none has set", wait->text)
                            : format("%s has been in %s for %s, and waits for no other rank that can be seen",
                                     rank_text(rank), wait_name(wait), duration_text(wait_ns(wait))));
@@ -41,7 +44,7 @@ static void mention_background(struct verdict *verdict) {
     FOR (rank, verdict->run->ranks)
         EACH (wait, rank->process ? rank->process->waits : NULL)
             if (wait->is_background && wait->kind == WAIT_WORK && wait_ns(wait) >= rank->process->stall_ns) {
-                verdict_add(verdict, &long_wait, CERTAIN,
+                verdict_add(verdict, &code_long_wait, CERTAIN,
                             format("%s has had an operation pending for %s, while its others went on",
                                    rank_text(rank), duration_text(wait_ns(wait))))
                     ->severity = SEVERITY_NOTE;
@@ -52,7 +55,7 @@ static void mention_background(struct verdict *verdict) {
 static void apply(struct verdict *verdict) {
     mention_background(verdict);
     EACH (root, verdict->graph.roots)
-        if (!root->explained && root->overdue && root->wait && !verdict_has_error(verdict)) {
+        if (!root->explained && root->overdue && root->wait && root->wait->kind != WAIT_UNSEEN && !verdict_has_error(verdict)) {
             report(verdict, root);
             return;
         }

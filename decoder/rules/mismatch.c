@@ -125,7 +125,7 @@ static const struct op *first_pair_clash(const struct comm *comm) {
 }
 
 static char *call_text(const struct op *op, enum difference difference) {
-    const char *name = op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation);
+    const char *name = op_name(op);
     return difference == OTHER_KIND && op->flags & OP_IS_BARRIER
                ? format("a barrier")
                : format("%s%s%s", name, *op_arguments(op) ? " of " : "", op_arguments(op));

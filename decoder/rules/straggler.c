@@ -131,7 +131,7 @@ static char *place_text(const struct habit *habit) {
 static void report(struct verdict *verdict, const struct habit *worst, struct rank **ranks) {
     const struct loss *loss = worst->loss;
     const struct rank *rank = loss->key.member->rank;
-    const char *call = loss->op->flags & OP_IS_BARRIER ? "barrier" : operation_name(loss->op->operation);
+    const char *call = op_name(loss->op);
     struct finding *finding = verdict_add(
         verdict, &straggler, LIKELY,
         format("%s %s regularly late to %s, by %s%s", ranks_text(ranks), for_ranks(ranks, "is", "are"), call,

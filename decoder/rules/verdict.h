@@ -85,6 +85,8 @@ const char *state_name(enum state state);
 const char *severity_name(enum severity severity);
 const char *certainty_name(enum certainty certainty);
 
+extern const struct code code_long_wait;
+
 /* coverage.c */
 void coverage_find(struct verdict *verdict);
 bool run_communicates(const struct run *run);

@@ -59,8 +59,16 @@ static char *peer_text(const struct op *op) {
                                : format("member %d", op->peer);
 }
 
+const char *op_kind_name(const struct op *op) {
+    return op->flags & OP_IS_OF_UNKNOWN_KIND ? "Collective" : operation_name(op->operation);
+}
+
+const char *op_name(const struct op *op) {
+    return op->flags & OP_IS_BARRIER ? "barrier" : op_kind_name(op);
+}
+
 char *op_title(const struct op *op) {
-    char *text = format("%s", op->flags & OP_IS_BARRIER ? "barrier" : operation_name(op->operation));
+    char *text = format("%s", op_name(op));
     if (op->seq)
         append(&text, " #%" PRId64, op->seq);
     if (is_pairwise(op->operation))
@@ -153,7 +161,7 @@ char *wait_name(const struct wait *wait) {
         [WAIT_CREATE] = "CommInit",    [WAIT_TEARDOWN] = "CommDestroy",        [WAIT_GROUP_ID] = "CommInit",
         [WAIT_STORE] = "StoreConnect", [WAIT_WORKERS] = "StoreWaitForWorkers", [WAIT_KEY] = "StoreWait"};
     const char *call = kind_info(wait->call)->name ?: "?";
-    if (wait->kind == WAIT_FOREIGN)
+    if (wait->kind == WAIT_FOREIGN || wait->kind == WAIT_UNSEEN)
         return format("%s", wait->text);
     if (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)
         return format("%s", call + strlen("nccl"));
@@ -162,6 +170,8 @@ char *wait_name(const struct wait *wait) {
 
 char *wait_evidence(const struct wait *wait) {
     const char *call = wait->kind == WAIT_FOREIGN ? wait->text : kind_info(wait->call)->name;
+    if (wait->kind == WAIT_UNSEEN && wait->inferred)
+        return format(wait->spins ? "snapshots show its thread inside %s" : "its main thread is blocked inside %s", wait->text);
     if (wait->inferred)
         return format(wait->spins ? "its thread is running, with this work pending"
                                   : "a snapshot shows its thread inside CUDA or NCCL");

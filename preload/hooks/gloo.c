@@ -4,6 +4,7 @@
  * Roots and reductions lie in PyTorch's classes, so they are recorded as unknown. */
 #include "preload/hooks/comms.h"
 #include "preload/hooks/torch.h"
+#include "preload/hooks/torch_groups.h"
 #include "preload/loader/objects.h"
 #include "preload/observe/sites.h"
 
@@ -62,7 +63,7 @@ static void *new_group(torch_function *real, struct arguments *arguments, const 
                                  .rank = rank,
                                  .size = size,
                                  .device = UNKNOWN,
-                                 .group = torch_record_group(backend, LIBRARY_GLOO, rank, size),
+                                 .group = torch_record_group(backend, LIBRARY_GLOO, rank, size, caller),
                                  .site = site_here(caller)};
     struct comm *comm = comm_create(&fields, NULL);
     struct torch_context context = thread.torch;
@@ -90,9 +91,9 @@ static void *delete_group(torch_function *real, struct arguments *arguments, con
     return result;
 }
 
-TORCH_HOOK(gloo_group, GLOO "C1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE", new_group)
-TORCH_HOOK_IF(enter_if_recording(FAMILY_TORCH), gloo_delete, GLOO "D0Ev", delete_group)
-TORCH_HOOK_IF(enter_if_recording(FAMILY_TORCH), gloo_destroy, GLOO "D1Ev", delete_group)
+TORCH_HOOK(GLOO_GROUP, gloo_group, GLOO "C1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE", new_group)
+TORCH_HOOK_IF(enter_if_recording(FAMILY_TORCH), GLOO_DESTROY, gloo_delete, GLOO "D0Ev", delete_group)
+TORCH_HOOK_IF(enter_if_recording(FAMILY_TORCH), GLOO_DESTROY, gloo_destroy, GLOO "D1Ev", delete_group)
 
 /* ---- Operations ---- */
 
@@ -101,7 +102,7 @@ struct method {
     enum operation operation;
     enum { NO_TENSOR, TENSOR, TENSOR_VECTOR } form; /* of the argument whose size all ranks share */
     unsigned tensor_at, peer_at, tag_at;
-    bool barrier, returns_nothing;
+    bool barrier, returns_nothing, is_unknown;
 };
 
 static struct op_fields describe_op(struct method method, const struct arguments *arguments,
@@ -112,11 +113,22 @@ static struct op_fields describe_op(struct method method, const struct arguments
                            .type = UNKNOWN,
                            .reduction = UNKNOWN,
                            .site = site_here(caller),
-                           .flags = method.barrier ? OP_IS_BARRIER : 0};
+                           .flags = (method.barrier ? OP_IS_BARRIER : 0) | (method.is_unknown ? OP_IS_OF_UNKNOWN_KIND : 0)};
     const void *tensor = arguments->at[method.tensor_at];
     if (method.form != NO_TENSOR)
         describe_tensor(method.form == TENSOR ? tensor : first_element(tensor), &op);
     return op;
+}
+
+static void begin_op(struct method method, struct comm *comm, const struct arguments *arguments, const void *caller) {
+    struct op_fields op = describe_op(method, arguments, caller);
+    struct lane *lane = is_collective(method.operation) ? &comm->collectives
+                        : op.peer >= 0 ? comm_pair_lane(comm, method.operation, op.peer, op.tag)
+                                       : NULL;
+    op.comm = comm->id;
+    if (lane)
+        lane_advance(comm, lane, method.operation, &op);
+    record_call(KIND_GLOO_OP + method.operation, &op, sizeof op);
 }
 
 static void *run_op(struct method method, torch_function *real, struct arguments *arguments,
@@ -126,67 +138,77 @@ static void *run_op(struct method method, torch_function *real, struct arguments
     struct comm *comm = comm_find(seen.at[!method.returns_nothing]);
     if (!comm || thread.torch.in_gloo)
         return torch_call(real, arguments, thread.torch, false);
-    struct op_fields op = describe_op(method, &seen, caller);
-    struct lane *lane = is_collective(method.operation) ? &comm->collectives
-                        : op.peer >= 0 ? comm_pair_lane(comm, method.operation, op.peer, op.tag)
-                                       : NULL;
-    op.comm = comm->id;
-    if (lane)
-        lane_advance(comm, lane, method.operation, &op);
     struct torch_context context = thread.torch;
     context.in_gloo = true;
-    record_call(KIND_GLOO_OP + method.operation, &op, sizeof op);
+    begin_op(method, comm, &seen, caller);
     void *result = torch_call(real, arguments, context, true);
     if (is_pairwise(method.operation))
         record_event(KIND_WORK_BIND, FIELDS(work, (int64_t)first_word(seen.at[0])));
     return result;
 }
 
-#define METHOD(...) METHOD_OF(TORCH_HOOK, __VA_ARGS__)
-#define METHOD_OF(hook, id, symbol, ...)                                                           \
+#define METHOD_BODY(id, ...) \
     static void *run_##id(torch_function *real, struct arguments *arguments, const void *caller) { \
         return run_op((struct method){__VA_ARGS__}, real, arguments, caller);                      \
-    }                                                                                              \
-    hook(id, GLOO symbol, run_##id)
+    }
+
+#define METHOD(hook, id, symbol, ...) \
+    METHOD_BODY(id, __VA_ARGS__) TORCH_HOOK(GLOO_##hook, id, GLOO symbol, run_##id)
+
+/* For one that PyTorch 2.14 renamed. */
+#define RENAMED_METHOD(declare, hook, id, name, old_name, parameters, ...) \
+    METHOD_BODY(id, __VA_ARGS__) declare(GLOO_##hook, id, GLOO name parameters, run_##id) \
+    declare(GLOO_##hook, id##_old, GLOO old_name parameters, run_##id)
 
 #define TENSORS "RSt6vectorIN2at6TensorESaIS3_EE"
 #define TENSOR_LISTS "RSt6vectorIS1_IN2at6TensorESaIS3_EESaIS5_EE"
 
 /* clang-format off */
-METHOD(allreduce, "9allreduceE" TENSORS "RKNS_16AllreduceOptionsE", OP_ALL_REDUCE, TENSOR_VECTOR, 2)
-METHOD(allreduce_sparse, "16allreduce_sparseE" TENSORS "RKNS_16AllreduceOptionsE", OP_ALL_REDUCE)
-METHOD(allreduce_coalesced, "19allreduce_coalescedE" TENSORS "RKNS_25AllreduceCoalescedOptionsE", OP_ALL_REDUCE)
-METHOD(broadcast, "9broadcastE" TENSORS "RKNS_16BroadcastOptionsE", OP_BROADCAST, TENSOR_VECTOR, 2)
-METHOD(reduce, "6reduceE" TENSORS "RKNS_13ReduceOptionsE", OP_REDUCE, TENSOR_VECTOR, 2)
-METHOD(allgather, "9allgatherE" TENSOR_LISTS "RS5_RKNS_16AllgatherOptionsE", OP_ALL_GATHER, TENSOR_VECTOR, 3)
-METHOD(allgather_base, "15_allgather_baseERN2at6TensorES3_RKNS_16AllgatherOptionsE", OP_ALL_GATHER, TENSOR, 3)
-METHOD(allgather_coalesced, "19allgather_coalescedE" TENSOR_LISTS "RS5_RKNS_16AllgatherOptionsE", OP_ALL_GATHER)
-METHOD(allgather_into, "31allgather_into_tensor_coalescedE" TENSORS "S6_RKNS_16AllgatherOptionsE", OP_ALL_GATHER)
-METHOD(gather, "6gatherE" TENSOR_LISTS "RS5_RKNS_13GatherOptionsE", OP_GATHER, TENSOR_VECTOR, 3)
-METHOD(scatter, "7scatterE" TENSORS "RS1_IS5_SaIS5_EERKNS_14ScatterOptionsE", OP_SCATTER, TENSOR_VECTOR, 2)
-METHOD(reduce_scatter, "14reduce_scatterE" TENSORS "RS1_IS5_SaIS5_EERKNS_20ReduceScatterOptionsE", OP_REDUCE_SCATTER)
-METHOD(reduce_scatter_base, "20_reduce_scatter_baseERN2at6TensorES3_RKNS_20ReduceScatterOptionsE",
-       OP_REDUCE_SCATTER, TENSOR, 2)
-METHOD(reduce_scatter_into, "31reduce_scatter_tensor_coalescedE" TENSORS "S6_RKNS_20ReduceScatterOptionsE",
+METHOD(ALL_REDUCE, allreduce, "9allreduceE" TENSORS "RKNS_16AllreduceOptionsE", OP_ALL_REDUCE, TENSOR_VECTOR, 2)
+METHOD(ALL_REDUCE_SPARSE, allreduce_sparse, "16allreduce_sparseE" TENSORS "RKNS_16AllreduceOptionsE", OP_ALL_REDUCE)
+METHOD(ALL_REDUCE_MANY, allreduce_coalesced, "19allreduce_coalescedE" TENSORS "RKNS_25AllreduceCoalescedOptionsE",
+       OP_ALL_REDUCE)
+METHOD(BROADCAST, broadcast, "9broadcastE" TENSORS "RKNS_16BroadcastOptionsE", OP_BROADCAST, TENSOR_VECTOR, 2)
+METHOD(REDUCE, reduce, "6reduceE" TENSORS "RKNS_13ReduceOptionsE", OP_REDUCE, TENSOR_VECTOR, 2)
+METHOD(ALL_GATHER, allgather, "9allgatherE" TENSOR_LISTS "RS5_RKNS_16AllgatherOptionsE", OP_ALL_GATHER,
+       TENSOR_VECTOR, 3)
+METHOD(ALL_GATHER_LISTS, allgather_coalesced, "19allgather_coalescedE" TENSOR_LISTS "RS5_RKNS_16AllgatherOptionsE",
+       OP_ALL_GATHER)
+METHOD(GATHER, gather, "6gatherE" TENSOR_LISTS "RS5_RKNS_13GatherOptionsE", OP_GATHER, TENSOR_VECTOR, 3)
+METHOD(SCATTER, scatter, "7scatterE" TENSORS "RS1_IS5_SaIS5_EERKNS_14ScatterOptionsE", OP_SCATTER, TENSOR_VECTOR, 2)
+METHOD(REDUCE_SCATTER, reduce_scatter, "14reduce_scatterE" TENSORS "RS1_IS5_SaIS5_EERKNS_20ReduceScatterOptionsE",
        OP_REDUCE_SCATTER)
-METHOD_OF(WIDE_TORCH_HOOK, alltoall_base,
-          "13alltoall_baseERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
-METHOD(alltoall, "8alltoallE" TENSORS "S6_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
-METHOD(barrier, "7barrierERKNS_14BarrierOptionsE", OP_ALL_REDUCE, .barrier = true)
-METHOD(monitored_barrier, "16monitoredBarrierERKNS_14BarrierOptionsEb", OP_ALL_REDUCE, .barrier = true,
-       .returns_nothing = true)
-METHOD(send, "4sendE" TENSORS "ii", OP_SEND, TENSOR_VECTOR, 2, .peer_at = 3, .tag_at = 4)
-METHOD(recv, "4recvE" TENSORS "ii", OP_RECV, TENSOR_VECTOR, 2, .peer_at = 3, .tag_at = 4)
-METHOD(recv_from_any, "13recvAnysourceE" TENSORS "i", OP_RECV, TENSOR_VECTOR, 2, .tag_at = 3)
+METHOD(ALL_TO_ALL, alltoall, "8alltoallE" TENSORS "S6_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
+METHOD(BARRIER, barrier, "7barrierERKNS_14BarrierOptionsE", OP_ALL_REDUCE, .barrier = true)
+METHOD(MONITORED_BARRIER, monitored_barrier, "16monitoredBarrierERKNS_14BarrierOptionsEb", OP_ALL_REDUCE,
+       .barrier = true, .returns_nothing = true)
+METHOD(SEND, send, "4sendE" TENSORS "ii", OP_SEND, TENSOR_VECTOR, 2, .peer_at = 3, .tag_at = 4)
+METHOD(RECV, recv, "4recvE" TENSORS "ii", OP_RECV, TENSOR_VECTOR, 2, .peer_at = 3, .tag_at = 4)
+METHOD(RECV_ANY, recv_from_any, "13recvAnysourceE" TENSORS "i", OP_RECV, TENSOR_VECTOR, 2, .tag_at = 3)
+
+RENAMED_METHOD(TORCH_HOOK, ALL_GATHER_ONE, all_gather_single, "17all_gather_single", "15_allgather_base",
+               "ERN2at6TensorES3_RKNS_16AllgatherOptionsE", OP_ALL_GATHER, TENSOR, 3)
+RENAMED_METHOD(TORCH_HOOK, ALL_GATHER_MANY, all_gather_many, "27all_gather_single_coalesced",
+               "31allgather_into_tensor_coalesced", "E" TENSORS "S6_RKNS_16AllgatherOptionsE", OP_ALL_GATHER)
+RENAMED_METHOD(TORCH_HOOK, REDUCE_SCATTER_ONE, reduce_scatter_single, "21reduce_scatter_single", "20_reduce_scatter_base",
+               "ERN2at6TensorES3_RKNS_20ReduceScatterOptionsE", OP_REDUCE_SCATTER, TENSOR, 2)
+RENAMED_METHOD(TORCH_HOOK, REDUCE_SCATTER_MANY, reduce_scatter_many, "31reduce_scatter_single_coalesced",
+               "31reduce_scatter_tensor_coalesced", "E" TENSORS "S6_RKNS_20ReduceScatterOptionsE", OP_REDUCE_SCATTER)
+RENAMED_METHOD(WIDE_TORCH_HOOK, ALL_TO_ALL_ONE, all_to_all_single, "17all_to_all_single", "13alltoall_base",
+               "ERN2at6TensorES3_RSt6vectorIlSaIlEES7_RKNS_15AllToAllOptionsE", OP_ALL_TO_ALL)
 /* clang-format on */
 
 /* ---- Work ---- */
 
-/* (this, a Work by value, which the ABI passes by address) */
-static void *enqueue(torch_function *real, struct arguments *arguments, const void *caller UNUSED) {
-    if (thread.torch.in_gloo)
+/* (this, a Work by value, which the ABI passes by address). Every collective comes here, so one whose method
+ * has no hook still gets its number. */
+static void *enqueue(torch_function *real, struct arguments *arguments, const void *caller) {
+    struct comm *unknown_on = thread.torch.in_gloo ? NULL : comm_find(arguments->at[0]);
+    if (unknown_on)
+        begin_op((struct method){OP_ALL_REDUCE, .is_unknown = true}, unknown_on, arguments, caller);
+    if (unknown_on || thread.torch.in_gloo)
         record_event(KIND_WORK_BIND, FIELDS(work, (int64_t)first_word(arguments->at[1])));
-    return torch_call(real, arguments, thread.torch, false);
+    return torch_call(real, arguments, thread.torch, unknown_on != NULL);
 }
 
 static void *execute(torch_function *real, struct arguments *arguments, const void *caller UNUSED) {
@@ -207,9 +229,9 @@ static void *wait_for_work(torch_function *real, struct arguments *arguments, co
 }
 
 #define DEFAULT_NULL "6detail34intrusive_target_default_null_typeI"
-TORCH_HOOK(enqueue, GLOO "7enqueueEN3c1013intrusive_ptrINS0_9AsyncWorkENS1_" DEFAULT_NULL "S3_EEEE", enqueue)
-TORCH_HOOK(execute, GLOO "9AsyncWork7executeERKN3c1013intrusive_ptrIS1_NS2_" DEFAULT_NULL "S1_EEEE", execute)
-TORCH_HOOK(fail, GLOO "9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE", fail)
-TORCH_HOOK(work_wait, "_ZN4c10d4Work4waitE" MILLISECONDS, wait_for_work)
-TORCH_HOOK(send_wait, GLOO "8SendWork4waitE" MILLISECONDS, wait_for_work)
-TORCH_HOOK(recv_wait, GLOO "8RecvWork4waitE" MILLISECONDS, wait_for_work)
+TORCH_HOOK(GLOO_ENQUEUE, enqueue, GLOO "7enqueueEN3c1013intrusive_ptrINS0_9AsyncWorkENS1_" DEFAULT_NULL "S3_EEEE", enqueue)
+TORCH_HOOK(GLOO_EXECUTE, execute, GLOO "9AsyncWork7executeERKN3c1013intrusive_ptrIS1_NS2_" DEFAULT_NULL "S1_EEEE", execute)
+TORCH_HOOK(GLOO_FAIL, fail, GLOO "9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE", fail)
+TORCH_HOOK(GLOO_WAIT, work_wait, "_ZN4c10d4Work4waitE" MILLISECONDS, wait_for_work)
+TORCH_HOOK(GLOO_SEND_WAIT, send_wait, GLOO "8SendWork4waitE" MILLISECONDS, wait_for_work)
+TORCH_HOOK(GLOO_RECV_WAIT, recv_wait, GLOO "8RecvWork4waitE" MILLISECONDS, wait_for_work)

@@ -4,6 +4,8 @@
 #include "preload/hooks/markers.h"
 #include "preload/hooks/nccl.h"
 #include "preload/hooks/nccl_log.h"
+#include "preload/hooks/torch_groups.h"
+#include "preload/hooks/torch_survey.h"
 #include "preload/loader/objects.h"
 #include "preload/loader/rebind.h"
 #include "preload/observe/sites.h"
@@ -70,6 +72,7 @@ static struct comm *begin_creation(struct comm_fields fields, const void *real, 
     rebind_new_objects();
     cuda_stop_probing();
     variables_record();
+    torch_survey();
     if (fields.rank == 0)
         nccl_log_note_leader();
     record_library(real, LIBRARY_NCCL, "ncclGetVersion");
@@ -86,6 +89,7 @@ static struct comm *begin_creation(struct comm_fields fields, const void *real, 
         comm->library = real;
         comm->device = (int)fields.device;
     }
+    torch_note_creation(comm, caller);
     errno = saved_errno;
     return comm;
 }

@@ -2,6 +2,7 @@
 
 #include "common/raw.h"
 #include "preload/hooks/markers.h"
+#include "preload/observe/blocked.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
 #include "preload/record/errand.h"
@@ -51,6 +52,7 @@ static void take_bus_errors(bool wanted) {
 
 static bool do_round(void) {
     markers_record(); /* before each pulse, which so vouches for the counters */
+    blocked_check();
     bool packed = packer_run(PULSE_BEATING) == 0;
     if (packed && snapshot_if_stalled(packer_last_progress_ns()))
         packer_run(PULSE_BEATING);

@@ -15,6 +15,7 @@ enum { MAX_THREADS = 512, MAX_CHILDREN = 128, MAX_NATIVE_FRAMES = 96, FIRST_SNAP
 static struct {
     int64_t progress_ns, due_ns; /* of the current stall */
     int64_t taken, taken_in_stall;
+    atomic_bool is_steady;
 } schedule PER_PROCESS;
 
 struct survey {
@@ -86,6 +87,23 @@ static void take_snapshot(int64_t idle_ns) {
     record_fact(KIND_SNAPSHOT_END, &fields, sizeof fields, NULL);
 }
 
+static void note_main_stack(void *site, pid_t tid, const struct python_frame *frames, size_t count) {
+    if (tid == getpid())
+        *(int64_t *)site = site_of_python(frames, count);
+}
+
+void snapshot_main_thread(int64_t *python, int64_t *native) {
+    struct system_call call;
+    *python = 0;
+    if (sites_python())
+        python_each_thread(sites_python(), note_main_stack, python);
+    *native = system_call_read(getpid(), getpid(), &call) ? native_site(getpid(), getpid(), &call) : 0;
+}
+
+void snapshot_steadily(void) {
+    schedule.is_steady = true;
+}
+
 bool snapshot_if_stalled(int64_t last_progress_ns) {
     int64_t now = clock_ns(CLOCK_MONOTONIC), stall_ns = (int64_t)settings.stall_ms * MILLISECOND;
     if (last_progress_ns != schedule.progress_ns) {
@@ -98,7 +116,8 @@ bool snapshot_if_stalled(int64_t last_progress_ns) {
         return false;
     int64_t idle = now - last_progress_ns;
     take_snapshot(idle);
-    schedule.due_ns = now + (schedule.taken_in_stall++ ? idle : SECOND / 2);
+    int64_t pause = schedule.is_steady && idle > stall_ns ? stall_ns : idle;
+    schedule.due_ns = now + (schedule.taken_in_stall++ ? pause : SECOND / 2);
     /* A verdict comes at the stall time, and should have a fresh snapshot. */
     if (idle < stall_ns - SECOND && schedule.due_ns > last_progress_ns + stall_ns - SECOND)
         schedule.due_ns = last_progress_ns + stall_ns - SECOND;

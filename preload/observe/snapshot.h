@@ -9,4 +9,10 @@
  * and then ever less often. Returns whether it did. */
 bool snapshot_if_stalled(int64_t last_progress_ns);
 
+/* The sites of the main thread, or 0. It must be asleep to have a native one. */
+void snapshot_main_thread(int64_t *python, int64_t *native);
+
+/* For a process whose progress may go unseen: snapshots come once in each stall time, not ever less often. */
+void snapshot_steadily(void);
+
 #endif

@@ -47,13 +47,22 @@ struct thread_state {
 
     struct torch_scope *scope;
     struct torch_context {
-        int64_t group; /* the PyTorch group that is making a communicator */
+        int64_t group; /* the PyTorch back end that is making a communicator */
         const char *pair;
         int64_t connecting_gloo;
         bool in_barrier, in_gloo, work_failed;
+        bool awaits_id; /* in the nccl2 back end's init, before it has called NCCL */
     } torch;
-    int64_t unnamed_groups[4];
-    unsigned unnamed_group_count, named_group_count;
+    struct new_group { /* see torch_groups.c */
+        struct group_part {
+            int64_t id;
+            int rank, size;
+        } parts[6];
+        uint8_t part_count, names_given;
+        bool has_backend;
+        struct comm *comm;
+        int64_t comm_id;
+    } new_group;
 };
 
 extern __thread struct thread_state thread __attribute__((tls_model("initial-exec")));

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness import Verdict
 
-KEYS = {"ranks", "launch", "env", "shm", "untraced", "outcome", "output", "rows", "twin"}
+KEYS = {"ranks", "launch", "env", "shm", "untraced", "outcome", "output", "rows", "twin", "torch"}
 KEYS |= {"codes", "suspects", "also", "waiting", "mention", "never"}
 MOST_SITES = 6
 # Advice for one kind of fault, which must not be handed out for the others.

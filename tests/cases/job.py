@@ -37,7 +37,7 @@ def wait(x):
 
 
 def join(backend="nccl", device=None, eager=False):
-    if backend == "nccl":
+    if "nccl" in backend:
         torch.cuda.set_device(gpu if device is None else device)
     device_id = torch.device("cuda", gpu) if eager else None
     dist.init_process_group(backend, timeout=datetime.timedelta(seconds=600), device_id=device_id)

@@ -9,20 +9,12 @@ from case import Case
 
 from harness import Job
 from harness.machine import need_gpus
-from harness.pytorch import DEFAULT_TORCH, TORCHES, start_torch
+from harness.pytorch import DEFAULT_TORCH, OLDER_TORCHES, start_torch
 
 pytestmark = pytest.mark.slow
 
 CASES = [Case(path) for path in sorted(Path(__file__).with_name("faults").glob("*.py"))]
-ON_OLD_TORCH = re.compile("(absent|mismatch|deadlock|unknown|healthy)_|init_rank_never_started")
-ON_OLD_TORCH_IN_CI = {
-    "absent_behind_two_groups",
-    "absent_from_gloo_barrier",
-    "deadlock_both_receive",
-    "healthy_ddp",
-    "init_rank_never_started",
-    "mismatch_extra_barrier",
-}
+ON_OLDEST_TORCH = re.compile("(absent|mismatch|deadlock|unknown|healthy)_|init_rank_never_started")
 # Their launcher is a part of the story. The other hanging or healthy jobs are forked, to save time.
 KEEP_LAUNCHER = {
     "absent_before_first_collective",
@@ -55,10 +47,10 @@ def start(new_job, case: Case, version: str, as_written: bool, *arguments: str) 
 
 def rows():
     for case in CASES:
-        yield pytest.param(case, DEFAULT_TORCH, id=f"{case.name}-{DEFAULT_TORCH}")
-        if ON_OLD_TORCH.match(case.name):
-            marks = [] if case.name in ON_OLD_TORCH_IN_CI else [pytest.mark.long]
-            yield pytest.param(case, TORCHES[0], id=f"{case.name}-{TORCHES[0]}", marks=marks)
+        versions = [DEFAULT_TORCH, *OLDER_TORCHES[: 2 if ON_OLDEST_TORCH.match(case.name) else 1]]
+        for version in case.get("torch").split() or versions:
+            marks = [] if version == DEFAULT_TORCH else [pytest.mark.long]
+            yield pytest.param(case, version, id=f"{case.name}-{version}", marks=marks)
 
 
 @pytest.mark.parametrize(("case", "version"), list(rows()))

@@ -1,4 +1,5 @@
 /* What the ranks' settings show by themselves, before anything has failed over them. */
+#include "decoder/model/groups.h"
 #include "decoder/rules/failure/trouble.h"
 
 static const struct code *code_named(const char *name) {
@@ -11,15 +12,15 @@ static const struct code *code_named(const char *name) {
 /* A program that starts its own workers may pass them a size that is not WORLD_SIZE. */
 static bool goes_by_variables(const struct world *world) {
     FOR (process, world->processes)
-        if (arrlen(process->backends) && process->backends[0]->size != process_claim(process).size)
+        if (process_first_claim(process).size != process_claim(process).size)
             return false;
     return true;
 }
 
 static int claimed_size(const struct process *process, bool by_variables) {
-    if (arrlen(process->backends))
-        return process->backends[0]->size;
-    if (arrlen(process->members))
+    if (first_default_group(process))
+        return first_default_group(process)->size;
+    if (arrlen(process->members) && !process_uses_groups(process))
         return process->members[0]->size;
     return by_variables && process_fact(process, KIND_STORE_OPEN) ? process_claim(process).size : UNKNOWN;
 }
@@ -44,7 +45,7 @@ static struct party *parties_of(const struct world *world) {
         int size = process ? claimed_size(process, by_variables) : UNKNOWN;
         if (size == UNKNOWN)
             continue;
-        if (!arrlen(process->backends) && arrlen(process->members)) {
+        if (arrlen(process->members) && !process_uses_groups(process)) {
             comm = comm ?: process->members[0]->comm;
             if (process->members[0]->comm != comm)
                 continue;

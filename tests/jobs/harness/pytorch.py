@@ -14,8 +14,8 @@ import pytest
 from .job import Job, Tracer, Word
 from .paths import DEPS, ROOT
 
-TORCHES = ["2.5.1", "2.10.0"]
-DEFAULT_TORCH = "2.10.0"
+DEFAULT_TORCH = "2.16.0"
+OLDER_TORCHES = ["2.10.0", "2.5.1"]  # only for tests that are marked `long`
 
 
 def torch_python(version: str = DEFAULT_TORCH) -> Path:

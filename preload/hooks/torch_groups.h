@@ -1,0 +1,13 @@
+/* PyTorch's process groups, and their names. */
+#ifndef PRELOAD_HOOKS_TORCH_GROUPS_H
+#define PRELOAD_HOOKS_TORCH_GROUPS_H
+
+#include "preload/hooks/comms.h"
+
+/* Records a group or one of its back ends, to be named by the next setGroupName on this thread. Returns its id. */
+int64_t torch_record_group(const void *object, enum library library, int rank, int size, const void *caller);
+
+/* For each NCCL communicator that this thread begins to make. `comm` may be NULL. */
+void torch_note_creation(struct comm *comm, const void *caller);
+
+#endif

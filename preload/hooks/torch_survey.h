@@ -1,0 +1,8 @@
+#ifndef PRELOAD_HOOKS_TORCH_SURVEY_H
+#define PRELOAD_HOOKS_TORCH_SURVEY_H
+
+/* Records PyTorch's release, and which hooks have their targets in it. Does nothing until PyTorch is loaded,
+ * or once that is recorded. */
+void torch_survey(void);
+
+#endif
