@@ -36,6 +36,8 @@
     X(comm_hash,   comm, slot, seq, hash) \
     X(comm_alias,  comm, key, alias) \
     X(exclusion,   comm, rank) \
+    X(captured,    comm, operation, peer, count) \
+    X(comm_group,  comm, group) \
     X(comm_call,   comm, ordinal, child, site) \
     X(gpu,         device) \
     X(answer,      comm, result) \
@@ -46,7 +48,6 @@
     X(sync,        handle, device, site, bytes, direction) \
     X(socket,      address_hash, error, port, attempts, site) \
     X(group,       group, backend, rank, size, site) \
-    X(comm_group,  comm, group) \
     X(hooks,       found, missing) \
     X(blocked,     python_site, native_site, blocked_ms, has_ended) \
     X(group_call,  group, site) \
@@ -91,7 +92,9 @@
     X(34,  GPU,               "gpu",                     gpu,        0,                  1, 256,   "uuid, bus") \
     X(35,  ASYNC_ERROR,       "ncclCommGetAsyncError",   answer,     OF_COMM,            2, 65536, "") \
     X(36,  EXCLUDED,          "shrink-excludes",         exclusion,  OF_COMM,            2, 4096,  "") \
+    X(37,  CAPTURED,          "captured-operations",     captured,   OF_COMM,            3, 65536, "") \
     X(38,  COMM_GROUP,        "communicator-group",      comm_group, OF_COMM,            1, 65536, "") \
+    X(39,  DEV_COMM_CREATE,   "ncclDevCommCreate",       comm_call,  CALL | OF_COMM,     1, 65536, "") \
     X(40,  GET_UNIQUE_ID,     "ncclGetUniqueId",         call,       CALL,               0, 0,     "") \
     X(41,  INIT_RANK,         "ncclCommInitRank",        comm_call,  CALL,               0, 0,     "") \
     X(42,  INIT_RANK_CONFIG,  "ncclCommInitRankConfig",  comm_call,  CALL,               0, 0,     "") \
@@ -213,8 +216,8 @@ enum origin {
 enum comm_state { COMM_CREATING, COMM_READY, COMM_FAILED, COMM_ENDED };
 enum op_flags {
     OP_IS_BARRIER = 1,
-    OP_IS_CAPTURED = 2, /* went into a CUDA graph; it has no sequence number */
-    OP_IS_REPLAYED = 4, /* launched by a CUDA graph, not by a call */
+    OP_IS_CAPTURED = 2,        /* went into a CUDA graph; it has no sequence number */
+    OP_IS_REPLAYED = 4,        /* launched by a CUDA graph, not by a call */
     OP_IS_OF_UNKNOWN_KIND = 8, /* a Gloo collective without a hook, recorded as an AllReduce */
 };
 enum activity { /* what a thread was doing at a snapshot */
@@ -276,6 +279,16 @@ const char *operation_name(enum operation operation);
 
 static inline enum operation kind_operation(unsigned kind) {
     return (enum operation)(kind - (kind >= KIND_GLOO_OP ? KIND_GLOO_OP : KIND_NCCL_OP));
+}
+
+/* The calls that all members of a communicator make are counted, each in a slot. UNKNOWN for any other kind.
+ */
+enum { COUNTED_CALLS = KIND_RESUME - KIND_SPLIT + 2 };
+
+static inline int counted_call_slot(unsigned kind) {
+    if (kind == KIND_DEV_COMM_CREATE)
+        return COUNTED_CALLS - 1;
+    return kind >= KIND_SPLIT && kind <= KIND_RESUME ? (int)kind - KIND_SPLIT : UNKNOWN;
 }
 
 static inline bool is_collective(enum operation operation) {

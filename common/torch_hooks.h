@@ -1,5 +1,6 @@
 /* What the library hooks in PyTorch. One row may have several symbols, as releases rename things. The
- * `torch-hooks` record has a bit for each row, so bits are never reused. scripts/check-upstream reads these. */
+ * `torch-hooks` record has a bit for each row, so bits are never reused. scripts/check-upstream reads these.
+ */
 #ifndef COMMON_TORCH_HOOKS_H
 #define COMMON_TORCH_HOOKS_H
 

@@ -31,12 +31,19 @@ static const char *const allowed[] = {"RANK",
                                       "CUDA_LAUNCH_BLOCKING",
                                       "CUDA_MODULE_LOADING",
                                       "CUDA_DEVICE_MAX_CONNECTIONS",
+                                      "PYTORCH_ALLOC_CONF",
                                       "PYTORCH_CUDA_ALLOC_CONF",
                                       "GLOO_SOCKET_IFNAME",
                                       "TORCH_DISTRIBUTED_DEBUG",
                                       "RANKTRACE_RUN",
                                       "NCCL_",
-                                      "TORCH_NCCL_"};
+                                      "TORCH_NCCL_",
+                                      "TORCH_FR_",
+                                      "TORCH_DIST_",
+                                      "TORCH_GLOO_",
+                                      "FI_",
+                                      "OFI_NCCL_",
+                                      "UCX_"};
 static const char *const secret_words[] = {"KEY", "TOKEN", "SECRET", "PASS", "PSK", "CREDENTIAL", "AUTH"};
 
 /* As in https://USER:PASSWORD@HOST or https://HOST?token=TOKEN. */
@@ -49,7 +56,7 @@ bool variable_is_allowed(const char *name, const char *value) {
     if (is_url_with_secret(value))
         return false;
     for (size_t i = 0; i < sizeof secret_words / sizeof *secret_words; i++)
-        if (strcasestr(name, secret_words[i]))
+        if (strcasestr(name, secret_words[i]) && strcmp(name, "NCCL_IB_PKEY") != 0) /* a partition's number */
             return false;
     for (size_t i = 0; i < sizeof allowed / sizeof *allowed; i++) {
         size_t length = strlen(allowed[i]);

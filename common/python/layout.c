@@ -76,6 +76,8 @@ static const struct build builds[] = {
                  .code_version = 108, .string_kind_bit = 8}, &published_3_14},
     {15, false, {WITH_GIL, .code_size = 208, .code_flags = 48, .code_first_traceable = 192,
                  .code_version = 92}, &published_3_15},
+    {15, true,  {WITHOUT_GIL, .code_size = 232, .code_flags = 64, .code_first_traceable = 208,
+                 .code_version = 108, .string_kind_bit = 8}, &published_3_15},
 };
 // clang-format on
 

@@ -5,7 +5,7 @@
 /* The first row that fits counts. The weights are judgement, not measurement. */
 static const struct meaning meanings[] = {
     {"env.@(RANK|LOCAL_RANK|GROUP_RANK|MASTER_*|TORCHELASTIC_*|SLURM_*|PMI*|OMPI_*|RAY_*|RANKTRACE_*)"},
-    {"env.@(WORLD_SIZE|NCCL_COMM_ID|NCCL_HOSTID|NCCL_*_FILE_PATH|*DEBUG*_FILE|*DUMP_FILE|*PIPE_FILE)"},
+    {"env.@(WORLD_SIZE|NCCL_COMM_ID|NCCL_HOSTID|NCCL_*_FILE_PATH|*DEBUG*_FILE|*DUMP*_FILE|*PIPE_FILE)"},
     {"@(shm.free|net.interfaces|ib.*.gids|gpu.uuid|pci.acs_bridges|test.*.pairs)"},
 
     {"test.with_peer_access", 9, TOPIC_P2P, "all-reduce with peer access"},
@@ -13,12 +13,13 @@ static const struct meaning meanings[] = {
     {"env.NCCL_@(P2P_*|NVLS_*|MNNVL_*|CUMEM_ENABLE)", 9, TOPIC_P2P},
     {"env.NCCL_@(SHM_*|CUMEM_HOST_ENABLE)", 9, TOPIC_SHM},
     {"env.NCCL_IB_*", 9, TOPIC_NETWORK},
-    {"env.@(NCCL_SOCKET_*|NCCL_NET*|NCCL_NSOCKS_*|NCCL_CROSS_NIC|GLOO_*)", 9, TOPIC_NETWORK},
+    {"env.@(NCCL_SOCKET_*|NCCL_NET*|NCCL_NSOCKS_*|NCCL_CROSS_NIC|GLOO_*|FI_*|OFI_NCCL_*|UCX_*)", 9,
+     TOPIC_NETWORK},
     {"env.*DEBUG*", 1},
     {"env.NCCL_*", 6, TOPIC_TRANSPORTS | TOPIC_SPEED},
     {"env.CUDA_VISIBLE_DEVICES", 4, TOPIC_P2P | TOPIC_GPU},
     {"env.CUDA_*", 5, TOPIC_GPU | TOPIC_SPEED},
-    {"env.PYTORCH_CUDA_ALLOC_CONF", 4, TOPIC_MEMORY},
+    {"env.PYTORCH_*ALLOC_CONF", 4, TOPIC_MEMORY},
     {"env.*", 4},
 
     {"driver.version", 8, TOPIC_P2P | TOPIC_GPU, "driver",

@@ -80,7 +80,8 @@ enum difference op_difference(const struct op *a, const struct op *b) {
     if (is_pairwise(a->operation))
         return size_difference(a, b);
     bool one_barrier = (a->flags ^ b->flags) & OP_IS_BARRIER;
-    if (a->operation != b->operation || (a->flags ^ b->flags) & OP_IS_OF_UNKNOWN_KIND || (one_barrier && (a->member->comm->is_gloo || size_difference(a, b))))
+    if (a->operation != b->operation || (a->flags ^ b->flags) & OP_IS_OF_UNKNOWN_KIND ||
+        (one_barrier && (a->member->comm->is_gloo || size_difference(a, b))))
         return OTHER_KIND;
     return size_difference(a, b)
                ?: differ(a->peer, b->peer)         ? OTHER_ROOT

@@ -79,7 +79,8 @@ static void squeeze_nodes(struct folding *folding) {
             continue;
         process->nodes[kept] = (struct node){{moves[node.after[0]], moves[node.after[1]]},
                                              node.op ? folding->op_moves[node.op - 1] + 1 : 0,
-                                             node.closed};
+                                             node.closed,
+                                             node.is_guess};
         moves[i] = kept++;
     }
     arrsetlen(process->nodes, kept);

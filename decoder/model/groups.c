@@ -34,7 +34,8 @@ bool process_uses_groups(const struct process *process) {
         return true;
     FOR (member, process->members) {
         const struct stack *stack = process_stack(process, member->site);
-        if (member->origin != ORIGIN_ALL && (stack_find(stack, "/torch/distributed/") || stack_find(stack, "libtorch")))
+        if (member->origin != ORIGIN_ALL &&
+            (stack_find(stack, "/torch/distributed/") || stack_find(stack, "libtorch")))
             return true;
     }
     return false;

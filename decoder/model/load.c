@@ -77,7 +77,8 @@ static void select_thread(struct loader *loader, int32_t id) {
 /* The model holds these in its own form. */
 static bool is_modelled(unsigned kind) {
     return kind_info(kind)->traits & OPERATION || kind == KIND_COMM || kind == KIND_COMM_STATE ||
-           kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || kind == KIND_GROUP_PAIR || (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
+           kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || kind == KIND_GROUP_PAIR ||
+           (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
 }
 
 /* These open no call and are no facts, so they skip most of loader_note. */
@@ -141,6 +142,7 @@ static void free_loader(struct loader *loader) {
         table_free(tables[i]);
     FOR (thread, loader->threads) {
         arrfree(thread->grouped);
+        arrfree(thread->captured);
         arrfree(thread->busy_members);
         release(thread);
     }

@@ -29,6 +29,7 @@ struct thread {
     struct call calls[MAX_CALL_DEPTH];
     bool in_group, is_blocked;
     struct issued *grouped;
+    struct wait *captured;        /* what the open group has put into a CUDA graph */
     struct member **busy_members; /* made or torn down by the open group or by ncclCommInitAll */
     uint32_t last_gloo_node;
     struct wait failed_store_wait; /* if `gave_up` */
@@ -68,6 +69,8 @@ uint32_t work_join(struct loader *loader, uint32_t a, uint32_t b);
 struct stream *work_stream(struct loader *loader, int64_t handle, int64_t device);
 uint32_t work_on_stream(struct loader *loader, struct stream *stream);
 uint32_t work_on_device(struct loader *loader, int64_t device);
+bool work_is_guessed(const struct loader *loader, int64_t stream,
+                     int64_t device); /* stream 0: the whole device */
 uint32_t work_launch(struct loader *loader, struct issued *issued,
                      size_t count);                                       /* the node after them all */
 void work_remember(struct loader *loader, struct op op, uint64_t digest); /* from before the window */

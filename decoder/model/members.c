@@ -100,8 +100,8 @@ static void note_comm_call(struct loader *loader, const struct record *record, s
     unsigned kind = record->kind;
     if (member && (kind == KIND_ABORT || kind == KIND_REVOKE))
         abort_member(loader, member);
-    if (member && kind >= KIND_SPLIT && kind <= KIND_RESUME)
-        member->calls[kind - KIND_SPLIT] = fields->ordinal;
+    if (member && counted_call_slot(kind) != UNKNOWN)
+        member->calls[counted_call_slot(kind)] = fields->ordinal;
     if (member && call)
         member->issuer = kind == KIND_ABORT ? member->issuer : record->thread;
     if (child && kind == KIND_SPLIT)
@@ -126,6 +126,16 @@ static void launch(struct loader *loader, struct issued *issued, size_t count, s
     call->waits = count;
 }
 
+static void note_captured(struct loader *loader, const struct op *op, struct call *call) {
+    call->wait.kind = WAIT_CAPTURE;
+    call->wait.member = op->member;
+    call->wait.peer = is_pairwise(op->operation) ? op->peer : UNKNOWN;
+    call->wait.site = op->site;
+    call->waits = !loader->thread->in_group;
+    if (loader->thread->in_group)
+        arrput(loader->thread->captured, call->wait);
+}
+
 static void note_op(struct loader *loader, const struct record *record, struct call *call) {
     const struct op_fields *fields = (const void *)record->fields;
     struct member *member = table_pointer(&loader->members, fields->comm);
@@ -140,6 +150,8 @@ static void note_op(struct loader *loader, const struct record *record, struct c
     member->issuer = record->thread;
     member->receives_from_any |= from_any;
     member->unnumbered += operation > OP_RECV;
+    if (call && fields->flags & OP_IS_CAPTURED && operation <= OP_RECV)
+        return note_captured(loader, &issued.op, call);
     if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || operation > OP_RECV)
         return;
     if (!call) {
@@ -164,6 +176,8 @@ static void note_group_edge(struct loader *loader, const struct record *record, 
     thread->in_group = record->kind == KIND_GROUP_START;
     if (thread->in_group)
         arrsetlen(thread->busy_members, 0);
+    if (record->kind != KIND_GROUP_END)
+        arrsetlen(thread->captured, 0);
     if (record->kind == KIND_GROUP_END && call)
         launch(loader, thread->grouped, arrlenu(thread->grouped), call);
     arrsetlen(thread->grouped, 0);
@@ -198,7 +212,8 @@ static void note_member_record(struct loader *loader, const struct record *recor
     else if (record->kind == KIND_COMM_HASH)
         note_hash(member, (const void *)record->fields);
     else if (record->kind == KIND_COMM_GROUP)
-        member->backend = table_pointer(&loader->backends, ((const struct comm_group_fields *)record->fields)->group);
+        member->backend =
+            table_pointer(&loader->backends, ((const struct comm_group_fields *)record->fields)->group);
     else if (record->kind == KIND_ASYNC_ERROR)
         note_async_answer(loader, member, ((const struct answer_fields *)record->fields)->result);
     else
@@ -216,6 +231,7 @@ void members_note(struct loader *loader, const struct record *record, struct cal
     case KIND_GLOO_PREFIX:
         return note_member_record(loader, record);
     case KIND_INIT_RANK ... KIND_COMM_GET_ID:
+    case KIND_DEV_COMM_CREATE:
     case KIND_GLOO_CONNECT:
     case KIND_GLOO_DESTROY:
         return note_comm_call(loader, record, call);

@@ -42,8 +42,9 @@ enum outlook {
  * where two have both ended. It refers only to earlier nodes, and node 0 is "nothing". */
 struct node {
     uint32_t after[2];
-    uint32_t op; /* its index plus one, or 0 */
-    bool closed; /* the host has seen it end */
+    uint32_t op;   /* its index plus one, or 0 */
+    bool closed;   /* the host has seen it end */
+    bool is_guess; /* it may not come after those at all, so its end proves nothing about them */
     uint8_t outlook;
 };
 
@@ -70,8 +71,6 @@ struct backend {
     struct group *group;
 };
 
-enum { MEETING_CALLS = KIND_RESUME - KIND_SPLIT + 1 };
-
 /* A process's end of a communicator. */
 struct member {
     struct process *process;
@@ -92,7 +91,7 @@ struct member {
     int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
     uint16_t teardown_site;
     int64_t split_ordinal;        /* which of its parent's splits made it */
-    int64_t calls[MEETING_CALLS]; /* how often it entered each call from KIND_SPLIT on */
+    int64_t calls[COUNTED_CALLS]; /* how often it entered each, by counted_call_slot */
     struct lane collectives;
     struct {
         struct pair_key key;
@@ -110,6 +109,8 @@ enum wait_kind {
     WAIT_WORK,     /* for `node`: a synchronisation, a copy, a poll, or an NCCL call that has not returned */
     WAIT_CREATE,   /* for the other members of `member` to be made */
     WAIT_CALL,     /* for the other members of `member` to enter `call` for the `ordinal`th time */
+    WAIT_CAPTURE,  /* to connect for the operation `call`, with `peer` or all, while it is captured into a
+                      graph */
     WAIT_TEARDOWN, /* for `node`, then for the other members of `member` to tear down */
     WAIT_GROUP_ID, /* for NCCL's id from the first rank of `backend`, or of the pair in `text` */
     WAIT_STORE,    /* to connect to the store on the host in `text` */
@@ -136,6 +137,7 @@ struct wait {
     struct member *member;
     struct backend *backend;
     int64_t ordinal;
+    int32_t peer;
     const char *text;
 };
 
@@ -243,7 +245,7 @@ struct claim process_claim(const struct process *process);
 bool process_is_run(const struct process *process);         /* `ranktrace run` itself */
 const char *process_program(const struct process *process); /* without its folder; or "?" */
 bool process_has_notice(const struct process *process, enum notice notice);
-unsigned process_losses(const struct process *process); /* the torch_loss of each missing hook */
+unsigned process_losses(const struct process *process);     /* the torch_loss of each missing hook */
 bool process_may_hide_waits(const struct process *process); /* for want of a hook */
 bool process_exited_cleanly(const struct process *process);
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */

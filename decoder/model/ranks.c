@@ -78,7 +78,8 @@ static struct rank *rank_beside(const struct process *process, const struct memb
     return NULL;
 }
 
-static void place_process(struct world *world, struct process *process, const struct comm *whole, bool by_variables) {
+static void place_process(struct world *world, struct process *process, const struct comm *whole,
+                          bool by_variables) {
     FOR (member, process->members)
         if (member->comm == whole && member->index != UNKNOWN)
             attach(member, place(world, process, member->index));
@@ -118,7 +119,8 @@ void ranks_assign(struct model *model, struct world *world) {
         has_default_group |= last_default_group(process) != NULL;
     world->size = whole ? whole->size : UNKNOWN;
     FOR (process, whole ? NULL : world->processes)
-        world->size = (int)greatest(world->size, best_claim(process, by_variables && !has_default_group).size);
+        world->size =
+            (int)greatest(world->size, best_claim(process, by_variables && !has_default_group).size);
     int64_t unseen = greatest(world->size - arrlen(world->processes), 0);
     if (unseen > greatest(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN))
         world->size = UNKNOWN;

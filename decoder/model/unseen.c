@@ -6,7 +6,8 @@
 #define PROMPTLY (5 * SECOND)
 
 static bool is_interpreter(const struct frame *frame) {
-    return starts_with(base_name(frame->module), "python") || starts_with(base_name(frame->module), "libpython");
+    return starts_with(base_name(frame->module), "python") ||
+           starts_with(base_name(frame->module), "libpython");
 }
 
 /* The outermost function of c10d that the thread is in, unless that has called back into Python. */
@@ -26,8 +27,8 @@ static const char *python_call(const struct stack *python) {
     return found;
 }
 
-/* NULL if the thread is in no such call. Python's frames alone count only where hooks are lacking, as a thread
- * may just as well be working there. */
+/* NULL if the thread is in no such call. Python's frames alone count only where hooks are lacking, as a
+ * thread may just as well be working there. */
 static const char *call_at(const struct process *process, int64_t python_site, int64_t native_site) {
     const struct stack *python = process_stack(process, python_site);
     const char *native = native_call(process_stack(process, native_site)), *name = python_call(python);
@@ -39,8 +40,14 @@ static const char *call_at(const struct process *process, int64_t python_site, i
 }
 
 static struct wait unseen_wait(struct process *process, int32_t thread, int64_t site, const char *call) {
-    return (struct wait){.kind = WAIT_UNSEEN, .process = process, .call = KIND_THREAD, .thread = thread, .site = site,
-                         .until_ns = process->last_seen_ns, .inferred = true, .text = call};
+    return (struct wait){.kind = WAIT_UNSEEN,
+                         .process = process,
+                         .call = KIND_THREAD,
+                         .thread = thread,
+                         .site = site,
+                         .until_ns = process->last_seen_ns,
+                         .inferred = true,
+                         .text = call};
 }
 
 static bool raised_elsewhere(const struct process *process) {
@@ -62,8 +69,10 @@ static bool infer_from_block(struct process *process) {
     const char *call = blocked ? call_at(process, blocked->python_site, blocked->native_site) : NULL;
     if (!call)
         return false;
-    struct wait wait = unseen_wait(process, process->identity.pid, blocked->python_site ?: blocked->native_site, call);
-    wait.since_ns = fact->record.time_ns - least(greatest(blocked->blocked_ms, 0), NEVER / SECOND) * MILLISECOND;
+    struct wait wait =
+        unseen_wait(process, process->identity.pid, blocked->python_site ?: blocked->native_site, call);
+    wait.since_ns =
+        fact->record.time_ns - least(greatest(blocked->blocked_ms, 0), NEVER / SECOND) * MILLISECOND;
     if (blocked->has_ended || process_fact(process, KIND_EXIT)) {
         wait.until_ns = blocked->has_ended ? fact->record.time_ns : process->last_seen_ns;
         if (!process_may_hide_waits(process) || process->last_progress_ns > wait.since_ns ||
@@ -84,7 +93,8 @@ static bool infer_from_snapshots(struct process *process, int32_t thread) {
     if (!call || process_fact(process, KIND_EXIT))
         return false;
     struct wait wait = unseen_wait(process, thread, now->thread.python_site ?: now->thread.native_site, call);
-    wait.since_ns = before->thread.python_site == now->thread.python_site ? process->last_progress_ns : process->snapshot.ns;
+    wait.since_ns = before->thread.python_site == now->thread.python_site ? process->last_progress_ns
+                                                                          : process->snapshot.ns;
     wait.spins = true;
     arrput(process->waits, wait);
     return true;
@@ -103,14 +113,16 @@ static bool cannot_be_followed(const struct wait *wait) {
     const struct stack *stack = process_stack(process, wait->site);
     switch (wait->kind) {
     case WAIT_KEY: /* one of PyTorch's own, for a group that it is making */
-        return (process_losses(process) & (LOSS_CREATION | LOSS_GLOO) || process_has_notice(process, NOTICE_UNKNOWN_BACKEND)) &&
+        return (process_losses(process) & (LOSS_CREATION | LOSS_GLOO) ||
+                process_has_notice(process, NOTICE_UNKNOWN_BACKEND)) &&
                !(stack && stack->frames[0]->is_user);
     case WAIT_WORKERS:
         return process->missing_hooks & torch_bit(TORCH_STORE_OPEN);
     case WAIT_STORE:
         return process->missing_hooks & torch_bit(TORCH_STORE_WORKERS) && process_fact(process, KIND_LISTEN);
     default:
-        return (wait->call == KIND_WORK_RUN || wait->call == KIND_WORK_WAIT || wait->call == KIND_GLOO_CONNECT) &&
+        return (wait->call == KIND_WORK_RUN || wait->call == KIND_WORK_WAIT ||
+                wait->call == KIND_GLOO_CONNECT) &&
                has_unknown_gloo_group(process);
     }
 }

@@ -24,6 +24,11 @@ static void keep_call(struct loader *loader, const struct thread *thread, const 
         keep(loader, call->wait, loader->now, gave_up);
     if (!ends_busy_members(call))
         return;
+    EACH (captured, thread->captured) {
+        struct wait wait = *captured;
+        wait.since_ns = call->wait.since_ns;
+        keep(loader, wait, loader->now, gave_up);
+    }
     FOR (member, thread->busy_members) {
         struct wait wait = call->wait;
         bool tears_down = member->teardown_ns != NEVER;
@@ -42,7 +47,8 @@ static const struct call *telling_call(const struct thread *thread) {
     const struct call *found = NULL;
     for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
         if (found ? call->waits && (call->wait.kind == WAIT_WORKERS || found->wait.kind == WAIT_FOREIGN)
-                  : call->waits || (ends_busy_members(call) && arrlen(thread->busy_members)))
+                  : call->waits || (ends_busy_members(call) &&
+                                    (arrlen(thread->busy_members) || arrlen(thread->captured))))
             found = call;
     return found;
 }
@@ -138,6 +144,9 @@ static void note_failure(struct loader *loader, struct thread *thread, const str
         thread->failed_store_wait.gave_up = true;
     } else if (call->op_count && !is_long(loader, &call->wait) && call->wait.call < KIND_GLOO_OP) {
         work_cancel(loader, call->first_op, call->op_count);
+    } else if (call->wait.kind == WAIT_CAPTURE || arrlen(thread->captured)) {
+        if (is_long(loader, &call->wait))
+            freeze(loader);
     } else if (call->wait.kind != WAIT_WORK || !loader->process->nodes[call->wait.node].closed) {
         freeze(loader);
     }
@@ -159,8 +168,10 @@ static void end_call(struct loader *loader, struct thread *thread, unsigned dept
         if (call->wait.since_ns > loader->process->frozen_ns)
             waits_recover(loader);
     }
-    if (ends_busy_members(call))
+    if (ends_busy_members(call)) {
         arrsetlen(thread->busy_members, 0);
+        arrsetlen(thread->captured, 0);
+    }
 }
 
 static void describe_gpu_wait(struct loader *loader, const struct record *record, struct call *call) {
@@ -176,6 +187,8 @@ static void describe_gpu_wait(struct loader *loader, const struct record *record
         call->wait.node = work_on_stream(loader, work_stream(loader, sync->handle, sync->device));
     call->proves =
         kind <= KIND_EVENT_SYNC || (kind == KIND_MEMCPY && sync->direction == COPY_TO_HOST && sync->bytes);
+    if (kind != KIND_EVENT_SYNC && work_is_guessed(loader, sync->handle, sync->device))
+        call->proves = false;
 }
 
 static void describe_named_wait(struct loader *loader, const struct record *record, struct call *call,

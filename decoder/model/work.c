@@ -34,6 +34,17 @@ static int device_or_guess(const struct loader *loader, int64_t device) {
     return only == UNKNOWN ? 0 : only;
 }
 
+bool work_is_guessed(const struct loader *loader, int64_t stream, int64_t device) {
+    return (uint64_t)stream <= STREAM_PER_THREAD && device < 0 && device_or_guess(loader, device) != 0;
+}
+
+/* What an event takes from a stream, or gives to one. */
+static uint32_t doubt_if_guessed(struct loader *loader, uint32_t node, const struct event_fields *event) {
+    if (loader->process->nodes[node].closed || !work_is_guessed(loader, event->stream, event->device))
+        return node;
+    return add_node(loader->process, (struct node){{node}, .is_guess = true});
+}
+
 struct stream *work_stream(struct loader *loader, int64_t handle, int64_t device) {
     bool is_legacy = handle == 0 || handle == STREAM_LEGACY, per_thread = handle == STREAM_PER_THREAD;
     int64_t key = handle;
@@ -168,6 +179,8 @@ void work_finish(struct loader *loader, uint32_t last) {
         if (node->closed)
             continue;
         node->closed = true;
+        if (node->is_guess)
+            continue;
         if (node->op)
             finish_op(loader, &loader->process->ops[node->op - 1]);
         arrput(loader->unvisited, node->after[0]);
@@ -187,7 +200,8 @@ static void note_query(struct loader *loader, const struct record *record) {
     if (query->result == CUDA_NOT_READY && !loader->process->nodes[node].closed)
         return waits_poll(loader, key, (struct wait){WAIT_WORK, .call = record->kind, .node = node});
     waits_end_poll(loader, key);
-    if (query->result == 0)
+    if (query->result == 0 &&
+        (record->kind == KIND_EVENT_QUERY || !work_is_guessed(loader, query->handle, query->device)))
         work_finish(loader, node);
 }
 
@@ -214,7 +228,7 @@ void work_note(struct loader *loader, const struct record *record) {
         break;
     case KIND_EVENT_RECORD: {
         uint32_t node = work_on_stream(loader, work_stream(loader, event->stream, event->device));
-        table_set(&loader->events, event->event, node);
+        table_set(&loader->events, event->event, doubt_if_guessed(loader, node, event));
         break;
     }
     case KIND_EVENT_DESTROY:
@@ -222,7 +236,9 @@ void work_note(struct loader *loader, const struct record *record) {
         break;
     case KIND_STREAM_WAIT: {
         struct stream *stream = work_stream(loader, event->stream, event->device);
-        stream->tail = work_join(loader, stream->tail, table_number(&loader->events, event->event));
+        stream->tail =
+            work_join(loader, stream->tail,
+                      doubt_if_guessed(loader, table_number(&loader->events, event->event), event));
         break;
     }
     case KIND_EVENT_QUERY:

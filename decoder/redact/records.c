@@ -25,7 +25,8 @@ static text_redaction *for_variable(const char *name) {
         return redact_host;
     if (equal(last_word, "IFNAME") || equal(name, "NCCL_IB_HCA"))
         return redact_devices;
-    if (listed_prefix(" CUDA_ GLOO_ NCCL_ PYTORCH_ TORCH_ ", name, strlen(name)) && !strstr(name, "JOB"))
+    if (listed_prefix(" CUDA_ FI_ GLOO_ NCCL_ OFI_ PYTORCH_ TORCH_ UCX_ ", name, strlen(name)) &&
+        !strstr(name, "JOB"))
         return redact_message;
     return is_listed(" COUNT LOCALID NODEID NODES NTASKS PORT PROCID RANK SIZE STORE ", last_word,
                      strlen(last_word))

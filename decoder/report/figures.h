@@ -5,8 +5,8 @@
 #include "decoder/hosts/compare.h"
 #include "decoder/report/report.h"
 
-char *fine_duration_text(int64_t ns);     /* "85us", "1.2ms", "20ms", "3.4s", "11m" */
-double in_seconds(int64_t ns);            /* to the microsecond */
+char *fine_duration_text(int64_t ns); /* "85us", "1.2ms", "20ms", "3.4s", "11m" */
+double in_seconds(int64_t ns);        /* to the microsecond */
 
 /* Printable, and cut to `most` characters, of which the last three are then dots. */
 char *clipped(const char *text, size_t most);

@@ -74,21 +74,20 @@ static json_t *json_waiting(const struct waiting *waiting) {
         return json_null();
     const struct op *op = waiting->op;
     const struct comm *comm = waiting->wait->member ? waiting->wait->member->comm : NULL;
-    return json_pack("{so sb so so so so so sf so}", "op",
-                     json_text(op ? op_kind_name(op) : wait_name(waiting->wait)), "barrier",
-                     op && op->flags & OP_IS_BARRIER, "comm",
-                     json_text(op     ? op->member->comm->name
-                               : comm ? comm->name
-                                      : NULL),
-                     "seq", json_known(op && op->seq ? op->seq : UNKNOWN), "last_seq",
-                     json_known(waiting->last_op &&
-                                        op_position(waiting->last_op).from == op_position(op).from &&
-                                        op_position(waiting->last_op).to == op_position(op).to
-                                    ? waiting->last_op->seq
-                                    : UNKNOWN),
-                     "peer", json_peer(op), "site", json_site(waiting_stack(waiting)), "seconds",
-                     round((double)wait_ns(waiting->wait) / MILLISECOND) / 1000, "evidence",
-                     json_text(wait_evidence(waiting->wait)));
+    return json_pack(
+        "{so sb so so so so so sf so}", "op", json_text(op ? op_kind_name(op) : wait_name(waiting->wait)),
+        "barrier", op && op->flags & OP_IS_BARRIER, "comm",
+        json_text(op     ? op->member->comm->name
+                  : comm ? comm->name
+                         : NULL),
+        "seq", json_known(op && op->seq ? op->seq : UNKNOWN), "last_seq",
+        json_known(waiting->last_op && op_position(waiting->last_op).from == op_position(op).from &&
+                           op_position(waiting->last_op).to == op_position(op).to
+                       ? waiting->last_op->seq
+                       : UNKNOWN),
+        "peer", json_peer(op), "site", json_site(waiting_stack(waiting)), "seconds",
+        round((double)wait_ns(waiting->wait) / MILLISECOND) / 1000, "evidence",
+        json_text(wait_evidence(waiting->wait)));
 }
 
 static json_t *json_rank(const struct verdict *verdict, const struct rank *rank) {

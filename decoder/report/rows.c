@@ -52,8 +52,7 @@ static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_r
 
 static const char *text_for_many(const struct verdict *verdict, const struct merged_row *row) {
     const struct op *first = awaited_op(verdict, row);
-    const char *name = op_name(first),
-               *purpose = purpose_of(first->member->comm);
+    const char *name = op_name(first), *purpose = purpose_of(first->member->comm);
     struct table comms = {0};
     FOR (rank, row->ranks) {
         const struct op *op = verdict->graph.waiting[rank->index].op ?: first;

@@ -137,9 +137,9 @@ static json_t *json_table(const struct columns *table) {
     const struct comm_arrivals *arrivals = table->arrivals;
     json_t *sites = json_array(), *lasts = json_array();
     EACH (site, table->used.sites) {
-        json_t *call = json_pack("{ss sb so}", "op", op_kind_name(site->op), "barrier",
-                                 site->op->flags & OP_IS_BARRIER, "site",
-                                 json_text(op_stack(site->op) ? stack_place(op_stack(site->op)) : NULL));
+        json_t *call =
+            json_pack("{ss sb so}", "op", op_kind_name(site->op), "barrier", site->op->flags & OP_IS_BARRIER,
+                      "site", json_text(op_stack(site->op) ? stack_place(op_stack(site->op)) : NULL));
         json_array_append_new(sites, with_usage(call, &site->usage));
     }
     EACH (last, arrivals->last) {

@@ -177,8 +177,8 @@ static char *version_text(const struct fact *fact) {
     switch (version ? FACT(library, fact)->library : 0) {
     case LIBRARY_NCCL:
     case LIBRARY_TORCH:
-        return format("%s %d.%d.%d", FACT(library, fact)->library == LIBRARY_NCCL ? "NCCL" : "PyTorch", (int)(version / 10000), (int)(version / 100 % 100),
-                      (int)(version % 100));
+        return format("%s %d.%d.%d", FACT(library, fact)->library == LIBRARY_NCCL ? "NCCL" : "PyTorch",
+                      (int)(version / 10000), (int)(version / 100 % 100), (int)(version % 100));
     case LIBRARY_CUDA:
         return format("driver for CUDA %d.%d", (int)(version / 1000), (int)(version % 1000 / 10));
     default:

@@ -20,9 +20,10 @@ static const struct code rank_absent = {
 static const struct code init_incomplete = {
     "init-incomplete", "Ranks are missing from the rendezvous or from a communicator's creation",
     "A rendezvous or a creation ends only when every member has come. The suspects have not.\n\n"
-    "PyTorch makes a group's communicator at its first collective, and a pair's at its first send, so a "
-    "rank\n"
-    "that misses one of those shows here too.\n\n"
+    "PyTorch's nccl2 back end, the default since 2.15, makes a group's communicator in init_process_group\n"
+    "or new_group. Every rank must call new_group, even one that is no member. The older back end waits\n"
+    "for the group's first collective unless it is given a device_id, and makes a pair's communicator at\n"
+    "its first send, so a rank that misses one of those shows here too.\n\n"
     "Usual causes:\n"
     "  - Fewer processes were started than WORLD_SIZE says, or a node did not start.\n"
     "  - A rank is still loading, or is stuck before it joins. The report gives its line if it has a trace.\n"
@@ -73,7 +74,7 @@ static const struct code *code_for(const struct meeting *meeting, enum reason re
     if (meeting->kind == WAIT_TEARDOWN)
         return &teardown_stall;
     bool is_setup = meeting->kind != WAIT_WORK && meeting->kind != WAIT_KEY &&
-                    meeting->kind != WAIT_FOREIGN &&
+                    meeting->kind != WAIT_FOREIGN && meeting->kind != WAIT_CAPTURE &&
                     (meeting->kind != WAIT_CALL || meeting->wait->call == KIND_SPLIT);
     return is_setup ? &init_incomplete : &rank_absent;
 }

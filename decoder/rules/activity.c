@@ -184,7 +184,7 @@ static const char *waiting_text(const struct waiting *waiting) {
     if (waiting->meeting->kind == WAIT_KEY)
         return format("waiting for store key '%s'", waiting->wait->text);
     bool is_nccl = starts_with(kind_info(waiting->wait->call)->name ?: "", "nccl");
-    if (!op && is_nccl && waiting->wait->kind != WAIT_CALL)
+    if (!op && is_nccl && waiting->wait->kind != WAIT_CALL && waiting->wait->kind != WAIT_CAPTURE)
         return format("waiting in %s (nccl%s)", meeting_text(waiting->meeting), wait_name(waiting->wait));
     if (!op)
         return format("waiting in %s", meeting_text(waiting->meeting));

@@ -62,8 +62,9 @@ static void cover_notices(struct coverage *coverage, const struct process *proce
         else if (notice == NOTICE_NO_RING_FILE)
             add_blind_spot(coverage, "a ring had no file, so a kill may have cost its last records");
         else if (notice == NOTICE_UNKNOWN_BACKEND)
-            add_blind_spot(coverage, "a PyTorch group's back end has no hooks, as MPI and UCC have none, so its "
-                                     "collectives are seen only if it calls NCCL");
+            add_blind_spot(coverage,
+                           "a PyTorch group's back end has no hooks, as MPI and UCC have none, so its "
+                           "collectives are seen only if it calls NCCL");
         else if (notice == NOTICE_UNKNOWN_NCCL)
             add_blind_spot(coverage, "NCCL's transports, since this release is newer than ranktrace; "
                                      "with NCCL_DEBUG=INFO they are seen");
@@ -90,9 +91,11 @@ static char *missing_hooks_text(const struct process *process) {
     unsigned lost = process_losses(process), first = __builtin_ctzll(process->missing_hooks);
     char *text = NULL;
     for (size_t i = 0; i < COUNT(losses); i++)
-        if (lost & losses[i].loss && !(lost & LOSS_GLOO && losses[i].loss > LOSS_STORE && losses[i].loss != LOSS_GLOO))
+        if (lost & losses[i].loss &&
+            !(lost & LOSS_GLOO && losses[i].loss > LOSS_STORE && losses[i].loss != LOSS_GLOO))
             append(&text, "%s%s", text ? ", " : "", losses[i].text);
-    append(&text, "%s: this PyTorch lacks %s", text ? "" : "some calls", first < COUNT(names) ? names[first] : "a function");
+    append(&text, "%s: this PyTorch lacks %s", text ? "" : "some calls",
+           first < COUNT(names) ? names[first] : "a function");
     int others = __builtin_popcountll(process->missing_hooks) - 1;
     append(&text, others ? " and %d more that ranktrace hooks" : ", which ranktrace hooks", others);
     return text;
@@ -105,13 +108,15 @@ static void cover_members(struct coverage *coverage, const struct process *proce
         if (!member->comm->joinable)
             add_blind_spot(coverage,
                            "a communicator was made by a call that was not seen, so its members are unknown");
-        const struct stack *stack = member->backend || process->missing_hooks ? NULL : process_stack(process, member->site);
+        const struct stack *stack =
+            member->backend || process->missing_hooks ? NULL : process_stack(process, member->site);
         if (stack && frame_is_c10d(stack->frames[0]))
             add_blind_spot(coverage,
                            "this PyTorch's groups could not be seen, so barriers and names may be missing");
     }
     if (process_fact(process, KIND_GRAPH_UNTRACKED))
-        add_blind_spot(coverage, "replays of a CUDA graph were not followed");
+        add_blind_spot(coverage,
+                       "some NCCL operations that CUDA graphs replay, such as those in a conditional node");
     EACH (wait, process->waits)
         if ((wait->kind == WAIT_FOREIGN && wait_is_overdue(wait)) ||
             (wait->kind == WAIT_UNSEEN && wait_ns(wait) >= process->stall_ns))
@@ -184,7 +189,8 @@ static void doubt_incomplete_evidence(struct verdict *verdict) {
         FOR (rank, finding->suspects)
             if (rank->process && finding->certainty == CERTAIN &&
                 (lacks_records || process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
-                 rank->process->reading.pulse.records_lost || (!finding->is_failure && process_may_hide_waits(rank->process)) ||
+                 rank->process->reading.pulse.records_lost ||
+                 (!finding->is_failure && process_may_hide_waits(rank->process)) ||
                  (process_uses_groups(rank->process) && !last_default_group(rank->process))))
                 finding->certainty = LIKELY;
 }

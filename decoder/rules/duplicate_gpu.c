@@ -6,10 +6,13 @@ static const struct code duplicate_gpu = {
     "NCCL needs a GPU of its own for each member of a communicator, and fails or hangs in its creation\n"
     "otherwise. The suspects are the ranks that share one.\n\n"
     "Usual causes:\n"
-    "  - The program does not choose a device, so every rank uses GPU 0. In PyTorch, call\n"
-    "    torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])) before init_process_group.\n"
+    "  - The program does not choose a device, or chooses the same on every rank. In PyTorch, pass\n"
+    "    device_id=torch.device(\"cuda\", LOCAL_RANK) to init_process_group. Without it, the nccl2 back "
+    "end,\n"
+    "    the default since 2.15, goes by LOCAL_RANK, and the older one by the device of the first tensor.\n"
     "  - A host runs more ranks than it has GPUs.\n"
-    "  - CUDA_VISIBLE_DEVICES gives two ranks the same GPU."};
+    "  - CUDA_VISIBLE_DEVICES gives two ranks the same GPU.\n\n"
+    "Since 2.30, NCCL_MULTI_RANK_GPU_ENABLE=1 lets members share a GPU. Then this is not reported."};
 REGISTER(codes, duplicate_gpu);
 
 static const struct fact *gpu_of(const struct member *member) {
@@ -27,6 +30,25 @@ static char *gpu_key(const struct member *member) {
     if (gpu)
         return format("%s %s %s", identity->boot_id, host, record_text(&gpu->record, 0));
     return member->device == UNKNOWN ? NULL : format("%s %d", member->process->id, member->device);
+}
+
+/* The nccl2 back end makes its communicator at once, on a device that torch.cuda.set_device does not choose.
+ */
+static void advise(struct finding *finding, const struct member *member) {
+    const struct process *process = member->process;
+    if (!process->has_python) {
+        finding_advise(
+            finding,
+            "in the program, before it makes the communicator: cudaSetDevice(its rank on this host)");
+    } else if (!stack_find(process_stack(process, member->site), "_new_process_group_helper")) {
+        finding_advise(finding, "in the script, before init_process_group: "
+                                "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))");
+    } else {
+        finding_advise(finding, "in the script, give init_process_group: "
+                                "device_id=torch.device(\"cuda\", int(os.environ[\"LOCAL_RANK\"]))");
+        finding_advise(
+            finding, "start no more ranks on a host than it has visible GPUs, each with its own LOCAL_RANK");
+    }
 }
 
 static void report(struct verdict *verdict, const struct comm *comm, struct member **sharers,
@@ -47,12 +69,7 @@ static void report(struct verdict *verdict, const struct comm *comm, struct memb
                     : "");
     finding->cause =
         "The program does not give each rank a GPU of its own, or the host has more ranks than GPUs.";
-    finding_advise(
-        finding, "%s",
-        first->process->has_python
-            ? "in the script, before init_process_group: "
-              "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))"
-            : "in the program, before it makes the communicator: cudaSetDevice(its rank on this host)");
+    advise(finding, first);
     FOR (member, comm->members)
         verdict->rows[member->rank->index] =
             (struct row){format("making %s on device %d", comm->name, member->device),
@@ -62,9 +79,20 @@ static void report(struct verdict *verdict, const struct comm *comm, struct memb
             finding_explains(finding, root);
 }
 
+static bool may_share_gpus(const struct process *process) {
+    enum { FIRST_RELEASE_THAT_SHARES = 23000 };
+    if (!strtol(process_variable(process, "NCCL_MULTI_RANK_GPU_ENABLE") ?: "0", NULL, 0))
+        return false;
+    EACH_FACT (fact, process, KIND_LIBRARY)
+        if (FACT(library, fact)->library == LIBRARY_NCCL &&
+            FACT(library, fact)->version >= FIRST_RELEASE_THAT_SHARES)
+            return true;
+    return false;
+}
+
 static bool check(struct verdict *verdict, const struct comm *comm) {
     FOR (member, comm->members)
-        if (member->ready_ns != NEVER || member->abandoned)
+        if (member->ready_ns != NEVER || member->abandoned || may_share_gpus(member->process))
             return false;
     struct {
         char *key;

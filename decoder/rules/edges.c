@@ -274,8 +274,8 @@ static bool has_come(const struct member *member, const struct wait *wait) {
         return member->teardown_ns <= member->process->frozen_ns && member->teardown_ns != NEVER;
     if (wait->kind == WAIT_CREATE)
         return member->calls[0] >= wait->member->split_ordinal;
-    return wait->call < KIND_SPLIT || wait->call > KIND_RESUME ||
-           member->calls[wait->call - KIND_SPLIT] >= wait->ordinal;
+    int slot = counted_call_slot(wait->call);
+    return slot == UNKNOWN || member->calls[slot] >= wait->ordinal;
 }
 
 /* A split, a teardown or another call that all members of a communicator make. */
@@ -286,6 +286,38 @@ static void expand_call(struct builder *builder, uint32_t from, const struct mee
         FOR (member, meeting->comm->members) /* in a teardown, NCCL waits for the members on the same host */
             if (!has_come(member, wait) && (anywhere || same_host(member->process, wait->process)))
                 lack(builder, from, member->rank, member, false);
+    if (!builder->vertices[from].edges)
+        lack_unjoined(builder, from, meeting->comm);
+}
+
+/* How many operations a member has captured for a wait's peers: collectives, or sends or receives. */
+static int64_t count_captured(const struct member *member, int64_t operation, int peer) {
+    EACH_FACT (fact, member->process, KIND_CAPTURED) {
+        const struct captured_fields *captured = FACT(captured, fact);
+        if (captured->comm == member->id && captured->operation == operation && captured->peer == peer)
+            return captured->count;
+    }
+    return 0;
+}
+
+/* Connecting needs only a rank's neighbours, so a member may have come and gone on. */
+static bool has_captured(const struct member *member, const struct wait *wait) {
+    int back = wait->peer == UNKNOWN ? UNKNOWN : wait->member->index;
+    EACH (theirs, member->process->waits)
+        if (theirs->kind == WAIT_CAPTURE && theirs->member == member && theirs->peer == back)
+            return true;
+    int64_t operation = wait->peer == UNKNOWN ? UNKNOWN : (int64_t)kind_operation(wait->call);
+    int64_t answer = operation == OP_SEND ? OP_RECV : operation == OP_RECV ? OP_SEND : UNKNOWN;
+    return count_captured(member, answer, back) >=
+           greatest(count_captured(wait->member, operation, wait->peer), 1);
+}
+
+static void expand_capture(struct builder *builder, uint32_t from, const struct meeting *meeting) {
+    const struct wait *wait = meeting->wait;
+    FOR (member, meeting->comm->members)
+        if ((wait->peer == UNKNOWN || wait->peer == member->index) && member != wait->member &&
+            !has_captured(member, wait))
+            lack(builder, from, member->rank, member, false);
     if (!builder->vertices[from].edges)
         lack_unjoined(builder, from, meeting->comm);
 }
@@ -318,7 +350,9 @@ static void expand_group_id(struct builder *builder, uint32_t from, const struct
     if (!waits_for_id(rank, meeting))
         return lack(builder, from, rank, NULL, guessed);
     /* In a large group several members make an id each, and the first waits for the others'. */
-    for (index = 0; backend->group && !*meeting->wait->text && index < least(backend->size, meeting->world->size); index++) {
+    for (index = 0;
+         backend->group && !*meeting->wait->text && index < least(backend->size, meeting->world->size);
+         index++) {
         guessed = false;
         rank = group_rank(backend->group, index, meeting->world, &guessed);
         if (!waits_for_id(rank, meeting))
@@ -394,6 +428,8 @@ static void expand_meeting(struct builder *builder, uint32_t from) {
     case WAIT_CALL:
     case WAIT_TEARDOWN:
         return expand_call(builder, from, meeting);
+    case WAIT_CAPTURE:
+        return expand_capture(builder, from, meeting);
     case WAIT_GROUP_ID:
         return expand_group_id(builder, from, meeting);
     case WAIT_KEY:
@@ -459,6 +495,9 @@ static uint64_t meeting_key(const struct wait *wait, const struct comm **comm) {
     if (wait->kind == WAIT_CREATE && member->origin == ORIGIN_SPLIT && member->parent)
         return hash_mix(hash_mix((uintptr_t)(*comm = member->parent->comm), KIND_SPLIT),
                         member->split_ordinal);
+    if (wait->kind == WAIT_CAPTURE)
+        return hash_mix(hash_mix((uintptr_t)(*comm = member->comm), wait->peer),
+                        wait->peer == UNKNOWN ? 0 : (uintptr_t)member);
     if (wait->kind == WAIT_CALL)
         return hash_mix(hash_mix((uintptr_t)(*comm = member->comm), wait->call), wait->ordinal);
     if (wait->kind == WAIT_CREATE ||

@@ -55,7 +55,8 @@ static void mention_background(struct verdict *verdict) {
 static void apply(struct verdict *verdict) {
     mention_background(verdict);
     EACH (root, verdict->graph.roots)
-        if (!root->explained && root->overdue && root->wait && root->wait->kind != WAIT_UNSEEN && !verdict_has_error(verdict)) {
+        if (!root->explained && root->overdue && root->wait && root->wait->kind != WAIT_UNSEEN &&
+            !verdict_has_error(verdict)) {
             report(verdict, root);
             return;
         }

@@ -48,8 +48,10 @@ static void report(struct verdict *verdict, const struct root *first) {
         finding->cause = "The other ranks wait for it. It may be waiting for one of them in turn.";
     }
     if (first->wait->spins)
-        finding_say(finding, "only snapshots show this; the job may still be going on in calls that are not seen");
-    finding_advise(finding, "compare the ranks' lines; for every thread's stack, add --stacks to `ranktrace diagnose`");
+        finding_say(finding,
+                    "only snapshots show this; the job may still be going on in calls that are not seen");
+    finding_advise(
+        finding, "compare the ranks' lines; for every thread's stack, add --stacks to `ranktrace diagnose`");
 }
 
 static void apply(struct verdict *verdict) {

@@ -134,6 +134,8 @@ char *meeting_text(const struct meeting *meeting) {
                       meeting->comm->name);
     case WAIT_CALL:
         return format("%s on %s", kind_info(wait->call)->name, meeting->comm->name);
+    case WAIT_CAPTURE:
+        return format("%s on %s, in a CUDA graph's capture", wait_name(wait), meeting->comm->name);
     case WAIT_TEARDOWN:
         return format("the teardown of %s", meeting->comm->name);
     case WAIT_GROUP_ID:
@@ -149,6 +151,10 @@ char *meeting_text(const struct meeting *meeting) {
 
 char *owed_text(const struct meeting *meeting) {
     const struct op *op = meeting->op;
+    if (meeting->kind == WAIT_CAPTURE && meeting->wait->peer != UNKNOWN)
+        return format("its %s %s on %s, in a CUDA graph's capture",
+                      kind_operation(meeting->wait->call) == OP_SEND ? "Recv from" : "Send to",
+                      rank_text(meeting->wait->member->rank), meeting->comm->name);
     if (meeting->kind != WAIT_WORK || !is_pairwise(op->operation))
         return meeting_text(meeting);
     return format("its %s%s %s %s on %s", op->operation == OP_SEND ? "Recv" : "Send",
@@ -163,7 +169,8 @@ char *wait_name(const struct wait *wait) {
     const char *call = kind_info(wait->call)->name ?: "?";
     if (wait->kind == WAIT_FOREIGN || wait->kind == WAIT_UNSEEN)
         return format("%s", wait->text);
-    if (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)
+    if (starts_with(call, "nccl") && (wait->kind == WAIT_CAPTURE || wait->kind == WAIT_CALL ||
+                                      (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)))
         return format("%s", call + strlen("nccl"));
     return format("%s", names[wait->kind] ?: call);
 }
@@ -171,7 +178,9 @@ char *wait_name(const struct wait *wait) {
 char *wait_evidence(const struct wait *wait) {
     const char *call = wait->kind == WAIT_FOREIGN ? wait->text : kind_info(wait->call)->name;
     if (wait->kind == WAIT_UNSEEN && wait->inferred)
-        return format(wait->spins ? "snapshots show its thread inside %s" : "its main thread is blocked inside %s", wait->text);
+        return format(wait->spins ? "snapshots show its thread inside %s"
+                                  : "its main thread is blocked inside %s",
+                      wait->text);
     if (wait->inferred)
         return format(wait->spins ? "its thread is running, with this work pending"
                                   : "a snapshot shows its thread inside CUDA or NCCL");

@@ -12,9 +12,9 @@ char *process_place(const struct process *process);                            /
 char *ending_text(int wait_status); /* "exited with status 1", "was killed by SIGKILL" */
 
 const char *op_kind_name(const struct op *op); /* NCCL's; "Collective" if the kind was not seen */
-const char *op_name(const struct op *op); /* the same, or "barrier" */
-char *op_title(const struct op *op);     /* "AllReduce #4812", "Recv #2 from rank 1", "barrier #21" */
-char *op_arguments(const struct op *op); /* "1024 x float32 sum"; "" if none were seen */
+const char *op_name(const struct op *op);      /* the same, or "barrier" */
+char *op_title(const struct op *op);           /* "AllReduce #4812", "Recv #2 from rank 1", "barrier #21" */
+char *op_arguments(const struct op *op);       /* "1024 x float32 sum"; "" if none were seen */
 const struct stack *op_stack(const struct op *op);
 
 char *meeting_text(const struct meeting *meeting); /* "AllReduce #21 on default_pg", "the creation of ..." */

@@ -38,6 +38,7 @@ struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     comm->described = false;
     comm->library = NULL;
     comm->collectives.now = (struct position){0};
+    comm->collectives.captured = 0;
     memset(comm->calls, 0, sizeof comm->calls);
     memset(comm->shrinks, 0, sizeof comm->shrinks);
     for (unsigned seen = table.high_water;

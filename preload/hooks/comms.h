@@ -17,9 +17,10 @@ struct lane {
     } now, before_last, at_group_start;
     struct lane *next_in_group;
     bool in_group;
+    uint32_t captured; /* operations that went into CUDA graphs */
 };
 
-enum { COUNTED_CALLS = KIND_RESUME - KIND_SPLIT + 1, REMEMBERED_SHRINKS = 8 };
+enum { REMEMBERED_SHRINKS = 8 };
 
 struct comm {
     _Alignas(64) void *_Atomic handle; /* threads with a communicator each share no cache line */

@@ -16,6 +16,15 @@ bool cuda_is_capturing(void *stream);
 void cuda_note_device(int device);
 void cuda_driver_note_device(void);
 
+/* The device of the thread's context. UNKNOWN without one, or until cuda_driver_find has found the driver. */
+int cuda_driver_device(void);
+void cuda_driver_find(void);
+
+/* A thread that never called cudaSetDevice may have chosen through the driver, and may do so again. */
+static inline int cuda_thread_device(void) {
+    return likely(thread.device != UNKNOWN) ? thread.device : cuda_driver_device();
+}
+
 /* PyTorch calls cudaGetDevice many times for each kernel, and it matters only if CUDA cannot start. If it has
  * succeeded, this takes its hook out of the way. It may wait for the loader, as rebind_new_objects does. */
 void cuda_stop_probing(void);

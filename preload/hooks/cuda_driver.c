@@ -43,19 +43,30 @@ static const struct entry_point {
     {"cuGraphExecUpdate", 10020, "cuGraphExecUpdate_v2"},
     {"cuGraphClone", 10000, "cuGraphClone"},
     {"cuGraphAddChildGraphNode", 10000, "cuGraphAddChildGraphNode"},
+    {"cuGraphConditionalHandleCreate", 12030, "cuGraphConditionalHandleCreate"},
     {"cuGraphLaunch", 10000, "cuGraphLaunch", "_ptsz"},
     {"cuGraphDestroy", 10000, "cuGraphDestroy"},
     {"cuGraphExecDestroy", 10000, "cuGraphExecDestroy"},
 };
 
-void cuda_driver_note_device(void) {
-    static int (*_Atomic context_device)(int *);
-    int device;
-    if (!enter_job(FAMILY_CUDA))
-        return;
+static int (*_Atomic context_device)(int *);
+
+void cuda_driver_find(void) {
     if (!context_device)
         context_device = objects_find("cuCtxGetDevice");
-    if (context_device && context_device(&device) == 0)
+}
+
+int cuda_driver_device(void) {
+    int device;
+    return context_device && context_device(&device) == 0 ? device : UNKNOWN;
+}
+
+void cuda_driver_note_device(void) {
+    if (!enter_job(FAMILY_CUDA))
+        return;
+    cuda_driver_find();
+    int device = cuda_driver_device();
+    if (device != UNKNOWN)
         cuda_note_device(device);
 }
 

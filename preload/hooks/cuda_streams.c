@@ -100,7 +100,9 @@ static inline int query(unsigned kind, int (*real)(void *), void *handle, int64_
                      : result                 ? result
                                               : (thread.device + 1) * 1024;
     if (result == CUDA_NOT_READY ? poll_due(key, answer) : poll_changed(key, answer))
-        ring_append(kind, asked, FIELDS(query, name, thread.device, result));
+        ring_append(
+            kind, asked,
+            FIELDS(query, name, kind == KIND_STREAM_QUERY ? cuda_thread_device() : thread.device, result));
     return cuda_check(kind_info(kind)->name, result, caller);
 }
 

@@ -113,14 +113,16 @@ static struct op_fields describe_op(struct method method, const struct arguments
                            .type = UNKNOWN,
                            .reduction = UNKNOWN,
                            .site = site_here(caller),
-                           .flags = (method.barrier ? OP_IS_BARRIER : 0) | (method.is_unknown ? OP_IS_OF_UNKNOWN_KIND : 0)};
+                           .flags = (method.barrier ? OP_IS_BARRIER : 0) |
+                                    (method.is_unknown ? OP_IS_OF_UNKNOWN_KIND : 0)};
     const void *tensor = arguments->at[method.tensor_at];
     if (method.form != NO_TENSOR)
         describe_tensor(method.form == TENSOR ? tensor : first_element(tensor), &op);
     return op;
 }
 
-static void begin_op(struct method method, struct comm *comm, const struct arguments *arguments, const void *caller) {
+static void begin_op(struct method method, struct comm *comm, const struct arguments *arguments,
+                     const void *caller) {
     struct op_fields op = describe_op(method, arguments, caller);
     struct lane *lane = is_collective(method.operation) ? &comm->collectives
                         : op.peer >= 0 ? comm_pair_lane(comm, method.operation, op.peer, op.tag)
@@ -147,7 +149,7 @@ static void *run_op(struct method method, torch_function *real, struct arguments
     return result;
 }
 
-#define METHOD_BODY(id, ...) \
+#define METHOD_BODY(id, ...)                                                                       \
     static void *run_##id(torch_function *real, struct arguments *arguments, const void *caller) { \
         return run_op((struct method){__VA_ARGS__}, real, arguments, caller);                      \
     }
@@ -157,8 +159,9 @@ static void *run_op(struct method method, torch_function *real, struct arguments
 
 /* For one that PyTorch 2.14 renamed. */
 #define RENAMED_METHOD(declare, hook, id, name, old_name, parameters, ...) \
-    METHOD_BODY(id, __VA_ARGS__) declare(GLOO_##hook, id, GLOO name parameters, run_##id) \
-    declare(GLOO_##hook, id##_old, GLOO old_name parameters, run_##id)
+    METHOD_BODY(id, __VA_ARGS__)                                           \
+    declare(GLOO_##hook, id, GLOO name parameters, run_##id)               \
+        declare(GLOO_##hook, id##_old, GLOO old_name parameters, run_##id)
 
 #define TENSORS "RSt6vectorIN2at6TensorESaIS3_EE"
 #define TENSOR_LISTS "RSt6vectorIS1_IN2at6TensorESaIS3_EESaIS5_EE"
@@ -229,9 +232,12 @@ static void *wait_for_work(torch_function *real, struct arguments *arguments, co
 }
 
 #define DEFAULT_NULL "6detail34intrusive_target_default_null_typeI"
-TORCH_HOOK(GLOO_ENQUEUE, enqueue, GLOO "7enqueueEN3c1013intrusive_ptrINS0_9AsyncWorkENS1_" DEFAULT_NULL "S3_EEEE", enqueue)
-TORCH_HOOK(GLOO_EXECUTE, execute, GLOO "9AsyncWork7executeERKN3c1013intrusive_ptrIS1_NS2_" DEFAULT_NULL "S1_EEEE", execute)
-TORCH_HOOK(GLOO_FAIL, fail, GLOO "9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE", fail)
+TORCH_HOOK(GLOO_ENQUEUE, enqueue,
+           GLOO "7enqueueEN3c1013intrusive_ptrINS0_9AsyncWorkENS1_" DEFAULT_NULL "S3_EEEE", enqueue)
+TORCH_HOOK(GLOO_EXECUTE, execute,
+           GLOO "9AsyncWork7executeERKN3c1013intrusive_ptrIS1_NS2_" DEFAULT_NULL "S1_EEEE", execute)
+TORCH_HOOK(GLOO_FAIL, fail, GLOO "9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE",
+           fail)
 TORCH_HOOK(GLOO_WAIT, work_wait, "_ZN4c10d4Work4waitE" MILLISECONDS, wait_for_work)
 TORCH_HOOK(GLOO_SEND_WAIT, send_wait, GLOO "8SendWork4waitE" MILLISECONDS, wait_for_work)
 TORCH_HOOK(GLOO_RECV_WAIT, recv_wait, GLOO "8RecvWork4waitE" MILLISECONDS, wait_for_work)

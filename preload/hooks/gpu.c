@@ -1,4 +1,5 @@
 /* Asks the driver which GPU is meant. None of these calls initialises it or creates a context. */
+#include "preload/hooks/cuda.h"
 #include "preload/hooks/nccl.h"
 #include "preload/loader/objects.h"
 #include "preload/observe/host.h"
@@ -8,9 +9,9 @@
 #include <stdio.h>
 
 int gpu_current_device(void) {
-    int (*context_device)(int *) = objects_find("cuCtxGetDevice");
-    int device;
-    if (context_device && context_device(&device) == 0)
+    cuda_driver_find();
+    int device = cuda_driver_device();
+    if (device != UNKNOWN)
         return device;
     return thread.device == UNKNOWN ? 0 : thread.device;
 }

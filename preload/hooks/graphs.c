@@ -25,6 +25,7 @@ struct graph {
     struct captured *ops;
     size_t count, capacity;
     atomic_bool busy;
+    bool is_body;      /* of a conditional node, which runs any number of times */
     bool has_branches; /* operations of different communicators may run side by side */
 };
 
@@ -83,14 +84,17 @@ static bool append(struct graph *graph, struct captured captured) {
     return true;
 }
 
+static struct graph *find_or_add(void *handle) {
+    return find(handle) ?: probe(state_table(&table, sizeof(struct graph_table)), handle, NULL);
+}
+
 /* Replays of an untracked graph go unseen, which the decoder must know. */
 static void add(void *handle, const struct captured *captured) {
     int saved_errno = errno;
-    struct graph *graph =
-        find(handle) ?: probe(state_table(&table, sizeof(struct graph_table)), handle, NULL);
+    struct graph *graph = find_or_add(handle);
     while (graph && atomic_exchange(&graph->busy, true))
         sched_yield();
-    if (!graph || !append(graph, *captured))
+    if (!graph || graph->is_body || !append(graph, *captured))
         record_fact(KIND_GRAPH_UNTRACKED, FIELDS(call, captured->op.site), NULL);
     if (graph)
         graph->busy = false;
@@ -215,11 +219,35 @@ TWIN_STREAM_HOOKS(cudaStreamBeginCapture, cuStreamBeginCapture_v2, (void *stream
     return began_capture(real(stream, mode), real, caller);
 }
 
+static atomic_bool has_conditions PER_PROCESS;
+
+NEW_GPU_HOOK(cudaGraphConditionalHandleCreate, (void *condition, void *graph, unsigned first, unsigned flags),
+             (condition, graph, first, flags)) {
+    if (enter_job(FAMILY_CUDA))
+        has_conditions = true;
+    return real(condition, graph, first, flags);
+}
+
+NEW_GPU_HOOK(cuGraphConditionalHandleCreate,
+             (void *condition, void *graph, void *context, unsigned first, unsigned flags),
+             (condition, graph, context, first, flags)) {
+    if (enter_job(FAMILY_CUDA))
+        has_conditions = true;
+    return real(condition, graph, context, first, flags);
+}
+
+/* A conditional node's body is a graph that CUDA makes and destroys by itself, and that programs fill by a
+ * capture. So once there are conditions, a graph that is given to a capture is taken for one. */
 NEW_TWIN_STREAM_HOOKS(cudaStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph,
                       (void *stream, void *graph, const void *nodes, const void *edges, size_t count,
                        int mode),
                       (stream, graph, nodes, edges, count, mode)) {
-    return began_capture(real(stream, graph, nodes, edges, count, mode), real, caller);
+    int result = real(stream, graph, nodes, edges, count, mode), saved_errno = errno;
+    struct graph *body = result == 0 && has_conditions && enter_job(FAMILY_CUDA) ? find_or_add(graph) : NULL;
+    if (body)
+        body->is_body = true;
+    errno = saved_errno;
+    return began_capture(result, real, caller);
 }
 
 TWIN_STREAM_HOOKS(cudaStreamEndCapture, cuStreamEndCapture, (void *stream, void **graph), (stream, graph)) {
@@ -228,7 +256,7 @@ TWIN_STREAM_HOOKS(cudaStreamEndCapture, cuStreamEndCapture, (void *stream, void 
     int result = real(stream, graph);
     if (ends && !cuda_is_capturing((void *)STREAM(stream))) {
         cuda_captures--;
-        if (result)
+        if (result || (find(captured) && find(captured)->is_body))
             forget(captured);
     }
     return cuda_check("cudaStreamEndCapture", result, caller);

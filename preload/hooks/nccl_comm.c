@@ -15,7 +15,8 @@ void nccl_note_result(unsigned kind, int result, const void *real, const void *c
 }
 
 static void begin(unsigned kind, struct comm *comm, const void *caller) {
-    int64_t ordinal = comm && kind <= KIND_RESUME ? ++comm->calls[kind - KIND_SPLIT] : 0;
+    int slot = counted_call_slot(kind);
+    int64_t ordinal = comm && slot != UNKNOWN ? ++comm->calls[slot] : 0;
     if (comm && (kind == KIND_ABORT || kind == KIND_REVOKE))
         comm->aborting = true;
     record_slow_call(kind, FIELDS(comm_call, comm ? comm->id : 0, ordinal, 0, site_here(caller)), NULL);
@@ -39,6 +40,8 @@ COMM_CALL(NEW_GPU_HOOK, ncclCommResume, KIND_RESUME, (void *handle), (handle))
 COMM_CALL(NEW_GPU_HOOK, ncclCommWindowRegister, KIND_WINDOW_REGISTER,
           (void *handle, void *buffer, size_t bytes, void **window, int flags),
           (handle, buffer, bytes, window, flags))
+COMM_CALL(NEW_GPU_HOOK, ncclDevCommCreate, KIND_DEV_COMM_CREATE, (void *handle, const void *needs, void *out),
+          (handle, needs, out))
 
 /* PyTorch's watchdog passes NULL, and may abort a communicator that another thread is destroying. */
 static int dispose(unsigned kind, int (*real)(void *), void *handle, const void *caller) {

@@ -28,6 +28,8 @@ static void record_library(const void *real, enum library library, const char *v
         return;
     get_version(&version);
     record_fact(KIND_LIBRARY, FIELDS(library, library, (int64_t)hash_text(0, path), version), TEXTS(path));
+    if (library == LIBRARY_NCCL)
+        nccl_log_note_release(version);
 }
 
 void nccl_describe(struct comm *comm) {
@@ -45,6 +47,7 @@ void nccl_describe(struct comm *comm) {
         comm->device = device;
         gpu_record(device);
         gpu_record_software();
+        cuda_driver_find();
         markers_open();
         record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, COMM_READY, rank, size, device), NULL);
     }

@@ -41,7 +41,9 @@ static bool can_hide_lines(const void *caller) {
             return false;
     for (size_t i = 0; i < sizeof writers / sizeof *writers; i++)
         if (objects_find(writers[i]) != objects_find_next(writers[i]))
-            return false; /* it is interposed ahead of us, so NCCL's calls were not rebound */
+            return false;             /* it is interposed ahead of us, so NCCL's calls were not rebound */
+    if (objects_find("hipGetDevice")) /* RCCL has NCCL's names and numbers, and prints more at INFO */
+        return false;
     int (*get_version)(int *) = objects_find_beside(caller, "ncclGetVersion");
     int version = 0;
     return get_version && get_version(&version) == 0 && version >= OLDEST_KNOWN_RELEASE &&
@@ -80,6 +82,12 @@ static void print_version_if_due(void) {
     FILE *file = hidden.leads ? atomic_exchange(&hidden.version_file, NULL) : NULL;
     if (file && !atomic_exchange(&hidden.printed_version, true))
         fputs(hidden.version, file);
+}
+
+void nccl_log_note_release(int version) {
+    const char *level = getenv("NCCL_DEBUG") ?: "";
+    if (version > NEWEST_KNOWN_RELEASE && strcasecmp(level, "INFO") != 0 && strcasecmp(level, "TRACE") != 0)
+        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_NCCL, version), NULL);
 }
 
 void nccl_log_note_leader(void) {

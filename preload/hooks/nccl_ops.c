@@ -58,10 +58,21 @@ record_op(enum operation operation, struct comm *comm, struct op_fields *op, uin
     return lane;
 }
 
+/* NCCL connects at first use, on the host, even in a capture. The count tells who has not come that far. */
+static void count_captured(enum operation operation, struct comm *comm, const struct op_fields *op) {
+    struct lane *lane = comm ? comm_lane(comm, operation, op) : NULL;
+    bool is_pair = is_pairwise(operation);
+    if (lane)
+        record_event(KIND_CAPTURED, FIELDS(captured, comm->id, is_pair ? (int64_t)operation : UNKNOWN,
+                                           is_pair ? op->peer : UNKNOWN, ++lane->captured));
+}
+
 static __attribute__((noinline, cold)) struct lane *begin_watched_op(enum operation operation,
                                                                      struct comm *comm, struct op_fields op) {
-    if (cuda_captures && cuda_is_capturing((void *)op.stream))
+    if (cuda_captures && cuda_is_capturing((void *)op.stream)) {
         op.flags |= OP_IS_CAPTURED;
+        count_captured(operation, comm, &op);
+    }
     struct lane *lane = record_op(operation, comm, &op, ring_tick());
     watched.comm = comm;
     watched.op = op;

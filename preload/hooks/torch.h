@@ -1,8 +1,8 @@
 /* Hooks on PyTorch's C++ functions, known by their mangled names.
  *
  * A name fixes the parameters, so a release that changes them is not hooked, and the trace says so. Nothing
- * here reads a PyTorch class. It relies only on the C++ ABI (where `this` and a returned object's address lie), on
- * libstdc++ (a string and a vector begin with the address of their contents), and on a smart pointer
+ * here reads a PyTorch class. It relies only on the C++ ABI (where `this` and a returned object's address
+ * lie), on libstdc++ (a string and a vector begin with the address of their contents), and on a smart pointer
  * starting with the address it holds, which is only ever compared. */
 #ifndef PRELOAD_HOOKS_TORCH_H
 #define PRELOAD_HOOKS_TORCH_H
@@ -26,15 +26,16 @@ struct torch_target {
     char symbol[255];
 };
 
-#define TORCH_TARGET(hook, id, symbol) \
-    static const struct torch_target target_##id __attribute__((used, section("torch_targets"))) = {TORCH_##hook, symbol};
+#define TORCH_TARGET(hook, id, symbol)           \
+    static const struct torch_target target_##id \
+        __attribute__((used, section("torch_targets"))) = {TORCH_##hook, symbol};
 
 /* `hook` names a row of TORCH_HOOKS. `body` runs only while the thread may record. */
 #define TORCH_HOOK(hook, id, symbol, body) TORCH_HOOK_IF(enter_job(FAMILY_TORCH), hook, id, symbol, body)
 
 #ifdef __x86_64__
-#define TORCH_HOOK_IF(condition, hook, id, symbol, body) \
-    TORCH_TARGET(hook, id, symbol)                                                      \
+#define TORCH_HOOK_IF(condition, hook, id, symbol, body)                                                \
+    TORCH_TARGET(hook, id, symbol)                                                                      \
     SINGLE_HOOK(HOOK_TORCH, symbol, void *, id, (void *a, void *b, void *c, void *d, void *e, void *f), \
                 (a, b, c, d, e, f)) {                                                                   \
         if (!(condition))                                                                               \
@@ -44,8 +45,8 @@ struct torch_target {
 
 /* Only for a function with seven arguments, of which one is a returned object: otherwise that stack word
  * belongs to its caller. */
-#define WIDE_TORCH_HOOK(hook, id, symbol, body) \
-    TORCH_TARGET(hook, id, symbol)                                                                 \
+#define WIDE_TORCH_HOOK(hook, id, symbol, body)                                                           \
+    TORCH_TARGET(hook, id, symbol)                                                                        \
     SINGLE_HOOK(HOOK_TORCH, symbol, void *, id,                                                           \
                 (void *a, void *b, void *c, void *d, void *e, void *f, void *g), (a, b, c, d, e, f, g)) { \
         if (!enter_job(FAMILY_TORCH))                                                                     \
@@ -61,8 +62,8 @@ static inline struct arguments with_returned_object(const struct arguments *argu
 void *pass_on(void *a, void *b, void *c, void *d, void *e, void *f, torch_function *real, void *x8);
 
 /* A returned object's address is in x8, which C cannot name. So the entry makes it the eighth argument. */
-#define TORCH_HOOK_IF(condition, hook, id, symbol, body) \
-    TORCH_TARGET(hook, id, symbol)                                                     \
+#define TORCH_HOOK_IF(condition, hook, id, symbol, body)                                               \
+    TORCH_TARGET(hook, id, symbol)                                                                     \
     void entry_##id(void) __attribute__((visibility("hidden")));                                       \
     HOOK_ROW(id, symbol, HOOK_TORCH, {entry_##id})                                                     \
     __asm__(".pushsection .text; .balign 4; .globl " symbol "; .type " symbol ", %function\n" symbol   \

@@ -16,7 +16,8 @@ int64_t torch_record_group(const void *object, enum library library, int rank, i
     struct new_group *group = &thread.new_group;
     variables_record();
     torch_survey();
-    record_fact(KIND_TORCH_GROUP, FIELDS(group, (int64_t)object, library, rank, size, site_here(caller)), NULL);
+    record_fact(KIND_TORCH_GROUP, FIELDS(group, (int64_t)object, library, rank, size, site_here(caller)),
+                NULL);
     /* Some are never named, such as a back end that a program makes by itself. */
     if (group->names_given || group->part_count == MOST_PARTS || group->parts[0].rank != rank ||
         group->parts[0].size != size) {
@@ -74,12 +75,14 @@ static void *set_purpose(torch_function *real, struct arguments *arguments, cons
 
 /* (this, store, rank, size, ...). It gives the rank and the size whatever the back end is. */
 static void *new_group(torch_function *real, struct arguments *arguments, const void *caller) {
-    torch_record_group(arguments->at[0], LIBRARY_TORCH, int_argument(arguments, 2), int_argument(arguments, 3), caller);
+    torch_record_group(arguments->at[0], LIBRARY_TORCH, int_argument(arguments, 2),
+                       int_argument(arguments, 3), caller);
     return torch_call(real, arguments, thread.torch, false);
 }
 
 #define PROCESS_GROUP "_ZN4c10d12ProcessGroup"
 TORCH_HOOK(GROUP, group, PROCESS_GROUP "C1E" STORE_POINTER "ii", new_group)
-TORCH_HOOK(GROUP, group_old, PROCESS_GROUP "C1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE", new_group)
+TORCH_HOOK(GROUP, group_old, PROCESS_GROUP "C1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE",
+           new_group)
 STRING_HOOKS(GROUP_NAME, set_name, PROCESS_GROUP "12setGroupNameERK", "", set_name)
 STRING_HOOKS(GROUP_PURPOSE, set_purpose, PROCESS_GROUP "12setGroupDescERK", "", set_purpose)

@@ -4,7 +4,8 @@
 
 #include "preload/hooks/comms.h"
 
-/* Records a group or one of its back ends, to be named by the next setGroupName on this thread. Returns its id. */
+/* Records a group or one of its back ends, to be named by the next setGroupName on this thread. Returns its
+ * id. */
 int64_t torch_record_group(const void *object, enum library library, int rank, int size, const void *caller);
 
 /* For each NCCL communicator that this thread begins to make. `comm` may be NULL. */

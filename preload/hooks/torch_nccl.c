@@ -9,7 +9,8 @@
 
 /* (this, store, rank, size, options) */
 static void *new_backend(torch_function *real, struct arguments *arguments, const void *caller) {
-    torch_record_group(arguments->at[0], LIBRARY_NCCL, int_argument(arguments, 2), int_argument(arguments, 3), caller);
+    torch_record_group(arguments->at[0], LIBRARY_NCCL, int_argument(arguments, 2), int_argument(arguments, 3),
+                       caller);
     return torch_call(real, arguments, thread.torch, false);
 }
 
@@ -39,10 +40,14 @@ static void *share_id(torch_function *real, struct arguments *arguments, const v
 }
 
 #define COMM_PARAMETERS "RN3c106DeviceENS_6OpTypeEib"
-TORCH_HOOK(NCCL_GROUP, nccl_group, NCCL_BACKEND "C1E" STORE_POINTER "iiNS2_INS0_7OptionsENS5_IS8_EEEE", new_backend)
-TORCH_HOOK(NCCL_GROUP, nccl_group_old, NCCL_BACKEND "C1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE", new_backend)
-STRING_HOOKS_OF(WIDE_TORCH_HOOK, NCCL_INIT, init_comm, NCCL_BACKEND "12initNCCLCommERK", COMM_PARAMETERS, make_comm)
-STRING_HOOKS_OF(WIDE_TORCH_HOOK, NCCL_INIT, get_comm, NCCL_BACKEND "11getNCCLCommERK", COMM_PARAMETERS, make_comm)
+TORCH_HOOK(NCCL_GROUP, nccl_group, NCCL_BACKEND "C1E" STORE_POINTER "iiNS2_INS0_7OptionsENS5_IS8_EEEE",
+           new_backend)
+TORCH_HOOK(NCCL_GROUP, nccl_group_old, NCCL_BACKEND "C1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE",
+           new_backend)
+STRING_HOOKS_OF(WIDE_TORCH_HOOK, NCCL_INIT, init_comm, NCCL_BACKEND "12initNCCLCommERK", COMM_PARAMETERS,
+                make_comm)
+STRING_HOOKS_OF(WIDE_TORCH_HOOK, NCCL_INIT, get_comm, NCCL_BACKEND "11getNCCLCommERK", COMM_PARAMETERS,
+                make_comm)
 STRING_HOOKS(NCCL_ID, share_id, NCCL_BACKEND "21broadcastUniqueNCCLIDEP12ncclUniqueIdbRK", "i", share_id)
 TORCH_HOOK(NCCL_BARRIER, barrier, NCCL_BACKEND "7barrierERKNS_14BarrierOptionsE", barrier)
 
@@ -59,8 +64,10 @@ static void *initialise(torch_function *real, struct arguments *arguments, const
 }
 
 #define NCCL2_CONSTRUCTOR \
-    NCCL2_BACKEND "C1EN3c1013intrusive_ptrINS_5StoreENS2_6detail34intrusive_target_default_null_typeIS4_EEEEii"
+    NCCL2_BACKEND         \
+    "C1EN3c1013intrusive_ptrINS_5StoreENS2_6detail34intrusive_target_default_null_typeIS4_EEEEii"
 TORCH_HOOK(NCCL2_GROUP, nccl2_group, NCCL2_CONSTRUCTOR "NS3_INS_11NCCLOptionsENS6_IS9_EEEE", new_backend)
-TORCH_HOOK(NCCL2_GROUP, nccl2_group_old, NCCL2_CONSTRUCTOR "NS3_INS_16ProcessGroupNCCL7OptionsENS6_ISA_EEEE", new_backend)
+TORCH_HOOK(NCCL2_GROUP, nccl2_group_old, NCCL2_CONSTRUCTOR "NS3_INS_16ProcessGroupNCCL7OptionsENS6_ISA_EEEE",
+           new_backend)
 TORCH_HOOK(NCCL2_INIT, nccl2_init, NCCL2_BACKEND "4initEN3c106DeviceE", initialise)
 TORCH_HOOK(NCCL2_BARRIER, nccl2_barrier, NCCL2_BACKEND "7barrierERKNS_14BarrierOptionsE", barrier)

@@ -79,6 +79,8 @@ static void *set_key(torch_function *real, struct arguments *arguments, const vo
 
 STRING_HOOKS(STORE_OPEN, open_store, "_ZN4c10d8TCPStoreC1E", "RKNS_15TCPStoreOptionsE", open_store)
 TORCH_HOOK(STORE_WORKERS, wait_for_workers, "_ZN4c10d8TCPStore14waitForWorkersEv", wait_for_workers)
-STRING_HOOKS(STORE_WAIT, wait_for_keys, "_ZN4c10d8TCPStore6doWaitEN3c108ArrayRefI", "EE" MILLISECONDS, wait_for_keys)
-TORCH_HOOK(STORE_BARRIER, wait_for_all, "_ZN4c10d8TCPStore7barrierERK" NEW_STRING "lRK" MILLISECONDS, wait_for_all)
+STRING_HOOKS(STORE_WAIT, wait_for_keys, "_ZN4c10d8TCPStore6doWaitEN3c108ArrayRefI", "EE" MILLISECONDS,
+             wait_for_keys)
+TORCH_HOOK(STORE_BARRIER, wait_for_all, "_ZN4c10d8TCPStore7barrierERK" NEW_STRING "lRK" MILLISECONDS,
+           wait_for_all)
 STRING_HOOKS(STORE_SET, set_key, "_ZN4c10d8TCPStore3setERK", "RKSt6vectorIhSaIhEE", set_key)

@@ -5,6 +5,9 @@
 #undef __CUDA_API_VERSION_INTERNAL
 #include <cuda_runtime_api.h>
 #include <nccl.h>
+#if __has_include(<nccl_device/host.h>)
+#include <nccl_device/host.h>
+#endif
 #include <type_traits>
 
 #include "preload/hooks/gpu_types.h"

@@ -21,6 +21,7 @@ enum nature {
     AT_START,    /* CUDA cannot start, which a program that only asks does not mind */
     KERNEL_BUG,  /* sticky: every later call fails too */
     BROKEN_GPU,  /* sticky */
+    CUT_OFF,     /* sticky, and neither the kernels nor the GPU are at fault */
     BROKEN_PEER, /* sticky, and also what a peer's death gives over NVLink */
 };
 
@@ -54,9 +55,12 @@ static const struct cuda_error {
     {717, KERNEL_BUG, "InvalidAddressSpace", "a kernel used the wrong address space"},
     {718, KERNEL_BUG, "InvalidPc", "a kernel jumped to an invalid address"},
     {719, BROKEN_GPU, "LaunchFailure", "a kernel or the GPU failed"},
+    {721, KERNEL_BUG, "TensorMemoryLeak", "a kernel did not free its tensor memory"},
     {802, AT_START, "SystemNotReady", "the system is not ready, as when the fabric manager is not running"},
     {803, AT_START, "SystemDriverMismatch", "libcuda and the kernel's driver differ in version"},
     {804, AT_START, "CompatNotSupportedOnDevice", "this GPU cannot use the forward-compatible libcuda"},
+    {810, CUT_OFF, "MpsClientTerminated", "the MPS server ended this client"},
+    {911, CUT_OFF, "ExternalDevice", "a device outside CUDA reported an error"},
     {999, PASSING, "Unknown", "an unknown error in the driver"},
 };
 
@@ -116,6 +120,10 @@ static void explain_cuda(struct trouble *trouble, const struct process *process,
                          "call fails from then on.";
         trouble_advise(trouble, "to make the error appear at the kernel's own line, %s",
                        export_advice("CUDA_LAUNCH_BLOCKING", "1"));
+    } else if (error.nature == CUT_OFF) {
+        trouble->cause = "That came from outside the process. Every CUDA call fails from then on.";
+        trouble_advise(trouble, "on %s, read the log of the MPS server or of that device: dmesg -T | tail",
+                       host);
     } else if (error.nature >= BROKEN_GPU) {
         trouble->cause =
             "The GPU or its link failed, or a kernel went wrong. Every CUDA call fails from then on.";
