@@ -42,6 +42,9 @@ struct claim process_claim(const struct process *process) {
         if (wait->kind == WAIT_WORKERS &&
             stack_find(process_stack(process, wait->site), "init_process_group"))
             return (struct claim){0, UNKNOWN};
+    EACH_FACT (fact, process, KIND_LISTEN)
+        if (stack_find(process_stack(process, FACT(socket, fact)->site), "_create_c10d_store"))
+            return (struct claim){0, UNKNOWN};
     return (struct claim){UNKNOWN, UNKNOWN};
 }
 

@@ -92,6 +92,9 @@ static bool infer_from_snapshots(struct process *process, int32_t thread) {
     const char *call = now ? call_at(process, now->thread.python_site, now->thread.native_site) : NULL;
     if (!call || process_fact(process, KIND_EXIT))
         return false;
+    EACH (seen, process->waits) /* a listener's */
+        if (seen->thread == thread)
+            return false;
     struct wait wait = unseen_wait(process, thread, now->thread.python_site ?: now->thread.native_site, call);
     wait.since_ns = before->thread.python_site == now->thread.python_site ? process->last_progress_ns
                                                                           : process->snapshot.ns;

@@ -20,7 +20,7 @@ static bool describe_free_ranks(struct finding *finding, struct rank **ranks) {
         struct activity_report activity = activity_of(process, process->identity.pid);
         takes_input |= activity.doing == DOING_INPUT;
         if (i < MOST_DESCRIBED && activity.stack)
-            finding_advise(finding, "look at %s (%s), at %s", rank_text(ranks[i]), process_place(process),
+            finding_advise(finding, "look at what %s does at %s", rank_text(ranks[i]),
                            frame_place(activity.stack->user));
     }
     return takes_input;

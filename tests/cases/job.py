@@ -37,9 +37,10 @@ def wait(x):
 
 
 def join(backend="nccl", device=None, eager=False):
+    device = gpu if device is None else device
     if "nccl" in backend:
-        torch.cuda.set_device(gpu if device is None else device)
-    device_id = torch.device("cuda", gpu) if eager else None
+        torch.cuda.set_device(device)
+    device_id = torch.device("cuda", device) if eager else None
     dist.init_process_group(backend, timeout=datetime.timedelta(seconds=600), device_id=device_id)
 
 

@@ -17,6 +17,7 @@ CASES = [Case(path) for path in sorted(Path(__file__).with_name("faults").glob("
 ON_OLDEST_TORCH = re.compile("(absent|mismatch|deadlock|unknown|healthy)_|init_rank_never_started")
 # Their launcher is a part of the story. The other hanging or healthy jobs are forked, to save time.
 KEEP_LAUNCHER = {
+    "absent_from_barrier",
     "absent_before_first_collective",
     "healthy_ddp",
     "death_segfault",
@@ -48,7 +49,7 @@ def start(new_job, case: Case, version: str, as_written: bool, *arguments: str) 
 def rows():
     for case in CASES:
         versions = [DEFAULT_TORCH, *OLDER_TORCHES[: 2 if ON_OLDEST_TORCH.match(case.name) else 1]]
-        for version in case.get("torch").split() or versions:
+        for version in case.get("torch").replace("newest", DEFAULT_TORCH).split() or versions:
             marks = [] if version == DEFAULT_TORCH else [pytest.mark.long]
             yield pytest.param(case, version, id=f"{case.name}-{version}", marks=marks)
 

@@ -16,9 +16,10 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from job import *
 
 join()
-shape = torch.empty(2, 8, device="meta")
+shape = torch.empty(2, 8, device="meta", requires_grad=True)
 layer = torch.nn.Linear(8, 8).cuda()
-stage = PipelineStage(layer, rank, size, torch.device("cuda", gpu), input_args=shape, output_args=shape)
+given = shape if rank else shape.detach()
+stage = PipelineStage(layer, rank, size, torch.device("cuda", gpu), input_args=given, output_args=shape)
 schedule = Schedule1F1B(stage, n_microbatches=4, loss_fn=torch.nn.functional.mse_loss)
 batch = tensor(64).view(8, 8)
 for step in range(3):

@@ -34,6 +34,8 @@ def start_torch(
     version: str = DEFAULT_TORCH,
     env: Mapping[str, str] | None = None,
     untraced: Collection[int] = (),
+    tracer: Tracer = "run",
+    python: Path | None = None,
 ) -> None:
     """Runs a file, or a program's text, as train.py in the job's folder.
 
@@ -41,13 +43,14 @@ def start_torch(
     is not `untraced`) or "python" (one plain process)."""
     (job.folder / "train.py").write_text(source.read_text() if isinstance(source, Path) else source)
     shutil.copy(ROOT / "tests/cases/job.py", job.folder)
-    python, script = torch_python(version), ("train.py", *arguments)
+    python, script = python or torch_python(version), ("train.py", *arguments)
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"} if launch in ("fork", "each") else {}
-    variables = {"OMP_NUM_THREADS": "1", **meeting, **(env or {})}
+    # A timeout leaves Flight Recorder's dumps in the cache folder.
+    variables = {"OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(job.folder), **meeting, **(env or {})}
     if launch == "each":
         for rank in range(ranks):
-            tracer: Tracer = None if rank in untraced else "run"
-            job.start_ranks(ranks, python, *script, only=[rank], env=variables, tracer=tracer)
+            own = None if rank in untraced else tracer
+            job.start_ranks(ranks, python, *script, only=[rank], env=variables, tracer=own)
         return
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     launchers: dict[str, list[Word]] = {
@@ -55,4 +58,4 @@ def start_torch(
         "torchrun": [*torchrun, f"--nproc-per-node={ranks}"],
         "python": [],
     }
-    job.start(python, *launchers[launch], *script, env=variables)
+    job.start(python, *launchers[launch], *script, env=variables, tracer=tracer)
