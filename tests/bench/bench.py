@@ -51,7 +51,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="only show that the library's rows still run")
     parser.add_argument("--gpu", action="store_true", help="run PyTorch on a real GPU, not a simulated one")
     parser.add_argument(
-        "--python", type=Path, default=ROOT / ".deps/torch-2.10.0/bin/python", help="with PyTorch"
+        "--python", type=Path, default=ROOT / ".deps/torch-2.16.0/bin/python", help="with PyTorch"
     )
     parser.add_argument("--build", type=Path, default=os.environ.get("RANKTRACE_BUILD", ROOT / "build"))
     options = parser.parse_args()

@@ -36,6 +36,9 @@ class Case:
     def numbers(self, key: str) -> set[int]:
         return {int(word) for word in self.get(key).split()}
 
+    def variables(self) -> dict[str, str]:
+        return dict(pair.split("=", 1) for pair in self.get("env").split())
+
     def program(self) -> str:
         """Without its comments, which would give the answer away."""
         return "".join(re.sub(r"(^|  )# .*", "", line) + "\n" for line in self.lines)

@@ -40,7 +40,7 @@ def start(new_job, case: Case, version: str, as_written: bool, *arguments: str) 
         ranks=case.ranks,
         launch=launch,
         version=version,
-        env=dict(pair.split("=", 1) for pair in case.get("env").split()),
+        env=case.variables(),
         untraced=case.numbers("untraced"),
     )
     return job
@@ -52,6 +52,8 @@ def rows():
         for version in case.get("torch").replace("newest", DEFAULT_TORCH).split() or versions:
             marks = [] if version == DEFAULT_TORCH else [pytest.mark.long]
             yield pytest.param(case, version, id=f"{case.name}-{version}", marks=marks)
+        if case.name.startswith("seed_dataparallel"):
+            yield pytest.param(case, "2.10.0-conda", id=f"{case.name}-conda", marks=pytest.mark.long)
 
 
 @pytest.mark.parametrize(("case", "version"), list(rows()))

@@ -65,6 +65,13 @@ FAULTS = [
     ASLEEP,
     absent("absent computing", 2, [0, 1], mention=["comput|busy"]),
     absent("absent chain", 2, [0, 1]),
+    absent("absent asleep watched", 2, [0, 1], mention=[r"AllReduce #4\b"]),
+    # Older releases connect as they make the communicator.
+    Fault(
+        "capture collective", "rank-absent", [2], {"AllReduce": [0, 1]}, ["graph's capture"], oldest="2.28.9"
+    ),
+    Fault("capture pairs", "rank-absent", [2], mention=["graph's capture"], oldest="2.28.9"),
+    Fault("device_comm", "rank-absent", [2], {"DevCommCreate": [0, 1]}, oldest="2.32.7"),
     mismatch("mismatch kind", [2], "Broadcast", "AllReduce"),
     mismatch("mismatch count", [2], r"\b300\b", r"\b256\b", waiting=ALL_WAIT),
     mismatch("mismatch type", [2], r"float64|\bfp?64\b|double", waiting=ALL_WAIT),

@@ -34,6 +34,17 @@ def test_a_sticky_error(new_job):
     expect_failure(job, "cuda-error", [1], mention=["cudaErrorLaunchFailure|launch failure", "xid"])
 
 
+@pytest.mark.parametrize(
+    ("number", "mention"),
+    [(721, "tensor memory"), (810, "MPS server"), (911, "device outside CUDA")],
+)
+def test_a_rarer_sticky_error_ends_a_rank_that_lives_on(new_job, number, mention):
+    job = new_job(env={"SIMGPU_LOST": f"1:1:{number}"})
+    job.start_ranks(3, job.build("sticky"))
+    expect_failure(job, "cuda-error", [1], mention=[f"CUDA error {number}", mention])
+    assert job.diagnose().findings[0]["certainty"] == "certain"
+
+
 def test_no_device(new_job):
     job = new_job(env={"CUDA_VISIBLE_DEVICES": ""})
     job.start_ranks(1, job.build("no_gpu"))

@@ -3,7 +3,7 @@
 import pytest
 from cluster import Cluster
 
-from harness.pytorch import start_torch, torch_python
+from harness.pytorch import DEFAULT_TORCH, start_torch, torch_python
 
 pytestmark = pytest.mark.slow
 
@@ -116,7 +116,7 @@ def test_data_parallel_in_a_small_shm_from_libc_alone(new_job):
     assert "NCCL Error 2" in job.output
 
 
-@pytest.mark.parametrize(("version", "code"), [("2.3.0-cpu", "crash"), ("2.10.0", "resource-exhausted")])
+@pytest.mark.parametrize(("version", "code"), [("2.3.0-cpu", "crash"), (DEFAULT_TORCH, "resource-exhausted")])
 def test_a_data_loader_in_a_small_shm(new_job, version, code):
     """Older releases die of SIGBUS, and newer ones reserve the space first."""
     job = new_job(nccl=None, shm="1m")
@@ -127,7 +127,7 @@ def test_a_data_loader_in_a_small_shm(new_job, version, code):
 def test_an_elastic_restart_keeps_the_first_failure(job):
     (job.folder / "train.py").write_text(FAILS_ONCE)
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--max-restarts=1"]
-    job.start(torch_python("2.5.1"), *torchrun, "--nproc-per-node=2", "train.py")
+    job.start(torch_python(), *torchrun, "--nproc-per-node=2", "train.py")
     first, second = job.expect_healthy(2).report["runs"]
     assert (first["state"], second["state"]) == ("failed", "ok")
     verdict = job.diagnose("--run", first["id"], job.traces)

@@ -73,6 +73,22 @@ def test_two_healthy_runs_do_not_differ(new_job):
     assert (result.returncode, result.stdout) == (0, "no differences\n")
 
 
+def test_the_settings_of_pytorch_and_of_network_plugins_differ(new_job):
+    settings = {
+        "PYTORCH_ALLOC_CONF": "expandable_segments:True",
+        "TORCH_FR_BUFFER_SIZE": "100",
+        "FI_PROVIDER": "efa",
+        "OFI_NCCL_PROTOCOL": "RDMA",
+        "UCX_TLS": "rc",
+        "NCCL_IB_PKEY": "2",
+    }
+    job = new_job(env={**settings, "FI_CXI_AUTH_KEY": "hidden"})
+    differences = diff(job, finished(new_job()), finished(job))
+    assert sorted(brief(differences)) == [
+        (f"env.{name}", "not set", settings[name]) for name in sorted(settings)
+    ]
+
+
 def test_the_first_call_that_differs_comes_first(new_job):
     job = new_job()
     good = finished(job, name="graphs")

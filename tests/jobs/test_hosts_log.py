@@ -1,6 +1,7 @@
 """Reading NCCL's log for its transports must not change what the job prints."""
 
 import re
+import shutil
 
 import pytest
 
@@ -43,3 +44,21 @@ def test_the_output_is_unchanged_at_each_level(new_job, nccl):
         everything = "".join(plain.values())
         assert ("NCCL WARN" in everything) == name.startswith("warn")
         assert ("NCCL version" in everything) == (not name.startswith("unset"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "level", "is_noted"),
+    [
+        (["-DRELEASE=22809"], "INFO", False),
+        (["-DRELEASE=22809", "-DIS_RCCL"], "unset", False),
+        (["-DRELEASE=29900"], "unset", True),
+    ],
+    ids=["known", "rccl", "future"],
+)
+def test_only_a_known_nccl_is_told_to_log(new_job, flags, level, is_noted):
+    job = new_job(nccl=None)
+    library = job.folder / "libnccl.so.2"
+    shutil.copy(job.build("other_nccl", ["-shared", "-fPIC", "-DLIBRARY", *flags], link=False), library)
+    job.start(job.build("other_nccl", [str(library)], link=False), tracer="preload")
+    assert (job.wait_end(), job.output) == ([0], f"NCCL_DEBUG is {level}\n")
+    assert ("this release is newer than ranktrace" in job.diagnose().text) == is_noted

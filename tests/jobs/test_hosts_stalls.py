@@ -106,6 +106,20 @@ def test_healthy_replays(new_job, words):
     start(new_job(), 3, "graphs", *words).expect_healthy(3)
 
 
+def test_operations_in_a_conditional_node_are_said_to_be_unseen(new_job):
+    job = start(new_job(env={"NCCL_GRAPH_MIXING_SUPPORT": "0"}), 3, "conditional")
+    verdict = job.expect_hang("rank-absent", [1], mention=["unseen: .*conditional node"])
+    assert verdict.findings[0]["certainty"] != "certain"
+
+
+@pytest.mark.parametrize(("words", "operations"), [([], 4), (["always"], 6)])
+def test_a_capture_into_a_given_graph_is_followed_unless_that_is_conditional(new_job, words, operations):
+    job = start(new_job(env={"NCCL_GRAPH_MIXING_SUPPORT": "0"}), 3, "conditional", "healthy", *words)
+    verdict = job.expect_healthy(3)
+    assert [row["operations"] for row in verdict.ranks.values()] == [operations] * 3
+    assert ("conditional node" in verdict.text) == (not words)
+
+
 def test_a_hang_is_seen_through_a_static_runtime(new_job):
     job = start(new_job(), 2, "static_runtime")
     verdict = job.expect_hang("rank-absent", [1], waiting={"AllReduce": [0]})

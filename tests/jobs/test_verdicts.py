@@ -110,6 +110,19 @@ def test_two_ranks_on_one_gpu(new_job, nccl):
         check(job.diagnose())
 
 
+def test_ranks_that_may_share_a_gpu(new_job):
+    """Its twin is the same setting on a release that does not know it."""
+    sharing = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "LOCAL_RANK": "0"}
+    job = new_job(nccl=NCCLS[-1])
+    job.start_ranks(3, job.build("steps"), "late", env=sharing)
+    job.wait_ready(3)
+    job.expect_hang("init-incomplete", [2])
+    older = new_job()
+    older.start_ranks(3, older.build("steps"), "late", env=sharing)
+    older.wait_ready(3)
+    older.wait_verdict(lambda verdict: verdict.check_text([r"\[duplicate-gpu\]"]))
+
+
 def test_one_device_number_may_mean_several_gpus(new_job):
     job = new_job(nccl=NCCLS[0])
     for rank in range(3):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.pytorch import DEFAULT_TORCH, OLDER_TORCHES
+
 HERE = Path(__file__).resolve().parent
 DEPS = HERE.parents[1] / ".deps"
 RUN = HERE / "run"
@@ -75,7 +77,9 @@ def test_a_grown_communicator_moves_data(job: Builder) -> None:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["2.5.1", "2.10.0"])
+@pytest.mark.parametrize(
+    "version", [DEFAULT_TORCH, *(pytest.param(old, marks=pytest.mark.long) for old in OLDER_TORCHES)]
+)
 def test_pytorch(version: str) -> None:
     torchrun = [f"{DEPS}/torch-{version}/bin/python", "-m", "torch.distributed.run"]
     options = ["--master-addr", "127.0.0.1", "--nproc-per-node", "4"]

@@ -1,7 +1,10 @@
-/* absent asleep|computing|chain [ahead] [dawdles] [healthy]: rank 2 never reaches an all-reduce.
+/* absent asleep|computing|chain [ahead] [dawdles] [watched] [healthy]: rank 2 never reaches an all-reduce.
  * With "ahead" the others enqueue many more before they wait, which fills a bounded queue.
- * With "dawdles" it comes to the one before only when the file "go" exists. */
+ * With "dawdles" it comes to the one before only when the file "go" exists.
+ * With "watched" each rank has a thread that never chose a device, and so synchronises device 0. */
 #include "job.h"
+
+#include <pthread.h>
 
 enum { CULPRIT = 2, AHEAD = 12 };
 
@@ -12,7 +15,16 @@ static void go_missing(void) {
     sleep_forever();
 }
 
+static void *watch(void *unused) {
+    while (cudaDeviceSynchronize() == cudaSuccess && cudaStreamQuery(NULL) == cudaSuccess)
+        usleep(100000);
+    return unused;
+}
+
 static void train(ncclComm_t world) {
+    pthread_t watcher;
+    if (given("watched"))
+        CHECK(pthread_create(&watcher, NULL, watch, NULL));
     ready();
     if (given("dawdles")) {
         if (rank == CULPRIT)

@@ -10,16 +10,20 @@ import runpy
 import sys
 from pathlib import Path
 
+HEAVY = {"torch", "deepspeed", "megatron", "transformers"}
 
-def import_torch_modules(script: Path) -> None:
+
+def import_heavy_modules(script: Path) -> None:
     names = ["torch"]
     for node in ast.parse(script.read_text()).body:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             names.append(node.module or "")
+            if node.module == "transformers":  # it imports its parts only when they are asked for
+                __import__(node.module, fromlist=[alias.name for alias in node.names])
     for name in names:
-        if name.partition(".")[0] == "torch":
+        if name.partition(".")[0] in HEAVY:
             importlib.import_module(name)
 
 
@@ -27,7 +31,7 @@ def main() -> int:
     count, sys.argv = int(sys.argv[1]), sys.argv[2:]
     script = Path(sys.argv[0]).resolve()
     sys.path[0] = str(script.parent)
-    import_torch_modules(script)
+    import_heavy_modules(script)
     for rank in range(count):
         if os.fork() == 0:
             os.environ.setdefault("WORLD_SIZE", str(count))
