@@ -28,6 +28,8 @@ enum flight_flags {
     FLIGHT_TIME_GUESSED = 8,   /* its end is taken to be the timeout of what is pending */
     FLIGHT_UNKNOWN_KIND = 16,  /* of a pending operation */
     FLIGHT_MEMBERS_GUESSED = 32,
+    FLIGHT_BATCHES_GUESSED = 64, /* pending sends and receives are taken to be one batch */
+    FLIGHT_BY_HOOK = 128,        /* written by FlightRecorderHook, which tells no other rank of a timeout */
 };
 
 #endif

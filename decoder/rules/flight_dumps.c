@@ -7,6 +7,8 @@ static const struct {
     const char *text;
 } gaps[] = {
     {FLIGHT_MEMBERS_GUESSED, "who belongs to a Gloo group, but for the ranks that have used it"},
+    {FLIGHT_BATCHES_GUESSED,
+     "where a batch of sends and receives ends; those that may be one are taken for one"},
     {FLIGHT_UNKNOWN_KIND, "the kind of a pending batch of operations; it is shown as AllReduce"},
     {FLIGHT_RENUMBERED,
      "the earliest sends and receives; some numbers count from the first pending operation"},
@@ -15,14 +17,20 @@ static const struct {
     {FLIGHT_TIME_FROM_FILE, "when the dumps were written; waits are measured to the files' times"},
 };
 
-static void describe_absence(struct verdict *verdict, struct finding *finding) {
+static void describe_absence(struct verdict *verdict, struct finding *finding, int64_t flags) {
     const struct rank *first = finding->suspects[0];
     const struct process *process = first->process;
     arrsetlen(finding->advice, 0);
     if (!process) {
-        finding->cause = format("%s wrote no dump, as when a rank has died or its host was lost. Or its dump "
-                                "was not collected, or could not be read.",
-                                ranks_text(finding->suspects));
+        const char *why =
+            flags & FLIGHT_BY_HOOK
+                ? "This PyTorch writes one only where an operation has timed out, so such a rank may "
+                  "be busy elsewhere, have died, or have been ended before its own timeout."
+                : "It may have died, or its host may be lost.";
+        finding->cause = format("%s wrote no dump. %s Or its dump was not collected, or could not be read.",
+                                ranks_text(finding->suspects), why);
+        if (flags & FLIGHT_BY_HOOK && arrlen(verdict->coverage.missing) > 1)
+            finding->certainty = POSSIBLE;
         finding_advise(finding, "look at the end of the log of %s, and on its host for a dump",
                        rank_text(first));
         return;
@@ -41,6 +49,14 @@ static void describe_absence(struct verdict *verdict, struct finding *finding) {
     FOR (rank, finding->suspects)
         if (rank->process)
             verdict->rows[rank->index] = (struct row){"has not issued it"};
+}
+
+static void doubt_stall(struct finding *finding) {
+    finding->certainty = POSSIBLE;
+    finding->cause =
+        "The data does not move. Or these sends and receives are not one batch, and wait for each other.";
+    arrins(finding->advice, 0,
+           "see whether two ranks both receive first, or both send first, outside one batch");
 }
 
 static void apply(struct verdict *verdict) {
@@ -64,7 +80,9 @@ static void apply(struct verdict *verdict) {
         if (flags & (FLIGHT_MEMBERS_GUESSED | FLIGHT_UNKNOWN_KIND | (is_mismatch ? FLIGHT_RENUMBERED : 0)))
             finding->certainty = POSSIBLE;
         if (equal(finding->code->name, "rank-absent") && arrlen(finding->suspects))
-            describe_absence(verdict, finding);
+            describe_absence(verdict, finding, flags);
+        if (flags & FLIGHT_BATCHES_GUESSED && equal(finding->code->name, "transport-stall"))
+            doubt_stall(finding);
         finding_advise(finding, "next time, record more: ranktrace run -- COMMAND");
     }
     FOR (rank, verdict->run->ranks)

@@ -1,7 +1,7 @@
 """`diagnose` on PyTorch's Flight Recorder dumps.
 
 Each file in dumps/ holds the four JSON dumps, a line each, that PyTorch wrote for a scene of
-python/flight.py on simulated GPUs. The tests marked `long` write them anew.
+python/flight.py on simulated GPUs. test_scene_anew runs those scenes again.
 """
 
 import json
@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, RANKTRACE, ROOT, Job, Verdict, wait_until
-from harness.pytorch import torch_python
+from harness.pytorch import DEFAULT_TORCH, OLDER_TORCHES, torch_python
 
 HERE = Path(__file__).parent
 SECOND = 10**9
@@ -24,9 +24,13 @@ FAULTS = {
     "receive": ("rank-absent", [1], {"Recv": [2, 3], None: [0, 1]}),
     "order": ("deadlock", [0, 1, 2, 3], {"AllReduce": [0, 1, 2, 3]}),
     "count": ("collective-mismatch", [2], {}),
+    "batch": ("rank-absent", [3], {"Recv": [0, 1, 2]}),
+    "crossed": ("deadlock", [0, 1], {"Recv": [0, 1]}),
+    "sizes": ("collective-mismatch", [0, 1], {}),
     "gloo": ("rank-absent", [3], {"barrier": [0, 1, 2]}),
 }
 SAMPLES = sorted(path.stem for path in (HERE / "dumps").glob("*.jsonl"))
+ANEW_IN_CI = {f"{scene}-{DEFAULT_TORCH}" for scene in ("batch", "crossed")}
 
 
 def run(*arguments, env=None) -> subprocess.CompletedProcess[str]:
@@ -42,7 +46,11 @@ def diagnose(*paths, env=None) -> Verdict:
 
 
 def check_scene(verdict: Verdict, scene: str) -> None:
-    if scene == "healthy":
+    lacks_stacks = any("source lines" in line for line in verdict.coverage["blind_spots"])
+    if scene == "crossed" and lacks_stacks:  # only they tell these calls from a batch
+        verdict.check_text(["wait for each other", "where a batch"])
+        assert [error["certainty"] for error in verdict.errors] == ["possible"]
+    elif scene == "healthy":
         assert (verdict.state, verdict.findings, verdict.statuses) == ("unknown", [], [3, 3])
         assert [rank for rank in range(4) if verdict.waiting_in(rank)] == []
     else:
@@ -80,7 +88,7 @@ def test_scene(tmp_path, name):
     check_scene(diagnose(save(tmp_path, sample(name))), name.partition("-")[0])
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", [name for name in SAMPLES if not name.startswith("sizes")])
 def test_scene_with_its_first_entries_overwritten(tmp_path, name):
     dumps = sample(name)
     for rank, dump in enumerate(dumps):
@@ -93,6 +101,28 @@ def test_a_rank_without_a_dump_is_named(tmp_path):
     verdict = diagnose(save(tmp_path, [dumps[0], None, *dumps[2:]]))
     verdict.check_fault("rank-absent", [1], mention=["wrote no dump", "3 of 4 ranks"])
     assert verdict.findings[0]["certainty"] != "certain"
+
+
+def test_ranks_without_a_dump_may_only_have_missed_their_timeout(tmp_path):
+    verdict = diagnose(save(tmp_path, [*sample("batch-2.16.0")[:2], None, None]))
+    verdict.check_text(["ended before its own timeout"])
+    blame = [(error["suspects"], error["certainty"]) for error in verdict.errors]
+    assert blame == [([2], "possible"), ([3], "possible")]
+
+
+def test_the_nccl2_back_end_has_no_pairs(tmp_path):
+    diagnose(save(tmp_path, sample("receive-2.16.0"))).check_text(
+        ["Send #2 to rank 2 on default_pg"], ["pair"]
+    )
+
+
+def test_a_back_end_that_reports_no_completion_is_not_hung(tmp_path):
+    dumps = sample("healthy-2.16.0")
+    for dump in dumps:
+        for entry in dump["entries"]:
+            entry["profiling_name"] = entry["profiling_name"].replace("nccl2:", "mpi:")
+            entry.update(state="scheduled", retired=True, time_discovered_completed_ns=0)
+    check_scene(diagnose(save(tmp_path, dumps)), "healthy")
 
 
 def test_a_dump_that_an_earlier_run_left_is_another_run(tmp_path):
@@ -227,10 +257,10 @@ def start(new_job, source: Path, version: str, *arguments: str) -> Job:
     return job
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("version", ["2.10.0", pytest.param("2.5.1", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("version", OLDER_TORCHES)
 def test_a_rank_behind_two_groups(new_job, version):
-    """PyTorch writes these dumps itself, when asked through its pipe."""
+    """These releases write the dumps themselves, when asked through a pipe."""
     job = start(new_job, ROOT / "tests/cases/faults/absent_behind_two_groups.py", version)
 
     def ask() -> bool:
@@ -250,18 +280,30 @@ def test_a_rank_behind_two_groups(new_job, version):
         )
 
 
-@pytest.mark.long
-def test_the_dumps_of_a_watchdogs_timeout(new_job, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "dumps"),
+    [
+        pytest.param(DEFAULT_TORCH, 3, marks=pytest.mark.slow),
+        pytest.param("2.10.0", 4, marks=pytest.mark.long),
+    ],
+)
+def test_the_dumps_of_a_watchdogs_timeout(new_job, tmp_path, version, dumps):
     source = (ROOT / "tests/cases/faults/absent_behind_two_groups.py").read_text()
     (tmp_path / "impatient.py").write_text(source.replace("])", "], datetime.timedelta(seconds=20))"))
-    job = start(new_job, tmp_path / "impatient.py", "2.10.0")
-    wait_until(lambda: "4 of 4 ranks" in run(job.folder / "dumps").stdout, "all dumps")
+    job = start(new_job, tmp_path / "impatient.py", version)
+    wait_until(lambda: f"{dumps} of 4 ranks" in run(job.folder / "dumps").stdout, "all dumps")
     with job.explained():
-        job.diagnose(job.folder / "dumps").check_fault("rank-absent", [3], state="hung")
+        mention = [r"job\.py:\d+ from train\.py:18", r"job\.py:\d+ from train\.py:20"]
+        job.diagnose(job.folder / "dumps").check_fault("rank-absent", [3], state="hung", mention=mention)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name in ANEW_IN_CI else pytest.mark.long)
+        for name in SAMPLES
+    ],
+)
 def test_scene_anew(new_job, name):
     scene, _, version = name.partition("-")
     job = start(new_job, HERE / "python/flight.py", version, scene)

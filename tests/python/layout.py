@@ -29,6 +29,16 @@ PROLOGUE = """
                             memcpy(&word, &s.state, sizeof word); __builtin_ctz(word); })
 """
 
+FIND_LAYOUT = """
+static const _Py_DebugOffsets published = _Py_DebugOffsets_INIT(_Py_Debug_Cookie);
+struct python_layout layout;
+const char *refusal = python_layout_find(&layout, PY_VERSION_HEX, &published);
+if (refusal)
+    return printf("%s", refusal) < 0;
+#define X(name) printf(#name "=%d ", layout.name);
+PYTHON_LAYOUT_FIELDS(X)
+"""
+
 
 def fields(minor: int, free_threaded: bool) -> dict[str, str]:
     """A C expression for each field of struct python_layout."""
@@ -102,17 +112,21 @@ def invariants(minor: int, free_threaded: bool) -> list[str]:
     return [condition for condition, applies in conditions.items() if applies]
 
 
-def differences(python: Path, scratch: Path) -> list[str]:
-    minor, free_threaded, include, layout = json.loads(output(python, "-c", FACTS))
+def run_c(body: str, free_threaded: bool, include: str, scratch: Path) -> str:
     require(Path(include, "Python.h"), "install python3-dev")
+    source, program = scratch / "layout.c", scratch / "layout"
+    source.write_text(f"{PROLOGUE}int main(void) {{\n{body}}}\n")
+    flags = [f"-I{include}", f"-I{ROOT}", *["-DPy_GIL_DISABLED=1"] * free_threaded]
+    command: list[str | Path] = ["cc", *flags, source, ROOT / "common/python/layout.c", "-o", program]
+    subprocess.run(command, check=True, timeout=120)
+    return subprocess.check_output([program], text=True, timeout=30)
 
+
+def compare(minor: int, free_threaded: bool, include: str, layout: str, scratch: Path) -> list[str]:
     expressions = fields(minor, free_threaded)
     expressions.update({condition: condition for condition in invariants(minor, free_threaded)})
     body = "".join(f'printf("%d\\n", (int)({expression}));\n' for expression in expressions.values())
-    source, program = scratch / "layout.c", scratch / "layout"
-    source.write_text(f"{PROLOGUE}int main(void) {{\n{body}}}\n")
-    subprocess.run(["cc", f"-I{include}", f"-I{ROOT}", source, "-o", program], check=True, timeout=120)
-    values = subprocess.check_output([program], text=True, timeout=30).split()
+    values = run_c(body, free_threaded, include, scratch).split()
     from_headers = dict(zip(expressions, values, strict=True))
 
     assumed = dict(field.split("=") for field in layout.split())
@@ -122,3 +136,15 @@ def differences(python: Path, scratch: Path) -> list[str]:
         for name in from_headers | assumed
         if from_headers.get(name) != assumed.get(name)
     ]
+
+
+def differences(python: Path, scratch: Path) -> list[str]:
+    minor, free_threaded, include, layout = json.loads(output(python, "-c", FACTS))
+    return compare(minor, free_threaded, include, layout, scratch)
+
+
+def free_threaded_differences(python: Path, scratch: Path) -> list[str]:
+    """From 3.14, a build with the GIL has the headers of its twin without, and what that would publish."""
+    minor, _, include, _ = json.loads(output(python, "-c", FACTS))
+    layout = run_c(FIND_LAYOUT, True, include, scratch)
+    return compare(minor, True, include, layout, scratch) if "=" in layout else [layout]

@@ -4,8 +4,8 @@ import subprocess
 from pathlib import Path
 
 from interpreters import run
-from layout import differences
-from releases import Result
+from layout import differences, free_threaded_differences
+from releases import Result, version_number
 
 
 def check_python(version: str, folder: Path, scratch: Path) -> Result:
@@ -16,6 +16,8 @@ def check_python(version: str, folder: Path, scratch: Path) -> Result:
         )
     try:
         lacks = differences(python, scratch)
+        if version_number(f"{version}.0") >= 31400:
+            lacks += [f"without the GIL: {line}" for line in free_threaded_differences(python, scratch)]
     except subprocess.CalledProcessError:
         lacks = ["a field that tests/python/layout.py names; see the compiler's message"]
     return Result("the layout differs" if lacks else "the layout of its frames is known", lacks)

@@ -39,8 +39,8 @@ KNOWN_BACKENDS = {
     "nccl2::ProcessGroupNCCL",
 }
 KNOWN_BACKENDS |= {"ProcessGroupWrapper", "FakeProcessGroup", "PyProcessGroup"}
-# A store's barrier is hooked. That of symmetric memory only launches a kernel.
-NO_BACKEND = re.compile("Store|symmetric_memory::")
+# A store's barrier is hooked. The others only launch a kernel.
+NO_BACKEND = re.compile("Store|symmetric_memory::|intra_node_comm::")
 # Those that wait for another rank are hooked, or call doWait.
 KNOWN_STORE_METHODS = set(
     """TCPStore ~TCPStore _splitSet add append barrier check clone collectClientCounters compareSet deleteKey

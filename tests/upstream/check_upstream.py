@@ -20,14 +20,13 @@ PROJECTS = {
     "nccl": ("NCCL", fetch_nccl, check_nccl),
     "python": ("CPython", fetch_python, check_python),
 }
-NEWEST = ["torch", "nccl", "python", "python==t"]
 
 
 def release(word: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(?:py)?(torch|nccl|python)(?:==?((?:\d+(?:\.\d+)*)?t?))?", word.strip().lower())
-    if not match or (match[1] != "python" and "t" in (match[2] or "")):
+    match = re.fullmatch(r"(?:py|c)?(torch|nccl|python)(?:==?(\d+(?:\.\d+)*))?", word.strip().lower())
+    if not match:
         raise argparse.ArgumentTypeError(
-            f"'{word}' is not like torch, torch==2.9, nccl==2.32.7 or python==3.14t"
+            f"'{word}' is not like torch, torch==2.9, nccl==2.32.7 or python==3.14"
         )
     return match[1], match[2] or ""
 
@@ -39,11 +38,10 @@ def main() -> int:
         nargs="*",
         type=release,
         metavar="RELEASE",
-        help="torch, nccl or python for the newest, or with ==VERSION; a t after Python's means the "
-        "free-threaded build. Without any, the newest of each.",
+        help="torch, nccl or python for the newest, or with ==VERSION. Without any, the newest of each.",
     )
     status = 0
-    for project, wanted in parser.parse_args().releases or map(release, NEWEST):
+    for project, wanted in parser.parse_args().releases or map(release, PROJECTS):
         title, fetch, check = PROJECTS[project]
         with tempfile.TemporaryDirectory(prefix=".upstream-", dir=DEPS) as scratch:  # /tmp may be too small
             try:

@@ -88,13 +88,9 @@ def fetch_nccl(wanted: str, scratch: Path) -> tuple[str, Path]:
 
 def fetch_python(wanted: str, scratch: Path) -> tuple[str, Path]:
     """The layout is fixed within a minor release, so any of its patches will do."""
-    build = "t" if wanted.endswith("t") else ""
     found = json.loads(run("micromamba", "search", "--json", *CONDA_FORGE, "python"))["result"]["pkgs"]
-    versions = [package["version"] for package in found if package["build"].endswith(build)]
-    minor = newest(versions, wanted.removesuffix("t")).rpartition(".")[0]
-    folder = DEPS / f"python-{minor}{build}"
-    if not (folder / ".complete").exists():
-        folder = scratch / "python"
-        specs = [f"python={minor}", f"python_abi=*=*_cp{minor.replace('.', '')}{build}"]
-        run("micromamba", "create", "--yes", "--prefix", folder, *CONDA_FORGE, *specs)
-    return minor + build, folder
+    minor = newest([package["version"] for package in found], wanted).rpartition(".")[0]
+    if (DEPS / f"python-{minor}/.complete").exists():
+        return minor, DEPS / f"python-{minor}"
+    run("micromamba", "create", "--yes", "--prefix", scratch / "python", *CONDA_FORGE, f"python={minor}")
+    return minor, scratch / "python"

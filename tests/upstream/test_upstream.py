@@ -36,9 +36,9 @@ def test_releases_are_chosen_as_people_type_them():
     ]
     with pytest.raises(FetchError):
         newest(versions, "2.11")
-    assert [release(word) for word in ("PyTorch=2.9", "python==3.14t")] == [
+    assert [release(word) for word in ("PyTorch=2.9", "python==3.14")] == [
         ("torch", "2.9"),
-        ("python", "3.14t"),
+        ("python", "3.14"),
     ]
 
 

@@ -73,7 +73,8 @@ static struct flight_group *group_of(struct reader *reader, const char *name, co
     if (group)
         return group;
     group = NEW(struct flight_group, format("%.200s", name), format("%.200s", purpose), is_gloo,
-                ranks_of(reader->dump, json_object_get(json_object_get(reader->configs, name), "ranks")));
+                .ranks =
+                    ranks_of(reader->dump, json_object_get(json_object_get(reader->configs, name), "ranks")));
     hmput(reader->groups, key, group);
     arrput(reader->dump->groups, group);
     return group;
@@ -133,6 +134,14 @@ static int64_t elements_of(const json_t *tensors) {
     return json_array_size(tensors) && all < 0x1p53 ? (int64_t)all : UNKNOWN;
 }
 
+/* all_gather and reduce_scatter take a list, whose tensors may differ in size. */
+static bool is_uneven(const json_t *tensors) {
+    for (size_t i = 1; i < json_array_size(tensors) && i < MOST_TENSORS; i++)
+        if (!json_equal(json_array_get(tensors, i), json_array_get(tensors, 0)))
+            return true;
+    return false;
+}
+
 /* From a name such as "all_reduce", "_reduce_scatter_base" or "recv 3<-1". */
 static void describe(struct flight_entry *entry, const char *name, const json_t *json) {
     /* `side` holds the tensors that must have the same size on every rank. */
@@ -151,7 +160,7 @@ static void describe(struct flight_entry *entry, const char *name, const json_t 
                  {"gather", NULL, OP_GATHER},
                  {"scatter", NULL, OP_SCATTER},
                  {"send", "input", OP_SEND},
-                 {"recv", "input", OP_RECV}};
+                 {"recv", "output", OP_RECV}};
     char letters[64] = "", key[32];
     for (size_t from = 0, to = 0; name[from] && to + 1 < sizeof letters; from++)
         if (name[from] != '_')
@@ -165,11 +174,17 @@ static void describe(struct flight_entry *entry, const char *name, const json_t 
     entry->is_barrier = kind == 0 || (arrlen(entry->stack) && equal(entry->stack->function, "barrier"));
     if (is_pairwise(entry->operation))
         sscanf(name, "%*s %*[0-9]%*[<>-]%7d", &entry->peer);
-    if (!kinds[kind].side)
+    const char *side = kinds[kind].side;
+    if (!side)
         return;
-    snprintf(key, sizeof key, "%s_sizes", kinds[kind].side);
-    entry->count = elements_of(json_object_get(json, key));
-    snprintf(key, sizeof key, "%s_dtypes", kinds[kind].side);
+    if (entry->operation == OP_RECV && !json_array_size(json_object_get(json, "output_sizes")))
+        side = "input";
+    const char *list = entry->operation == OP_ALL_GATHER       ? "output_sizes"
+                       : entry->operation == OP_REDUCE_SCATTER ? "input_sizes"
+                                                               : "";
+    snprintf(key, sizeof key, "%s_sizes", side);
+    entry->count = is_uneven(json_object_get(json, list)) ? UNKNOWN : elements_of(json_object_get(json, key));
+    snprintf(key, sizeof key, "%s_dtypes", side);
     entry->type = type_of(json_object_get(json, key));
 }
 
@@ -194,6 +209,32 @@ static bool close_batch(struct flight_dump *dump, const struct flight_entry *bat
     return first != end;
 }
 
+/* The frames from the call of batch_isend_irecv outward, or NULL. */
+static const struct flight_frame *batch_call(const struct flight_frame *stack) {
+    EACH (frame, stack)
+        if (equal(frame->function, "batch_isend_irecv") && frame + 1 < stack + arrlen(stack))
+            return frame + 1;
+    return NULL;
+}
+
+static bool may_share_batch(const struct flight_entry *first, const struct flight_entry *second) {
+    if (!first->stack || !second->stack)
+        return true;
+    const struct flight_frame *one = batch_call(first->stack), *other = batch_call(second->stack);
+    return one && other && one->line == other->line && equal(one->file, other->file);
+}
+
+/* FlightRecorderHook does not mark batches. Taken one by one, their operations would seem to deadlock. */
+static void guess_batch(struct flight_dump *dump, const struct flight_entry *entry) {
+    struct flight_entry *last = arrlen(dump->entries) ? &arrlast(dump->entries) : NULL;
+    if (!last || last->group != entry->group || entry->group->is_gloo || last->finished_ns ||
+        entry->finished_ns)
+        return;
+    last->joins_next =
+        is_pairwise(last->operation) && is_pairwise(entry->operation) && may_share_batch(last, entry);
+    dump->has_guessed_batch |= last->joins_next;
+}
+
 /* Older releases number a batch of sends and receives as a collective, and Gloo each send and receive. */
 static void note_seq(struct reader *reader, const struct flight_entry *entry) {
     bool is_first = hmgeti(reader->last_seqs, entry->group) < 0;
@@ -203,11 +244,13 @@ static void note_seq(struct reader *reader, const struct flight_entry *entry) {
     hmput(reader->last_seqs, entry->group, entry->seq);
 }
 
-static void read_times(struct flight_dump *dump, struct flight_entry *entry, const json_t *json) {
+/* The hook retires an operation as it is issued if its back end cannot tell when it ends. */
+static void read_times(struct flight_dump *dump, struct flight_entry *entry, const json_t *json,
+                       bool is_by_hook) {
     bool is_retired = json_is_true(json_object_get(json, "retired"));
     int64_t seen_ns = number_at(json, "time_discovered_completed_ns"),
             timeout_ms = number_at(json, "timeout_ms");
-    if (equal(text_at(json, "state"), "completed") || (entry->group->is_gloo && is_retired))
+    if (equal(text_at(json, "state"), "completed") || ((entry->group->is_gloo || is_by_hook) && is_retired))
         entry->finished_ns = greatest(seen_ns, entry->created_ns);
     if (seen_ns > 0 && !is_retired) /* it was the dump that found it finished, not the watchdog */
         dump->written_ns = greatest(dump->written_ns, seen_ns);
@@ -238,8 +281,13 @@ static const char *read_entry(struct reader *reader, const json_t *json) {
     entry.stack = stack_of(reader, json_object_get(json, "frames"));
     reader->dump->has_stacks |= entry.stack != NULL;
     describe(&entry, name + 1, json);
-    read_times(reader->dump, &entry, json);
+    bool is_by_hook = !starts_with(title, "nccl:") && !starts_with(title, "xccl:") && !entry.group->is_gloo;
+    entry.group->lacks_pairs = starts_with(title, "nccl2:");
+    reader->dump->is_by_hook |= is_by_hook;
+    read_times(reader->dump, &entry, json, is_by_hook);
     note_seq(reader, &entry);
+    if (is_by_hook)
+        guess_batch(reader->dump, &entry);
     if (!equal(name + 1, "coalesced") || !close_batch(reader->dump, &entry))
         arrput(reader->dump->entries, entry);
     return NULL;

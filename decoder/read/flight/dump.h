@@ -15,9 +15,10 @@ struct flight_frame {
 struct flight_group {
     const char *name, *purpose;
     bool is_gloo;
-    int *ranks;      /* global, by rank in the group; NULL where the dump does not say */
-    bool is_guessed; /* `ranks` are only those that have used it */
-    bool drifts;     /* its sequence numbers also count sends and receives, so they differ between ranks */
+    bool lacks_pairs; /* its sends and receives use the group's own communicator */
+    int *ranks;       /* global, by rank in the group; NULL where the dump does not say */
+    bool is_guessed;  /* `ranks` are only those that have used it */
+    bool drifts;      /* its sequence numbers also count sends and receives, so they differ between ranks */
 };
 
 struct flight_entry {
@@ -41,6 +42,7 @@ struct flight_dump {
     int largest_rank;             /* of all that it mentions */
     bool is_whole;                /* no entry has been overwritten or left out */
     bool has_stacks;
+    bool is_by_hook, has_guessed_batch;
     int64_t last_ns, timeout_ns; /* the latest time in it; the timeout of its last entry */
     int64_t written_ns;          /* 0 unless it shows when it was written */
 };

@@ -139,6 +139,7 @@ static int64_t end_of(const struct flight_dump *dump, int64_t any_written_ns, un
 
 static unsigned flags_of(const struct flight_dump *dump) {
     unsigned flags = arrlen(dump->entries) && !dump->has_stacks ? FLIGHT_NO_STACKS : 0;
+    flags |= (dump->is_by_hook ? FLIGHT_BY_HOOK : 0) | (dump->has_guessed_batch ? FLIGHT_BATCHES_GUESSED : 0);
     EACH (entry, dump->entries)
         flags |= !entry->finished_ns && entry->group->is_guessed ? FLIGHT_MEMBERS_GUESSED : 0;
     return flags;
@@ -185,10 +186,12 @@ static struct part *convert(const struct part *files, const char ***problems) {
         progress("reading dumps", file - files + 1, arrlenu(files));
     }
     if (all && !any_entry)
-        arrput(*problems,
-               format("%s: no rank's dump holds an operation. Start the job with TORCH_FR_BUFFER_SIZE=2000 "
-                      "(TORCH_NCCL_TRACE_BUFFER_SIZE in older releases)",
-                      all->path));
+        arrput(
+            *problems,
+            format("%s: no rank's dump holds an operation. Start the job with TORCH_FR_BUFFER_SIZE=2000 "
+                   "(TORCH_NCCL_TRACE_BUFFER_SIZE in older releases). Since PyTorch 2.15, NCCL's operations "
+                   "are in _dump_fr_trace(backend=\"nccl2\")",
+                   all->path));
     struct flight_dump *dumps = any_entry ? one_for_each_rank(all, problems) : NULL;
     EACH (dump, all)
         arrfree(dump->entries);

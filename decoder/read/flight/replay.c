@@ -65,7 +65,11 @@ static struct channel *channel_to(struct replay *replay, const struct flight_gro
         return hmget(replay->channels, local_key);
     int index = own_index(replay, group), size = (int)arrlen(group->ranks);
     struct channel *channel = NULL;
-    if (index != UNKNOWN && peer != index && peer >= UNKNOWN && peer < size) {
+    bool is_member = index != UNKNOWN && peer != index && peer >= UNKNOWN && peer < size;
+    if (is_member && peer != UNKNOWN && group->lacks_pairs) {
+        const struct channel *own = hmget(replay->channels, hash_mix(backend_id(group), UNKNOWN));
+        channel = NEW(struct channel, own->comm, peer);
+    } else if (is_member) {
         char pair[32] = "";
         channel = NEW(struct channel, hmlen(replay->channels) + 1, peer == UNKNOWN ? UNKNOWN : peer > index);
         if (peer != UNKNOWN) {

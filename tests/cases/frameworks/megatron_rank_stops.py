@@ -1,5 +1,6 @@
 # Megatron-Core makes dozens of groups, with Gloo ones that are smaller than the world. Rank 3 misses its
 # data-parallel all-reduce, so rank 1 misses its tensor-parallel one.
+# launch: torchrun
 # outcome: hang
 # codes: rank-absent
 # suspects: 3

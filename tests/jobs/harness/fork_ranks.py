@@ -10,7 +10,7 @@ import runpy
 import sys
 from pathlib import Path
 
-HEAVY = {"torch", "deepspeed", "megatron", "transformers"}
+HEAVY = {"torch", "deepspeed", "transformers"}
 
 
 def import_heavy_modules(script: Path) -> None:

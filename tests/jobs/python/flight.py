@@ -15,9 +15,15 @@ def write_dumps() -> None:
     recorder = torch._C._distributed_c10d
     while not os.path.exists("go"):
         time.sleep(0.1)
-    is_gloo = sys.argv[1] == "gloo"
-    pickled = (recorder._dump_fr_trace if is_gloo else recorder._dump_nccl_trace)()
-    text = (recorder._dump_fr_trace_json if is_gloo else recorder._dump_nccl_trace_json)()
+    if sys.argv[1] == "gloo":
+        pickled, text = recorder._dump_fr_trace(), recorder._dump_fr_trace_json()
+    elif not hasattr(recorder, "FlightRecorderHook"):
+        pickled, text = recorder._dump_nccl_trace(), recorder._dump_nccl_trace_json()
+    else:
+        pickled, text = (
+            recorder._dump_fr_trace(backend="nccl2"),
+            recorder._dump_fr_trace_json(backend="nccl2"),
+        )
     for name, dump in ((f"pickle/rank_{rank}", pickled), (f"json/rank_{rank}.json", text)):
         os.makedirs(os.path.dirname(name), exist_ok=True)
         with open(name, "wb") as file:
@@ -44,6 +50,9 @@ def healthy() -> None:
     dist.gather(x, [tensor(8) for _ in range(4)] if rank == 0 else None)
     dist.all_gather([tensor(count + 1) for count in range(4)], tensor(rank + 1))
     pass_along()
+    with dist._coalescing_manager():
+        for _ in range(2):
+            dist.all_reduce(x)
     steps(1)
     ready()
 
@@ -55,6 +64,46 @@ def receive() -> None:
     ready()
     if rank > 1:
         pass_along()
+
+
+def exchange_with_all() -> None:
+    peers = [peer for peer in range(4) if peer != rank]
+    batch = [dist.P2POp(call, tensor(8), peer) for peer in peers for call in (dist.irecv, dist.isend)]
+    for work in dist.batch_isend_irecv(batch):
+        work.wait()
+    torch.cuda.synchronize()
+
+
+def batch() -> None:
+    """Taken one at a time, the operations of the others' batches would wait for each other."""
+    steps(1)
+    exchange_with_all()
+    ready()
+    if rank != 3:
+        exchange_with_all()
+
+
+def crossed() -> None:
+    """Ranks 0 and 1 both receive before they send."""
+    steps(1)
+    if rank < 2:
+        for call in (dist.recv, dist.send) if rank else (dist.send, dist.recv):
+            call(tensor(8), 1 - rank)
+    x = tensor(8)
+    ready()
+    if rank < 2:
+        dist.recv(x, 1 - rank)
+        dist.send(x, 1 - rank)
+
+
+def sizes() -> None:
+    steps(1)
+    pass_along()
+    ready()
+    if rank < 2:
+        dist.batch_isend_irecv(
+            [dist.P2POp(dist.irecv if rank else dist.isend, tensor(7 if rank else 1024), 1 - rank)]
+        )
 
 
 def order() -> None:
