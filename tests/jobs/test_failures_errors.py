@@ -39,7 +39,7 @@ def test_a_sticky_error(new_job):
     [(721, "tensor memory"), (810, "MPS server"), (911, "device outside CUDA")],
 )
 def test_a_rarer_sticky_error_ends_a_rank_that_lives_on(new_job, number, mention):
-    job = new_job(env={"SIMGPU_LOST": f"1:1:{number}"})
+    job = new_job(env={"SIMGPU_LOST": f"1:4:{number}"})
     job.start_ranks(3, job.build("sticky"))
     expect_failure(job, "cuda-error", [1], mention=[f"CUDA error {number}", mention])
     assert job.diagnose().findings[0]["certainty"] == "certain"

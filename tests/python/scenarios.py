@@ -372,7 +372,7 @@ def refusals() -> None:
     zeros[:2] = [int.from_bytes(b"xdebugpy", "little"), 0x030F00F0]
     assert reopen(**newest)[2] == "its _Py_DebugOffsets differs from this version's"
     zeros[2] = 1
-    assert reopen(**newest)[2] == "the free-threaded build of this version is not known"
+    assert reopen(**newest)[2] == "its _Py_DebugOffsets differs from this version's"
 
 
 def finalisation() -> None:

@@ -13,3 +13,5 @@
 #define cudaMalloc(...) THROUGH("libcudart.so.13", cudaMalloc)(__VA_ARGS__)
 #define cudaStreamCreateWithFlags(...) THROUGH("libcudart.so.13", cudaStreamCreateWithFlags)(__VA_ARGS__)
 #define cudaStreamSynchronize(...) THROUGH("libcudart.so.13", cudaStreamSynchronize)(__VA_ARGS__)
+#define cudaStreamQuery(...) THROUGH("libcudart.so.13", cudaStreamQuery)(__VA_ARGS__)
+#define cudaDeviceSynchronize() THROUGH("libcudart.so.13", cudaDeviceSynchronize)()
