@@ -27,6 +27,17 @@ static int number_in(const char *text) {
     return text && end != text && !*end && number >= 0 && number < INT32_MAX ? (int)number : UNKNOWN;
 }
 
+bool process_hosts_store(const struct process *process) {
+    EACH (wait, process->waits)
+        if (wait->kind == WAIT_WORKERS &&
+            stack_find(process_stack(process, wait->site), "init_process_group"))
+            return true;
+    EACH_FACT (fact, process, KIND_LISTEN)
+        if (stack_find(process_stack(process, FACT(socket, fact)->site), "_create_c10d_store"))
+            return true;
+    return false;
+}
+
 struct claim process_claim(const struct process *process) {
     EACH_FACT (fact, process, KIND_ATTACHED) {
         int64_t rank = FACT(attached, fact)->rank, size = FACT(attached, fact)->size;
@@ -38,14 +49,7 @@ struct claim process_claim(const struct process *process) {
         if (rank != UNKNOWN)
             return (struct claim){rank, number_in(process_variable(process, names->size))};
     }
-    EACH (wait, process->waits)
-        if (wait->kind == WAIT_WORKERS &&
-            stack_find(process_stack(process, wait->site), "init_process_group"))
-            return (struct claim){0, UNKNOWN};
-    EACH_FACT (fact, process, KIND_LISTEN)
-        if (stack_find(process_stack(process, FACT(socket, fact)->site), "_create_c10d_store"))
-            return (struct claim){0, UNKNOWN};
-    return (struct claim){UNKNOWN, UNKNOWN};
+    return (struct claim){process_hosts_store(process) ? 0 : UNKNOWN, UNKNOWN};
 }
 
 const char *process_program(const struct process *process) {

@@ -242,6 +242,9 @@ const struct stack *process_stack(const struct process *process, int64_t site);
 const struct fact *process_fact(const struct process *process, unsigned kind); /* the first, or NULL */
 const char *process_variable(const struct process *process, const char *name); /* or NULL */
 struct claim process_claim(const struct process *process);
+
+/* Whether init_process_group serves its store in this process, as it does only in rank 0. */
+bool process_hosts_store(const struct process *process);
 bool process_is_run(const struct process *process);         /* `ranktrace run` itself */
 const char *process_program(const struct process *process); /* without its folder; or "?" */
 bool process_has_notice(const struct process *process, enum notice notice);

@@ -23,7 +23,7 @@ static enum standing own_standing(const struct process *process) {
         return COMMUNICATES;
     if (process->successor || process_is_run(process) || process_claim(process).rank == UNKNOWN)
         return NOT_A_RANK;
-    return process_fact(process, KIND_STORE_OPEN) ? OPENS_STORE : CLAIMS_RANK;
+    return process_fact(process, KIND_STORE_OPEN) || process_hosts_store(process) ? OPENS_STORE : CLAIMS_RANK;
 }
 
 static bool leads_ranks(const struct process *process, enum standing at_least) {

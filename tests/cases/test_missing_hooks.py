@@ -33,7 +33,7 @@ IN_CI = {
     ("GROUP_PURPOSE", "absent_beside_gloo_subgroups"),
     ("NCCL2_GROUP", "absent_before_first_collective"),
     ("NCCL2_BARRIER", "mismatch_extra_barrier"),
-    ("STORE_WORKERS", "odd_spawned_too_few"),
+    ("STORE_OPEN", "odd_spawned_too_few"),
     ("GLOO_ENQUEUE", "gloo_nccl_cycle"),
     ("GLOO_FAIL", "gloo_timeout"),
     ("GLOO_RECV", "gloo_chain_of_sends"),
