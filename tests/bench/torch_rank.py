@@ -96,7 +96,9 @@ class Rank:
         return cpu_ns(self.ours)
 
     def flight_recorder_bytes(self):
-        return len(torch._C._distributed_c10d._dump_nccl_trace())
+        c10d = torch._C._distributed_c10d
+        by_hook = c10d._dump_fr_trace(backend="nccl2") if hasattr(c10d, "FlightRecorderHook") else b""
+        return max(len(by_hook), len(c10d._dump_nccl_trace()))
 
     def describe(self):
         return f"PyTorch {torch.__version__}, Python {sys.version.split()[0]}, {torch.cuda.get_device_name()}"

@@ -36,6 +36,8 @@ def test_fault(new_job, pytestconfig, case):
 @each_case
 def test_healthy_twin(new_job, pytestconfig, case):
     job = start(new_job, pytestconfig, case, 120, "healthy")
+    job.wait_end()
+    job.wait_verdict(lambda verdict: verdict.check_healthy(case.ranks))  # Lightning's ranks outlive the first
     verdict = job.expect_healthy(case.ranks)
     with job.explained():
         assert (verdict.findings, verdict.coverage["blind_spots"]) == ([], [])

@@ -37,6 +37,11 @@ def test_call_sites_outlive_the_binary(new_job):
 def test_a_rank_without_files_is_named_and_not_called_dead(new_job, missing):
     job = new_job(nccl=NCCL)
     process = hang(job, job.build("absent")).ranks[missing]["process"]
+
+    def each_wait_is_overdue(verdict):
+        assert all((verdict.ranks[rank]["waiting_in"] or {}).get("seconds", 0) > 1.5 for rank in (0, 1))
+
+    job.wait_verdict(each_wait_is_overdue, elsewhere=True)
     job.kill()
     (pid,) = (row["pid"] for row in job.diagnose().report["processes"] if row["id"] == process)
     for path in list(job.traces.glob(f"*-{pid}-*")):

@@ -1,4 +1,4 @@
-# nccl-lazy makes a communicator at a pair's first send. Its lower rank never comes; ranks 0 and 2 owe nothing.
+# nccl-lazy makes a communicator at a pair's first send. Its lower rank never comes; 0 and 2 owe nothing.
 # torch: newest
 # outcome: hang
 # twin: ok

@@ -43,7 +43,7 @@ def symbols_of(hook: TorchHook) -> list[str]:
 
 
 def library_without(hooks: Iterable[TorchHook], path: Path) -> Path:
-    """Writes a copy of the library in which these hooks have names that PyTorch lacks, as after a renaming."""
+    """Writes a copy of the library in which these hooks have names that PyTorch lacks."""
     data = LIBRARY.read_bytes()
     for hook in hooks:
         for symbol in symbols_of(hook):
