@@ -30,6 +30,7 @@ enum flight_flags {
     FLIGHT_MEMBERS_GUESSED = 32,
     FLIGHT_BATCHES_GUESSED = 64, /* pending sends and receives are taken to be one batch */
     FLIGHT_BY_HOOK = 128,        /* written by FlightRecorderHook, which tells no other rank of a timeout */
+    FLIGHT_UNOBSERVED = 256,     /* its last operation has no known end */
 };
 
 #endif

@@ -67,7 +67,8 @@ enum torch_loss {
     X(40, GLOO_REDUCE_SCATTER_ONE,  GLOO,  GLOO_KINDS, 0,     "Gloo's reduce_scatter_single") \
     X(41, GLOO_REDUCE_SCATTER_MANY, GLOO,  GLOO_KINDS, 0,     "Gloo's reduce_scatter_single_coalesced") \
     X(42, GLOO_ALL_TO_ALL,          GLOO,  GLOO_KINDS, 21200, "Gloo's alltoall") \
-    X(43, GLOO_ALL_TO_ALL_ONE,      GLOO,  GLOO_KINDS, 0,     "Gloo's all_to_all_single")
+    X(43, GLOO_ALL_TO_ALL_ONE,      GLOO,  GLOO_KINDS, 0,     "Gloo's all_to_all_single") \
+    X(44, NCCL_IDS,                 NCCL,  CREATION,   20700, "ProcessGroupNCCL::allgatherUniqueNCCLIDs")
 /* clang-format on */
 
 enum torch_hook {

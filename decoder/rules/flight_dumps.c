@@ -6,6 +6,7 @@ static const struct {
     enum flight_flags flag;
     const char *text;
 } gaps[] = {
+    {FLIGHT_UNOBSERVED, "whether the last operations finished, which this PyTorch did not record"},
     {FLIGHT_MEMBERS_GUESSED, "who belongs to a Gloo group, but for the ranks that have used it"},
     {FLIGHT_BATCHES_GUESSED,
      "where a batch of sends and receives ends; those that may be one are taken for one"},

@@ -39,6 +39,13 @@ static void *share_id(torch_function *real, struct arguments *arguments, const v
     return torch_call(real, arguments, thread.torch, true);
 }
 
+/* (this, ...). In a large group several members make an id, and all wait here for those. */
+static void *share_ids(torch_function *real, struct arguments *arguments, const void *caller) {
+    record_slow_call(KIND_GROUP_CONNECT, FIELDS(group_call, (int64_t)arguments->at[0], site_here(caller)),
+                     TEXTS(""));
+    return torch_call(real, arguments, thread.torch, true);
+}
+
 #define COMM_PARAMETERS "RN3c106DeviceENS_6OpTypeEib"
 TORCH_HOOK(NCCL_GROUP, nccl_group, NCCL_BACKEND "C1E" STORE_POINTER "iiNS2_INS0_7OptionsENS5_IS8_EEEE",
            new_backend)
@@ -49,6 +56,8 @@ STRING_HOOKS_OF(WIDE_TORCH_HOOK, NCCL_INIT, init_comm, NCCL_BACKEND "12initNCCLC
 STRING_HOOKS_OF(WIDE_TORCH_HOOK, NCCL_INIT, get_comm, NCCL_BACKEND "11getNCCLCommERK", COMM_PARAMETERS,
                 make_comm)
 STRING_HOOKS(NCCL_ID, share_id, NCCL_BACKEND "21broadcastUniqueNCCLIDEP12ncclUniqueIdbRK", "i", share_id)
+TORCH_HOOK(NCCL_IDS, share_ids,
+           NCCL_BACKEND "22allgatherUniqueNCCLIDsEiP12ncclUniqueIdRSt6vectorIS1_SaIS1_EE", share_ids)
 TORCH_HOOK(NCCL_BARRIER, barrier, NCCL_BACKEND "7barrierERKNS_14BarrierOptionsE", barrier)
 
 /* ---- nccl2 ---- */

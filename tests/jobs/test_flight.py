@@ -122,7 +122,10 @@ def test_a_back_end_that_reports_no_completion_is_not_hung(tmp_path):
         for entry in dump["entries"]:
             entry["profiling_name"] = entry["profiling_name"].replace("nccl2:", "mpi:")
             entry.update(state="scheduled", retired=True, time_discovered_completed_ns=0)
-    check_scene(diagnose(save(tmp_path, dumps)), "healthy")
+    check_scene(verdict := diagnose(save(tmp_path, dumps)), "healthy")
+    verdict.check_text(["whether the last operations finished"])
+    dumps[0]["entries"][-1]["input_sizes"] = [[7]]
+    diagnose(save(tmp_path, dumps)).check_fault("collective-mismatch", [0], never=["it finished"])
 
 
 def test_a_dump_that_an_earlier_run_left_is_another_run(tmp_path):

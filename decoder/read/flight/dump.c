@@ -250,7 +250,9 @@ static void read_times(struct flight_dump *dump, struct flight_entry *entry, con
     bool is_retired = json_is_true(json_object_get(json, "retired"));
     int64_t seen_ns = number_at(json, "time_discovered_completed_ns"),
             timeout_ms = number_at(json, "timeout_ms");
-    if (equal(text_at(json, "state"), "completed") || ((entry->group->is_gloo || is_by_hook) && is_retired))
+    bool has_finished = equal(text_at(json, "state"), "completed") || (entry->group->is_gloo && is_retired);
+    entry->is_unobserved = is_by_hook && is_retired && !has_finished;
+    if (has_finished || entry->is_unobserved)
         entry->finished_ns = greatest(seen_ns, entry->created_ns);
     if (seen_ns > 0 && !is_retired) /* it was the dump that found it finished, not the watchdog */
         dump->written_ns = greatest(dump->written_ns, seen_ns);

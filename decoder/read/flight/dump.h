@@ -30,7 +30,8 @@ struct flight_entry {
     int peer, type; /* `peer` is a rank of the group */
     enum operation operation;
     bool is_barrier, is_of_unknown_kind;
-    bool joins_next; /* it is in one batch with the next entry */
+    bool is_unobserved; /* nothing says whether it finished; `finished_ns` is when it was issued */
+    bool joins_next;    /* it is in one batch with the next entry */
 };
 
 struct flight_dump {

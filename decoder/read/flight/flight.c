@@ -140,6 +140,7 @@ static int64_t end_of(const struct flight_dump *dump, int64_t any_written_ns, un
 static unsigned flags_of(const struct flight_dump *dump) {
     unsigned flags = arrlen(dump->entries) && !dump->has_stacks ? FLIGHT_NO_STACKS : 0;
     flags |= (dump->is_by_hook ? FLIGHT_BY_HOOK : 0) | (dump->has_guessed_batch ? FLIGHT_BATCHES_GUESSED : 0);
+    flags |= arrlen(dump->entries) && arrlast(dump->entries).is_unobserved ? FLIGHT_UNOBSERVED : 0;
     EACH (entry, dump->entries)
         flags |= !entry->finished_ns && entry->group->is_guessed ? FLIGHT_MEMBERS_GUESSED : 0;
     return flags;

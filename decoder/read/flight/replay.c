@@ -120,7 +120,7 @@ static void settle_passed(struct replay *replay) {
             continue;
         if (channel->has_finished_later && !entry->finished_ns)
             entry->finished_ns = entry->created_ns;
-        channel->has_finished_later |= entry->finished_ns != 0;
+        channel->has_finished_later |= entry->finished_ns && !entry->is_unobserved;
     }
 }
 
@@ -193,7 +193,7 @@ static const struct flight_entry *add_launch(struct replay *replay, const struct
         draft_add(&replay->draft, KIND_RETURN, DRAFT_FIELDS(result, 0), NULL);
     }
     for (const struct flight_entry *entry = first; entry <= last; entry++)
-        if (streams[entry - first] && !entry->group->is_gloo)
+        if (streams[entry - first] && !entry->group->is_gloo && !entry->is_unobserved)
             add_query(replay, entry, streams[entry - first]);
     release(streams);
     return last + 1;

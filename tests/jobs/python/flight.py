@@ -17,7 +17,7 @@ def write_dumps() -> None:
         time.sleep(0.1)
     if sys.argv[1] == "gloo":
         pickled, text = recorder._dump_fr_trace(), recorder._dump_fr_trace_json()
-    elif not hasattr(recorder, "FlightRecorderHook"):
+    elif torch.__version__ < "2.15":
         pickled, text = recorder._dump_nccl_trace(), recorder._dump_nccl_trace_json()
     else:
         pickled, text = (
