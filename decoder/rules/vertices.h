@@ -1,4 +1,4 @@
-/* The wait graph while it is built and searched. Private to graph.c, edges.c and roots.c. */
+/* The wait graph while it is built and searched. Private to graph.c, roots.c and the files named below. */
 #ifndef DECODER_RULES_VERTICES_H
 #define DECODER_RULES_VERTICES_H
 
@@ -34,13 +34,38 @@ struct builder {
     struct table first_keys; /* by world */
 };
 
-/* Adds the vertices that the run's waits lead to, and fills in graph->waiting. */
+/* vertices.c. Those that return a vertex add it if it is new, which may move builder->vertices. */
+uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex,
+                    const struct meeting *meeting);
+uint32_t wait_vertex(struct builder *builder, const struct wait *wait);
+uint32_t meeting_vertex(struct builder *builder, uint64_t key, struct meeting meeting);
+uint32_t op_vertex(struct builder *builder, const struct op *op, enum outlook outlook,
+                   const struct wait *wait);
+void add_edge(struct builder *builder, uint32_t from, uint32_t to, bool soft, struct rank *rank);
+
+/* The first operations before `last` that stand as badly as `outlook`, in order of issue. */
+const struct op **find_heads(const struct process *process, uint32_t last, enum outlook outlook);
+
+/* meetings.c */
+void expand_meeting(struct builder *builder, uint32_t from);
+
+/* edges.c. Adds the vertices that the run's waits lead to, and fills in graph->waiting. */
 void edges_add_all(struct builder *builder, const struct run *run);
 void roots_find(struct builder *builder);
 
 /* Ranks' records are not read at one instant, so a younger wait is no link in a chain. */
 static inline bool wait_has_settled(const struct wait *wait) {
     return wait->gave_up || wait_ns(wait) >= least(SECOND, wait->process->stall_ns / 4);
+}
+
+static inline enum outlook wait_outlook(const struct wait *wait) {
+    return wait->process->nodes[wait->node].outlook;
+}
+
+static inline bool waits_for_work(const struct wait *wait) {
+    bool needs_peers = wait->kind == WAIT_TEARDOWN && wait->call != KIND_GLOO_DESTROY;
+    return (wait->kind == WAIT_WORK || wait->kind == WAIT_TEARDOWN) &&
+           wait_outlook(wait) >= (needs_peers ? OUTLOOK_MAY_FINISH : OUTLOOK_PASSED);
 }
 
 #endif
