@@ -110,14 +110,14 @@ const char device_stems[] =
 
 /* Fields of records that name nobody. Any other is replaced by a keyed hash. */
 const char public_fields[] =
-    " activity address asker attempts available backend behind blocked_ms found has_ended missing bytes child code color comm command_pid "
-    "count cpu_ms detail device direction done enqueued enqueued_ns entries error event flags frame "
-    "graphs group handle hash idle_ms in_nccl index is_own is_rank is_set kills language launched library "
-    "limit line locked_limit main_site memory_error moment moved native_site net_namespace notice number "
-    "operation order ordinal origin own_port parent peak peer peer_port pid places port position prefix "
-    "probes ptrace_error ptrace_scope python_site rank reached read_bytes receives reduction resource "
-    "result retransmits sender seq serial site size slot snapshot state status stream tag tid transport "
-    "type unacknowledged unread version wakeups work written_bytes ";
+    " activity address asker attempts available backend behind blocked_ms bytes child code color comm "
+    "command_pid count cpu_ms detail device direction done enqueued enqueued_ns entries error event flags "
+    "found frame graphs group handle has_ended hash idle_ms in_nccl index is_own is_rank is_set kills "
+    "language launched library limit line locked_limit main_site memory_error missing moment moved "
+    "native_site net_namespace notice number operation order ordinal origin own_port parent peak peer "
+    "peer_port pid places port position prefix probes ptrace_error ptrace_scope python_site rank reached "
+    "read_bytes receives reduction resource result retransmits sender seq serial site size slot snapshot "
+    "state status stream tag tid transport type unacknowledged unread version wakeups work written_bytes ";
 
 /* The ends of the names of host facts whose values describe a product. */
 const char hardware_facts[] =

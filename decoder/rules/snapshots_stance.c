@@ -32,8 +32,7 @@ static const char *distributed_call(const struct stack *python) {
     const char *call = NULL;
     for (size_t i = 0; python && i < python->count; i++) {
         const char *file = python->frames[i]->file;
-        if (ends_with(file, "/torch/distributed/distributed_c10d.py") ||
-            ends_with(file, "/torch/distributed/rendezvous.py"))
+        if (frame_is_c10d(python->frames[i]) || ends_with(file, "/torch/distributed/rendezvous.py"))
             call = python->frames[i]->function;
         else if (!ends_with(file, "/torch/distributed/c10d_logger.py"))
             break;

@@ -20,6 +20,12 @@ static void *barrier(torch_function *real, struct arguments *arguments, const vo
     return torch_call(real, arguments, context, false);
 }
 
+/* `pair` is "A:B", or empty for the whole group. */
+static void begin_wait_for_id(const void *backend, const char *pair, const void *caller) {
+    record_slow_call(KIND_GROUP_CONNECT, FIELDS(group_call, (int64_t)backend, site_here(caller)),
+                     TEXTS(pair));
+}
+
 /* ---- ProcessGroupNCCL ---- */
 
 /* (returned object, this, ...): the communicator made meanwhile belongs to that back end. */
@@ -34,15 +40,13 @@ static void *share_id(torch_function *real, struct arguments *arguments, const v
     const char *pair = (uint8_t)int_argument(arguments, 2) ? first_word(arguments->at[3]) : NULL;
     if (thread.torch.group)
         thread.torch.pair = pair; /* until make_comm ends, and its caller holds the string that long */
-    record_slow_call(KIND_GROUP_CONNECT, FIELDS(group_call, (int64_t)arguments->at[0], site_here(caller)),
-                     TEXTS(pair ?: ""));
+    begin_wait_for_id(arguments->at[0], pair ?: "", caller);
     return torch_call(real, arguments, thread.torch, true);
 }
 
 /* (this, ...). In a large group several members make an id, and all wait here for those. */
 static void *share_ids(torch_function *real, struct arguments *arguments, const void *caller) {
-    record_slow_call(KIND_GROUP_CONNECT, FIELDS(group_call, (int64_t)arguments->at[0], site_here(caller)),
-                     TEXTS(""));
+    begin_wait_for_id(arguments->at[0], "", caller);
     return torch_call(real, arguments, thread.torch, true);
 }
 
@@ -68,7 +72,7 @@ static void *initialise(torch_function *real, struct arguments *arguments, const
     struct torch_context context = thread.torch;
     context.group = (int64_t)arguments->at[0];
     context.awaits_id = true;
-    record_slow_call(KIND_GROUP_CONNECT, FIELDS(group_call, context.group, site_here(caller)), TEXTS(""));
+    begin_wait_for_id(arguments->at[0], "", caller);
     return torch_call(real, arguments, context, true);
 }
 

@@ -18,8 +18,9 @@ static bool goes_by_variables(const struct world *world) {
 }
 
 static int claimed_size(const struct process *process, bool by_variables) {
-    if (first_default_group(process))
-        return first_default_group(process)->size;
+    const struct backend *group = first_default_group(process);
+    if (group)
+        return group->size;
     if (arrlen(process->members) && !process_uses_groups(process))
         return process->members[0]->size;
     return by_variables && process_fact(process, KIND_STORE_OPEN) ? process_claim(process).size : UNKNOWN;
