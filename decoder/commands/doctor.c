@@ -3,6 +3,7 @@
 #include "common/host/facts.h"
 #include "common/host/variables.h"
 #include "decoder/commands/command.h"
+#include "decoder/commands/output.h"
 #include "decoder/doctor/snapshot.h"
 #include "decoder/hosts/meaning.h"
 #include "decoder/report/record_text.h"
@@ -109,6 +110,8 @@ static int run_doctor(int count __attribute__((unused)), char **command) {
         return usage_error(format("--root: '%s' is no folder", given.root));
     if (given.nccl && strchr(given.nccl, '/') && access(given.nccl, R_OK))
         return usage_error(format("--nccl: %s: %s", given.nccl, strerror(errno)));
+    if (!output_is_free(given.output, 0, NULL))
+        return STATUS_USAGE;
     int file = given.output ? open(given.output, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (given.output && file < 0)
         return complain("cannot write %s: %s", given.output, strerror(errno)), STATUS_USAGE;

@@ -1,4 +1,5 @@
 #include "decoder/commands/one_run.h"
+#include "decoder/commands/output.h"
 #include "decoder/report/perfetto.h"
 
 #include <unistd.h>
@@ -10,6 +11,8 @@ static int export_timeline(int count, char **paths) {
         return usage_error("name the format: --perfetto");
     if (!given.output && isatty(STDOUT_FILENO))
         return usage_error("name a file with -o, such as -o timeline.json");
+    if (!output_is_free(given.output, count, paths))
+        return STATUS_USAGE;
     const struct verdict *verdict =
         read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : 0);
     return verdict ? write_output(given.output ?: "-", report_perfetto, verdict) : STATUS_USAGE;

@@ -1,8 +1,6 @@
 #include "decoder/commands/one_run.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "decoder/commands/output.h"
 
 struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations) {
     struct catalog *catalog = allocate(1, sizeof *catalog);
@@ -21,29 +19,20 @@ struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64
     return verdict;
 }
 
-static FILE *open_beside(const char *path, char **partial) {
-    *partial = format("%s.XXXXXX", path);
-    int fd = mkstemp(*partial);
-    return fd < 0 ? NULL : fdopen(fd, "w");
+struct writing {
+    void (*put)(FILE *out, const struct verdict *verdict);
+    const struct verdict *verdict;
+};
+
+static bool put_verdict(FILE *out, const void *context) {
+    const struct writing *writing = context;
+    writing->put(out, writing->verdict);
+    return true;
 }
 
 int write_output(const char *path, void (*put)(FILE *out, const struct verdict *verdict),
                  const struct verdict *verdict) {
     if (equal(path, "-"))
         return put(stdout, verdict), STATUS_FINE;
-    if (ends_with(path, TRACE_SUFFIX) || ends_with(path, RING_SUFFIX))
-        return usage_error(format("%s is named like a trace, and will not be written over", path));
-    struct stat file;
-    char *partial = NULL;
-    FILE *out =
-        lstat(path, &file) == 0 && !S_ISREG(file.st_mode) ? fopen(path, "we") : open_beside(path, &partial);
-    if (out)
-        put(out, verdict);
-    bool written = out && !ferror(out);
-    if (out && !fclose(out) && written && (!partial || !rename(partial, path)))
-        return STATUS_FINE;
-    complain("cannot write %s: %s", path, strerror(errno));
-    if (out && partial)
-        unlink(partial);
-    return STATUS_USAGE;
+    return output_save(path, put_verdict, &(struct writing){put, verdict}) ? STATUS_FINE : STATUS_USAGE;
 }

@@ -11,8 +11,7 @@
  * each gets RECENT_OPERATIONS at least. NULL after a complaint. */
 struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations);
 
-/* Has `put` write to the file at `path`, or to stdout for "-". A regular file is replaced only once the new
- * one is whole, and is owner-only like the traces. Returns the exit status. */
+/* Has `put` write to the file at `path`, or to stdout for "-". Returns the exit status. */
 int write_output(const char *path, void (*put)(FILE *out, const struct verdict *verdict),
                  const struct verdict *verdict);
 

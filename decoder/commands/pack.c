@@ -2,13 +2,13 @@
 
 #include "common/settings.h"
 #include "decoder/commands/command.h"
+#include "decoder/commands/output.h"
 #include "decoder/read/excerpt.h"
 #include "decoder/read/pack_lines.h"
 #include "decoder/redact/redact.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static struct { const char *output, *tail, *redact, *text; } given;
@@ -94,30 +94,12 @@ static bool write_members(FILE *out, const struct catalog *catalog) {
     return fflush(out) == 0;
 }
 
-static bool write_pack(FILE *out, const struct catalog *catalog) {
+static bool write_pack(FILE *out, const void *catalog) {
     if (!given.text)
         return write_members(out, catalog);
     FILE *lines = pack_lines_open(fileno(out));
     bool written = lines && write_members(lines, catalog);
     return lines && fclose(lines) == 0 && written;
-}
-
-/* A file is replaced only by a whole pack, and may be one of the inputs. */
-static bool save_pack(const char *path, const struct catalog *catalog) {
-    struct stat status;
-    bool replaces = stat(path, &status) || S_ISREG(status.st_mode);
-    char *real = realpath(path, NULL), *target = format("%s", real ?: path);
-    char *partial = format("%s.partial-XXXXXX", target);
-    free(real);
-    int fd = replaces ? mkstemp(partial) : -1;
-    FILE *out = !replaces ? fopen(path, "we") : fd >= 0 ? fdopen(fd, "w") : NULL;
-    bool saved = out && write_pack(out, catalog);
-    saved = out && fclose(out) == 0 && saved && (!replaces || rename(partial, target) == 0);
-    if (!saved)
-        complain("cannot write %s: %s", path, strerror(errno));
-    if (!saved && fd >= 0)
-        unlink(partial);
-    return saved;
 }
 
 /* Its output then shares a stream with that of the other tasks. */
@@ -143,10 +125,11 @@ static int pack_traces(int count, char **paths) {
     if (to_stdout && !given.text && isatty(STDOUT_FILENO))
         return usage_error("a pack is not for a terminal: give -o FILE" PACK_SUFFIX
                            ", or redirect the output");
-    if (!open_traces(&catalog, count, paths))
+    if (!output_is_free(given.output, count, paths) || !open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    return (to_stdout ? print_pack(&catalog) : save_pack(given.output, &catalog)) ? STATUS_FINE
-                                                                                  : STATUS_USAGE;
+    return (to_stdout ? print_pack(&catalog) : output_save(given.output, write_pack, &catalog))
+               ? STATUS_FINE
+               : STATUS_USAGE;
 }
 
 static const struct command_option options[] = {

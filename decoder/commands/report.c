@@ -1,4 +1,5 @@
 #include "decoder/commands/one_run.h"
+#include "decoder/commands/output.h"
 #include "decoder/report/markdown.h"
 #include "decoder/report/page/page.h"
 
@@ -9,6 +10,8 @@ static struct { const char *markdown, *output, *run; } given;
 static int write_report(int count, char **paths) {
     if (!given.output && !given.markdown && isatty(STDOUT_FILENO))
         return usage_error("name a file for the page with -o, such as -o report.html; or give --markdown");
+    if (!output_is_free(given.output, count, paths))
+        return STATUS_USAGE;
     const struct verdict *verdict = read_verdict(count, paths, given.run, 0);
     return verdict
                ? write_output(given.output ?: "-", given.markdown ? report_markdown : report_page, verdict)

@@ -38,6 +38,9 @@ bool catalog_add_path(struct catalog *catalog, const char *path);
 /* Looks into the folders' other files, and runs the converters. False past a limit. */
 bool catalog_finish(struct catalog *catalog);
 
+/* "a trace", "a pack" and the like, if the file is one or is named like one; else NULL. */
+const char *catalog_name_evidence(const char *path);
+
 /* Takes one trace file or ring. */
 void catalog_add_part(struct catalog *catalog, struct part part);
 

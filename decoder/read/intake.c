@@ -92,6 +92,23 @@ enum content content_of(const char *path, const uint8_t *head, size_t size, stru
     return converter_for(path, head, size) ? CONTENT_FOREIGN : CONTENT_OTHER;
 }
 
+const char *catalog_name_evidence(const char *path) {
+    static const char *const names[] = {[CONTENT_TRACE] = "a trace",
+                                        [CONTENT_RING] = "a ring",
+                                        [CONTENT_PACK] = "a pack",
+                                        [CONTENT_ARCHIVE] = "an archive",
+                                        [CONTENT_FOREIGN] = "a Flight Recorder dump"};
+    struct part part = {path};
+    struct part_reader reader;
+    uint8_t head[HEAD_BYTES];
+    size_t size = part_open(&reader, &part) ? 0 : part_read(&reader, head, sizeof head, 0);
+    part_close(&reader);
+    enum content content = content_of(path, head, size, (struct place){.is_named = true});
+    if (content == CONTENT_OTHER && (ends_with(path, PACK_SUFFIX) || archive_has_name(path)))
+        return "named like a pack or an archive";
+    return names[content];
+}
+
 static void pass_over(struct catalog *catalog, const char *path, size_t size, struct place place) {
     if (is_expected(path, place))
         intake_problem(catalog, path,

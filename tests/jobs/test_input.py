@@ -306,11 +306,11 @@ def pack(decoder, *arguments):
 @pytest.mark.parametrize("name", ["healthy", "mismatch", "crash", "rotated", "torch"])
 @pytest.mark.parametrize("options", [[], ["--tail"]], ids=["whole", "tail"])
 def test_a_pack_and_a_pack_of_it_give_the_same_verdict(decoder, tmp_path, name, options):
-    expected, path = decoder.run("diagnose", "--json", stored(name).path).stdout, tmp_path / "job.rtpack"
-    for source in (stored(name).path, path):
+    expected = decoder.run("diagnose", "--json", source := stored(name).path).stdout
+    for path in (paths := [tmp_path / "first.rtpack", tmp_path / "second.rtpack"]):
         assert pack(decoder, *options, "-o", path, source) == b""
-        assert decoder.run("diagnose", "--json", path).stdout == expected
-    assert [(file, file.stat().st_mode & 0o777) for file in tmp_path.iterdir()] == [(path, 0o600)]
+        assert decoder.run("diagnose", "--json", source := path).stdout == expected
+    assert {file: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == dict.fromkeys(paths, 0o600)
 
 
 def test_what_only_a_ring_holds_survives_an_archive_and_a_pack(decoder, tmp_path):
