@@ -1,13 +1,16 @@
 /* Hooks that record nothing. Each undoes a way in which the library's presence would show. */
 #include "preload/lifecycle.h"
 #include "preload/loader/hook.h"
+#include "preload/loader/inherited.h"
 #include "preload/loader/rebind.h"
 
 #include <linux/sched.h>
 
 /* The library's addresses would outlive it, and another may be loaded in its place. */
 LIBC_HOOK(int, dlclose, (void *handle), (handle)) {
+    inherited_close_begins();
     int result = real(handle);
+    inherited_close_ends();
     rebind_forget_unloaded();
     return result;
 }

@@ -19,6 +19,7 @@ struct hook {
     enum { HOOK_LIBC, HOOK_TORCH, HOOK_GPU_EXPORTED, HOOK_GPU_HIDDEN, HOOK_IN_NCCL } route;
     void *entries[HOOK_COPIES];
     void *_Atomic real[HOOK_COPIES];
+    atomic_bool is_bypassed; /* see rebind_past_hook */
 };
 
 #define UNPACK(...) __VA_ARGS__

@@ -1,7 +1,7 @@
 #include "preload/loader/objects.h"
 
 #include "common/raw.h"
-#include "preload/loader/list_lock.h"
+#include "preload/loader/inherited.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,11 +32,10 @@ static void after_fork_in_child(void) {
     nesting--;
     forking = 0;
     visiting = nesting > 0;
-    list_lock_free();
+    inherited_take_stock();
 }
 
 void objects_guard_fork(void) {
-    list_lock_find();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -74,11 +73,10 @@ struct visit {
 static int visit_one(struct dl_phdr_info *info, size_t size __attribute__((unused)), void *context) {
     struct visit *visit = context;
     struct object object = {info, visit->position++};
-    if (list_lock_is_stale(info))
-        return 0;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++)
         if (header->p_type == PT_DYNAMIC)
             object.dynamic = (const ElfW(Dyn) *)(info->dlpi_addr + header->p_vaddr);
+    inherited_remember(&object);
     return visit->visit(visit->context, &object);
 }
 
@@ -112,13 +110,27 @@ static iterator *find_iterator(void) {
     return dl_iterate_phdr;
 }
 
+static iterator *libc_iterator(void) {
+    static iterator *_Atomic found;
+    if (!found)
+        found = find_iterator();
+    return found;
+}
+
 void objects_each(object_visitor *visit, void *context) {
-    static iterator *_Atomic iterate;
-    if (!iterate)
-        iterate = find_iterator();
     objects_hold_forks();
-    iterate(visit_one, &(struct visit){visit, context});
+    if (!inherited_each(visit, context))
+        libc_iterator()(visit_one, &(struct visit){visit, context});
     objects_release_forks();
+}
+
+static int stop_at_once(struct dl_phdr_info *info, size_t size, void *context) {
+    (void)info, (void)size, (void)context;
+    return 1;
+}
+
+void objects_await_lock(void) {
+    libc_iterator()(stop_at_once, NULL);
 }
 
 struct tables object_tables(const struct object *object) {

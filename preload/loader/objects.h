@@ -41,6 +41,9 @@ typedef bool object_visitor(void *context, const struct object *object);
 void objects_each(object_visitor *visit, void *context);
 void objects_guard_fork(void);
 
+/* Returns once the loader's list could be locked, which in a forked child may be never; see inherited.h. */
+void objects_await_lock(void);
+
 /* fork waits between these too, for a fraction of a second at most. They may nest. */
 void objects_hold_forks(void);
 void objects_release_forks(void);

@@ -106,8 +106,10 @@ static void rebind_slot(const struct object *object, void **slot, const struct i
         wanted = lazy || bound == hook->real[0] ? hook->entries[0] : bound;
     else if (hook->route == HOOK_GPU_HIDDEN && !lazy)
         wanted = bound && bound == import->definition ? hook_entry_for(hook, bound) : bound;
+    else if (bound && bound == import->definition && !hook->is_bypassed) /* opened RTLD_DEEPBIND */
+        wanted = hook_entry_for(hook, bound);
     else if (!lazy && bound != hook->entries[0])
-        return; /* an earlier preload has it, or the object was opened RTLD_DEEPBIND */
+        return; /* an earlier preload has it */
     else if (import->definition)
         wanted = hook_entry_for(hook, import->definition);
     else if (import->weak && !lazy)
@@ -135,9 +137,7 @@ static bool needs_rebinding(const struct import *import) {
         return import->hook->real[0];
     if (!import->definition)
         return import->weak && import->hook->route != HOOK_GPU_HIDDEN;
-    return import->hook->route == HOOK_GPU_HIDDEN ||
-           (import->hook->route == HOOK_GPU_EXPORTED &&
-            hook_entry_for(import->hook, import->definition) != import->hook->entries[0]);
+    return import->hook->route == HOOK_GPU_HIDDEN || import->hook->route == HOOK_GPU_EXPORTED;
 }
 
 static void rebind_object(const struct object *object) {
@@ -168,6 +168,8 @@ static void rebind_object(const struct object *object) {
 /* An object is listed before it is relocated, and known to _dl_find_object only afterwards. */
 static bool is_relocated(const struct object *object) {
     uint64_t result[32];
+    if (!object->info->dlpi_phnum) /* see inherited_each */
+        return false;
     return !scanned.find_object || object->position < scanned.startup_objects || !object->dynamic ||
            scanned.find_object(object->dynamic, result) == 0;
 }
@@ -274,7 +276,8 @@ void rebind_new_objects(void) {
     scan(NULL);
 }
 
-void rebind_past_hook(const struct hook *hook, void *real) {
+void rebind_past_hook(struct hook *hook, void *real) {
+    hook->is_bypassed = true;
     for (unsigned copy = 0; real && copy < HOOK_COPIES; copy++)
         if (hook->real[copy] == real)
             scan(&(struct bypass){hook->name, hook->entries[copy], real});

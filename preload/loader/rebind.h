@@ -13,7 +13,7 @@
 void rebind_new_objects(void);
 
 /* For a hook that has nothing more to learn: the objects that are loaded call `real` directly from now on. */
-void rebind_past_hook(const struct hook *hook, void *real);
+void rebind_past_hook(struct hook *hook, void *real);
 
 /* Makes the hooks forget the functions of libraries that are no longer loaded. */
 void rebind_forget_unloaded(void);

@@ -21,6 +21,7 @@ static void *load(void *unused __attribute__((unused))) {
     thread.ours = true;
     state_reset_thread();
     loader = (pid_t)RAW(gettid);
+    objects_await_lock(); /* dlopen would wait for it too, but with a lock that the job needs */
     objects_hold_forks();
     loaded = native_open(real_dlsym);
     objects_release_forks();

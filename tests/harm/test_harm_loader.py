@@ -59,6 +59,9 @@ def test_the_library_needs_glibc_alone():
         ("a_local_plugin_finds_itself", 1),
         ("a_plugin_opens_by_its_runpath", 1),
         ("a_pending_error_is_kept", 1),
+        ("a_deeply_bound_plugin", 1),
+        ("a_child_uses_an_inherited_plugin", 1),
+        ("a_child_loads_and_unloads", 2),
         ("the_job_uses_zstd_and_libunwind", 1),
         ("nccl_is_unloaded_and_loaded_again", 3),
         pytest.param("a_constructor_waits_for_a_thread", 1, marks=needs_glibc(2, 35)),
@@ -73,10 +76,6 @@ def test_a_scenario_goes_the_same_way_and_is_recorded(tmp_path, name, operations
 def test_a_fork_while_another_thread_unloads_a_plugin(tmp_path):
     assert scenario(tmp_path, "fork_while_a_plugin_is_unloaded") == DONE
     assert records(tmp_path / "traces", "bind")
-
-
-def test_a_deeply_bound_plugin_works(tmp_path):
-    assert scenario(tmp_path, "a_deeply_bound_plugin") == DONE
 
 
 @needs_glibc(2, 34)

@@ -7,6 +7,7 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <semaphore.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -91,6 +92,50 @@ SCENARIO(fork_while_a_plugin_is_unloaded) {
     CHECK(status_of(child) == 0);
     puts("done");
     _exit(0);
+}
+
+static sem_t arrived;
+
+static int stay_inside(struct dl_phdr_info *info, size_t size, void *unused) {
+    (void)info, (void)size, (void)unused;
+    sem_post(&arrived);
+    for (;;)
+        pause();
+    return 1;
+}
+
+static void *visit_for_ever(void *unused) {
+    dl_iterate_phdr(stay_inside, NULL);
+    return unused;
+}
+
+/* The child inherits the loader's lock held. It becomes a rank, and runs the destructors. */
+SCENARIO(a_child_uses_an_inherited_plugin) {
+    void *plugin = load(arguments[0], RTLD_NOW);
+    find(plugin, "splits_and_reduces");
+    CHECK(sem_init(&arrived, 0, 0) == 0);
+    start_thread(visit_for_ever, NULL);
+    CHECK(sem_wait(&arrived) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+        run_plugin(plugin);
+        exit(!dlsym(RTLD_DEFAULT, "puts"));
+    }
+    CHECK(status_of(child) == 0);
+    puts("done");
+    _exit(0);
+}
+
+SCENARIO(a_child_loads_and_unloads) {
+    void *plugin = load(arguments[0], RTLD_NOW);
+    pid_t child = fork();
+    if (child == 0) {
+        run_plugin(plugin);
+        CHECK(dlclose(plugin) == 0);
+        run_plugin(load(arguments[0], RTLD_NOW));
+        _exit(0);
+    }
+    CHECK(status_of(child) == 0);
 }
 
 SCENARIO(a_deeply_bound_plugin) {
