@@ -1,10 +1,9 @@
+#include "common/executable.h"
 #include "decoder/commands/command.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#define LIBRARY_NAME "libranktrace.so"
 
 const char *library_path(void) {
     char program[PATH_MAX] = "", found[PATH_MAX];

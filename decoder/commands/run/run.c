@@ -1,3 +1,4 @@
+#include "common/executable.h"
 #include "decoder/commands/command.h"
 #include "decoder/commands/run/supervisor.h"
 
@@ -10,11 +11,13 @@ static void set(const char *variable, const char *value) {
         setenv(variable, value, true);
 }
 
-static const char *preload_with(const char *library) {
-    const char *others = getenv("LD_PRELOAD");
-    return !others || !*others       ? library
-           : strstr(others, library) ? others
-                                     : format("%s:%s", library, others);
+static const char *preload_for(const char *program, const char *library) {
+    const char *others = getenv("LD_PRELOAD") ?: "";
+    enum preload_form form = preload_form_in_path(program);
+    if (form == PRELOAD_NONE || strstr(others, library))
+        return others;
+    return format("%s%s%s%s", form == PRELOAD_GLIBC_ONLY ? GLIBC_ONLY_PREFIX : "", library,
+                  *others ? ":" : "", others);
 }
 
 /* These start the job somewhere else, where `run` cannot watch it, and mostly without the library. */
@@ -53,7 +56,7 @@ static int run_traced(int count, char **command) {
     if (!library || library[strcspn(library, " :")])
         return STATUS_CANNOT_START;
     warn_of_wrapped_launcher(command[0]);
-    return supervise(command, preload_with(library), &settings, kill_after_ns);
+    return supervise(command, preload_for(command[0], library), &settings, kill_after_ns);
 }
 
 static const struct command_option options[] = {

@@ -1,0 +1,26 @@
+/* How a program is given the library in LD_PRELOAD, so that it runs as it would without.
+ *
+ * Nothing here allocates or takes a lock, so it may be called between vfork and exec. */
+#ifndef COMMON_EXECUTABLE_H
+#define COMMON_EXECUTABLE_H
+
+#define LIBRARY_NAME "libranktrace.so"
+
+/* Before an absolute path, this leads glibc's loader to the same file. musl's does not expand $LIB, and
+ * passes over a preload that it cannot find. */
+#define GLIBC_ONLY_PREFIX "/$LIB/../../../.."
+
+enum preload_form {
+    PRELOAD_PLAIN,
+    PRELOAD_GLIBC_ONLY, /* for musl and for static programs, whose own children may have either C library */
+    PRELOAD_NONE,       /* for another word size or processor, whose loader would print an error */
+};
+
+/* For the program that execveat would run, which for a script is its interpreter. An empty `path` means
+ * `folder` itself. PRELOAD_PLAIN if it cannot be read. */
+enum preload_form preload_form_at(int folder, const char *path);
+
+/* For the program that execvp would run. */
+enum preload_form preload_form_in_path(const char *name);
+
+#endif
