@@ -21,6 +21,10 @@ uint64_t file_size_limit(void) {
     return limit.rlim_cur;
 }
 
+long file_run_here(file_task *task, struct file_request request) {
+    return task(&request);
+}
+
 static long write_all(long fd, const char *data, size_t size, uint64_t offset) {
     for (size_t done = 0; done < size;) {
         long count = RAW(pwrite64, fd, data + done, size - done, offset + done);
@@ -49,6 +53,29 @@ long file_write(const struct file_request *request) {
         RAW(fdatasync, fd);
     long closing = RAW(close, fd); /* NFS reports its errors only here */
     return error ?: closing == -EINTR ? 0 : closing;
+}
+
+long file_read(const struct file_request *request) {
+    long fd = RAW(openat, AT_FDCWD, request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return fd;
+    size_t done = 0;
+    long count = 1;
+    while (done < request->size && count > 0) {
+        count = RAW(pread64, fd, (const char *)request->data + done, request->size - done,
+                    request->offset + done);
+        done += count > 0 ? count : 0;
+    }
+    RAW(close, fd);
+    return count < 0 ? count : (long)done;
+}
+
+long file_status(const struct file_request *request) {
+    return RAW(newfstatat, AT_FDCWD, request->path, request->data, 0);
+}
+
+long file_link(const struct file_request *request) {
+    return RAW(linkat, AT_FDCWD, request->path, AT_FDCWD, request->data, 0);
 }
 
 long file_rename(const struct file_request *request) {

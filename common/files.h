@@ -24,11 +24,20 @@ struct file_request {
 typedef long file_task(const struct file_request *request);
 typedef long file_runner(file_task *task, struct file_request request);
 
+/* On the calling thread. */
+file_runner file_run_here;
+
 /* Fails with -ENOENT also if the file has been cut to less than `offset`. */
 file_task file_write;
 
+/* Into `data`. Returns how many bytes there were. */
+file_task file_read;
+
+/* `data` is a struct stat. */
+file_task file_status;
+
 /* `data` is the new path. */
-file_task file_rename;
+file_task file_rename, file_link;
 file_task file_remove;
 
 /* mkdir -p, owner-only for the last component. */

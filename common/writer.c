@@ -47,6 +47,7 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
     snprintf(writer->directory, sizeof writer->directory, "%s", directory);
     snprintf(writer->path, sizeof writer->path, "%s/%s" TRACE_SUFFIX, directory, name);
     snprintf(writer->old_path, sizeof writer->old_path, "%s/%s" OLD_TRACE_SUFFIX, directory, name);
+    writer->run = file_run_here;
     writer->max_bytes = max_bytes;
     writer->generation = max_bytes / 2;
     writer->header = (struct trace_header){TRACE_MAGIC,
@@ -61,7 +62,7 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
 }
 
 static int run(const struct writer *writer, file_task *task, struct file_request request) {
-    return (int)(writer->run ? writer->run(task, request) : task(&request));
+    return (int)writer->run(task, request);
 }
 
 static int create_file(struct writer *writer) {

@@ -26,7 +26,7 @@ struct writer {
     uint64_t file_records, marks; /* in the file; and the `ring-mark` records in the encoder */
     uint64_t records_deleted;     /* from outside, with their files */
     bool syncs, unsynced;         /* `syncs`: each pulse sends the frames before it to the file's server */
-    file_runner *run;             /* NULL to do the file tasks on the calling thread */
+    file_runner *run;             /* file_run_here at first */
     struct encoder encoder;
     struct buffer plain, packed, workspace;
     struct carry carry;

@@ -27,8 +27,10 @@ if(ARCHITECTURE STREQUAL x86_64)
     need_header(LIBUNWIND_INCLUDE_DIR libunwind-x86_64.h libunwind-dev)
     set(unwinder unwind-x86_64 unwind)
 endif()
+need_header(SODIUM_INCLUDE sodium.h libsodium-dev)
 need_header(ZSTD_INCLUDE zstd.h libzstd-dev)
-# The archive, so that the library brings no libzstd.so into the job.
+# The archives, so that the library brings neither into the job.
+need_library(SODIUM_ARCHIVE libsodium.a libsodium-dev)
 need_library(ZSTD_ARCHIVE libzstd.a libzstd-dev)
 
 if(missing)

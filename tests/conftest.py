@@ -1,5 +1,6 @@
 """Fixtures and options for every pytest suite here."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,8 +11,10 @@ pytest.register_assert_rewrite("harness")
 
 from same_verdict import check_any_job  # noqa: E402
 
-from harness import Job  # noqa: E402
+from harness import BUILD, Job  # noqa: E402
 from harness.machine import TOO_FEW_GPUS  # noqa: E402
+
+os.environ["XDG_CONFIG_HOME"] = str(BUILD / "tests/config")  # so that no key is made in the user's home
 
 
 @pytest.fixture

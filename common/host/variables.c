@@ -1,67 +1,132 @@
 #include "common/host/variables.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
-/* A name that ends in _ is a prefix. */
-static const char *const allowed[] = {"RANK",
-                                      "WORLD_SIZE",
-                                      "LOCAL_RANK",
-                                      "LOCAL_WORLD_SIZE",
-                                      "GROUP_RANK",
-                                      "MASTER_ADDR",
-                                      "MASTER_PORT",
-                                      "TORCHELASTIC_RUN_ID",
-                                      "TORCHELASTIC_RESTART_COUNT",
-                                      "TORCHELASTIC_USE_AGENT_STORE",
-                                      "OMPI_COMM_WORLD_RANK",
-                                      "OMPI_COMM_WORLD_SIZE",
-                                      "OMPI_COMM_WORLD_LOCAL_SIZE",
-                                      "PMI_RANK",
-                                      "PMI_SIZE",
-                                      "PMIX_NAMESPACE",
-                                      "SLURM_PROCID",
-                                      "SLURM_NTASKS",
-                                      "SLURM_JOB_ID",
-                                      "SLURM_STEP_ID",
-                                      "SLURM_STEP_NUM_NODES",
-                                      "SLURM_RESTART_COUNT",
-                                      "RAY_JOB_ID",
-                                      "CUDA_VISIBLE_DEVICES",
-                                      "CUDA_DEVICE_ORDER",
-                                      "CUDA_LAUNCH_BLOCKING",
-                                      "CUDA_MODULE_LOADING",
-                                      "CUDA_DEVICE_MAX_CONNECTIONS",
-                                      "PYTORCH_ALLOC_CONF",
-                                      "PYTORCH_CUDA_ALLOC_CONF",
-                                      "GLOO_SOCKET_IFNAME",
-                                      "TORCH_DISTRIBUTED_DEBUG",
-                                      "RANKTRACE_RUN",
-                                      "NCCL_",
-                                      "TORCH_NCCL_",
-                                      "TORCH_FR_",
-                                      "TORCH_DIST_",
-                                      "TORCH_GLOO_",
-                                      "FI_",
-                                      "OFI_NCCL_",
-                                      "UCX_"};
-static const char *const secret_words[] = {"KEY", "TOKEN", "SECRET", "PASS", "PSK", "CREDENTIAL", "AUTH"};
+/* Each name in these lists stands between spaces. */
+static const char single_names[] =
+    " CUDA_DEVICE_MAX_CONNECTIONS CUDA_DEVICE_ORDER CUDA_LAUNCH_BLOCKING CUDA_MODULE_LOADING "
+    "CUDA_VISIBLE_DEVICES GLOO_SOCKET_IFNAME GROUP_RANK LOCAL_RANK LOCAL_WORLD_SIZE MASTER_ADDR "
+    "MASTER_PORT OMPI_COMM_WORLD_LOCAL_SIZE OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE PMIX_NAMESPACE "
+    "PMI_RANK PMI_SIZE PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF RANK RANKTRACE_RUN RAY_JOB_ID "
+    "SLURM_JOB_ID SLURM_NTASKS SLURM_PROCID SLURM_RESTART_COUNT SLURM_STEP_ID SLURM_STEP_NUM_NODES "
+    "TORCHELASTIC_RESTART_COUNT TORCHELASTIC_RUN_ID TORCHELASTIC_USE_AGENT_STORE "
+    "TORCH_DISTRIBUTED_DEBUG WORLD_SIZE ";
 
-/* As in https://USER:PASSWORD@HOST or https://HOST?token=TOKEN. */
-static bool is_url_with_secret(const char *value) {
-    const char *rest = strstr(value, "://");
-    return rest && strpbrk(rest, "@?");
+/* Plugins add names of their own under these prefixes, so only the listed values are known to be harmless.
+ * A setting that is only ever on or off needs no entry. */
+static const struct {
+    const char *prefix, *harmless;
+} families[] = {
+    {"NCCL_",
+     " AGG_CHANNEL_SIZE ALGO ALLOC_P2P_NET_LL_BUFFERS ASYNC_ERROR_HANDLING BUFFSIZE CE_CHUNK_SIZE "
+     "CE_COLL_AG_MULTICAST_THRESHOLD CFT_MC_TEAM_SIZE CFT_UC_TEAM_SIZE CGA_CLUSTER_SIZE CHECK_MODE "
+     "CHECK_POINTERS CHUNK_SIZE COLLNET_NODE_THRESHOLD COMM_BLOCKING COMM_ID "
+     "COMM_SHRINK_SHARE_RESOURCES COMM_SPLIT_SHARE_RESOURCES CONF_FILE CONNECT_ROUND_MAX_PEERS "
+     "CREATE_THREAD_CONTEXT CROSS_NIC CTA_POLICY CUDA_PATH CUMEM_ENABLE CUMEM_HOST_ENABLE DEBUG "
+     "DEBUG_FILE DEBUG_LEVELS DEBUG_SUBSYS DEBUG_TIMESTAMP_FORMAT DEBUG_TIMESTAMP_LEVELS DEV_API_JIT "
+     "DIAGNOSTICS_ECC_THRESHOLD DIAGNOSTICS_IB_BW_TIMEOUT DISABLE_MEM_MANAGER ELASTIC_BUFFER_REGISTER "
+     "ENABLE_VERSION_CHECK ENV_PLUGIN GDAKI_FORCE_MCST GDAKI_USE_RELIABLE_DB "
+     "GDRCOPY_USE_INTERNAL_DMABUF GIN_COUNTER_POOL_SIZE GIN_ERROR_QUERY_SEC GIN_GDAKI_CQ_TYPE "
+     "GIN_GDAKI_MAX_DEST_RD_ATOMIC GIN_GDAKI_MAX_QP_RD_ATOMIC GIN_GDAKI_NIC_HANDLER GIN_GDAKI_QP_DEPTH "
+     "GIN_GDAKI_Q_COUNTER GIN_IB_OOO_OPT GIN_IB_TC GIN_NCONNECTIONS GIN_NCONTEXTS GIN_PLUGIN "
+     "GIN_PLUGIN_REF_COUNT GIN_PROXY_NTHREADS GIN_PROXY_POLL_BATCH GIN_PROXY_QUEUE_SIZE "
+     "GIN_SIGNAL_POOL_SIZE GIN_TYPE GRAPH_DUMP_FILE GRAPH_DUMP_FILE_RANK GRAPH_FILE "
+     "GRAPH_MIXING_SUPPORT GRAPH_REGISTER GRAPH_STREAM_ORDERING GROUP_CUDA_STREAM HIER_CE_COLL_NUM_CTX "
+     "HOME HOSTID IBVERBS_LIB IB_ADAPTIVE_ROUTING IB_ADDR_FAMILY IB_ADDR_RANGE IB_AR_THRESHOLD "
+     "IB_DATA_DIRECT IB_DEVICE_PCI_ORDER IB_EVENT_BASED_LB IB_EVENT_BASED_LB_REMOTE IB_FIFO_TC "
+     "IB_GID_INDEX IB_HCA IB_MERGE_NICS IB_MERGE_VFS IB_MQP_RETRY_ALL IB_MQP_RETRY_CNT "
+     "IB_MQP_RETRY_SLEEP_MSEC IB_OOO_RQ IB_PCI_RELAXED_ORDERING IB_PKEY IB_PKEY_VALUE "
+     "IB_PREPOST_RECEIVE_WORK_REQUESTS IB_QPS_PER_CONNECTION IB_QUERY_PORT_SPEED IB_RAIL_POLICY "
+     "IB_RECEIVER_SIDE_MATCHING_SCHEME IB_RESILIENCY_PORT_FAILOVER "
+     "IB_RESILIENCY_PORT_FAILOVER_MAX_ATTEMPTS IB_RESILIENCY_PORT_FAILOVER_PROBE_DELAY "
+     "IB_RESILIENCY_PORT_RECOVERY IB_RESILIENCY_PORT_RECOVERY_ACK_TIMEOUT "
+     "IB_RESILIENCY_PORT_RECOVERY_ALIVE_MSG_BATCH_INTERVAL "
+     "IB_RESILIENCY_PORT_RECOVERY_ALIVE_MSG_BATCH_SIZE "
+     "IB_RESILIENCY_PORT_RECOVERY_ALIVE_MSG_SEQUENCE_SIZE "
+     "IB_RESILIENCY_PORT_RECOVERY_ALIVE_MSG_TIMEOUT IB_RESILIENCY_PORT_RECOVERY_ATTEMPTS_MAX "
+     "IB_RESILIENCY_PORT_RECOVERY_START_DELAY IB_RETRY_CNT IB_RETURN_ASYNC_EVENTS IB_ROCE_VERSION_NUM "
+     "IB_ROUTABLE_FLID_GID_INDEX IB_SL IB_SORT_MERGE_NICS IB_SPLIT_DATA_ON_QPS IB_SUBNET_AWARE_ROUTING "
+     "IB_SUBNET_PREFIX_LEN IB_TC IB_TIMEOUT IB_USE_INLINE IB_WARN_RAIL_LOCAL IB_WQE_LATENCY_REPORT "
+     "IB_WQE_LATENCY_THRESHOLD_NS IGNORE_COLLNET_MISMATCH IGNORE_CPU_AFFINITY IGNORE_DISABLED_P2P "
+     "IGNORE_NET_MISMATCH INCLUDE_DIR L1_SHARED_MEMORY_CARVEOUT LAUNCH_MODE LAUNCH_ORDER_IMPLICIT "
+     "LAUNCH_RACE_FATAL LEGACY_CUDA_REGISTER LIB_DIR LL128_BUFFSIZE LL128_C2C LL128_NTHREADS "
+     "LL_BUFFSIZE LOCAL_REGISTER LSA_TEAM_SIZE MAX_CTAS MAX_NCHANNELS MAX_NRINGS MAX_P2P_NCHANNELS "
+     "MEM_SYNC_DOMAIN MIN_CTAS MIN_NCHANNELS MIN_NRINGS MIN_P2P_NCHANNELS MNNVL_CLIQUE_ID "
+     "MNNVL_CROSS_CLIQUE MNNVL_ENABLE MNNVL_RAIL_PER_HOST MNNVL_UUID MULTI_SEGMENT_REGISTER "
+     "NCHANNELS_PER_NET_PEER NET NETDEVS_POLICY NET_DISABLE_INTRA NET_FORCE_FLUSH NET_FORCE_MERGE "
+     "NET_GDR_C2C NET_GDR_LEVEL NET_GDR_READ NET_MERGE_LEVEL NET_MERGE_POLICY "
+     "NET_OPTIONAL_RECV_COMPLETION NET_OVERHEAD NET_PLUGIN NET_PLUGIN_REF_COUNT NET_SHARED_BUFFERS "
+     "NET_SHARED_COMMS NO_CACHE NSOCKS_PERTHREAD NTHREADS NUM_RMA_CTX NUM_RMA_INT_CTX NVB_PRECONNECT "
+     "NVLSTREE_MAX_CHUNKSIZE NVLS_CHUNKSIZE NVLS_ENABLE NVLS_FIFO_LAYOUT NVLS_NCHANNELS NVLS_UB_SIZE "
+     "OOB_NET_IFNAME P2P_LEVEL P2P_LL_THRESHOLD P2P_MAX_PEERS P2P_NET_CHUNKSIZE P2P_NVL_CHUNKSIZE "
+     "P2P_PCI_CHUNKSIZE P2P_PER_CHANNEL_NET_BW P2P_PER_CHANNEL_REG_NET_BW P2P_PXN_LEVEL "
+     "P2P_SCHEDULE_GROUP_SIZE P2P_USE_CUDA_MEMCPY PARAM_DUMP_ALL PROFILER_PLUGIN "
+     "PROGRESS_APPENDOP_FREQ PROGRESS_COUNTERS PROGRESS_COUNTER_MONITOR_POLL_MS "
+     "PROGRESS_COUNTER_MONITOR_STALE_MS PROTO PROXY_APPEND_BATCH_SIZE PROXY_CPUSET PROXY_DUMP_SIGNAL "
+     "PXN_C2C RAS_ADDR RAS_TIMEOUT_FACTOR REPORT_CONNECT_PROGRESS RMA_EAGER_INIT RMA_IB_WR_BATCHSIZE "
+     "RMA_MULTI_CTX_THRESHOLD RMA_PLUGIN RMA_PLUGIN_REF_COUNT RMA_PROXY_DUMP_SIGNAL "
+     "RMA_PROXY_QUEUE_SIZE RMA_RANK_STRIDE ROOT RUBIN_SM_BW RUNTIME_CONNECT RUN_DIAGNOSTICS "
+     "RUN_RAS_DIAGNOSTICS SET_CPU_STACK_SIZE SET_STACK_SIZE SET_THREAD_NAME SHADOW_MEMPOOL_MAX_SIZE "
+     "SHM_LOCALITY SHM_MEMCPY_MODE SHM_USE_CUDA_MEMCPY SOCKET_FAMILY SOCKET_IFNAME SOCKET_INLINE "
+     "SOCKET_MIN_TASKSIZE SOCKET_NTHREADS SOCKET_POLL_TIMEOUT_MSEC SOCKET_RCVBUF SOCKET_RETRY_CNT "
+     "SOCKET_RETRY_SLEEP_MSEC SOCKET_SNDBUF SYMK_LL_SCRATCH_SIZE SYM_CE_THRESHOLD SYM_CTAS "
+     "SYM_GINBUFF_MAX_SIZE SYM_KERNEL SYM_REUSE_SYSMEM_HANDLES SYM_RS_GIN_CHUNK_SIZE THREAD_THRESHOLDS "
+     "TOPO_DUMP_FILE TOPO_DUMP_FILE_RANK TOPO_FILE TOPO_SPLIT_MLOPART TUNER_PLUGIN UID_STAGGER_RATE "
+     "UID_STAGGER_THRESHOLD UNPACK_DOUBLE_NCHANNELS VERSION WARN_ENABLE_DEBUG_INFO WIN_STRIDE "
+     "WORK_ARGS_BYTES WORK_FIFO_BYTES WORK_FIFO_DEPTH "},
+    {"TORCH_NCCL_", " ASYNC_ERROR_HANDLING COORD_CHECK_MILSEC DEBUG_INFO_PIPE_FILE DEBUG_INFO_TEMP_FILE "
+                    "HEARTBEAT_TIMEOUT_SEC NONBLOCKING_TIMEOUT RANKS_PER_ROOT TRACE_BUFFER_SIZE "
+                    "WAIT_TIMEOUT_DUMP_MILSEC "},
+    {"TORCH_FR_", " BUFFER_SIZE DUMP_TEMP_FILE WAIT_TIMEOUT_DUMP_MILSEC "},
+    {"TORCH_DIST_", ""},
+    {"TORCH_GLOO_", ""},
+    {"FI_", " CXI_DEFAULT_CQ_SIZE CXI_DEFAULT_TX_SIZE CXI_RDZV_EAGER_SIZE CXI_RDZV_GET_MIN CXI_RDZV_PROTO "
+            "CXI_RDZV_THRESHOLD CXI_RX_MATCH_MODE EFA_TX_MIN_CREDITS LOG_LEVEL LOG_PROV MR_CACHE_MAX_COUNT "
+            "MR_CACHE_MAX_SIZE MR_CACHE_MONITOR PROVIDER PROVIDER_PATH TCP_IFACE VERBS_IFACE "},
+    {"OFI_NCCL_",
+     " CQ_READ_COUNT EAGER_MAX_SIZE EXCLUDE_TCP_IF MIN_STRIPE_SIZE NET_LATENCY NIC_DUP_CONNS PROTOCOL "},
+    {"UCX_", " IB_GID_INDEX IB_GPU_DIRECT_RDMA IB_PCI_RELAXED_ORDERING IB_SL IB_TRAFFIC_CLASS LOG_LEVEL "
+             "MAX_RNDV_RAILS MEMTYPE_CACHE NET_DEVICES RNDV_SCHEME RNDV_THRESH TLS "}};
+
+static bool lists(const char *list, const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = list; length && (at = strstr(at, name)); at++)
+        if (at > list && at[-1] == ' ' && at[length] == ' ')
+            return !strchr(name, ' ');
+    return false;
 }
 
-bool variable_is_allowed(const char *name, const char *value) {
-    if (is_url_with_secret(value))
-        return false;
-    for (size_t i = 0; i < sizeof secret_words / sizeof *secret_words; i++)
-        if (strcasestr(name, secret_words[i]) && strcmp(name, "NCCL_IB_PKEY") != 0) /* a partition's number */
-            return false;
-    for (size_t i = 0; i < sizeof allowed / sizeof *allowed; i++) {
-        size_t length = strlen(allowed[i]);
-        if (!strncmp(name, allowed[i], length) && (!name[length] || allowed[i][length - 1] == '_'))
-            return true;
+static bool is_switch(const char *value) {
+    return !*value || lists(" 0 1 true false True False TRUE FALSE y n yes no on off ", value);
+}
+
+enum variable_use variable_use(const char *name, const char *value) {
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
+        size_t length = strlen(families[i].prefix);
+        if (!strncmp(name, families[i].prefix, length))
+            return is_switch(value) || lists(families[i].harmless, name + length) ? VARIABLE_KEPT
+                                                                                  : VARIABLE_WITHHELD;
     }
-    return false;
+    return lists(single_names, name) ? VARIABLE_KEPT : VARIABLE_IGNORED;
+}
+
+void variable_withhold(char text[WITHHELD_BYTES], const struct key *key, const char *name,
+                       const char *value) {
+    if (!key) {
+        memcpy(text, WITHHELD, sizeof WITHHELD);
+        return;
+    }
+    uint64_t parts[] = {key_hash(key, name, strlen(name)), key_hash(key, value, strlen(value))};
+    snprintf(text, WITHHELD_BYTES, WITHHELD " %08" PRIx32 ":%012" PRIx64, (uint32_t)key_fingerprint(key),
+             key_hash(key, parts, sizeof parts) >> 16);
+}
+
+bool value_is_withheld(const char *value) {
+    int end = 0;
+    if (strncmp(value, WITHHELD, strlen(WITHHELD)) != 0)
+        return false;
+    sscanf(value, WITHHELD " %*8[0-9a-f]:%*12[0-9a-f]%n", &end);
+    return !value[strlen(WITHHELD)] || (end == WITHHELD_BYTES - 1 && !value[end]);
 }

@@ -1,9 +1,25 @@
-/* The environment variables that may be recorded. No other ever is. */
+/* The environment variables that may be recorded, and those whose values may. */
 #ifndef COMMON_HOST_VARIABLES_H
 #define COMMON_HOST_VARIABLES_H
 
+#include "common/key.h"
+
 #include <stdbool.h>
 
-bool variable_is_allowed(const char *name, const char *value);
+enum variable_use { VARIABLE_IGNORED, VARIABLE_WITHHELD, VARIABLE_KEPT };
+
+enum variable_use variable_use(const char *name, const char *value);
+
+/* What stands for a withheld value is "withheld KEY:DIGEST", where KEY is the key's fingerprint. Without a
+ * key it is the first word alone. */
+#define WITHHELD "withheld"
+enum {
+    WITHHELD_KEY_END = sizeof WITHHELD " 01234567" - 1,
+    WITHHELD_BYTES = sizeof WITHHELD " 01234567:0123456789ab",
+};
+
+/* `key` may be NULL. */
+void variable_withhold(char text[WITHHELD_BYTES], const struct key *key, const char *name, const char *value);
+bool value_is_withheld(const char *value);
 
 #endif

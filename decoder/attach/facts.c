@@ -14,7 +14,7 @@ static void add_variable(void *context, const char *entry) {
     struct target *target = context;
     size_t length = strcspn(entry, "=");
     char *name = format("%.*s", (int)length, entry);
-    if (entry[length] && variable_is_allowed(name, entry + length + 1))
+    if (entry[length] && variable_use(name, entry + length + 1) != VARIABLE_IGNORED)
         arrput(target->variables, ((struct variable){name, format("%s", entry + length + 1)}));
 }
 

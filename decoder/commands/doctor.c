@@ -6,6 +6,7 @@
 #include "decoder/commands/output.h"
 #include "decoder/doctor/snapshot.h"
 #include "decoder/hosts/meaning.h"
+#include "decoder/read/scrub.h"
 #include "decoder/report/record_text.h"
 
 #include <errno.h>
@@ -25,8 +26,8 @@ static void read_host(struct profile *profile) {
     host_facts_read(given.root ?: "", profile_add_fact, profile);
     for (char **entry = environ; *entry; entry++) {
         char *value = format("%s", *entry), *variable = strsep(&value, "=");
-        if (value && variable_is_allowed(variable, value))
-            profile_add(profile, format("env.%s", variable), value);
+        if (value && variable_use(variable, value) != VARIABLE_IGNORED)
+            profile_add(profile, format("env.%s", variable), scrub_value(variable, value));
     }
 }
 

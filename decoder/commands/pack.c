@@ -1,6 +1,7 @@
 #include "decoder/read/pack.h"
 
 #include "common/settings.h"
+#include "decoder/base/user_key.h"
 #include "decoder/commands/command.h"
 #include "decoder/commands/output.h"
 #include "decoder/read/excerpt.h"
@@ -78,13 +79,16 @@ static struct part member_for(const struct process *process, const struct key *k
 }
 
 static bool write_members(FILE *out, const struct catalog *catalog) {
-    struct key key = given.redact ? key_find() : (struct key){0};
+    if (given.redact && user_key_problem())
+        complain(
+            "cannot keep a key (%s), so this pack's names will match no other's: set RANKTRACE_REDACT_KEY",
+            user_key_problem());
     struct model *model = model_build(catalog, RECENT_OPERATIONS);
     stacks_resolve(&model->stacks, NULL, NULL);
     SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
     uint32_t left = arrlenu(model->processes);
     FOR (process, model->processes) {
-        struct part member = member_for(process, given.redact ? &key : NULL);
+        struct part member = member_for(process, given.redact ? user_key() : NULL);
         struct pack_header header = pack_header_for(member.size, --left);
         bool written = fwrite(&header, sizeof header, 1, out) && fwrite(member.bytes, member.size, 1, out);
         release((void *)member.bytes);

@@ -63,7 +63,9 @@ static const char *subject_text(const struct subject *subject) {
 
 static void put_uncompared(FILE *out, const char **names) {
     for (ptrdiff_t i = 0; i < least(arrlen(names), MOST_UNCOMPARED); i++)
-        fprintf(out, "%s%s", i ? ", " : "known on one side only: ", printable(names[i]));
+        fprintf(out, "%s%s",
+                i ? ", " : "not compared (known on one side only, or withheld under another key): ",
+                printable(names[i]));
     if (arrlen(names) > MOST_UNCOMPARED)
         fprintf(out, " and %td more", arrlen(names) - MOST_UNCOMPARED);
     if (names)

@@ -1,5 +1,6 @@
 #include "decoder/doctor/snapshot.h"
 
+#include "decoder/read/scrub.h"
 #include "decoder/report/record_text.h"
 
 void profile_to_json(const struct profile *profile, json_t *snapshot) {
@@ -20,9 +21,12 @@ bool profile_from_json(struct profile *profile, json_t *snapshot) {
         !equal(kind, SNAPSHOT_KIND) || !json_is_object(facts))
         return false;
     profile->name = format("%s", host);
-    json_object_foreach (facts, name, value)
-        if (json_is_string(value))
-            profile_add(profile, name, json_string_value(value));
+    json_object_foreach (facts, name, value) {
+        const char *text = json_string_value(value);
+        if (text)
+            profile_add(profile, name,
+                        starts_with(name, "env.") ? scrub_value(name + strlen("env."), text) : text);
+    }
     json_object_foreach (unread, name, value)
         profile_add_unread(profile, name, json_string_value(value) ?: "unread");
     return true;

@@ -1,5 +1,7 @@
 #include "decoder/hosts/compare.h"
 
+#include "common/host/variables.h"
+
 enum { HOSTS_NAMED = 3, VALUES_SHOWN = 4 };
 
 /* The hosts that share one value of a fact. */
@@ -84,6 +86,18 @@ static bool same_values(struct camp *a, struct camp *b) {
     return shlen(a) == shlen(b);
 }
 
+/* Withheld values can be compared only if one key made all their digests. *first is NULL at first. */
+static bool share_a_key(const struct camp *camps, const char **first) {
+    EACH_ENTRY (camp, camps) {
+        if (!value_is_withheld(camp->key))
+            continue;
+        if (*first && (equal(*first, WITHHELD) || strncmp(*first, camp->key, WITHHELD_KEY_END) != 0))
+            return false;
+        *first = camp->key;
+    }
+    return true;
+}
+
 struct contrast *compare_hosts(const struct profile *good, const struct profile *bad, unsigned topics,
                                const char ***uncompared) {
     struct contrast *differences = NULL;
@@ -93,9 +107,12 @@ struct contrast *compare_hosts(const struct profile *good, const struct profile 
     EACH_ENTRY (entry, names) {
         const char *name = entry->key;
         struct camp *before = camps_of(good, name), *after = camps_of(bad, name);
-        if (!before != !after)
+        const char *withheld = NULL;
+        bool is_comparable =
+            !before == !after && share_a_key(before, &withheld) && share_a_key(after, &withheld);
+        if (!is_comparable)
             arrput(*uncompared, fact_label(name));
-        if (!before || !after || same_values(before, after))
+        if (!is_comparable || !before || same_values(before, after))
             continue;
         arrput(differences, describe(name, camps_text(name, before, NULL, shlen(before) > 1),
                                      camps_text(name, after, NULL, shlen(after) > 1), topics));
@@ -110,14 +127,14 @@ struct contrast *odd_hosts(const struct profile *hosts, unsigned topics) {
     struct name_set *names = NULL;
     add_names(&names, hosts);
     EACH_ENTRY (entry, names) {
-        const char *name = entry->key, **odd = NULL;
+        const char *name = entry->key, **odd = NULL, *withheld = NULL;
         struct camp *camps = camps_of(hosts, name), *most = camps;
         EACH_ENTRY (camp, camps)
             most = arrlen(camp->value) > arrlen(most->value) ? camp : most;
         EACH_ENTRY (camp, camps)
             FOR (host, camp == most ? NULL : camp->value)
                 arrput(odd, host);
-        if (!odd || arrlen(odd) >= arrlen(most->value))
+        if (!odd || arrlen(odd) >= arrlen(most->value) || !share_a_key(camps, &withheld))
             continue;
         const char *usual = format("%s (%s)", fact_value_text(name, most->key), hosts_text(most->value));
         arrput(differences, describe(name, usual, camps_text(name, camps, most, true), topics));

@@ -14,7 +14,7 @@ struct contrast {
 };
 
 /* The facts whose values differ between two sets of hosts, the most relevant to `topics` first.
- * `uncompared` gets the labels of those that are known on one side only. */
+ * `uncompared` gets the labels of those that are known on one side only, or withheld under different keys. */
 struct contrast *compare_hosts(const struct profile *good, const struct profile *bad, unsigned topics,
                                const char ***uncompared);
 

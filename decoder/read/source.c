@@ -3,6 +3,7 @@
 #include "common/codec.h"
 #include "decoder/read/frames.h"
 #include "decoder/read/ring_copy.h"
+#include "decoder/read/scrub.h"
 
 #include <zstd.h>
 
@@ -54,6 +55,11 @@ static const char *named_ring(struct pass *pass) {
     return NULL;
 }
 
+static void pass_on(struct pass *pass, const struct record *record) {
+    struct scrubbed space;
+    pass->visit(pass->context, record->text_bytes ? scrub_record(&space, record) : record);
+}
+
 static void note_gap(struct pass *pass, const char *path, const char *cause, uint64_t records) {
     static const int64_t no_fields[PREDICTED_FIELDS];
     pass->reading->damaged_records += records;
@@ -75,7 +81,7 @@ static bool visit_frame(struct pass *pass, const struct packed_frame *frame) {
         if (record.kind == KIND_RING_MARK)
             ring_copy_skip(&pass->ring, (const struct mark_fields *)record.fields);
         else if (record.kind != KIND_GAP)
-            pass->visit(pass->context, &record);
+            pass_on(pass, &record);
     }
     pass->operations += frame->header.operations;
     return !pass->decoder.damaged;
@@ -88,7 +94,7 @@ static bool visit_base(struct pass *pass, const struct packed_frame *frame) {
         return false;
     for (uint32_t left = frame->header.records; left && frame_decoder_next(&pass->decoder, &record); left--)
         if (record.depth == CARRIED_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
-            pass->visit(pass->context, &record);
+            pass_on(pass, &record);
     return !pass->decoder.damaged;
 }
 
@@ -144,7 +150,7 @@ static void visit_ring(struct pass *pass, const char *path) {
             record.fields = memcpy(fields, record.fields, record.field_count * sizeof *fields);
         }
         if (record.kind != KIND_GAP)
-            pass->visit(pass->context, &record);
+            pass_on(pass, &record);
     }
     EACH (cursor, ring->cursors)
         ring->is_damaged |= cursor->at < cursor->end;

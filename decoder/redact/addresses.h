@@ -2,7 +2,7 @@
 #ifndef DECODER_REDACT_ADDRESSES_H
 #define DECODER_REDACT_ADDRESSES_H
 
-#include "decoder/redact/key.h"
+#include "common/key.h"
 
 /* NULL if the bytes are no address. Loopback and wildcard addresses stay as they are, and private, link-local
  * and multicast ones stay in their range. */

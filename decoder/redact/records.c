@@ -1,9 +1,12 @@
 #include "decoder/redact/records.h"
 
 #include "common/hash.h"
+#include "common/host/variables.h"
 #include "decoder/base/text.h"
 #include "decoder/redact/vocabulary.h"
 #include "decoder/symbols/symbols.h"
+
+#include <inttypes.h>
 
 enum { MOST_TEXTS = 8, MOST_NAMED_FIELDS = 64 };
 
@@ -32,6 +35,15 @@ static text_redaction *for_variable(const char *name) {
                      strlen(last_word))
                ? redact_message
                : redact_whole;
+}
+
+/* Still equal where they were, and no link between two packs that have different keys. */
+static char *redact_withheld(const struct redactor *redactor, const char *text) {
+    if (equal(text, WITHHELD))
+        return keep(redactor, text);
+    return format(WITHHELD " %08" PRIx64 ":%012" PRIx64,
+                  key_hash(&redactor->key, text, WITHHELD_KEY_END) >> 32,
+                  key_hash(&redactor->key, text, strlen(text)) >> 16);
 }
 
 bool variable_names_job(const char *name) {
@@ -121,6 +133,8 @@ static text_redaction *for_text(const struct record *record, const char *name, s
         return is_public_code(first) ? keep : redact_function;
     if (is_listed(" name ", name, length))
         return for_name(record->kind);
+    if (record->kind == KIND_VARIABLE && value_is_withheld(record_text(record, 1)))
+        return redact_withheld;
     return record->kind == KIND_VARIABLE    ? for_variable(first)
            : record->kind == KIND_HOST_FACT ? for_host_fact(first)
                                             : redact_whole;

@@ -2,6 +2,7 @@
 #include "decoder/redact/redact.h"
 
 #include "decoder/read/frames.h"
+#include "decoder/read/scrub.h"
 #include "decoder/read/trace_builder.h"
 #include "decoder/redact/records.h"
 
@@ -22,7 +23,8 @@ static void redact_frame(struct record_redactor *redactor, const struct packed_f
                         header->plain_bytes &&
                     frame_decoder_start(decoder, header, plain);
     while (is_sound && count++ <= header->records && frame_decoder_next(decoder, &record)) {
-        record = redact_record(redactor, &record);
+        struct scrubbed space;
+        record = redact_record(redactor, scrub_record(&space, &record));
         trace_builder_hold(builder, &record);
     }
     builder->last_frame = header->number - 1;

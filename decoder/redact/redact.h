@@ -3,8 +3,8 @@
 #ifndef DECODER_REDACT_REDACT_H
 #define DECODER_REDACT_REDACT_H
 
+#include "common/key.h"
 #include "decoder/model/process.h"
-#include "decoder/redact/key.h"
 
 /* `trace` is an excerpt of the process. The new part's bytes can be released. */
 struct part redact_trace(const struct key *key, const struct process *process, const struct part *trace);

@@ -2,7 +2,7 @@
 #ifndef DECODER_REDACT_TEXT_H
 #define DECODER_REDACT_TEXT_H
 
-#include "decoder/redact/key.h"
+#include "common/key.h"
 
 #include <stdbool.h>
 

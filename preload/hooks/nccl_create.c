@@ -1,5 +1,6 @@
 /* NCCL's calls that make communicators. Each gets a key on which all its members agree without
  * talking; NCCL's own commHash repeats, and is private. */
+#include "common/secrets.h"
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/markers.h"
 #include "preload/hooks/nccl.h"
@@ -27,7 +28,8 @@ static void record_library(const void *real, enum library library, const char *v
     if (!path || !poll_changed(hash_text(KIND_LIBRARY, path), true))
         return;
     get_version(&version);
-    record_fact(KIND_LIBRARY, FIELDS(library, library, (int64_t)hash_text(0, path), version), TEXTS(path));
+    record_fact(KIND_LIBRARY, FIELDS(library, library, (int64_t)secrets_hash(0, path, TEXT_ANY), version),
+                TEXTS(path));
     if (library == LIBRARY_NCCL)
         nccl_log_note_release(version);
 }

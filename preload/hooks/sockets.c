@@ -2,6 +2,7 @@
 #include "preload/hooks/sockets.h"
 
 #include "common/hash.h"
+#include "common/secrets.h"
 #include "preload/hooks/addresses.h"
 #include "preload/hooks/failed_calls.h"
 #include "preload/lifecycle.h"
@@ -177,7 +178,8 @@ LIBC_HOOK(int, accept4, (int fd, void *peer, socklen_t *length, int flags), (fd,
 }
 
 static void record_lookup(const char *name, int result, const char *address, const void *caller) {
-    int64_t hash = (int64_t)hash_text(KIND_LOOKUP, name), attempts = (int64_t)poll_due(hash, result);
+    int64_t hash = (int64_t)secrets_hash(KIND_LOOKUP, name, TEXT_HOST),
+            attempts = (int64_t)poll_due(hash, result);
     if (attempts == 1 && result)
         variables_record();
     if (attempts)
@@ -187,7 +189,7 @@ static void record_lookup(const char *name, int result, const char *address, con
 
 /* A lookup may block for long, so it is recorded as a call, except in a quick run of repeats. */
 static bool begin_lookup(const char *name, const void *caller) {
-    int64_t hash = (int64_t)hash_text(KIND_LOOKUP, name);
+    int64_t hash = (int64_t)secrets_hash(KIND_LOOKUP, name, TEXT_HOST);
     if (!poll_due(hash_mix(hash, KIND_LOOKUP), 0))
         return false;
     record_slow_call(KIND_LOOKUP, FIELDS(socket, hash, .site = site_here(caller)), TEXTS(name));

@@ -1,5 +1,6 @@
 /* PyTorch's TCPStore. Keys are recorded, values never. */
 #include "common/hash.h"
+#include "common/secrets.h"
 #include "preload/hooks/torch.h"
 #include "preload/hooks/torch_survey.h"
 #include "preload/observe/sites.h"
@@ -62,8 +63,9 @@ static void record_gloo_prefix(const char *key) {
     const char *slash = strrchr(key, '/');
     size_t length = slash ? (size_t)(slash - key) : 0;
     snprintf(prefix, sizeof prefix, "%.*s", (int)length, key);
-    record_fact(KIND_GLOO_PREFIX,
-                FIELDS(comm_alias, thread.torch.connecting_gloo, (int64_t)hash_bytes(0, key, length)),
+    uint64_t hash =
+        secrets_are_in(prefix, TEXT_ANY) ? secrets_hash(0, prefix, TEXT_ANY) : hash_bytes(0, key, length);
+    record_fact(KIND_GLOO_PREFIX, FIELDS(comm_alias, thread.torch.connecting_gloo, (int64_t)hash),
                 TEXTS(prefix));
     thread.torch.connecting_gloo = 0;
 }
@@ -73,7 +75,8 @@ static void *set_key(torch_function *real, struct arguments *arguments, const vo
     if (thread.torch.connecting_gloo)
         record_gloo_prefix(key);
     if (poll_due(hash_text(KIND_STORE_SET, key), 0))
-        record_fact(KIND_STORE_SET, FIELDS(key, (int64_t)hash_text(0, key), site_here(caller)), TEXTS(key));
+        record_fact(KIND_STORE_SET, FIELDS(key, (int64_t)secrets_hash(0, key, TEXT_ANY), site_here(caller)),
+                    TEXTS(key));
     return torch_call(real, arguments, thread.torch, false);
 }
 

@@ -74,7 +74,8 @@ static struct segments guess_segments(const struct link_map *map) {
     enum { SMALLEST_PAGE = 4096 };
     ElfW(Ehdr) elf = {0};
     struct iovec to = {&elf, sizeof elf}, from = {(void *)map->l_addr, sizeof elf};
-    RAW(process_vm_readv, RAW(getpid), &to, 1, &from, 1);
+    long pid = RAW(getpid);
+    RAW(process_vm_readv, pid, &to, 1, &from, 1);
     if (elf.e_phoff != sizeof elf || sizeof elf + elf.e_phnum * sizeof(ElfW(Phdr)) > SMALLEST_PAGE)
         return (struct segments){0};
     const ElfW(Phdr) *headers = (const void *)(map->l_addr + sizeof elf);

@@ -2,7 +2,10 @@
 
 #include "common/hash.h"
 #include "common/host/variables.h"
+#include "common/secrets.h"
+#include "preload/record/errand.h"
 #include "preload/record/ring.h"
+#include "preload/record/shelter.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,7 +21,31 @@ static struct {
     size_t count;
 } recorded PER_PROCESS;
 
-static void note(const char *name, const char *value) {
+/* A forked child keeps it. The home may be on a filesystem that stalls, so it is tried once. */
+static struct {
+    bool was_sought;
+    int error;
+    struct key key;
+    struct key_file file;
+} user;
+
+static void load_key(void *unused __attribute__((unused))) {
+    user.error = key_load(&user.key, &user.file, errand_run);
+    user.was_sought = true;
+}
+
+static void record(const char *name, const char *value, enum variable_use use) {
+    char withheld[WITHHELD_BYTES];
+    if (use == VARIABLE_WITHHELD) {
+        if (!user.was_sought)
+            shelter_run(load_key, NULL);
+        variable_withhold(withheld, user.error ? NULL : &user.key, name, value);
+        value = withheld;
+    }
+    record_fact(KIND_VARIABLE, FIELDS(variable, (int64_t)hash_text(0, name), true), TEXTS(name, value));
+}
+
+static void note(const char *name, const char *value, enum variable_use use) {
     uint64_t name_hash = hash_text(0, name), value_hash = hash_text(0, value) | 1;
     struct known *known = recorded.known;
     while (known < recorded.known + recorded.count && known->name_hash != name_hash)
@@ -27,7 +54,7 @@ static void note(const char *name, const char *value) {
         return;
     recorded.count += known == recorded.known + recorded.count;
     if (known->value_hash != value_hash)
-        record_fact(KIND_VARIABLE, FIELDS(variable, (int64_t)name_hash, true), TEXTS(name, value));
+        record(name, value, use);
     *known = (struct known){name_hash, value_hash, true};
 }
 
@@ -41,8 +68,11 @@ void variables_record(void) {
             continue;
         memcpy(name, *entry, length);
         name[length] = 0;
-        if (variable_is_allowed(name, *entry + length + 1))
-            note(name, *entry + length + 1);
+        const char *value = *entry + length + 1;
+        enum variable_use use = variable_use(name, value);
+        secrets_learn(name, value, use == VARIABLE_WITHHELD);
+        if (use != VARIABLE_IGNORED)
+            note(name, value, use);
     }
     for (struct known *known = recorded.known; known < recorded.known + recorded.count; known++) {
         if (!known->seen && known->value_hash) {

@@ -2,6 +2,7 @@
 
 #include "common/procfs.h"
 #include "common/raw.h"
+#include "common/secrets.h"
 #include "common/writer.h"
 
 #include <errno.h>
@@ -280,9 +281,9 @@ static void write_record(struct place *place, struct ring_record head, const voi
     *record = head;
     memcpy(record->fields, fields, head.field_count * sizeof(int64_t));
     char *text = (char *)(record->fields + head.field_count);
-    for (size_t at = 0; at < head.text_bytes && texts && *texts; texts++) {
-        size_t length = strnlen(*texts, head.text_bytes - at - 1);
-        memcpy(text + at, *texts, length);
+    for (size_t at = 0, i = 0; at < head.text_bytes && texts && texts[i]; i++) {
+        size_t length =
+            secrets_mask(text + at, head.text_bytes - at - 1, texts[i], text_role(head.kind, i, *texts));
         text[at + length] = 0;
         at += length + 1;
     }
@@ -329,8 +330,8 @@ void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t
                         const char *const *texts) {
     int saved_errno = errno;
     size_t text_bytes = 0;
-    for (const char *const *text = texts; text && *text && text_bytes < MAX_RECORD_TEXT; text++)
-        text_bytes += strnlen(*text, text_limit(text_bytes)) + 1;
+    for (size_t i = 0; texts && texts[i] && text_bytes < MAX_RECORD_TEXT; i++)
+        text_bytes += secrets_mask(NULL, text_limit(text_bytes), texts[i], text_role(kind, i, *texts)) + 1;
     struct ring_record head = {kind, field_bytes / 8, text_bytes, thread.depth, tick};
     if (thread.writing) {
         append_from_handler(head, fields, texts);

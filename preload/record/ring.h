@@ -46,7 +46,7 @@ static inline uint64_t ring_tick(void) {
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* `texts` is a list that ends with NULL, or NULL. Texts that do not fit in a record are cut. */
+/* `texts` is a list that ends with NULL, or NULL. Secrets are masked, and what does not fit is cut. */
 __attribute__((cold)) void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields,
                                               size_t field_bytes, const char *const *texts);
 

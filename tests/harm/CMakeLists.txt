@@ -7,7 +7,7 @@ if(CMAKE_C_FLAGS MATCHES "sanitize")
 endif()
 
 set(sources)
-foreach(name buffer carry codec files procfs records ring_walk settings writer)
+foreach(name buffer carry codec files procfs records ring_walk secrets settings writer)
     list(APPEND sources ${PROJECT_SOURCE_DIR}/common/${name}.c)
 endforeach()
 foreach(name errand packer ring state warning)

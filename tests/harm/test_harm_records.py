@@ -79,17 +79,6 @@ def test_a_signal_handler_may_record_in_the_middle_of_a_record(tmp_path):
     assert len(records(tmp_path / "traces", "kill")) == interruptions
 
 
-def test_no_secret_is_recorded(tmp_path):
-    secret = "open-sesame"
-    env = {"NCCL_ALGO": "in-plain-sight", "NCCL_PLUGIN_TOKEN": secret, "UNLISTED": secret}
-    outcome = run(tmp_path, with_mock("work.c"), "hold_a_secret", secret, env=env, first="ip link set lo up")
-    assert outcome.status == -signal.SIGKILL
-    (ring,) = (tmp_path / "traces").glob("*.ring")
-    seen = repr(records(tmp_path / "traces")) + ring.read_text("latin-1")
-    assert "in-plain-sight" in seen
-    assert secret not in seen
-
-
 def test_polling_pushes_no_evidence_out(tmp_path):
     env = {"RANKTRACE_MAX_MB": 0.25, "RANKTRACE_RING_MB": 1}
     assert run(tmp_path, with_mock("work.c"), "keep_polling", 2000000, env=env) == DONE

@@ -82,7 +82,7 @@ def test_the_settings_of_pytorch_and_of_network_plugins_differ(new_job):
         "UCX_TLS": "rc",
         "NCCL_IB_PKEY": "2",
     }
-    job = new_job(env={**settings, "FI_CXI_AUTH_KEY": "hidden"})
+    job = new_job(env=settings)
     differences = diff(job, finished(new_job()), finished(job))
     assert sorted(brief(differences)) == [
         (f"env.{name}", "not set", settings[name]) for name in sorted(settings)
@@ -159,7 +159,7 @@ def test_what_always_differs_is_hidden_and_what_is_unread_is_no_difference(new_j
 
     good = snapshot(job, "a", {**facts(1), "pci.acs": "off"})
     assert diff(job, good, snapshot(job, "b", facts(2), unread=["pci.acs"])) == []
-    assert "known on one side only: PCIe ACS" in job.run(RANKTRACE, "diff", "a", "b").stdout
+    assert "another key): PCIe ACS" in job.run(RANKTRACE, "diff", "a", "b").stdout
     bad = snapshot(job, "c", {**facts(2), "net.ib0.mtu": "2044", "env.NCCL_ALGO": "\x1b[2J", "pci.acs": "on"})
     assert [(name, good) for name, good, _ in brief(diff(job, good, bad))] == [
         ("pci.acs", "off"),

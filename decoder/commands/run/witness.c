@@ -5,6 +5,7 @@
 #include "common/procfs.h"
 #include "common/settings.h"
 #include "decoder/base/proc_status.h"
+#include "decoder/read/scrub.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -29,9 +30,10 @@ void witness_record(struct witness *witness, unsigned kind, int64_t ns, const vo
     int length = text ? snprintf(texts, sizeof texts, "%.1000s%c%.1000s", text, 0, more_text ?: "") +
                             (more_text != NULL)
                       : 0;
-    check(witness,
-          writer_add(&witness->writer, &(struct record){kind, 0, bytes / sizeof(int64_t), length, 0,
-                                                        ns ?: clock_ns(CLOCK_MONOTONIC), fields, texts}));
+    struct record record = {kind,   0,    bytes / sizeof(int64_t), length, 0, ns ?: clock_ns(CLOCK_MONOTONIC),
+                            fields, texts};
+    struct scrubbed space;
+    check(witness, writer_add(&witness->writer, scrub_record(&space, &record)));
     if (writer_is_full(&witness->writer))
         check(witness, writer_flush(&witness->writer));
 }

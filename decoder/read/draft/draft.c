@@ -1,6 +1,7 @@
 #include "decoder/read/draft/draft.h"
 
 #include "common/hash.h"
+#include "decoder/read/scrub.h"
 
 enum { MOST_TEXTS = 3, LONGEST_TEXT = MAX_RECORD_TEXT / MOST_TEXTS - 1, MOST_IDS = 65535 };
 
@@ -14,8 +15,10 @@ void draft_add(struct draft *draft, unsigned kind, const void *fields, size_t by
         text[length + part] = 0;
         length += part + 1;
     }
-    trace_builder_add(&draft->builder, &(struct record){kind, 0, bytes / sizeof(int64_t), length,
-                                                        draft->thread, draft->now_ns, fields, text});
+    struct record record = {kind,   0,   bytes / sizeof(int64_t), length, draft->thread, draft->now_ns,
+                            fields, text};
+    struct scrubbed space;
+    trace_builder_add(&draft->builder, scrub_record(&space, &record));
 }
 
 /* 0 once the ids have run out. */

@@ -1,0 +1,35 @@
+#include "decoder/base/user_key.h"
+
+#include "decoder/base/text.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+static struct key key;
+static struct key_file file;
+static int error;
+
+static void load(void) {
+    error = key_load(&key, &file, file_run_here);
+    if (error && getentropy(&key, sizeof key)) {
+        complain("cannot make a key: %s", strerror(errno));
+        exit(2);
+    }
+}
+
+const struct key *user_key(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return &key;
+}
+
+const char *user_key_problem(void) {
+    user_key();
+    if (!error)
+        return NULL;
+    if (!file.path[0])
+        return error == -ENOENT ? "HOME is not set" : "RANKTRACE_REDACT_KEY is blank";
+    return format("%s: %s", file.path,
+                  error == -EILSEQ ? "it is not plain text; save it as UTF-8" : strerror(-error));
+}
