@@ -18,6 +18,11 @@ union head {
     char text[HEAD_BYTES + 1];
 };
 
+const char *library_in_variable(const char *variable) {
+    return strncmp(variable, PRELOAD_VARIABLE, strlen(PRELOAD_VARIABLE)) ? NULL
+                                                                         : strstr(variable, LIBRARY_NAME);
+}
+
 static bool is_regular(int folder, const char *path) {
     struct stat file = {0};
     return RAW(newfstatat, folder, path, &file, AT_EMPTY_PATH) == 0 && S_ISREG(file.st_mode);

@@ -5,10 +5,14 @@
 #define COMMON_EXECUTABLE_H
 
 #define LIBRARY_NAME "libranktrace.so"
+#define PRELOAD_VARIABLE "LD_PRELOAD="
 
 /* Before an absolute path, this leads glibc's loader to the same file. musl's does not expand $LIB, and
  * passes over a preload that it cannot find. */
 #define GLIBC_ONLY_PREFIX "/$LIB/../../../.."
+
+/* Where the library's name is in "LD_PRELOAD=...". NULL if it is not, or for another variable. */
+const char *library_in_variable(const char *variable);
 
 enum preload_form {
     PRELOAD_PLAIN,

@@ -1,6 +1,6 @@
 #include "common/files.h"
 
-#include "common/format.h"
+#include "common/clock.h"
 #include "common/raw.h"
 
 #include <dirent.h>
@@ -9,11 +9,12 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdbool.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 
-enum { ZFS_MAGIC = 0x2fc12fc1, BLOCK_BYTES = 4096 };
+enum { ZFS_MAGIC = 0x2fc12fc1, BLOCK_BYTES = 4096, LARGEST_RESERVE = 1 << 30, RESERVED_INODES = 64 };
 
 uint64_t file_size_limit(void) {
     struct rlimit limit = {RLIM_INFINITY};
@@ -86,6 +87,10 @@ long file_remove(const struct file_request *request) {
     return RAW(unlinkat, AT_FDCWD, request->path, 0);
 }
 
+long file_cut(const struct file_request *request) {
+    return RAW(truncate, request->path, request->offset);
+}
+
 static void make_parents(const char *path) {
     char prefix[PATH_MAX];
     for (size_t i = 0; path[i] && i < sizeof prefix; i++) {
@@ -117,14 +122,31 @@ long file_is_local(const struct file_request *request) {
     return error;
 }
 
-/* A hole that cannot be filled later is a SIGBUS. */
-static long reserve(long fd, size_t size) {
-    long error = RAW(fallocate, fd, 0, 0, size);
+long file_room(const struct file_request *request) {
+    struct statfs filesystem;
+    filesystem.f_bsize = 0;
+    filesystem.f_blocks = filesystem.f_bavail = filesystem.f_files = filesystem.f_ffree = 0;
+    long error = RAW(statfs, request->path, &filesystem);
+    if (error)
+        return error;
+    if (!filesystem.f_blocks) /* it does not say */
+        return LONG_MAX / 2;
+    uint64_t tenth = filesystem.f_blocks / 10 * filesystem.f_bsize,
+             free_bytes = filesystem.f_bavail * filesystem.f_bsize;
+    uint64_t reserve = tenth < LARGEST_RESERVE ? tenth : LARGEST_RESERVE;
+    if (free_bytes < reserve || (filesystem.f_files && filesystem.f_ffree < RESERVED_INODES))
+        return 0;
+    return free_bytes - reserve < LONG_MAX / 2 ? (long)(free_bytes - reserve) : LONG_MAX / 2;
+}
+
+/* A hole that cannot be filled later is a SIGBUS. Both ends are multiples of a block. */
+static long reserve(long fd, uint64_t from, uint64_t to) {
+    long error = RAW(fallocate, fd, 0, from, to - from);
     if (error != -EOPNOTSUPP)
         return error;
     error = 0;
-    for (size_t end = BLOCK_BYTES; end < size + BLOCK_BYTES && !error; end += BLOCK_BYTES)
-        error = write_all(fd, "", 1, (end < size ? end : size) - 1);
+    for (uint64_t end = from + BLOCK_BYTES; end <= to && !error; end += BLOCK_BYTES)
+        error = write_all(fd, "", 1, end - 1);
     return error;
 }
 
@@ -134,49 +156,118 @@ long file_map_new(const struct file_request *request) {
     long fd = RAW(openat, AT_FDCWD, request->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return fd;
-    long result =
-        reserve(fd, request->size) ?: RAW(mmap, NULL, request->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+    RAW(flock, fd, LOCK_SH | LOCK_NB);
+    long result = reserve(fd, 0, request->offset)
+                      ?: RAW(mmap, NULL, request->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
     if (result < 0)
         file_remove(request);
     RAW(close, fd);
     return result;
 }
 
-static bool ends_with_suffix(const char *name) {
-    for (; *name; name++) {
-        const char *have = name, *want = TRACE_SUFFIX;
-        while (*have && *have == *want)
-            have++, want++;
-        if (!*have && !*want)
+long file_extend(const struct file_request *request) {
+    if (request->size > file_size_limit())
+        return -EFBIG;
+    long fd = RAW(openat, AT_FDCWD, request->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return fd;
+    long error = (uint64_t)RAW(lseek, fd, 0, SEEK_END) < request->offset
+                     ? -ENOENT
+                     : reserve(fd, request->offset, request->size);
+    if (error && error != -ENOENT)
+        RAW(ftruncate, fd, request->offset);
+    RAW(close, fd);
+    return error;
+}
+
+/* The lock lasts as long as the open file, which a mapping holds; on overlayfs it holds another one. */
+long file_is_locked(const struct file_request *request) {
+    long fd = RAW(openat, AT_FDCWD, request->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fd;
+    long error = RAW(flock, fd, LOCK_EX | LOCK_NB);
+    RAW(close, fd);
+    return error == -EWOULDBLOCK;
+}
+
+/* ---- Names. No function of libc's, since a sanitizer's replacement needs a thread that it knows. ---- */
+
+static const char *after_prefix(const char *name, const char *prefix) {
+    while (*prefix && *name == *prefix)
+        name++, prefix++;
+    return *prefix ? NULL : name;
+}
+
+bool name_has_suffix(const char *name, const char *suffix) {
+    for (; *name; name++) { /* NOLINT(clang-analyzer-core.uninitialized.Branch): the kernel set it */
+        const char *end = after_prefix(name, suffix);
+        if (end && !*end)
             return true;
     }
     return false;
 }
 
-static bool names_pid(const char *name, uint64_t pid) {
-    for (; *name; name++) { /* NOLINT(clang-analyzer-core.uninitialized.Branch): the kernel set it */
+bool name_has_pid(const char *name, pid_t pid) {
+    for (; *name; name++) {
         const char *end = name + 1;
         uint64_t number = 0;
         while (*name == '-' && *end >= '0' && *end <= '9')
             number = number * 10 + (*end++ - '0');
-        if (number && number == pid && *end == '-')
+        if (number && number == (uint64_t)pid && *end == '-')
             return true;
     }
     return false;
 }
 
-long file_find_trace(const struct file_request *request) {
+/* Visits until `visit` returns true, and then returns 1. */
+static long each_name(const char *path, bool (*visit)(void *context, const char *name), void *context) {
     _Alignas(struct dirent64) char entries[8192];
-    long fd = RAW(openat, AT_FDCWD, request->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    long fd = RAW(openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return fd;
-    bool found = false;
-    for (long size; !found && (size = RAW(getdents64, fd, entries, sizeof entries)) > 0;)
-        for (long at = 0; at < size && !found;) {
+    bool is_done = false;
+    for (long size; !is_done && (size = RAW(getdents64, fd, entries, sizeof entries)) > 0;)
+        for (long at = 0; at < size && !is_done;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            found = names_pid(entry->d_name, request->offset) && ends_with_suffix(entry->d_name);
+            is_done = visit(context, entry->d_name);
             at += entry->d_reclen; /* NOLINT(clang-analyzer-core.uninitialized.Assign): the kernel set it */
         }
     RAW(close, fd);
-    return found;
+    return is_done;
+}
+
+static bool is_trace_of_pids(void *context, const char *name) {
+    const struct file_request *request = context;
+    for (size_t i = 0; i < request->size && name_has_suffix(name, TRACE_SUFFIX); i++)
+        if (name_has_pid(name, ((const pid_t *)request->data)[i]))
+            return true;
+    return false;
+}
+
+long file_find_trace(const struct file_request *request) {
+    return each_name(request->path, is_trace_of_pids, (void *)request);
+}
+
+struct listing {
+    const struct name_list *list;
+    size_t used, seen;
+};
+
+static bool list_name(void *context, const char *name) {
+    enum { NAMES_PER_CLOCK = 64 };
+    struct listing *listing = context;
+    const struct name_list *list = listing->list;
+    struct timespec now = {0};
+    if (name_has_suffix(name, list->suffix) && after_prefix(name, list->prefix))
+        while ((list->names[listing->used++] = *name++))
+            continue;
+    if (++listing->seen % NAMES_PER_CLOCK == 0)
+        RAW(clock_gettime, CLOCK_MONOTONIC, &now);
+    return listing->used + NAME_MAX >= list->room || now.tv_sec * SECOND + now.tv_nsec > list->deadline_ns;
+}
+
+long file_list(const struct file_request *request) {
+    struct listing listing = {request->data};
+    long result = each_name(request->path, list_name, &listing);
+    return result < 0 ? result : (long)listing.used;
 }

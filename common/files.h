@@ -3,8 +3,10 @@
 #ifndef COMMON_FILES_H
 #define COMMON_FILES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum file_flags {
     FILE_CREATE = 1,
@@ -40,17 +42,41 @@ file_task file_status;
 file_task file_rename, file_link;
 file_task file_remove;
 
+/* To `offset` bytes. */
+file_task file_cut;
+
 /* mkdir -p, owner-only for the last component. */
 file_task file_make_folder;
 
 /* 1 if the folder is on a filesystem of this node, where a mapped file never waits for a server. */
 file_task file_is_local;
 
-/* The address of `size` zeros, mapped from a new file whose blocks are all reserved. */
+/* The bytes that tracing may take of the path's filesystem: what is free beyond a tenth of it, or 1 GiB. */
+file_task file_room;
+
+/* The address of `size` bytes, mapped from a new file of `offset` zeros whose blocks are all reserved. */
 file_task file_map_new;
 
-/* 1 if the folder holds a trace file of the process whose pid is `offset`. */
+/* Reserves a file's blocks up to `size`. Fails with -ENOENT if it has been cut to less than `offset`. */
+file_task file_extend;
+
+/* 1 if the mapping from file_map_new keeps its flock. Not on every filesystem does it. */
+file_task file_is_locked;
+
+/* `data` is a name_list, to which the folder's names go, each with its NUL. Returns their bytes. */
+file_task file_list;
+struct name_list {
+    const char *prefix, *suffix;
+    char *names;
+    size_t room;
+    int64_t deadline_ns; /* monotonic */
+};
+
+/* 1 if the folder holds a trace file of one of the `size` pids at `data`. */
 file_task file_find_trace;
+
+bool name_has_suffix(const char *name, const char *suffix);
+bool name_has_pid(const char *name, pid_t pid); /* as identity_name gives it */
 
 /* RLIMIT_FSIZE. A write past it would raise SIGXFSZ, so the tasks refuse it with -EFBIG. */
 uint64_t file_size_limit(void);

@@ -45,13 +45,15 @@ struct instant {
 enum pulse_flags {
     PULSE_BEATING = 1, /* a thread renews the pulse, so its age means something */
     PULSE_CLOSED = 2,  /* the writer finished in order */
+    PULSE_HELPER = 4,  /* the process is no rank, so its trace is the first to give way */
 };
 
 /* The heartbeat. It is overwritten in place, so that an idle process never grows its file. */
 struct pulse {
     struct instant at;
     uint64_t records_lost;
-    uint64_t flags;
+    uint32_t flags;
+    uint32_t job;        /* a hash of the launch, or 0 */
     uint64_t last_frame; /* that had been written by then, so that a cut between two frames shows */
     uint32_t redaction;  /* 0, or the fingerprint of the key with which the names were replaced */
     uint32_t checksum;   /* of the fields above */
@@ -100,6 +102,13 @@ struct ring_header {
     struct pulse pulse;
     uint32_t chunk_count, chunk_bytes;
     _Atomic uint64_t records_lost;
+};
+
+/* The ring's first page. The rest of it is for whoever folds the ring, and may be zeros. */
+struct ring_page {
+    struct ring_header header;
+    uint64_t holds_lock; /* the mapping keeps a flock on the file for as long as it lasts */
+    char directory[RING_HEADER_BYTES - sizeof(struct ring_header) - sizeof(uint64_t)]; /* of the trace */
 };
 
 /* One thread at a time appends to a chunk. Each claim gives the chunk a new serial number. */

@@ -37,7 +37,16 @@ ssize_t proc_read(char *text, size_t size, const char *path_format, ...) {
 }
 
 bool proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat) {
-    enum { PARENT = 4, USER_TIME = 14, SYSTEM_TIME = 15, START_TIME = 22, EXIT_CODE = 52 };
+    enum {
+        PARENT = 4,
+        MINOR_FAULTS = 10,
+        MAJOR_FAULTS = 12,
+        USER_TIME = 14,
+        SYSTEM_TIME = 15,
+        THREADS = 20,
+        START_TIME = 22,
+        EXIT_CODE = 52
+    };
     char text[1280];
     if ((tid ? proc_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid)
              : proc_read(text, sizeof text, "/proc/%d/stat", pid)) <= 0)
@@ -53,6 +62,9 @@ bool proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat) {
         fields[i] = strtoull(at, &at, 10);
     stat->parent = (pid_t)fields[PARENT];
     stat->cpu_ms = (fields[USER_TIME] + fields[SYSTEM_TIME]) * 1000 / sysconf(_SC_CLK_TCK);
+    stat->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
+    stat->faults_of_reaped = fields[MINOR_FAULTS + 1] + fields[MAJOR_FAULTS + 1];
+    stat->threads = fields[THREADS];
     stat->start_ticks = fields[START_TIME];
     stat->wait_status = (int)fields[EXIT_CODE];
     return true;
@@ -149,4 +161,14 @@ void proc_identify(struct identity *identity, uint64_t stall_ms) {
 bool same_pid_space(const struct identity *a, const struct identity *b) {
     return a->pid_namespace == b->pid_namespace && !strncmp(a->boot_id, b->boot_id, sizeof a->boot_id) &&
            (a->boot_id[0] || !strncmp(a->host, b->host, sizeof a->host));
+}
+
+bool process_has_ended(const struct identity *process, const struct identity *here) {
+    struct proc_stat stat;
+    if (!here->pid_namespace || !same_pid_space(process, here) || process->pid <= 0)
+        return false;
+    if (RAW(kill, process->pid, 0) == -ESRCH)
+        return true;
+    return proc_stat(process->pid, 0, &stat) && stat.start_ticks == process->start_ticks &&
+           stat.state == 'Z' && stat.threads <= 1;
 }

@@ -12,8 +12,9 @@ struct proc_stat {
     char name[32];
     char state;
     pid_t parent;
-    uint64_t cpu_ms, start_ticks;
-    int wait_status; /* of a zombie */
+    uint64_t cpu_ms, start_ticks, threads;
+    uint64_t faults, faults_of_reaped; /* of pages */
+    int wait_status;                   /* of a zombie */
 };
 
 /* Reads the start of a file and terminates it. Returns its length, or -1. */
@@ -37,5 +38,8 @@ void proc_identify(struct identity *identity, uint64_t stall_ms);
 
 /* Whether pids mean the same to both. */
 bool same_pid_space(const struct identity *a, const struct identity *b);
+
+/* Whether `here` can see that the process is gone, or is a zombie. False once its pid has been reused. */
+bool process_has_ended(const struct identity *process, const struct identity *here);
 
 #endif

@@ -50,6 +50,7 @@
     X(group,       group, backend, rank, size, site) \
     X(hooks,       found, missing) \
     X(blocked,     python_site, native_site, blocked_ms, has_ended) \
+    X(busy,        pid, activity) \
     X(group_call,  group, site) \
     X(work,        work, site) \
     X(key,         key_hash, site) \
@@ -153,7 +154,8 @@
     X(114, FOREIGN_CALL,      "foreign-call",            call,       CALL,               0, 0,     "name") \
     X(115, TORCH_HOOKS,       "torch-hooks",             hooks,      0,                  0, 1,     "") \
     X(116, MAIN_BLOCKED,      "main-thread-blocked",     blocked,    0,                  0, 1,     "") \
-    X(117, GROUP_PAIR,        "process-group-pair",      group_call, 0,                  1, 65536, "name, pair")
+    X(117, GROUP_PAIR,        "process-group-pair",      group_call, 0,                  1, 65536, "name, pair") \
+    X(118, BUSY,              "busy",                    busy,       0,                  1, 256,   "")
 /* clang-format on */
 
 #define X(name, ...)         \
@@ -201,7 +203,11 @@ enum notice {
     NOTICE_NO_UNWINDER,
     NOTICE_UNKNOWN_BACKEND,
     NOTICE_UNKNOWN_NCCL,
+    NOTICE_HELPERS_DROPPED,
+    NOTICE_HISTORY_DROPPED,
 };
+enum drop_reason { DROPPED_FOR_CAP, DROPPED_FOR_DISK, DROPPED_FOR_NUMBER };
+enum busy { BUSY_NOT, BUSY_WRITING, BUSY_READING, BUSY_WITH_MEMORY, BUSY_ON_GPU };
 enum language { LANGUAGE_NATIVE, LANGUAGE_PYTHON };
 enum origin {
     ORIGIN_UNKNOWN, /* made by a call that was not seen */

@@ -76,9 +76,10 @@ static size_t learned_value(const struct scan *scan, const char *at) {
     size_t longest = 0;
     const char *end = learned.entries + learned.size;
     for (const char *entry = learned.entries; entry < end; entry += strlen(entry) + 1) {
-        size_t length = strlen(entry + 1);
-        if (length > longest && (*entry == EVERYWHERE || scan->role == TEXT_MESSAGE) &&
-            !strncmp(at, entry + 1, length))
+        const char *value = entry + 1;
+        size_t length = *at == *value ? strlen(value) : 0;
+        bool applies = *entry == EVERYWHERE || scan->role == TEXT_MESSAGE;
+        if (length > longest && applies && !strncmp(at, value, length))
             longest = length;
     }
     return longest;

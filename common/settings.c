@@ -1,5 +1,6 @@
 #include "common/settings.h"
 
+#include "common/hash.h"
 #include "common/writer.h"
 
 #include <stdio.h>
@@ -96,6 +97,26 @@ static bool read_switch(struct settings *settings, const char *name) {
     return text && !strcmp(text, "1");
 }
 
+const char *temporary_folder(unsigned index) {
+    const char *folders[TEMPORARY_FOLDERS] = {getenv("TMPDIR") ?: "", "/tmp", "/var/tmp", "/dev/shm"};
+    return *folders[index] == '/' && strlen(folders[index]) < PATH_MAX ? folders[index] : NULL;
+}
+
+/* The outermost launcher decides, since each of its tasks may have a `ranktrace run` of its own. */
+static uint32_t read_job(void) {
+    static const char *const launches[][2] = {{"SLURM_JOB_ID", "SLURM_STEP_ID"},
+                                              {"PMIX_NAMESPACE"},
+                                              {"RANKTRACE_RUN"},
+                                              {"RAY_JOB_ID"},
+                                              {"TORCHELASTIC_RUN_ID", "MASTER_PORT"}};
+    for (size_t i = 0; i < sizeof launches / sizeof *launches; i++) {
+        const char *id = getenv(launches[i][0]), *more = launches[i][1] ? getenv(launches[i][1]) : NULL;
+        if (id)
+            return (uint32_t)hash_text(hash_text(i, id), more ?: "") | 1;
+    }
+    return (uint32_t)hash_mix(0, getsid(0)) | 1;
+}
+
 void settings_read(struct settings *settings) {
     settings->complaint[0] = 0;
     read_path(settings, "RANKTRACE_DIR", "ranktrace-out", settings->directory);
@@ -104,9 +125,13 @@ void settings_read(struct settings *settings) {
         read_amount(settings, "RANKTRACE_STALL_SECONDS", 100, UINT64_MAX, "a number from 0.1 up");
     uint64_t cap =
         read_amount(settings, "RANKTRACE_MAX_MB", 250, 1000000000, "a number from 0.25 to 1000000");
+    uint64_t host =
+        read_amount(settings, "RANKTRACE_HOST_MB", 1000, 1000000000, "a number from 1 to 1000000");
     uint64_t ring = read_amount(settings, "RANKTRACE_RING_MB", 250, 256000, "a number from 0.25 to 256");
     settings->stall_ms = stall ? stall : 120000;
     settings->max_bytes = cap ? (cap << 20) / 1000 : DEFAULT_MAX_BYTES;
+    settings->host_bytes = host ? (host << 20) / 1000 : 16 * settings->max_bytes;
+    settings->job = read_job();
     settings->ring_bytes = ring ? (ring << 20) / 1000 : 4 << 20;
     settings->disabled = read_disabled(settings);
     settings->markers = read_switch(settings, "RANKTRACE_MARKERS") && !(settings->disabled & FAMILY_CUDA);

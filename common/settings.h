@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define THREAD_NAME "ranktrace" /* of the library's heartbeat */
+
 /* Each has a name in settings.c, for RANKTRACE_DISABLE. */
 enum family {
     FAMILY_NCCL = 1,
@@ -25,7 +27,8 @@ enum family {
 struct settings {
     char directory[PATH_MAX];      /* absolute */
     char ring_directory[PATH_MAX]; /* absolute, or "" to choose one */
-    uint64_t stall_ms, max_bytes, ring_bytes;
+    uint64_t stall_ms, max_bytes, host_bytes, ring_bytes;
+    uint32_t job; /* equal for the processes of one launch on one host */
     unsigned disabled;
     bool markers;
     char complaint[256]; /* about the first value that made no sense and was replaced by its default */
@@ -33,6 +36,10 @@ struct settings {
 
 void settings_read(struct settings *settings);
 const char *family_name(enum family family);
+
+/* Where rings go that have no place beside their traces, best first. NULL for one that is not set. */
+enum { TEMPORARY_FOLDERS = 4 };
+const char *temporary_folder(unsigned index);
 
 /* A decimal number with an optional fraction, in thousandths, whatever the locale. */
 bool parse_thousandths(const char *text, uint64_t *value);

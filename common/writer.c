@@ -19,13 +19,19 @@ enum {
     COMPRESSION_LEVEL = 1,
 };
 
-void identity_name(const struct identity *identity, char *name, size_t size) {
+void host_prefix(const struct identity *identity, char *prefix, size_t size) {
     char host[sizeof identity->host] = "";
     for (size_t i = 0; i + 1 < sizeof host && identity->host[i]; i++) {
         unsigned char c = identity->host[i];
         host[i] = c < 0x80 && (isalnum(c) || (i && (c == '-' || c == '.'))) ? c : '_';
     }
-    snprintf(name, size, "%s-%d-%08" PRIx32, host, identity->pid, (uint32_t)identity->id);
+    snprintf(prefix, size, "%s-", host);
+}
+
+void identity_name(const struct identity *identity, char *name, size_t size) {
+    char prefix[sizeof identity->host + 1];
+    host_prefix(identity, prefix, sizeof prefix);
+    snprintf(name, size, "%s%d-%08" PRIx32, prefix, identity->pid, (uint32_t)identity->id);
 }
 
 uint32_t identity_checksum(const struct identity *identity, const struct instant *started) {
@@ -34,6 +40,12 @@ uint32_t identity_checksum(const struct identity *identity, const struct instant
 
 uint32_t pulse_checksum(const struct pulse *pulse) {
     return checksum(pulse, offsetof(struct pulse, checksum));
+}
+
+bool frame_is_sound(const struct frame_header *header) {
+    return header->magic == FRAME_MAGIC && header->number && header->packed_bytes <= MAX_FRAME_BYTES &&
+           header->plain_bytes <= MAX_FRAME_BYTES && header->records <= header->plain_bytes &&
+           header->checksum == checksum(header, offsetof(struct frame_header, checksum));
 }
 
 int make_directories(const char *path) {
@@ -127,6 +139,7 @@ static int write_frame(struct writer *writer, uint32_t flags) {
         return error;
     writer->unsynced = writer->syncs;
     writer->file_bytes += sizeof header + packed;
+    writer->bytes_written += sizeof header + packed;
     writer->frames++;
     return 0;
 }
@@ -206,10 +219,13 @@ static bool update_is_due(const struct writer *writer) {
 static int prepare_frame(struct writer *writer) {
     uint64_t limit = file_size_limit();
     uint64_t generation = writer->generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
+    if (writer->continues)
+        return writer->file_bytes ? 0 : create_file(writer);
     if ((writer->file_bytes > generation - generation / 4 || writer->rotation_owed) && writer->file_records) {
         int error = run(writer, file_rename, (struct file_request){writer->path, writer->old_path});
         if (error && error != -ENOENT)
             return error;
+        writer->rotations++;
         writer->records_deleted += error ? writer->file_records : 0;
         begin_file(writer);
     }
@@ -230,7 +246,8 @@ int writer_add(struct writer *writer, const struct record *record) {
         encoder_reset(&writer->encoder);
         return -ENOMEM;
     }
-    carry_note(&writer->carry, record);
+    if (!writer->continues)
+        carry_note(&writer->carry, record);
     return 0;
 }
 
@@ -257,7 +274,9 @@ int writer_pulse(struct writer *writer, struct pulse pulse) {
 }
 
 int writer_confess(struct writer *writer, uint64_t records_lost) {
-    return writer_pulse(writer, (struct pulse){writer->header.pulse.at, records_lost});
+    const struct pulse *last = &writer->header.pulse;
+    return writer_pulse(writer,
+                        (struct pulse){last->at, records_lost, last->flags & PULSE_HELPER, last->job});
 }
 
 void writer_free(struct writer *writer) {

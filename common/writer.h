@@ -19,6 +19,8 @@ struct writer {
     char directory[PATH_MAX], path[PATH_MAX + 128], old_path[PATH_MAX + 128];
     uint64_t max_bytes; /* of both generations together */
     uint64_t file_bytes, frames;
+    uint64_t bytes_written, rotations;
+    bool continues; /* another writer began the file, so this one can write no carry and must not rotate */
     uint64_t segment_records, carry_records; /* since the last carry, and in it */
     uint64_t updated_at;                     /* `segment_records` at the last update of the carry */
     bool carry_owed, rotation_owed;
@@ -51,8 +53,10 @@ void writer_free(struct writer *writer);
 
 /* HOST-PID-ID, the stem of a process's file names and its id in reports. */
 void identity_name(const struct identity *identity, char *name, size_t size);
+void host_prefix(const struct identity *identity, char *prefix, size_t size); /* HOST- */
 uint32_t identity_checksum(const struct identity *identity, const struct instant *started);
 uint32_t pulse_checksum(const struct pulse *pulse);
+bool frame_is_sound(const struct frame_header *header);
 
 /* mkdir -p, owner-only for the last component. */
 int make_directories(const char *path);

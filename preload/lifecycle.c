@@ -16,10 +16,13 @@
 #include "preload/observe/heartbeat.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
+#include "preload/record/budget.h"
 #include "preload/record/errand.h"
+#include "preload/record/helper.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring_file.h"
 #include "preload/record/shelter.h"
+#include "preload/record/sweeper.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
@@ -41,9 +44,7 @@ static _Atomic pid_t *owner;
 
 static struct {
     pid_t pid;
-    atomic_bool in_job, ended;
-    void *_Atomic private_ring;
-    struct ring_file ring_file;
+    atomic_bool has_heartbeat, is_rank, has_swept, ended;
 } process PER_PROCESS;
 
 static void configure(void) {
@@ -73,7 +74,7 @@ static void record_process(int ring_error) {
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         program[0] = 0;
     record_fact(KIND_PROCESS, FIELDS(process, 0),
-                TEXTS(program, RANKTRACE_VERSION, ring_error ? "" : process.ring_file.path));
+                TEXTS(program, RANKTRACE_VERSION, ring_error ? "" : ring_file_path()));
     if (ring_error)
         record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_RING_FILE, ring_error), NULL);
     for (unsigned family = 1; family < FAMILY_ALL; family *= 2)
@@ -85,25 +86,38 @@ static void record_process(int ring_error) {
     endings_record_oom(OOM_AT_START, 0);
 }
 
+static bool is_communication_library(void *found, const struct object *object) {
+    const char *name = object->info->dlpi_name;
+    return *(bool *)found = strstr(name, "/libnccl") || strstr(name, "/libtorch");
+}
+
+static bool resembles_rank(void) {
+    bool found = false;
+    if (variables_give_rank())
+        objects_each(is_communication_library, &found);
+    return found;
+}
+
+/* A helper that gives way to a full disk does so in silence. */
+static void warn_without_ring_file(void) {
+    int error = ring_file_error();
+    if (error && (error != ENOSPC || !is_helper()))
+        warning_note("a kill may lose the last records, or all: cannot create ", ring_file_path(), error);
+}
+
 static bool start_recording(void) {
     struct identity identity;
     state_reset_process();
     proc_identify(&identity, settings.stall_ms);
     process.pid = identity.pid;
-    uint32_t chunk_count = settings.ring_bytes / CHUNK_BYTES;
     if (settings.complaint[0])
         warning_note("using the default, because ", settings.complaint, 0);
-    void *memory = ring_file_map(&process.ring_file, &identity, ring_bytes(chunk_count));
-    int ring_error = process.ring_file.error;
-    if (!memory) {
-        warning_note("a kill may lose the last records, or all: cannot create ", process.ring_file.path,
-                     ring_error);
-        memory = state_table(&process.private_ring, ring_bytes(chunk_count));
-    }
-    if (!memory)
-        return false;
-    ring_attach(memory, chunk_count, &identity, when_ring_fills);
-    if (!packer_start(ring_error ? NULL : process.ring_file.path))
+    if (resembles_rank())
+        helper_resembles_rank();
+    bool has_ring = ring_file_open(&identity, when_ring_fills);
+    int ring_error = ring_file_error();
+    warn_without_ring_file();
+    if (!has_ring || !packer_start(ring_error ? NULL : ring_file_path()))
         return false;
     fork_guard->epoch = identity.id >> 1 | 1;
     state_reset_thread();
@@ -145,7 +159,7 @@ static bool enter(enum family family, bool may_start) {
         return false;
     if (thread.epoch != process_epoch())
         state_reset_thread();
-    if (!process.in_job)
+    if (!process.has_heartbeat)
         packer_pulse(0);
     return true;
 }
@@ -166,7 +180,7 @@ static void start_heartbeat(void (*start)(void)) {
         heartbeat_retire();
 }
 
-static void join_job(void *unused UNUSED) {
+static void begin_beating(void *unused UNUSED) {
     variables_record();
     if (!sites_python())
         sites_open();
@@ -176,20 +190,52 @@ static void join_job(void *unused UNUSED) {
     start_heartbeat(heartbeat_start);
 }
 
-bool enter_job_slowly(void) {
-    if (!enter(0, true))
-        return false;
-    if (!atomic_exchange(&process.in_job, true)) {
+static void provide_heartbeat(void) {
+    if (!atomic_exchange(&process.has_heartbeat, true)) {
         int saved_errno = errno;
         thread.ours = true;
         endings_watch_python();
         thread.ours = false;
-        shelter_run(join_job, NULL);
-        warning_print();
+        shelter_run(begin_beating, NULL);
         errno = saved_errno;
     }
     signal_stack_provide();
+}
+
+static void become_rank(void *unused UNUSED) {
+    helper_becomes_rank();
+    ring_file_enlarge();
+    warn_without_ring_file();
+}
+
+bool enter_job_slowly(void) {
+    if (!enter(0, true))
+        return false;
+    if (!atomic_exchange(&process.is_rank, true))
+        shelter_run(become_rank, NULL);
+    provide_heartbeat();
+    warning_print();
     thread.job_epoch = thread.epoch;
+    return true;
+}
+
+/* Helpers come and go by the thousand, and no rank need be there to tidy up after them. */
+static void tidy_folder(void *unused UNUSED) {
+    sweeper_run(0);
+    if (budget_count_new_process())
+        packer_run(0);
+}
+
+bool enter_network(void) {
+    if (!enter(FAMILY_SOCKETS, true))
+        return false;
+    if (thread.in_nccl || thread.job_epoch == thread.epoch)
+        return true;
+    if (!process.is_rank && !atomic_exchange(&process.has_swept, true))
+        shelter_run(tidy_folder, NULL);
+    if (variables_give_rank())
+        provide_heartbeat();
+    warning_print();
     return true;
 }
 
@@ -224,29 +270,39 @@ static bool pack_the_rest(uint32_t pulse_flags) {
 }
 
 /* A ring that no trace file leads to is kept only for a rank: others would fill the node's disk. */
-static void close_trace(void *unused UNUSED) {
+static bool close_trace(void) {
     bool closed = pack_the_rest(PULSE_CLOSED);
-    bool is_litter = process.ring_file.is_temporary && !process.in_job && !packer_has_file();
-    if ((closed || is_litter) && !process.ring_file.error)
-        errand_run(file_remove, (struct file_request){process.ring_file.path});
+    bool is_litter = ring_file_temporary_folder() && !process.has_heartbeat && !packer_has_file();
+    if ((closed || is_litter) && !ring_file_error())
+        errand_run(file_remove, (struct file_request){ring_file_path()});
     warning_print();
+    return closed;
 }
 
 /* A rank's other threads go on recording until the signal ends them. */
-static void pack_and_keep_ring(void *unused UNUSED) {
-    pack_the_rest(0);
+static void pack_before_signal(void *unused UNUSED) {
+    if (process.has_heartbeat)
+        pack_the_rest(0);
+    else
+        close_trace();
     warning_print();
 }
 
 void lifecycle_flush(void) {
     if (!atomic_exchange(&process.ended, true))
-        shelter_run(process.in_job ? pack_and_keep_ring : close_trace, NULL);
+        shelter_run(pack_before_signal, NULL);
 }
 
-static void record_exit(void *status) {
+static void record_exit(void *given) {
+    int status = *(int *)given & 0xff;
     endings_record_oom(OOM_AT_EXIT, 0);
-    record_fact(KIND_EXIT, FIELDS(exit, *(int *)status & 0xff), NULL);
-    close_trace(NULL);
+    record_fact(KIND_EXIT, FIELDS(exit, status), NULL);
+    if (!close_trace())
+        return;
+    if (status == 0 && helper_is_uneventful())
+        packer_remove_files();
+    else
+        sweeper_run(0); /* it may be the last one on the node */
 }
 
 void lifecycle_exit(int status) {

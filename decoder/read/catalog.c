@@ -17,7 +17,7 @@ struct copies {
 static bool read_heading(struct catalog *catalog, const struct part *part, struct heading *heading) {
     struct part_reader reader;
     int error = part_open(&reader, part);
-    if (error == -ENOENT && ends_with(part->path, RING_SUFFIX)) /* its process has just ended */
+    if (part_has_just_gone(part, error))
         return false;
     const char *cause = error ? part_error_text(error) : part_heading(&reader, heading);
     part_close(&reader);

@@ -1,18 +1,12 @@
 #include "decoder/read/frames.h"
 
 #include "common/codec.h"
-#include "common/hash.h"
+#include "common/writer.h"
 #include "decoder/read/limits.h"
 
 #include <zstd.h>
 
 enum { SMALL_WINDOW = 1 << 10, FIRST_WINDOW = 256 << 10 };
-
-static bool is_sound(const struct frame_header *header) {
-    return header->magic == FRAME_MAGIC && header->number && header->packed_bytes <= MAX_FRAME_BYTES &&
-           header->plain_bytes <= MAX_FRAME_BYTES && header->records <= header->plain_bytes &&
-           header->checksum == checksum(header, offsetof(struct frame_header, checksum));
-}
 
 static bool unpacks(const struct packed_frame *frame) {
     size_t size = frame->header.plain_bytes;
@@ -52,7 +46,7 @@ static struct scan find_frames(struct frames *frames, const uint8_t *at, const u
     struct frame_header header;
     while ((at = memmem(at, end - at, &magic, sizeof magic)) && (size_t)(end - at) >= sizeof header) {
         memcpy(&header, at, sizeof header);
-        if (!is_sound(&header) || header.packed_bytes > end - at - sizeof header) {
+        if (!frame_is_sound(&header) || header.packed_bytes > end - at - sizeof header) {
             at++;
             continue;
         }
@@ -68,7 +62,7 @@ static bool follows_pulse(const uint8_t *at, const uint8_t *end, const struct pu
     if ((size_t)(end - at) < sizeof header)
         return false;
     memcpy(&header, at, sizeof header);
-    return is_sound(&header) && header.base_ns >= pulse->at.monotonic_ns / TIME_UNIT_NS * TIME_UNIT_NS;
+    return frame_is_sound(&header) && header.base_ns >= pulse->at.monotonic_ns / TIME_UNIT_NS * TIME_UNIT_NS;
 }
 
 static void load_window(struct frames *frames, const struct part_reader *reader, const struct pulse *pulse,

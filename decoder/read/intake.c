@@ -187,8 +187,7 @@ static void take(struct catalog *catalog, struct part part, const struct part_re
 void intake_file(struct catalog *catalog, struct part part, struct place place) {
     struct part_reader reader;
     int error = part_open(&reader, &part);
-    bool has_just_ended = error == -ENOENT && ends_with(part.path, RING_SUFFIX);
-    if (error && !has_just_ended && is_expected(part.path, place))
+    if (error && !part_has_just_gone(&part, error) && is_expected(part.path, place))
         intake_problem(catalog, part.path, part_error_text(error));
     if (!error && intake_hold(catalog, part.path, part.bytes ? part.size : 0))
         take(catalog, part, &reader, place);

@@ -47,6 +47,9 @@ bool archive_has_magic(const uint8_t *head, size_t size);
 bool archive_has_name(const char *path);
 void archive_take(struct catalog *catalog, const struct part_reader *reader, struct place place);
 
+/* stray_rings.c: takes the rings of a trace folder that lie elsewhere on this node, if its disk is full. */
+void stray_rings_take(struct catalog *catalog, const char *directory);
+
 /* pack.c */
 bool pack_has_magic(const uint8_t *head, size_t size);
 void pack_take(struct catalog *catalog, const struct part_reader *reader);

@@ -30,6 +30,11 @@ void part_measure(struct part_reader *reader) {
         reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
 }
 
+bool part_has_just_gone(const struct part *part, int error) {
+    struct stat link;
+    return error == -ENOENT && lstat(part->path, &link) != 0;
+}
+
 const char *part_error_text(int error) {
     return error == -EINVAL ? "it is not a regular file" : strerror(-error);
 }

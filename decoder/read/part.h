@@ -31,7 +31,8 @@ void part_measure(struct part_reader *reader);
 size_t part_read(const struct part_reader *reader, void *to, size_t bytes, uint64_t offset);
 void part_close(struct part_reader *reader);
 
-/* For an error from part_open. */
+/* For an error from part_open. A listed file may go with its process, which is no problem. */
+bool part_has_just_gone(const struct part *part, int error);
 const char *part_error_text(int error);
 
 /* What the headers of both kinds of file say. */

@@ -74,6 +74,8 @@ static void search_folder(struct search *search, const char *path, struct folder
     if (hmgeti(search->visited, id) >= 0 || is_kernel_path(path))
         return;
     hmput(search->visited, id, true);
+    if (depth == 0)
+        stray_rings_take(search->catalog, path);
     if (depth > MAX_FOLDER_DEPTH)
         return intake_problem(search->catalog, path,
                               format("folders are nested more than %d deep", MAX_FOLDER_DEPTH));

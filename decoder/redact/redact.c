@@ -69,6 +69,7 @@ struct part redact_trace(const struct key *key, const struct process *process, c
     EACH (frame, frames.list)
         redact_frame(redactor, frame, &builder);
     struct pulse pulse = frames.pulse;
+    pulse.job = 0;
     pulse.redaction = key_fingerprint(key);
     builder.last_frame = pulse.last_frame;
     frames_free(&frames);

@@ -49,6 +49,17 @@ static void add_blind_spot(struct coverage *coverage, const char *text) {
         arrput(coverage->blind_spots, text);
 }
 
+static char *dropped_text(const struct notice_fields *notice) {
+    const char *what = notice->notice == NOTICE_HELPERS_DROPPED
+                           ? "the traces of the oldest helper processes were"
+                           : "older history was";
+    const char *why = notice->detail == DROPPED_FOR_DISK ? "to leave room on the disk"
+                      : notice->detail == DROPPED_FOR_NUMBER
+                          ? "since there were so many"
+                          : "to keep a host's traces within RANKTRACE_HOST_MB";
+    return format("%s dropped, %s", what, why);
+}
+
 static void cover_notices(struct coverage *coverage, const struct process *process) {
     EACH_FACT (fact, process, KIND_NOTICE) {
         int64_t notice = FACT(notice, fact)->notice;
@@ -61,6 +72,8 @@ static void cover_notices(struct coverage *coverage, const struct process *proce
             add_blind_spot(coverage, "no native stacks: libunwind could not be loaded");
         else if (notice == NOTICE_NO_RING_FILE)
             add_blind_spot(coverage, "a ring had no file, so a kill may have cost its last records");
+        else if (notice == NOTICE_HELPERS_DROPPED || notice == NOTICE_HISTORY_DROPPED)
+            add_blind_spot(coverage, dropped_text(FACT(notice, fact)));
         else if (notice == NOTICE_UNKNOWN_BACKEND)
             add_blind_spot(coverage,
                            "a PyTorch group's back end has no hooks, as MPI and UCC have none, so its "

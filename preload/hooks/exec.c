@@ -11,7 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define VARIABLE "LD_PRELOAD="
 #define SEPARATORS " :"
 
 typedef char *const strings[];
@@ -36,10 +35,10 @@ struct entry {
 static struct entry find_entry(char *const *environment) {
     for (size_t i = 0; environment && environment[i]; i++) {
         const char *text = environment[i];
-        const char *start = strncmp(text, VARIABLE, strlen(VARIABLE)) ? NULL : strstr(text, LIBRARY_NAME);
+        const char *start = library_in_variable(text);
         if (!start)
             continue;
-        while (start > text + strlen(VARIABLE) && !strchr(SEPARATORS, start[-1]))
+        while (start > text + strlen(PRELOAD_VARIABLE) && !strchr(SEPARATORS, start[-1]))
             start--;
         return (struct entry){i, start, start + strcspn(start, SEPARATORS)};
     }

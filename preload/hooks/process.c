@@ -4,6 +4,7 @@
 #include "preload/observe/endings.h"
 #include "preload/record/errand.h"
 #include "preload/record/shelter.h"
+#include "preload/record/sweeper.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -15,12 +16,19 @@ static bool enter_as_witness(pid_t pid, int signal_number) {
         return true;
     if (thread.ours || settings.disabled & FAMILY_PROCESS || !signal_number || signal_number == SIGPIPE)
         return false;
-    struct file_request search = {settings.directory, .offset = pid < 0 ? -(int64_t)pid : pid};
+    static __thread pid_t sought
+        __attribute__((tls_model("initial-exec"))); /* a stalled task outlives the call */
+    sought = pid < 0 ? (pid_t) - (int64_t)pid : pid;
+    struct file_request search = {settings.directory, &sought, 1};
     return pid && errand_in_folder(file_find_trace, search) == 1 && enter_recording(FAMILY_PROCESS);
 }
 
 static void record_oom(void *pid) {
     endings_record_oom(OOM_AT_CHILD_KILLED, *(pid_t *)pid);
+}
+
+static void fold_ring_of(void *pid) {
+    sweeper_run(*(pid_t *)pid);
 }
 
 static pid_t collected(pid_t pid, int status, int *out) {
@@ -34,6 +42,8 @@ static pid_t collected(pid_t pid, int status, int *out) {
     if (signal_number == SIGKILL)
         shelter_run(record_oom, &pid);
     record_fact(KIND_CHILD_STATUS, FIELDS(child, pid, status, .rank = UNKNOWN), NULL);
+    if (signal_number)
+        shelter_run(fold_ring_of, &pid);
     return pid;
 }
 

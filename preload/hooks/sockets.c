@@ -30,15 +30,6 @@ static struct pending {
 
 static _Atomic uint64_t links PER_PROCESS;
 
-/* A socket alone does not earn a thread: that would change how an ordinary program may fork or unshare. */
-static bool enter(void) {
-    if (!enter_recording(FAMILY_SOCKETS))
-        return false;
-    if (variables_give_rank())
-        enter_job(FAMILY_SOCKETS);
-    return true;
-}
-
 static uint64_t result_key(unsigned kind, int64_t hash, int error) {
     return hash_mix(hash_mix(hash, kind), error);
 }
@@ -83,7 +74,7 @@ static void record_connected(int fd, const struct address *address, int error, c
 
 LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, length)) {
     struct address address;
-    if (thread.ours || !address_from_argument(to, length, &address) || !enter())
+    if (thread.ours || !address_from_argument(to, length, &address) || !enter_network())
         return real(fd, to, length);
     bool retry = thread.failed_connect == (uint64_t)address_hash(&address);
     if (!retry)
@@ -145,7 +136,7 @@ void sockets_note_transfer(int fd, ssize_t result, const void *caller) {
 LIBC_HOOK(int, bind, (int fd, const void *to, socklen_t length), (fd, to, length)) {
     int result = real(fd, to, length), error = result ? errno : 0;
     struct address address;
-    if (!thread.ours && address_from_argument(to, length, &address) && enter())
+    if (!thread.ours && address_from_argument(to, length, &address) && enter_network())
         record_result(KIND_BIND, &address, error, caller);
     return result;
 }
@@ -153,7 +144,7 @@ LIBC_HOOK(int, bind, (int fd, const void *to, socklen_t length), (fd, to, length
 LIBC_HOOK(int, listen, (int fd, int backlog), (fd, backlog)) {
     int result = real(fd, backlog), error = result ? errno : 0;
     struct address address;
-    if (address_of_socket(fd, &address) && enter())
+    if (address_of_socket(fd, &address) && enter_network())
         record_result(KIND_LISTEN, &address, error, caller);
     return result;
 }
@@ -164,7 +155,7 @@ static int accepted(int listener, int result, const void *caller) {
     struct address address;
     if (error == EMFILE || error == ENFILE)
         failed_call(&(struct failed_call){"accept", error, .fd = -1}, caller);
-    if (error != EAGAIN && error != EINTR && address_of_socket(listener, &address) && enter())
+    if (error != EAGAIN && error != EINTR && address_of_socket(listener, &address) && enter_network())
         record_result(KIND_ACCEPT, &address, error, caller);
     return result;
 }
@@ -200,7 +191,7 @@ LIBC_HOOK(int, getaddrinfo,
           (const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found),
           (name, service, hints, found)) {
     /* With AI_NUMERICHOST the caller only asks whether the text is an address, as Open MPI does. */
-    if (!name || (hints && hints->ai_flags & AI_NUMERICHOST) || !enter())
+    if (!name || (hints && hints->ai_flags & AI_NUMERICHOST) || !enter_network())
         return real(name, service, hints, found);
     bool begun = begin_lookup(name, caller);
     int result = real(name, service, hints, found);
@@ -213,7 +204,7 @@ LIBC_HOOK(int, getaddrinfo,
 }
 
 LIBC_HOOK(struct hostent *, gethostbyname, (const char *name), (name)) {
-    if (!name || !enter())
+    if (!name || !enter_network())
         return real(name);
     bool begun = begin_lookup(name, caller);
     struct hostent *found = real(name);

@@ -3,11 +3,14 @@
 #include "common/raw.h"
 #include "preload/hooks/markers.h"
 #include "preload/observe/blocked.h"
+#include "preload/observe/busy.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
 #include "preload/record/errand.h"
+#include "preload/record/helper.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
+#include "preload/record/sweeper.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
@@ -54,8 +57,11 @@ static bool do_round(void) {
     markers_record(); /* before each pulse, which so vouches for the counters */
     blocked_check();
     bool packed = packer_run(PULSE_BEATING) == 0;
-    if (packed && snapshot_if_stalled(packer_last_progress_ns()))
+    busy_check();
+    if (snapshot_if_stalled(packer_last_progress_ns()))
         packer_run(PULSE_BEATING);
+    if (!is_helper())
+        sweeper_run_if_due();
     return packed;
 }
 
@@ -63,7 +69,7 @@ static void *beat(void *unused __attribute__((unused))) {
     thread.ours = true;
     state_reset_thread();
     heartbeat.tid = (pid_t)RAW(gettid);
-    prctl(PR_SET_NAME, "ranktrace");
+    prctl(PR_SET_NAME, THREAD_NAME);
     errand_leave_descriptors();
     errand_be_patient();
     take_bus_errors(true);

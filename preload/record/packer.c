@@ -2,7 +2,9 @@
 
 #include "common/ring_walk.h"
 #include "common/writer.h"
+#include "preload/record/budget.h"
 #include "preload/record/errand.h"
+#include "preload/record/helper.h"
 #include "preload/record/ring.h"
 #include "preload/record/warning.h"
 
@@ -19,7 +21,8 @@ static struct {
     struct buffer copies, cursors;
     size_t most_copied;
     struct instant previous;
-    _Atomic int64_t last_progress_ns;
+    _Atomic int64_t last_progress_ns, last_gpu_work_ns;
+    int32_t issuer; /* the thread of the last operation */
 } packer PER_PROCESS;
 
 bool packer_start(const char *ring_path) {
@@ -38,14 +41,27 @@ int64_t packer_last_progress_ns(void) {
     return packer.last_progress_ns;
 }
 
+int64_t packer_last_gpu_work_ns(void) {
+    return packer.last_gpu_work_ns;
+}
+
+void packer_remove_files(void) {
+    const struct writer *writer = packer.writer;
+    if (atomic_exchange(&packer.busy, true)) /* it stays so: a round would make them again */
+        return;
+    if (writer->rotations)
+        errand_in_folder(file_remove, (struct file_request){writer->old_path});
+    errand_in_folder(file_remove, (struct file_request){writer->path});
+}
+
 bool packer_has_file(void) {
     return packer.has_file;
 }
 
 /* Works on copies, because a full ring may take a closed chunk back at any moment. */
-static size_t copy_chunks(struct chunk_cursor *cursors) {
+static size_t copy_chunks(struct chunk_cursor *cursors, uint32_t chunk_count) {
     size_t count = 0;
-    for (uint32_t index = 0; index < ring.chunk_count; index++) {
+    for (uint32_t index = 0; index < chunk_count; index++) {
         struct chunk_descriptor *chunk = &ring.chunks[index];
         uint64_t tag = atomic_load_explicit(&chunk->tag, memory_order_acquire), serial = chunk_serial(tag);
         if (chunk_state(tag) < CHUNK_OPEN)
@@ -96,6 +112,23 @@ static bool is_progress(const struct record *record) {
            record->kind == KIND_TORCH_GROUP || record->kind == KIND_GRAPH_LAUNCH;
 }
 
+/* A query is only a poll, and so is whatever a monitoring thread does. */
+static bool is_gpu_work(const struct record *record) {
+    bool waits_for_work = record->kind >= KIND_DEVICE_SYNC && record->kind <= KIND_MEMCPY_ASYNC;
+    return waits_for_work && (record->thread == packer.issuer || record->thread == ring.header->identity.pid);
+}
+
+static void observe(const struct record *record) {
+    if (is_progress(record)) {
+        atomic_store_explicit(&packer.last_progress_ns, record->time_ns, memory_order_relaxed);
+        packer.issuer = record->thread;
+    } else if (is_gpu_work(record)) {
+        atomic_store_explicit(&packer.last_gpu_work_ns, record->time_ns, memory_order_relaxed);
+    } else if (record->kind != KIND_RETURN) {
+        helper_note(record);
+    }
+}
+
 /* For when a burst is over. A ring's file keeps the contents of pages that are dropped from its mapping. */
 static void shed_memory(void) {
     buffer_free(&packer.copies);
@@ -105,21 +138,21 @@ static void shed_memory(void) {
 }
 
 /* Stopping at `now` keeps the file in causal order: whatever led to a record before that instant was
- * committed before the chunks were copied. */
-static int pack_until(struct instant now) {
-    if (!buffer_reserve(&packer.copies, (size_t)ring.chunk_count * CHUNK_BYTES) ||
-        !buffer_reserve(&packer.cursors, ring.chunk_count * sizeof(struct chunk_cursor)))
+ * committed before the chunks were copied. After an `error` records are only observed, so that snapshots come
+ * when the job stalls and not when its disk does. */
+static int pack_until(struct instant now, int error) {
+    uint32_t chunk_count = ring.chunk_count;
+    if (!buffer_reserve(&packer.copies, (size_t)chunk_count * CHUNK_BYTES) ||
+        !buffer_reserve(&packer.cursors, chunk_count * sizeof(struct chunk_cursor)))
         return -ENOMEM;
     struct chunk_cursor *cursors = (struct chunk_cursor *)packer.cursors.data;
-    size_t count = copy_chunks(cursors);
+    size_t count = copy_chunks(cursors, chunk_count);
     struct ring_walk walk;
     struct record record = {0};
-    int error = 0;
     ring_walk_start(&walk, cursors, count, tick_scale(packer.previous, now), now.tick);
-    while (!error && ring_walk_next(&walk, &record)) {
-        if (is_progress(&record))
-            atomic_store_explicit(&packer.last_progress_ns, record.time_ns, memory_order_relaxed);
-        error = writer_add(packer.writer, &record);
+    while (ring_walk_next(&walk, &record)) {
+        observe(&record);
+        error = error ?: writer_add(packer.writer, &record);
         if (!error && (writer_is_full(packer.writer) || !walk.active))
             error = finish_frame(cursors, count, record.time_ns);
     }
@@ -134,7 +167,8 @@ static int pack_until(struct instant now) {
 
 static struct pulse renew_pulse(uint32_t flags) {
     const struct writer *writer = packer.writer;
-    struct pulse pulse = {ring_now(), ring.records_lost, flags, writer ? writer->frames : 0};
+    struct pulse pulse = {ring_now(), ring.records_lost, flags | (is_helper() ? PULSE_HELPER : 0),
+                          settings.job, writer ? writer->frames : 0};
     pulse.checksum = pulse_checksum(&pulse);
     return ring.header->pulse = pulse;
 }
@@ -186,13 +220,15 @@ static int pack(struct writer *writer, uint32_t pulse_flags) {
     check_ring();
     struct pulse pulse = renew_pulse(pulse_flags & ~PULSE_CLOSED);
     if (errand_is_stuck()) /* it may yet read the writer's buffers */
-        return -ETIMEDOUT;
+        return pack_until(pulse.at, -ETIMEDOUT);
     if (pulse_flags & PULSE_BEATING)
         check_filesystem(writer);
-    int error = pack_until(pulse.at);
+    int error = pack_until(pulse.at, 0);
     check_deletion(writer);
+    pulse.records_lost = ring.records_lost;
+    pulse.flags |= pulse_flags;
     if (!error)
-        error = writer_pulse(writer, (struct pulse){pulse.at, ring.records_lost, pulse_flags});
+        error = writer_pulse(writer, pulse);
     packer.has_file = writer->frames > 0;
     return error;
 }
@@ -208,6 +244,8 @@ int packer_run(uint32_t pulse_flags) {
         warning_note("records may be lost: cannot write to ", settings.directory, -error);
     if (error && error != -ETIMEDOUT)
         writer_confess(writer, ring.records_lost + (packer.ring_path ? 0 : ring_count_unpacked()));
+    if (error != -ETIMEDOUT && !(pulse_flags & PULSE_CLOSED))
+        budget_keep(writer);
     packer.busy = false;
     return error;
 }

@@ -23,4 +23,10 @@ void packer_pulse(uint32_t pulse_flags);
 /* When the process last began an operation or a communicator, on the monotonic clock. */
 int64_t packer_last_progress_ns(void);
 
+/* When its main thread, or that of its last operation, last began to wait for the GPU or to copy. */
+int64_t packer_last_gpu_work_ns(void);
+
+/* Removes the trace. Nothing is packed afterwards. */
+void packer_remove_files(void);
+
 #endif

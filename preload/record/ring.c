@@ -72,7 +72,7 @@ void ring_attach(void *memory, uint32_t chunk_count, const struct identity *iden
     ring.header = memory;
     ring.chunks = (struct chunk_descriptor *)((uint8_t *)memory + RING_HEADER_BYTES);
     ring.data = (uint8_t *)memory + ring_data_offset(chunk_count);
-    ring.chunk_count = chunk_count;
+    ring.chunk_count = ring.capacity = chunk_count;
     ring.cycle_counter = kernel_trusts_cycle_counter();
     ring.when_filling = when_filling;
     struct instant now = ring_now();
@@ -99,7 +99,7 @@ void ring_count_lost(uint64_t records) {
 
 bool ring_mend(const void *address) {
     __typeof__(+ring.damage) whole = RING_WHOLE;
-    uint64_t bytes = ring_bytes(ring.chunk_count);
+    uint64_t bytes = ring_bytes(ring.capacity);
     if (!ring.header || (uintptr_t)address - (uintptr_t)ring.header >= bytes)
         return false;
     if (!atomic_compare_exchange_strong(&ring.damage, &whole, RING_MENDING))
@@ -147,11 +147,12 @@ void ring_free_if_packed(struct chunk_descriptor *chunk, uint64_t serial, uint32
 
 /* The serial changes before the contents do, so that a reader who checks it again notices. */
 static struct chunk_descriptor *take_free_chunk(uint64_t claim) {
-    if (ring.chunks_in_use >= (int)ring.chunk_count)
+    uint32_t count = ring.chunk_count;
+    if (ring.chunks_in_use >= (int)count)
         return NULL;
     uint32_t first = atomic_load_explicit(&ring.next_chunk, memory_order_relaxed);
-    for (uint32_t i = 0; i < ring.chunk_count; i++) {
-        uint32_t index = (first + i) % ring.chunk_count;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t index = (first + i) % count;
         uint64_t tag = atomic_load_explicit(&ring.chunks[index].tag, memory_order_relaxed);
         if (chunk_state(tag) == CHUNK_FREE && hold(&ring.chunks[index], tag, claim)) {
             atomic_store_explicit(&ring.next_chunk, index + 1, memory_order_relaxed);
@@ -206,7 +207,10 @@ static struct place open_chunk(void) {
     if (!thread.tid)
         thread.tid = (int32_t)RAW(gettid);
     for (int tries = 0; tries < 4; tries++) {
-        struct chunk_descriptor *chunk = take_free_chunk(claim) ?: take_oldest_chunk(claim);
+        struct chunk_descriptor *chunk = take_free_chunk(claim);
+        while (!chunk && ring.grow && ring.grow())
+            chunk = take_free_chunk(claim);
+        chunk = chunk ?: take_oldest_chunk(claim);
         if (!chunk)
             continue;
         atomic_store_explicit(&chunk->used, 0, memory_order_relaxed);

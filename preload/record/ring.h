@@ -16,7 +16,9 @@ struct ring {
     struct ring_header *header;
     struct chunk_descriptor *chunks;
     uint8_t *data;
-    uint32_t chunk_count;
+    _Atomic uint32_t chunk_count; /* those that may be used so far; it only grows */
+    uint32_t capacity;
+    bool (*grow)(void); /* or NULL. Called when no chunk is free; true if there are more now. */
     bool cycle_counter; /* ticks are the CPU's counter rather than nanoseconds */
     void (*when_filling)(void);
     _Alignas(64) _Atomic uint64_t serials;

@@ -1,41 +1,146 @@
 #include "preload/record/ring_file.h"
 
+#include "common/raw.h"
 #include "common/writer.h"
 #include "preload/record/errand.h"
-#include "preload/record/state.h"
+#include "preload/record/ring.h"
+#include "preload/record/shelter.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-static long map_in(struct ring_file *file, const char *folder, const char *name, size_t bytes) {
-    snprintf(file->path, sizeof file->path, "%.4000s/%s" RING_SUFFIX, folder, name);
-    return errand_run(file_map_new, (struct file_request){file->path, .size = bytes});
+enum {
+    FIRST_CHUNKS = 16,
+    LEAST_CHUNKS_OF_RANK = 128,
+    LEAST_ROOM_IN_SHM = 256 << 20, /* it is what NCCL runs out of */
+    GROWTH_NAPS = 30000,
+};
+
+static struct {
+    char folder[PATH_MAX], path[PATH_MAX + 128];
+    const char *usual_folder;
+    bool is_temporary;
+    int error;
+    atomic_bool is_growing, cannot_grow;
+    void *_Atomic private_ring;
+} file PER_PROCESS;
+
+static uint32_t capacity(void) {
+    return settings.ring_bytes / CHUNK_BYTES;
 }
 
-static long map_in_temporary_folder(struct ring_file *file, const char *name, size_t bytes) {
-    /* /dev/shm comes last, because it is what NCCL runs out of. */
-    const char *folders[] = {getenv("TMPDIR") ?: "", "/tmp", "/var/tmp", "/dev/shm"};
-    long result = -ENOTSUP;
-    file->is_temporary = true;
-    for (size_t i = 0; i < sizeof folders / sizeof *folders && result < 0 && result != -ETIMEDOUT; i++)
-        if (*folders[i] == '/' && errand_run(file_is_local, (struct file_request){folders[i]}) == 1)
-            result = map_in(file, folders[i], name, bytes);
+/* The descriptors of all chunks are there from the start. */
+static uint64_t bytes_with(uint32_t chunks) {
+    return ring_data_offset(capacity()) + (uint64_t)chunks * CHUNK_BYTES;
+}
+
+/* ---- Finding a place ---- */
+
+/* A store to a mapped network file can wait for the server, or raise SIGBUS. */
+static long map_in(const char *folder, const char *name, file_runner *run) {
+    struct file_request request = {folder};
+    long is_local = run(file_is_local, request);
+    if (is_local != 1)
+        return is_local ?: -EREMOTE;
+    if (!file.is_temporary)
+        file.usual_folder = folder;
+    long room = run(file_room, request);
+    if (room < (long)bytes_with(capacity()) ||
+        (!strcmp(folder, "/dev/shm") && file.is_temporary && room < LEAST_ROOM_IN_SHM))
+        return room < 0 ? room : -ENOSPC;
+    snprintf(file.folder, sizeof file.folder, "%s", folder);
+    snprintf(file.path, sizeof file.path, "%s/%s" RING_SUFFIX, file.folder, name);
+    return errand_run(file_map_new, (struct file_request){file.path, .size = bytes_with(capacity()),
+                                                          .offset = bytes_with(FIRST_CHUNKS)});
+}
+
+static long map_anywhere(const struct identity *identity) {
+    char name[100];
+    identity_name(identity, name, sizeof name);
+    const char *wanted = settings.ring_directory[0] ? settings.ring_directory : settings.directory;
+    file_runner *run = settings.ring_directory[0] ? errand_run : errand_in_folder;
+    snprintf(file.path, sizeof file.path, "%s", wanted);
+    long result = run(file_make_folder, (struct file_request){wanted}) ?: map_in(wanted, name, run);
+    if (result != -EREMOTE && result != -ETIMEDOUT && result != -ENOSPC && result != -EDQUOT)
+        return result;
+    file.is_temporary = true;
+    for (unsigned i = 0; i < TEMPORARY_FOLDERS; i++) {
+        long mapped = temporary_folder(i) ? map_in(temporary_folder(i), name, errand_run) : -ENOENT;
+        if (mapped >= 0 || mapped == -ETIMEDOUT)
+            return mapped;
+    }
     return result;
 }
 
-/* A store to a mapped network file can wait for the server, or raise SIGBUS. */
-void *ring_file_map(struct ring_file *file, const struct identity *identity, size_t bytes) {
-    char name[100];
-    identity_name(identity, name, sizeof name);
-    struct file_request wanted = {settings.ring_directory[0] ? settings.ring_directory : settings.directory};
-    file_runner *run = settings.ring_directory[0] ? errand_run : errand_in_folder;
-    snprintf(file->path, sizeof file->path, "%s", wanted.path);
-    long result = run(file_make_folder, wanted) ?: run(file_is_local, wanted);
-    if (result == 1)
-        result = map_in(file, wanted.path, name, bytes);
-    else if (result == 0 || result == -ETIMEDOUT)
-        result = map_in_temporary_folder(file, name, bytes);
-    file->error = result < 0 ? (int)-result : 0;
-    return result < 0 ? NULL : (void *)result;
+/* ---- Growing ---- */
+
+struct growth {
+    uint32_t chunks;
+    bool needs_room;
+};
+
+static void grow_here(void *context) {
+    const struct growth *growth = context;
+    for (int naps = 0; atomic_exchange(&file.is_growing, true); naps++) {
+        if (naps == GROWTH_NAPS)
+            return;
+        raw_nap(MILLISECOND / 10);
+    }
+    uint32_t chunks = growth->chunks < capacity() ? growth->chunks : capacity();
+    struct file_request request = {file.path, .size = bytes_with(chunks),
+                                   .offset = bytes_with(ring.chunk_count)};
+    if (chunks > ring.chunk_count && ring.damage == RING_WHOLE &&
+        (!growth->needs_room || errand_run(file_room, request) >= (long)(request.size - request.offset)) &&
+        errand_run(file_extend, request) == 0)
+        ring.chunk_count = chunks;
+    file.is_growing = false;
+}
+
+/* A failure is final, or each new chunk would cost the thread another try. */
+static bool grow_when_full(void) {
+    uint32_t before = ring.chunk_count;
+    if (file.cannot_grow || before == capacity())
+        return false;
+    shelter_run(grow_here, &(struct growth){2 * before, true});
+    file.cannot_grow = ring.chunk_count == before;
+    return !file.cannot_grow;
+}
+
+void ring_file_enlarge(void) {
+    grow_here(&(struct growth){capacity(), true});
+    grow_here(&(struct growth){LEAST_CHUNKS_OF_RANK, false});
+}
+
+bool ring_file_open(const struct identity *identity, void (*when_filling)(void)) {
+    long mapped = map_anywhere(identity);
+    file.error = mapped < 0 ? (int)-mapped : 0;
+    struct ring_page *page =
+        file.error ? state_table(&file.private_ring, ring_bytes(capacity())) : (void *)mapped;
+    if (!page)
+        return false;
+    if (strlen(settings.directory) < sizeof page->directory)
+        memcpy(page->directory, settings.directory, strlen(settings.directory));
+    page->holds_lock = !file.error && errand_run(file_is_locked, (struct file_request){file.path}) == 1;
+    ring_attach(page, capacity(), identity, when_filling);
+    if (!file.error) {
+        ring.chunk_count = FIRST_CHUNKS;
+        ring.grow = grow_when_full;
+    }
+    return true;
+}
+
+int ring_file_error(void) {
+    return file.error;
+}
+
+const char *ring_file_path(void) {
+    return file.path;
+}
+
+const char *ring_file_usual_folder(void) {
+    return file.usual_folder;
+}
+
+const char *ring_file_temporary_folder(void) {
+    return file.is_temporary && !file.error ? file.folder : NULL;
 }

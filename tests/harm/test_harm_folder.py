@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from unharmed import DONE, build, counts, diagnose, finish, namespaces, run, started, tell, with_mock
 
-from harness import wait_until
+from harness import RANKTRACE, wait_until
 
 SMALL = {"RANKTRACE_RING_MB": 0.25, "RANKTRACE_STALL_SECONDS": 0.4}
 
@@ -53,6 +53,18 @@ def test_a_folder_that_cannot_be_written(tmp_path, first, cause, commands):
     with obeying(tmp_path, first) as job:
         tell(job, *commands)
         check_one_warning(finish(job), f"{tmp_path}/traces.*: {cause}")
+
+
+def test_run_leaves_a_default_folder_that_cannot_be_written(tmp_path):
+    first, env = (
+        "mkdir ro && mount -t tmpfs -o ro none ro && cd ro",
+        {"RANKTRACE_DIR": "", "TMPDIR": tmp_path},
+    )
+    words = [RANKTRACE, "run", "--", with_mock("work.c"), "simple"]
+    outcome = run(tmp_path, *words, env=env, first=first, traced=False)
+    (traces,) = tmp_path.glob("ranktrace-out-*")
+    assert outcome.errors.endswith(f"/ro/ranktrace-out, so the traces go to {traces}\n")
+    assert counts(traces) == [1]
 
 
 @pytest.mark.parametrize("size", ["64k", "400k"], ids=["no-room-for-a-ring", "room-for-a-ring"])

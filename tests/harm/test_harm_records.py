@@ -44,6 +44,12 @@ def test_a_death_loses_and_tears_nothing(request, tmp_path, names, deaths):
             job.send_signal(number)
             assert job.wait(60) == -number
         rotations += check_survivors(folder)
+        assert run(folder, with_mock("work.c"), "helper", 0).errors == ""  # folds the ring
+        assert list((folder / "traces").glob("*.ring")) == []
+        for file in (folder / "traces").iterdir():
+            if f"-{job.pid}-" not in file.name:
+                file.unlink()
+        check_survivors(folder)
         shutil.rmtree(folder)
     assert rotations >= deaths // 10
     print(f"{rotations} of {deaths} had rotated")

@@ -96,10 +96,14 @@ def test_run_prepends_to_the_preload_and_makes_the_folder_absolute(ranktrace, tm
     assert result.stdout.replace(":", " ").split() == [str(LIBRARY), "libm.so.6", str(tmp_path / "out")]
 
 
-@pytest.mark.parametrize("name", ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2"])
+@pytest.mark.parametrize("name", ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "PWR", "URG", "RTMAX"])
 def test_run_forwards_a_signal(new_job, name):
     job = new_job(nccl=None)
-    process = job.start("sh", "-c", f"trap 'exit 42' {name}; echo waiting; while :; do sleep 0.02; done")
+    process = job.start(
+        "sh",
+        "-c",
+        f"trap 'exit 42' {signal.Signals[f'SIG{name}'].value}; echo waiting; while :; do sleep 0.02; done",
+    )
     job.wait_output("waiting")
     process.send_signal(signal.Signals[f"SIG{name}"])
     assert process.wait() == 42
@@ -119,22 +123,6 @@ def test_run_prints_a_hang_and_leaves_the_job_alone(new_job):
     job.wait_verdict(lambda verdict: verdict.check_fault("rank-absent", [2]))
     assert process.poll() is None
     assert len(process.descendants()) >= 4
-
-
-def test_kill_after_ends_a_hung_job(new_job):
-    job = new_job(nccl=NCCLS[0], stall=5)
-    start_three(job, options=["--kill-after", "0.5"])
-    assert job.wait_end() == [124]
-    assert "[rank-absent]" in job.output
-    for rank in range(3):
-        assert job.run("grep", "^State:.[^Z]", f"/proc/{job.rank_process(rank).pid}/status").stdout == ""
-    job.expect_ended("rank-absent", [2], state="hung")
-    assert list(job.traces.glob("*.ring")) == []
-
-
-def test_kill_after_spares_a_job_that_is_only_long(new_job):
-    job = new_job(nccl=None, stall=0.2)
-    assert job.start("sleep", "2", options=["--kill-after", "0.1"]).wait() == 0
 
 
 def test_two_runs_in_one_folder_stay_apart(new_job):

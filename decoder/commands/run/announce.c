@@ -75,6 +75,16 @@ void announce_kill(uint64_t cause, const char *directory, int64_t after_ns) {
                  duration_text(after_ns));
 }
 
+void announce_sparing(uint64_t cause, const char *directory, const char *reason) {
+    if (mark_printed(directory, format("%016" PRIx64 "-spared", cause)) != EEXIST)
+        complain("--kill-after spares the job for now: %s", reason);
+}
+
+void announce_end(uint64_t cause, const char *directory) {
+    if (mark_printed(directory, format("%016" PRIx64 "-end", cause)) != EEXIST)
+        complain("the job is still stuck, so --kill-after ends it now");
+}
+
 void announce_recovery(uint64_t cause, const char *directory) {
     if (mark_printed(directory, format("%016" PRIx64 "-over", cause)) != EEXIST)
         complain("the job has moved on, so the hang above is over. If it was only slow, raise --stall.");

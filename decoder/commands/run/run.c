@@ -1,6 +1,11 @@
 #include "common/executable.h"
+#include "common/writer.h"
 #include "decoder/commands/command.h"
 #include "decoder/commands/run/supervisor.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static struct {
     const char *directory, *ring_directory, *stall, *disable, *max_mb, *markers, *kill_after;
@@ -32,6 +37,29 @@ static void warn_of_wrapped_launcher(const char *program) {
                 launchers[i]);
 }
 
+static bool can_write_to(const char *folder) {
+    return access(folder, W_OK) == 0 || (errno == ENOENT && access(".", W_OK) == 0);
+}
+
+/* As in a container with a read-only image. The name is fixed, so that a host's `run`s share the folder. */
+static void leave_unwritable_default(struct settings *settings) {
+    const char *chosen = getenv("RANKTRACE_DIR");
+    if ((chosen && *chosen) || can_write_to(settings->directory))
+        return;
+    for (unsigned i = 0; i < TEMPORARY_FOLDERS; i++) {
+        struct stat made;
+        const char *folder =
+            temporary_folder(i) ? format("%s/ranktrace-out-%u", temporary_folder(i), geteuid()) : NULL;
+        if (!folder || make_directories(folder) || lstat(folder, &made) || !S_ISDIR(made.st_mode) ||
+            made.st_uid != geteuid())
+            continue;
+        complain("cannot write to %s, so the traces go to %s", settings->directory, folder);
+        set("RANKTRACE_DIR", folder);
+        settings_read(settings);
+        return;
+    }
+}
+
 static int run_traced(int count, char **command) {
     static struct settings settings;
     int64_t kill_after_ns = -1;
@@ -48,6 +76,7 @@ static int run_traced(int count, char **command) {
     settings_read(&settings);
     if (settings.complaint[0] && (given.stall || given.disable || given.max_mb))
         return usage_error(settings.complaint);
+    leave_unwritable_default(&settings);
     set("RANKTRACE_DIR", settings.directory); /* absolute, since the job may change its directory */
     set("RANKTRACE_RING_DIR", settings.ring_directory[0] ? settings.ring_directory : NULL);
     const char *library = library_path();
@@ -62,7 +91,7 @@ static int run_traced(int count, char **command) {
 static const struct command_option options[] = {
     {"output", 'o', "DIR", "Where traces go (./ranktrace-out)", &given.directory},
     {"stall", 0, "SECONDS", "How long a wait lasts before it is a hang (120)", &given.stall},
-    {"kill-after", 0, "SECONDS", "End a hung job this long after its verdict, and exit with 124",
+    {"kill-after", 0, "SECONDS", "End a job that has been proved stuck for this long, and exit with 124",
      &given.kill_after},
     {"ring-dir", 0, "DIR", "Where live rings go; it must be local", &given.ring_directory},
     {"max-mb", 0, "MB", "The most that one process's files take (64)", &given.max_mb},

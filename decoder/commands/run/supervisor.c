@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -29,8 +30,7 @@ struct victim {
 struct supervisor {
     pid_t command, watcher;
     int channel, signals;
-    int64_t kill_after_ns, kill_at_ns; /* negative: never */
-    struct victim *victims;            /* once it ends a hung job */
+    struct victim *victims; /* once it ends a hung job */
 };
 
 static void tell(const struct supervisor *supervisor, unsigned kind, pid_t pid, int value) {
@@ -69,28 +69,27 @@ static void end_hung_job(struct supervisor *supervisor) {
         poll(NULL, 0, 20);
     add_victim(supervisor, supervisor->command);
     signal_victims(supervisor, SIGKILL);
-    supervisor->kill_after_ns = supervisor->kill_at_ns = -1;
 }
 
-static void hear_watcher(struct supervisor *supervisor) {
-    char state = 0;
-    if (read(supervisor->channel, &state, 1) <= 0) {
+/* Returns whether it asks for the job's end. */
+static bool hear_watcher(struct supervisor *supervisor) {
+    char request = 0;
+    if (read(supervisor->channel, &request, 1) <= 0) {
         close(supervisor->channel);
         supervisor->channel = -1;
     }
-    bool arms = state == JOB_HANGS && supervisor->kill_after_ns >= 0;
-    supervisor->kill_at_ns = arms ? clock_ns(CLOCK_MONOTONIC) + supervisor->kill_after_ns : -1;
+    return request == END_THE_JOB;
 }
 
-/* A terminal signals the whole foreground group. A launcher may signal our group, all our descendants or us
+/* A terminal signals the whole foreground group. Anyone else may signal our group, all our descendants or us
  * alone, and the watcher, which blocks every signal, shows which. A second signal could cut short the handler
  * in which a job saves its checkpoint. */
 static bool command_has_it_already(const struct supervisor *supervisor, const struct signalfd_siginfo *info) {
     if (getpgid(supervisor->command) != getpgrp())
         return false;
     if (info->ssi_code == SI_KERNEL)
-        return info->ssi_signo == SIGINT || info->ssi_signo == SIGQUIT;
-    if ((pid_t)info->ssi_pid != getppid() || supervisor->channel < 0)
+        return info->ssi_signo == SIGINT || info->ssi_signo == SIGQUIT || info->ssi_signo == SIGWINCH;
+    if (supervisor->channel < 0)
         return false;
     for (int ms = 0; ms < SWEEP_MS && !proc_is_pending(supervisor->watcher, info->ssi_signo); ms++)
         poll(NULL, 0, 1);
@@ -99,7 +98,8 @@ static bool command_has_it_already(const struct supervisor *supervisor, const st
 
 static void forward_signal(const struct supervisor *supervisor) {
     struct signalfd_siginfo info;
-    if (read(supervisor->signals, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD)
+    if (read(supervisor->signals, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD ||
+        (pid_t)info.ssi_pid == getpid()) /* the SIGPIPE or SIGXFSZ of a write of ours */
         return;
     bool has_it = (pid_t)info.ssi_pid == supervisor->command || command_has_it_already(supervisor, &info);
     tell(supervisor, KIND_SIGNAL_RECEIVED, (pid_t)info.ssi_pid, (int)info.ssi_signo);
@@ -112,17 +112,12 @@ static void forward_signal(const struct supervisor *supervisor) {
 static int wait_for_command(struct supervisor *supervisor) {
     int status = 0;
     while (waitpid(supervisor->command, &status, WNOHANG) == 0) {
-        int64_t left = supervisor->kill_at_ns - clock_ns(CLOCK_MONOTONIC);
         struct pollfd inputs[] = {{supervisor->signals, POLLIN}, {supervisor->channel, POLLIN}};
-        if (supervisor->kill_at_ns >= 0 && left <= 0)
-            end_hung_job(supervisor);
-        else
-            poll(inputs, COUNT(inputs),
-                 supervisor->kill_at_ns < 0 ? -1 : (int)least(left / MILLISECOND + 1, INT32_MAX));
+        poll(inputs, COUNT(inputs), -1);
         if (inputs[0].revents)
             forward_signal(supervisor);
-        if (inputs[1].revents)
-            hear_watcher(supervisor);
+        if (inputs[1].revents && hear_watcher(supervisor))
+            end_hung_job(supervisor);
     }
     return status;
 }
@@ -159,10 +154,14 @@ static int end_like(int status) {
 static pid_t start_command(char **command, const char *preload, const sigset_t *mask,
                            const struct sigaction *on_child) {
     int report[2], error = 0;
+    pid_t own_pid = getpid();
     pid_t pid = pipe2(report, O_CLOEXEC) ? -1 : fork();
     if (pid < 0)
         return 0;
     if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be forwarded */
+        if (getppid() != own_pid)
+            raise(SIGKILL);
         setenv("LD_PRELOAD", preload, true);
         sigaction(SIGCHLD, on_child, NULL);
         sigprocmask(SIG_SETMASK, mask, NULL);
@@ -178,7 +177,17 @@ static pid_t start_command(char **command, const char *preload, const sigset_t *
     return failed ? 0 : pid;
 }
 
-static void start_watcher(struct supervisor *supervisor, struct watch *watch) {
+/* The watcher stands in for the command in command_has_it_already. So `pkill ranktrace` must not find it, and
+ * `pkill -f train.py` must: it keeps only the command's words in its command line. */
+static void rename_watcher(char **command) {
+    static const char name[] = "rt-watcher";
+    size_t room = command[0] - program_invocation_name - 1;
+    prctl(PR_SET_NAME, name);
+    memset(program_invocation_name, ' ', room);
+    memcpy(program_invocation_name, name, least((int64_t)room, sizeof name - 1));
+}
+
+static void start_watcher(struct supervisor *supervisor, struct watch *watch, char **command) {
     int ends[2] = {-1, -1};
     supervisor->watcher = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
     if (supervisor->watcher == 0) {
@@ -186,6 +195,7 @@ static void start_watcher(struct supervisor *supervisor, struct watch *watch) {
         sigfillset(&all);
         sigdelset(&all, SIGTSTP);
         sigprocmask(SIG_SETMASK, &all, NULL);
+        rename_watcher(command);
         close(ends[0]);
         watch->channel = ends[1];
         watcher_main(watch);
@@ -198,21 +208,18 @@ static void start_watcher(struct supervisor *supervisor, struct watch *watch) {
 }
 
 int supervise(char **command, const char *preload, const struct settings *settings, int64_t kill_after_ns) {
-    static const int forwarded[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                    SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT};
-    struct watch watch = {
-        .started = witness_now(), .directory = settings->directory, .kill_after_ns = kill_after_ns};
+    static const int job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT}; /* these act on `run` itself */
+    struct watch watch = {.started = witness_now(), .settings = settings, .kill_after_ns = kill_after_ns};
     proc_identify(&watch.identity, settings->stall_ms);
     setenv("RANKTRACE_RUN", format("%016" PRIx64, watch.identity.id), true);
     sigset_t caught, before;
     struct sigaction on_child;
-    sigemptyset(&caught);
-    for (size_t i = 0; i < COUNT(forwarded); i++)
-        sigaddset(&caught, forwarded[i]);
+    sigfillset(&caught);
+    for (size_t i = 0; i < COUNT(job_control); i++)
+        sigdelset(&caught, job_control[i]);
     sigprocmask(SIG_BLOCK, &caught, &before);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
-    struct supervisor supervisor = {
-        .signals = signalfd(-1, &caught, SFD_CLOEXEC), .kill_after_ns = kill_after_ns, .kill_at_ns = -1};
+    struct supervisor supervisor = {.signals = signalfd(-1, &caught, SFD_CLOEXEC)};
     if (supervisor.signals >= 0)
         watch.command = supervisor.command = start_command(command, preload, &before, &on_child);
     if (!supervisor.command) {
@@ -220,8 +227,7 @@ int supervise(char **command, const char *preload, const struct settings *settin
         complain("cannot run %s: %s", command[0], strerror(error));
         return error == ENOENT ? 127 : supervisor.signals < 0 ? STATUS_CANNOT_START : 126;
     }
-    signal(SIGPIPE, SIG_IGN);
-    start_watcher(&supervisor, &watch);
+    start_watcher(&supervisor, &watch, command);
     int status = wait_for_command(&supervisor);
     tell(&supervisor, KIND_CHILD_STATUS, supervisor.command, status);
     wait_for_last_verdict(&supervisor);

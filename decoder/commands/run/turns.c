@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define TURN_FILE "%s/.reading"
-#define BULLETIN_FILE "%s/.checked"
 /* The holder touches the file every second. One that stays as it is for this long was left by a kill. */
 #define ABANDONED (5 * SECOND)
 
@@ -76,9 +75,13 @@ void turn_end(void) {
     unlink(turn_path);
 }
 
-void bulletin_write(const char *directory, struct bulletin bulletin, const uint64_t *subjects) {
-    const char *path = format(BULLETIN_FILE, directory),
-               *partial = format("%s-%" PRIx64, path, bulletin.serial);
+static char *path_of(const char *directory, enum board board) {
+    return format("%s/%s", directory, board == BOARD_ENDED ? ".ended" : ".checked");
+}
+
+void bulletin_write(const char *directory, enum board board, struct bulletin bulletin,
+                    const uint64_t *subjects) {
+    const char *path = path_of(directory, board), *partial = format("%s-%" PRIx64, path, bulletin.serial);
     int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
@@ -89,11 +92,11 @@ void bulletin_write(const char *directory, struct bulletin bulletin, const uint6
         unlink(partial);
 }
 
-struct bulletin bulletin_read(const char *directory, uint64_t subject) {
+struct bulletin bulletin_read(const char *directory, enum board board, uint64_t subject) {
     struct bulletin bulletin = {0};
     uint64_t subjects[1024];
     bool found = false;
-    int fd = open(format(BULLETIN_FILE, directory), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(path_of(directory, board), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return bulletin;
     if (read(fd, &bulletin, sizeof bulletin) == sizeof bulletin)

@@ -5,6 +5,7 @@
 #define DECODER_COMMANDS_RUN_WATCHER_H
 
 #include "common/format.h"
+#include "common/settings.h"
 
 #include <sys/types.h>
 
@@ -17,16 +18,16 @@ struct news {
     int64_t ns;
 };
 
-/* The watcher answers with one of these whenever the job's state changes. */
-enum { JOB_HANGS = 'H', JOB_MOVES = 'M' };
+/* The one thing that the watcher says. */
+enum { END_THE_JOB = 'E' };
 
 struct watch {
     int channel;
     pid_t command;
     struct identity identity; /* of the process that waits */
     struct instant started;   /* before the command did */
-    const char *directory;    /* not from allocate() */
-    int64_t kill_after_ns;    /* negative: never */
+    const struct settings *settings;
+    int64_t kill_after_ns; /* negative: never */
 };
 
 _Noreturn void watcher_main(const struct watch *watch);

@@ -125,6 +125,24 @@ bool witness_knows_pid(const struct witness *witness, pid_t pid) {
     return pid == witness->command || pid == witness->writer.header.identity.pid;
 }
 
+int witness_signal(const struct witness *witness, pid_t pid, int number) {
+    int count = 0;
+    for (const struct descendant *known = witness->descendants; known < witness->descendants + witness->count;
+         known++) {
+        struct proc_stat stat;
+        if ((!pid || known->pid == pid) && proc_stat(known->pid, 0, &stat) &&
+            stat.start_ticks == known->start_ticks && (stat.state != 'Z' || stat.threads > 1))
+            count += kill(known->pid, number) == 0;
+    }
+    return count;
+}
+
+void witness_note_work(struct witness *witness) {
+    struct busy_fields fields = {witness->command, workload_renew(&witness->workload, witness->command)};
+    if (fields.activity)
+        witness_record(witness, KIND_BUSY, 0, &fields, sizeof fields, NULL, NULL);
+}
+
 void witness_name_frame(void *witness, const struct frame *frame) {
     struct source_fields fields = {(int64_t)frame->place_hash, frame->line};
     witness_record(witness, KIND_SOURCE, 0, &fields, sizeof fields, frame->file, frame->function);

@@ -2,6 +2,7 @@
 #ifndef DECODER_COMMANDS_RUN_WITNESS_H
 #define DECODER_COMMANDS_RUN_WITNESS_H
 
+#include "common/workload.h"
 #include "common/writer.h"
 #include "decoder/model/stacks.h"
 
@@ -12,6 +13,7 @@ struct witness {
     struct writer writer;
     pid_t command;
     int error; /* of the first write that failed */
+    struct workload workload;
     size_t count;
     struct descendant {
         pid_t pid;
@@ -30,6 +32,14 @@ void witness_record(struct witness *witness, unsigned kind, int64_t ns, const vo
 /* Records the descendants that have a rank, or that have stopped, gone on or died. */
 void witness_survey(struct witness *witness);
 bool witness_knows_pid(const struct witness *witness, pid_t pid);
+
+/* Sends the signal to the descendant with this pid, or to all for 0, if it still runs. Returns how many did.
+ */
+int witness_signal(const struct witness *witness, pid_t pid, int number);
+
+/* Records it if the command has done work since the last call. That is all there is on a rank without a
+ * trace. */
+void witness_note_work(struct witness *witness);
 
 /* For stacks_resolve: stores a native frame's place, so that the trace reads the same without the binary. */
 void witness_name_frame(void *witness, const struct frame *frame);

@@ -72,6 +72,7 @@ def test_a_mismatch_long_before_the_tail_is_found(tmp_path):
     for more in ([], ["--redact"]):
         assert ranktrace("pack", "--tail", *more, "-o", pack, tmp_path, before=KEY).returncode == 0
         check(job, "diagnose", pack)
+        pack.unlink()
 
 
 @pytest.mark.parametrize(

@@ -87,9 +87,9 @@ SCENARIO(fork_while_a_plugin_is_unloaded) {
     pid_t child = fork();
     if (child == 0) {
         use_network();
-        _exit(!dlsym(RTLD_DEFAULT, "puts"));
+        _exit(dlsym(RTLD_DEFAULT, "puts") ? KEEPS_ITS_TRACE : 1);
     }
-    CHECK(status_of(child) == 0);
+    CHECK(status_of(child) == W_EXITCODE(KEEPS_ITS_TRACE, 0));
     puts("done");
     _exit(0);
 }

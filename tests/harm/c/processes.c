@@ -71,9 +71,9 @@ SCENARIO(fork_while_the_loader_is_visited) {
     pid_t child = fork();
     if (child == 0) {
         use_network();
-        _exit(!dlsym(RTLD_DEFAULT, "puts"));
+        _exit(dlsym(RTLD_DEFAULT, "puts") ? KEEPS_ITS_TRACE : 1);
     }
-    CHECK(status_of(child) == 0);
+    CHECK(status_of(child) == W_EXITCODE(KEEPS_ITS_TRACE, 0));
     sem_post(&released);
     pthread_join(visitor, NULL);
 }
@@ -84,9 +84,9 @@ SCENARIO(raw_fork) {
     pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (child == 0) {
         use_network();
-        _exit(0);
+        _exit(KEEPS_ITS_TRACE);
     }
-    CHECK(status_of(child) == 0);
+    CHECK(status_of(child) == W_EXITCODE(KEEPS_ITS_TRACE, 0));
     reduce(comm, 2);
 }
 

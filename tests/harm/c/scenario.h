@@ -27,6 +27,8 @@ static inline void check(bool holds, const char *condition, int line) {
 
 enum { NO_PROCESS = INT32_MAX }; /* above any pid */
 
+enum { KEEPS_ITS_TRACE = 3 }; /* as a helper's exit status */
+
 struct scenario {
     const char *name;
     void (*run)(char **arguments);

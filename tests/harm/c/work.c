@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 static struct ring_header *ring;
 static void *world;
@@ -25,6 +26,12 @@ SCENARIO(simple) {
     world = join(0, 1);
     reduce(world, 1);
     CHECK(ncclBcast(NULL, 1, 0, 0, world, NULL) == 0);
+}
+
+/* STATUS: looks at the network, as a download tool does. */
+SCENARIO(helper) {
+    use_network();
+    exit((int)number(arguments[0]));
 }
 
 /* Says who made the second call. */
@@ -49,6 +56,37 @@ static void die_of_bus_error(int signal_number) {
     _exit(signal_number);
 }
 
+static void *record_and_stay(void *barrier) {
+    CHECK(kill(NO_PROCESS, SIGCHLD) < 0);
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+/* Each records while all the others hold a chunk. */
+static void start_many_threads(long count) {
+    pthread_barrier_t barrier;
+    pthread_t threads[count];
+    CHECK(pthread_barrier_init(&barrier, NULL, count) == 0);
+    for (long i = 0; i < count; i++)
+        threads[i] = start_thread(record_and_stay, &barrier);
+    for (long i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+/* A worker that is killed with a record in its ring alone. */
+static void kill_a_worker(bool reaps) {
+    siginfo_t death;
+    pid_t child = fork();
+    if (child == 0) {
+        use_network();
+        raise(SIGKILL);
+    }
+    if (reaps)
+        CHECK(status_of(child) == SIGKILL);
+    else
+        CHECK(syscall(SYS_waitid, P_PID, child, &death, WEXITED | WNOWAIT, NULL) == 0);
+}
+
 /* Obeys a command a line, and answers each with "ok". */
 SCENARIO(obey) {
     for (char line[64]; fgets(line, sizeof line, stdin); puts("ok")) {
@@ -68,6 +106,10 @@ SCENARIO(obey) {
             CHECK(kill(NO_PROCESS, SIGCHLD) < 0);
         else if (!strncmp(line, "thread", 6))
             start_thread(keep_reducing, NULL);
+        else if (!strncmp(line, "crowd", 5))
+            start_many_threads(count);
+        else if (!strncmp(line, "worker", 6))
+            kill_a_worker(count);
         else if (!strncmp(line, "handle", 6))
             CHECK(sigaction(SIGBUS, &once, NULL) == 0);
         else if (!strncmp(line, "raise", 5))

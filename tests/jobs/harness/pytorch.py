@@ -6,7 +6,7 @@ start_torch(job, SCRIPT, ranks=4)    # SCRIPT may use tests/cases/job.py: `from 
 
 import os
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import pytest
@@ -36,6 +36,7 @@ def start_torch(
     untraced: Collection[int] = (),
     tracer: Tracer = "run",
     python: Path | None = None,
+    options: Sequence[Word] = (),
 ) -> None:
     """Runs a file, or a program's text, as train.py in the job's folder.
 
@@ -58,4 +59,4 @@ def start_torch(
         "torchrun": [*torchrun, f"--nproc-per-node={ranks}"],
         "python": [],
     }
-    job.start(python, *launchers[launch], *script, env=variables, tracer=tracer)
+    job.start(python, *launchers[launch], *script, env=variables, tracer=tracer, options=options)

@@ -1,0 +1,26 @@
+/* Moves what a dead process left in its ring to the end of its trace file.
+ *
+ * Uses no malloc, so a hook may call it. A kill at any point loses and repeats nothing. */
+#ifndef COMMON_FOLD_H
+#define COMMON_FOLD_H
+
+#include "common/files.h"
+#include "common/format.h"
+
+struct dead_ring {
+    int fd; /* open for writing, and locked against other folders */
+    const char *folder, *path;
+    const struct ring_page *page;
+};
+
+/* A job must not wait for another job's trace folder as it does for its own. */
+struct folder_access {
+    const char *own_directory;
+    file_runner *own, *other;
+};
+
+/* Removes the ring and returns 0. After a failure the ring stays, cut down to what it holds, and readers find
+ * it there. -ETIMEDOUT leaks the memory that the stalled task may yet use. */
+int fold_ring(const struct dead_ring *ring, const struct folder_access *access);
+
+#endif

@@ -1,0 +1,144 @@
+#include "decoder/rules/standstill.h"
+
+#include "decoder/rules/words.h"
+
+/* A cycle or a mismatch cannot resolve itself, so it need not last the stall time. */
+#define WAIT_IN_VAIN (10 * SECOND)
+/* On a busy machine, a shorter pause between two signs of work means nothing. */
+#define SHORTEST_IDLENESS (2 * SECOND)
+
+struct activity_sign {
+    int64_t ns; /* shared time */
+    const char *text;
+};
+
+static int64_t lingering_ns(const struct process *process) {
+    const struct fact *exception = process_fact(process, KIND_EXCEPTION);
+    if (!exception || exception->record.time_ns < process->last_progress_ns)
+        return 0;
+    return process->last_seen_ns - exception->record.time_ns;
+}
+
+int64_t process_held_up_ns(const struct process *process) {
+    int64_t longest = lingering_ns(process);
+    EACH (wait, process->waits)
+        if (!wait->is_background)
+            longest = greatest(longest, process->last_seen_ns - wait->since_ns);
+    return longest;
+}
+
+static bool waits_overdue(const struct process *process, bool counts_given_up) {
+    EACH (wait, process->waits)
+        if (wait_is_overdue(wait) && (counts_given_up || !wait->gave_up))
+            return true;
+    return false;
+}
+
+static bool some_rank_hangs(const struct run *run) {
+    FOR (rank, run->ranks) {
+        const struct process *process = rank->process;
+        if (process && process_is_live(process) &&
+            (waits_overdue(process, true) || lingering_ns(process) >= process->stall_ns))
+            return true;
+    }
+    return false;
+}
+
+static bool cannot_finish(const struct verdict *verdict) {
+    EACH (root, verdict->findings[0]->certainty == CERTAIN ? verdict->graph.roots : NULL) {
+        const struct wait *wait = root->longest;
+        if ((root->kind == ROOT_CYCLE || root->kind == ROOT_MISMATCH) && root->firm && !wait->gave_up &&
+            !wait->spins && process_is_live(wait->process) &&
+            wait_ns(wait) >= least(wait->process->stall_ns, WAIT_IN_VAIN))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Who could end the waits ---- */
+
+static void add_unless_waiting(bool *blockers, const struct rank *rank) {
+    if (rank)
+        blockers[rank->index] |= !rank->process || !waits_overdue(rank->process, false);
+}
+
+/* By rank->index. Where the blame is a guess, any rank that does not wait itself may be one. */
+static bool *find_blockers(const struct verdict *verdict) {
+    bool *blockers = allocate(arrlenu(verdict->run->ranks), sizeof *blockers);
+    FOR (rank, verdict->run->ranks)
+        if (verdict->findings[0]->certainty != CERTAIN ||
+            (rank->process && (waits_overdue(rank->process, true) || lingering_ns(rank->process))))
+            add_unless_waiting(blockers, rank);
+    FOR (rank, verdict->findings[0]->suspects)
+        add_unless_waiting(blockers, rank);
+    EACH (root, verdict->graph.roots) {
+        if (!root->overdue)
+            continue;
+        if (root->kind == ROOT_RANK) /* even if another of its threads waits */
+            blockers[root->rank->index] = true;
+        add_unless_waiting(blockers, root->rank);
+        FOR (member, root->kind == ROOT_STALL && root->meeting->comm ? root->meeting->comm->members : NULL)
+            add_unless_waiting(blockers, member->rank);
+    }
+    return blockers;
+}
+
+/* Of a rank without a trace, only the `run` that started it can tell. */
+static struct activity_sign last_sign_of_work(const struct rank *rank) {
+    static const char *const texts[] = {[BUSY_WRITING] = "writing",
+                                        [BUSY_READING] = "reading",
+                                        [BUSY_WITH_MEMORY] = "computing",
+                                        [BUSY_ON_GPU] = "using its GPU"};
+    const struct process *process = rank->process ?: rank->launcher;
+    struct activity_sign sign = {process->last_progress_ns, "issuing other operations"};
+    EACH_FACT (fact, process, KIND_BUSY) {
+        uint64_t activity = FACT(busy, fact)->activity;
+        if (fact->record.time_ns > sign.ns)
+            sign = (struct activity_sign){fact->record.time_ns,
+                                          activity && activity < COUNT(texts) ? texts[activity] : "working"};
+    }
+    sign.ns = shared_time(process, sign.ns);
+    return sign;
+}
+
+/* One that has not so much as begun to join, on hosts that are all seen, was never started. */
+static bool is_out_of_sight(const struct verdict *verdict, const struct rank *rank) {
+    return !rank->process && !rank->launcher &&
+           (run_lacks_other_hosts(verdict->run) ||
+            !equal(verdict->findings[0]->code->name, "init-incomplete"));
+}
+
+static struct standstill judge_blocker(const struct verdict *verdict, const struct rank *rank) {
+    const struct process *process = rank->process ?: rank->launcher;
+    if (is_out_of_sight(verdict, rank))
+        return (struct standstill){
+            .doubt = format("there is no trace of %s here, and it may be working", rank_text(rank))};
+    if (!process || !process_is_live(process))
+        return (struct standstill){.is_proved = true};
+    struct activity_sign sign = last_sign_of_work(rank);
+    if (verdict->graph.last_seen_ns - sign.ns >= greatest(process->stall_ns, SHORTEST_IDLENESS))
+        return (struct standstill){.is_proved = true};
+    if (sign.ns < verdict->graph.hung_at_ns) /* too early to tell */
+        return (struct standstill){0};
+    return (struct standstill){.doubt = format("%s is still %s", rank_text(rank), sign.text)};
+}
+
+struct standstill standstill_of(const struct verdict *verdict) {
+    if (!verdict_has_error(verdict))
+        return (struct standstill){0};
+    struct standstill all = {.is_proved = true};
+    if (cannot_finish(verdict))
+        return all;
+    if (!some_rank_hangs(verdict->run))
+        return (struct standstill){0};
+    const bool *blockers = find_blockers(verdict);
+    FOR (rank, verdict->run->ranks) {
+        if (!blockers[rank->index])
+            continue;
+        struct standstill one = judge_blocker(verdict, rank);
+        if (one.doubt)
+            return one;
+        all.is_proved &= one.is_proved;
+    }
+    return all;
+}
