@@ -46,6 +46,7 @@ enum pulse_flags {
     PULSE_BEATING = 1, /* a thread renews the pulse, so its age means something */
     PULSE_CLOSED = 2,  /* the writer finished in order */
     PULSE_HELPER = 4,  /* the process is no rank, so its trace is the first to give way */
+    PULSE_MASKED = 8,  /* secrets were masked as it was recorded, so a reader need not look for them */
 };
 
 /* The heartbeat. It is overwritten in place, so that an idle process never grows its file. */

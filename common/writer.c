@@ -275,8 +275,8 @@ int writer_pulse(struct writer *writer, struct pulse pulse) {
 
 int writer_confess(struct writer *writer, uint64_t records_lost) {
     const struct pulse *last = &writer->header.pulse;
-    return writer_pulse(writer,
-                        (struct pulse){last->at, records_lost, last->flags & PULSE_HELPER, last->job});
+    return writer_pulse(writer, (struct pulse){last->at, records_lost,
+                                               last->flags & (PULSE_HELPER | PULSE_MASKED), last->job});
 }
 
 void writer_free(struct writer *writer) {

@@ -30,6 +30,7 @@ const char *user_key_problem(void) {
         return NULL;
     if (!file.path[0])
         return error == -ENOENT ? "HOME is not set" : "RANKTRACE_REDACT_KEY is blank";
-    return format("%s: %s", file.path,
-                  error == -EILSEQ ? "it is not plain text; save it as UTF-8" : strerror(-error));
+    if (error == -EILSEQ)
+        return format("%s is not plain text; save it as UTF-8", file.path);
+    return format("%s: %s", file.path, error == -ENODATA ? "it is empty" : strerror(-error));
 }

@@ -57,7 +57,8 @@ static const char *named_ring(struct pass *pass) {
 
 static void pass_on(struct pass *pass, const struct record *record) {
     struct scrubbed space;
-    pass->visit(pass->context, record->text_bytes ? scrub_record(&space, record) : record);
+    bool may_hold_secret = record->text_bytes && !(pass->reading->pulse.flags & PULSE_MASKED);
+    pass->visit(pass->context, may_hold_secret ? scrub_record(&space, record) : record);
 }
 
 static void note_gap(struct pass *pass, const char *path, const char *cause, uint64_t records) {

@@ -83,6 +83,14 @@ static bool *find_blockers(const struct verdict *verdict) {
     return blockers;
 }
 
+/* By rank->index. They cannot save the job, but may be saving a checkpoint. */
+static bool *find_free_suspects(const struct verdict *verdict) {
+    bool *is_free = allocate(arrlenu(verdict->run->ranks), sizeof *is_free);
+    FOR (rank, verdict->findings[0]->suspects)
+        is_free[rank->index] = !rank->process || !arrlen(rank->process->waits);
+    return is_free;
+}
+
 /* Of a rank without a trace, only the `run` that started it can tell. */
 static struct activity_sign last_sign_of_work(const struct rank *rank) {
     static const char *const texts[] = {[BUSY_WRITING] = "writing",
@@ -126,12 +134,11 @@ static struct standstill judge_blocker(const struct verdict *verdict, const stru
 struct standstill standstill_of(const struct verdict *verdict) {
     if (!verdict_has_error(verdict))
         return (struct standstill){0};
-    struct standstill all = {.is_proved = true};
-    if (cannot_finish(verdict))
-        return all;
-    if (!some_rank_hangs(verdict->run))
+    bool is_overdue = some_rank_hangs(verdict->run);
+    if (!is_overdue && !cannot_finish(verdict))
         return (struct standstill){0};
-    const bool *blockers = find_blockers(verdict);
+    struct standstill all = {.is_proved = true};
+    const bool *blockers = is_overdue ? find_blockers(verdict) : find_free_suspects(verdict);
     FOR (rank, verdict->run->ranks) {
         if (!blockers[rank->index])
             continue;

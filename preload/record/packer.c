@@ -167,8 +167,9 @@ static int pack_until(struct instant now, int error) {
 
 static struct pulse renew_pulse(uint32_t flags) {
     const struct writer *writer = packer.writer;
-    struct pulse pulse = {ring_now(), ring.records_lost, flags | (is_helper() ? PULSE_HELPER : 0),
-                          settings.job, writer ? writer->frames : 0};
+    struct pulse pulse = {ring_now(), ring.records_lost,
+                          flags | PULSE_MASKED | (is_helper() ? PULSE_HELPER : 0), settings.job,
+                          writer ? writer->frames : 0};
     pulse.checksum = pulse_checksum(&pulse);
     return ring.header->pulse = pulse;
 }

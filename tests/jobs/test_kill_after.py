@@ -93,6 +93,13 @@ def test_a_rank_on_a_host_that_is_not_seen_may_be_working(new_job):
 
 
 @pytest.mark.slow
+def test_a_cycle_need_not_last_the_stall_time(new_job):
+    start(job := new_job(nccl=NCCLS[0], stall=40), "deadlock", "communicators")
+    check_ended(job, "deadlock")
+    assert max(rank["waiting_in"]["seconds"] for rank in job.diagnose().ranks.values()) < 40
+
+
+@pytest.mark.slow
 def test_a_rank_that_was_never_started(new_job):
     start(job := new_job(nccl=NCCLS[0], stall=2), "slow", "sleeps", ranks="0 1")
     check_ended(job, "init-incomplete")
