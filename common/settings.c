@@ -1,6 +1,6 @@
 #include "common/settings.h"
 
-#include "common/hash.h"
+#include "common/launch.h"
 #include "common/writer.h"
 
 #include <stdio.h>
@@ -102,21 +102,6 @@ const char *temporary_folder(unsigned index) {
     return *folders[index] == '/' && strlen(folders[index]) < PATH_MAX ? folders[index] : NULL;
 }
 
-/* The outermost launcher decides, since each of its tasks may have a `ranktrace run` of its own. */
-static uint32_t read_job(void) {
-    static const char *const launches[][2] = {{"SLURM_JOB_ID", "SLURM_STEP_ID"},
-                                              {"PMIX_NAMESPACE"},
-                                              {"RANKTRACE_RUN"},
-                                              {"RAY_JOB_ID"},
-                                              {"TORCHELASTIC_RUN_ID", "MASTER_PORT"}};
-    for (size_t i = 0; i < sizeof launches / sizeof *launches; i++) {
-        const char *id = getenv(launches[i][0]), *more = launches[i][1] ? getenv(launches[i][1]) : NULL;
-        if (id)
-            return (uint32_t)hash_text(hash_text(i, id), more ?: "") | 1;
-    }
-    return (uint32_t)hash_mix(0, getsid(0)) | 1;
-}
-
 void settings_read(struct settings *settings) {
     settings->complaint[0] = 0;
     read_path(settings, "RANKTRACE_DIR", "ranktrace-out", settings->directory);
@@ -131,7 +116,7 @@ void settings_read(struct settings *settings) {
     settings->stall_ms = stall ? stall : 120000;
     settings->max_bytes = cap ? (cap << 20) / 1000 : DEFAULT_MAX_BYTES;
     settings->host_bytes = host ? (host << 20) / 1000 : 16 * settings->max_bytes;
-    settings->job = read_job();
+    settings->job = launch_hash();
     settings->ring_bytes = ring ? (ring << 20) / 1000 : 4 << 20;
     settings->disabled = read_disabled(settings);
     settings->markers = read_switch(settings, "RANKTRACE_MARKERS") && !(settings->disabled & FAMILY_CUDA);

@@ -28,7 +28,7 @@ struct settings {
     char directory[PATH_MAX];      /* absolute */
     char ring_directory[PATH_MAX]; /* absolute, or "" to choose one */
     uint64_t stall_ms, max_bytes, host_bytes, ring_bytes;
-    uint32_t job; /* equal for the processes of one launch on one host */
+    uint32_t job; /* launch_hash() */
     unsigned disabled;
     bool markers;
     char complaint[256]; /* about the first value that made no sense and was replaced by its default */

@@ -78,16 +78,21 @@ static void record(const struct failed_call *call, enum resource resource, const
     /* A data loader's worker has no trace until then. */
     bool fills_shm = resource == RESOURCE_SPACE && !strncmp(path, SHM_FOLDER, strlen(SHM_FOLDER));
     if (!(of_nccl || fills_shm ? enter_recording(FAMILY_PROCESS)
-                               : resource && enter_if_recording(FAMILY_PROCESS)) ||
-        !poll_due(hash_mix(hash, KIND_FAILED_CALL), call->error))
+                               : resource && enter_if_recording(FAMILY_PROCESS)))
+        return;
+    /* Dated now: it also stands for other threads' failures, which may end the process before it is written.
+     */
+    uint64_t tick = ring_tick();
+    if (!poll_due(hash_mix(hash, KIND_FAILED_CALL), call->error))
         return;
     struct space room = room_for(resource, path, call->fd);
     of_nccl |= call_is_from_nccl(caller);
-    record_fact(KIND_FAILED_CALL,
-                FIELDS(shortage, hash, call->error, resource, (int64_t)call->bytes, room.total,
-                       room.available, site_here(caller),
-                       site_of_native(&(uintptr_t){(uintptr_t)caller - 1}, 1), of_nccl ? FAILED_IN_NCCL : 0),
-                TEXTS(call->name, path));
+    ring_append_slowly(KIND_FAILED_CALL, tick,
+                       FIELDS(shortage, hash, call->error, resource, (int64_t)call->bytes, room.total,
+                              room.available, site_here(caller),
+                              site_of_native(&(uintptr_t){(uintptr_t)caller - 1}, 1),
+                              of_nccl ? FAILED_IN_NCCL : 0),
+                       TEXTS(call->name, path));
 }
 
 void failed_call(const struct failed_call *call, const void *caller) {

@@ -93,7 +93,7 @@ def test_a_git_url_without_the_libraries_says_what_to_install(tmp_path):
     env = os.environ | {"CMAKE_ARGS": nowhere}
     output = pip_install(tmp_path / "venv", f"git+file://{ROOT}", env=env, check=False)
     (advice,) = re.findall(r"apt-get install (.*)", output)
-    assert len(advice.split()) == 6
+    assert len(advice.split()) == 7
     assert set(advice.split()) <= set(re.findall(r"lib\w+-dev", (ROOT / "docs/install.md").read_text()))
     assert "take the wheel" in " ".join(output.split())
 
@@ -168,6 +168,7 @@ def test_all_that_is_linked_has_its_licence_and_the_lgpl_its_source(packages):
         "elf": "elfutils",
         "jansson": "jansson",
     }
+    owners |= {"sodium": "libsodium"}
     owners |= {"lzma": "xz-utils", "nettle": "nettle", "unwind": "libunwind", "z": "zlib", "zstd": "libzstd"}
     cache = (BUILD / f"portable-{packages.prefix.name.split('-')[-1]}/CMakeCache.txt").read_text()
     linked = {owners[name] for name in re.findall(r"/usr/lib/lib([a-z0-9]+)\.a$", cache, re.M)} | {"libstb"}

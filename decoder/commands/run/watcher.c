@@ -277,8 +277,8 @@ static void blank_descriptor(void *unused __attribute__((unused)), const char *n
 /* `run` was killed, and the command with it. Its descendants may outlive it, as they would untraced, and then
  * there is nobody else to fold the rings of the last. */
 static _Noreturn void outlive_supervisor(void) {
-    witness_signal(&witness, watch->command,
-                   SIGKILL); /* a change of user cancels the parent's death signal */
+    /* The parent's death signal is cancelled by a change of user. */
+    witness_signal(&witness, watch->command, SIGKILL);
     directory_each("/proc/self/fd", blank_descriptor, NULL);
     witness_flush(&witness, PULSE_BEATING);
     while (witness_signal(&witness, 0, 0)) {
