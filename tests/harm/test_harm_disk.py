@@ -1,6 +1,7 @@
 """Rings do not outlive their processes, helpers leave little, and traces give way to the job."""
 
 import os
+import random
 import re
 import shutil
 import signal
@@ -125,6 +126,23 @@ def test_a_fold_changes_no_record_and_survives_a_torn_frame(tmp_path):
         (row["kind"], row["fields"]) for row in before
     ]
     assert (len(counts(traces)), diagnose(traces).coverage["records_lost"]) == (107, 0)
+
+
+def test_damaged_leftovers_do_not_harm_whoever_folds_them(tmp_path):
+    with obeying(tmp_path, RANKTRACE_RING_MB=0.25) as job:
+        tell(job, "join", "reduce 100", "round", "reduce 300")
+    chance, traces = random.Random(1), tmp_path / "traces"
+    files = {path: path.read_bytes() for path in traces.iterdir()}
+    for _ in range(150):
+        for path, whole in files.items():
+            data = bytearray(
+                whole[: chance.choice([len(whole), len(whole), chance.randrange(1, len(whole))])]
+            )
+            for _ in range(chance.randrange(4)):
+                start, length = chance.choice([(0, 280), (4096, 640), (0, len(data))])
+                data[(start + chance.randrange(length)) % len(data)] = chance.randrange(256)
+            path.write_bytes(data)
+        assert run(tmp_path, *repeat(1, "helper", 0)) == (0, "", "")
 
 
 def test_the_rings_of_the_first_release_are_left_to_their_host(tmp_path):

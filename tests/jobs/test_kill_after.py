@@ -93,6 +93,21 @@ def test_a_rank_on_a_host_that_is_not_seen_may_be_working(new_job):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env", "words", "code"),
+    [
+        ({"SIMGPU_P2P": "broken"}, ["hosts", "first"], "transport-stall"),
+        ({"SIMGPU_FREEZE": "1:5", "RANKTRACE_MARKERS": "1"}, ["hosts"], "gpu-stall"),
+        ({}, ["graphs", "keep"], "teardown-stall"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_proof_needs_no_certain_suspect(new_job, env, words, code):
+    start(job := new_job(env=env, stall=3), *words)
+    check_ended(job, code)
+
+
+@pytest.mark.slow
 def test_a_cycle_need_not_last_the_stall_time(new_job):
     start(job := new_job(nccl=NCCLS[0], stall=40), "deadlock", "communicators")
     check_ended(job, "deadlock")
