@@ -238,10 +238,12 @@ static long each_name(const char *path, bool (*visit)(void *context, const char 
 
 static bool is_trace_of_pids(void *context, const char *name) {
     const struct file_request *request = context;
-    for (size_t i = 0; i < request->size && name_has_suffix(name, TRACE_SUFFIX); i++)
-        if (name_has_pid(name, ((const pid_t *)request->data)[i]))
-            return true;
-    return false;
+    if (!name_has_suffix(name, TRACE_SUFFIX))
+        return false;
+    bool is_sought = name_has_pid(name, (pid_t)request->offset);
+    for (size_t i = 0; i < request->size && !is_sought; i++)
+        is_sought = name_has_pid(name, ((const pid_t *)request->data)[i]);
+    return is_sought;
 }
 
 long file_find_trace(const struct file_request *request) {

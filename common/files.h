@@ -72,7 +72,7 @@ struct name_list {
     int64_t deadline_ns; /* monotonic */
 };
 
-/* 1 if the folder holds a trace file of one of the `size` pids at `data`. */
+/* 1 if the folder holds a trace file of the pid `offset`, or of one of the `size` pids at `data`. */
 file_task file_find_trace;
 
 bool name_has_suffix(const char *name, const char *suffix);

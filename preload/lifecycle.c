@@ -88,7 +88,8 @@ static void record_process(int ring_error) {
 
 static bool is_communication_library(void *found, const struct object *object) {
     const char *name = object->info->dlpi_name;
-    return *(bool *)found = strstr(name, "/libnccl") || strstr(name, "/libtorch");
+    *(bool *)found = strstr(name, "/libnccl") || strstr(name, "/libtorch");
+    return *(bool *)found;
 }
 
 static bool resembles_rank(void) {

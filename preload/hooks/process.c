@@ -16,10 +16,7 @@ static bool enter_as_witness(pid_t pid, int signal_number) {
         return true;
     if (thread.ours || settings.disabled & FAMILY_PROCESS || !signal_number || signal_number == SIGPIPE)
         return false;
-    static __thread pid_t sought
-        __attribute__((tls_model("initial-exec"))); /* a stalled task outlives the call */
-    sought = pid < 0 ? (pid_t) - (int64_t)pid : pid;
-    struct file_request search = {settings.directory, &sought, 1};
+    struct file_request search = {settings.directory, .offset = pid < 0 ? -(int64_t)pid : pid};
     return pid && errand_in_folder(file_find_trace, search) == 1 && enter_recording(FAMILY_PROCESS);
 }
 

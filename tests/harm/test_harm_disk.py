@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -198,6 +199,20 @@ def test_a_helper_that_saw_a_death_keeps_its_trace(tmp_path):
         tell(job, "network", "worker 1")
         assert finish(job) == DONE
     assert len(records(tmp_path / "traces", "child-status")) == 1
+
+
+def test_a_launcher_whose_rank_ended_well_keeps_its_trace(tmp_path):
+    launcher = (
+        "import socket, subprocess, sys; socket.gethostbyname('127.0.0.1'); subprocess.run(sys.argv[1:])"
+    )
+    words = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", launcher, with_mock("work.c")]
+    run(tmp_path, *words, "helper", 0)
+    assert traces_in(tmp_path / "traces") == []
+    run(tmp_path, *words, "simple")
+    assert sorted(row["role"] for row in diagnose(tmp_path / "traces").report["processes"]) == [
+        "launcher",
+        "rank",
+    ]
 
 
 def test_files_that_come_and_go_are_no_problem_to_a_reader(tmp_path):
