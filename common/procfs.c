@@ -170,5 +170,5 @@ bool process_has_ended(const struct identity *process, const struct identity *he
     if (RAW(kill, process->pid, 0) == -ESRCH)
         return true;
     return proc_stat(process->pid, 0, &stat) && stat.start_ticks == process->start_ticks &&
-           stat.state == 'Z' && stat.threads <= 1;
+           proc_is_zombie(&stat);
 }

@@ -24,6 +24,11 @@ ssize_t proc_read(char *text, size_t size, const char *path_format, ...)
 /* Of a whole process if `tid` is 0. */
 bool proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
 
+/* The state is that of the main thread, which may end before the others. */
+static inline bool proc_is_zombie(const struct proc_stat *stat) {
+    return stat->state == 'Z' && stat->threads <= 1;
+}
+
 /* The number after `label` in a file's text, or 0. */
 uint64_t proc_number(const char *text, const char *label);
 

@@ -202,9 +202,7 @@ def test_a_helper_that_saw_a_death_keeps_its_trace(tmp_path):
 
 
 def test_a_launcher_whose_rank_ended_well_keeps_its_trace(tmp_path):
-    launcher = (
-        "import socket, subprocess, sys; socket.gethostbyname('127.0.0.1'); subprocess.run(sys.argv[1:])"
-    )
+    launcher = "import socket, subprocess, sys\nsocket.socket().bind(('', 0))\nsubprocess.run(sys.argv[1:])"
     words = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", launcher, with_mock("work.c")]
     run(tmp_path, *words, "helper", 0)
     assert traces_in(tmp_path / "traces") == []

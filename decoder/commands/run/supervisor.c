@@ -51,7 +51,8 @@ static int signal_victims(const struct supervisor *supervisor, int number) {
     int count = 0;
     EACH (victim, supervisor->victims) {
         struct proc_stat stat;
-        if (!proc_stat(victim->pid, 0, &stat) || stat.start_ticks != victim->start_ticks || stat.state == 'Z')
+        if (!proc_stat(victim->pid, 0, &stat) || stat.start_ticks != victim->start_ticks ||
+            proc_is_zombie(&stat))
             continue;
         if (number)
             tell(supervisor, KIND_KILL, victim->pid, number);
@@ -60,15 +61,17 @@ static int signal_victims(const struct supervisor *supervisor, int number) {
     return count;
 }
 
-/* Ranks lead sessions of their own, so each descendant is signalled by itself. */
+/* Ranks lead sessions of their own, so each descendant is signalled by itself. A ring can be folded only once
+ * its process is gone, so SIGKILL is waited for too. */
 static void end_hung_job(struct supervisor *supervisor) {
-    add_victim(supervisor, supervisor->command);
-    signal_victims(supervisor, SIGTERM);
-    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + KILL_GRACE;
-    while (signal_victims(supervisor, 0) && clock_ns(CLOCK_MONOTONIC) < deadline)
-        poll(NULL, 0, 20);
-    add_victim(supervisor, supervisor->command);
-    signal_victims(supervisor, SIGKILL);
+    static const int numbers[] = {SIGTERM, SIGKILL};
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        add_victim(supervisor, supervisor->command);
+        signal_victims(supervisor, numbers[i]);
+        int64_t deadline = clock_ns(CLOCK_MONOTONIC) + KILL_GRACE;
+        while (signal_victims(supervisor, 0) && clock_ns(CLOCK_MONOTONIC) < deadline)
+            poll(NULL, 0, 20);
+    }
 }
 
 /* Returns whether it asks for the job's end. */

@@ -131,7 +131,7 @@ int witness_signal(const struct witness *witness, pid_t pid, int number) {
          known++) {
         struct proc_stat stat;
         if ((!pid || known->pid == pid) && proc_stat(known->pid, 0, &stat) &&
-            stat.start_ticks == known->start_ticks && (stat.state != 'Z' || stat.threads > 1))
+            stat.start_ticks == known->start_ticks && !proc_is_zombie(&stat))
             count += kill(known->pid, number) == 0;
     }
     return count;
