@@ -64,15 +64,15 @@ static int read_chunks(struct fold *fold) {
     return 0;
 }
 
-static bool is_intact(const struct pulse *pulse) {
-    return pulse->checksum == pulse_checksum(pulse);
+static bool is_intact(const struct heartbeat *heartbeat) {
+    return heartbeat->checksum == pulse_checksum(heartbeat);
 }
 
 /* The later of the ring's and the file's. */
-static struct pulse last_pulse(const struct fold *fold) {
+static struct heartbeat last_pulse(const struct fold *fold) {
     const struct ring_header *ring = &fold->ring->page->header;
-    const struct pulse *both[] = {&fold->on_disk.pulse, &ring->pulse};
-    struct pulse last = {ring->started};
+    const struct heartbeat *both[] = {&fold->on_disk.heartbeat, &ring->heartbeat};
+    struct heartbeat last = {ring->started};
     uint64_t lost = ring->records_lost;
     for (size_t i = 0; i < 2; i++) {
         if (!is_intact(both[i]))
@@ -175,13 +175,14 @@ static int open_trace_in(struct fold *fold, const char *directory, const struct 
 /* Returns 0, or -ENOENT if the ring should be kept for now. */
 static int choose_new_trace(struct fold *fold, const struct folder_access *access) {
     const struct dead_ring *ring = fold->ring;
-    const struct pulse *pulse = &ring->page->header.pulse;
+    const struct heartbeat *heartbeat = &ring->page->header.heartbeat;
     const char *directory = fold->writer.directory;
     if (!strcmp(directory, ring->folder) || !strcmp(directory, access->own_directory))
         return 0;
-    if (!pulse->last_frame && run(fold, file_status, (struct file_request){directory, &fold->status}) == 0)
+    if (!heartbeat->last_frame &&
+        run(fold, file_status, (struct file_request){directory, &fold->status}) == 0)
         return 0;
-    if (clock_ns(CLOCK_REALTIME) - ORPHAN_GRACE < pulse->at.realtime_ns)
+    if (clock_ns(CLOCK_REALTIME) - ORPHAN_GRACE < heartbeat->at.realtime_ns)
         return -ENOENT;
     int error = open_trace_in(fold, ring->folder, access);
     return error == -ENOENT ? 0 : error;
@@ -202,12 +203,12 @@ static int finish_frame(struct fold *fold, int64_t time_ns) {
 
 static int append_records(struct fold *fold) {
     struct writer *writer = &fold->writer;
-    struct pulse pulse = last_pulse(fold);
+    struct heartbeat heartbeat = last_pulse(fold);
     struct ring_walk walk;
-    if (writer->frames < pulse.last_frame) /* the file was cut from outside, and the gap must show */
-        writer->frames = pulse.last_frame;
-    ring_walk_start(&walk, cursors_of(fold), fold->cursor_count, tick_scale(writer->header.started, pulse.at),
-                    UINT64_MAX);
+    if (writer->frames < heartbeat.last_frame) /* the file was cut from outside, and the gap must show */
+        writer->frames = heartbeat.last_frame;
+    ring_walk_start(&walk, cursors_of(fold), fold->cursor_count,
+                    tick_scale(writer->header.started, heartbeat.at), UINT64_MAX);
     int error = 0;
     for (struct record record; !error && ring_walk_next(&walk, &record);) {
         error = writer_add(writer, &record);
@@ -217,7 +218,7 @@ static int append_records(struct fold *fold) {
     for (size_t i = 0; i < fold->cursor_count && !error; i++)
         if (cursors_of(fold)[i].at < cursors_of(fold)[i].end) /* a reader reports the damage */
             error = -EIO;
-    return error ?: writer_pulse(writer, pulse);
+    return error ?: writer_pulse(writer, heartbeat);
 }
 
 static int save_records(struct fold *fold, const struct folder_access *access) {

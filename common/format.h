@@ -43,14 +43,14 @@ struct instant {
 };
 
 enum pulse_flags {
-    PULSE_BEATING = 1, /* a thread renews the pulse, so its age means something */
-    PULSE_CLOSED = 2,  /* the writer finished in order */
-    PULSE_HELPER = 4,  /* the process is no rank, so its trace is the first to give way */
-    PULSE_MASKED = 8,  /* secrets were masked as it was recorded, so a reader need not look for them */
+    HEARTBEAT_BEATING = 1, /* a thread renews the pulse, so its age means something */
+    HEARTBEAT_CLOSED = 2,  /* the writer finished in order */
+    HEARTBEAT_HELPER = 4,  /* the process is no rank, so its trace is the first to give way */
+    HEARTBEAT_MASKED = 8,  /* secrets were masked as it was recorded, so a reader need not look for them */
 };
 
 /* The heartbeat. It is overwritten in place, so that an idle process never grows its file. */
-struct pulse {
+struct heartbeat {
     struct instant at;
     uint64_t records_lost;
     uint32_t flags;
@@ -66,7 +66,7 @@ struct trace_header {
     uint32_t version, checksum; /* of `identity` and `started` */
     struct identity identity;
     struct instant started;
-    struct pulse pulse;
+    struct heartbeat heartbeat;
 };
 
 enum frame_flags {
@@ -100,7 +100,7 @@ struct ring_header {
     uint32_t version, checksum; /* of `identity` and `started` */
     struct identity identity;
     struct instant started;
-    struct pulse pulse;
+    struct heartbeat heartbeat;
     uint32_t chunk_count, chunk_bytes;
     _Atomic uint64_t records_lost;
 };

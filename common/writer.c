@@ -38,8 +38,8 @@ uint32_t identity_checksum(const struct identity *identity, const struct instant
     return (uint32_t)hash_bytes(hash_bytes(0, identity, sizeof *identity), started, sizeof *started);
 }
 
-uint32_t pulse_checksum(const struct pulse *pulse) {
-    return checksum(pulse, offsetof(struct pulse, checksum));
+uint32_t pulse_checksum(const struct heartbeat *heartbeat) {
+    return checksum(heartbeat, offsetof(struct heartbeat, checksum));
 }
 
 bool frame_is_sound(const struct frame_header *header) {
@@ -70,7 +70,7 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
                                            *identity,
                                            started,
                                            {started}};
-    writer->header.pulse.checksum = pulse_checksum(&writer->header.pulse);
+    writer->header.heartbeat.checksum = pulse_checksum(&writer->header.heartbeat);
 }
 
 static int run(const struct writer *writer, file_task *task, struct file_request request) {
@@ -261,22 +261,23 @@ int writer_flush(struct writer *writer) {
     return 0;
 }
 
-int writer_pulse(struct writer *writer, struct pulse pulse) {
-    pulse.last_frame = writer->frames;
-    pulse.checksum = pulse_checksum(&pulse);
-    writer->header.pulse = pulse;
+int writer_pulse(struct writer *writer, struct heartbeat heartbeat) {
+    heartbeat.last_frame = writer->frames;
+    heartbeat.checksum = pulse_checksum(&heartbeat);
+    writer->header.heartbeat = heartbeat;
     if (!writer->file_bytes)
         return prepare_frame(writer);
-    int error = write_part(writer, &writer->header.pulse, sizeof pulse, offsetof(struct trace_header, pulse),
-                           writer->unsynced ? FILE_SYNC : 0);
+    int error = write_part(writer, &writer->header.heartbeat, sizeof heartbeat,
+                           offsetof(struct trace_header, heartbeat), writer->unsynced ? FILE_SYNC : 0);
     writer->unsynced &= error != 0;
     return error;
 }
 
 int writer_confess(struct writer *writer, uint64_t records_lost) {
-    const struct pulse *last = &writer->header.pulse;
-    return writer_pulse(writer, (struct pulse){last->at, records_lost,
-                                               last->flags & (PULSE_HELPER | PULSE_MASKED), last->job});
+    const struct heartbeat *last = &writer->header.heartbeat;
+    return writer_pulse(writer,
+                        (struct heartbeat){last->at, records_lost,
+                                           last->flags & (HEARTBEAT_HELPER | HEARTBEAT_MASKED), last->job});
 }
 
 void writer_free(struct writer *writer) {

@@ -5,7 +5,7 @@
 #ifndef COMMON_WRITER_H
 #define COMMON_WRITER_H
 
-#include "common/carry.h"
+#include "common/checkpoint.h"
 #include "common/codec.h"
 #include "common/files.h"
 
@@ -45,7 +45,7 @@ int writer_flush(struct writer *writer);
 /* Whether to flush before adding more. */
 bool writer_is_full(const struct writer *writer);
 
-int writer_pulse(struct writer *writer, struct pulse pulse);
+int writer_pulse(struct writer *writer, struct heartbeat heartbeat);
 
 /* For when frames cannot be written: the pulse keeps its time, stops beating and gives the loss. */
 int writer_confess(struct writer *writer, uint64_t records_lost);
@@ -55,7 +55,7 @@ void writer_free(struct writer *writer);
 void identity_name(const struct identity *identity, char *name, size_t size);
 void host_prefix(const struct identity *identity, char *prefix, size_t size); /* HOST- */
 uint32_t identity_checksum(const struct identity *identity, const struct instant *started);
-uint32_t pulse_checksum(const struct pulse *pulse);
+uint32_t pulse_checksum(const struct heartbeat *heartbeat);
 bool frame_is_sound(const struct frame_header *header);
 
 /* mkdir -p, owner-only for the last component. */

@@ -2,7 +2,7 @@ add_subdirectory(symbols)
 
 # Objects, not an archive: commands, rules and codes register themselves, and nothing else names them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "decoder/(symbols/|main\\.c$)")
+list(FILTER sources EXCLUDE REGEX "decoder/(symbols/|cli/main\\.c$)")
 add_library(ranktrace_decoder OBJECT ${sources})
 target_include_directories(ranktrace_decoder SYSTEM PUBLIC ${ARCHIVE_INCLUDE} ${JANSSON_INCLUDE} ${STB_INCLUDE})
 target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python ranktrace_symbols
@@ -10,6 +10,6 @@ target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${library_from_program}")
 
-add_executable(ranktrace main.c)
+add_executable(ranktrace cli/main.c)
 target_link_libraries(ranktrace PRIVATE ranktrace_decoder)
 set_target_properties(ranktrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,5 +1,5 @@
 /* Prints the bash completion: what the decoder's tables hold, and then the script on the standard input. */
-#include "decoder/commands/command.h"
+#include "decoder/cli/command.h"
 #include "decoder/rules/verdict.h"
 
 #include <stdio.h>
@@ -22,13 +22,13 @@ int main(void) {
     const struct command **commands = all_commands();
     const struct code **codes = all_codes();
     printf("# Completion for ranktrace " RANKTRACE_VERSION ".\n\n_ranktrace_describe() {\n    commands='");
-    FOR (command, commands)
+    FOR_EACH (command, commands)
         printf(" %s", command->name);
     printf("'\n    codes='");
-    FOR (code, codes)
+    FOR_EACH (code, codes)
         printf(" %s", code->name);
     printf("'\n    case $1 in\n");
-    FOR (command, commands)
+    FOR_EACH (command, commands)
         print_options(command);
     printf("    esac\n}\n\n");
     for (int byte; (byte = getchar()) != EOF;)

@@ -1,5 +1,5 @@
 /* Prints the manual page, from the decoder's tables and from docs/reference.md on the standard input. */
-#include "decoder/commands/command.h"
+#include "decoder/cli/command.h"
 #include "decoder/rules/verdict.h"
 
 #include <stdio.h>
@@ -62,7 +62,7 @@ static void print_details(const char *details) {
 static void print_commands(void) {
     const struct command **commands = all_commands();
     puts(".SH COMMANDS");
-    FOR (command, commands) {
+    FOR_EACH (command, commands) {
         puts(".SS");
         print_line(command_synopsis(command), true);
         print_details(command->details);
@@ -83,7 +83,7 @@ static bool print_table(const char *title, const char *reference, const char *he
         char *cells[3] = {0};
         for (size_t i = 0; i < COUNT(cells) && row && strchr(row, '|'); i++) {
             const char *cell = strsep(&row, "|");
-            cells[i] = format("%.*s", (int)greatest((int64_t)strlen(cell) - 2, 0), cell + (*cell == ' '));
+            cells[i] = format("%.*s", (int)max64((int64_t)strlen(cell) - 2, 0), cell + (*cell == ' '));
         }
         print_entry(cells[0] ?: "", cells[2] ? format("%s (default: %s)", cells[1], cells[2]) : cells[1] ?: "");
     }
@@ -93,7 +93,7 @@ static bool print_table(const char *title, const char *reference, const char *he
 static void print_codes(void) {
     const struct code **all = all_codes();
     puts(".SH FINDING CODES");
-    FOR (code, all)
+    FOR_EACH (code, all)
         print_entry(format("`%s`", code->name), code->meaning);
 }
 

@@ -272,7 +272,7 @@ static bool pack_the_rest(uint32_t pulse_flags) {
 
 /* A ring that no trace file leads to is kept only for a rank: others would fill the node's disk. */
 static bool close_trace(void) {
-    bool closed = pack_the_rest(PULSE_CLOSED);
+    bool closed = pack_the_rest(HEARTBEAT_CLOSED);
     bool is_litter = ring_file_temporary_folder() && !process.has_heartbeat && !packer_has_file();
     if ((closed || is_litter) && !ring_file_error())
         errand_run(file_remove, (struct file_request){ring_file_path()});

@@ -41,15 +41,15 @@ static int64_t find_ceiling(void) {
     char *end, cgroup[CGROUP_NAME_BYTES];
     long long mebibytes = strtoll(given, &end, 10);
     if (!*end && mebibytes > 0)
-        return least(mebibytes, INT64_MAX / 4 / MIB) * MIB;
+        return min64(mebibytes, INT64_MAX / 4 / MIB) * MIB;
     if (*given)
         fputs("ranktrace: RANKTRACE_DECODER_MB is not a whole number above 0, and is ignored\n", stderr);
     struct oom_fields oom;
     oom_read(&oom, cgroup);
     int64_t room = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     if (oom.limit > 0)
-        room = least(room, oom.limit);
-    return room > 0 ? least(USUAL_CEILING, room / 4 * 3) : USUAL_CEILING;
+        room = min64(room, oom.limit);
+    return room > 0 ? min64(USUAL_CEILING, room / 4 * 3) : USUAL_CEILING;
 }
 
 void memory_share(bool is_shared) {

@@ -35,15 +35,15 @@ void memory_use_account(unsigned account);
 #undef STBDS_OFFSETOF /* stb_ds's own is undefined for an empty map, which is NULL */
 #define STBDS_OFFSETOF(map, field) offsetof(__typeof__(*(map)), field)
 
-/* Over an stb_ds array or map that does not grow meanwhile, and is evaluated once. EACH gives a pointer to
- * each element, and FOR the element itself. */
-#define EACH(element, array)                                                     \
+/* Over an stb_ds array or map that does not grow meanwhile, and is evaluated once. FOR_EACH_PTR gives a
+ * pointer to each element, and FOR_EACH the element itself. */
+#define FOR_EACH_PTR(element, array)                                             \
     for (__typeof__(&*(array)) element##_all = (array), element = element##_all; \
          element && element < element##_all + arrlen(element##_all); element++)
-#define EACH_ENTRY(entry, map)                                         \
+#define FOR_EACH_ENTRY(entry, map)                                     \
     for (__typeof__(&*(map)) entry##_all = (map), entry = entry##_all; \
          entry && entry < entry##_all + hmlen(entry##_all); entry++)
-#define FOR(value, array)                                                                             \
+#define FOR_EACH(value, array)                                                                        \
     for (__typeof__(((void)0, *(array))) value, *value##_all = (array), *value##_at = value##_all;    \
          value##_at && value##_at < value##_all + arrlen(value##_all) && (value = *value##_at, true); \
          value##_at++)
@@ -59,11 +59,11 @@ void *array_trimmed(void *array, size_t size);
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define COUNT(fixed_array) (sizeof(fixed_array) / sizeof *(fixed_array))
 
-static inline int64_t least(int64_t a, int64_t b) {
+static inline int64_t min64(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static inline int64_t greatest(int64_t a, int64_t b) {
+static inline int64_t max64(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 

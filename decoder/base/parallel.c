@@ -42,9 +42,9 @@ static void *take_tasks(void *context) {
 static int count_workers(size_t tasks) {
     cpu_set_t cores;
     struct rlimit files;
-    int64_t most = least(MAX_WORKERS, (int64_t)(tasks / FEWEST_PER_WORKER));
+    int64_t most = min64(MAX_WORKERS, (int64_t)(tasks / FEWEST_PER_WORKER));
     if (most > 1 && !sched_getaffinity(0, sizeof cores, &cores))
-        most = least(most, (int64_t)WORKERS_PER_CORE * CPU_COUNT(&cores));
+        most = min64(most, (int64_t)WORKERS_PER_CORE * CPU_COUNT(&cores));
     if (most > 1 && !getrlimit(RLIMIT_NOFILE, &files) &&
         files.rlim_cur / DESCRIPTORS_PER_WORKER < (rlim_t)most)
         most = (int64_t)(files.rlim_cur / DESCRIPTORS_PER_WORKER);

@@ -95,9 +95,9 @@ char *shell_word(const char *text) {
 }
 
 char *duration_text(int64_t ns) {
-    long long seconds = greatest(ns, 0) / SECOND;
+    long long seconds = max64(ns, 0) / SECOND;
     if (seconds < 1)
-        return format("%lldms", (long long)(greatest(ns, 0) / MILLISECOND));
+        return format("%lldms", (long long)(max64(ns, 0) / MILLISECOND));
     if (seconds < 120)
         return format("%llds", seconds);
     return seconds < 3600 ? format("%lldm", seconds / 60)
@@ -131,7 +131,7 @@ static int compare_numbers(const void *a, const void *b) {
 void sort_unique(int *numbers) {
     size_t kept = 0;
     SORT(numbers, compare_numbers);
-    FOR (number, numbers)
+    FOR_EACH (number, numbers)
         if (!kept || numbers[kept - 1] != number)
             numbers[kept++] = number;
     if (numbers)

@@ -12,13 +12,13 @@ static void put_process(FILE *out, const struct process *process, const char *wh
 
 void report_processes(FILE *out, const struct verdict *verdict) {
     fputs("\nprocesses:\n", out);
-    FOR (rank, verdict->run->ranks) {
+    FOR_EACH (rank, verdict->run->ranks) {
         const struct row *row = &verdict->rows[rank->index];
         if (rank->process)
             put_process(out, rank->process, rank_text(rank),
                         format("%s%s%s", row->text, row->stack ? "   " : "", stack_place(row->stack)));
     }
-    FOR (process, verdict->run->processes) {
+    FOR_EACH (process, verdict->run->processes) {
         const char *state = process->end.known         ? ending_text(process->end.status)
                             : process_is_live(process) ? "alive"
                                                        : "no end recorded";
@@ -68,7 +68,7 @@ static void put_stack(FILE *out, const struct stack *stack) {
 }
 
 static void put_stacks(FILE *out, struct shared_stack *stacks) {
-    EACH_ENTRY (shared, stacks) {
+    FOR_EACH_ENTRY (shared, stacks) {
         fprintf(out, "\n%s, %s:\n", ranks_text(shared->value), printable(shared->title));
         if (shared->key.python)
             put_stack(out, shared->key.python);
@@ -79,13 +79,13 @@ static void put_stacks(FILE *out, struct shared_stack *stacks) {
 
 void report_stacks(FILE *out, const struct verdict *verdict) {
     struct shared_stack *calls = NULL, *main_threads = NULL, *other_threads = NULL;
-    FOR (rank, verdict->run->ranks) {
+    FOR_EACH (rank, verdict->run->ranks) {
         const struct waiting *waiting = &verdict->graph.waiting[rank->index];
         const struct process *process = rank->process;
         if (waiting->wait)
             add_stack(&calls, (struct stack_pair){waiting_stack(waiting)}, rank,
                       "the call that is waited for");
-        EACH (sample, process ? process->snapshot.threads : NULL) {
+        FOR_EACH_PTR (sample, process ? process->snapshot.threads : NULL) {
             struct stack_pair pair = {process_stack(process, sample->thread.python_site),
                                       process_stack(process, sample->thread.native_site)};
             bool is_main = sample->thread.tid == process->identity.pid;

@@ -1,10 +1,10 @@
 #include "decoder/report/figures.h"
 
-#include "decoder/hosts/run_hosts.h"
+#include "decoder/analysis/hosts/run_hosts.h"
 
 char *fine_duration_text(int64_t ns) {
     if (ns < MILLISECOND)
-        return ns ? format("%dus", (int)(greatest(ns, 0) / 1000)) : format("0");
+        return ns ? format("%dus", (int)(max64(ns, 0) / 1000)) : format("0");
     if (ns < 10 * MILLISECOND)
         return format("%.1fms", (double)ns / MILLISECOND);
     return ns >= SECOND && ns < 10 * SECOND ? format("%.1fs", (double)ns / SECOND) : duration_text(ns);
@@ -38,7 +38,7 @@ struct rank **verdict_suspects(const struct verdict *verdict) {
 bool *suspects_by_index(const struct verdict *verdict) {
     bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
     struct rank **suspects = verdict_suspects(verdict);
-    FOR (rank, suspects)
+    FOR_EACH (rank, suspects)
         is_suspect[rank->index] = true;
     return is_suspect;
 }
@@ -52,9 +52,9 @@ static int compare_weights(const void *a, const void *b) {
 struct merged_row *rows_by_weight(const struct verdict *verdict) {
     const bool *is_suspect = suspects_by_index(verdict);
     struct merged_row *merged = report_merge_rows(verdict), *rows = NULL;
-    EACH (row, merged) { /* a suspect may do just what the others do */
+    FOR_EACH_PTR (row, merged) { /* a suspect may do just what the others do */
         struct merged_row parts[] = {{NULL, row->text, row->place}, {NULL, row->text, row->place, true}};
-        FOR (rank, row->ranks)
+        FOR_EACH (rank, row->ranks)
             arrput(parts[is_suspect[rank->index]].ranks, rank);
         for (size_t i = 0; i < COUNT(parts); i++)
             if (parts[i].ranks)

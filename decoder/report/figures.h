@@ -2,7 +2,7 @@
 #ifndef DECODER_REPORT_FIGURES_H
 #define DECODER_REPORT_FIGURES_H
 
-#include "decoder/hosts/compare.h"
+#include "decoder/analysis/hosts/compare.h"
 #include "decoder/report/report.h"
 
 char *fine_duration_text(int64_t ns); /* "85us", "1.2ms", "20ms", "3.4s", "11m" */

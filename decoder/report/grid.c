@@ -9,7 +9,7 @@ enum { COLUMNS_AFTER = 2, SIDES_TRIED = 4 };
 /* One rank's part in the sequence. */
 struct track {
     struct rank *rank;
-    const struct lane *lane; /* NULL if it has issued nothing there */
+    const struct op_sequence *sequence; /* NULL if it has issued nothing there */
     bool is_traced;
 };
 
@@ -27,14 +27,15 @@ static struct track track_at(const struct op *anchor, int index) {
         return (struct track){rank, &member->collectives, true};
     bool is_own = member == anchor->member, sends = (anchor->operation == OP_SEND) == is_own;
     int peer = is_own ? anchor->peer : anchor->member->index;
-    return (struct track){rank, member_pair_lane(member, sends ? OP_SEND : OP_RECV, peer, anchor->tag), true};
+    return (struct track){rank, member_pair_sequence(member, sends ? OP_SEND : OP_RECV, peer, anchor->tag),
+                          true};
 }
 
 static struct track *find_tracks(const struct op *anchor) {
     struct track *tracks = NULL;
     bool pairwise = is_pairwise(anchor->operation);
     const struct comm *comm = anchor->member->comm;
-    for (int i = 0; i < (pairwise ? 2 : least(comm->size, arrlen(comm->world->ranks))); i++) {
+    for (int i = 0; i < (pairwise ? 2 : min64(comm->size, arrlen(comm->world->ranks))); i++) {
         struct track track = track_at(anchor, !pairwise ? i : i ? anchor->peer : anchor->member->index);
         if (track.rank)
             arrput(tracks, track);
@@ -43,20 +44,20 @@ static struct track *find_tracks(const struct op *anchor) {
 }
 
 static const struct op *track_op(const struct track *track, int64_t seq) {
-    return track->lane ? lane_op(track->rank->process, track->lane, seq) : NULL;
+    return track->sequence ? sequence_op(track->rank->process, track->sequence, seq) : NULL;
 }
 
 /* What more than half of those that issued it agree on, or NULL. */
 static const struct op *usual_op(const struct track *tracks, int64_t seq) {
     const struct op *usual = NULL;
     int64_t lead = 0;
-    EACH (track, tracks) {
+    FOR_EACH_PTR (track, tracks) {
         const struct op *op = track_op(track, seq);
         usual = op && !lead ? op : usual;
         lead += !op ? 0 : op_difference(op, usual) == SAME ? 1 : -1;
     }
     lead = 0;
-    EACH (track, tracks) {
+    FOR_EACH_PTR (track, tracks) {
         const struct op *op = track_op(track, seq);
         lead += !op ? 0 : op_difference(op, usual) == SAME ? 1 : -1;
     }
@@ -68,14 +69,15 @@ static struct cell cell_at(const struct verdict *verdict, const struct track *tr
     const struct op *op = track_op(track, seq);
     const struct process *process = track->rank->process;
     if (!op)
-        return (struct cell){track->is_traced && (!track->lane || track->lane->last_seq < seq) ? CELL_MISSING
-                                                                                               : CELL_UNSEEN};
+        return (struct cell){track->is_traced && (!track->sequence || track->sequence->last_seq < seq)
+                                 ? CELL_MISSING
+                                 : CELL_UNSEEN};
     if (op_is_aligned(op) && (!usual || op_difference(op, usual) != SAME))
         return (struct cell){CELL_DIFFERS, op};
     if (verdict->graph.waiting[track->rank->index].op == op)
         return (struct cell){CELL_WAITING, op};
     bool finished = op->state == OP_FINISHED ||
-                    (op->state != OP_ABORTED && process->nodes[op->node].outlook <= OUTLOOK_PASSED);
+                    (op->state != OP_ABORTED && process->deps[op->dep].completion <= COMPLETION_PASSED);
     return (struct cell){finished ? CELL_FINISHED : CELL_ISSUED, op};
 }
 
@@ -101,13 +103,13 @@ static struct grid grid_around(const struct verdict *verdict, const bool *is_sus
                                const struct op *anchor) {
     struct track *tracks = find_tracks(anchor);
     int64_t last_seq = anchor->seq;
-    EACH (track, tracks)
-        last_seq =
-            greatest(last_seq, track->lane ? least(track->lane->last_seq, anchor->seq + COLUMNS_AFTER) : 0);
+    FOR_EACH_PTR (track, tracks)
+        last_seq = max64(last_seq,
+                         track->sequence ? min64(track->sequence->last_seq, anchor->seq + COLUMNS_AFTER) : 0);
     struct grid grid = {format("%s on %s",
                                is_collective(anchor->operation) ? "collectives" : "sends and receives",
                                anchor->member->comm->name),
-                        greatest(last_seq - GRID_COLUMNS + 1, 1), least(last_seq, GRID_COLUMNS)};
+                        max64(last_seq - GRID_COLUMNS + 1, 1), min64(last_seq, GRID_COLUMNS)};
     const struct op *usual[GRID_COLUMNS];
     for (int i = 0; i < grid.columns; i++)
         usual[i] = usual_op(tracks, grid.first_seq + i);
@@ -115,7 +117,7 @@ static struct grid grid_around(const struct verdict *verdict, const bool *is_sus
         uint64_t key;
         size_t value;
     } *known = NULL;
-    EACH (track, tracks) {
+    FOR_EACH_PTR (track, tracks) {
         struct grid_row row = {.has_suspect = is_suspect[track->rank->index]};
         for (int i = 0; i < grid.columns; i++)
             row.cells[i] = cell_at(verdict, track, grid.first_seq + i, usual[i]);
@@ -134,7 +136,7 @@ static struct grid grid_around(const struct verdict *verdict, const bool *is_sus
 
 /* A mismatch that finished may lie far back. */
 static const struct op *first_to_differ(const struct rank *rank) {
-    EACH (op, rank->process ? rank->process->ops : NULL) {
+    FOR_EACH_PTR (op, rank->process ? rank->process->ops : NULL) {
         size_t sides = op->member->rank == rank && op_is_aligned(op) ? op_side_count(op) : 0;
         for (size_t i = 0; i < SIDES_TRIED && sides; i++) {
             const struct op *theirs = op_side(op, i * (sides - 1) / (SIDES_TRIED - 1)).op;
@@ -149,7 +151,7 @@ static void add_anchor(const struct op ***anchors, const struct op *op, ptrdiff_
     if (!op || !op->seq || arrlen(*anchors) >= most)
         return;
     struct position position = op_position(op);
-    FOR (anchor, *anchors) {
+    FOR_EACH (anchor, *anchors) {
         struct position taken = op_position(anchor);
         if (taken.comm == position.comm && taken.from == position.from && taken.to == position.to)
             return;
@@ -157,8 +159,8 @@ static void add_anchor(const struct op ***anchors, const struct op *op, ptrdiff_
     arrput(*anchors, op);
 }
 
-static bool lacks_suspect(const struct meeting *meeting, const bool *is_suspect) {
-    FOR (rank, meeting ? meeting->missing : NULL)
+static bool lacks_suspect(const struct sync_point *sync_point, const bool *is_suspect) {
+    FOR_EACH (rank, sync_point ? sync_point->missing : NULL)
         if (is_suspect[rank->index])
             return true;
     return false;
@@ -170,13 +172,13 @@ static const struct op **find_anchors(const struct verdict *verdict, const bool 
     struct merged_row *rows = report_merge_rows(verdict);
     add_anchor(&anchors, arrlen(suspects) ? first_to_differ(suspects[0]) : NULL, most);
     for (int any = 0; any < 2; any++)
-        EACH (row, rows) {
+        FOR_EACH_PTR (row, rows) {
             const struct waiting *waiting = &verdict->graph.waiting[row->ranks[0]->index];
-            if (any || row->has_suspect || lacks_suspect(waiting->meeting, is_suspect))
+            if (any || row->has_suspect || lacks_suspect(waiting->sync_point, is_suspect))
                 add_anchor(&anchors, waiting->op, most);
         }
     for (int any = 0; any < 2; any++)
-        FOR (rank, any ? verdict->run->ranks : suspects)
+        FOR_EACH (rank, any ? verdict->run->ranks : suspects)
             if (!anchors && rank->process && arrlen(rank->process->ops))
                 add_anchor(&anchors, &arrlast(rank->process->ops), most);
     return anchors;
@@ -186,7 +188,7 @@ struct grid *grids_find(const struct verdict *verdict, ptrdiff_t most) {
     struct grid *grids = NULL;
     const bool *is_suspect = suspects_by_index(verdict);
     const struct op **anchors = find_anchors(verdict, is_suspect, most);
-    FOR (anchor, anchors) {
+    FOR_EACH (anchor, anchors) {
         struct grid grid = grid_around(verdict, is_suspect, anchor);
         if (grid.rows)
             arrput(grids, grid);

@@ -10,7 +10,7 @@ enum { SCHEMA = 1 };
 
 static json_t *json_lines(const char **lines) {
     json_t *array = json_array();
-    FOR (line, lines)
+    FOR_EACH (line, lines)
         json_array_append_new(array, json_text(line));
     return array;
 }
@@ -21,12 +21,12 @@ static json_t *json_known(int64_t number) {
 
 static json_t *json_numbers(struct rank **ranks) {
     int *numbers = NULL;
-    FOR (rank, ranks)
+    FOR_EACH (rank, ranks)
         if (rank->number != UNKNOWN)
             arrput(numbers, rank->number);
     sort_unique(numbers);
     json_t *array = json_array();
-    FOR (number, numbers)
+    FOR_EACH (number, numbers)
         json_array_append_new(array, json_integer(number));
     return array;
 }
@@ -34,10 +34,10 @@ static json_t *json_numbers(struct rank **ranks) {
 static json_t *json_suspect_processes(const struct finding *finding) {
     json_t *ids = json_object(), *array = json_array(), *value;
     const char *id;
-    FOR (rank, finding->suspects)
+    FOR_EACH (rank, finding->suspects)
         if (rank->process)
             json_object_set_new(ids, rank->process->id, json_true());
-    FOR (process, finding->processes)
+    FOR_EACH (process, finding->processes)
         json_object_set_new(ids, process->id, json_true());
     json_object_foreach (ids, id, value)
         json_array_append_new(array, json_string(id));
@@ -47,7 +47,7 @@ static json_t *json_suspect_processes(const struct finding *finding) {
 
 static json_t *json_finding(const struct finding *finding) {
     json_t *evidence = json_lines(finding->evidence);
-    FOR (line, finding->table)
+    FOR_EACH (line, finding->table)
         json_array_append_new(evidence, json_text(line));
     return json_pack("{ss ss ss so so so so so so}", "code", finding->code->name, "severity",
                      severity_name(finding->severity), "certainty", certainty_name(finding->certainty),
@@ -117,9 +117,9 @@ static json_t *json_run(const struct verdict *verdict) {
 json_t *report_json_outline(const struct verdict *verdict, struct verdict **all) {
     const struct coverage *coverage = &verdict->coverage;
     json_t *findings = json_array(), *runs = json_array();
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         json_array_append_new(findings, json_finding(finding));
-    FOR (other, all)
+    FOR_EACH (other, all)
         json_array_append_new(runs, json_run(other));
     if (!all)
         json_array_append_new(runs, json_run(verdict));
@@ -133,9 +133,9 @@ json_t *report_json_outline(const struct verdict *verdict, struct verdict **all)
 
 json_t *report_json(const struct verdict *verdict, struct verdict **all) {
     json_t *report = report_json_outline(verdict, all);
-    FOR (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes)
         json_array_append_new(json_object_get(report, "processes"), json_process(process));
-    FOR (rank, verdict->run->ranks)
+    FOR_EACH (rank, verdict->run->ranks)
         if (rank->process)
             json_array_append_new(json_object_get(report, "ranks"), json_rank(verdict, rank));
     return report;
@@ -172,9 +172,9 @@ void report_print_json(FILE *out, const struct verdict *verdict, struct verdict 
     json_object_foreach (outline, key, value) {
         size_t elements = 0;
         fprintf(out, "%s\n  \"%s\": ", before, key);
-        FOR (process, equal(key, "processes") ? verdict->run->processes : NULL)
+        FOR_EACH (process, equal(key, "processes") ? verdict->run->processes : NULL)
             put_element(out, &elements, json_process(process));
-        FOR (rank, equal(key, "ranks") ? verdict->run->ranks : NULL)
+        FOR_EACH (rank, equal(key, "ranks") ? verdict->run->ranks : NULL)
             if (rank->process)
                 put_element(out, &elements, json_rank(verdict, rank));
         if (elements)

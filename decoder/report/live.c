@@ -13,11 +13,11 @@ static double rate_of(const struct rank *rank) {
     const struct process *process = rank->process;
     int64_t count = 0, since_ns = process->last_seen_ns - RATE_WINDOW;
     ptrdiff_t i = arrlen(process->ops);
-    for (; i && process->ops[i - 1].issued_ns > since_ns && process->ops[i - 1].pace.is_timed; i--)
+    for (; i && process->ops[i - 1].issued_ns > since_ns && process->ops[i - 1].timing.is_timed; i--)
         count += process->ops[i - 1].member->rank == rank;
-    if (count && (!i || !process->ops[i - 1].pace.is_timed)) /* what was read is shorter than the window */
+    if (count && (!i || !process->ops[i - 1].timing.is_timed)) /* what was read is shorter than the window */
         since_ns = process->ops[i].issued_ns;
-    return (double)count * SECOND / (double)greatest(process->last_seen_ns - since_ns, MILLISECOND);
+    return (double)count * SECOND / (double)max64(process->last_seen_ns - since_ns, MILLISECOND);
 }
 
 static int64_t still_for(const struct verdict *verdict, const struct rank *rank) {
@@ -28,7 +28,7 @@ static int64_t still_for(const struct verdict *verdict, const struct rank *rank)
 static bool is_moving(const struct verdict *verdict, const struct rank *rank) {
     const struct process *process = rank->process;
     return process && process_is_live(process) && !graph_outage(&verdict->graph, process) &&
-           still_for(verdict, rank) < least(STILL, process->stall_ns / 2);
+           still_for(verdict, rank) < min64(STILL, process->stall_ns / 2);
 }
 
 static struct live_group moving_group(const struct rank *rank) {
@@ -45,7 +45,7 @@ static void join_group(struct live_group *group, const struct verdict *verdict, 
         return;
     group->rate += (rate_of(rank) - group->rate) / (double)arrlen(group->ranks);
     if (!group->is_moving && process_is_live(rank->process))
-        group->still_ns = greatest(group->still_ns, still_for(verdict, rank));
+        group->still_ns = max64(group->still_ns, still_for(verdict, rank));
 }
 
 static int compare_groups(const void *a, const void *b) {
@@ -57,17 +57,17 @@ static int compare_groups(const void *a, const void *b) {
 struct live_group *live_groups(const struct verdict *verdict) {
     struct live_group *groups = NULL;
     struct merged_row *rows = report_merge_rows(verdict);
-    EACH (row, rows) {
+    FOR_EACH_PTR (row, rows) {
         struct live_group still = {.has_suspect = row->has_suspect, row->text, row->place};
-        FOR (rank, row->ranks)
+        FOR_EACH (rank, row->ranks)
             if (!is_moving(verdict, rank))
                 join_group(&still, verdict, rank);
         if (still.ranks)
             arrput(groups, still);
     }
-    FOR (world, verdict->run->worlds) {
+    FOR_EACH (world, verdict->run->worlds) {
         struct live_group moving = {0};
-        FOR (rank, world->ranks) {
+        FOR_EACH (rank, world->ranks) {
             if (!is_moving(verdict, rank))
                 continue;
             moving = moving.ranks ? moving : moving_group(rank);
@@ -82,14 +82,14 @@ struct live_group *live_groups(const struct verdict *verdict) {
 
 uint64_t live_gist(const struct verdict *verdict, const struct live_group *groups) {
     uint64_t hash = hash_text(verdict->state, verdict->run->id);
-    FOR (finding, verdict->findings) {
+    FOR_EACH (finding, verdict->findings) {
         hash = hash_text(hash, finding->code->name);
-        FOR (rank, finding->suspects)
+        FOR_EACH (rank, finding->suspects)
             hash += hash_mix(1, rank->index);
     }
-    EACH (group, groups) {
+    FOR_EACH_PTR (group, groups) {
         hash = group->is_moving ? hash_mix(hash, 0) : hash_text(hash_text(hash, group->text), group->place);
-        FOR (rank, group->ranks)
+        FOR_EACH (rank, group->ranks)
             hash = hash_mix(hash, rank->index);
     }
     return hash;
@@ -108,11 +108,11 @@ static const char *headline(const struct verdict *verdict) {
 
 int live_table(FILE *out, const struct verdict *verdict, const struct live_group *groups) {
     struct terminal_size size = terminal_size(out);
-    size_t room = greatest(size.columns - 1, 4);
-    int shown = (int)least(arrlen(groups), greatest(size.rows - LINES_AROUND_TABLE, 1)),
+    size_t room = max64(size.columns - 1, 4);
+    int shown = (int)min64(arrlen(groups), max64(size.rows - LINES_AROUND_TABLE, 1)),
         width = (int)strlen("who");
     for (int i = 0; i < shown; i++)
-        width = (int)greatest(width, (int64_t)strlen(clipped(ranks_text(groups[i].ranks), WIDEST_RANKS)));
+        width = (int)max64(width, (int64_t)strlen(clipped(ranks_text(groups[i].ranks), WIDEST_RANKS)));
     fprintf(out, "%s\n\n", styled(out, report_style(verdict), clipped(headline(verdict), room)));
     fprintf(
         out, "%s\n",
@@ -134,7 +134,7 @@ void live_line(FILE *out, const struct verdict *verdict, const struct live_group
     struct tm now;
     strftime(clock, sizeof clock, "%T", localtime_r(&(time_t){time(NULL)}, &now));
     char *line = format("%s %s", clock, state_name(verdict->state));
-    EACH (group, groups) {
+    FOR_EACH_PTR (group, groups) {
         if (group - groups == MOST_IN_LINE) {
             append(&line, "; and %td more groups", arrlen(groups) - MOST_IN_LINE);
             break;
@@ -152,7 +152,7 @@ void live_line(FILE *out, const struct verdict *verdict, const struct live_group
 
 static json_t *json_group(const struct live_group *group) {
     json_t *numbers = json_array();
-    FOR (rank, group->ranks)
+    FOR_EACH (rank, group->ranks)
         json_array_append_new(numbers, rank->number == UNKNOWN ? json_null() : json_integer(rank->number));
     return json_pack("{so ss sb so so sf sf}", "ranks", numbers, "world", group->ranks[0]->world->id,
                      "moving", group->is_moving, "doing", json_text(group->text), "site",
@@ -162,7 +162,7 @@ static json_t *json_group(const struct live_group *group) {
 
 json_t *live_json(const struct verdict *verdict, const struct live_group *groups) {
     json_t *report = report_json_outline(verdict, NULL), *array = json_array();
-    EACH (group, groups)
+    FOR_EACH_PTR (group, groups)
         json_array_append_new(array, json_group(group));
     json_object_del(report, "processes");
     json_object_del(report, "ranks");

@@ -27,14 +27,14 @@ static void put_verdict(FILE *out, const struct verdict *verdict) {
 }
 
 static void put_grid(FILE *out, const struct grid *grid) {
-    int64_t first = greatest(grid->columns - GRID_COLUMNS_SHOWN, 0);
+    int64_t first = max64(grid->columns - GRID_COLUMNS_SHOWN, 0);
     char *heading = format("%*s", WIDEST_RANKS, "");
     for (int64_t i = first; i < grid->columns; i++)
         append(&heading, "  #%-*" PRId64, i + 1 < grid->columns ? 21 : 0, grid->first_seq + i);
     fputs("\n#### Ranks by operation\n\n", out);
     put_code(out, grid->title);
     put_code(out, heading);
-    for (const struct grid_row *row = grid->rows; row < grid->rows + least(arrlen(grid->rows), GRID_ROWS);
+    for (const struct grid_row *row = grid->rows; row < grid->rows + min64(arrlen(grid->rows), GRID_ROWS);
          row++) {
         char *line = format("%-*s", WIDEST_RANKS, clipped(ranks_text(row->ranks), WIDEST_RANKS));
         for (const struct cell *cell = row->cells + first; cell < row->cells + grid->columns; cell++)
@@ -60,7 +60,7 @@ static void put_frames(FILE *out, const struct stack *stack) {
 static void put_stacks(FILE *out, const struct verdict *verdict) {
     struct merged_row *rows = rows_by_weight(verdict);
     int shown = 0;
-    EACH (row, rows) {
+    FOR_EACH_PTR (row, rows) {
         const struct stack *stack = verdict->rows[row->ranks[0]->index].stack;
         if (!stack || shown == STACKS)
             continue;
@@ -80,7 +80,7 @@ static void put_hosts(FILE *out, const struct verdict *verdict) {
     fputs("\n#### How the hosts differ\n\n", out);
     put_code(out, format("%s | %s", hosts.left, hosts.right));
     for (const struct contrast *each = hosts.contrasts;
-         each < hosts.contrasts + least(arrlen(hosts.contrasts), CONTRASTS); each++)
+         each < hosts.contrasts + min64(arrlen(hosts.contrasts), CONTRASTS); each++)
         put_code(out, format("%s: %s | %s", each->label, each->good, each->bad));
     if (arrlen(hosts.contrasts) > CONTRASTS)
         put_code(out, format("and %td more", arrlen(hosts.contrasts) - CONTRASTS));
@@ -89,7 +89,7 @@ static void put_hosts(FILE *out, const struct verdict *verdict) {
 void report_markdown(FILE *out, const struct verdict *verdict) {
     struct grid *grids = grids_find(verdict, 1);
     put_verdict(out, verdict);
-    EACH (grid, grids)
+    FOR_EACH_PTR (grid, grids)
         put_grid(out, grid);
     put_stacks(out, verdict);
     put_hosts(out, verdict);

@@ -1,6 +1,6 @@
 #include "decoder/report/record_text.h"
 
-#include "decoder/read/source.h"
+#include "decoder/trace/read/process_files.h"
 
 #include <stdio.h>
 

@@ -6,7 +6,7 @@
 static struct merged_row *merge_equal(const struct verdict *verdict, const bool *is_suspect) {
     struct merged_row *rows = NULL;
     struct table known = {0}, places = {0};
-    FOR (rank, verdict->run->ranks) {
+    FOR_EACH (rank, verdict->run->ranks) {
         const struct row *row = &verdict->rows[rank->index];
         char *place = table_pointer(&places, (uintptr_t)row->stack) ?: stack_place(row->stack);
         table_point(&places, (uintptr_t)row->stack, place);
@@ -41,9 +41,10 @@ static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_r
     if (!op || row->has_suspect)
         return 0;
     bool waits_for_suspect = false;
-    const struct meeting *meeting = verdict->graph.waiting[row->ranks[0]->index].meeting;
-    FOR (rank,
-         meeting && is_collective(op->operation) && arrlen(meeting->missing) == 1 ? meeting->missing : NULL)
+    const struct sync_point *sync_point = verdict->graph.waiting[row->ranks[0]->index].sync_point;
+    FOR_EACH (rank, sync_point && is_collective(op->operation) && arrlen(sync_point->missing) == 1
+                        ? sync_point->missing
+                        : NULL)
         waits_for_suspect = is_suspect[rank->index];
     uint64_t key =
         hash_text(hash_text((uintptr_t)row->ranks[0]->world, row->place), purpose_of(op->member->comm));
@@ -54,7 +55,7 @@ static const char *text_for_many(const struct verdict *verdict, const struct mer
     const struct op *first = awaited_op(verdict, row);
     const char *name = op_name(first), *purpose = purpose_of(first->member->comm);
     struct table comms = {0};
-    FOR (rank, row->ranks) {
+    FOR_EACH (rank, row->ranks) {
         const struct op *op = verdict->graph.waiting[rank->index].op ?: first;
         table_set(&comms, (uintptr_t)op->member->comm, true);
     }
@@ -70,7 +71,7 @@ static struct merged_row *merge_alike(const struct verdict *verdict, struct merg
                                       const bool *is_suspect) {
     struct merged_row *fewer = NULL;
     struct table known = {0};
-    EACH (row, rows) {
+    FOR_EACH_PTR (row, rows) {
         uint64_t key = kind_of_row(verdict, row, is_suspect);
         size_t place = fewer ? table_number(&known, key) : 0;
         if (!place) {
@@ -78,12 +79,12 @@ static struct merged_row *merge_alike(const struct verdict *verdict, struct merg
             table_set(&known, key, key ? arrlenu(fewer) : 0);
             continue;
         }
-        FOR (rank, row->ranks)
+        FOR_EACH (rank, row->ranks)
             arrput(fewer[place - 1].ranks, rank);
         fewer[place - 1].text = NULL;
         arrfree(row->ranks);
     }
-    EACH (row, fewer)
+    FOR_EACH_PTR (row, fewer)
         row->text = row->text ?: text_for_many(verdict, row);
     table_free(&known);
     arrfree(rows);
@@ -93,7 +94,7 @@ static struct merged_row *merge_alike(const struct verdict *verdict, struct merg
 struct merged_row *report_merge_rows(const struct verdict *verdict) {
     const struct finding *first = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
     bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
-    FOR (rank, first && first->severity != SEVERITY_NOTE ? first->suspects : NULL)
+    FOR_EACH (rank, first && first->severity != SEVERITY_NOTE ? first->suspects : NULL)
         is_suspect[rank->index] = true;
     struct merged_row *rows = merge_equal(verdict, is_suspect);
     if (arrlen(rows) > MOST_TEXT_ROWS)

@@ -1,6 +1,6 @@
 #include "decoder/report/stats.h"
 
-#include "decoder/model/usage.h"
+#include "decoder/analysis/usage.h"
 #include "decoder/report/figures.h"
 #include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
@@ -22,7 +22,7 @@ static int compare_tables(const void *a, const void *b) {
 
 static struct columns *find_tables(const struct arrivals *arrivals) {
     struct columns *tables = NULL;
-    EACH (each, arrivals->comms) {
+    FOR_EACH_PTR (each, arrivals->comms) {
         struct columns table = {each, usage_find(each->comm)};
         if (table.used.usage.calls)
             arrput(tables, table);
@@ -33,7 +33,7 @@ static struct columns *find_tables(const struct arrivals *arrivals) {
 }
 
 static bool is_whole_run(const struct run *run) {
-    FOR (rank, run->ranks)
+    FOR_EACH (rank, run->ranks)
         if (rank->process && !rank->process->reading.from_start)
             return false;
     return true;
@@ -42,12 +42,11 @@ static bool is_whole_run(const struct run *run) {
 /* The longest time from a rank's first operation that was read to its last. */
 static int64_t covered_ns(const struct run *run) {
     int64_t longest = 0;
-    FOR (rank, run->ranks)
-        EACH (op, rank->process ? rank->process->ops : NULL)
-            if (op->pace.is_timed) {
+    FOR_EACH (rank, run->ranks)
+        FOR_EACH_PTR (op, rank->process ? rank->process->ops : NULL)
+            if (op->timing.is_timed) {
                 const struct op *last = &arrlast(rank->process->ops);
-                longest =
-                    greatest(longest, greatest(last->issued_ns, last->pace.finished_ns) - op->issued_ns);
+                longest = max64(longest, max64(last->issued_ns, last->timing.finished_ns) - op->issued_ns);
                 break;
             }
     return longest;
@@ -61,7 +60,7 @@ static void put_usage(FILE *out, enum style style, const struct usage *usage, co
 
 static void put_table(FILE *out, const struct columns *table, bool all) {
     const struct comm_arrivals *arrivals = table->arrivals;
-    ptrdiff_t sites = arrlen(table->used.sites), shown = all ? sites : least(sites, MOST_SITES);
+    ptrdiff_t sites = arrlen(table->used.sites), shown = all ? sites : min64(sites, MOST_SITES);
     put_usage(out, STYLE_STRONG, &table->used.usage, clipped(arrivals->comm->name, WIDEST_NAME));
     for (const struct site_usage *site = table->used.sites; site < table->used.sites + shown; site++)
         put_usage(
@@ -69,7 +68,7 @@ static void put_table(FILE *out, const struct columns *table, bool all) {
             clipped(format("  %-13s %s", op_name(site->op), stack_place(op_stack(site->op))), WIDEST_NAME));
     if (shown < sites)
         fprintf(out, "%43sand %td more lines; --all shows each\n", "", sites - shown);
-    for (ptrdiff_t i = 0; i < least(arrlen(arrivals->last), all ? PTRDIFF_MAX : MOST_LAST); i++) {
+    for (ptrdiff_t i = 0; i < min64(arrlen(arrivals->last), all ? PTRDIFF_MAX : MOST_LAST); i++) {
         const struct last_arrivals *last = &arrivals->last[i];
         fprintf(out, "%43s%-14s%s, %" PRId64 " of %" PRId64 " times, by %s on average\n", "",
                 i ? "" : "arrives last:", rank_text(last->member->rank), last->times, arrivals->compared,
@@ -79,13 +78,13 @@ static void put_table(FILE *out, const struct columns *table, bool all) {
 }
 
 static void put_stragglers(FILE *out, const struct verdict *verdict) {
-    FOR (finding, verdict->findings) {
+    FOR_EACH (finding, verdict->findings) {
         fprintf(out, "%s\n",
                 styled(out, STYLE_WARNING,
                        printable(format("warning: %s  [%s]", finding->summary, finding->code->name))));
-        FOR (line, finding->evidence)
+        FOR_EACH (line, finding->evidence)
             fprintf(out, "  %s\n", printable(line));
-        FOR (line, finding->advice)
+        FOR_EACH (line, finding->advice)
             fprintf(out, "  try: %s\n", printable(line));
     }
     if (!verdict->findings)
@@ -112,7 +111,7 @@ void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals 
     } else {
         fputs("these traces hold no operation\n\n", out);
     }
-    ptrdiff_t shown = all ? arrlen(tables) : least(arrlen(tables), MOST_COMMS);
+    ptrdiff_t shown = all ? arrlen(tables) : min64(arrlen(tables), MOST_COMMS);
     for (ptrdiff_t i = 0; i < shown; i++)
         put_table(out, &tables[i], all);
     if (shown < arrlen(tables))
@@ -136,13 +135,13 @@ static json_t *with_usage(json_t *object, const struct usage *usage) {
 static json_t *json_table(const struct columns *table) {
     const struct comm_arrivals *arrivals = table->arrivals;
     json_t *sites = json_array(), *lasts = json_array();
-    EACH (site, table->used.sites) {
+    FOR_EACH_PTR (site, table->used.sites) {
         json_t *call =
             json_pack("{ss sb so}", "op", op_kind_name(site->op), "barrier", site->op->flags & OP_IS_BARRIER,
                       "site", json_text(op_stack(site->op) ? stack_place(op_stack(site->op)) : NULL));
         json_array_append_new(sites, with_usage(call, &site->usage));
     }
-    EACH (last, arrivals->last) {
+    FOR_EACH_PTR (last, arrivals->last) {
         int number = last->member->rank->number;
         json_array_append_new(lasts, json_pack("{so sI sf}", "rank",
                                                number == UNKNOWN ? json_null() : json_integer(number),
@@ -158,7 +157,7 @@ static json_t *json_table(const struct columns *table) {
 json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrivals) {
     json_t *comms = json_array(), *report = report_json(verdict, NULL);
     struct columns *tables = find_tables(arrivals);
-    EACH (table, tables)
+    FOR_EACH_PTR (table, tables)
         json_array_append_new(comms, json_table(table));
     const struct skews *skews = &arrivals->skews;
     json_t *stats = json_pack(

@@ -2,7 +2,7 @@
 #ifndef DECODER_REPORT_STATS_H
 #define DECODER_REPORT_STATS_H
 
-#include "decoder/model/arrivals.h"
+#include "decoder/analysis/arrivals.h"
 #include "decoder/report/report.h"
 
 /* Without `all`, only the communicators and lines with the longest waits. */

@@ -24,7 +24,7 @@ static void put_styled(FILE *out, enum style style, const char *label, const cha
     do {
         size_t length = strnlen(text, room + 1);
         const char *space = length > room ? memrchr(text + room / 2, ' ', room / 2) : NULL;
-        length = space ? (size_t)(space - text) : (size_t)least((int64_t)length, (int64_t)room);
+        length = space ? (size_t)(space - text) : (size_t)min64((int64_t)length, (int64_t)room);
         while ((text[length] & 0xc0) == 0x80)
             length--;
         fprintf(out, "%s%*s%s\n", styled(out, STYLE_STRONG, label), indent - (int)strlen(label), "",
@@ -50,8 +50,8 @@ enum style report_style(const struct verdict *verdict) {
 }
 
 static bool any_ended_routinely(const struct run *run) {
-    FOR (process, run->processes)
-        if (process->end.is_routine)
+    FOR_EACH (process, run->processes)
+        if (process->end.ended_by_launcher)
             return true;
     return false;
 }
@@ -86,19 +86,19 @@ static int compare_sizes(const void *a, const void *b) {
 static struct merged_row *choose_rows(struct merged_row *rows, ptrdiff_t *ranks_left_out) {
     struct merged_row *others = NULL, *suspects = NULL;
     SORT(rows, compare_sizes);
-    EACH (row, rows)
+    FOR_EACH_PTR (row, rows)
         if (row->has_suspect && arrlen(suspects) < MOST_SUSPECT_ROWS)
             arrput(suspects, *row);
-    EACH (row, rows) {
+    FOR_EACH_PTR (row, rows) {
         bool is_chosen = false;
-        EACH (suspect, suspects)
+        FOR_EACH_PTR (suspect, suspects)
             is_chosen |= suspect->ranks == row->ranks;
         if (!is_chosen && arrlen(others) + arrlen(suspects) < MOST_TEXT_ROWS)
             arrput(others, *row);
         else if (!is_chosen)
             *ranks_left_out += arrlen(row->ranks);
     }
-    EACH (row, suspects)
+    FOR_EACH_PTR (row, suspects)
         arrput(others, *row);
     return others;
 }
@@ -118,12 +118,12 @@ static void put_rows(FILE *out, const struct verdict *verdict) {
     ptrdiff_t left_out = 0;
     struct merged_row *rows = choose_rows(report_merge_rows(verdict), &left_out);
     int label_width = 0, text_width = 0;
-    EACH (row, rows) {
-        label_width = (int)greatest(label_width, (int64_t)strlen(row_label(verdict, row)));
+    FOR_EACH_PTR (row, rows) {
+        label_width = (int)max64(label_width, (int64_t)strlen(row_label(verdict, row)));
         if (*row->place && strlen(row->text) <= WIDEST_ALIGNED_TEXT)
-            text_width = (int)greatest(text_width, (int64_t)strlen(row->text));
+            text_width = (int)max64(text_width, (int64_t)strlen(row->text));
     }
-    EACH (row, rows)
+    FOR_EACH_PTR (row, rows)
         put_styled(out, row->has_suspect ? report_style(verdict) : STYLE_PLAIN, "  ",
                    format("%-*s  %-*s%s%s", label_width, row_label(verdict, row),
                           *row->place ? text_width : 0, row->text, *row->place ? "   " : "", row->place));
@@ -134,7 +134,7 @@ static void put_rows(FILE *out, const struct verdict *verdict) {
 }
 
 static void put_lines(FILE *out, const char *label, const char **lines, ptrdiff_t most) {
-    for (ptrdiff_t i = 0; i < least(arrlen(lines), most); i++)
+    for (ptrdiff_t i = 0; i < min64(arrlen(lines), most); i++)
         put(out, i ? format("%*s", (int)strlen(label), "") : label, lines[i]);
     if (arrlen(lines) > most)
         put(out, format("%*s", (int)strlen(label), ""),
@@ -143,7 +143,7 @@ static void put_lines(FILE *out, const char *label, const char **lines, ptrdiff_
 
 static void put_finding(FILE *out, const struct finding *finding) {
     put_lines(out, "  ", finding->evidence, MOST_EVIDENCE);
-    FOR (line, finding->table)
+    FOR_EACH (line, finding->table)
         put(out, "    ", line);
     if (finding->evidence || finding->table)
         fputc('\n', out);
@@ -154,7 +154,7 @@ static void put_finding(FILE *out, const struct finding *finding) {
 
 static void put_others(FILE *out, const struct verdict *verdict, struct verdict **all) {
     const char **lines = NULL, **runs = NULL;
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         if (finding != first_finding(verdict))
             arrput(lines, format("%s: %s [%s]", severity_name(finding->severity), finding->summary,
                                  finding->code->name));
@@ -195,8 +195,8 @@ static void put_coverage(FILE *out, const struct verdict *verdict) {
                       arrlen(verdict->run->processes) == 1 ? "" : "es");
     if (coverage->missing)
         append(&text, " (no trace of %s)", ranks_text(coverage->missing));
-    FOR (process, verdict->run->processes)
-        EACH_FACT (fact, process, KIND_LIBRARY) {
+    FOR_EACH (process, verdict->run->processes)
+        FOR_EACH_FACT (fact, process, KIND_LIBRARY) {
             char *version = version_text(fact);
             if (version && (!versions || (!strstr(versions, version) && strlen(versions) < WIDEST_LINE / 2)))
                 append(&versions, "%s%s", versions ? ", " : "; ", version);

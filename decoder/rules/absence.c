@@ -68,19 +68,19 @@ static enum reason reason_of(const struct verdict *verdict, const struct root *r
                                       : ELSEWHERE;
 }
 
-static const struct code *code_for(const struct meeting *meeting, enum reason reason) {
+static const struct code *code_for(const struct sync_point *sync_point, enum reason reason) {
     if (reason == SILENT)
         return &rank_silent;
-    if (meeting->kind == WAIT_TEARDOWN)
+    if (sync_point->kind == WAIT_TEARDOWN)
         return &teardown_stall;
-    bool is_setup = meeting->kind != WAIT_WORK && meeting->kind != WAIT_KEY &&
-                    meeting->kind != WAIT_FOREIGN && meeting->kind != WAIT_CAPTURE &&
-                    (meeting->kind != WAIT_CALL || meeting->wait->call == KIND_SPLIT);
+    bool is_setup = sync_point->kind != WAIT_WORK && sync_point->kind != WAIT_KEY &&
+                    sync_point->kind != WAIT_FOREIGN && sync_point->kind != WAIT_CAPTURE &&
+                    (sync_point->kind != WAIT_CALL || sync_point->wait->call == KIND_SPLIT);
     return is_setup ? &init_incomplete : &rank_absent;
 }
 
 static struct member *member_on(const struct rank *rank, const struct comm *comm) {
-    FOR (member, rank->members)
+    FOR_EACH (member, rank->members)
         if (member->comm == comm)
             return member;
     return NULL;
@@ -88,7 +88,7 @@ static struct member *member_on(const struct rank *rank, const struct comm *comm
 
 static void say_last_step(struct finding *finding, const struct root *root) {
     const struct process *process = root->rank->process;
-    const struct member *member = member_on(root->rank, root->meeting->comm);
+    const struct member *member = member_on(root->rank, root->sync_point->comm);
     if (member && member->in_open_group)
         finding_say(finding,
                     "it has queued operations after an ncclGroupStart, and has not called ncclGroupEnd");
@@ -124,8 +124,8 @@ static const char *cause_of(const struct activity_report *activity, const char *
 
 /* The source of a posted receive or broadcast may rightly be idle. */
 static bool is_idle_server(const struct root *root, const struct activity_report *activity) {
-    const struct op *op = root->meeting->op;
-    const struct member *source = op ? member_on(root->rank, root->meeting->comm) : NULL;
+    const struct op *op = root->sync_point->op;
+    const struct member *source = op ? member_on(root->rank, root->sync_point->comm) : NULL;
     return source &&
            (op->operation == OP_RECV || op->operation == OP_BROADCAST || op->operation == OP_SCATTER) &&
            (op->peer == source->index || op->peer == UNKNOWN) && activity->doing == DOING_INPUT &&
@@ -145,7 +145,7 @@ static void describe_living(struct verdict *verdict, struct finding *finding, co
         return;
     finding_say(finding, "%s (%s) %s", rank_text(root->rank), process_place(process),
                 activity.detail ?: "was alive while they waited");
-    FOR (line, children_trouble(process))
+    FOR_EACH (line, children_trouble(process))
         finding_say(finding, "%s", line);
     if (finding->cause)
         return;
@@ -243,19 +243,19 @@ static void describe_gone(struct verdict *verdict, struct finding *finding, cons
 static char *summary_of(const struct finding *finding, const struct root *root, enum reason reason) {
     struct rank **ranks = finding->suspects;
     const char *who = ranks_text(ranks), *has = for_ranks(ranks, "has", "have"),
-               *what = meeting_text(root->meeting);
+               *what = sync_point_text(root->sync_point);
     if (reason == SILENT)
         return format("%s went silent, and the others wait in %s", who, what);
-    if (root->meeting->kind == WAIT_KEY)
-        return format("store key '%s' is not set; it may be %s that should set it", root->meeting->wait->text,
-                      who);
+    if (root->sync_point->kind == WAIT_KEY)
+        return format("store key '%s' is not set; it may be %s that should set it",
+                      root->sync_point->wait->text, who);
     if (reason == UNTRACED && finding->code != &init_incomplete)
         return format("%s, without a trace, %s to hold up %s", who, for_ranks(ranks, "seems", "seem"), what);
     if (reason == STOPPED)
         return format("%s %s stopped, and %s up %s", who, for_ranks(ranks, "is", "are"),
                       for_ranks(ranks, "holds", "hold"), what);
     return format("%s %s not %s %s", who, has, finding->code == &rank_absent ? "reached" : "joined",
-                  owed_text(root->meeting));
+                  owed_text(root->sync_point));
 }
 
 static bool is_open(const struct root *root) {
@@ -264,8 +264,8 @@ static bool is_open(const struct root *root) {
 }
 
 static void show_slip(struct finding *finding, const struct root *root) {
-    const struct op *op = root->meeting->op;
-    const struct member *member = member_on(root->rank, root->meeting->comm);
+    const struct op *op = root->sync_point->op;
+    const struct member *member = member_on(root->rank, root->sync_point->comm);
     if (op && member && is_collective(op->operation) &&
         divergence_show(finding, member, rank_text(root->rank), op->member, rank_text(op->member->rank),
                         op->seq))
@@ -274,7 +274,7 @@ static void show_slip(struct finding *finding, const struct root *root) {
 
 static void say_who_gave_up(const struct verdict *verdict, struct finding *finding) {
     struct rank **ranks = NULL;
-    FOR (rank, verdict->run->ranks)
+    FOR_EACH (rank, verdict->run->ranks)
         if (verdict->graph.waiting[rank->index].wait && verdict->graph.waiting[rank->index].wait->gave_up)
             arrput(ranks, rank);
     if (ranks)
@@ -284,14 +284,16 @@ static void say_who_gave_up(const struct verdict *verdict, struct finding *findi
 
 static void report(struct verdict *verdict, struct root *first) {
     enum reason reason = reason_of(verdict, first);
-    bool is_guess = !first->firm || first->meeting->outlook == OUTLOOK_MAY_FINISH || reason <= SILENT;
+    bool is_guess =
+        !first->firm || first->sync_point->completion == COMPLETION_MAY_FINISH || reason <= SILENT;
     struct finding *finding =
-        verdict_add(verdict, code_for(first->meeting, reason), is_guess ? LIKELY : CERTAIN, NULL);
+        verdict_add(verdict, code_for(first->sync_point, reason), is_guess ? LIKELY : CERTAIN, NULL);
     finding->severity = reason == ELSEWHERE || !first->overdue ? SEVERITY_WARNING : SEVERITY_ERROR;
     for (struct root *root = first; root < verdict->graph.roots + arrlen(verdict->graph.roots); root++) {
         bool is_same_rank = root->kind == ROOT_RANK && root->rank == first->rank;
-        if (!is_open(root) || !(is_same_rank || (reason_of(verdict, root) == reason &&
-                                                 (root->meeting == first->meeting || reason == SILENT))))
+        if (!is_open(root) ||
+            !(is_same_rank || (reason_of(verdict, root) == reason &&
+                               (root->sync_point == first->sync_point || reason == SILENT))))
             continue;
         finding_explains(finding, root);
         if (is_same_rank && root != first)
@@ -307,24 +309,25 @@ static void report(struct verdict *verdict, struct root *first) {
     else if (reason != ELSEWHERE)
         describe_gone(verdict, finding, first, reason);
     if (reason == LEFT && finding->code == &rank_absent)
-        FOR (rank, finding->suspects) {
+        FOR_EACH (rank, finding->suspects) {
             verdict->rows[rank->index] = rank_row(&verdict->graph, rank);
             verdict->graph.waiting[rank->index] = (struct waiting){0};
         }
     if (reason == LEFT || reason == ELSEWHERE)
         show_slip(finding, first);
-    if (first->meeting->kind == WAIT_FOREIGN ||
-        (first->meeting->kind == WAIT_KEY && !is_one_rank(finding->suspects)))
+    if (first->sync_point->kind == WAIT_FOREIGN ||
+        (first->sync_point->kind == WAIT_KEY && !is_one_rank(finding->suspects)))
         finding->certainty = POSSIBLE;
     say_who_gave_up(verdict, finding);
     finding->summary = summary_of(finding, first, reason);
 }
 
 static void report_nameless(struct verdict *verdict, struct root *root) {
-    int count = root->meeting->unknown_ranks;
-    struct finding *finding = verdict_add(verdict, code_for(root->meeting, UNTRACED), POSSIBLE,
-                                          format("%s lacks %d member%s that cannot be named",
-                                                 meeting_text(root->meeting), count, count == 1 ? "" : "s"));
+    int count = root->sync_point->unknown_ranks;
+    struct finding *finding =
+        verdict_add(verdict, code_for(root->sync_point, UNTRACED), POSSIBLE,
+                    format("%s lacks %d member%s that cannot be named", sync_point_text(root->sync_point),
+                           count, count == 1 ? "" : "s"));
     finding->cause = "They have not joined it, or their traces were not collected.";
     finding_explains(finding, root);
 }
@@ -332,8 +335,8 @@ static void report_nameless(struct verdict *verdict, struct root *root) {
 static void report_teardown(struct verdict *verdict, struct root *root) {
     struct finding *finding = verdict_add(verdict, &teardown_stall, LIKELY, NULL);
     if (root->kind == ROOT_CYCLE) {
-        EACH (step, root->steps)
-            FOR (rank, step->ranks)
+        FOR_EACH_PTR (step, root->steps)
+            FOR_EACH (rank, step->ranks)
                 arrput(finding->suspects, rank);
         finding->summary =
             format("%s tear their communicators down in different orders", ranks_text(finding->suspects));
@@ -344,7 +347,7 @@ static void report_teardown(struct verdict *verdict, struct root *root) {
                                   root->wait->member->comm->name);
     } else {
         finding->summary =
-            format("every member has begun %s, and it does not end", meeting_text(root->meeting));
+            format("every member has begun %s, and it does not end", sync_point_text(root->sync_point));
     }
     if (root->kind != ROOT_CYCLE)
         finding->cause =
@@ -355,18 +358,18 @@ static void report_teardown(struct verdict *verdict, struct root *root) {
 static bool is_stuck_teardown(const struct root *root) {
     return root->kind == ROOT_WAIT ? root->wait->kind == WAIT_TEARDOWN
                                    : (root->kind == ROOT_STALL || root->kind == ROOT_CYCLE) &&
-                                         root->meeting->kind == WAIT_TEARDOWN;
+                                         root->sync_point->kind == WAIT_TEARDOWN;
 }
 
 /* These give way to any other cause. */
 static bool is_last_resort(const struct root *root) {
     return root->kind == ROOT_NAMELESS || is_stuck_teardown(root) ||
-           (root->meeting && root->meeting->kind == WAIT_TEARDOWN);
+           (root->sync_point && root->sync_point->kind == WAIT_TEARDOWN);
 }
 
 static void apply(struct verdict *verdict) {
     for (int last_resorts = 0; last_resorts < 2; last_resorts++)
-        EACH (root, verdict->graph.roots) {
+        FOR_EACH_PTR (root, verdict->graph.roots) {
             if (root->explained || is_last_resort(root) != last_resorts ||
                 arrlen(verdict->findings) >= MOST_FINDINGS ||
                 ((last_resorts || !root->firm) && verdict_has_error(verdict)))

@@ -16,7 +16,7 @@ struct rates {
 
 static struct rates rates_of(const struct process *process, const struct sample *acting) {
     struct rates rates = {.seconds = (double)(process->snapshot.ns - process->earlier_snapshot.ns) / SECOND};
-    EACH (now, process->snapshot.threads) {
+    FOR_EACH_PTR (now, process->snapshot.threads) {
         const struct sample *before = snapshot_thread(&process->earlier_snapshot, now->thread.tid);
         /* NCCL's and the driver's own threads spin and poll whatever the program does. */
         if (!before || rates.seconds <= 0 || (now != acting && !now->thread.python_site))
@@ -54,7 +54,7 @@ static bool find_foreign(const struct process *process, int32_t thread, const st
         for (size_t depth = 0; stacks[i] && depth < stacks[i]->count; depth++)
             if (foreign_library(stacks[i]->frames[depth]->function))
                 function = stacks[i]->frames[depth]->function;
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->kind == WAIT_FOREIGN && wait->thread == thread) {
             function = wait->text;
             report->stack = process_stack(process, wait->site);
@@ -76,7 +76,7 @@ static bool is_input(const struct sample *sample) {
 
 /* A server's worker sleeps on a queue that another thread feeds. */
 static bool another_thread_takes_input(const struct process *process) {
-    EACH (sample, process->snapshot.threads)
+    FOR_EACH_PTR (sample, process->snapshot.threads)
         if ((sample->thread.python_site || sample->thread.tid == process->identity.pid) && is_input(sample))
             return true;
     return false;
@@ -161,33 +161,34 @@ struct activity_report activity_of(const struct process *process, int32_t thread
 
 const char **children_trouble(const struct process *process) {
     const char **lines = NULL;
-    EACH_FACT (fact, process, KIND_CHILD_STATUS) {
+    FOR_EACH_FACT (fact, process, KIND_CHILD_STATUS) {
         int status = (int)FACT(child, fact)->status;
         if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM && WTERMSIG(status) != SIGPIPE &&
             fact->record.time_ns > process->last_progress_ns - process->stall_ns)
             arrput(lines, format("its child %" PRId64 " %s", FACT(child, fact)->pid, ending_text(status)));
     }
-    EACH (sample, process->snapshot.children)
+    FOR_EACH_PTR (sample, process->snapshot.children)
         if (sample->child.state == 'Z' && sample->child.status)
             arrput(lines, format("its child %" PRId64 " %s", sample->child.pid,
                                  ending_text((int)sample->child.status)));
         else if (sample->child.state == 'T')
             arrput(lines, format("its child %" PRId64 " is stopped", sample->child.pid));
-    arrsetlen(lines, (size_t)least(arrlen(lines), MOST_CHILDREN));
+    arrsetlen(lines, (size_t)min64(arrlen(lines), MOST_CHILDREN));
     return lines;
 }
 
 static const char *waiting_text(const struct waiting *waiting) {
     const struct op *op = waiting->op;
-    if (!waiting->meeting)
+    if (!waiting->sync_point)
         return format("waiting in %s", wait_name(waiting->wait));
-    if (waiting->meeting->kind == WAIT_KEY)
+    if (waiting->sync_point->kind == WAIT_KEY)
         return format("waiting for store key '%s'", waiting->wait->text);
     bool is_nccl = starts_with(kind_info(waiting->wait->call)->name ?: "", "nccl");
     if (!op && is_nccl && waiting->wait->kind != WAIT_CALL && waiting->wait->kind != WAIT_CAPTURE)
-        return format("waiting in %s (nccl%s)", meeting_text(waiting->meeting), wait_name(waiting->wait));
+        return format("waiting in %s (nccl%s)", sync_point_text(waiting->sync_point),
+                      wait_name(waiting->wait));
     if (!op)
-        return format("waiting in %s", meeting_text(waiting->meeting));
+        return format("waiting in %s", sync_point_text(waiting->sync_point));
     char *text = format("waiting in %s", op_title(op)), *arguments = op_arguments(op);
     if (waiting->last_op)
         append(&text, " (or a later one, up to %s)", op_title(waiting->last_op));
@@ -209,9 +210,9 @@ struct row rank_row(const struct graph *graph, const struct rank *rank) {
     if (waiting->wait)
         return (struct row){waiting_text(waiting), waiting_stack(waiting)};
     if (outage == OUTAGE_ENDED)
-        return (struct row){process->end.is_routine ? "ended by Ray while idle"
-                            : process->end.known    ? ending_text(process->end.status)
-                                                    : "gone"};
+        return (struct row){process->end.ended_by_launcher ? "ended by Ray while idle"
+                            : process->end.known           ? ending_text(process->end.status)
+                                                           : "gone"};
     struct activity_report activity =
         activity_of(process, arrlen(rank->members) ? arrlast(rank->members)->issuer : process->identity.pid);
     bool is_past = activity.doing <= DOING_OTHER_OPERATIONS && !process_is_live(process);

@@ -1,5 +1,5 @@
 /* What was and was not seen. */
-#include "decoder/model/groups.h"
+#include "decoder/replay/process_groups.h"
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
 
@@ -15,7 +15,7 @@ static const struct code nothing_traced = {
 REGISTER(codes, nothing_traced);
 
 bool run_communicates(const struct run *run) {
-    FOR (world, run->worlds)
+    FOR_EACH (world, run->worlds)
         if (arrlen(world->comms) || process_fact(world->processes[0], KIND_ATTACHED))
             return true;
     return false;
@@ -31,7 +31,7 @@ static bool was_launched_on_several_hosts(const struct process *process) {
 bool run_lacks_other_hosts(const struct run *run) {
     const struct process *seen = NULL;
     bool lacks_ranks = false;
-    FOR (rank, run->ranks) {
+    FOR_EACH (rank, run->ranks) {
         if (seen && rank->process && !same_host(seen, rank->process))
             return false;
         seen = rank->process ?: seen;
@@ -42,7 +42,7 @@ bool run_lacks_other_hosts(const struct run *run) {
 
 static void add_blind_spot(struct coverage *coverage, const char *text) {
     enum { MOST = 32 };
-    FOR (known, coverage->blind_spots)
+    FOR_EACH (known, coverage->blind_spots)
         if (equal(known, text))
             return;
     if (arrlen(coverage->blind_spots) < MOST)
@@ -61,7 +61,7 @@ static char *dropped_text(const struct notice_fields *notice) {
 }
 
 static void cover_notices(struct coverage *coverage, const struct process *process) {
-    EACH_FACT (fact, process, KIND_NOTICE) {
+    FOR_EACH_FACT (fact, process, KIND_NOTICE) {
         int64_t notice = FACT(notice, fact)->notice;
         const char *text = record_text(&fact->record, 0);
         if (notice == NOTICE_DISABLED)
@@ -115,14 +115,14 @@ static char *missing_hooks_text(const struct process *process) {
 }
 
 static void cover_members(struct coverage *coverage, const struct process *process) {
-    FOR (member, process->members) {
+    FOR_EACH (member, process->members) {
         if (member->unnumbered)
             add_blind_spot(coverage, "one-sided NCCL operations are recorded but not aligned");
         if (!member->comm->joinable)
             add_blind_spot(coverage,
                            "a communicator was made by a call that was not seen, so its members are unknown");
         const struct stack *stack =
-            member->backend || process->missing_hooks ? NULL : process_stack(process, member->site);
+            member->group_backend || process->missing_hooks ? NULL : process_stack(process, member->site);
         if (stack && frame_is_c10d(stack->frames[0]))
             add_blind_spot(coverage,
                            "this PyTorch's groups could not be seen, so barriers and names may be missing");
@@ -130,7 +130,7 @@ static void cover_members(struct coverage *coverage, const struct process *proce
     if (process_fact(process, KIND_GRAPH_UNTRACKED))
         add_blind_spot(coverage,
                        "some NCCL operations that CUDA graphs replay, such as those in a conditional node");
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if ((wait->kind == WAIT_FOREIGN && wait_is_overdue(wait)) ||
             (wait->kind == WAIT_UNSEEN && wait_ns(wait) >= process->stall_ns))
             add_blind_spot(coverage, format("whom %s waits for", wait->text));
@@ -138,18 +138,18 @@ static void cover_members(struct coverage *coverage, const struct process *proce
 
 void coverage_find(struct verdict *verdict) {
     struct coverage *coverage = &verdict->coverage;
-    FOR (rank, verdict->run->ranks) {
+    FOR_EACH (rank, verdict->run->ranks) {
         coverage->ranks_expected++;
         coverage->ranks_seen += rank->process != NULL;
         if (!rank->process)
             arrput(coverage->missing, rank);
     }
     uint64_t described_hooks = 0;
-    FOR (process, verdict->run->processes) {
+    FOR_EACH (process, verdict->run->processes) {
         if (process->missing_hooks & ~described_hooks)
             add_blind_spot(coverage, missing_hooks_text(process));
         described_hooks |= process->missing_hooks;
-        uint64_t lost = (process->reading.pulse.records_lost & UINT32_MAX) +
+        uint64_t lost = (process->reading.heartbeat.records_lost & UINT32_MAX) +
                         (process->reading.damaged_records & UINT32_MAX);
         coverage->records_lost += (int64_t)lost;
         if (process->reading.damage)
@@ -163,12 +163,12 @@ static void explain_silence(struct verdict *verdict) {
     if (run_communicates(verdict->run) || verdict_has_error(verdict))
         return;
     bool used_gpu = false;
-    FOR (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes)
         used_gpu |= process->used_gpu;
     struct finding *finding = verdict_add(verdict, &nothing_traced, CERTAIN, "no NCCL or Gloo call was seen");
     finding->severity = SEVERITY_WARNING;
-    FOR (process, verdict->run->processes)
-        EACH_FACT (fact, process, KIND_CHILD_STATUS)
+    FOR_EACH (process, verdict->run->processes)
+        FOR_EACH_FACT (fact, process, KIND_CHILD_STATUS)
             if (process_is_run(process) && !finding->evidence && FACT(child, fact)->status)
                 finding_say(finding, "the command %s", ending_text((int)FACT(child, fact)->status));
     if (finding->evidence && !used_gpu) {
@@ -176,7 +176,7 @@ static void explain_silence(struct verdict *verdict) {
         finding_advise(finding, "read its output for the reason");
         return;
     }
-    FOR (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes)
         if (process_may_hide_waits(process)) {
             finding->cause = "The job may well communicate, through calls of PyTorch that have no hook.";
             return;
@@ -196,13 +196,13 @@ static void explain_silence(struct verdict *verdict) {
  * trace may be at fault too. Without the default group, a rank's number is only what its variables say. */
 static void doubt_incomplete_evidence(struct verdict *verdict) {
     bool lacks_records = verdict->coverage.missing;
-    FOR (rank, verdict->run->ranks)
+    FOR_EACH (rank, verdict->run->ranks)
         lacks_records |= rank->process && rank->process->reading.damage;
-    FOR (finding, verdict->findings)
-        FOR (rank, finding->suspects)
+    FOR_EACH (finding, verdict->findings)
+        FOR_EACH (rank, finding->suspects)
             if (rank->process && finding->certainty == CERTAIN &&
                 (lacks_records || process_fact(rank->process, KIND_GRAPH_UNTRACKED) ||
-                 rank->process->reading.pulse.records_lost ||
+                 rank->process->reading.heartbeat.records_lost ||
                  (!finding->is_failure && process_may_hide_waits(rank->process)) ||
                  (process_uses_groups(rank->process) && !last_default_group(rank->process))))
                 finding->certainty = LIKELY;
@@ -211,12 +211,12 @@ static void doubt_incomplete_evidence(struct verdict *verdict) {
 /* A damaged file makes an innocent rank look absent. */
 static void doubt_absence_in_damaged_traces(struct verdict *verdict) {
     bool lacks_place = false; /* a file that lost its set-up may belong to a rank that seems to have none */
-    FOR (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes)
         lacks_place |= process->reading.damage && !process->ranks;
-    FOR (finding, verdict->findings) {
+    FOR_EACH (finding, verdict->findings) {
         const char *code = finding->code->name;
         struct rank **damaged = NULL;
-        FOR (rank, finding->suspects)
+        FOR_EACH (rank, finding->suspects)
             if (rank->process ? rank->process->reading.damage != NULL : lacks_place)
                 arrput(damaged, rank);
         if (!damaged || !(equal(code, "rank-absent") || equal(code, "rank-silent") ||

@@ -18,11 +18,11 @@ enum { MOST_STEPS = 6 };
 
 static void advise(struct finding *finding, const struct root *root) {
     bool only_pairs = true, one_comm = true, any_key = false, only_keys = true;
-    EACH (step, root->steps) {
-        only_pairs &= step->meeting->op && is_pairwise(step->meeting->op->operation);
-        one_comm &= step->meeting->comm == root->meeting->comm;
-        any_key |= step->meeting->kind == WAIT_KEY;
-        only_keys &= step->meeting->kind == WAIT_KEY;
+    FOR_EACH_PTR (step, root->steps) {
+        only_pairs &= step->sync_point->op && is_pairwise(step->sync_point->op->operation);
+        one_comm &= step->sync_point->comm == root->sync_point->comm;
+        any_key |= step->sync_point->kind == WAIT_KEY;
+        only_keys &= step->sync_point->kind == WAIT_KEY;
     }
     if (only_keys) {
         finding->cause = "Each of these ranks waits for a store key, so none of them is left to set one.";
@@ -47,20 +47,20 @@ static void advise(struct finding *finding, const struct root *root) {
 
 /* Another thread may yet come to the rescue, and a send may yet finish alone. */
 static bool is_proved(const struct root *root) {
-    EACH (step, root->steps) {
-        if (step->meeting->op && step->meeting->outlook != OUTLOOK_CANNOT_FINISH)
+    FOR_EACH_PTR (step, root->steps) {
+        if (step->sync_point->op && step->sync_point->completion != COMPLETION_CANNOT_FINISH)
             return false;
-        FOR (rank, step->enqueued ? NULL : step->ranks)
-            FOR (member, rank->members)
+        FOR_EACH (rank, step->enqueued ? NULL : step->ranks)
+            FOR_EACH (member, rank->members)
                 if (member->issuer != rank->process->identity.pid)
                     return false;
     }
-    return root->firm && wait_ns(root->longest) >= least(SECOND, root->longest->process->stall_ns);
+    return root->firm && wait_ns(root->longest) >= min64(SECOND, root->longest->process->stall_ns);
 }
 
 static bool only_tears_down(const struct root *root) {
-    EACH (step, root->steps)
-        if (step->meeting->kind != WAIT_TEARDOWN)
+    FOR_EACH_PTR (step, root->steps)
+        if (step->sync_point->kind != WAIT_TEARDOWN)
             return false;
     return true;
 }
@@ -70,37 +70,37 @@ static void say_step(struct finding *finding, const struct step *step) {
     const struct op *op = step->next->op;
     const char *who = ranks_text(step->ranks), *own = op && op->member->rank != step->ranks[0]
                                                           ? owed_text(step->next)
-                                                          : meeting_text(step->next);
-    if (step->meeting->kind == WAIT_KEY && step->next->kind == WAIT_KEY)
+                                                          : sync_point_text(step->next);
+    if (step->sync_point->kind == WAIT_KEY && step->next->kind == WAIT_KEY)
         finding_say(finding, "%s may be the one to set store key '%s', and %s for '%s'", who,
-                    step->meeting->wait->text, for_ranks(step->ranks, "waits", "wait"),
+                    step->sync_point->wait->text, for_ranks(step->ranks, "waits", "wait"),
                     step->next->wait->text);
-    else if (step->meeting->kind == WAIT_KEY)
+    else if (step->sync_point->kind == WAIT_KEY)
         finding_say(finding, "%s may be the one to set store key '%s', and %s in %s", who,
-                    step->meeting->wait->text, for_ranks(step->ranks, "waits", "wait"), own);
+                    step->sync_point->wait->text, for_ranks(step->ranks, "waits", "wait"), own);
     else if (step->next->kind == WAIT_KEY)
-        finding_say(finding, "%s cannot come to %s: %s for store key '%s'", who, owed_text(step->meeting),
+        finding_say(finding, "%s cannot come to %s: %s for store key '%s'", who, owed_text(step->sync_point),
                     for_ranks(step->ranks, "it waits", "they wait"), step->next->wait->text);
     else if (step->enqueued)
-        finding_say(finding, "%s queued %s behind %s", who, owed_text(step->meeting), own);
+        finding_say(finding, "%s queued %s behind %s", who, owed_text(step->sync_point), own);
     else
-        finding_say(finding, "%s cannot come to %s: %s in %s", who, owed_text(step->meeting),
+        finding_say(finding, "%s cannot come to %s: %s in %s", who, owed_text(step->sync_point),
                     for_ranks(step->ranks, "it waits", "they wait"), own);
 }
 
 static const struct wait *main_wait(const struct process *process) {
     const struct wait *found = NULL;
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->thread == process->identity.pid)
             found = wait;
     return found;
 }
 
 /* Whether another thread than the main one waits there for a message. */
-static bool is_listeners(const struct meeting *meeting) {
-    const struct process *process = meeting->wait->process;
-    return meeting->wait != main_wait(process) && !meeting->wait->polled && meeting->op &&
-           meeting->op->operation == OP_RECV && meeting->op->member->issuer != process->identity.pid;
+static bool is_listeners(const struct sync_point *sync_point) {
+    const struct process *process = sync_point->wait->process;
+    return sync_point->wait != main_wait(process) && !sync_point->wait->polled && sync_point->op &&
+           sync_point->op->operation == OP_RECV && sync_point->op->member->issuer != process->identity.pid;
 }
 
 static bool has_free_main_thread(const struct process *process) {
@@ -115,13 +115,14 @@ static bool has_free_main_thread(const struct process *process) {
 static void doubt_listeners(struct finding *finding, const struct root *root) {
     enum { LISTENS = 1, WAITS_OTHERWISE = 2 };
     struct table parts = {0}; /* by process */
-    EACH (step, root->steps) {
-        uintptr_t key = step->meeting->wait ? (uintptr_t)step->meeting->wait->process : 0;
+    FOR_EACH_PTR (step, root->steps) {
+        uintptr_t key = step->sync_point->wait ? (uintptr_t)step->sync_point->wait->process : 0;
         if (key)
             table_set(&parts, key,
-                      table_number(&parts, key) | (is_listeners(step->meeting) ? LISTENS : WAITS_OTHERWISE));
+                      table_number(&parts, key) |
+                          (is_listeners(step->sync_point) ? LISTENS : WAITS_OTHERWISE));
     }
-    FOR (rank, finding->suspects)
+    FOR_EACH (rank, finding->suspects)
         if (table_number(&parts, (uintptr_t)rank->process) == LISTENS &&
             has_free_main_thread(rank->process)) {
             finding->certainty = POSSIBLE;
@@ -134,10 +135,10 @@ static void doubt_listeners(struct finding *finding, const struct root *root) {
 
 static void report(struct verdict *verdict, struct root *root) {
     struct finding *finding = verdict_add(verdict, &deadlock, root->firm ? CERTAIN : LIKELY, NULL);
-    EACH (step, root->steps) {
-        FOR (rank, step->ranks)
+    FOR_EACH_PTR (step, root->steps) {
+        FOR_EACH (rank, step->ranks)
             arrput(finding->suspects, rank);
-        if (step->meeting->op && step->meeting->outlook != OUTLOOK_CANNOT_FINISH)
+        if (step->sync_point->op && step->sync_point->completion != COMPLETION_CANNOT_FINISH)
             finding->certainty = LIKELY;
         if (step - root->steps == MOST_STEPS)
             finding_say(finding, "and %td more such steps", arrlen(root->steps) - MOST_STEPS);
@@ -152,7 +153,7 @@ static void report(struct verdict *verdict, struct root *root) {
 }
 
 static void apply(struct verdict *verdict) {
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (root->kind == ROOT_CYCLE && !root->explained && !only_tears_down(root) &&
             (root->overdue || is_proved(root)))
             report(verdict, root);

@@ -1,6 +1,6 @@
 #include "decoder/rules/divergence.h"
 
-#include "decoder/model/past.h"
+#include "decoder/replay/history.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
@@ -13,7 +13,7 @@ struct path_set {
 };
 
 static const struct op *op_at(const struct member *member, int64_t seq) {
-    return lane_op(member->process, &member->collectives, seq);
+    return sequence_op(member->process, &member->collectives, seq);
 }
 
 static uint64_t path_of(const struct op *op) {
@@ -22,8 +22,8 @@ static uint64_t path_of(const struct op *op) {
 
 static struct path_set *paths_of(const struct member *member) {
     struct path_set *paths = NULL;
-    EACH_IN_LANE(at, member, &member->collectives)
-    hmput(paths, path_of(at.op), true);
+    FOR_EACH_OP (at, member, &member->collectives)
+        hmput(paths, path_of(at.op), true);
     return paths;
 }
 
@@ -32,7 +32,7 @@ static struct path_set *paths_of(const struct member *member) {
 static int64_t first_slip(const struct member *odd, const struct member *usual, int64_t end) {
     struct path_set *odd_paths = paths_of(odd), *usual_paths = paths_of(usual);
     int64_t slip = 0;
-    EACH_IN_LANE(at, odd, &odd->collectives) {
+    FOR_EACH_OP (at, odd, &odd->collectives) {
         const struct op *ours = at.op, *theirs = op_at(usual, ours->seq);
         if (ours->seq >= end || slip)
             break;
@@ -59,16 +59,16 @@ int64_t divergence_show(struct finding *finding, const struct member *odd, const
     int64_t slip = first_slip(odd, usual, seq), *shown = NULL;
     if (!slip)
         return 0;
-    for (int64_t at = greatest(slip - 1, 1); at <= seq; at++) {
+    for (int64_t at = max64(slip - 1, 1); at <= seq; at++) {
         arrput(shown, at);
         if (at > slip && seq - at > ROWS_AROUND + 1)
             at = seq - ROWS_AROUND;
     }
     int width = (int)strlen(odd_title);
-    FOR (at, shown)
-        width = (int)greatest(width, (int64_t)strlen(cell(op_at(odd, at))));
+    FOR_EACH (at, shown)
+        width = (int)max64(width, (int64_t)strlen(cell(op_at(odd, at))));
     arrput(finding->table, format("%-8s %-*s   %s", "", width, odd_title, usual_title));
-    EACH (at, shown) {
+    FOR_EACH_PTR (at, shown) {
         if (at > shown && at[-1] + 1 != *at)
             arrput(finding->table, "...");
         arrput(finding->table, format("#%-7" PRId64 " %-*s   %s%s", *at, width, cell(op_at(odd, *at)),

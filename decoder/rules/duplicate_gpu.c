@@ -16,7 +16,7 @@ static const struct code duplicate_gpu = {
 REGISTER(codes, duplicate_gpu);
 
 static const struct fact *gpu_of(const struct member *member) {
-    EACH_FACT (fact, member->process, KIND_GPU)
+    FOR_EACH_FACT (fact, member->process, KIND_GPU)
         if (FACT(gpu, fact)->device == member->device)
             return fact;
     return NULL;
@@ -56,7 +56,7 @@ static void report(struct verdict *verdict, const struct comm *comm, struct memb
     const struct member *first = sharers[0];
     const struct fact *gpu = gpu_of(first);
     struct rank **ranks = NULL;
-    FOR (member, sharers)
+    FOR_EACH (member, sharers)
         arrput(ranks, member->rank);
     struct finding *finding =
         verdict_add(verdict, &duplicate_gpu, CERTAIN,
@@ -70,11 +70,11 @@ static void report(struct verdict *verdict, const struct comm *comm, struct memb
     finding->cause =
         "The program does not give each rank a GPU of its own, or the host has more ranks than GPUs.";
     advise(finding, first);
-    FOR (member, comm->members)
+    FOR_EACH (member, comm->members)
         verdict->rows[member->rank->index] =
             (struct row){format("making %s on device %d", comm->name, member->device),
                          process_stack(member->process, member->site)};
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (root->longest->process->world == comm->world)
             finding_explains(finding, root);
 }
@@ -83,7 +83,7 @@ static bool may_share_gpus(const struct process *process) {
     enum { FIRST_RELEASE_THAT_SHARES = 23000 };
     if (!strtol(process_variable(process, "NCCL_MULTI_RANK_GPU_ENABLE") ?: "0", NULL, 0))
         return false;
-    EACH_FACT (fact, process, KIND_LIBRARY)
+    FOR_EACH_FACT (fact, process, KIND_LIBRARY)
         if (FACT(library, fact)->library == LIBRARY_NCCL &&
             FACT(library, fact)->version >= FIRST_RELEASE_THAT_SHARES)
             return true;
@@ -91,14 +91,14 @@ static bool may_share_gpus(const struct process *process) {
 }
 
 static bool check(struct verdict *verdict, const struct comm *comm) {
-    FOR (member, comm->members)
+    FOR_EACH (member, comm->members)
         if (member->ready_ns != NEVER || member->abandoned || may_share_gpus(member->process))
             return false;
     struct {
         char *key;
         struct member **value;
     } *by_gpu = NULL;
-    FOR (member, comm->members) {
+    FOR_EACH (member, comm->members) {
         char *key = gpu_key(member);
         struct member **sharers = key ? shget(by_gpu, key) : NULL;
         arrput(sharers, member);
@@ -107,8 +107,8 @@ static bool check(struct verdict *verdict, const struct comm *comm) {
     }
     struct member **first = NULL;
     struct rank **suspects = NULL;
-    EACH_ENTRY (entry, by_gpu)
-        FOR (member, arrlen(entry->value) > 1 ? entry->value : NULL) {
+    FOR_EACH_ENTRY (entry, by_gpu)
+        FOR_EACH (member, arrlen(entry->value) > 1 ? entry->value : NULL) {
             first = first ?: entry->value;
             arrput(suspects, member->rank);
         }
@@ -118,8 +118,8 @@ static bool check(struct verdict *verdict, const struct comm *comm) {
 }
 
 static void apply(struct verdict *verdict) {
-    FOR (world, verdict->run->worlds)
-        FOR (comm, world->comms)
+    FOR_EACH (world, verdict->run->worlds)
+        FOR_EACH (comm, world->comms)
             if (!comm->is_gloo && check(verdict, comm))
                 break;
 }

@@ -9,9 +9,9 @@ static bool concerns(const struct wait *wait, const struct rank *rank) {
         return true;
     if (wait->member)
         return wait->member->rank == rank;
-    const struct op **heads = find_heads(wait->process, wait->node, wait_outlook(wait));
+    const struct op **heads = find_heads(wait->process, wait->dep, wait_completion(wait));
     bool found = false;
-    FOR (op, heads)
+    FOR_EACH (op, heads)
         found |= op->member->rank == rank;
     arrfree(heads);
     return found;
@@ -36,7 +36,7 @@ static bool may_hold(const struct wait *wait, const struct vertex *host) {
 static bool is_link(const struct wait *wait) {
     if (wait->is_background || wait->kind == WAIT_FOREIGN)
         return false;
-    bool in_progress = wait->kind == WAIT_WORK && wait_outlook(wait) < OUTLOOK_MAY_FINISH;
+    bool in_progress = wait->kind == WAIT_WORK && wait_completion(wait) < COMPLETION_MAY_FINISH;
     return in_progress && !wait->gave_up ? wait_ns(wait) >= wait->process->stall_ns / 2
                                          : wait_has_settled(wait);
 }
@@ -46,12 +46,12 @@ static void expand_host(struct builder *builder, uint32_t from) {
     const struct process *process = host.rank->process;
     if (!process || host.left || graph_outage(builder->graph, process))
         return;
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->thread == host.thread && is_link(wait))
             add_edge(builder, from, wait_vertex(builder, wait), wait->polled || wait->inferred, NULL);
     if (builder->vertices[from].edges)
         return;
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->thread != host.thread && is_link(wait) && may_hold(wait, &host))
             add_edge(builder, from, wait_vertex(builder, wait), true, NULL);
 }
@@ -59,8 +59,8 @@ static void expand_host(struct builder *builder, uint32_t from) {
 /* ---- Waits ---- */
 
 static bool is_more_telling(struct waiting a, struct waiting b) {
-    if (!b.wait || !a.meeting != !b.meeting)
-        return a.meeting || !b.wait;
+    if (!b.wait || !a.sync_point != !b.sync_point)
+        return a.sync_point || !b.wait;
     if (wait_is_overdue(a.wait) != wait_is_overdue(b.wait))
         return wait_is_overdue(a.wait);
     if (a.op != b.op)
@@ -76,22 +76,22 @@ static void offer(struct builder *builder, const struct rank *rank, struct waiti
 
 static const struct op *last_covered(const struct wait *wait, const struct op *first) {
     const struct process *process = wait->process;
-    for (uint32_t node = wait->node; node > first->node; node--)
-        if (process->nodes[node].op && process->ops[process->nodes[node].op - 1].member == first->member)
-            return &process->ops[process->nodes[node].op - 1];
+    for (uint32_t dep = wait->dep; dep > first->dep; dep--)
+        if (process->deps[dep].op && process->ops[process->deps[dep].op - 1].member == first->member)
+            return &process->ops[process->deps[dep].op - 1];
     return NULL;
 }
 
 static void expand_work_wait(struct builder *builder, uint32_t from, const struct wait *wait) {
-    enum outlook outlook = wait_outlook(wait);
-    const struct op **heads = find_heads(wait->process, wait->node, outlook);
-    FOR (op, heads) {
-        uint32_t to = op_vertex(builder, op, outlook, wait);
+    enum completion completion = wait_completion(wait);
+    const struct op **heads = find_heads(wait->process, wait->dep, completion);
+    FOR_EACH (op, heads) {
+        uint32_t to = op_vertex(builder, op, completion, wait);
         add_edge(builder, from, to, false, NULL);
-        if (outlook >= OUTLOOK_MAY_FINISH || wait_has_settled(wait))
+        if (completion >= COMPLETION_MAY_FINISH || wait_has_settled(wait))
             offer(builder, op->member->rank,
-                  (struct waiting){wait, builder->vertices[to].meeting, op,
-                                   outlook > OUTLOOK_PASSED && outlook < OUTLOOK_MAY_FINISH &&
+                  (struct waiting){wait, builder->vertices[to].sync_point, op,
+                                   completion > COMPLETION_PASSED && completion < COMPLETION_MAY_FINISH &&
                                            arrlen(heads) == 1
                                        ? last_covered(wait, op)
                                        : NULL});
@@ -100,7 +100,7 @@ static void expand_work_wait(struct builder *builder, uint32_t from, const struc
 }
 
 /* 0 if the wait needs no other rank. */
-static uint64_t meeting_key(const struct wait *wait, const struct comm **comm) {
+static uint64_t sync_point_key(const struct wait *wait, const struct comm **comm) {
     const struct member *member = wait->member;
     uint64_t world = hash_mix(0, (uintptr_t)wait->process->world);
     if (wait->kind == WAIT_CREATE && member->origin == ORIGIN_SPLIT && member->parent)
@@ -115,7 +115,7 @@ static uint64_t meeting_key(const struct wait *wait, const struct comm **comm) {
         (wait->kind == WAIT_TEARDOWN && wait->call != KIND_GLOO_DESTROY && member->aborted_ns == NEVER))
         return hash_mix(0, (uintptr_t)(*comm = member->comm));
     if (wait->kind == WAIT_GROUP_ID)
-        return hash_text(hash_mix(world, (uintptr_t)wait->backend->group), wait->text);
+        return hash_text(hash_mix(world, (uintptr_t)wait->group_backend->group), wait->text);
     if (wait->kind == WAIT_STORE) /* each rank has a connection of its own */
         return hash_mix(0, (uintptr_t)wait);
     bool needs_all = wait->kind == WAIT_FOREIGN &&
@@ -130,22 +130,22 @@ static void expand_wait(struct builder *builder, uint32_t from) {
         return expand_work_wait(builder, from, wait);
     const struct comm *comm = NULL;
     struct waiting waiting = {wait};
-    uint64_t key = meeting_key(wait, &comm);
+    uint64_t key = sync_point_key(wait, &comm);
     if (key) {
-        uint32_t to = meeting_vertex(
+        uint32_t to = sync_point_vertex(
             builder, key,
-            (struct meeting){wait->kind, .wait = wait, .comm = comm, .world = wait->process->world});
+            (struct sync_point){wait->kind, .wait = wait, .comm = comm, .world = wait->process->world});
         add_edge(builder, from, to, false, NULL);
-        waiting.meeting = builder->vertices[to].meeting;
+        waiting.sync_point = builder->vertices[to].sync_point;
     }
     if (wait_has_settled(wait) && (wait->kind != WAIT_WORK || wait_is_overdue(wait)))
         offer(builder, wait->member ? wait->member->rank : wait->process->ranks[0], waiting);
 }
 
 void edges_add_all(struct builder *builder, const struct run *run) {
-    FOR (world, run->worlds)
-        FOR (process, world->processes)
-            EACH (wait, process->waits)
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (process, world->processes)
+            FOR_EACH_PTR (wait, process->waits)
                 if (!wait->is_background)
                     wait_vertex(builder, wait);
     for (uint32_t vertex = 0; vertex < arrlenu(builder->vertices); vertex++) {

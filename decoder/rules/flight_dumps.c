@@ -47,7 +47,7 @@ static void describe_absence(struct verdict *verdict, struct finding *finding, i
                    "of a communicator. The other ranks are only waiting.",
                    rank_text(first));
     finding_advise(finding, "if the job still hangs, on the host of %s: ranktrace attach", rank_text(first));
-    FOR (rank, finding->suspects)
+    FOR_EACH (rank, finding->suspects)
         if (rank->process)
             verdict->rows[rank->index] = (struct row){"has not issued it"};
 }
@@ -62,7 +62,7 @@ static void doubt_stall(struct finding *finding) {
 
 static void apply(struct verdict *verdict) {
     int64_t flags = 0;
-    FOR (process, verdict->run->processes) {
+    FOR_EACH (process, verdict->run->processes) {
         const struct fact *fact = process_fact(process, KIND_FLIGHT_DUMP);
         if (!fact)
             return;
@@ -74,7 +74,7 @@ static void apply(struct verdict *verdict) {
     for (size_t i = 0; i < COUNT(gaps); i++)
         if (flags & gaps[i].flag)
             arrput(verdict->coverage.blind_spots, gaps[i].text);
-    FOR (finding, verdict->findings) {
+    FOR_EACH (finding, verdict->findings) {
         bool is_mismatch = equal(finding->code->name, "collective-mismatch");
         if (!is_mismatch && finding->certainty == CERTAIN)
             finding->certainty = LIKELY;
@@ -86,7 +86,7 @@ static void apply(struct verdict *verdict) {
             doubt_stall(finding);
         finding_advise(finding, "next time, record more: ranktrace run -- COMMAND");
     }
-    FOR (rank, verdict->run->ranks)
+    FOR_EACH (rank, verdict->run->ranks)
         if (!verdict->rows[rank->index].text && !verdict->graph.waiting[rank->index].wait)
             verdict->rows[rank->index].text = rank->process ? "not waiting for an operation" : "no dump";
 }

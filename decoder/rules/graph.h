@@ -2,18 +2,18 @@
 #ifndef DECODER_RULES_GRAPH_H
 #define DECODER_RULES_GRAPH_H
 
-#include "decoder/model/align.h"
+#include "decoder/analysis/align.h"
 
 /* Heartbeats come at least once a second, and hosts' clocks are aligned to about as much. */
 #define SILENCE (5 * SECOND / 2)
 
 /* Something that needs several ranks: an operation at one position, a creation, a teardown, a store key. */
-struct meeting {
-    enum wait_kind kind;     /* WAIT_WORK for an operation */
-    const struct op *op;     /* one waiting rank's operation, if it is one */
-    enum outlook outlook;    /* of that operation */
-    const struct wait *wait; /* one wait for it; NULL for an operation that only other work waits for */
-    const struct comm *comm; /* or NULL */
+struct sync_point {
+    enum wait_kind kind;        /* WAIT_WORK for an operation */
+    const struct op *op;        /* one waiting rank's operation, if it is one */
+    enum completion completion; /* of that operation */
+    const struct wait *wait;    /* one wait for it; NULL for an operation that only other work waits for */
+    const struct comm *comm;    /* or NULL */
     const struct world *world;
     struct rank **missing; /* those that it waits for; one may be there twice */
     int unknown_ranks;     /* how many of those it lacks cannot be named */
@@ -31,7 +31,7 @@ enum root_kind {
 
 /* In a cycle: `ranks` are missing from `meeting`, because they wait in `next`. */
 struct step {
-    const struct meeting *meeting, *next;
+    const struct sync_point *sync_point, *next;
     struct rank **ranks;
     bool enqueued; /* they have enqueued it, behind `next` */
 };
@@ -39,7 +39,7 @@ struct step {
 struct root {
     enum root_kind kind;
     struct rank *rank;
-    const struct meeting *meeting;
+    const struct sync_point *sync_point;
     const struct wait *wait;
     struct step *steps;
     const struct wait *longest; /* of all waits that lead here */
@@ -52,10 +52,10 @@ struct root {
 
 /* What a rank waits in. */
 struct waiting {
-    const struct wait *wait;       /* NULL if it does not */
-    const struct meeting *meeting; /* NULL if that is nothing that it shares with others */
-    const struct op *op;           /* its own */
-    const struct op *last_op;      /* if it may be any operation from `op` to this one */
+    const struct wait *wait;             /* NULL if it does not */
+    const struct sync_point *sync_point; /* NULL if that is nothing that it shares with others */
+    const struct op *op;                 /* its own */
+    const struct op *last_op;            /* if it may be any operation from `op` to this one */
 };
 
 struct graph {

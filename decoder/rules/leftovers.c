@@ -41,8 +41,8 @@ static void report(struct verdict *verdict, struct root *root) {
 }
 
 static void mention_background(struct verdict *verdict) {
-    FOR (rank, verdict->run->ranks)
-        EACH (wait, rank->process ? rank->process->waits : NULL)
+    FOR_EACH (rank, verdict->run->ranks)
+        FOR_EACH_PTR (wait, rank->process ? rank->process->waits : NULL)
             if (wait->is_background && wait->kind == WAIT_WORK && wait_ns(wait) >= rank->process->stall_ns) {
                 verdict_add(verdict, &code_long_wait, CERTAIN,
                             format("%s has had an operation pending for %s, while its others went on",
@@ -54,7 +54,7 @@ static void mention_background(struct verdict *verdict) {
 
 static void apply(struct verdict *verdict) {
     mention_background(verdict);
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (!root->explained && root->overdue && root->wait && root->wait->kind != WAIT_UNSEEN &&
             !verdict_has_error(verdict)) {
             report(verdict, root);

@@ -11,7 +11,7 @@ struct first_keys {
 };
 
 static bool is_leaving(const struct process *process, int32_t thread) {
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->thread == thread && wait->kind == WAIT_TEARDOWN && !waits_for_work(wait))
             return true;
     return false;
@@ -26,14 +26,14 @@ static int32_t acting_thread(const struct rank *rank) {
 /* `member` is the rank's end of the communicator that it is wanted on, if it has one. */
 static void lack(struct builder *builder, uint32_t from, struct rank *rank, const struct member *member,
                  bool soft) {
-    struct meeting *meeting = builder->vertices[from].meeting;
+    struct sync_point *sync_point = builder->vertices[from].sync_point;
     if (!rank) {
-        meeting->unknown_ranks++;
+        sync_point->unknown_ranks++;
         return;
     }
     struct vertex host = {VERTEX_HOST, .rank = rank, .thread = member ? member->issuer : acting_thread(rank)};
-    if (meeting->kind != WAIT_TEARDOWN && rank->process && !soft)
-        host.left = (member && member->teardown_ns < rank->process->frozen_ns) ||
+    if (sync_point->kind != WAIT_TEARDOWN && rank->process && !soft)
+        host.left = (member && member->teardown_ns < rank->process->gave_up_ns) ||
                     is_leaving(rank->process, host.thread);
     uint64_t key = hash_mix(hash_mix(hash_mix(0, (uintptr_t)rank), host.thread), host.left);
     add_edge(builder, from, vertex_for(builder, key, host, NULL), soft, rank);
@@ -46,11 +46,11 @@ static void lack_index(struct builder *builder, uint32_t from, const struct comm
 }
 
 static bool has_joined(const struct member *member) {
-    return member && member->created_ns <= member->process->frozen_ns;
+    return member && member->created_ns <= member->process->gave_up_ns;
 }
 
 static bool is_excluded(const struct member *child, int parent_index) {
-    EACH_FACT (fact, child->process, KIND_EXCLUDED)
+    FOR_EACH_FACT (fact, child->process, KIND_EXCLUDED)
         if (FACT(exclusion, fact)->comm == child->id && FACT(exclusion, fact)->rank == parent_index)
             return true;
     return false;
@@ -59,10 +59,10 @@ static bool is_excluded(const struct member *child, int parent_index) {
 /* A shrunk communicator numbers its members only once it is made, so go by its parent's. */
 static void lack_unshrunk(struct builder *builder, uint32_t from, const struct member *child) {
     const struct comm *parent = child->parent->comm;
-    for (int index = 0; index < least(parent->size, arrlen(parent->members) + MOST_LACKING); index++) {
+    for (int index = 0; index < min64(parent->size, arrlen(parent->members) + MOST_LACKING); index++) {
         const struct member *old = comm_member(parent, index);
         bool has_come = is_excluded(child, index);
-        FOR (member, old ? old->process->members : NULL)
+        FOR_EACH (member, old ? old->process->members : NULL)
             has_come |= member->parent == old && member->comm == child->comm;
         if (!has_come)
             lack_index(builder, from, parent, index);
@@ -74,13 +74,13 @@ static void lack_unjoined(struct builder *builder, uint32_t from, const struct c
     if (first->index == UNKNOWN && first->origin == ORIGIN_SHRINK && first->parent)
         return lack_unshrunk(builder, from, first);
     if (first->index == UNKNOWN) {
-        builder->vertices[from].meeting->unknown_ranks = (int)greatest(comm->size - arrlen(comm->members), 0);
+        builder->vertices[from].sync_point->unknown_ranks = (int)max64(comm->size - arrlen(comm->members), 0);
         return;
     }
-    FOR (member, comm->members)
-        if (member->ready_ns != NEVER && builder->vertices[from].meeting->kind == WAIT_CREATE)
+    FOR_EACH (member, comm->members)
+        if (member->ready_ns != NEVER && builder->vertices[from].sync_point->kind == WAIT_CREATE)
             return; /* it could not have finished without all the others */
-    for (int index = 0; comm->joinable && index < least(comm->size, arrlen(comm->members) + MOST_LACKING);
+    for (int index = 0; comm->joinable && index < min64(comm->size, arrlen(comm->members) + MOST_LACKING);
          index++)
         if (!has_joined(comm_member(comm, index)))
             lack_index(builder, from, comm, index);
@@ -91,55 +91,57 @@ static void lack_if_out(struct builder *builder, uint32_t from, const struct mem
         lack(builder, from, member->rank, member, false);
 }
 
-static void follow_side(struct builder *builder, uint32_t from, const struct meeting *meeting,
+static void follow_side(struct builder *builder, uint32_t from, const struct sync_point *sync_point,
                         struct side side) {
     if (!side.issued)
         return lack(builder, from, side.member->rank, side.member, false);
     const struct process *process = side.member->process;
     if (!side.op || side.op->state == OP_FINISHED)
         return;
-    if (graph_outage(builder->graph, process) && meeting->outlook < OUTLOOK_MAY_FINISH)
+    if (graph_outage(builder->graph, process) && sync_point->completion < COMPLETION_MAY_FINISH)
         return lack_if_out(builder, from, side.member);
-    if (meeting->outlook == OUTLOOK_PASSED)
+    if (sync_point->completion == COMPLETION_PASSED)
         return;
-    const struct op **heads = find_heads(process, process->nodes[side.op->node].after[0], meeting->outlook);
-    FOR (op, heads)
-        add_edge(builder, from, op_vertex(builder, op, meeting->outlook, NULL), false, side.member->rank);
+    const struct op **heads =
+        find_heads(process, process->deps[side.op->dep].after[0], sync_point->completion);
+    FOR_EACH (op, heads)
+        add_edge(builder, from, op_vertex(builder, op, sync_point->completion, NULL), false,
+                 side.member->rank);
     arrfree(heads);
 }
 
 static void expand_unaligned(struct builder *builder, uint32_t from, const struct op *op) {
-    FOR (member, op->member->comm->members)
+    FOR_EACH (member, op->member->comm->members)
         if (member != op->member && (op->peer == UNKNOWN || op->peer == member->index))
             lack(builder, from, member->rank, member, op->peer == UNKNOWN);
 }
 
-static void expand_op(struct builder *builder, uint32_t from, struct meeting *meeting) {
-    const struct op *op = meeting->op;
+static void expand_op(struct builder *builder, uint32_t from, struct sync_point *sync_point) {
+    const struct op *op = sync_point->op;
     if (!op_is_aligned(op))
         return expand_unaligned(builder, from, op);
     for (size_t i = 0; i < op_side_count(op); i++) {
         const struct op *theirs = op_side(op, i).op;
         enum difference difference = theirs ? op_difference(op, theirs) : SAME;
-        meeting->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
+        sync_point->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
     }
-    bool only_root = meeting->outlook == OUTLOOK_CANNOT_FINISH && op_needs_only_root(op);
-    for (size_t i = 0; i < op_side_count(op) && !meeting->conflicts; i++) {
+    bool only_root = sync_point->completion == COMPLETION_CANNOT_FINISH && op_needs_only_root(op);
+    for (size_t i = 0; i < op_side_count(op) && !sync_point->conflicts; i++) {
         struct side side = op_side(op, i);
         if (side.member && (!only_root || side.index == op->peer))
-            follow_side(builder, from, meeting, side);
+            follow_side(builder, from, sync_point, side);
     }
-    if (builder->vertices[from].edges || meeting->conflicts)
+    if (builder->vertices[from].edges || sync_point->conflicts)
         return;
     if (is_collective(op->operation))
-        lack_unjoined(builder, from, meeting->comm);
-    else if (!op_side(op, 1).member && meeting->comm->joinable)
-        lack_index(builder, from, meeting->comm, op->peer);
+        lack_unjoined(builder, from, sync_point->comm);
+    else if (!op_side(op, 1).member && sync_point->comm->joinable)
+        lack_index(builder, from, sync_point->comm, op->peer);
 }
 
 static bool has_come(const struct member *member, const struct wait *wait) {
     if (wait->kind == WAIT_TEARDOWN)
-        return member->teardown_ns <= member->process->frozen_ns && member->teardown_ns != NEVER;
+        return member->teardown_ns <= member->process->gave_up_ns && member->teardown_ns != NEVER;
     if (wait->kind == WAIT_CREATE)
         return member->calls[0] >= wait->member->split_ordinal;
     int slot = counted_call_slot(wait->call);
@@ -147,20 +149,21 @@ static bool has_come(const struct member *member, const struct wait *wait) {
 }
 
 /* A split, a teardown or another call that all members of a communicator make. */
-static void expand_call(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    const struct wait *wait = meeting->wait;
+static void expand_call(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    const struct wait *wait = sync_point->wait;
     for (int anywhere = wait->kind != WAIT_TEARDOWN; anywhere < 2 && !builder->vertices[from].edges;
          anywhere++)
-        FOR (member, meeting->comm->members) /* in a teardown, NCCL waits for the members on the same host */
+        FOR_EACH (member,
+                  sync_point->comm->members) /* in a teardown, NCCL waits for the members on the same host */
             if (!has_come(member, wait) && (anywhere || same_host(member->process, wait->process)))
                 lack(builder, from, member->rank, member, false);
     if (!builder->vertices[from].edges)
-        lack_unjoined(builder, from, meeting->comm);
+        lack_unjoined(builder, from, sync_point->comm);
 }
 
 /* How many operations a member has captured for a wait's peers: collectives, or sends or receives. */
 static int64_t count_captured(const struct member *member, int64_t operation, int peer) {
-    EACH_FACT (fact, member->process, KIND_CAPTURED) {
+    FOR_EACH_FACT (fact, member->process, KIND_CAPTURED) {
         const struct captured_fields *captured = FACT(captured, fact);
         if (captured->comm == member->id && captured->operation == operation && captured->peer == peer)
             return captured->count;
@@ -171,68 +174,69 @@ static int64_t count_captured(const struct member *member, int64_t operation, in
 /* Connecting needs only a rank's neighbours, so a member may have come and gone on. */
 static bool has_captured(const struct member *member, const struct wait *wait) {
     int back = wait->peer == UNKNOWN ? UNKNOWN : wait->member->index;
-    EACH (theirs, member->process->waits)
+    FOR_EACH_PTR (theirs, member->process->waits)
         if (theirs->kind == WAIT_CAPTURE && theirs->member == member && theirs->peer == back)
             return true;
     int64_t operation = wait->peer == UNKNOWN ? UNKNOWN : (int64_t)kind_operation(wait->call);
     int64_t answer = operation == OP_SEND ? OP_RECV : operation == OP_RECV ? OP_SEND : UNKNOWN;
     return count_captured(member, answer, back) >=
-           greatest(count_captured(wait->member, operation, wait->peer), 1);
+           max64(count_captured(wait->member, operation, wait->peer), 1);
 }
 
-static void expand_capture(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    const struct wait *wait = meeting->wait;
-    FOR (member, meeting->comm->members)
+static void expand_capture(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    const struct wait *wait = sync_point->wait;
+    FOR_EACH (member, sync_point->comm->members)
         if ((wait->peer == UNKNOWN || wait->peer == member->index) && member != wait->member &&
             !has_captured(member, wait))
             lack(builder, from, member->rank, member, false);
     if (!builder->vertices[from].edges)
-        lack_unjoined(builder, from, meeting->comm);
+        lack_unjoined(builder, from, sync_point->comm);
 }
 
-static void expand_creation(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    if (meeting->wait->member->comm != meeting->comm)
-        expand_call(builder, from, meeting);
+static void expand_creation(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    if (sync_point->wait->member->comm != sync_point->comm)
+        expand_call(builder, from, sync_point);
     else
-        lack_unjoined(builder, from, meeting->comm);
+        lack_unjoined(builder, from, sync_point->comm);
     if (!builder->vertices[from].edges)
-        FOR (member, meeting->comm->members)
+        FOR_EACH (member, sync_point->comm->members)
             lack_if_out(builder, from, member);
 }
 
-static bool waits_for_id(const struct rank *rank, const struct meeting *meeting) {
-    EACH (wait, rank && rank->process ? rank->process->waits : NULL)
-        if (wait->kind == WAIT_GROUP_ID && wait->backend->group == meeting->wait->backend->group &&
-            equal(wait->text, meeting->wait->text))
+static bool waits_for_id(const struct rank *rank, const struct sync_point *sync_point) {
+    FOR_EACH_PTR (wait, rank && rank->process ? rank->process->waits : NULL)
+        if (wait->kind == WAIT_GROUP_ID &&
+            wait->group_backend->group == sync_point->wait->group_backend->group &&
+            equal(wait->text, sync_point->wait->text))
             return true;
     return false;
 }
 
-static void expand_group_id(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    const struct backend *backend = meeting->wait->backend;
-    int index = (int)strtol(meeting->wait->text, NULL, 10); /* the lower rank of a pair, or 0 */
+static void expand_group_id(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    const struct process_group_backend *group_backend = sync_point->wait->group_backend;
+    int index = (int)strtol(sync_point->wait->text, NULL, 10); /* the lower rank of a pair, or 0 */
     bool guessed = false;
-    struct rank *rank = group_rank(backend->group, index, meeting->world, &guessed);
-    if (!rank && !backend->group && backend->size == meeting->world->size && index == 0)
-        rank = meeting->world->ranks[0];
-    if (!waits_for_id(rank, meeting))
+    struct rank *rank = group_rank(group_backend->group, index, sync_point->world, &guessed);
+    if (!rank && !group_backend->group && group_backend->size == sync_point->world->size && index == 0)
+        rank = sync_point->world->ranks[0];
+    if (!waits_for_id(rank, sync_point))
         return lack(builder, from, rank, NULL, guessed);
     /* In a large group several members make an id each, and the first waits for the others'. */
-    for (index = 0;
-         backend->group && !*meeting->wait->text && index < least(backend->size, meeting->world->size);
+    for (index = 0; group_backend->group && !*sync_point->wait->text &&
+                    index < min64(group_backend->size, sync_point->world->size);
          index++) {
         guessed = false;
-        rank = group_rank(backend->group, index, meeting->world, &guessed);
-        if (!waits_for_id(rank, meeting))
+        rank = group_rank(group_backend->group, index, sync_point->world, &guessed);
+        if (!waits_for_id(rank, sync_point))
             lack(builder, from, rank, NULL, guessed);
     }
 }
 
-static void expand_workers(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    FOR (rank, meeting->world->ranks) {
+static void expand_workers(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    FOR_EACH (rank, sync_point->world->ranks) {
         const struct process *process = rank->process;
         bool hosts = false;
-        EACH (wait, process ? process->waits : NULL)
+        FOR_EACH_PTR (wait, process ? process->waits : NULL)
             hosts |= wait->kind == WAIT_WORKERS;
         if (!hosts && (!process || process->store_opened_ns == NEVER))
             lack(builder, from, rank, NULL, false);
@@ -240,74 +244,76 @@ static void expand_workers(struct builder *builder, uint32_t from, const struct 
 }
 
 /* Rank 0 hosts the store, unless torchrun does. */
-static void expand_store(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    const struct process *waiter = meeting->wait->process;
-    struct rank *host = meeting->world->ranks[0];
+static void expand_store(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    const struct process *waiter = sync_point->wait->process;
+    struct rank *host = sync_point->world->ranks[0];
     if (host->number == 0 && host->process != waiter &&
         !(host->process && process_fact(host->process, KIND_LISTEN)) &&
         !equal(process_variable(waiter, "TORCHELASTIC_USE_AGENT_STORE"), "True"))
         lack(builder, from, host, NULL, false);
 }
 
-static bool waits_in(const struct rank *rank, const struct meeting *meeting) {
-    EACH (wait, rank->process ? rank->process->waits : NULL)
-        if (wait->kind == meeting->kind && equal(wait->text, meeting->wait->text))
+static bool waits_in(const struct rank *rank, const struct sync_point *sync_point) {
+    FOR_EACH_PTR (wait, rank->process ? rank->process->waits : NULL)
+        if (wait->kind == sync_point->kind && equal(wait->text, sync_point->wait->text))
             return true;
     return false;
 }
 
 /* Nothing says who is to set a key or to come to another library's call, so it may be any rank that does not
  * wait for the same. */
-static void lack_any_of(struct builder *builder, uint32_t from, const struct meeting *meeting,
+static void lack_any_of(struct builder *builder, uint32_t from, const struct sync_point *sync_point,
                         struct rank **ranks) {
-    FOR (rank, ranks)
-        if (!waits_in(rank, meeting))
+    FOR_EACH (rank, ranks)
+        if (!waits_in(rank, sync_point))
             lack(builder, from, rank, NULL, true);
 }
 
 /* With a key for each rank, that would make the square of their number in edges. So a world's later keys lead
  * to its first ones, and directly only to the ranks that none of those leads to. */
-static void expand_key(struct builder *builder, uint32_t from, const struct meeting *meeting) {
-    struct first_keys *firsts = table_pointer(&builder->first_keys, (uintptr_t)meeting->world);
+static void expand_key(struct builder *builder, uint32_t from, const struct sync_point *sync_point) {
+    struct first_keys *firsts = table_pointer(&builder->first_keys, (uintptr_t)sync_point->world);
     if (!firsts)
-        table_point(&builder->first_keys, (uintptr_t)meeting->world, firsts = allocate(1, sizeof *firsts));
+        table_point(&builder->first_keys, (uintptr_t)sync_point->world, firsts = allocate(1, sizeof *firsts));
     if (arrlen(firsts->vertices) == KEYS_IN_FULL) {
-        FOR (first, firsts->vertices)
-            add_edge(builder, from, first, true, builder->vertices[first].meeting->wait->process->ranks[0]);
-        return lack_any_of(builder, from, meeting, firsts->unreached);
+        FOR_EACH (first, firsts->vertices)
+            add_edge(builder, from, first, true,
+                     builder->vertices[first].sync_point->wait->process->ranks[0]);
+        return lack_any_of(builder, from, sync_point, firsts->unreached);
     }
-    struct rank **unreached = NULL, **before = firsts->vertices ? firsts->unreached : meeting->world->ranks;
-    FOR (rank, before)
-        if (waits_in(rank, meeting))
+    struct rank **unreached = NULL,
+                **before = firsts->vertices ? firsts->unreached : sync_point->world->ranks;
+    FOR_EACH (rank, before)
+        if (waits_in(rank, sync_point))
             arrput(unreached, rank);
     arrfree(firsts->unreached);
     firsts->unreached = unreached;
     arrput(firsts->vertices, from);
-    lack_any_of(builder, from, meeting, meeting->world->ranks);
+    lack_any_of(builder, from, sync_point, sync_point->world->ranks);
 }
 
 void expand_meeting(struct builder *builder, uint32_t from) {
-    struct meeting *meeting = builder->vertices[from].meeting;
-    switch (meeting->kind) {
+    struct sync_point *sync_point = builder->vertices[from].sync_point;
+    switch (sync_point->kind) {
     case WAIT_WORK:
-        return expand_op(builder, from, meeting);
+        return expand_op(builder, from, sync_point);
     case WAIT_CREATE:
-        return expand_creation(builder, from, meeting);
+        return expand_creation(builder, from, sync_point);
     case WAIT_CALL:
     case WAIT_TEARDOWN:
-        return expand_call(builder, from, meeting);
+        return expand_call(builder, from, sync_point);
     case WAIT_CAPTURE:
-        return expand_capture(builder, from, meeting);
+        return expand_capture(builder, from, sync_point);
     case WAIT_GROUP_ID:
-        return expand_group_id(builder, from, meeting);
+        return expand_group_id(builder, from, sync_point);
     case WAIT_KEY:
-        return expand_key(builder, from, meeting);
+        return expand_key(builder, from, sync_point);
     case WAIT_FOREIGN:
-        return lack_any_of(builder, from, meeting, meeting->world->ranks);
+        return lack_any_of(builder, from, sync_point, sync_point->world->ranks);
     case WAIT_WORKERS:
-        return expand_workers(builder, from, meeting);
+        return expand_workers(builder, from, sync_point);
     case WAIT_STORE:
-        return expand_store(builder, from, meeting);
+        return expand_store(builder, from, sync_point);
     case WAIT_UNSEEN: /* it has no meeting */
         return;
     }

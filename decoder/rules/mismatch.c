@@ -1,6 +1,6 @@
 #include "common/hash.h"
 #include "decoder/base/parallel.h"
-#include "decoder/model/past.h"
+#include "decoder/replay/history.h"
 #include "decoder/rules/divergence.h"
 #include "decoder/rules/old_clash.h"
 #include "decoder/rules/words.h"
@@ -38,7 +38,7 @@ static struct camp *camps_at(const struct op *op) {
         if (!theirs)
             continue;
         ptrdiff_t at = 0;
-        while (at < least(arrlen(camps), MOST_CAMPS - 1) && op_difference(camps[at].op, theirs))
+        while (at < min64(arrlen(camps), MOST_CAMPS - 1) && op_difference(camps[at].op, theirs))
             at++;
         if (at == arrlen(camps))
             arrput(camps, (struct camp){theirs});
@@ -50,20 +50,20 @@ static struct camp *camps_at(const struct op *op) {
 /* NULL on a tie. */
 static const struct camp *majority_of(const struct camp *camps) {
     const struct camp *largest = camps;
-    EACH (camp, camps)
+    FOR_EACH_PTR (camp, camps)
         largest = arrlen(camp->ranks) > arrlen(largest->ranks) ? camp : largest;
-    EACH (camp, camps)
+    FOR_EACH_PTR (camp, camps)
         if (camp != largest && arrlen(camp->ranks) == arrlen(largest->ranks))
             return NULL;
     return largest;
 }
 
 static bool counts(const struct op *op) {
-    return op->issued_ns <= op->member->process->frozen_ns && !op->member->abandoned;
+    return op->issued_ns <= op->member->process->gave_up_ns && !op->member->abandoned;
 }
 
 /* Whether an earlier member had the same folded stretch. */
-static bool is_repeat(struct table *spans, const struct span *span) {
+static bool is_repeat(struct table *spans, const struct op_run *span) {
     uint64_t key = hash_mix(hash_mix((uintptr_t)span->ops, span->first_seq), span->count);
     bool is_known = table_number(spans, key);
     table_set(spans, key, true);
@@ -75,18 +75,18 @@ static const struct op *first_collective_clash(const struct comm *comm) {
     struct table places = {0}, spans = {0};
     struct op *firsts = NULL;
     const struct op *clash = NULL;
-    FOR (member, comm->members)
-        EACH_IN_LANE(at, member, &member->collectives) {
+    FOR_EACH (member, comm->members)
+        FOR_EACH_OP (at, member, &member->collectives) {
             if ((clash && at.op->seq >= clash->seq) || !counts(at.op))
                 break;
             size_t place = table_number(&places, at.op->seq);
             if (at.span && at.op->seq == at.span->first_seq && is_repeat(&spans, at.span)) {
-                lane_skip_span(&at);
+                sequence_skip_span(&at);
             } else if (!place) {
                 arrput(firsts, *at.op);
                 table_set(&places, at.op->seq, arrlenu(firsts));
             } else if (op_difference(&firsts[place - 1], at.op)) {
-                clash = lane_op(member->process, &member->collectives, at.op->seq);
+                clash = sequence_op(member->process, &member->collectives, at.op->seq);
             }
         }
     table_free(&places);
@@ -96,25 +96,26 @@ static const struct op *first_collective_clash(const struct comm *comm) {
 }
 
 static const struct op *first_clash_of_sends(const struct member *member, struct pair_key key,
-                                             const struct lane *sends) {
+                                             const struct op_sequence *sends) {
     struct member *peer = comm_member(member->comm, key.peer);
-    const struct lane *receives = peer ? member_pair_lane(peer, OP_RECV, member->index, key.tag) : NULL;
+    const struct op_sequence *receives =
+        peer ? member_pair_sequence(peer, OP_RECV, member->index, key.tag) : NULL;
     if (!receives || peer->receives_from_any)
         return NULL;
-    EACH_IN_LANE(at, member, sends) {
+    FOR_EACH_OP (at, member, sends) {
         struct op room;
-        const struct op *theirs = lane_peek(peer->process, receives, at.op->seq, &room);
-        if (theirs && theirs->issued_ns <= peer->process->frozen_ns && counts(at.op) &&
+        const struct op *theirs = sequence_peek(peer->process, receives, at.op->seq, &room);
+        if (theirs && theirs->issued_ns <= peer->process->gave_up_ns && counts(at.op) &&
             op_difference(at.op, theirs))
-            return lane_op(member->process, sends, at.op->seq);
+            return sequence_op(member->process, sends, at.op->seq);
     }
     return NULL;
 }
 
 static const struct op *first_pair_clash(const struct comm *comm) {
     const struct op *first = NULL;
-    FOR (member, comm->members)
-        EACH_ENTRY (pair, member->pairs) {
+    FOR_EACH (member, comm->members)
+        FOR_EACH_ENTRY (pair, member->pairs) {
             const struct op *op =
                 pair->key.operation == OP_SEND ? first_clash_of_sends(member, pair->key, pair->value) : NULL;
             if (op && (!first || shared_time(member->process, op->issued_ns) <
@@ -163,9 +164,9 @@ static bool any_finished(const struct op *op) {
 static void claim_roots(struct verdict *verdict, struct finding *finding, const struct op *op,
                         bool was_survived) {
     const struct comm *comm = op->member->comm;
-    EACH (root, verdict->graph.roots) {
-        const struct meeting *meeting = root->meeting;
-        bool is_here = meeting && meeting->comm == comm;
+    FOR_EACH_PTR (root, verdict->graph.roots) {
+        const struct sync_point *sync_point = root->sync_point;
+        bool is_here = sync_point && sync_point->comm == comm;
         bool is_lively_absence = root->kind == ROOT_RANK && !root->left && root->rank->process &&
                                  !process_exited_cleanly(root->rank->process);
         if (root->explained || root->longest->process->world != comm->world ||
@@ -179,10 +180,10 @@ static void claim_roots(struct verdict *verdict, struct finding *finding, const 
 static bool shares_a_suspect(const struct finding *finding, const struct camp *camps) {
     struct table suspects = {0};
     bool found = false;
-    FOR (rank, finding->suspects)
+    FOR_EACH (rank, finding->suspects)
         table_set(&suspects, rank->index, true);
-    EACH (camp, camps)
-        FOR (rank, camp == majority_of(camps) ? NULL : camp->ranks)
+    FOR_EACH_PTR (camp, camps)
+        FOR_EACH (rank, camp == majority_of(camps) ? NULL : camp->ranks)
             found |= table_number(&suspects, rank->index);
     table_free(&suspects);
     return found;
@@ -190,7 +191,7 @@ static bool shares_a_suspect(const struct finding *finding, const struct camp *c
 
 /* A rank that is out of step on one communicator soon is on the next. */
 static bool follows_earlier_clash(struct verdict *verdict, const struct op *op, struct camp *camps) {
-    FOR (earlier, verdict->findings)
+    FOR_EACH (earlier, verdict->findings)
         if (earlier->code == &mismatch && shares_a_suspect(earlier, camps)) {
             finding_say(earlier, "the calls also differ at %s on %s", op_title(op), op->member->comm->name);
             claim_roots(verdict, earlier, op, true);
@@ -209,9 +210,9 @@ static void report_clash(struct verdict *verdict, const struct op *op) {
     enum difference difference = op_difference(odd->op, usual->op);
     struct finding *finding = verdict_add(verdict, &mismatch, CERTAIN, NULL);
     size_t heard = 0;
-    EACH (camp, camps) {
+    FOR_EACH_PTR (camp, camps) {
         heard += arrlenu(camp->ranks);
-        FOR (rank, camp == majority ? NULL : camp->ranks)
+        FOR_EACH (rank, camp == majority ? NULL : camp->ranks)
             arrput(finding->suspects, rank);
     }
     if (majority && is_collective(op->operation) && 2 * arrlen(majority->ranks) <= comm->size &&
@@ -225,7 +226,7 @@ static void report_clash(struct verdict *verdict, const struct op *op) {
     finding_say(finding, "this is %s #%" PRId64 " on %s%s",
                 is_collective(op->operation) ? "collective" : "the pair's transfer", op->seq, comm->name,
                 finished ? "; it finished, so its results cannot be trusted" : "");
-    for (const struct camp *camp = camps; camp < camps + least(arrlen(camps), 4); camp++)
+    for (const struct camp *camp = camps; camp < camps + min64(arrlen(camps), 4); camp++)
         if (verdict->graph.waiting[camp->ranks[0]->index].op != camp->op)
             finding_say(finding, "%s called %s at %s", ranks_text(camp->ranks),
                         call_text(camp->op, difference), stack_place(op_stack(camp->op)));
@@ -234,7 +235,7 @@ static void report_clash(struct verdict *verdict, const struct op *op) {
                                   ranks_text(usual->ranks), op->seq);
     explain_clash(finding, difference, slipped);
     const struct op *next = is_collective(op->operation)
-                                ? lane_op(op->member->process, &op->member->collectives, op->seq + 1)
+                                ? sequence_op(op->member->process, &op->member->collectives, op->seq + 1)
                                 : op;
     claim_roots(verdict, finding, op,
                 finished && difference != OTHER_KIND && !slipped &&
@@ -250,7 +251,7 @@ static bool is_done_with(const struct member *member) {
 }
 
 static void report_extra_call(struct verdict *verdict, struct root *root) {
-    const struct op *op = root->meeting->op;
+    const struct op *op = root->sync_point->op;
     const struct member *usual = NULL;
     struct rank **callers = NULL, **leavers = NULL;
     for (size_t i = 0; i < op_side_count(op); i++) {
@@ -267,7 +268,7 @@ static void report_extra_call(struct verdict *verdict, struct root *root) {
         return;
     struct finding *finding = verdict_add(verdict, &mismatch, LIKELY,
                                           format("%s called %s, which the other ranks never did",
-                                                 ranks_text(callers), meeting_text(root->meeting)));
+                                                 ranks_text(callers), sync_point_text(root->sync_point)));
     finding->suspects = callers;
     finding->at_ns = shared_time(op->member->process, op->issued_ns);
     finding_say(finding, "%s made %" PRId64 " collectives on it, and then %s", ranks_text(leavers),
@@ -281,17 +282,17 @@ static void report_extra_call(struct verdict *verdict, struct root *root) {
 /* A root or an unwaited call lets a rank exit with a collective that nobody matched. */
 static void report_uneven_end(struct verdict *verdict, const struct comm *comm) {
     int64_t fewest = NEVER;
-    FOR (member, comm->members) {
+    FOR_EACH (member, comm->members) {
         const struct process *process = member->process;
-        if (!process_exited_cleanly(process) || member->abandoned || process->frozen_ns != NEVER ||
-            process->reading.damage || process->reading.pulse.records_lost)
+        if (!process_exited_cleanly(process) || member->abandoned || process->gave_up_ns != NEVER ||
+            process->reading.damage || process->reading.heartbeat.records_lost)
             return;
-        fewest = least(fewest, member->collectives.last_seq);
+        fewest = min64(fewest, member->collectives.last_seq);
     }
     struct rank **callers = NULL, **others = NULL;
     const struct op *op = NULL;
-    FOR (member, comm->members) {
-        op = op ?: lane_op(member->process, &member->collectives, fewest + 1);
+    FOR_EACH (member, comm->members) {
+        op = op ?: sequence_op(member->process, &member->collectives, fewest + 1);
         if (member->collectives.last_seq > fewest)
             arrput(callers, member->rank);
         else
@@ -303,9 +304,9 @@ static void report_uneven_end(struct verdict *verdict, const struct comm *comm) 
         verdict_add(verdict, &mismatch, LIKELY,
                     format("%s called %s on %s, which %s never did", ranks_text(callers), op_title(op),
                            comm->name, ranks_text(others)));
-    FOR (rank, arrlen(callers) <= arrlen(others) ? callers : NULL)
+    FOR_EACH (rank, arrlen(callers) <= arrlen(others) ? callers : NULL)
         arrput(finding->suspects, rank);
-    FOR (rank, arrlen(others) <= arrlen(callers) ? others : NULL)
+    FOR_EACH (rank, arrlen(others) <= arrlen(callers) ? others : NULL)
         arrput(finding->suspects, rank);
     finding_say(finding, "the call is at %s; every member then exited with status 0",
                 stack_place(op_stack(op)));
@@ -352,11 +353,11 @@ static void find_first_clashes(void *all, int worker __attribute__((unused)), si
 
 static void check_world(struct verdict *verdict, const struct world *world) {
     struct first_clashes *firsts = NULL;
-    FOR (comm, world->comms)
+    FOR_EACH (comm, world->comms)
         arrput(firsts, (struct first_clashes){comm});
     parallel_each("comparing calls", arrlenu(firsts), find_first_clashes, firsts);
     const struct op **clashes = NULL;
-    EACH (first, firsts) {
+    FOR_EACH_PTR (first, firsts) {
         const struct comm *comm = first->comm;
         const struct op *collective = first->collective, *pair = first->pair;
         if (arrlen(verdict->findings) < MOST_FINDINGS &&
@@ -371,27 +372,27 @@ static void check_world(struct verdict *verdict, const struct world *world) {
     }
     arrfree(firsts);
     SORT(clashes, compare_times);
-    for (ptrdiff_t i = 0; i < least(arrlen(clashes), MOST_FINDINGS); i++)
+    for (ptrdiff_t i = 0; i < min64(arrlen(clashes), MOST_FINDINGS); i++)
         report_clash(verdict, clashes[i]);
-    FOR (comm, world->comms)
+    FOR_EACH (comm, world->comms)
         report_uneven_end(verdict, comm);
 }
 
 static bool was_left_behind(const struct root *root) {
-    const struct op *op = root->kind == ROOT_RANK ? root->meeting->op : NULL;
-    return op && is_collective(op->operation) && root->meeting->outlook == OUTLOOK_CANNOT_FINISH &&
-           wait_ns(root->longest) >= least(SECOND, root->longest->process->stall_ns / 4) &&
+    const struct op *op = root->kind == ROOT_RANK ? root->sync_point->op : NULL;
+    return op && is_collective(op->operation) && root->sync_point->completion == COMPLETION_CANNOT_FINISH &&
+           wait_ns(root->longest) >= min64(SECOND, root->longest->process->stall_ns / 4) &&
            (root->left || (root->rank->process && process_exited_cleanly(root->rank->process)));
 }
 
 static void apply(struct verdict *verdict) {
-    const struct meeting *tried = NULL;
-    FOR (world, verdict->run->worlds)
+    const struct sync_point *tried = NULL;
+    FOR_EACH (world, verdict->run->worlds)
         check_world(verdict, world);
-    EACH (root, verdict->graph.roots)
-        if (!root->explained && root->meeting != tried && was_left_behind(root) &&
+    FOR_EACH_PTR (root, verdict->graph.roots)
+        if (!root->explained && root->sync_point != tried && was_left_behind(root) &&
             arrlen(verdict->findings) < MOST_FINDINGS) {
-            tried = root->meeting;
+            tried = root->sync_point;
             report_extra_call(verdict, root);
         }
 }

@@ -2,7 +2,7 @@
 #ifndef DECODER_RULES_OLD_CLASH_H
 #define DECODER_RULES_OLD_CLASH_H
 
-#include "decoder/model/model.h"
+#include "decoder/job/model.h"
 
 struct old_clash {
     struct rank **suspects;      /* NULL if there is no clash */

@@ -31,7 +31,7 @@ static void leave(struct tarjan *search) {
     uint32_t vertex = arrpop(search->path).vertex, *members = NULL;
     if (arrlen(search->path))
         search->low[arrlast(search->path).vertex] =
-            least(search->low[arrlast(search->path).vertex], search->low[vertex]);
+            min64(search->low[arrlast(search->path).vertex], search->low[vertex]);
     if (search->low[vertex] != search->order[vertex])
         return;
     do {
@@ -61,7 +61,7 @@ static struct components find_components(const struct vertex *vertices, bool wit
             if (search.order[edge.to] == UNVISITED)
                 enter(&search, edge.to);
             else if (!search.found.of[edge.to])
-                search.low[visit->vertex] = least(search.low[visit->vertex], search.order[edge.to]);
+                search.low[visit->vertex] = min64(search.low[visit->vertex], search.order[edge.to]);
         }
     }
     release(search.order);
@@ -72,7 +72,7 @@ static struct components find_components(const struct vertex *vertices, bool wit
 }
 
 static void free_components(struct components components) {
-    FOR (members, components.members)
+    FOR_EACH (members, components.members)
         arrfree(members);
     arrfree(components.members);
     release(components.of);
@@ -81,7 +81,7 @@ static void free_components(struct components components) {
 /* What leads to a vertex. */
 struct inflow {
     const struct wait *longest;
-    const struct meeting *meeting; /* the nearest on the way from `longest` */
+    const struct sync_point *sync_point; /* the nearest on the way from `longest` */
     bool overdue;
 };
 
@@ -92,7 +92,7 @@ static bool is_longer(const struct wait *a, const struct wait *b) {
 static void merge(struct inflow *into, struct inflow from) {
     into->overdue |= from.overdue;
     if (is_longer(from.longest, into->longest))
-        into->longest = from.longest, into->meeting = from.meeting;
+        into->longest = from.longest, into->sync_point = from.sync_point;
 }
 
 /* By component. */
@@ -100,14 +100,14 @@ static struct inflow *find_inflows(const struct vertex *vertices, struct compone
                                    bool with_soft) {
     struct inflow *inflows = allocate(arrlenu(components.members), sizeof *inflows);
     for (size_t component = arrlenu(components.members); --component;) {
-        FOR (member, components.members[component])
+        FOR_EACH (member, components.members[component])
             if (vertices[member].kind == VERTEX_WAIT)
                 merge(&inflows[component],
                       (struct inflow){vertices[member].wait, NULL, wait_is_overdue(vertices[member].wait)});
-        FOR (member, components.members[component])
-            EACH (edge, vertices[member].edges) {
+        FOR_EACH (member, components.members[component])
+            FOR_EACH_PTR (edge, vertices[member].edges) {
                 struct inflow onward = inflows[component];
-                onward.meeting = vertices[member].meeting ?: onward.meeting;
+                onward.sync_point = vertices[member].sync_point ?: onward.sync_point;
                 if (components.of[edge->to] != component && (with_soft || !edge->soft))
                     merge(&inflows[components.of[edge->to]], onward);
             }
@@ -115,15 +115,15 @@ static struct inflow *find_inflows(const struct vertex *vertices, struct compone
     return inflows;
 }
 
-static const struct meeting *next_meeting(const struct vertex *vertices, const uint32_t *component_of,
-                                          uint32_t vertex) {
+static const struct sync_point *next_meeting(const struct vertex *vertices, const uint32_t *component_of,
+                                             uint32_t vertex) {
     while (vertices[vertex].kind != VERTEX_MEETING) {
         const struct edge *edge = vertices[vertex].edges;
         while (component_of[edge->to] != component_of[vertex])
             edge++;
         vertex = edge->to;
     }
-    return vertices[vertex].meeting;
+    return vertices[vertex].sync_point;
 }
 
 static struct step *find_steps(const struct vertex *vertices, const uint32_t *component_of,
@@ -132,10 +132,10 @@ static struct step *find_steps(const struct vertex *vertices, const uint32_t *co
     for (ptrdiff_t i = arrlen(members); i--;) {
         const struct vertex *from = &vertices[members[i]];
         struct table places = {0}; /* of this meeting's steps, plus one */
-        EACH (edge, from->edges) {
-            if (!from->meeting || component_of[edge->to] != component_of[members[i]])
+        FOR_EACH_PTR (edge, from->edges) {
+            if (!from->sync_point || component_of[edge->to] != component_of[members[i]])
                 continue;
-            struct step step = {from->meeting, next_meeting(vertices, component_of, edge->to), NULL,
+            struct step step = {from->sync_point, next_meeting(vertices, component_of, edge->to), NULL,
                                 vertices[edge->to].kind == VERTEX_MEETING};
             uint64_t key = (uintptr_t)step.next + step.enqueued, place = table_number(&places, key);
             if (!steps || !place) {
@@ -151,23 +151,23 @@ static struct step *find_steps(const struct vertex *vertices, const uint32_t *co
 
 static struct root sink_root(const struct vertex *vertex, struct inflow inflow) {
     if (vertex->kind == VERTEX_HOST)
-        return (struct root){ROOT_RANK, vertex->rank, inflow.meeting, .thread = vertex->thread,
+        return (struct root){ROOT_RANK, vertex->rank, inflow.sync_point, .thread = vertex->thread,
                              .left = vertex->left};
     if (vertex->kind == VERTEX_WAIT) {
         const struct wait *wait = vertex->wait;
         return (struct root){ROOT_WAIT, wait->member ? wait->member->rank : wait->process->ranks[0],
-                             inflow.meeting, wait, .thread = wait->thread};
+                             inflow.sync_point, wait, .thread = wait->thread};
     }
-    const struct meeting *meeting = vertex->meeting;
-    return (struct root){meeting->conflicts       ? ROOT_MISMATCH
-                         : meeting->unknown_ranks ? ROOT_NAMELESS
-                                                  : ROOT_STALL,
-                         .meeting = meeting, .wait = meeting->wait};
+    const struct sync_point *sync_point = vertex->sync_point;
+    return (struct root){sync_point->conflicts       ? ROOT_MISMATCH
+                         : sync_point->unknown_ranks ? ROOT_NAMELESS
+                                                     : ROOT_STALL,
+                         .sync_point = sync_point, .wait = sync_point->wait};
 }
 
 static bool leads_on(const struct vertex *vertices, struct components components, size_t component) {
-    FOR (member, components.members[component])
-        EACH (edge, vertices[member].edges)
+    FOR_EACH (member, components.members[component])
+        FOR_EACH_PTR (edge, vertices[member].edges)
             if (components.of[edge->to] != component)
                 return true;
     return false;
@@ -190,7 +190,7 @@ static void add_root(struct graph *graph, struct root root, struct inflow inflow
 
 static struct root cycle_root(const struct vertex *vertices, struct components components, size_t component) {
     struct step *steps = find_steps(vertices, components.of, components.members[component]);
-    return (struct root){ROOT_CYCLE, .meeting = steps->meeting, .steps = steps};
+    return (struct root){ROOT_CYCLE, .sync_point = steps->sync_point, .steps = steps};
 }
 
 /* A cycle without a guess in it stands whatever else its ranks wait for. One with a guess is a root only
@@ -207,7 +207,7 @@ void roots_find(struct builder *builder) {
     for (size_t component = 1; component < arrlenu(all.members); component++) {
         uint32_t *members = all.members[component];
         bool has_hard_cycle = false;
-        FOR (member, members)
+        FOR_EACH (member, members)
             has_hard_cycle |= arrlen(hard.members[hard.of[member]]) > 1;
         if (has_hard_cycle || leads_on(vertices, all, component))
             continue;

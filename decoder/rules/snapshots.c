@@ -39,7 +39,7 @@ struct survey {
 };
 
 static struct stance *stance_for(const struct survey *survey, const struct rank *rank) {
-    EACH (stance, survey->stances)
+    FOR_EACH_PTR (stance, survey->stances)
         if (stance->rank == rank)
             return stance;
     return NULL;
@@ -78,7 +78,7 @@ static struct finding *add_guess(struct survey *survey, const struct code *code,
 }
 
 static void describe_suspects(const struct survey *survey, struct finding *finding) {
-    for (ptrdiff_t i = 0; i < least(arrlen(finding->suspects), MOST_DETAILED); i++) {
+    for (ptrdiff_t i = 0; i < min64(arrlen(finding->suspects), MOST_DETAILED); i++) {
         const struct stance *stance = stance_for(survey, finding->suspects[i]);
         const struct process *process = stance->rank->process;
         const struct stack *stack = stance->activity.stack;
@@ -86,7 +86,7 @@ static void describe_suspects(const struct survey *survey, struct finding *findi
                     stance->kind == STANCE_STOPPED ? "is stopped" : stance->activity.detail ?: "is alive");
         if (stance->lag)
             finding_say(finding, "%s", lag_text(rank_text(stance->rank), stance->lag));
-        FOR (line, children_trouble(process))
+        FOR_EACH (line, children_trouble(process))
             finding_say(finding, "%s", line);
         if (!i && stance->kind == STANCE_STOPPED)
             finding_advise(finding, "on %s, let it go on: kill -CONT %d", shell_word(process->identity.host),
@@ -98,9 +98,9 @@ static void describe_suspects(const struct survey *survey, struct finding *findi
 
 static bool all_are(const struct survey *survey, struct rank **ranks, bool (*test)(const struct stance *)) {
     bool *is_among = allocate(arrlenu(survey->verdict->run->ranks), sizeof *is_among), holds = arrlen(ranks);
-    FOR (rank, ranks)
+    FOR_EACH (rank, ranks)
         is_among[rank->index] = true;
-    EACH (stance, survey->stances)
+    FOR_EACH_PTR (stance, survey->stances)
         holds &= !is_among[stance->rank->index] || test(stance);
     release(is_among);
     return holds;
@@ -160,7 +160,7 @@ static struct rank **odd_ranks(const struct survey *survey, size_t *places) {
         uint64_t key;
         struct rank **value;
     } *camps = NULL;
-    EACH (stance, survey->stances) {
+    FOR_EACH_PTR (stance, survey->stances) {
         const struct row *row = &survey->verdict->rows[stance->rank->index];
         uint64_t key =
             row->stack && row->stack->user->is_user ? row->stack->user_hash : hash_text(0, row->text);
@@ -170,11 +170,11 @@ static struct rank **odd_ranks(const struct survey *survey, size_t *places) {
     }
     struct rank **odd = NULL;
     bool has_majority = false;
-    EACH_ENTRY (camp, camps)
+    FOR_EACH_ENTRY (camp, camps)
         if (2 * arrlen(camp->value) > arrlen(survey->stances))
             has_majority = true;
         else
-            FOR (rank, camp->value)
+            FOR_EACH (rank, camp->value)
                 arrput(odd, rank);
     *places = hmlenu(camps);
     return has_majority ? odd : NULL;
@@ -208,7 +208,7 @@ static void report_likeness(struct survey *survey) {
 
 static void report_movement(struct survey *survey) {
     struct rank **standing = NULL;
-    EACH (stance, survey->stances)
+    FOR_EACH_PTR (stance, survey->stances)
         if (stance->kind == STANCE_STOPPED || (stance->kind == STANCE_WAITS && stance->is_still))
             arrput(standing, stance->rank);
     struct finding *finding = add_guess(
@@ -221,8 +221,8 @@ static void report_movement(struct survey *survey) {
 /* RAS also knows of members on other hosts, and of those that have died. */
 static void add_strangers(const struct survey *survey, struct finding *finding) {
     int shown = 0;
-    EACH (stance, survey->stances)
-        EACH_FACT (fact, stance->rank->process, KIND_RAS_MEMBER) {
+    FOR_EACH_PTR (stance, survey->stances)
+        FOR_EACH_FACT (fact, stance->rank->process, KIND_RAS_MEMBER) {
             const struct ras_member_fields *member = FACT(ras_member, fact);
             if (!member->is_own && survey->verdict->coverage.missing && shown++ < MOST_DETAILED)
                 finding_say(
@@ -250,7 +250,7 @@ static const char *refusal_advice(const struct attached_fields *attached) {
 static void say_limits(const struct survey *survey, struct finding *finding) {
     struct coverage *coverage = &survey->verdict->coverage;
     const struct attached_fields *refused = NULL;
-    EACH (stance, survey->stances) {
+    FOR_EACH_PTR (stance, survey->stances) {
         const struct attached_fields *attached =
             FACT(attached, process_fact(stance->rank->process, KIND_ATTACHED));
         if (attached->memory_error || (attached->ptrace_error && !refused))
@@ -279,7 +279,7 @@ static struct rank **absent_ranks(const struct survey *survey) {
         return survey->by_kind[STANCE_STOPPED];
     if (!survey->by_kind[STANCE_WAITS] && !survey->by_kind[STANCE_UNREAD])
         return NULL;
-    EACH (stance, survey->stances)
+    FOR_EACH_PTR (stance, survey->stances)
         if (stance->lag && (stance->kind == STANCE_ELSEWHERE || stance->kind == STANCE_UNREAD))
             arrput(lagging, stance->rank);
     return lagging ?: survey->by_kind[STANCE_WAITS] ? survey->by_kind[STANCE_ELSEWHERE] : NULL;
@@ -289,12 +289,11 @@ static void apply(struct verdict *verdict) {
     struct survey survey = {verdict, stances_find(verdict->run), .span_ns = NEVER};
     if (!survey.stances || arrlen(survey.stances) < verdict->coverage.ranks_seen)
         return;
-    EACH (stance, survey.stances) {
+    FOR_EACH_PTR (stance, survey.stances) {
         const struct process *process = stance->rank->process;
         arrput(survey.by_kind[stance->kind], stance->rank);
-        survey.span_ns =
-            least(survey.span_ns, greatest(process->snapshot.ns - process->earlier_snapshot.ns, 1));
-        EACH_FACT (fact, process, KIND_RAS_ANSWER) {
+        survey.span_ns = min64(survey.span_ns, max64(process->snapshot.ns - process->earlier_snapshot.ns, 1));
+        FOR_EACH_FACT (fact, process, KIND_RAS_ANSWER) {
             survey.has_ras |= !FACT(ras_answer, fact)->error;
             survey.moved |= FACT(ras_answer, fact)->moved;
         }

@@ -63,7 +63,7 @@ static bool may_act(const struct process *process, const struct sample *sample) 
 static struct spot telling_spot(const struct process *process, const struct snapshot *snapshot) {
     const struct sample *main = snapshot_thread(snapshot, process->identity.pid);
     struct spot spot = main ? spot_of(process, main) : (struct spot){0};
-    EACH (sample, snapshot->threads)
+    FOR_EACH_PTR (sample, snapshot->threads)
         if (!spot.call && sample != main && may_act(process, sample) && spot_of(process, sample).call)
             spot = spot_of(process, sample);
     return spot;
@@ -76,15 +76,15 @@ static uint64_t line_of(const struct process *process, const struct sample *samp
 }
 
 static bool is_still(const struct process *process, const struct sample *sample) {
-    EACH_FACT (fact, process, KIND_WAKEUPS)
+    FOR_EACH_FACT (fact, process, KIND_WAKEUPS)
         if (FACT(wakeups, fact)->tid == sample->thread.tid)
             return !FACT(wakeups, fact)->wakeups && sample->thread.state != 'R';
     return false;
 }
 
 static bool anyone_lags_in(const struct run *run, int64_t comm_hash) {
-    FOR (process, run->processes)
-        EACH_FACT (fact, process, KIND_RAS_MEMBER)
+    FOR_EACH (process, run->processes)
+        FOR_EACH_FACT (fact, process, KIND_RAS_MEMBER)
             if (FACT(ras_member, fact)->comm_hash == comm_hash && FACT(ras_member, fact)->behind)
                 return true;
     return false;
@@ -92,10 +92,10 @@ static bool anyone_lags_in(const struct run *run, int64_t comm_hash) {
 
 static const struct fact *lag_of(const struct run *run, const struct process *process) {
     const struct fact *lag = NULL;
-    EACH_FACT (fact, process, KIND_RAS_MEMBER)
+    FOR_EACH_FACT (fact, process, KIND_RAS_MEMBER)
         if (FACT(ras_member, fact)->is_own && FACT(ras_member, fact)->behind)
             lag = fact;
-    EACH_FACT (fact, process, KIND_RAS_MEMBER) {
+    FOR_EACH_FACT (fact, process, KIND_RAS_MEMBER) {
         const struct ras_member_fields *member = FACT(ras_member, fact);
         if (lag && member->is_own && !member->behind && anyone_lags_in(run, member->comm_hash))
             return NULL;
@@ -130,7 +130,7 @@ static struct stance stance_of(const struct run *run, struct rank *rank) {
 
 struct stance *stances_find(const struct run *run) {
     struct stance *stances = NULL;
-    FOR (rank, run->ranks)
+    FOR_EACH (rank, run->ranks)
         if (rank->process && process_fact(rank->process, KIND_ATTACHED))
             arrput(stances, stance_of(run, rank));
     return stances;

@@ -1,5 +1,5 @@
 /* Ranks that, after a restart by torchrun, took NCCL's id from the attempt before. */
-#include "decoder/model/launchers.h"
+#include "decoder/job/launchers.h"
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
 
@@ -14,14 +14,14 @@ static const struct code stale_id = {
 REGISTER(codes, stale_id);
 
 static bool took_old_id(const struct member *member, const struct member **old_firsts) {
-    FOR (first, old_firsts)
+    FOR_EACH (first, old_firsts)
         if (first->key == member->key && member_has_stale_id(member, first))
             return true;
     return false;
 }
 
 static bool lacks_first_member(const struct world *world) {
-    FOR (comm, world->comms)
+    FOR_EACH (comm, world->comms)
         if (!comm->is_gloo && !comm_member(comm, 0))
             return true;
     return false;
@@ -29,7 +29,7 @@ static bool lacks_first_member(const struct world *world) {
 
 static void report(struct verdict *verdict, const struct world *world, struct member **members) {
     struct rank **ranks = NULL;
-    FOR (member, members) {
+    FOR_EACH (member, members) {
         arrput(ranks, member->rank);
         verdict->rows[member->rank->index] =
             (struct row){"joining with an old id", process_stack(member->process, member->site)};
@@ -41,7 +41,7 @@ static void report(struct verdict *verdict, const struct world *world, struct me
     finding_say(finding, "the process that made that id had ended before %s started", ranks_text(ranks));
     finding->cause = "torchrun's store still held the last attempt's id. No rank is at fault.";
     finding_advise(finding, "on every host, before torchrun: export TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1");
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (root->longest->process->world == world)
             finding_explains(finding, root);
 }
@@ -49,13 +49,13 @@ static void report(struct verdict *verdict, const struct world *world, struct me
 static void check(struct verdict *verdict, const struct world *world) {
     const struct member **old_firsts = NULL;
     struct member **stale = NULL;
-    FOR (process, verdict->model->processes)
-        FOR (member, process->world != world && process->end.known ? process->members : NULL)
+    FOR_EACH (process, verdict->model->processes)
+        FOR_EACH (member, process->world != world && process->end.known ? process->members : NULL)
             if (member->index == 0 && member->key && member->origin != ORIGIN_GLOO &&
                 member->origin != ORIGIN_FIXED_ID)
                 arrput(old_firsts, member);
-    FOR (comm, world->comms)
-        FOR (member, comm_member(comm, 0) ? NULL : comm->members)
+    FOR_EACH (comm, world->comms)
+        FOR_EACH (member, comm_member(comm, 0) ? NULL : comm->members)
             if (took_old_id(member, old_firsts))
                 arrput(stale, member);
     if (stale)
@@ -65,7 +65,7 @@ static void check(struct verdict *verdict, const struct world *world) {
 }
 
 static void apply(struct verdict *verdict) {
-    FOR (world, verdict->run->worlds)
+    FOR_EACH (world, verdict->run->worlds)
         if (lacks_first_member(world))
             check(verdict, world);
 }

@@ -21,21 +21,21 @@ static int64_t lingering_ns(const struct process *process) {
 
 int64_t process_held_up_ns(const struct process *process) {
     int64_t longest = lingering_ns(process);
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (!wait->is_background)
-            longest = greatest(longest, process->last_seen_ns - wait->since_ns);
+            longest = max64(longest, process->last_seen_ns - wait->since_ns);
     return longest;
 }
 
 static bool waits_overdue(const struct process *process, bool counts_given_up) {
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait_is_overdue(wait) && (counts_given_up || !wait->gave_up))
             return true;
     return false;
 }
 
 static bool some_rank_hangs(const struct run *run) {
-    FOR (rank, run->ranks) {
+    FOR_EACH (rank, run->ranks) {
         const struct process *process = rank->process;
         if (process && process_is_live(process) &&
             (waits_overdue(process, true) || lingering_ns(process) >= process->stall_ns))
@@ -45,11 +45,11 @@ static bool some_rank_hangs(const struct run *run) {
 }
 
 static bool cannot_finish(const struct verdict *verdict) {
-    EACH (root, verdict->findings[0]->certainty == CERTAIN ? verdict->graph.roots : NULL) {
+    FOR_EACH_PTR (root, verdict->findings[0]->certainty == CERTAIN ? verdict->graph.roots : NULL) {
         const struct wait *wait = root->longest;
         if ((root->kind == ROOT_CYCLE || root->kind == ROOT_MISMATCH) && root->firm && !wait->gave_up &&
             !wait->spins && process_is_live(wait->process) &&
-            wait_ns(wait) >= least(wait->process->stall_ns, WAIT_IN_VAIN))
+            wait_ns(wait) >= min64(wait->process->stall_ns, WAIT_IN_VAIN))
             return true;
     }
     return false;
@@ -65,19 +65,20 @@ static void add_unless_waiting(bool *blockers, const struct rank *rank) {
 /* By rank->index. Where the blame is a guess, any rank that does not wait itself may be one. */
 static bool *find_blockers(const struct verdict *verdict) {
     bool *blockers = allocate(arrlenu(verdict->run->ranks), sizeof *blockers);
-    FOR (rank, verdict->run->ranks)
+    FOR_EACH (rank, verdict->run->ranks)
         if (verdict->findings[0]->certainty != CERTAIN ||
             (rank->process && (waits_overdue(rank->process, true) || lingering_ns(rank->process))))
             add_unless_waiting(blockers, rank);
-    FOR (rank, verdict->findings[0]->suspects)
+    FOR_EACH (rank, verdict->findings[0]->suspects)
         add_unless_waiting(blockers, rank);
-    EACH (root, verdict->graph.roots) {
+    FOR_EACH_PTR (root, verdict->graph.roots) {
         if (!root->overdue)
             continue;
         if (root->kind == ROOT_RANK) /* even if another of its threads waits */
             blockers[root->rank->index] = true;
         add_unless_waiting(blockers, root->rank);
-        FOR (member, root->kind == ROOT_STALL && root->meeting->comm ? root->meeting->comm->members : NULL)
+        FOR_EACH (member,
+                  root->kind == ROOT_STALL && root->sync_point->comm ? root->sync_point->comm->members : NULL)
             add_unless_waiting(blockers, member->rank);
     }
     return blockers;
@@ -86,7 +87,7 @@ static bool *find_blockers(const struct verdict *verdict) {
 /* By rank->index. They cannot save the job, but may be saving a checkpoint. */
 static bool *find_free_suspects(const struct verdict *verdict) {
     bool *is_free = allocate(arrlenu(verdict->run->ranks), sizeof *is_free);
-    FOR (rank, verdict->findings[0]->suspects)
+    FOR_EACH (rank, verdict->findings[0]->suspects)
         is_free[rank->index] = !rank->process || !arrlen(rank->process->waits);
     return is_free;
 }
@@ -99,7 +100,7 @@ static struct activity_sign last_sign_of_work(const struct rank *rank) {
                                         [BUSY_ON_GPU] = "using its GPU"};
     const struct process *process = rank->process ?: rank->launcher;
     struct activity_sign sign = {process->last_progress_ns, "issuing other operations"};
-    EACH_FACT (fact, process, KIND_BUSY) {
+    FOR_EACH_FACT (fact, process, KIND_BUSY) {
         uint64_t activity = FACT(busy, fact)->activity;
         if (fact->record.time_ns > sign.ns)
             sign = (struct activity_sign){fact->record.time_ns,
@@ -124,7 +125,7 @@ static struct standstill judge_blocker(const struct verdict *verdict, const stru
     if (!process || !process_is_live(process))
         return (struct standstill){.is_proved = true};
     struct activity_sign sign = last_sign_of_work(rank);
-    if (verdict->graph.last_seen_ns - sign.ns >= greatest(process->stall_ns, SHORTEST_IDLENESS))
+    if (verdict->graph.last_seen_ns - sign.ns >= max64(process->stall_ns, SHORTEST_IDLENESS))
         return (struct standstill){.is_proved = true};
     if (sign.ns < verdict->graph.hung_at_ns) /* too early to tell */
         return (struct standstill){0};
@@ -139,7 +140,7 @@ struct standstill standstill_of(const struct verdict *verdict) {
         return (struct standstill){0};
     struct standstill all = {.is_proved = true};
     const bool *blockers = is_overdue ? find_blockers(verdict) : find_free_suspects(verdict);
-    FOR (rank, verdict->run->ranks) {
+    FOR_EACH (rank, verdict->run->ranks) {
         if (!blockers[rank->index])
             continue;
         struct standstill one = judge_blocker(verdict, rank);

@@ -25,13 +25,13 @@ struct habit {
     const struct loss *loss;
     int64_t chances;
     const struct stack *from, *to; /* where the time goes; either may be NULL */
-    int64_t stretch_ns, usual_ns;  /* the mean time from the one to the other, here and on its peers */
+    int64_t interval_ns, usual_ns; /* the mean time from the one to the other, here and on its peers */
 };
 
 /* In an even job a rank is behind the median at most every other time. This is Chernoff's bound on the
  * chance that any of `tries` such ranks would be late so often. */
 static bool is_regular(int64_t times, int64_t chances, size_t tries) {
-    double share = (double)times / (double)greatest(chances, times);
+    double share = (double)times / (double)max64(chances, times);
     double surprise = M_LN2 + share * log(share) + (share < 1 ? (1 - share) * log(1 - share) : 0);
     return share >= LEAST_SHARE_OF_CALLS && (double)chances * surprise >= log((double)tries / FALSE_ALARMS);
 }
@@ -39,7 +39,7 @@ static bool is_regular(int64_t times, int64_t chances, size_t tries) {
 static bool is_costly(const struct arrivals *arrivals, const struct loss *loss) {
     const struct member *member = loss->key.member;
     const struct op *first =
-        lane_op(member->process, &member->collectives, arrivals->comms[loss->comm].first_seq);
+        sequence_op(member->process, &member->collectives, arrivals->comms[loss->comm].first_seq);
     return (double)loss->lost_ns >= LEAST_SHARE_OF_TIME * (double)(loss->op->issued_ns - first->issued_ns);
 }
 
@@ -48,21 +48,21 @@ static uint64_t path_at(const struct process *process, uint16_t site) {
 }
 
 /* The mean time that `peer` takes between the same two lines; 0 if it never goes that way. */
-static int64_t time_on_peer(const struct process *process, struct stretch_ends ends,
+static int64_t time_on_peer(const struct process *process, struct interval_ends ends,
                             const struct process *peer) {
     uint64_t from = path_at(process, ends.from_site), to = path_at(process, ends.to_site);
-    EACH (stretch, peer->pace.stretches)
-        if (path_at(peer, stretch->key.from_site) == from && path_at(peer, stretch->key.to_site) == to)
-            return stretch->ns / stretch->count;
+    FOR_EACH_PTR (interval, peer->timing.intervals)
+        if (path_at(peer, interval->key.from_site) == from && path_at(peer, interval->key.to_site) == to)
+            return interval->ns / interval->count;
     return 0;
 }
 
-static int64_t usual_time(const struct member *member, struct stretch_ends ends) {
+static int64_t usual_time(const struct member *member, struct interval_ends ends) {
     struct member **peers = member->comm->members;
     int64_t times[PEERS_COMPARED + 1];
-    size_t count = 0, tries = least(arrlen(peers), PEERS_COMPARED + 1);
+    size_t count = 0, tries = min64(arrlen(peers), PEERS_COMPARED + 1);
     for (size_t i = 0; i < tries; i++) {
-        const struct member *peer = peers[i * (arrlenu(peers) - 1) / greatest((int64_t)tries - 1, 1)];
+        const struct member *peer = peers[i * (arrlenu(peers) - 1) / max64((int64_t)tries - 1, 1)];
         if (peer->process != member->process)
             times[count++] = time_on_peer(member->process, ends, peer->process);
     }
@@ -73,18 +73,18 @@ static int64_t usual_time(const struct member *member, struct stretch_ends ends)
 static void find_place(struct habit *habit) {
     const struct member *member = habit->loss->key.member;
     double most = 0;
-    EACH (stretch, member->process->pace.stretches) {
-        if (stretch->count < habit->loss->times / 2 || stretch->ns < habit->loss->lost_ns / 4)
+    FOR_EACH_PTR (interval, member->process->timing.intervals) {
+        if (interval->count < habit->loss->times / 2 || interval->ns < habit->loss->lost_ns / 4)
             continue;
-        int64_t mean_ns = stretch->ns / stretch->count, usual_ns = usual_time(member, stretch->key);
-        double excess = (double)(mean_ns - usual_ns) * (double)stretch->count;
+        int64_t mean_ns = interval->ns / interval->count, usual_ns = usual_time(member, interval->key);
+        double excess = (double)(mean_ns - usual_ns) * (double)interval->count;
         if (excess <= most || excess < (double)habit->loss->lost_ns / 4)
             continue;
         most = excess;
         *habit = (struct habit){habit->loss,
                                 habit->chances,
-                                process_stack(member->process, stretch->key.from_site),
-                                process_stack(member->process, stretch->key.to_site),
+                                process_stack(member->process, interval->key.from_site),
+                                process_stack(member->process, interval->key.to_site),
                                 mean_ns,
                                 usual_ns};
     }
@@ -98,15 +98,15 @@ static int compare_habits(const void *a, const void *b) {
 /* The costliest of each rank. */
 static struct habit *find_habits(const struct run *run, const struct arrivals *arrivals) {
     struct habit *all = NULL, *kept = NULL;
-    size_t tries = greatest(hmlen(arrivals->losses), arrlen(run->ranks));
-    EACH_ENTRY (loss, arrivals->losses) {
+    size_t tries = max64(hmlen(arrivals->losses), arrlen(run->ranks));
+    FOR_EACH_ENTRY (loss, arrivals->losses) {
         int64_t chances = loss->times >= FEWEST_TIMES ? loss_chances(arrivals, loss) : 0;
         if (chances && is_regular(loss->times, chances, tries) && is_costly(arrivals, loss))
             arrput(all, ((struct habit){loss, chances}));
     }
     SORT(all, compare_habits);
     bool *has_one = allocate(arrlenu(run->ranks), sizeof *has_one);
-    EACH (habit, all) {
+    FOR_EACH_PTR (habit, all) {
         size_t rank = habit->loss->key.member->rank->index;
         if (has_one[rank])
             continue;
@@ -144,7 +144,7 @@ static void report(struct verdict *verdict, const struct habit *worst, struct ra
                 stack_place(op_stack(loss->op)), duration_text(loss->lost_ns));
     if (worst->to)
         finding_say(finding, "it loses the time %s: %s on average, where its peers take %s",
-                    place_text(worst), duration_text(worst->stretch_ns), duration_text(worst->usual_ns));
+                    place_text(worst), duration_text(worst->interval_ns), duration_text(worst->usual_ns));
     finding->cause = "It has more to do than its peers, waits for its input, or lacks a CPU.";
     finding_advise(finding, "on %s, while the job runs, see whether it computes or waits: top -H -p %d",
                    shell_word(rank->process->identity.host), rank->process->identity.pid);
@@ -155,7 +155,7 @@ void stragglers_find(struct verdict *verdict, const struct arrivals *arrivals) {
     for (int findings = 0; arrlen(habits) && findings < MOST_FINDINGS; findings++) {
         struct habit *elsewhere = NULL;
         struct rank **ranks = NULL;
-        EACH (habit, habits)
+        FOR_EACH_PTR (habit, habits)
             if (is_same_place(habit, habits))
                 arrput(ranks, habit->loss->key.member->rank);
             else
@@ -172,7 +172,7 @@ static void apply(struct verdict *verdict) {
     struct arrivals arrivals = arrivals_find(verdict->run);
     stragglers_find(verdict, &arrivals);
     size_t fewest = RECENT_OPERATIONS;
-    FOR (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes)
         fewest = process->folded_to && process->folded_to < fewest ? process->folded_to : fewest;
     if (fewest < RECENT_OPERATIONS)
         arrput(verdict->coverage.blind_spots,

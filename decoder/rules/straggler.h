@@ -1,7 +1,7 @@
 #ifndef DECODER_RULES_STRAGGLER_H
 #define DECODER_RULES_STRAGGLER_H
 
-#include "decoder/model/arrivals.h"
+#include "decoder/analysis/arrivals.h"
 #include "decoder/rules/verdict.h"
 
 /* Adds a warning for each place at which some ranks regularly lose time, the costliest first. */

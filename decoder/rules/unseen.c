@@ -29,12 +29,12 @@ static bool describe_free_ranks(struct finding *finding, struct rank **ranks) {
 static void report(struct verdict *verdict, const struct root *first) {
     struct finding *finding = verdict_add(verdict, &code_long_wait, POSSIBLE, NULL);
     struct rank **waiters = NULL, **free_ranks = NULL;
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (is_unseen(root)) {
             arrput(waiters, root->rank);
             finding_explains(finding, root);
         }
-    FOR (rank, first->rank->world->ranks)
+    FOR_EACH (rank, first->rank->world->ranks)
         if (!verdict->graph.waiting[rank->index].wait)
             arrput(free_ranks, rank);
     finding->summary = format("%s %s in a call of PyTorch that cannot be seen into", ranks_text(waiters),
@@ -55,7 +55,7 @@ static void report(struct verdict *verdict, const struct root *first) {
 }
 
 static void apply(struct verdict *verdict) {
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (is_unseen(root) && (root->overdue || wait_ns(root->wait) >= root->wait->process->stall_ns) &&
             !verdict_has_error(verdict))
             return report(verdict, root);

@@ -29,7 +29,7 @@ struct finding *verdict_add(struct verdict *verdict, const struct code *code, en
 }
 
 bool verdict_has_error(const struct verdict *verdict) {
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         if (finding->severity == SEVERITY_ERROR && !finding->withdrawn)
             return true;
     return false;
@@ -52,15 +52,15 @@ void finding_advise(struct finding *finding, const char *pattern, ...) {
 void finding_explains(struct finding *finding, struct root *root) {
     root->explained = true;
     if (root->overdue || wait_ns(root->longest) >= SECOND / 4)
-        finding->waited_ns = greatest(finding->waited_ns, wait_ns(root->longest));
+        finding->waited_ns = max64(finding->waited_ns, wait_ns(root->longest));
 }
 
 bool process_is_live(const struct process *process) {
-    const struct pulse *pulse = &process->reading.pulse;
-    if (process->presence != PRESENCE_UNKNOWN)
-        return process->presence != PRESENCE_GONE;
-    return !process->end.known && pulse->at.realtime_ns > clock_ns(CLOCK_REALTIME) - FRESH &&
-           pulse->at.realtime_ns < clock_ns(CLOCK_REALTIME) + FRESH;
+    const struct heartbeat *heartbeat = &process->reading.heartbeat;
+    if (process->liveness != LIVENESS_UNKNOWN)
+        return process->liveness != LIVENESS_GONE;
+    return !process->end.known && heartbeat->at.realtime_ns > clock_ns(CLOCK_REALTIME) - FRESH &&
+           heartbeat->at.realtime_ns < clock_ns(CLOCK_REALTIME) + FRESH;
 }
 
 static enum state find_state(const struct verdict *verdict) {
@@ -68,7 +68,7 @@ static enum state find_state(const struct verdict *verdict) {
         return verdict->findings[0]->is_failure || !verdict->findings[0]->waited_ns ? STATE_FAILED
                                                                                     : STATE_HUNG;
     bool all_clean = true, any_live = false;
-    FOR (rank, verdict->run->ranks) {
+    FOR_EACH (rank, verdict->run->ranks) {
         all_clean &= rank->process && process_exited_cleanly(rank->process);
         any_live |= rank->process && process_is_live(rank->process);
     }
@@ -84,7 +84,7 @@ static int compare_rules(const void *a, const void *b) {
 /* Stable, so that each rule's own order stands. */
 static void sort_findings(struct verdict *verdict) {
     struct finding **sorted = NULL;
-    FOR (finding, verdict->findings) {
+    FOR_EACH (finding, verdict->findings) {
         if (finding->withdrawn)
             continue;
         ptrdiff_t at = arrlen(sorted);
@@ -105,13 +105,13 @@ struct verdict *verdict_reach(const struct model *model, const struct run *run) 
     REGISTERED (const struct rule, rule, rules)
         arrput(all, *rule);
     SORT(all, compare_rules);
-    FOR (rule, all) {
+    FOR_EACH (rule, all) {
         verdict->rule_order = rule->order;
         rule->apply(verdict);
     }
     sort_findings(verdict);
     verdict->state = find_state(verdict);
-    FOR (rank, run->ranks) {
+    FOR_EACH (rank, run->ranks) {
         if (verdict->state == STATE_OK)
             verdict->graph.waiting[rank->index] = (struct waiting){0};
         if (!verdict->rows[rank->index].text)

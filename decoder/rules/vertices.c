@@ -6,11 +6,11 @@
 enum { MOST_HEADS = 256 };
 
 uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex,
-                    const struct meeting *meeting) {
+                    const struct sync_point *sync_point) {
     key = hash_mix(key, vertex.kind);
     if (hmgeti(builder->known, key) >= 0)
         return hmget(builder->known, key);
-    vertex.meeting = meeting ? duplicate(meeting, sizeof *meeting) : NULL;
+    vertex.sync_point = sync_point ? duplicate(sync_point, sizeof *sync_point) : NULL;
     hmput(builder->known, key, arrlen(builder->vertices));
     arrput(builder->vertices, vertex);
     return arrlen(builder->vertices) - 1;
@@ -21,11 +21,11 @@ uint32_t wait_vertex(struct builder *builder, const struct wait *wait) {
                       NULL);
 }
 
-uint32_t meeting_vertex(struct builder *builder, uint64_t key, struct meeting meeting) {
+uint32_t sync_point_vertex(struct builder *builder, uint64_t key, struct sync_point sync_point) {
     uint32_t vertex =
-        vertex_for(builder, hash_mix(key, meeting.kind), (struct vertex){VERTEX_MEETING}, &meeting);
-    struct meeting *known = builder->vertices[vertex].meeting;
-    known->wait = known->wait ?: meeting.wait;
+        vertex_for(builder, hash_mix(key, sync_point.kind), (struct vertex){VERTEX_MEETING}, &sync_point);
+    struct sync_point *known = builder->vertices[vertex].sync_point;
+    known->wait = known->wait ?: sync_point.wait;
     return vertex;
 }
 
@@ -33,24 +33,24 @@ void add_edge(struct builder *builder, uint32_t from, uint32_t to, bool soft, st
     arrput(builder->vertices[from].edges, ((struct edge){to, soft, rank}));
 }
 
-const struct op **find_heads(const struct process *process, uint32_t last, enum outlook outlook) {
+const struct op **find_heads(const struct process *process, uint32_t last, enum completion completion) {
     const struct op **heads = NULL;
-    const struct node *nodes = process->nodes;
+    const struct stream_dep *deps = process->deps;
     bool *covered = allocate(last + 1, sizeof *covered);
-    covered[last] = outlook > OUTLOOK_DONE && nodes[last].outlook >= outlook;
+    covered[last] = completion > COMPLETION_DONE && deps[last].completion >= completion;
     for (uint32_t i = last; i > 0; i--) {
         if (!covered[i])
             continue;
         bool is_first = true;
         for (int side = 0; side < 2; side++)
-            if (nodes[nodes[i].after[side]].outlook >= outlook)
-                covered[nodes[i].after[side]] = true, is_first = false;
+            if (deps[deps[i].after[side]].completion >= completion)
+                covered[deps[i].after[side]] = true, is_first = false;
         /* Peers have finished all of these but perhaps the last. */
-        if (nodes[i].op && outlook == OUTLOOK_PASSED && !heads)
+        if (deps[i].op && completion == COMPLETION_PASSED && !heads)
             is_first = true;
-        if (nodes[i].op && is_first)
-            arrins(heads, 0, &process->ops[nodes[i].op - 1]);
-        if (heads && outlook == OUTLOOK_PASSED)
+        if (deps[i].op && is_first)
+            arrins(heads, 0, &process->ops[deps[i].op - 1]);
+        if (heads && completion == COMPLETION_PASSED)
             break;
         if (arrlen(heads) > MOST_HEADS)
             (void)arrpop(heads);
@@ -59,11 +59,11 @@ const struct op **find_heads(const struct process *process, uint32_t last, enum 
     return heads;
 }
 
-uint32_t op_vertex(struct builder *builder, const struct op *op, enum outlook outlook,
+uint32_t op_vertex(struct builder *builder, const struct op *op, enum completion completion,
                    const struct wait *wait) {
     struct position position = op_position(op);
-    position.level = outlook;
+    position.level = completion;
     const struct comm *comm = op->member->comm;
-    return meeting_vertex(builder, hash_bytes(0, &position, sizeof position),
-                          (struct meeting){WAIT_WORK, op, outlook, wait, comm, comm->world});
+    return sync_point_vertex(builder, hash_bytes(0, &position, sizeof position),
+                             (struct sync_point){WAIT_WORK, op, completion, wait, comm, comm->world});
 }

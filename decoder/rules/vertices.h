@@ -18,7 +18,7 @@ struct vertex {
     enum vertex_kind kind;
     struct edge *edges;
     const struct wait *wait;
-    struct meeting *meeting;
+    struct sync_point *sync_point;
     struct rank *rank;
     int32_t thread;
     bool left;
@@ -36,15 +36,15 @@ struct builder {
 
 /* vertices.c. Those that return a vertex add it if it is new, which may move builder->vertices. */
 uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex,
-                    const struct meeting *meeting);
+                    const struct sync_point *sync_point);
 uint32_t wait_vertex(struct builder *builder, const struct wait *wait);
-uint32_t meeting_vertex(struct builder *builder, uint64_t key, struct meeting meeting);
-uint32_t op_vertex(struct builder *builder, const struct op *op, enum outlook outlook,
+uint32_t sync_point_vertex(struct builder *builder, uint64_t key, struct sync_point sync_point);
+uint32_t op_vertex(struct builder *builder, const struct op *op, enum completion completion,
                    const struct wait *wait);
 void add_edge(struct builder *builder, uint32_t from, uint32_t to, bool soft, struct rank *rank);
 
 /* The first operations before `last` that stand as badly as `outlook`, in order of issue. */
-const struct op **find_heads(const struct process *process, uint32_t last, enum outlook outlook);
+const struct op **find_heads(const struct process *process, uint32_t last, enum completion completion);
 
 /* meetings.c */
 void expand_meeting(struct builder *builder, uint32_t from);
@@ -55,17 +55,17 @@ void roots_find(struct builder *builder);
 
 /* Ranks' records are not read at one instant, so a younger wait is no link in a chain. */
 static inline bool wait_has_settled(const struct wait *wait) {
-    return wait->gave_up || wait_ns(wait) >= least(SECOND, wait->process->stall_ns / 4);
+    return wait->gave_up || wait_ns(wait) >= min64(SECOND, wait->process->stall_ns / 4);
 }
 
-static inline enum outlook wait_outlook(const struct wait *wait) {
-    return wait->process->nodes[wait->node].outlook;
+static inline enum completion wait_completion(const struct wait *wait) {
+    return wait->process->deps[wait->dep].completion;
 }
 
 static inline bool waits_for_work(const struct wait *wait) {
     bool needs_peers = wait->kind == WAIT_TEARDOWN && wait->call != KIND_GLOO_DESTROY;
     return (wait->kind == WAIT_WORK || wait->kind == WAIT_TEARDOWN) &&
-           wait_outlook(wait) >= (needs_peers ? OUTLOOK_MAY_FINISH : OUTLOOK_PASSED);
+           wait_completion(wait) >= (needs_peers ? COMPLETION_MAY_FINISH : COMPLETION_PASSED);
 }
 
 #endif

@@ -11,7 +11,7 @@ char *rank_text(const struct rank *rank) {
 }
 
 bool is_one_rank(struct rank **ranks) {
-    FOR (rank, ranks)
+    FOR_EACH (rank, ranks)
         if (rank != ranks[0])
             return false;
     return true;
@@ -27,7 +27,7 @@ char *ranks_text(struct rank **ranks) {
     if (is_one_rank(ranks))
         return rank_text(ranks[0]);
     int *numbers = NULL, *pids = NULL;
-    FOR (rank, ranks)
+    FOR_EACH (rank, ranks)
         if (rank->number == UNKNOWN)
             arrput(pids, rank->process->identity.pid);
         else
@@ -115,29 +115,30 @@ const struct stack *waiting_stack(const struct waiting *waiting) {
 }
 
 static char *backend_name(const struct wait *wait) {
-    const struct backend *backend = wait->backend;
-    bool has_purpose = backend->purpose && *backend->purpose && !equal(backend->purpose, "undefined");
-    char *name =
-        has_purpose ? format("%s", backend->purpose) : format("group %s", backend->name ?: "without a name");
+    const struct process_group_backend *group_backend = wait->group_backend;
+    bool has_purpose =
+        group_backend->purpose && *group_backend->purpose && !equal(group_backend->purpose, "undefined");
+    char *name = has_purpose ? format("%s", group_backend->purpose)
+                             : format("group %s", group_backend->name ?: "without a name");
     if (*wait->text)
         append(&name, " pair %s", wait->text);
     return name;
 }
 
-char *meeting_text(const struct meeting *meeting) {
-    const struct wait *wait = meeting->wait;
-    switch (meeting->kind) {
+char *sync_point_text(const struct sync_point *sync_point) {
+    const struct wait *wait = sync_point->wait;
+    switch (sync_point->kind) {
     case WAIT_WORK:
-        return format("%s on %s", op_title(meeting->op), meeting->comm->name);
+        return format("%s on %s", op_title(sync_point->op), sync_point->comm->name);
     case WAIT_CREATE:
-        return format(wait->member->comm == meeting->comm ? "the creation of %s" : "a split of %s",
-                      meeting->comm->name);
+        return format(wait->member->comm == sync_point->comm ? "the creation of %s" : "a split of %s",
+                      sync_point->comm->name);
     case WAIT_CALL:
-        return format("%s on %s", kind_info(wait->call)->name, meeting->comm->name);
+        return format("%s on %s", kind_info(wait->call)->name, sync_point->comm->name);
     case WAIT_CAPTURE:
-        return format("%s on %s, in a CUDA graph's capture", wait_name(wait), meeting->comm->name);
+        return format("%s on %s, in a CUDA graph's capture", wait_name(wait), sync_point->comm->name);
     case WAIT_TEARDOWN:
-        return format("the teardown of %s", meeting->comm->name);
+        return format("the teardown of %s", sync_point->comm->name);
     case WAIT_GROUP_ID:
         return format("the creation of %s", backend_name(wait));
     case WAIT_FOREIGN:
@@ -149,17 +150,17 @@ char *meeting_text(const struct meeting *meeting) {
     }
 }
 
-char *owed_text(const struct meeting *meeting) {
-    const struct op *op = meeting->op;
-    if (meeting->kind == WAIT_CAPTURE && meeting->wait->peer != UNKNOWN)
+char *owed_text(const struct sync_point *sync_point) {
+    const struct op *op = sync_point->op;
+    if (sync_point->kind == WAIT_CAPTURE && sync_point->wait->peer != UNKNOWN)
         return format("its %s %s on %s, in a CUDA graph's capture",
-                      kind_operation(meeting->wait->call) == OP_SEND ? "Recv from" : "Send to",
-                      rank_text(meeting->wait->member->rank), meeting->comm->name);
-    if (meeting->kind != WAIT_WORK || !is_pairwise(op->operation))
-        return meeting_text(meeting);
+                      kind_operation(sync_point->wait->call) == OP_SEND ? "Recv from" : "Send to",
+                      rank_text(sync_point->wait->member->rank), sync_point->comm->name);
+    if (sync_point->kind != WAIT_WORK || !is_pairwise(op->operation))
+        return sync_point_text(sync_point);
     return format("its %s%s %s %s on %s", op->operation == OP_SEND ? "Recv" : "Send",
                   op->seq ? format(" #%" PRId64, op->seq) : "", op->operation == OP_SEND ? "from" : "to",
-                  rank_text(op->member->rank), meeting->comm->name);
+                  rank_text(op->member->rank), sync_point->comm->name);
 }
 
 char *wait_name(const struct wait *wait) {

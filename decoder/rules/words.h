@@ -17,10 +17,11 @@ char *op_title(const struct op *op);           /* "AllReduce #4812", "Recv #2 fr
 char *op_arguments(const struct op *op);       /* "1024 x float32 sum"; "" if none were seen */
 const struct stack *op_stack(const struct op *op);
 
-char *meeting_text(const struct meeting *meeting); /* "AllReduce #21 on default_pg", "the creation of ..." */
-char *owed_text(const struct meeting *meeting);    /* the same, as the missing rank would call it */
-char *wait_name(const struct wait *wait);          /* the call that it waits in, without "nccl" */
-char *wait_evidence(const struct wait *wait);      /* "blocked in cudaStreamSynchronize" */
+char *sync_point_text(
+    const struct sync_point *sync_point); /* "AllReduce #21 on default_pg", "the creation of ..." */
+char *owed_text(const struct sync_point *sync_point); /* the same, as the missing rank would call it */
+char *wait_name(const struct wait *wait);             /* the call that it waits in, without "nccl" */
+char *wait_evidence(const struct wait *wait);         /* "blocked in cudaStreamSynchronize" */
 const struct stack *waiting_stack(const struct waiting *waiting);
 
 #endif

@@ -56,10 +56,10 @@ static void take_bus_errors(bool wanted) {
 static bool do_round(void) {
     markers_record(); /* before each pulse, which so vouches for the counters */
     blocked_check();
-    bool packed = packer_run(PULSE_BEATING) == 0;
+    bool packed = packer_run(HEARTBEAT_BEATING) == 0;
     busy_check();
     if (snapshot_if_stalled(packer_last_progress_ns()))
-        packer_run(PULSE_BEATING);
+        packer_run(HEARTBEAT_BEATING);
     if (!is_helper())
         sweeper_run_if_due();
     return packed;
@@ -89,7 +89,7 @@ static void *beat(void *unused __attribute__((unused))) {
         requests = heartbeat.requests;
     }
     markers_record();
-    heartbeat.packed_all = packer_run(requests & FINISH ? PULSE_BEATING | heartbeat.last_flags : 0) == 0;
+    heartbeat.packed_all = packer_run(requests & FINISH ? HEARTBEAT_BEATING | heartbeat.last_flags : 0) == 0;
     ring_leave();
     heartbeat.running = false;
     wake(&heartbeat.running);

@@ -116,10 +116,11 @@ static void keep_traces_of_job(struct look *look) {
     look->usage = 0;
     for (struct trace *trace = look->traces; trace < look->traces + look->count; trace++) {
         if (on_file(look, trace, TRACE_SUFFIX, file_read, &look->header, sizeof *header) != sizeof *header ||
-            header->pulse.checksum != pulse_checksum(&header->pulse) || header->pulse.job != settings.job)
+            header->heartbeat.checksum != pulse_checksum(&header->heartbeat) ||
+            header->heartbeat.job != settings.job)
             continue;
-        trace->is_helper = header->pulse.flags & PULSE_HELPER;
-        trace->has_ended = header->pulse.flags & PULSE_CLOSED ||
+        trace->is_helper = header->heartbeat.flags & HEARTBEAT_HELPER;
+        trace->has_ended = header->heartbeat.flags & HEARTBEAT_CLOSED ||
                            process_has_ended(&header->identity, &ring.header->identity);
         look->usage += trace->bytes + trace->old_bytes;
         look->traces[kept++] = *trace;

@@ -165,13 +165,13 @@ static int pack_until(struct instant now, int error) {
     return error;
 }
 
-static struct pulse renew_pulse(uint32_t flags) {
+static struct heartbeat renew_pulse(uint32_t flags) {
     const struct writer *writer = packer.writer;
-    struct pulse pulse = {ring_now(), ring.records_lost,
-                          flags | PULSE_MASKED | (is_helper() ? PULSE_HELPER : 0), settings.job,
-                          writer ? writer->frames : 0};
-    pulse.checksum = pulse_checksum(&pulse);
-    return ring.header->pulse = pulse;
+    struct heartbeat heartbeat = {ring_now(), ring.records_lost,
+                                  flags | HEARTBEAT_MASKED | (is_helper() ? HEARTBEAT_HELPER : 0),
+                                  settings.job, writer ? writer->frames : 0};
+    heartbeat.checksum = pulse_checksum(&heartbeat);
+    return ring.header->heartbeat = heartbeat;
 }
 
 void packer_pulse(uint32_t pulse_flags) {
@@ -219,17 +219,17 @@ static void check_filesystem(struct writer *writer) {
 
 static int pack(struct writer *writer, uint32_t pulse_flags) {
     check_ring();
-    struct pulse pulse = renew_pulse(pulse_flags & ~PULSE_CLOSED);
+    struct heartbeat heartbeat = renew_pulse(pulse_flags & ~HEARTBEAT_CLOSED);
     if (errand_is_stuck()) /* it may yet read the writer's buffers */
-        return pack_until(pulse.at, -ETIMEDOUT);
-    if (pulse_flags & PULSE_BEATING)
+        return pack_until(heartbeat.at, -ETIMEDOUT);
+    if (pulse_flags & HEARTBEAT_BEATING)
         check_filesystem(writer);
-    int error = pack_until(pulse.at, 0);
+    int error = pack_until(heartbeat.at, 0);
     check_deletion(writer);
-    pulse.records_lost = ring.records_lost;
-    pulse.flags |= pulse_flags;
+    heartbeat.records_lost = ring.records_lost;
+    heartbeat.flags |= pulse_flags;
     if (!error)
-        error = writer_pulse(writer, pulse);
+        error = writer_pulse(writer, heartbeat);
     packer.has_file = writer->frames > 0;
     return error;
 }
@@ -245,7 +245,7 @@ int packer_run(uint32_t pulse_flags) {
         warning_note("records may be lost: cannot write to ", settings.directory, -error);
     if (error && error != -ETIMEDOUT)
         writer_confess(writer, ring.records_lost + (packer.ring_path ? 0 : ring_count_unpacked()));
-    if (error != -ETIMEDOUT && !(pulse_flags & PULSE_CLOSED))
+    if (error != -ETIMEDOUT && !(pulse_flags & HEARTBEAT_CLOSED))
         budget_keep(writer);
     packer.busy = false;
     return error;

@@ -80,10 +80,10 @@ void ring_attach(void *memory, uint32_t chunk_count, const struct identity *iden
                                         .checksum = identity_checksum(identity, &now),
                                         .identity = *identity,
                                         .started = now,
-                                        .pulse.at = now,
+                                        .heartbeat.at = now,
                                         .chunk_count = chunk_count,
                                         .chunk_bytes = CHUNK_BYTES};
-    ring.header->pulse.checksum = pulse_checksum(&ring.header->pulse);
+    ring.header->heartbeat.checksum = pulse_checksum(&ring.header->heartbeat);
     atomic_thread_fence(memory_order_release);
     memcpy(ring.header->signature, RING_SIGNATURE, sizeof ring.header->signature);
 }

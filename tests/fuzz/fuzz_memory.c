@@ -1,6 +1,6 @@
 /* Another process's Python stacks and variables. With SHOW_FOUND set, prints them. */
 #include "common/python/memory.h"
-#include "decoder/attach/target.h"
+#include "decoder/import/attach/target.h"
 #include "tests/fuzz/memory_image.h"
 
 #include <err.h>
@@ -76,7 +76,7 @@ static void load_image(const uint8_t *data, size_t size) {
         struct piece *piece = &image.pieces[image.count++];
         *piece = (struct piece){.data = data + sizeof piece->place};
         memcpy(&piece->place, data, sizeof piece->place);
-        piece->place.bytes = least(piece->place.bytes, end - piece->data);
+        piece->place.bytes = min64(piece->place.bytes, end - piece->data);
         data = piece->data + piece->place.bytes;
     }
 }
@@ -92,7 +92,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     image_each_place(&image.header, target.pid, check_place);
     image.reads = 0;
     variables_read(&target);
-    EACH (variable, target.variables)
+    FOR_EACH_PTR (variable, target.variables)
         if (getenv("SHOW_FOUND"))
             printf("%s=%s\n", variable->name, variable->value);
     release_all();

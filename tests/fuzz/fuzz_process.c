@@ -3,7 +3,7 @@
 #include "common/raw.h"
 #include "common/system_call.h"
 #include "decoder/base/proc_status.h"
-#include "decoder/commands/run/container.h"
+#include "decoder/cli/run/container.h"
 #include "preload/native/file.h"
 
 #include <err.h>
@@ -27,7 +27,7 @@ static long raw_call_on_input(long number, long a, long b, long c, long d, long 
 #include "preload/observe/fault.c"
 #undef open
 #define fopen(path, mode) fopen(input_path, mode)
-#include "decoder/commands/run/container.c"
+#include "decoder/cli/run/container.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 static void check_child(__attribute__((unused)) void *context, pid_t pid) {

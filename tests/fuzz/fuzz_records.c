@@ -25,7 +25,7 @@ static size_t pick(const struct record *steps) {
     if (!below(4))
         return below(arrlenu(steps));
     chosen[0] = 0;
-    EACH (step, steps) {
+    FOR_EACH_PTR (step, steps) {
         size_t kind = step->kind % KIND_LIMIT;
         if (!seen[kind])
             kinds[count++] = kind;
@@ -65,16 +65,16 @@ static int64_t new_value(const struct record *steps, int64_t value, size_t field
 
 static void change_field(struct record **steps, size_t at) {
     struct record *step = &(*steps)[at];
-    size_t field = below(greatest(step->field_count, 1));
+    size_t field = below(max64(step->field_count, 1));
     fields_of(step)[field] = new_value(*steps, step->fields[field], field);
 }
 
 /* As when every rank agrees on something absurd. */
 static void change_field_everywhere(struct record **steps, size_t at) {
     const struct record *model = &(*steps)[at];
-    size_t field = below(least(model->field_count, PREDICTED_FIELDS));
+    size_t field = below(min64(model->field_count, PREDICTED_FIELDS));
     int64_t old = model->fields[field], value = new_value(*steps, old, field);
-    EACH (step, *steps)
+    FOR_EACH_PTR (step, *steps)
         if (step->kind == model->kind && step->fields[field] == old)
             fields_of(step)[field] = value;
 }
@@ -86,7 +86,7 @@ static void change_kind(struct record **steps, size_t at) {
         kind = below(2) ? below(KIND_LIMIT) : (step->kind + below(9) - 4) % KIND_LIMIT;
     while (!kind_info(kind)->name && kind < STEP_FRAME && below(64));
     step->kind = kind;
-    step->field_count = greatest(step->field_count, below(PREDICTED_FIELDS));
+    step->field_count = max64(step->field_count, below(PREDICTED_FIELDS));
 }
 
 static void change_text(struct record **steps, size_t at) {
@@ -98,7 +98,7 @@ static void change_text(struct record **steps, size_t at) {
     memcpy(text, step->text, size);
     const char *hazard = ANY_OF(hazards);
     if (below(3)) {
-        size = LLVMFuzzerMutate((uint8_t *)text, size, least((int64_t)size + 64, MAX_RECORD_TEXT));
+        size = LLVMFuzzerMutate((uint8_t *)text, size, min64((int64_t)size + 64, MAX_RECORD_TEXT));
     } else if (size + strlen(hazard) < MAX_RECORD_TEXT) {
         size_t place = below(size), length = strlen(hazard);
         memmove(text + place + length, text + place, size - place);
@@ -122,7 +122,7 @@ static void change_head(struct record **steps, size_t at) {
         step->thread =
             (int32_t)(below(2) ? (*steps)[pick(*steps)].thread : new_value(*steps, step->thread, 0));
     else if (which == 2)
-        step->field_count = below(greatest(step->field_count, PREDICTED_FIELDS) + 1);
+        step->field_count = below(max64(step->field_count, PREDICTED_FIELDS) + 1);
     for (; which == 3 && at < end; at++)
         (*steps)[at].time_ns = (int64_t)((*steps)[at].time_ns + jump);
 }
@@ -146,7 +146,7 @@ static void remove_kind(struct record **steps, size_t at) {
 static void insert_steps(struct record **steps, const struct record *from, size_t first) {
     bool whole = from[first].kind == STEP_PROCESS, joins = !whole && below(4);
     size_t left = end_of_process(from, first) - first;
-    size_t count = whole ? left : 1 + below(least((int64_t)left, below(2) ? 2 : 16));
+    size_t count = whole ? left : 1 + below(min64((int64_t)left, below(2) ? 2 : 16));
     size_t after = pick(*steps), to = whole || below(2) ? end_of_process(*steps, after) : after + 1;
     struct record *copies = allocate(count, sizeof *copies), neighbour = (*steps)[to - 1];
     for (size_t i = 0; i < count; i++) {
@@ -176,7 +176,7 @@ static void invent_step(struct record **steps, size_t at) {
 static void swap_steps(struct record **steps, size_t at) {
     if (arrlenu(*steps) <= at + 1)
         return;
-    size_t other = least((int64_t)(at + 1 + below(8)), arrlen(*steps) - 1);
+    size_t other = min64((int64_t)(at + 1 + below(8)), arrlen(*steps) - 1);
     struct record held = (*steps)[at];
     (*steps)[at] = (*steps)[other];
     (*steps)[other] = held;

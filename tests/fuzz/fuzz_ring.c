@@ -11,7 +11,7 @@ static struct catalog *catalog_of(const uint8_t *data, size_t size) {
     memcpy(file, &ring.header, sizeof ring.header);
     memcpy(file + RING_HEADER_BYTES, ring.chunks, sizeof ring.chunks);
     for (size_t i = 0; i < SMALL_RING_CHUNKS && taken < size; i++) {
-        size_t bytes = least(least(ring.chunks[i].used, CHUNK_BYTES), (int64_t)(size - taken)),
+        size_t bytes = min64(min64(ring.chunks[i].used, CHUNK_BYTES), (int64_t)(size - taken)),
                start = ring_data_offset(SMALL_RING_CHUNKS) + i * CHUNK_BYTES;
         memcpy(file + start, data + taken, bytes);
         taken += bytes;
@@ -19,7 +19,7 @@ static struct catalog *catalog_of(const uint8_t *data, size_t size) {
     }
     repair_checksums(file, end);
     struct catalog *catalog = allocate(1, sizeof *catalog);
-    catalog_add_part(catalog, (struct part){"input" RING_SUFFIX, reallocate(file, end), end});
+    catalog_add_part(catalog, (struct trace_file){"input" RING_SUFFIX, reallocate(file, end), end});
     return catalog;
 }
 

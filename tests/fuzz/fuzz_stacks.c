@@ -1,5 +1,5 @@
 /* The input is a loaded module with a stack in it, and then four registers as 16-bit offsets into that. */
-#include "decoder/attach/callee.h"
+#include "decoder/import/attach/callee.h"
 #include "preload/native/frame_records.h"
 
 #include <elfutils/libdwfl.h>
@@ -18,7 +18,7 @@ bool target_read(__attribute__((unused)) const struct target *target, uintptr_t 
 }
 
 #define dwfl_addrmodule(unused, address) modules_is_code(&workspace.modules, address)
-#include "decoder/attach/callee.c" /* NOLINT(bugprone-suspicious-include) */
+#include "decoder/import/attach/callee.c" /* NOLINT(bugprone-suspicious-include) */
 
 static void walk_with(void (*follow)(struct walk *, const struct registers *),
                       const struct registers *registers) {

@@ -1,10 +1,10 @@
 /* The input is any text that is parsed: RAS's answer, a line of NCCL's log, a doctor's snapshot, or a name.
  */
 #include "common/host/route.h"
-#include "decoder/attach/ras.h"
-#include "decoder/diff/diff.h"
-#include "decoder/doctor/snapshot.h"
-#include "decoder/redact/text.h"
+#include "decoder/cli/diff/diff.h"
+#include "decoder/cli/doctor/snapshot.h"
+#include "decoder/import/attach/ras.h"
+#include "decoder/trace/redact/text.h"
 #include "tests/fuzz/whole_decoder.h"
 
 static void compare_snapshot(const char *text) {

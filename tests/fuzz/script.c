@@ -1,7 +1,7 @@
 #include "tests/fuzz/script.h"
 
 #include "common/writer.h"
-#include "decoder/read/source.h"
+#include "decoder/trace/read/process_files.h"
 #include "tests/fuzz/stored_frame.h"
 
 #include <stdio.h>
@@ -12,7 +12,7 @@ static struct buffer plain;
 
 struct record step_copy(const struct record *record) {
     struct record copy = *record;
-    int64_t *fields = allocate(greatest(record->field_count, PREDICTED_FIELDS), sizeof *fields);
+    int64_t *fields = allocate(max64(record->field_count, PREDICTED_FIELDS), sizeof *fields);
     copy.fields = memcpy(fields, record->fields, record->field_count * sizeof *fields);
     copy.text = duplicate(record->text, record->text_bytes);
     return copy;
@@ -29,7 +29,7 @@ struct record *script_parse(const uint8_t *bytes, size_t size) {
 }
 
 const struct buffer *script_bytes(const struct record *steps) {
-    EACH (step, steps) {
+    FOR_EACH_PTR (step, steps) {
         struct record timed = *step;
         if (step == steps) /* times count from the first record's */
             timed.time_ns = 0;
@@ -45,7 +45,7 @@ static void add_step(void *context, const struct record *record) {
     arrput(*steps, step_copy(record));
 }
 
-static struct record process_step(const struct source *source, struct pulse pulse) {
+static struct record process_step(const struct process_files *source, struct heartbeat heartbeat) {
     const struct identity *identity = &source->identity;
     struct process_step fields = {identity->id,
                                   identity->pid,
@@ -55,10 +55,10 @@ static struct record process_step(const struct source *source, struct pulse puls
                                   identity->stall_ms,
                                   source->started.monotonic_ns,
                                   source->started.realtime_ns,
-                                  pulse.at.monotonic_ns,
-                                  pulse.at.realtime_ns,
-                                  pulse.records_lost,
-                                  pulse.flags};
+                                  heartbeat.at.monotonic_ns,
+                                  heartbeat.at.realtime_ns,
+                                  heartbeat.records_lost,
+                                  heartbeat.flags};
     /* Not the real boot id, with which the decoder would look for the process on this host. */
     char *text = format("%s%c%.8s", identity->host, 0, identity->boot_id);
     size_t host_bytes = strlen(text) + 1;
@@ -69,10 +69,10 @@ static struct record process_step(const struct source *source, struct pulse puls
 
 struct record *script_from_catalog(const struct catalog *catalog) {
     struct record *steps = NULL;
-    EACH (source, catalog->sources) {
+    FOR_EACH_PTR (source, catalog->sources) {
         size_t first = arraddnindex(steps, 1);
-        struct reading reading = source_read(source, 1, add_step, &steps);
-        steps[first] = process_step(source, reading.pulse);
+        struct reading reading = process_files_read(source, 1, add_step, &steps);
+        steps[first] = process_step(source, reading.heartbeat);
     }
     return steps;
 }
@@ -86,13 +86,13 @@ static struct trace_header header_of(const struct record *step) {
                                   .identity = {fields->id, (int32_t)fields->pid, (int32_t)fields->parent_pid,
                                                fields->start_ticks, fields->pid_namespace, fields->stall_ms},
                                   .started = {0, fields->started_ns, fields->started_realtime_ns},
-                                  .pulse = {{0, fields->pulse_ns, fields->pulse_realtime_ns},
-                                            fields->records_lost,
-                                            fields->pulse_flags}};
+                                  .heartbeat = {{0, fields->pulse_ns, fields->pulse_realtime_ns},
+                                                fields->records_lost,
+                                                fields->pulse_flags}};
     snprintf(header.identity.host, sizeof header.identity.host, "%s", record_text(step, 0));
     snprintf(header.identity.boot_id, sizeof header.identity.boot_id, "%s", record_text(step, 1));
     header.checksum = identity_checksum(&header.identity, &header.started);
-    header.pulse.checksum = pulse_checksum(&header.pulse);
+    header.heartbeat.checksum = pulse_checksum(&header.heartbeat);
     return header;
 }
 
@@ -122,7 +122,7 @@ static const struct record *add_process(const struct record *step, const struct 
         frame.number += 1 + (uint64_t)step->fields[1];
     }
     end_frame(&file, &frame);
-    catalog_add_part(catalog, (struct part){"script" TRACE_SUFFIX, file, arrlenu(file)});
+    catalog_add_part(catalog, (struct trace_file){"script" TRACE_SUFFIX, file, arrlenu(file)});
     return step;
 }
 

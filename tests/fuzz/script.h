@@ -4,7 +4,7 @@
 #define TESTS_FUZZ_SCRIPT_H
 
 #include "common/codec.h"
-#include "decoder/read/catalog.h"
+#include "decoder/trace/read/catalog.h"
 
 enum {
     STEP_PROCESS = KIND_LIMIT - 1, /* begins a process. Its texts are the host and the boot id. */

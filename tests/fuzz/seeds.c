@@ -2,7 +2,7 @@
  * folders CORPUS/records, CORPUS/frames and CORPUS/ring. */
 #include "common/hash.h"
 #include "common/writer.h"
-#include "decoder/read/frames.h"
+#include "decoder/trace/read/blocks.h"
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/small_ring.h"
 #include "tests/fuzz/stored_frame.h"
@@ -20,7 +20,7 @@ static void save(const char *corpus, const char *target, const uint8_t *bytes, s
     }
 }
 
-static void save_frames(const char *corpus, const struct source *source) {
+static void save_frames(const char *corpus, const struct process_files *source) {
     struct trace_header header;
     struct part_reader reader;
     struct frames frames;
@@ -30,7 +30,7 @@ static void save_frames(const char *corpus, const struct source *source) {
     put_bytes(&file, &header, part_read(&reader, &header, sizeof header, 0));
     part_close(&reader);
     frames_load(&frames, source, 1);
-    EACH (frame, frames.list) {
+    FOR_EACH_PTR (frame, frames.list) {
         size_t size = frame->header.plain_bytes;
         uint8_t *plain = allocate(1, size);
         if (ZSTD_decompress(plain, size, frame->payload, frame->header.packed_bytes) == size)
@@ -40,7 +40,7 @@ static void save_frames(const char *corpus, const struct source *source) {
 }
 
 /* With the records that were packed already, which a dead process's ring still holds. */
-static void save_ring(const char *corpus, const struct source *source) {
+static void save_ring(const char *corpus, const struct process_files *source) {
     struct small_ring ring = {0};
     struct part_reader reader;
     uint8_t *file = NULL, data[CHUNK_BYTES];
@@ -52,7 +52,7 @@ static void save_ring(const char *corpus, const struct source *source) {
     for (size_t i = 0; i < SMALL_RING_CHUNKS; i++) {
         uint64_t start = ring_data_offset(ring.header.chunk_count) + i * CHUNK_BYTES;
         ring.chunks[i].packed = 0;
-        put_bytes(&file, data, part_read(&reader, data, least(ring.chunks[i].used, CHUNK_BYTES), start));
+        put_bytes(&file, data, part_read(&reader, data, min64(ring.chunks[i].used, CHUNK_BYTES), start));
     }
     part_close(&reader);
     ring.header.chunk_count = SMALL_RING_CHUNKS;
@@ -68,7 +68,7 @@ int main(int count, char **words) {
         }
         const struct buffer *script = script_bytes(script_from_catalog(&catalog));
         save(words[1], "records", script->data, script->size);
-        EACH (source, catalog.sources) {
+        FOR_EACH_PTR (source, catalog.sources) {
             save_frames(words[1], source);
             save_ring(words[1], source);
         }

@@ -17,7 +17,7 @@ void put_stored_frame(uint8_t **file, struct frame_header header, const uint8_t 
     put_bytes(&packed, &magic, sizeof magic);
     put_bytes(&packed, (uint8_t[]){0, WINDOW_OF_16_MIB}, 2);
     for (size_t done = 0, block; done < size; done += block) {
-        block = least((int64_t)(size - done), ZSTD_BLOCKSIZE_MAX);
+        block = min64((int64_t)(size - done), ZSTD_BLOCKSIZE_MAX);
         uint32_t block_header = block << 3 | (done + block == size);
         put_bytes(&packed, &block_header, BLOCK_HEADER_BYTES);
         put_bytes(&packed, plain + done, block);
@@ -47,11 +47,11 @@ void repair_checksums(uint8_t *file, size_t size) {
     if (!memcmp(file, RING_SIGNATURE, strlen(RING_SIGNATURE))) {
         struct ring_header *header = (void *)file;
         header->checksum = identity_checksum(&header->identity, &header->started);
-        header->pulse.checksum = pulse_checksum(&header->pulse);
+        header->heartbeat.checksum = pulse_checksum(&header->heartbeat);
         return;
     }
     struct trace_header *header = (void *)file;
     header->checksum = identity_checksum(&header->identity, &header->started);
-    header->pulse.checksum = pulse_checksum(&header->pulse);
+    header->heartbeat.checksum = pulse_checksum(&header->heartbeat);
     repair_frames(file + sizeof *header, file + size);
 }

@@ -1,15 +1,15 @@
 #include "tests/fuzz/whole_decoder.h"
 
-#include "decoder/diff/diff.h"
-#include "decoder/hosts/run_hosts.h"
-#include "decoder/read/excerpt.h"
-#include "decoder/redact/redact.h"
+#include "decoder/analysis/hosts/run_hosts.h"
+#include "decoder/cli/diff/diff.h"
 #include "decoder/report/markdown.h"
 #include "decoder/report/page/page.h"
 #include "decoder/report/perfetto.h"
 #include "decoder/report/record_text.h"
 #include "decoder/report/stats.h"
 #include "decoder/rules/straggler.h"
+#include "decoder/trace/redact/redact.h"
+#include "decoder/trace/write/tail.h"
 
 /* One field can claim a million ranks, and each such input would take a minute under the sanitizers. */
 enum { MOST_RANKS = 1024 };
@@ -95,8 +95,8 @@ static struct subject subject_of(const struct verdict *verdict) {
 /* One process stands for all, and the input chooses how it is packed. */
 static void pack_one(const struct process *process) {
     const struct key key = {{1, 2}};
-    const struct source *source = process->source;
-    struct part plain =
+    const struct process_files *source = process->source;
+    struct trace_file plain =
         source->identity.pid % 2 ? excerpt_tail(source, 0, NULL) : excerpt_whole(source, NULL);
     struct catalog catalog = {0};
     catalog_add_part(&catalog, redact_trace(&key, process, &plain));
@@ -109,13 +109,13 @@ void decode_everything(struct catalog *catalog) {
     all_verdicts = NULL;
     if (arrlen(catalog->sources)) {
         struct model *model = model_build(catalog, RECENT_OPERATIONS);
-        FOR (run, model->runs) {
+        FOR_EACH (run, model->runs) {
             if (arrlen(run->ranks) > MOST_RANKS)
                 continue;
             struct verdict *verdict = verdict_reach(model, run);
             arrput(all_verdicts, verdict);
         }
-        FOR (verdict, all_verdicts)
+        FOR_EACH (verdict, all_verdicts)
             report(verdict);
         if (all_verdicts)
             show_comparison(
@@ -136,8 +136,8 @@ static void show_record(void *context, const struct record *record) {
 
 void read_everything(struct catalog *catalog) {
     size_t shown = 0;
-    EACH (source, catalog->sources) {
-        source_read(source, WHOLE_HISTORY, show_record, &shown);
+    FOR_EACH_PTR (source, catalog->sources) {
+        process_files_read(source, WHOLE_HISTORY, show_record, &shown);
         excerpt_whole(source, NULL);
         excerpt_tail(source, 0, NULL);
     }

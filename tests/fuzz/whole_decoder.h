@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_WHOLE_DECODER_H
 #define TESTS_FUZZ_WHOLE_DECODER_H
 
-#include "decoder/read/catalog.h"
+#include "decoder/trace/read/catalog.h"
 
 /* Runs the model, the rules and the reports, and then frees all of the decoder's memory. Aborts if a report
  * holds what a terminal would obey. It opens no file that a trace names. */

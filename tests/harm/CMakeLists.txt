@@ -7,7 +7,7 @@ if(CMAKE_C_FLAGS MATCHES "sanitize")
 endif()
 
 set(sources)
-foreach(name buffer carry codec executable files launch procfs records ring_walk secrets settings writer)
+foreach(name buffer checkpoint codec executable files launch procfs records ring_walk secrets settings writer)
     list(APPEND sources ${PROJECT_SOURCE_DIR}/common/${name}.c)
 endforeach()
 foreach(name budget errand helper packer ring state warning)

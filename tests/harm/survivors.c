@@ -1,7 +1,7 @@
 /* survivors TRACES REACHED: checks what the scenario be_killed left. Each writer's records must be whole,
  * in order, without a gap, and reach as far as its calls did. Prints whether the oldest were rotated away. */
 #include "common/hash.h"
-#include "decoder/read/source.h"
+#include "decoder/trace/read/process_files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,8 +49,8 @@ int main(int argc, char **argv) {
     if (!file || fread(reached, sizeof reached, 1, file) != 1 || !catalog_add_path(&catalog, argv[1]) ||
         !catalog_finish(&catalog) || arrlen(catalog.sources) != 1)
         return 2;
-    struct reading reading = source_read(catalog.sources, WHOLE_HISTORY, visit, NULL);
-    require(!reading.damage && !reading.pulse.records_lost, "records were lost", UNKNOWN, UNKNOWN);
+    struct reading reading = process_files_read(catalog.sources, WHOLE_HISTORY, visit, NULL);
+    require(!reading.damage && !reading.heartbeat.records_lost, "records were lost", UNKNOWN, UNKNOWN);
     for (int i = 0; i < WRITERS; i++) {
         require(seen[i].last == reached[i] || seen[i].last == reached[i] + 1, "it is missing", i, reached[i]);
         require(seen[i].first <= 1 || !reading.from_start, "it is missing", i, 1);

@@ -183,4 +183,4 @@ def test_all_that_is_linked_has_its_licence_and_the_lgpl_its_source(packages):
     with tarfile.open(packages.sources) as tar:
         sources = {name.partition("/")[2] for name in tar.getnames()}
     assert {f"debian/{name}_{versions[name]}.dsc" for name in ("elfutils", "nettle")} < sources
-    assert "ranktrace/decoder/main.c" in sources
+    assert "ranktrace/decoder/cli/main.c" in sources

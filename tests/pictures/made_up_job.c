@@ -158,10 +158,11 @@ static void write_rank(const char *folder) {
     int64_t end_ns = step_starts[steps] + (hangs ? 660 * SECOND : 1);
     if (!hangs)
         add(KIND_EXIT, end_ns, FIELDS(0), NULL, NULL);
-    struct pulse pulse = {
-        {0, host_time(end_ns), started.realtime_ns + end_ns}, 0, PULSE_BEATING | (hangs ? 0 : PULSE_CLOSED)};
-    pulse.checksum = pulse_checksum(&pulse);
-    if (writer_flush(&writer) || writer_pulse(&writer, pulse))
+    struct heartbeat heartbeat = {{0, host_time(end_ns), started.realtime_ns + end_ns},
+                                  0,
+                                  HEARTBEAT_BEATING | (hangs ? 0 : HEARTBEAT_CLOSED)};
+    heartbeat.checksum = pulse_checksum(&heartbeat);
+    if (writer_flush(&writer) || writer_pulse(&writer, heartbeat))
         errx(1, "cannot write a trace");
     writer_free(&writer);
 }

@@ -227,8 +227,9 @@ bool program_run(const struct program *program, uint64_t *seed, const char *dire
         int64_t ns = host->exited || host->lost || program->fault == CUT_SHORT ? host->last_ns
                                                                                : machine.now + 5 * STALL;
         hangs |= host->waits;
-        if (host->last_ns && (writer_flush(&host->writer) ||
-                              writer_pulse(&host->writer, (struct pulse){{0, ns, ns}, 0, PULSE_BEATING})))
+        if (host->last_ns &&
+            (writer_flush(&host->writer) ||
+             writer_pulse(&host->writer, (struct heartbeat){{0, ns, ns}, 0, HEARTBEAT_BEATING})))
             abort();
         writer_free(&host->writer);
     }

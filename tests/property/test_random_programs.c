@@ -13,7 +13,7 @@
 static long program_count = 10000, first_seed = 1;
 
 static bool suspects(const struct finding *finding, int number) {
-    FOR (rank, finding->suspects)
+    FOR_EACH (rank, finding->suspects)
         if (rank->number == number)
             return true;
     return false;
@@ -34,7 +34,7 @@ static const char *wrong_blame(const struct program *program, const struct findi
 }
 
 static const char *fault_in(const struct program *program, bool hangs, const struct verdict *verdict) {
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         if (wrong_blame(program, finding))
             return wrong_blame(program, finding);
     if (program->fault == NO_FAULT && verdict->state != STATE_OK)
@@ -84,7 +84,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
                fault);
         report_text(stdout, verdict, NULL);
     }
-    EACH (source, catalog.sources)
+    FOR_EACH_PTR (source, catalog.sources)
         unlink(source->files->path);
     release_all();
     *hung += hangs;

@@ -1,5 +1,5 @@
 /* RAS's answers in text, which NCCL 2.24 to 2.28.3 give. The job tests cover JSON. */
-#include "decoder/attach/ras.h"
+#include "decoder/import/attach/ras.h"
 
 #include <setjmp.h>
 

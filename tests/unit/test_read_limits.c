@@ -1,8 +1,8 @@
 /* The reader's limits that are too large to reach with files. */
-#include "decoder/read/intake.h"
-#include "decoder/read/pack.h"
-#include "decoder/read/source.h"
-#include "decoder/read/trace_builder.h"
+#include "decoder/trace/read/detect_format.h"
+#include "decoder/trace/read/pack.h"
+#include "decoder/trace/read/process_files.h"
+#include "decoder/trace/write/trace_builder.h"
 
 #include "common/hash.h"
 
@@ -10,24 +10,24 @@
 /* cmocka needs setjmp.h first. */
 #include <cmocka.h>
 
-static struct part trace_of(int records) {
+static struct trace_file trace_of(int records) {
     struct trace_builder builder;
     trace_builder_start(&builder, &(struct identity){1}, (struct instant){0});
     for (int i = 0; i < records; i++) {
         trace_builder_add(&builder, &(struct record){KIND_SNAPSHOT});
         trace_builder_flush(&builder);
     }
-    return trace_builder_finish(&builder, (struct pulse){0}, "a.rtrace");
+    return trace_builder_finish(&builder, (struct heartbeat){0}, "a.rtrace");
 }
 
 /* Changes how many records each frame claims to hold. */
-static void claim_records(struct part trace, uint32_t records) {
+static void claim_records(struct trace_file trace, uint32_t records) {
     struct frame_header header;
     for (size_t at = sizeof(struct trace_header); at < trace.size;
          at += sizeof header + header.packed_bytes) {
         memcpy(&header, trace.bytes + at, sizeof header);
         header.records = records;
-        header.plain_bytes = greatest(header.plain_bytes, records);
+        header.plain_bytes = max64(header.plain_bytes, records);
         header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
         memcpy((uint8_t *)trace.bytes + at, &header, sizeof header);
     }
@@ -37,15 +37,15 @@ static void count_snapshots(void *count, const struct record *record) {
     *(int *)count += record->kind == KIND_SNAPSHOT;
 }
 
-static struct reading read_trace(struct part trace, uint64_t operations, int *count) {
+static struct reading read_trace(struct trace_file trace, uint64_t operations, int *count) {
     struct catalog catalog = {0};
     catalog_add_part(&catalog, trace);
-    return source_read(catalog.sources, operations, count_snapshots, count);
+    return process_files_read(catalog.sources, operations, count_snapshots, count);
 }
 
 static void a_frame_gives_no_more_records_than_it_claims(void **state __attribute__((unused))) {
     int count = 0;
-    struct part trace = trace_of(2);
+    struct trace_file trace = trace_of(2);
     assert_null(read_trace(trace, 1, &count).damage);
     assert_int_equal(count, 2);
     claim_records(trace, 0);
@@ -55,7 +55,7 @@ static void a_frame_gives_no_more_records_than_it_claims(void **state __attribut
 
 static void only_a_whole_history_goes_past_the_recent_records(void **state __attribute__((unused))) {
     int count = 0;
-    struct part trace = trace_of(3);
+    struct trace_file trace = trace_of(3);
     claim_records(trace, MAX_RECENT_RECORDS / 2);
     assert_false(read_trace(trace, RECENT_OPERATIONS, &count).from_start);
     assert_true(read_trace(trace, WHOLE_HISTORY, &count).from_start);
@@ -81,7 +81,7 @@ static void an_endless_stream_stops_at_the_memory_that_is_left(void **state __at
 }
 
 static void the_members_of_a_pack_count_as_files(void **state __attribute__((unused))) {
-    struct part trace = trace_of(1);
+    struct trace_file trace = trace_of(1);
     struct pack_header header = pack_header_for(trace.size, 0);
     size_t member = sizeof header + trace.size;
     for (int room = 1; room <= 2; room++) {
@@ -89,7 +89,7 @@ static void the_members_of_a_pack_count_as_files(void **state __attribute__((unu
         uint8_t *bytes = allocate(2, member);
         for (size_t i = 0; i < 2; i++)
             memcpy(mempcpy(bytes + i * member, &header, sizeof header), trace.bytes, trace.size);
-        intake_file(&catalog, (struct part){"pack", bytes, 2 * member}, (struct place){0});
+        intake_file(&catalog, (struct trace_file){"pack", bytes, 2 * member}, (struct place){0});
         assert_int_equal(catalog_finish(&catalog), room == 2);
         assert_int_equal(arrlen(catalog.problems), room == 1);
     }

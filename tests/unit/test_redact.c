@@ -1,8 +1,8 @@
 #include "common/digest.h"
 #include "decoder/base/text.h"
-#include "decoder/redact/addresses.h"
-#include "decoder/redact/records.h"
-#include "decoder/redact/vocabulary.h"
+#include "decoder/trace/redact/addresses.h"
+#include "decoder/trace/redact/records.h"
+#include "decoder/trace/redact/vocabulary.h"
 
 #include <arpa/inet.h>
 #include <setjmp.h>

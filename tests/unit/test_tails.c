@@ -66,8 +66,8 @@ static void write_rank(const char *folder, void (*program)(void)) {
     }
     program();
     assert_int_equal(writer_flush(writer), 0);
-    assert_int_equal(writer_pulse(writer, (struct pulse){{0, 100 * SECOND, 100 * SECOND}, 0, PULSE_BEATING}),
-                     0);
+    assert_int_equal(
+        writer_pulse(writer, (struct heartbeat){{0, 100 * SECOND, 100 * SECOND}, 0, HEARTBEAT_BEATING}), 0);
     writer_free(writer);
 }
 
@@ -85,7 +85,7 @@ static const char *report_on(void (*program)(void), bool healthy, uint64_t opera
     FILE *out = open_memstream(&text, &size);
     report_text(out, verdict_reach(model, arrlast(model->runs)), NULL);
     fclose(out);
-    FOR (process, model->processes) {
+    FOR_EACH (process, model->processes) {
         assert_int_equal(process->reading.from_start, operations == WHOLE_HISTORY);
         unlink(process->source->files->path);
     }

@@ -24,7 +24,7 @@ static void put_grid(const struct page *page, const struct grid *grid) {
     fprintf(out, "<p class=note>%s</p><div class=wide><table class=grid><tr><th>", html(grid->title));
     for (int i = 0; i < grid->columns; i++)
         fprintf(out, "<th>#%" PRId64, grid->first_seq + i);
-    for (const struct grid_row *row = grid->rows; row < grid->rows + least(arrlen(grid->rows), MOST_ROWS);
+    for (const struct grid_row *row = grid->rows; row < grid->rows + min64(arrlen(grid->rows), MOST_ROWS);
          row++) {
         fprintf(out, "\n<tr%s><td class=who>%s", row->has_suspect ? " class=suspect" : "",
                 html(page_ranks(page, row->ranks)));
@@ -40,6 +40,6 @@ void page_grids(const struct page *page) {
     struct grid *grids = grids_find(page->verdict, MOST_GRIDS);
     if (grids)
         fputs("<h2>Ranks by operation</h2>\n", page->out);
-    EACH (grid, grids)
+    FOR_EACH_PTR (grid, grids)
         put_grid(page, grid);
 }

@@ -48,7 +48,7 @@ char *page_ranks(const struct page *page, struct rank **ranks) {
 static void put_rows(const struct page *page) {
     ptrdiff_t suspects_shown = 0, shown = 0, left_out = 0;
     fputs("<table id=rows>\n", page->out);
-    EACH (row, page->rows) {
+    FOR_EACH_PTR (row, page->rows) {
         if (shown == MOST_ROWS || (row->has_suspect && suspects_shown++ >= MOST_ROWS * 2 / 3)) {
             left_out += arrlen(row->ranks);
             continue;
@@ -68,7 +68,7 @@ static void put_rows(const struct page *page) {
 static void put_map(const struct page *page) {
     struct rank **ranks = page->verdict->run->ranks, **suspects = verdict_suspects(page->verdict);
     ptrdiff_t count = arrlen(ranks),
-              columns = least(count, ((ptrdiff_t)ceil(sqrt((double)count)) + 7) / 8 * 8);
+              columns = min64(count, ((ptrdiff_t)ceil(sqrt((double)count)) + 7) / 8 * 8);
     if (!columns)
         return;
     ptrdiff_t lines = (count + columns - 1) / columns, runs = 0;
@@ -95,7 +95,7 @@ static void put_map(const struct page *page) {
     }
     fputs("</g>\n", page->out);
     struct rank **ringed = side < SEPARATE_SQUARE && arrlen(suspects) <= MOST_RINGS ? suspects : NULL;
-    FOR (rank, ringed) {
+    FOR_EACH (rank, ringed) {
         size_t line = rank->index / columns;
         fprintf(page->out, "<circle class=ring cx=%.1f cy=%.1f r=13 />",
                 side * ((double)(rank->index % columns) + 0.5), side * ((double)line + 0.5));
@@ -105,7 +105,7 @@ static void put_map(const struct page *page) {
 }
 
 static void put_list(FILE *out, const char *before, const char **lines, const char *after) {
-    for (ptrdiff_t i = 0; i < least(arrlen(lines), MOST_LINES); i++)
+    for (ptrdiff_t i = 0; i < min64(arrlen(lines), MOST_LINES); i++)
         fprintf(out, "%s%s%s\n", before, html(lines[i]), after);
     if (arrlen(lines) > MOST_LINES)
         fprintf(out, "%sand %td more%s\n", before, arrlen(lines) - MOST_LINES, after);
@@ -144,7 +144,7 @@ static void put_verdict(const struct page *page) {
         fprintf(page->out, " <span class=tag>%s</span>", first->code->name);
     fputs("</h1>\n<div class=top><div>\n", page->out);
     put_rows(page);
-    for (ptrdiff_t i = 0; i < least(arrlen(verdict->findings), MOST_FINDINGS); i++)
+    for (ptrdiff_t i = 0; i < min64(arrlen(verdict->findings), MOST_FINDINGS); i++)
         put_finding(page->out, verdict->findings[i], verdict->findings[i] != first);
     if (arrlen(verdict->findings) > MOST_FINDINGS)
         fprintf(page->out, "<p>and %td more findings</p>\n", arrlen(verdict->findings) - MOST_FINDINGS);
@@ -168,7 +168,7 @@ static void put_hosts(const struct page *page) {
         return;
     }
     fprintf(page->out, "<table id=hosts><tr><th><th>%s<th>%s<th>\n", html(hosts.left), html(hosts.right));
-    for (const struct contrast *each = hosts.contrasts; each < hosts.contrasts + least(count, MOST_CONTRASTS);
+    for (const struct contrast *each = hosts.contrasts; each < hosts.contrasts + min64(count, MOST_CONTRASTS);
          each++)
         fprintf(page->out, "<tr><td class=who>%s<td>%s<td>%s<td class=note>%s\n", html(each->label),
                 html(each->good), html(each->bad), html(each->why ?: ""));
@@ -180,8 +180,8 @@ static void put_hosts(const struct page *page) {
 void report_page(FILE *out, const struct verdict *verdict) {
     struct page page = {out, verdict, rows_by_weight(verdict),
                         allocate(arrlenu(verdict->run->ranks), sizeof(size_t))};
-    EACH (row, page.rows)
-        FOR (rank, row->ranks)
+    FOR_EACH_PTR (row, page.rows)
+        FOR_EACH (rank, row->ranks)
             page.row_of[rank->index] = row - page.rows;
     fprintf(out,
             "<!DOCTYPE html>\n<html lang=en><meta charset=utf-8>\n"
@@ -197,7 +197,7 @@ void report_page(FILE *out, const struct verdict *verdict) {
     put_hosts(&page);
     fputs("<h2>As text</h2>\n<pre>", out);
     char **lines = verdict_lines(verdict);
-    FOR (line, lines)
+    FOR_EACH (line, lines)
         fprintf(out, "%s\n", html(line));
     fprintf(out, "</pre>\n<p class=note>Run %s, by ranktrace %s</p>\n</html>\n", verdict->run->id,
             RANKTRACE_VERSION);

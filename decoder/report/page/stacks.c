@@ -28,7 +28,7 @@ static int compare_branches(const void *a, const void *b) {
 /* An array, by the page's order of rows. Ranks whose stacks end above this depth are in none. */
 static struct branch *branches_at(const struct page *page, struct rank **ranks, size_t depth) {
     struct branch *map = NULL, *branches = NULL;
-    FOR (rank, ranks) {
+    FOR_EACH (rank, ranks) {
         const struct frame *frame = frame_at(page, rank, depth);
         if (!frame)
             continue;
@@ -36,9 +36,9 @@ static struct branch *branches_at(const struct page *page, struct rank **ranks, 
             hmputs(map, ((struct branch){frame, NULL, PTRDIFF_MAX}));
         struct branch *branch = hmgetp(map, frame);
         arrput(branch->value, rank);
-        branch->first_row = least((int64_t)branch->first_row, (int64_t)page->row_of[rank->index]);
+        branch->first_row = min64((int64_t)branch->first_row, (int64_t)page->row_of[rank->index]);
     }
-    EACH_ENTRY (branch, map)
+    FOR_EACH_ENTRY (branch, map)
         arrput(branches, *branch);
     hmfree(map);
     SORT(branches, compare_branches);
@@ -47,7 +47,7 @@ static struct branch *branches_at(const struct page *page, struct rank **ranks, 
 
 static bool all_share(const struct page *page, struct rank **ranks, size_t depth) {
     const struct frame *first = frame_at(page, ranks[0], depth);
-    FOR (rank, ranks)
+    FOR_EACH (rank, ranks)
         if (frame_at(page, rank, depth) != first)
             return false;
     return first;
@@ -73,7 +73,7 @@ static void put_frames(const struct page *page, const struct rank *rank, size_t 
 }
 
 static const char *branch_class(const struct page *page, const struct branch *branch) {
-    FOR (rank, branch->value)
+    FOR_EACH (rank, branch->value)
         if (page->row_of[rank->index] != branch->first_row)
             return "rest";
     return row_class(page, branch->first_row);
@@ -82,7 +82,7 @@ static const char *branch_class(const struct page *page, const struct branch *br
 static void put_branches(struct tree *tree, struct branch *branches, size_t depth) {
     const struct page *page = tree->page;
     fputs("<ul class=tree>", page->out);
-    EACH (branch, branches) {
+    FOR_EACH_PTR (branch, branches) {
         if (branch - branches == MOST_BRANCHES || (tree->branches++ > MOST_IN_ALL && branch > branches)) {
             fprintf(page->out, "<li class='rest note'>and %td more paths",
                     arrlen(branches) - (branch - branches));

@@ -1,5 +1,5 @@
 /* The last operations of a few ranks. In a job that hung, that is the time before it stopped. */
-#include "decoder/model/skew.h"
+#include "decoder/analysis/skew.h"
 #include "decoder/report/page/page.h"
 #include "decoder/rules/words.h"
 
@@ -22,7 +22,7 @@ static struct rank **choose_ranks(const struct page *page) {
     struct rank **ranks = NULL;
     ptrdiff_t each = arrlen(page->verdict->run->ranks) <= MOST_RANKS ? MOST_RANKS : RANKS_OF_ONE_ROW;
     for (ptrdiff_t round = 0; round < each; round++)
-        EACH (row, page->rows) {
+        FOR_EACH_PTR (row, page->rows) {
             struct rank *rank = round < arrlen(row->ranks) ? row->ranks[round] : NULL;
             if (rank && rank->process && arrlen(rank->process->ops) && arrlen(ranks) < MOST_RANKS)
                 arrput(ranks, rank);
@@ -33,22 +33,22 @@ static struct rank **choose_ranks(const struct page *page) {
 
 static void choose_span(struct plot *plot, struct rank **ranks) {
     plot->from_ns = 2 * NEVER, plot->last_ns = -2 * NEVER;
-    FOR (rank, ranks) {
+    FOR_EACH (rank, ranks) {
         const struct op *ops = rank->process->ops;
-        plot->last_ns = greatest(plot->last_ns, aligned_time(&plot->skews, rank, arrlast(ops).issued_ns));
+        plot->last_ns = max64(plot->last_ns, aligned_time(&plot->skews, rank, arrlast(ops).issued_ns));
         plot->from_ns =
-            least(plot->from_ns, aligned_time(&plot->skews, rank,
-                                              ops[greatest(arrlen(ops) - OPERATIONS_SHOWN, 0)].issued_ns));
+            min64(plot->from_ns,
+                  aligned_time(&plot->skews, rank, ops[max64(arrlen(ops) - OPERATIONS_SHOWN, 0)].issued_ns));
     }
     int64_t span_ns = plot->from_ns < plot->last_ns - LONGEST_SPAN
                           ? LONGEST_SPAN
-                          : greatest(plot->last_ns - plot->from_ns, MILLISECOND);
+                          : max64(plot->last_ns - plot->from_ns, MILLISECOND);
     plot->from_ns = plot->last_ns - span_ns;
     plot->to_ns = plot->last_ns + span_ns / 3;
 }
 
 static double x_of(const struct plot *plot, const struct rank *rank, int64_t ns) {
-    int64_t at = least(greatest(aligned_time(&plot->skews, rank, ns), plot->from_ns), plot->to_ns);
+    int64_t at = min64(max64(aligned_time(&plot->skews, rank, ns), plot->from_ns), plot->to_ns);
     return LABEL_WIDTH + PLOT_WIDTH * (double)(at - plot->from_ns) / (double)(plot->to_ns - plot->from_ns);
 }
 
@@ -66,12 +66,12 @@ static void put_ending(const struct plot *plot, const struct rank *rank) {
     if (!wait && !(row->has_suspect && verdict_has_error(page->verdict)))
         return;
     int64_t since_ns = wait ? wait->since_ns
-                            : greatest(process->last_progress_ns, arrlast(process->ops).pace.finished_ns),
+                            : max64(process->last_progress_ns, arrlast(process->ops).timing.finished_ns),
             until_ns = wait ? wait->until_ns : process->last_seen_ns;
     double from = x_of(plot, rank, since_ns), to = x_of(plot, rank, until_ns);
     char *text = wait ? format("waiting for %s", duration_text(wait_ns(wait))) : format("%s", row->text);
     put_bar(page->out, wait ? "open" : "idle", from, to, row->text);
-    size_t room = (size_t)greatest((int64_t)(LABEL_WIDTH + PLOT_WIDTH - from) / PIXELS_PER_CHARACTER, 8);
+    size_t room = (size_t)max64((int64_t)(LABEL_WIDTH + PLOT_WIDTH - from) / PIXELS_PER_CHARACTER, 8);
     fprintf(page->out, "<text x=%d y=11 text-anchor=end>%s</text>", LABEL_WIDTH + PLOT_WIDTH - 4,
             html(clipped(text, room)));
 }
@@ -84,13 +84,13 @@ static void put_rank(const struct plot *plot, const struct rank *rank, int y) {
             "<text class=bold x=18 y=12>%s</text>",
             row_class(page, page->row_of[rank->index]), y, rank_text(rank));
     put_ending(plot, rank);
-    for (const struct op *op = ops + greatest(arrlen(ops) - MOST_BARS, 0); op < ops + arrlen(ops); op++) {
-        double from = x_of(plot, rank, op->issued_ns), to = x_of(plot, rank, op->pace.finished_ns);
+    for (const struct op *op = ops + max64(arrlen(ops) - MOST_BARS, 0); op < ops + arrlen(ops); op++) {
+        double from = x_of(plot, rank, op->issued_ns), to = x_of(plot, rank, op->timing.finished_ns);
         bool is_in_view = aligned_time(&plot->skews, rank, op->issued_ns) >= plot->from_ns;
         if (op->member->rank != rank || (!is_in_view && to <= from))
             continue;
         char *title = format("%s on %s, %s", op_title(op), op->member->comm->name, stack_place(op_stack(op)));
-        if (op->pace.finished_ns)
+        if (op->timing.finished_ns)
             put_bar(page->out, "done", from, to, title);
         if (is_in_view)
             put_bar(page->out, "tick", from, from, title);
@@ -121,7 +121,7 @@ void page_timeline(const struct page *page) {
                               : format("-%s", fine_duration_text((plot.last_ns - plot.from_ns) / TICKS *
                                                                  (TICKS - tick))));
     }
-    EACH (rank, ranks)
+    FOR_EACH_PTR (rank, ranks)
         put_rank(&plot, *rank, (int)(rank - ranks) * LINE_HEIGHT + 4);
     fputs("</svg>\n", page->out);
 }

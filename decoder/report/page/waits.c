@@ -24,16 +24,16 @@ struct drawing {
 
 static struct arrow *find_arrows(const struct page *page) {
     struct arrow *arrows = NULL;
-    EACH (row, page->rows) {
-        const struct meeting *done = NULL;
-        FOR (rank, row->ranks) {
-            const struct meeting *meeting = page->verdict->graph.waiting[rank->index].meeting;
-            FOR (missing, meeting && meeting != done ? meeting->missing : NULL) {
+    FOR_EACH_PTR (row, page->rows) {
+        const struct sync_point *done = NULL;
+        FOR_EACH (rank, row->ranks) {
+            const struct sync_point *sync_point = page->verdict->graph.waiting[rank->index].sync_point;
+            FOR_EACH (missing, sync_point && sync_point != done ? sync_point->missing : NULL) {
                 struct arrow arrow = {{row - page->rows, page->row_of[missing->index]}};
                 if (arrow.key.from != arrow.key.to)
                     hmputs(arrows, arrow);
             }
-            done = meeting ?: done;
+            done = sync_point ?: done;
         }
     }
     return arrows;
@@ -51,7 +51,7 @@ static void choose_boxes(struct drawing *drawing) {
     const struct merged_row *rows = drawing->page->rows;
     bool *waits = allocate(arrlenu(rows), sizeof *waits),
          *is_awaited = allocate(arrlenu(rows), sizeof *is_awaited);
-    EACH_ENTRY (arrow, drawing->arrows)
+    FOR_EACH_ENTRY (arrow, drawing->arrows)
         waits[arrow->key.from] = is_awaited[arrow->key.to] = true;
     for (int round = 0, searched = 0; round < 3; round++) {
         for (size_t row = 0, added = 0; row < arrlenu(rows) && added < BOXES_IN_LINE; row++)
@@ -59,7 +59,7 @@ static void choose_boxes(struct drawing *drawing) {
                 (round ? round == 2 || !waits[row] : rows[row].has_suspect))
                 add_box(drawing, row, 0), added++;
         for (; searched < arrlen(drawing->boxes); searched++)
-            EACH_ENTRY (arrow, drawing->arrows)
+            FOR_EACH_ENTRY (arrow, drawing->arrows)
                 if (arrow->key.to == drawing->boxes[searched].row)
                     add_box(drawing, arrow->key.from, drawing->boxes[searched].depth + 1);
     }
@@ -70,12 +70,12 @@ static int place_boxes(struct drawing *drawing, int *width) {
     int y = 2;
     for (int depth = MOST_BOXES; depth >= 0; depth--) {
         int count = 0;
-        EACH (box, drawing->boxes) {
+        FOR_EACH_PTR (box, drawing->boxes) {
             if (box->depth != depth)
                 continue;
             box->x = MARGIN + count % BOXES_IN_LINE * (BOX_WIDTH + GAP);
             box->y = y + count++ / BOXES_IN_LINE * (BOX_HEIGHT + GAP);
-            *width = (int)greatest(*width, box->x + BOX_WIDTH + MARGIN);
+            *width = (int)max64(*width, box->x + BOX_WIDTH + MARGIN);
         }
         y += (count + BOXES_IN_LINE - 1) / BOXES_IN_LINE * (BOX_HEIGHT + GAP);
     }
@@ -131,14 +131,14 @@ void page_waits(const struct page *page) {
             "refX=7 refY=4 markerWidth=7 markerHeight=7 orient=auto><path d='M0 0L8 4L0 8z' "
             "fill='#5b6575'/></marker>\n",
             width, width, height - GAP / 4);
-    EACH_ENTRY (arrow, drawing.arrows) {
+    FOR_EACH_ENTRY (arrow, drawing.arrows) {
         int from = drawing.box_of[arrow->key.from], to = drawing.box_of[arrow->key.to];
         if (from == NO_BOX || to == NO_BOX)
             left_out++;
         else
             put_arrow(page->out, &drawing.boxes[from], &drawing.boxes[to]);
     }
-    EACH (box, drawing.boxes)
+    FOR_EACH_PTR (box, drawing.boxes)
         put_box(page, box);
     fputs("</svg>\n", page->out);
     if (left_out)

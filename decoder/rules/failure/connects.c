@@ -18,7 +18,7 @@ static int64_t master_port(const struct process *process) {
 }
 
 static bool got_through_since(const struct process *process, const struct fact *failure, int64_t ns) {
-    EACH_FACT (fact, process, KIND_CONNECTED)
+    FOR_EACH_FACT (fact, process, KIND_CONNECTED)
         if (!FACT(socket, fact)->error && FACT(socket, fact)->port == FACT(socket, failure)->port &&
             fact->record.time_ns >= ns)
             return true;
@@ -29,7 +29,7 @@ static bool got_through_since(const struct process *process, const struct fact *
 static bool got_through_lately(const struct ending *ending, const struct fact *failure) {
     int64_t since_ns = failure->record.time_ns;
     if (!ending_gave_up(ending))
-        since_ns = least(since_ns, ending->ns - ending->process->stall_ns);
+        since_ns = min64(since_ns, ending->ns - ending->process->stall_ns);
     return got_through_since(ending->process, failure, since_ns);
 }
 
@@ -42,7 +42,7 @@ static int64_t failing_since(const struct process *process, const struct fact *f
 
 /* The wait that a connect made at this time would be part of. */
 static const struct wait *wait_around(const struct process *process, const struct fact *fact) {
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->since_ns <= fact->record.time_ns && fact->record.time_ns <= wait->until_ns &&
             (wait->thread == fact->record.thread || wait->kind != WAIT_STORE))
             return wait;
@@ -88,7 +88,7 @@ static int weight(const struct fact *fact) {
 
 static struct dial find_dial(struct scene *scene, const struct ending *ending) {
     const struct fact *best = NULL;
-    EACH_FACT (fact, ending->process, KIND_CONNECTED)
+    FOR_EACH_FACT (fact, ending->process, KIND_CONNECTED)
         if (holds_it_up(scene, ending, fact) && (!best || weight(fact) > weight(best)))
             best = fact;
     if (!best)
@@ -185,8 +185,8 @@ static void explain_listener(struct trouble *trouble, const struct graph *graph,
         bool tears_down = false;
         bool is_out =
             graph_outage(graph, owner) == OUTAGE_SILENT ||
-            (owner->presence == PRESENCE_GONE && !owner->end.known && process->presence == PRESENCE_ALIVE);
-        FOR (member, owner->members)
+            (owner->liveness == LIVENESS_GONE && !owner->end.known && process->liveness == LIVENESS_ALIVE);
+        FOR_EACH (member, owner->members)
             tears_down |= member->teardown_ns != NEVER || member->state == COMM_FAILED;
         if (shared_time(owner, listener->since_ns) > last_try && !is_unanswered(dial)) {
             trouble->cause = "It gave up before that listener was there.";
@@ -217,7 +217,7 @@ static void explain_listener(struct trouble *trouble, const struct graph *graph,
 static const struct listener *intended_listener(struct scene *scene, const struct dial *dial) {
     const struct listener *all = network_listeners(&scene->network, dial->port), *best = NULL;
     int best_fit = 0;
-    EACH (listener, all) {
+    FOR_EACH_PTR (listener, all) {
         int fit = network_reached_by(listener, dial->process, dial->address)          ? 4
                   : address_leads_to(dial->process, dial->address, listener->process) ? 3
                   : equal(listener->address, dial->address)                           ? 2
@@ -232,7 +232,7 @@ static const struct listener *store_listener(struct scene *scene, const struct p
     const struct process *master =
         process->world && process->world->size > 0 ? process->world->ranks[0]->process : NULL;
     const struct listener *all = master ? network_listeners(&scene->network, master_port(master)) : NULL;
-    EACH (listener, all)
+    FOR_EACH_PTR (listener, all)
         if (listener->process == master || descends_from(master, listener->process))
             return listener;
     return NULL;

@@ -66,7 +66,7 @@ static void explain_bus_error(struct trouble *trouble, const struct signal_field
         trouble_say(trouble, "the address is in a mapping of %s, beyond the end of that file", file);
         trouble->cause =
             "The file was truncated or replaced while it was mapped, or is shorter than the program expects.";
-    } else if (signal->available != UNKNOWN && signal->available < least(FULL_BYTES, signal->limit / 16)) {
+    } else if (signal->available != UNKNOWN && signal->available < min64(FULL_BYTES, signal->limit / 16)) {
         trouble->what = format("%s: %s is full", trouble->what, is_shm ? "/dev/shm" : "a filesystem");
         trouble_say(trouble, "the address is in a mapping of %s, whose filesystem had %s of %s free", file,
                     bytes_text((double)signal->available), bytes_text((double)signal->limit));
@@ -87,7 +87,7 @@ static void guess_cause(struct trouble *trouble, const struct signal_fields *sig
         trouble->cause = "A recursion does not end, or needs more stack than the thread has.";
         trouble_advise(trouble,
                        "if the depth is intended, before the command that starts the job: ulimit -s %" PRId64,
-                       greatest(signal->limit / 128, 65536));
+                       max64(signal->limit / 128, 65536));
     } else if (stack_find(native, "__cxa_throw") || stack_find(native, "terminate")) {
         trouble->cause =
             "A C++ exception was not caught. Its message is in the job's output, after \"terminate called\".";
@@ -163,7 +163,7 @@ struct trouble *examine_abort(struct scene *scene, const struct ending *ending) 
 
 static struct trouble *describe_child(struct scene *scene, struct process *parent, const struct fact *fact) {
     const struct child_fields *status = FACT(child, fact);
-    FOR (child, parent->children) {
+    FOR_EACH (child, parent->children) {
         struct ending ending = ending_of(child);
         if (child->identity.pid == status->pid && !child->successor)
             return ending.kind == ENDING_CRASH ? describe_signal(&ending) : examine_kill(scene, &ending);
@@ -179,7 +179,7 @@ static struct trouble *describe_child(struct scene *scene, struct process *paren
 struct trouble *examine_children(struct scene *scene, const struct ending *ending) {
     if (!ending_gave_up(ending) || ending->process->role != ROLE_RANK)
         return NULL;
-    EACH_FACT (fact, ending->process, KIND_CHILD_STATUS) {
+    FOR_EACH_FACT (fact, ending->process, KIND_CHILD_STATUS) {
         int status = (int)FACT(child, fact)->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         int64_t pid = FACT(child, fact)->pid, before = ending->ns - fact->first_ns;
         if (!(number == SIGKILL || signal_is_fault(number)) || before < 0 || before > CHILD_WINDOW ||

@@ -1,6 +1,6 @@
 #include "decoder/rules/failure/ending.h"
 
-#include "decoder/model/launchers.h"
+#include "decoder/job/launchers.h"
 #include "decoder/rules/words.h"
 
 #include <signal.h>
@@ -22,8 +22,8 @@ bool signal_is_request(int64_t number) {
 static const struct stack *read_traceback(const struct process *process, const struct fact *exception) {
     struct stacks stacks = {0};
     const struct frame *frames[MAX_PLACES] = {0};
-    int64_t places = least(FACT(exception, exception)->places, MAX_PLACES);
-    EACH_FACT (fact, process, KIND_TRACEBACK) {
+    int64_t places = min64(FACT(exception, exception)->places, MAX_PLACES);
+    FOR_EACH_FACT (fact, process, KIND_TRACEBACK) {
         const struct traceback_fields *place = FACT(traceback, fact);
         struct frame_fields fields = {0, LANGUAGE_PYTHON, place->line};
         struct record record = fact->record;
@@ -45,12 +45,13 @@ static int64_t time_of_death(const struct process *process) {
     if (exit)
         return exit->record.time_ns;
     /* A parent may collect the status long after, but a heartbeat comes every second. */
-    int64_t latest = process->reading.pulse.flags & PULSE_BEATING ? process->last_seen_ns + SECOND : NEVER;
-    if (process->end.witness)
-        EACH_FACT (fact, process->end.witness, KIND_CHILD_STATUS)
+    int64_t latest =
+        process->reading.heartbeat.flags & HEARTBEAT_BEATING ? process->last_seen_ns + SECOND : NEVER;
+    if (process->end.reaped_by)
+        FOR_EACH_FACT (fact, process->end.reaped_by, KIND_CHILD_STATUS)
             if (FACT(child, fact)->pid == process->identity.pid)
-                latest = least(latest, fact->record.time_ns);
-    return latest == NEVER ? process->last_seen_ns : greatest(latest, process->last_seen_ns);
+                latest = min64(latest, fact->record.time_ns);
+    return latest == NEVER ? process->last_seen_ns : max64(latest, process->last_seen_ns);
 }
 
 static void note_signal(struct ending *ending, const struct fact *fact) {
@@ -66,7 +67,7 @@ static void note_signal(struct ending *ending, const struct fact *fact) {
 /* A handler may turn a request to end into any exit status or exception. */
 static void note_request(struct ending *ending) {
     const struct process *process = ending->process;
-    EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED) {
+    FOR_EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED) {
         const struct kill_fields *kill = FACT(kill, fact);
         bool may_mean_anything = kill->number == SIGUSR1 || kill->number == SIGUSR2 || kill->number == SIGHUP;
         int64_t ns = fact->record.time_ns <= ending->ns ? fact->record.time_ns : fact->first_ns;
@@ -93,7 +94,7 @@ struct ending ending_of(struct process *process) {
     }
     bool was_dismissed = process_was_dismissed(process);
     if (was_dismissed) {
-        ending.kind = process->end.is_routine ? ENDING_CLEAN : ENDING_KILLED;
+        ending.kind = process->end.ended_by_launcher ? ENDING_CLEAN : ENDING_KILLED;
         ending.number = 0;
     }
     if (ending.kind == ENDING_CLEAN)
@@ -122,7 +123,7 @@ bool ending_gave_up(const struct ending *ending) {
 }
 
 bool recovered_after(const struct process *process, int64_t ns) {
-    FOR (member, process->members)
+    FOR_EACH (member, process->members)
         if (member->created_ns > ns && member->ready_ns != NEVER)
             return true;
     return process->last_success_ns > ns;

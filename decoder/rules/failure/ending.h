@@ -2,7 +2,7 @@
 #ifndef DECODER_RULES_FAILURE_ENDING_H
 #define DECODER_RULES_FAILURE_ENDING_H
 
-#include "decoder/model/model.h"
+#include "decoder/job/model.h"
 
 enum ending_kind {
     ENDING_NONE, /* alive, or its end was not seen */

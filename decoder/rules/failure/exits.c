@@ -13,7 +13,7 @@ const struct signal_sent *scene_sender(struct scene *scene, const struct ending 
     const struct process *victim = ending->process;
     uint64_t key = signal_key(victim, victim->identity.pid);
     const struct signal_sent *found = NULL, *all = hmget(scene->signals, key);
-    EACH (sent, all)
+    FOR_EACH_PTR (sent, all)
         if (FACT(kill, sent->fact)->number == ending->number &&
             sent->fact->record.time_ns >= victim->started_ns &&
             (!found || sent->fact->first_ns < found->fact->first_ns))
@@ -22,7 +22,7 @@ const struct signal_sent *scene_sender(struct scene *scene, const struct ending 
 }
 
 static const struct fact *oom_count(const struct process *process, enum oom_moment moment, int64_t pid) {
-    EACH_FACT (fact, process, KIND_OOM_KILLS)
+    FOR_EACH_FACT (fact, process, KIND_OOM_KILLS)
         if (FACT(oom, fact)->moment == moment && FACT(oom, fact)->pid == pid)
             return fact;
     return NULL;
@@ -31,9 +31,9 @@ static const struct fact *oom_count(const struct process *process, enum oom_mome
 /* Any later reading of the same counter will do. */
 static const struct fact *oom_count_after(const struct scene *scene, const struct process *process,
                                           const struct fact *before, int64_t pid) {
-    const struct fact *after = oom_count(process->end.witness ?: process, OOM_AT_CHILD_KILLED, pid)
+    const struct fact *after = oom_count(process->end.reaped_by ?: process, OOM_AT_CHILD_KILLED, pid)
                                    ?: oom_count(process, OOM_AT_CHILD_KILLED, pid);
-    FOR (other, after || process->end.witness ? NULL : scene->verdict->run->processes) {
+    FOR_EACH (other, after || process->end.reaped_by ? NULL : scene->verdict->run->processes) {
         const struct fact *exit = oom_count(other, OOM_AT_EXIT, 0);
         if (exit && same_host(other, process) && exit->record.time_ns > process->last_seen_ns &&
             equal(record_text(&exit->record, 0), record_text(&before->record, 0)))
@@ -90,7 +90,7 @@ static void advise_on_kill(struct trouble *trouble, const struct process *proces
 }
 
 static bool had_seen_failure(const struct signal_sent *sent) {
-    EACH_FACT (fact, sent->sender, KIND_CHILD_STATUS)
+    FOR_EACH_FACT (fact, sent->sender, KIND_CHILD_STATUS)
         if (FACT(child, fact)->status && fact->first_ns < sent->fact->first_ns)
             return true;
     return false;
@@ -117,7 +117,7 @@ struct trouble *examine_kill(struct scene *scene, const struct ending *ending) {
     trouble->is_kill = ending->number != SIGPIPE;
     trouble->is_request = signal_is_request(ending->number);
     if (sent && sent->sender != process) {
-        trouble->ns = least(trouble->ns, sent->fact->first_ns);
+        trouble->ns = min64(trouble->ns, sent->fact->first_ns);
         trouble->sent_after_failure = had_seen_failure(sent);
         bool was_relayed = process_is_run(sent->sender) && process_fact(sent->sender, KIND_SIGNAL_RECEIVED);
         trouble_say(trouble,
@@ -146,7 +146,7 @@ static bool has_traced_child(const struct process *parent, int64_t pid) {
 }
 
 static struct rank *untraced_rank(const struct run *run, const struct process *parent, int64_t pid) {
-    FOR (rank, run->ranks)
+    FOR_EACH (rank, run->ranks)
         if (!rank->process && rank->pid == pid && rank->launcher &&
             same_pid_space(&rank->launcher->identity, &parent->identity))
             return rank;
@@ -158,7 +158,7 @@ static const struct fact *untraced_failure(const struct ending *ending) {
     const struct process *launcher = ending->process;
     const struct fact *first = NULL, *own = process_fact(launcher, KIND_PROCESS);
     int64_t command = own ? FACT(process, own)->command_pid : 0;
-    EACH_FACT (fact, launcher, KIND_CHILD_STATUS) {
+    FOR_EACH_FACT (fact, launcher, KIND_CHILD_STATUS) {
         const struct child_fields *child = FACT(child, fact);
         bool is_worker = command
                              ? child->pid == command
@@ -198,7 +198,7 @@ static struct trouble *examine_untraced_worker(struct scene *scene, const struct
 }
 
 bool signalled_before(const struct process *parent, const struct fact *child_status) {
-    EACH_FACT (fact, parent, KIND_KILL)
+    FOR_EACH_FACT (fact, parent, KIND_KILL)
         if (llabs(FACT(kill, fact)->pid) == FACT(child, child_status)->pid &&
             fact->first_ns <= child_status->first_ns)
             return true;

@@ -13,7 +13,7 @@ static examiner *const examiners[] = {examine_fault,    examine_shortage, examin
 /* ---- Whose trouble counts ---- */
 
 static bool has_later_attempt(const struct verdict *verdict, const struct process *launcher) {
-    FOR (child, launcher->children)
+    FOR_EACH (child, launcher->children)
         if ((child->world && child->world->started_ns > verdict->run->ended_ns) ||
             has_later_attempt(verdict, child))
             return true;
@@ -41,7 +41,7 @@ static void examine(struct scene *scene, struct process *process) {
         uint32_t mark = facts_mark(process->facts);
         trouble = examiners[i](scene, &ending);
         if (!trouble) /* so an examiner that finds nothing must keep no pointer to a fact */
-            facts_put_back(process->facts, mark);
+            facts_drop_cache(process->facts, mark);
     }
     if (!trouble)
         return;
@@ -54,15 +54,16 @@ static void examine(struct scene *scene, struct process *process) {
 /* Ranks that left without an error, while others needed them. */
 static void examine_departures(struct scene *scene) {
     const struct graph *graph = &scene->verdict->graph;
-    EACH (root, graph->roots) {
+    FOR_EACH_PTR (root, graph->roots) {
         struct process *process = root->kind == ROOT_RANK && !root->explained ? root->rank->process : NULL;
-        if (!process || scene_trouble(scene, process) || root->meeting->kind == WAIT_TEARDOWN)
+        if (!process || scene_trouble(scene, process) || root->sync_point->kind == WAIT_TEARDOWN)
             continue;
-        bool is_proved = root->firm && (root->meeting->kind != WAIT_WORK ||
-                                        root->meeting->outlook == OUTLOOK_CANNOT_FINISH);
+        bool is_proved = root->firm && (root->sync_point->kind != WAIT_WORK ||
+                                        root->sync_point->completion == COMPLETION_CANNOT_FINISH);
         if ((is_proved || root->overdue || root->longest->gave_up) &&
             (process_exited_cleanly(process) || graph_outage(graph, process) == OUTAGE_ENDED)) {
-            scene_add(scene, process, trouble_of_departure(scene, process, meeting_text(root->meeting)));
+            scene_add(scene, process,
+                      trouble_of_departure(scene, process, sync_point_text(root->sync_point)));
         }
     }
 }
@@ -70,16 +71,16 @@ static void examine_departures(struct scene *scene) {
 static struct scene open_scene(struct verdict *verdict) {
     struct scene scene = {verdict, {verdict->run}, verdict->graph.hung_at_ns < NEVER};
     bool all_done = arrlen(verdict->run->ranks);
-    FOR (rank, verdict->run->ranks)
+    FOR_EACH (rank, verdict->run->ranks)
         all_done &= rank->process && process_exited_cleanly(rank->process);
-    FOR (process, verdict->run->processes)
-        EACH_FACT (fact, process, KIND_KILL) {
+    FOR_EACH (process, verdict->run->processes)
+        FOR_EACH_FACT (fact, process, KIND_KILL) {
             uint64_t key = signal_key(process, llabs(FACT(kill, fact)->pid));
             struct signal_sent *all = hmget(scene.signals, key);
             arrput(all, ((struct signal_sent){process, fact}));
             hmput(scene.signals, key, all);
         }
-    FOR (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes)
         if (speaks_for_job(verdict, process, all_done))
             examine(&scene, process);
     examine_departures(&scene);
@@ -90,7 +91,7 @@ static struct scene open_scene(struct verdict *verdict) {
 
 static void close_scene(struct scene *scene) {
     network_free(&scene->network);
-    EACH_ENTRY (entry, scene->signals)
+    FOR_EACH_ENTRY (entry, scene->signals)
         arrfree(entry->value);
     hmfree(scene->signals);
     hmfree(scene->by_process);
@@ -104,7 +105,7 @@ static struct process *culprit(const struct trouble *trouble) {
 }
 
 static void add_ranks(struct rank ***ranks, const struct process *process) {
-    FOR (rank, process->ranks)
+    FOR_EACH (rank, process->ranks)
         arrput(*ranks, rank);
 }
 
@@ -115,7 +116,7 @@ static int compare_ranks(const void *a, const void *b) {
 static struct rank **without_repeats(struct rank **ranks) {
     struct rank **unique = NULL;
     SORT(ranks, compare_ranks);
-    FOR (rank, ranks)
+    FOR_EACH (rank, ranks)
         if (!unique || arrlast(unique) != rank)
             arrput(unique, rank);
     arrfree(ranks);
@@ -124,7 +125,7 @@ static struct rank **without_repeats(struct rank **ranks) {
 
 static struct rank **ranks_of(struct trouble **troubles) {
     struct rank **ranks = NULL;
-    FOR (trouble, troubles)
+    FOR_EACH (trouble, troubles)
         if (trouble->untraced)
             arrput(ranks, trouble->untraced);
         else
@@ -135,7 +136,7 @@ static struct rank **ranks_of(struct trouble **troubles) {
 static char *sentence_for(struct trouble **alike) {
     struct rank **ranks = ranks_of(alike);
     const struct stack *stack = alike[0]->stack;
-    FOR (trouble, alike)
+    FOR_EACH (trouble, alike)
         if (trouble->stack && stack && trouble->stack->user != stack->user)
             stack = NULL;
     char *text =
@@ -149,7 +150,7 @@ static char *sentence_for(struct trouble **alike) {
 /* Takes out of *troubles those that have the first one's code and, if `same_words`, its text. */
 static struct trouble **take_alike(struct trouble ***troubles, bool same_words) {
     struct trouble **alike = NULL, **rest = NULL, *first = (*troubles)[0];
-    FOR (trouble, *troubles)
+    FOR_EACH (trouble, *troubles)
         if (trouble->code == first->code && (!same_words || equal(trouble->what, first->what)))
             arrput(alike, trouble);
         else
@@ -163,7 +164,7 @@ static struct trouble **take_alike(struct trouble ***troubles, bool same_words) 
 static struct rank **ends_of(struct trouble **troubles) {
     struct rank **ranks = NULL;
     struct process *shared[] = {troubles[0]->far_end, troubles[0]->process};
-    FOR (trouble, troubles) {
+    FOR_EACH (trouble, troubles) {
         add_ranks(&ranks, trouble->process);
         if (trouble->far_end)
             add_ranks(&ranks, trouble->far_end);
@@ -209,7 +210,7 @@ static void explain_sweep(const struct verdict *verdict, struct finding *finding
 
 static void name_suspects(struct finding *finding, struct trouble **troubles) {
     finding->suspects = troubles[0]->is_remote ? ends_of(troubles) : ranks_of(troubles);
-    FOR (trouble, troubles)
+    FOR_EACH (trouble, troubles)
         if (!arrlen(culprit(trouble)->ranks) && !trouble->untraced)
             arrput(finding->processes, culprit(trouble));
     if (had_no_worker(culprit(troubles[0])))
@@ -227,7 +228,7 @@ static struct finding *report(struct scene *scene, struct trouble **troubles) {
     if (arrlen(first->process->ranks) && !first->blamed && first->code != &code_connect_failed && !ended_all)
         finding_say(finding, "%s: pid %d on %s", process_title(first->process), first->process->identity.pid,
                     first->process->identity.host);
-    FOR (line, first->evidence)
+    FOR_EACH (line, first->evidence)
         arrput(finding->evidence, line);
     if (ended_all)
         explain_sweep(scene->verdict, finding, first->is_dismissal);
@@ -251,7 +252,7 @@ static void say_consequences(struct scene *scene, struct finding *finding) {
                                           [BY_HANG] = "gave up waiting"};
     for (enum provocation provocation = BY_PEER; provocation <= BY_HANG; provocation++) {
         struct rank **ranks = NULL;
-        FOR (trouble, scene->troubles)
+        FOR_EACH (trouble, scene->troubles)
             if (trouble->provocation == provocation &&
                 (trouble->is_kill || provocation != BY_FAILURE || trouble->process->end.known))
                 add_ranks(&ranks, trouble->process);
@@ -263,8 +264,8 @@ static void say_consequences(struct scene *scene, struct finding *finding) {
 
 static void fill_rows(struct scene *scene) {
     struct verdict *verdict = scene->verdict;
-    FOR (trouble, scene->troubles)
-        FOR (rank, trouble->blamed ? NULL : trouble->process->ranks) {
+    FOR_EACH (trouble, scene->troubles)
+        FOR_EACH (rank, trouble->blamed ? NULL : trouble->process->ranks) {
             struct waiting *waiting = &verdict->graph.waiting[rank->index];
             if (!trouble->provocation && !trouble->is_kill && trouble->code != &code_connect_failed)
                 *waiting = (struct waiting){0};
@@ -276,7 +277,7 @@ static void fill_rows(struct scene *scene) {
 /* Only a rank that is plainly busy or asleep, with no error of its own, is a second cause. */
 static bool is_independent(struct scene *scene, const struct root *root) {
     const struct process *process = root->kind == ROOT_RANK ? root->rank->process : NULL;
-    if (!process || !root->firm || root->left || process->end.known || process->frozen_ns != NEVER ||
+    if (!process || !root->firm || root->left || process->end.known || process->gave_up_ns != NEVER ||
         scene_trouble(scene, process))
         return false;
     enum doing doing = activity_of(process, root->thread).doing;
@@ -286,12 +287,12 @@ static bool is_independent(struct scene *scene, const struct root *root) {
 
 /* An earlier rule's finding is the cause of what came after it, and the consequence of what came before. */
 static bool survives_earlier_findings(struct verdict *verdict, const struct trouble *trouble) {
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         if (finding->severity == SEVERITY_ERROR && !finding->withdrawn &&
             finding->order < verdict->rule_order &&
             (finding->is_failure || finding->at_ns <= trouble_onset(trouble)))
             return false;
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         finding->withdrawn |= finding->severity == SEVERITY_ERROR && finding->order < verdict->rule_order;
     return true;
 }
@@ -313,7 +314,7 @@ static void report_all(struct scene *scene, struct trouble **causes) {
         return;
     say_consequences(scene, first);
     fill_rows(scene);
-    EACH (root, scene->verdict->graph.roots)
+    FOR_EACH_PTR (root, scene->verdict->graph.roots)
         if (!root->explained && !is_independent(scene, root))
             finding_explains(first, root);
 }
@@ -321,7 +322,7 @@ static void report_all(struct scene *scene, struct trouble **causes) {
 static void report_causes(struct verdict *verdict) {
     struct scene scene = open_scene(verdict);
     struct trouble **causes = NULL;
-    FOR (trouble, scene.troubles)
+    FOR_EACH (trouble, scene.troubles)
         if (!trouble->provocation && survives_earlier_findings(verdict, trouble))
             arrput(causes, trouble);
     report_all(&scene, causes);
@@ -335,10 +336,10 @@ static void report_unexplained(struct verdict *verdict) {
     struct scene scene = open_scene(verdict);
     struct trouble **causes = NULL;
     for (int kills = 0; kills < 2 && !causes; kills++)
-        FOR (trouble, scene.troubles)
+        FOR_EACH (trouble, scene.troubles)
             if (trouble->is_kill == kills && (trouble->provocation != BY_FAILURE || kills))
                 arrput(causes, trouble);
-    FOR (trouble, causes) {
+    FOR_EACH (trouble, causes) {
         if (trouble->provoker)
             trouble_say(trouble, "before that, %s had closed its connection",
                         process_title(trouble->provoker));

@@ -80,7 +80,7 @@ static int64_t time_of(const struct fact *fact, const struct ending *ending) {
 }
 
 static bool was_retried(const struct process *process, const struct fact *failure) {
-    EACH_FACT (fact, process, KIND_ERROR)
+    FOR_EACH_FACT (fact, process, KIND_ERROR)
         if (!FACT(error, fact)->code && fact->record.thread == failure->record.thread &&
             fact->record.time_ns > failure->record.time_ns)
             return true;
@@ -89,7 +89,7 @@ static bool was_retried(const struct process *process, const struct fact *failur
 
 static bool lasted(const struct scene *scene, const struct ending *ending, const struct fact *fact) {
     const struct process *process = ending->process;
-    int64_t ns = time_of(fact, ending), latest = least(fact->record.time_ns, ending->ns),
+    int64_t ns = time_of(fact, ending), latest = min64(fact->record.time_ns, ending->ns),
             site = FACT(error, fact)->site;
     enum nature nature = cuda_error_of(fact).nature;
     if (ns > ending->ns || nature == HARMLESS)
@@ -143,7 +143,7 @@ static void explain_cuda(struct trouble *trouble, const struct process *process,
 }
 
 static void say_if_hidden(struct trouble *trouble, const struct ending *ending) {
-    EACH (wait, ending->exception ? NULL : ending->process->waits)
+    FOR_EACH_PTR (wait, ending->exception ? NULL : ending->process->waits)
         if (wait->since_ns > trouble->ns && !wait->polled && wait_is_overdue(wait))
             return trouble_say(trouble, "it then blocked in %s%s, so the error may not have been printed",
                                wait_name(wait), at_place(process_stack(ending->process, wait->site)));
@@ -177,7 +177,7 @@ static struct trouble *examine_reported_cuda(struct scene *scene, const struct e
 struct trouble *examine_cuda(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *first = NULL;
-    EACH_FACT (fact, process, KIND_ERROR)
+    FOR_EACH_FACT (fact, process, KIND_ERROR)
         if (FACT(error, fact)->library == LIBRARY_CUDA && FACT(error, fact)->code &&
             lasted(scene, ending, fact) && (!first || time_of(fact, ending) < time_of(first, ending)))
             first = fact;
@@ -218,7 +218,7 @@ static const char *nccl_result_name(int64_t code) {
 }
 
 static bool follows_abort(const struct process *process, int64_t ns) {
-    FOR (member, process->members)
+    FOR_EACH (member, process->members)
         if (member->aborted_ns <= ns && !member->abandoned && !recovered_after(process, member->aborted_ns))
             return true;
     return false;
@@ -239,7 +239,7 @@ static bool was_the_end(const struct scene *scene, const struct ending *ending, 
 const struct fact *lasting_nccl_error(const struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *first = NULL;
-    EACH_FACT (fact, process, KIND_ERROR) {
+    FOR_EACH_FACT (fact, process, KIND_ERROR) {
         int64_t ns = time_of(fact, ending);
         if (FACT(error, fact)->library == LIBRARY_NCCL && ns <= ending->ns && !recovered_after(process, ns) &&
             !follows_abort(process, ns) && was_the_end(scene, ending, ns, FACT(error, fact)->code) &&
@@ -256,7 +256,7 @@ static bool leads_up_to(const struct process *process, const struct fact *warnin
 
 const struct fact *warning_before(const struct process *process, int64_t ns, const char *part) {
     const struct fact *first = NULL;
-    EACH_FACT (fact, process, KIND_NCCL_WARNING)
+    FOR_EACH_FACT (fact, process, KIND_NCCL_WARNING)
         if (leads_up_to(process, fact, ns) && strstr(record_text(&fact->record, 0), part) &&
             (!first || fact->record.time_ns < first->record.time_ns))
             first = fact;
@@ -268,7 +268,7 @@ void trouble_quote_nccl(struct trouble *trouble, const struct process *process, 
         return;
     /* Some releases warn on healthy runs, so the warnings just before the error come first. */
     const struct fact *warning = NULL;
-    EACH_FACT (fact, process, KIND_NCCL_WARNING)
+    FOR_EACH_FACT (fact, process, KIND_NCCL_WARNING)
         if (leads_up_to(process, fact, error->first_ns) && error->first_ns - fact->record.time_ns < SECOND &&
             (!warning || fact->record.time_ns < warning->record.time_ns))
             warning = fact;
@@ -308,7 +308,7 @@ struct trouble *examine_nccl(struct scene *scene, const struct ending *ending) {
     trouble->is_remote = code == NCCL_REMOTE_ERROR;
     trouble->far_end = peer_named_in(scene, process, record_text(&error->record, 1));
     trouble_quote_nccl(trouble, process, error);
-    EACH_FACT (fact, process, KIND_FAILED_CALL)
+    FOR_EACH_FACT (fact, process, KIND_FAILED_CALL)
         if (FACT(shortage, fact)->flags & FAILED_IN_NCCL && leads_up_to(process, fact, ns)) {
             trouble_say(trouble, "beneath it, %s", failed_call_text(process, fact));
             trouble->is_local = true;

@@ -8,9 +8,9 @@ enum { INTERFACES_SHOWN = 5 };
 
 static void index_run(struct network *network) {
     network->is_indexed = true;
-    FOR (process, network->run->processes) {
+    FOR_EACH (process, network->run->processes) {
         uint32_t mark = facts_mark(process->facts);
-        EACH_FACT (fact, process, KIND_LISTEN) {
+        FOR_EACH_FACT (fact, process, KIND_LISTEN) {
             const struct socket_fields *socket = FACT(socket, fact);
             if (socket->error)
                 continue;
@@ -19,14 +19,14 @@ static void index_run(struct network *network) {
                                            fact->first_ns}));
             hmput(network->listeners, socket->port, all);
         }
-        EACH_FACT (fact, process, KIND_LINK)
+        FOR_EACH_FACT (fact, process, KIND_LINK)
             hmput(network->diallers, FACT(link, fact)->ends_hash, process);
-        facts_put_back(process->facts, mark);
+        facts_drop_cache(process->facts, mark);
     }
 }
 
 void network_free(struct network *network) {
-    EACH_ENTRY (entry, network->listeners)
+    FOR_EACH_ENTRY (entry, network->listeners)
         arrfree(entry->value);
     hmfree(network->listeners);
     hmfree(network->diallers);
@@ -55,7 +55,7 @@ bool same_network(const struct process *a, const struct process *b) {
 }
 
 const struct fact *interface_with(const struct process *owner, const char *address) {
-    EACH_FACT (fact, owner, KIND_INTERFACE)
+    FOR_EACH_FACT (fact, owner, KIND_INTERFACE)
         if (equal(interface_address(fact), address))
             return fact;
     return NULL;
@@ -75,7 +75,7 @@ bool network_reached_by(const struct listener *listener, const struct process *f
 const struct listener *network_reached(struct network *network, const struct process *from,
                                        const char *address, int64_t port) {
     const struct listener *all = network_listeners(network, port), *found = NULL;
-    EACH (listener, all)
+    FOR_EACH_PTR (listener, all)
         if (network_reached_by(listener, from, address))
             found = listener;
     return found;
@@ -104,7 +104,7 @@ static bool covers(const struct fact *interface, const char *address) {
 }
 
 bool is_on_subnet(const struct process *process, const char *address) {
-    EACH_FACT (fact, process, KIND_INTERFACE)
+    FOR_EACH_FACT (fact, process, KIND_INTERFACE)
         if (covers(fact, address))
             return true;
     return false;
@@ -129,14 +129,14 @@ const struct fact *interface_towards(const struct process *owner, const struct p
     const struct fact *best = NULL;
     if (peer && same_network(owner, peer))
         peer = NULL;
-    EACH_FACT (fact, owner, KIND_INTERFACE)
+    FOR_EACH_FACT (fact, owner, KIND_INTERFACE)
         if (merit(fact, peer) > (best ? merit(best, peer) : 0))
             best = fact;
     return best;
 }
 
 static bool is_first_of_name(const struct process *process, const struct fact *interface) {
-    EACH_FACT (fact, process, KIND_INTERFACE)
+    FOR_EACH_FACT (fact, process, KIND_INTERFACE)
         if (equal(interface_name(fact), interface_name(interface)))
             return fact == interface;
     return false;
@@ -145,7 +145,7 @@ static bool is_first_of_name(const struct process *process, const struct fact *i
 char *interfaces_text(const struct process *process) {
     char *text = NULL;
     int count = 0;
-    EACH_FACT (fact, process, KIND_INTERFACE)
+    FOR_EACH_FACT (fact, process, KIND_INTERFACE)
         if (is_first_of_name(process, fact) && count++ < INTERFACES_SHOWN)
             append(&text, "%s%s (%s%s)", text ? ", " : "", interface_name(fact),
                    *interface_address(fact) ? interface_address(fact) : "no address",

@@ -2,7 +2,7 @@
 #ifndef DECODER_RULES_FAILURE_NETWORK_H
 #define DECODER_RULES_FAILURE_NETWORK_H
 
-#include "decoder/model/model.h"
+#include "decoder/job/model.h"
 
 struct listener {
     struct process *process;

@@ -14,7 +14,7 @@ static bool timed_out(const struct trouble *trouble) {
     const struct process *process = trouble->process;
     if (trouble->code != &code_rank_exited && trouble->code != &code_crash)
         return false;
-    EACH (wait, process->waits)
+    FOR_EACH_PTR (wait, process->waits)
         if (wait->gave_up && wait_is_overdue(wait) && wait->since_ns < trouble->ns)
             return true;
     return false;
@@ -22,16 +22,16 @@ static bool timed_out(const struct trouble *trouble) {
 
 /* An abort lets the waiting thread run on with stale data, so anything may follow it. */
 static bool follows_own_abort(const struct trouble *trouble) {
-    FOR (member, trouble->process->members)
+    FOR_EACH (member, trouble->process->members)
         if (member->aborted_ns < trouble->ns && !member->abandoned &&
-            trouble->process->frozen_ns <= member->aborted_ns)
+            trouble->process->gave_up_ns <= member->aborted_ns)
             return true;
     return false;
 }
 
 static bool failed_in_communication(const struct trouble *trouble) {
     const struct ending ending = ending_of(trouble->process);
-    return trouble->code == &code_nccl_error || trouble->process->frozen_ns <= trouble->ns ||
+    return trouble->code == &code_nccl_error || trouble->process->gave_up_ns <= trouble->ns ||
            (ending.traceback && strstr(ending.traceback->frames[0]->file, "/torch/distributed/"));
 }
 
@@ -43,12 +43,12 @@ static bool may_have_provoked(const struct trouble *trouble, const struct fact *
         !(trouble->code == &code_nccl_error && trouble->ns - ns < SECOND))
         return false;
     return ns <= trouble->ns && !recovered_after(process, ns) &&
-           (least(trouble->ns, process->frozen_ns) - ns < AFTER_DISCONNECT ||
+           (min64(trouble->ns, process->gave_up_ns) - ns < AFTER_DISCONNECT ||
             failed_in_communication(trouble));
 }
 
 static bool is_leaving(const struct process *process) {
-    FOR (member, process->members)
+    FOR_EACH (member, process->members)
         if (member->teardown_ns != NEVER && !member->abandoned)
             return true;
     return false;
@@ -61,7 +61,7 @@ static bool peer_had_gone(struct scene *scene, const struct trouble *trouble, st
     int64_t ns = shared_time(trouble->process, disconnect->record.time_ns);
     int64_t slack = clock_slack(peer, trouble->process);
     if (theirs && theirs->is_kill)
-        return shared_time(peer, least(peer->last_seen_ns, theirs->ns)) <= ns + slack;
+        return shared_time(peer, min64(peer->last_seen_ns, theirs->ns)) <= ns + slack;
     if (theirs)
         return true;
     if (FACT(disconnect, disconnect)->error == ETIMEDOUT ||
@@ -82,7 +82,7 @@ static bool peer_had_gone(struct scene *scene, const struct trouble *trouble, st
 static void find_peer(struct scene *scene, struct trouble *trouble) {
     struct process *process = trouble->process;
     trouble->provoked_ns = NEVER;
-    EACH_FACT (fact, process, KIND_DISCONNECT) {
+    FOR_EACH_FACT (fact, process, KIND_DISCONNECT) {
         struct process *peer = network_peer(&scene->network, process, fact);
         if (!peer || peer == process || fact->record.time_ns >= trouble->provoked_ns ||
             !may_have_provoked(trouble, fact))
@@ -102,7 +102,7 @@ static void find_peer(struct scene *scene, struct trouble *trouble) {
 }
 
 static bool has_failed_descendant(struct scene *scene, const struct process *process, int64_t ns) {
-    FOR (child, process->children) {
+    FOR_EACH (child, process->children) {
         const struct trouble *trouble = scene_trouble(scene, child);
         if ((trouble && trouble_onset(trouble) <= ns) || has_failed_descendant(scene, child, ns))
             return true;
@@ -136,13 +136,13 @@ static bool is_provoked_by_kill(struct scene *scene, const struct trouble *troub
 /* Launchers and schedulers end the survivors of a failure. */
 static void judge_kills(struct scene *scene) {
     const struct trouble *first_failure = NULL, *first_kill = NULL;
-    FOR (trouble, scene->troubles) {
+    FOR_EACH (trouble, scene->troubles) {
         const struct trouble **first = trouble->is_kill ? &first_kill : &first_failure;
         if (!is_provoked_by_kill(scene, trouble) &&
             (!*first || trouble_onset(trouble) < trouble_onset(*first)))
             *first = trouble;
     }
-    FOR (trouble, scene->troubles) {
+    FOR_EACH (trouble, scene->troubles) {
         if (!trouble->is_kill || trouble->is_local)
             continue;
         const struct process *process = trouble->process;
@@ -152,7 +152,7 @@ static void judge_kills(struct scene *scene) {
             slack = SLOWEST_EXIT;
         if (first_failure && trouble_onset(first_failure) <= trouble_onset(trouble) + slack)
             trouble->provocation = BY_FAILURE;
-        else if (shared_time(process, least(process->last_seen_ns, trouble->ns)) >=
+        else if (shared_time(process, min64(process->last_seen_ns, trouble->ns)) >=
                  scene->verdict->graph.hung_at_ns)
             trouble->provocation = BY_HANG;
         if (first_kill && trouble != first_kill && !trouble->provocation &&
@@ -180,7 +180,7 @@ static bool began_cycle(struct scene *scene, const struct trouble *trouble) {
  * silent, which other rules report. */
 static void promote_if_no_cause(struct scene *scene) {
     struct trouble **promoted = NULL;
-    FOR (trouble, scene->troubles) {
+    FOR_EACH (trouble, scene->troubles) {
         bool is_timeout =
             trouble->provocation == BY_HANG && trouble->code != &code_connect_failed && !trouble->is_kill;
         if (!trouble->provocation || is_timeout) {
@@ -193,7 +193,7 @@ static void promote_if_no_cause(struct scene *scene) {
         if (trouble->provocation == BY_PEER && (leads_nowhere || began_cycle(scene, trouble)))
             arrput(promoted, trouble);
     }
-    FOR (trouble, promoted) {
+    FOR_EACH (trouble, promoted) {
         trouble->provocation = UNPROVOKED;
         trouble->certainty = LIKELY;
     }
@@ -205,9 +205,9 @@ void troubles_order(struct scene *scene) {
         judge_self_inflicted(scene, scene->troubles[i]);
     judge_kills(scene);
     bool has_firm_cause = false;
-    FOR (trouble, scene->troubles)
+    FOR_EACH (trouble, scene->troubles)
         has_firm_cause |= !trouble->provocation && !trouble->follows_any;
-    FOR (trouble, scene->troubles)
+    FOR_EACH (trouble, scene->troubles)
         if (has_firm_cause && trouble->follows_any)
             trouble->provocation = BY_FAILURE;
     promote_if_no_cause(scene);

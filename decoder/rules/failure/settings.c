@@ -1,5 +1,5 @@
 /* What the ranks' settings show by themselves, before anything has failed over them. */
-#include "decoder/model/groups.h"
+#include "decoder/replay/process_groups.h"
 #include "decoder/rules/failure/trouble.h"
 
 static const struct code *code_named(const char *name) {
@@ -11,14 +11,14 @@ static const struct code *code_named(const char *name) {
 
 /* A program that starts its own workers may pass them a size that is not WORLD_SIZE. */
 static bool goes_by_variables(const struct world *world) {
-    FOR (process, world->processes)
+    FOR_EACH (process, world->processes)
         if (process_first_claim(process).size != process_claim(process).size)
             return false;
     return true;
 }
 
 static int claimed_size(const struct process *process, bool by_variables) {
-    const struct backend *group = first_default_group(process);
+    const struct process_group_backend *group = first_default_group(process);
     if (group)
         return group->size;
     if (arrlen(process->members) && !process_uses_groups(process))
@@ -41,7 +41,7 @@ static struct party *parties_of(const struct world *world) {
     struct party *by_size = NULL, *parties = NULL;
     const struct comm *comm = NULL;
     bool by_variables = goes_by_variables(world);
-    FOR (rank, world->ranks) {
+    FOR_EACH (rank, world->ranks) {
         const struct process *process = rank->process;
         int size = process ? claimed_size(process, by_variables) : UNKNOWN;
         if (size == UNKNOWN)
@@ -55,7 +55,7 @@ static struct party *parties_of(const struct world *world) {
         arrput(ranks, rank);
         hmput(by_size, size, ranks);
     }
-    EACH_ENTRY (party, by_size)
+    FOR_EACH_ENTRY (party, by_size)
         arrput(parties, *party);
     hmfree(by_size);
     SORT(parties, compare_parties);
@@ -63,7 +63,7 @@ static struct party *parties_of(const struct world *world) {
 }
 
 static bool all_exited_cleanly(const struct world *world) {
-    FOR (process, world->processes)
+    FOR_EACH (process, world->processes)
         if (!process_exited_cleanly(process))
             return false;
     return true;
@@ -72,19 +72,19 @@ static bool all_exited_cleanly(const struct world *world) {
 static void report_sizes(struct verdict *verdict, const struct world *world, const struct party *parties) {
     /* On a tie, the size that equals the number of ranks that came is the right one. */
     ptrdiff_t came = 0;
-    EACH (party, parties)
+    FOR_EACH_PTR (party, parties)
         came += arrlen(party->value);
     const struct party *right = arrlen(parties[0].value) > arrlen(parties[1].value) ? parties : NULL;
-    EACH (party, parties)
+    FOR_EACH_PTR (party, parties)
         if (party->key == came && (!right || arrlen(party->value) == arrlen(parties->value)))
             right = party;
     struct finding *finding = verdict_add(verdict, code_named("init-incomplete"), CERTAIN,
                                           "the ranks disagree on the size of the world");
-    EACH (party, parties) {
+    FOR_EACH_PTR (party, parties) {
         if (party - parties < 3)
             finding_say(finding, "%s %s it is %d", ranks_text(party->value),
                         for_ranks(party->value, "says", "say"), party->key);
-        FOR (rank, party == right ? NULL : party->value)
+        FOR_EACH (rank, party == right ? NULL : party->value)
             arrput(finding->suspects, rank);
     }
     if (right)
@@ -96,17 +96,17 @@ static void report_sizes(struct verdict *verdict, const struct world *world, con
                      "processes per node.";
     finding_advise(finding,
                    "give every rank the same WORLD_SIZE; with torchrun, the same --nnodes on every host");
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (root->longest->process->world == world)
             finding_explains(finding, root);
 }
 
 static void check_sizes(struct verdict *verdict) {
-    FOR (world, verdict->run->worlds) {
+    FOR_EACH (world, verdict->run->worlds) {
         struct party *parties = parties_of(world);
         if (arrlen(parties) > 1 && !all_exited_cleanly(world))
             report_sizes(verdict, world, parties);
-        EACH (party, parties)
+        FOR_EACH_PTR (party, parties)
             arrfree(party->value);
         arrfree(parties);
     }
@@ -115,7 +115,7 @@ static void check_sizes(struct verdict *verdict) {
 static bool fell_back_to_loopback(const struct process *process, const struct fact *lookup) {
     if (!lookup || !FACT(socket, lookup)->error || process_variable(process, "GLOO_SOCKET_IFNAME"))
         return false;
-    FOR (member, process->members)
+    FOR_EACH (member, process->members)
         if (member->origin == ORIGIN_GLOO && member->ready_ns != NEVER)
             return true;
     return false;
@@ -124,7 +124,7 @@ static bool fell_back_to_loopback(const struct process *process, const struct fa
 static void check_own_name(struct verdict *verdict) {
     if (verdict_has_error(verdict))
         return;
-    FOR (process, verdict->run->processes) {
+    FOR_EACH (process, verdict->run->processes) {
         const struct fact *lookup = own_name_lookup(process);
         if (!fell_back_to_loopback(process, lookup))
             continue;

@@ -10,7 +10,7 @@ enum { RAS_PORT = 28028 }; /* NCCL does without it */
 
 /* The first process of the run on another host, or NULL. */
 static const struct process *remote_peer(const struct scene *scene, const struct process *process) {
-    FOR (other, scene->verdict->run->processes)
+    FOR_EACH (other, scene->verdict->run->processes)
         if (other->role == ROLE_RANK && !same_network(other, process))
             return other;
     return NULL;
@@ -42,10 +42,10 @@ static bool stopped_it(const struct scene *scene, const struct ending *ending, i
 
 static bool got_round(const struct process *process, const struct fact *failure) {
     const struct socket_fields *failed = FACT(socket, failure);
-    EACH_FACT (fact, process, KIND_LISTEN)
+    FOR_EACH_FACT (fact, process, KIND_LISTEN)
         if (!FACT(socket, fact)->error && fact->record.time_ns > failure->record.time_ns)
             return true;
-    EACH_FACT (fact, process, KIND_CONNECTED)
+    FOR_EACH_FACT (fact, process, KIND_CONNECTED)
         if (!FACT(socket, fact)->error && fact->record.time_ns > failure->record.time_ns &&
             FACT(socket, fact)->port == failed->port)
             return true;
@@ -59,7 +59,7 @@ static struct trouble *describe_taken_port(struct scene *scene, const struct pro
         trouble_new(&code_port_in_use, fact->record.time_ns, process_stack(process, socket->site),
                     "could not listen on port %" PRId64 ", which is in use", socket->port);
     const struct listener *all = network_listeners(&scene->network, socket->port), *holder = NULL;
-    EACH (listener, all)
+    FOR_EACH_PTR (listener, all)
         if (same_network(listener->process, process) && listener->since_ns < fact->record.time_ns)
             holder = listener;
     if (holder)
@@ -81,7 +81,7 @@ static struct trouble *describe_taken_port(struct scene *scene, const struct pro
 }
 
 const char *name_that_gave(const struct process *process, const char *address) {
-    EACH_FACT (fact, process, KIND_LOOKED_UP)
+    FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
         if (equal(record_text(&fact->record, 1), address) && !equal(record_text(&fact->record, 0), address))
             return record_text(&fact->record, 0);
     return NULL;
@@ -106,7 +106,7 @@ struct trouble *examine_bind(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *last = NULL;
     for (unsigned kind = KIND_BIND; kind <= KIND_LISTEN; kind++)
-        EACH_FACT (fact, process, kind) {
+        FOR_EACH_FACT (fact, process, kind) {
             const struct socket_fields *socket = FACT(socket, fact);
             if ((socket->error == EADDRINUSE || socket->error == EADDRNOTAVAIL) && socket->port != RAS_PORT &&
                 stopped_it(scene, ending, fact->record.time_ns, socket->site) && !got_round(process, fact) &&
@@ -129,7 +129,7 @@ struct trouble *examine_bind(struct scene *scene, const struct ending *ending) {
 
 static bool has_interface(const struct process *process, const char *name, size_t length, bool exactly,
                           bool with_address) {
-    EACH_FACT (fact, process, KIND_INTERFACE)
+    FOR_EACH_FACT (fact, process, KIND_INTERFACE)
         if (!strncmp(interface_name(fact), name, length) && (!exactly || !interface_name(fact)[length]) &&
             (!with_address || *interface_address(fact)))
             return true;
@@ -147,7 +147,7 @@ static const char *missing_for_gloo(const struct process *process, const char *l
 }
 
 static const struct fact *listing_by(const struct process *process, enum asker asker) {
-    EACH_FACT (fact, process, KIND_NETWORK)
+    FOR_EACH_FACT (fact, process, KIND_NETWORK)
         if (FACT(network, fact)->asker == asker)
             return fact;
     return NULL;
@@ -174,7 +174,7 @@ static struct trouble *examine_gloo_interface(struct scene *scene, const struct 
 /* NCCL's list holds prefixes, or after "=" whole names. After "^" it says what to leave out. */
 static bool nccl_finds_interface(const struct process *process, const char *filter) {
     bool excludes = *filter == '^', exactly = filter[excludes] == '=';
-    EACH_FACT (fact, process, KIND_INTERFACE) {
+    FOR_EACH_FACT (fact, process, KIND_INTERFACE) {
         bool matches = false;
         const char *list = filter + excludes + exactly, *name = interface_name(fact);
         for (size_t length; *list; list += length + (list[length] == ',')) {
@@ -214,7 +214,7 @@ struct trouble *examine_interface(struct scene *scene, const struct ending *endi
 /* ---- Names ---- */
 
 static bool resolved_later(const struct process *process, const struct fact *failure) {
-    EACH_FACT (fact, process, KIND_LOOKED_UP)
+    FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
         if (!FACT(socket, fact)->error &&
             FACT(socket, fact)->address_hash == FACT(socket, failure)->address_hash &&
             fact->record.time_ns > failure->record.time_ns - SECOND)
@@ -235,7 +235,7 @@ static bool is_own_name(const struct process *process, const char *name) {
 
 const struct fact *own_name_lookup(const struct process *process) {
     const struct fact *last = NULL;
-    EACH_FACT (fact, process, KIND_LOOKED_UP)
+    FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
         if (is_own_name(process, record_text(&fact->record, 0)) &&
             (!last || fact->record.time_ns > last->record.time_ns))
             last = fact;
@@ -262,7 +262,7 @@ static void advise_on_master_name(struct trouble *trouble, const struct process 
 
 struct trouble *examine_lookup(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
-    EACH_FACT (fact, process, KIND_LOOKED_UP) {
+    FOR_EACH_FACT (fact, process, KIND_LOOKED_UP) {
         const struct socket_fields *lookup = FACT(socket, fact);
         const char *name = record_text(&fact->record, 0);
         bool is_master = is_master_name(process, name) && process->store_opened_ns == NEVER;

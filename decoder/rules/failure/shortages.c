@@ -83,7 +83,7 @@ static bool mattered(const struct scene *scene, const struct ending *ending, con
     if (call->resource == RESOURCE_ADDRESS_SPACE && !(call->flags & FAILED_IN_NCCL))
         return ending->exception && equal(record_text(&ending->exception->record, 0), "MemoryError") &&
                ending_follows(ending, ns, call->site);
-    return ending_follows(ending, fact->first_ns > ending->ns ? ns : least(ns, ending->ns), call->site) ||
+    return ending_follows(ending, fact->first_ns > ending->ns ? ns : min64(ns, ending->ns), call->site) ||
            (call->flags & FAILED_IN_NCCL && scene_is_stuck_since(scene, ending, ns));
 }
 
@@ -124,8 +124,8 @@ char *failed_call_text(const struct process *process, const struct fact *fact) {
 
 /* A data loader's worker passes its error on to the rank, or loses the batch and leaves the rank waiting. */
 static struct trouble *examine_workers(struct scene *scene, const struct ending *ending) {
-    FOR (child, ending->process->role == ROLE_RANK ? ending->process->children : NULL)
-        EACH_FACT (fact, child, KIND_FAILED_CALL) {
+    FOR_EACH (child, ending->process->role == ROLE_RANK ? ending->process->children : NULL)
+        FOR_EACH_FACT (fact, child, KIND_FAILED_CALL) {
             const struct shortage_fields *call = FACT(shortage, fact);
             int64_t ns = fact->record.time_ns <= ending->ns ? fact->record.time_ns : fact->first_ns;
             bool gave_up = ending_gave_up(ending) && ns <= ending->ns && ending->ns - ns < BEFORE_ERROR;
@@ -147,7 +147,7 @@ static struct trouble *examine_workers(struct scene *scene, const struct ending 
 struct trouble *examine_shortage(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *error = lasting_nccl_error(scene, ending), *last = NULL;
-    EACH_FACT (fact, process, KIND_FAILED_CALL)
+    FOR_EACH_FACT (fact, process, KIND_FAILED_CALL)
         if (FACT(shortage, fact)->resource && mattered(scene, ending, error, fact) &&
             (!last || (fact->record.time_ns > last->record.time_ns &&
                        fact->record.time_ns <= (error ? error->record.time_ns : ending->ns))))
@@ -157,7 +157,7 @@ struct trouble *examine_shortage(struct scene *scene, const struct ending *endin
     const struct shortage_fields *call = FACT(shortage, last);
     const struct stack *stack = error ? process_stack(process, FACT(error, error)->site) : ending->traceback ?: process_stack(process, call->site);
     struct trouble *trouble =
-        trouble_new(&code_resource_exhausted, least(last->record.time_ns, ending->ns), stack, "ran short");
+        trouble_new(&code_resource_exhausted, min64(last->record.time_ns, ending->ns), stack, "ran short");
     trouble->is_local = true;
     trouble->certainty = error ? CERTAIN : LIKELY;
     trouble_say(trouble, "%s", failed_call_text(process, last));

@@ -1,6 +1,6 @@
 /* Whether a killed rank was singled out, or swept away with the others. A launcher that is not traced ends
  * the survivors of a failure just as a scheduler ends a job, and leaves no record of a worker's SIGKILL. */
-#include "decoder/model/launchers.h"
+#include "decoder/job/launchers.h"
 #include "decoder/rules/failure/trouble.h"
 
 static bool is_bare_kill(const struct trouble *trouble) {
@@ -9,7 +9,7 @@ static bool is_bare_kill(const struct trouble *trouble) {
 
 static const struct trouble *earliest(struct trouble **troubles) {
     const struct trouble *first = troubles[0];
-    FOR (trouble, troubles)
+    FOR_EACH (trouble, troubles)
         if (trouble_onset(trouble) < trouble_onset(first))
             first = trouble;
     return first;
@@ -25,7 +25,7 @@ static bool launcher_was_told_to_end(const struct process *process) {
 static bool has_traced_sender(struct scene *scene, const struct process *process) {
     uint64_t key = signal_key(process, process->identity.pid);
     const struct signal_sent *all = hmget(scene->signals, key);
-    EACH (sent, all)
+    FOR_EACH_PTR (sent, all)
         if (sent->sender != process)
             return true;
     return false;
@@ -35,7 +35,7 @@ static bool has_traced_sender(struct scene *scene, const struct process *process
 static bool was_asked_with(struct scene *scene, const struct process *process, const struct trouble *kill) {
     if (!kill->is_request || arrlen(scene->verdict->run->ranks) < 2 || has_traced_sender(scene, process))
         return false;
-    EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
+    FOR_EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
         if (signal_is_request(FACT(kill, fact)->number) &&
             llabs(shared_time(process, fact->record.time_ns) - trouble_onset(kill)) < SAME_SWEEP)
             return true;
@@ -43,13 +43,13 @@ static bool was_asked_with(struct scene *scene, const struct process *process, c
 }
 
 static bool was_outlived(struct scene *scene, const struct trouble *kill) {
-    FOR (rank, scene->verdict->run->ranks) {
+    FOR_EACH (rank, scene->verdict->run->ranks) {
         const struct process *process = rank->process;
         const struct trouble *trouble = process ? scene_trouble(scene, process) : NULL;
         if (!process || was_asked_with(scene, process, kill))
             continue;
         int64_t until_ns = trouble ? trouble_onset(trouble) : shared_time(process, process->last_seen_ns);
-        if (until_ns > trouble_onset(kill) + SAME_SWEEP || (!trouble && process->presence == PRESENCE_ALIVE))
+        if (until_ns > trouble_onset(kill) + SAME_SWEEP || (!trouble && process->liveness == LIVENESS_ALIVE))
             return true;
     }
     return false;
@@ -57,13 +57,13 @@ static bool was_outlived(struct scene *scene, const struct trouble *kill) {
 
 /* A rank may die of a peer's disconnect just before its own signal arrives. */
 bool sweep_ended_all(struct scene *scene, struct trouble **troubles) {
-    FOR (trouble, troubles)
+    FOR_EACH (trouble, troubles)
         if (!is_bare_kill(trouble))
             return false;
     const struct trouble *first = earliest(troubles);
     if (first->is_dismissal && !was_outlived(scene, first))
         return true;
-    FOR (rank, scene->verdict->run->ranks) {
+    FOR_EACH (rank, scene->verdict->run->ranks) {
         const struct trouble *trouble = rank->process ? scene_trouble(scene, rank->process) : NULL;
         bool was_swept = trouble && trouble->is_kill && !trouble->provocation && arrlen(troubles) > 1;
         if (rank->process && !was_swept && !launcher_was_told_to_end(rank->process) &&
@@ -76,7 +76,7 @@ bool sweep_ended_all(struct scene *scene, struct trouble **troubles) {
 /* The causes, if they are all ranks that were killed for no known reason. Else NULL. */
 static struct trouble **bare_kills(const struct scene *scene) {
     struct trouble **kills = NULL;
-    FOR (trouble, scene->troubles) {
+    FOR_EACH (trouble, scene->troubles) {
         if (trouble->provocation)
             continue;
         if (!is_bare_kill(trouble) || !arrlen(trouble->process->ranks)) {
@@ -91,16 +91,16 @@ static struct trouble **bare_kills(const struct scene *scene) {
 /* The ranks whose records end without a word: `long_before` the kill, or else at about its time. */
 static struct process **vanished(struct scene *scene, const struct trouble *kill, bool long_before) {
     struct process **found = NULL;
-    FOR (world, scene->verdict->run->worlds)
-        FOR (process, world->processes) {
+    FOR_EACH (world, scene->verdict->run->worlds)
+        FOR_EACH (process, world->processes) {
             if (!arrlen(process->ranks) || process->end.known || scene_trouble(scene, process) ||
-                !(process->reading.pulse.flags & PULSE_BEATING) || launcher_was_told_to_end(process) ||
-                was_asked_with(scene, process, kill))
+                !(process->reading.heartbeat.flags & HEARTBEAT_BEATING) ||
+                launcher_was_told_to_end(process) || was_asked_with(scene, process, kill))
                 continue;
             int64_t slack = clock_slack(process, kill->process);
             int64_t unseen_ns = trouble_onset(kill) - shared_time(process, process->last_seen_ns);
             bool is_gone =
-                !process_is_live(process) || (long_before && process->presence == PRESENCE_UNKNOWN);
+                !process_is_live(process) || (long_before && process->liveness == LIVENESS_UNKNOWN);
             if (is_gone && unseen_ns >= (long_before ? SILENCE + slack : -slack))
                 arrput(found, process);
         }
@@ -108,14 +108,14 @@ static struct process **vanished(struct scene *scene, const struct trouble *kill
 }
 
 static bool was_awaited(const struct scene *scene, const struct process *process) {
-    EACH (root, scene->verdict->graph.roots)
+    FOR_EACH_PTR (root, scene->verdict->graph.roots)
         if (root->kind == ROOT_RANK && root->rank->process == process && root->firm)
             return true;
     return false;
 }
 
 static void blame_vanished(struct scene *scene, struct process **gone, bool long_before) {
-    FOR (process, gone) {
+    FOR_EACH (process, gone) {
         struct trouble *trouble = trouble_of_vanishing(
             scene, process, long_before ? "before the others were ended" : "as the others were ended");
         scene_add(scene, process, trouble);
@@ -128,7 +128,7 @@ static void blame_vanished(struct scene *scene, struct process **gone, bool long
 }
 
 static bool ray_ended_another_meanwhile(struct scene *scene, const struct trouble *trouble) {
-    FOR (process, trouble->process->world->processes) {
+    FOR_EACH (process, trouble->process->world->processes) {
         const struct trouble *theirs = scene_trouble(scene, process);
         bool is_gone = !process->end.known && !process_is_live(process);
         if (process == trouble->process || !(theirs ? theirs->is_dismissal || theirs->has_vanished : is_gone))
@@ -142,7 +142,7 @@ static bool ray_ended_another_meanwhile(struct scene *scene, const struct troubl
 
 /* Ray's own sweep may SIGKILL any worker, and the peers then lose their connections to it all the same. */
 static void doubt_vanishings_under_ray(struct scene *scene) {
-    FOR (trouble, scene->troubles)
+    FOR_EACH (trouble, scene->troubles)
         if (trouble->has_vanished && !trouble->is_local && trouble->process->world &&
             process_is_ray_worker(trouble->process) && ray_ended_another_meanwhile(scene, trouble)) {
             trouble->certainty = POSSIBLE;
@@ -165,7 +165,7 @@ void sweep_find_first(struct scene *scene) {
     bool are_survivors = before || (meanwhile && arrlen(meanwhile) <= arrlen(kills));
     if (are_survivors)
         blame_vanished(scene, before ?: meanwhile, before);
-    FOR (kill, kills)
+    FOR_EACH (kill, kills)
         if (are_survivors) {
             kill->provocation = BY_FAILURE;
         } else if (meanwhile && !kill->is_dismissal) {

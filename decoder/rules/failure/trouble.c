@@ -41,10 +41,10 @@ struct trouble *scene_trouble(struct scene *scene, const struct process *process
 /* A rank that waits for another has gone on with its work. */
 static bool waits_for_others(const struct scene *scene, const struct process *process) {
     bool others_are_awaited = false;
-    FOR (member, process->members)
+    FOR_EACH (member, process->members)
         if (member->teardown_ns != NEVER && member->state != COMM_ENDED)
             return false;
-    EACH (root, scene->verdict->graph.roots) {
+    FOR_EACH_PTR (root, scene->verdict->graph.roots) {
         if (root->kind == ROOT_RANK && root->rank->process == process)
             return false;
         others_are_awaited |= root->kind == ROOT_RANK;

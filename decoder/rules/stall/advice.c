@@ -27,14 +27,14 @@ static const struct {
 };
 
 bool comm_has_finished_any(const struct comm *comm) {
-    FOR (member, comm->members)
+    FOR_EACH (member, comm->members)
         if (member->finished_any || member_standing(member).finished_any)
             return true;
     return false;
 }
 
 bool comm_spans_hosts(const struct comm *comm) {
-    FOR (member, comm->members)
+    FOR_EACH (member, comm->members)
         if (!same_host(member->process, comm->members[0]->process))
             return true;
     return false;
@@ -43,7 +43,7 @@ bool comm_spans_hosts(const struct comm *comm) {
 /* A bit for each. */
 static unsigned transports_in(const struct connection *connections) {
     unsigned transports = 0;
-    EACH (connection, connections)
+    FOR_EACH_PTR (connection, connections)
         transports |= 1U << connection->transport;
     return transports;
 }
@@ -63,7 +63,7 @@ static unsigned likely_transports(const struct comm *comm) {
 static const char *interfaces_of(const struct process *process) {
     char *text = NULL;
     int count = 0;
-    EACH_FACT (fact, process, KIND_HOST_FACT) {
+    FOR_EACH_FACT (fact, process, KIND_HOST_FACT) {
         const char *name = record_text(&fact->record, 0), *addresses = record_text(&fact->record, 1);
         if (starts_with(name, "net.") && ends_with(name, ".addresses") && strchr(addresses, '.') &&
             !equal(name, "net.lo.addresses") && count++ < MOST_INTERFACES)
@@ -97,9 +97,9 @@ static void advise_tests(struct finding *finding, const struct comm *comm, unsig
 /* What the world's other communicators have carried data over. */
 static struct connection *proven_connections(const struct comm *stalled) {
     struct connection *proven = NULL;
-    FOR (comm, stalled->world->comms)
+    FOR_EACH (comm, stalled->world->comms)
         if (comm != stalled && !comm->is_gloo && comm_has_finished_any(comm))
-            FOR (member, comm->members)
+            FOR_EACH (member, comm->members)
                 member_connections(member, &proven);
     return proven;
 }

@@ -19,7 +19,7 @@ enum { MOST_DETAILED = 3 };
 
 /* Its stream may be waiting for that one's. */
 static bool is_inside_another(const struct member *member) {
-    FOR (other, member->process->members)
+    FOR_EACH (other, member->process->members)
         if (other != member && !other->comm->is_gloo && other->teardown_ns == NEVER &&
             member_standing(other).place == STANDING_INSIDE && other->device == member->device)
             return true;
@@ -28,7 +28,7 @@ static bool is_inside_another(const struct member *member) {
 
 static const struct member **find_unreached(const struct comm *comm) {
     const struct member **found = NULL;
-    FOR (member, comm->members)
+    FOR_EACH (member, comm->members)
         if (member_standing(member).place == STANDING_BEFORE && !is_inside_another(member))
             arrput(found, member);
     return found;
@@ -39,9 +39,9 @@ static const struct member **find_left_behind(const struct comm *comm, const str
     const struct member **found = NULL;
     if (!earliest || !is_collective(earliest->operation) || arrlen(comm->members) != comm->size)
         return NULL;
-    FOR (member, comm->members) {
+    FOR_EACH (member, comm->members) {
         struct standing standing = member_standing(member);
-        const struct op *theirs = lane_op(member->process, &member->collectives, earliest->seq);
+        const struct op *theirs = sequence_op(member->process, &member->collectives, earliest->seq);
         if (!standing.place || !theirs || (standing.op && standing.op < theirs))
             return NULL;
         if (standing.op == theirs && (standing.place != STANDING_INSIDE || op_needs_only_root(theirs)))
@@ -53,7 +53,7 @@ static const struct member **find_left_behind(const struct comm *comm, const str
 }
 
 static const char *gpu_place(const struct member *member) {
-    EACH_FACT (fact, member->process, KIND_GPU)
+    FOR_EACH_FACT (fact, member->process, KIND_GPU)
         if (FACT(gpu, fact)->device == member->device)
             return format("%s, GPU %d at %s", member->process->identity.host, member->device,
                           record_text(&fact->record, 1));
@@ -61,7 +61,7 @@ static const char *gpu_place(const struct member *member) {
 }
 
 static void say_standings(struct finding *finding, const struct comm *comm, const struct member **stuck) {
-    for (ptrdiff_t i = 0; i < least(arrlen(stuck), MOST_DETAILED); i++) {
+    for (ptrdiff_t i = 0; i < min64(arrlen(stuck), MOST_DETAILED); i++) {
         struct standing standing = member_standing(stuck[i]);
         finding_say(finding,
                     standing.place == STANDING_BEFORE
@@ -70,9 +70,9 @@ static void say_standings(struct finding *finding, const struct comm *comm, cons
                     rank_text(stuck[i]->rank), gpu_place(stuck[i]), op_title(standing.op));
     }
     struct rank **waiting = NULL;
-    FOR (member, comm->members) {
+    FOR_EACH (member, comm->members) {
         bool is_stuck = false;
-        FOR (each, stuck)
+        FOR_EACH (each, stuck)
             is_stuck |= each == member;
         if (!is_stuck && member_standing(member).place == STANDING_INSIDE)
             arrput(waiting, member->rank);
@@ -83,7 +83,7 @@ static void say_standings(struct finding *finding, const struct comm *comm, cons
 }
 
 bool gpu_stall_report(struct verdict *verdict, struct root *root) {
-    const struct comm *comm = root->meeting->comm;
+    const struct comm *comm = root->sync_point->comm;
     const struct member **unreached = find_unreached(comm);
     const struct member **stuck = unreached ?: find_left_behind(comm, markers_narrow(verdict, comm));
     if (!stuck)
@@ -91,7 +91,7 @@ bool gpu_stall_report(struct verdict *verdict, struct root *root) {
     markers_narrow(verdict, comm);
     bool is_clear = unreached && arrlen(stuck) < arrlen(comm->members);
     struct finding *finding = verdict_add(verdict, &gpu_stall, is_clear ? LIKELY : POSSIBLE, NULL);
-    FOR (member, stuck)
+    FOR_EACH (member, stuck)
         arrput(finding->suspects, member->rank);
     finding->summary =
         format(unreached ? "the %s of %s never reached %s on %s"

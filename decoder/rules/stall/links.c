@@ -22,7 +22,7 @@ static uint64_t ends_key(const struct fact *fact, bool reversed) {
 
 static int64_t unanswered(const struct fact *fact) {
     const struct tcp_socket_fields *socket = FACT(tcp_socket, fact);
-    return socket->unacknowledged > 0 ? greatest(socket->retransmits, socket->probes) : 0;
+    return socket->unacknowledged > 0 ? max64(socket->retransmits, socket->probes) : 0;
 }
 
 struct stuck_link *stuck_links(const struct comm *comm) {
@@ -30,20 +30,20 @@ struct stuck_link *stuck_links(const struct comm *comm) {
         uint64_t key;
         struct stuck_link value;
     } *senders = NULL;
-    FOR (member, comm->members)
-        EACH_FACT (fact, member->process, KIND_TCP_SOCKET)
+    FOR_EACH (member, comm->members)
+        FOR_EACH_FACT (fact, member->process, KIND_TCP_SOCKET)
             if (is_current(member->process, fact) && unanswered(fact) >= UNANSWERED)
                 hmput(senders, ends_key(fact, false), ((struct stuck_link){member, NULL, fact}));
     if (!senders)
         return NULL;
-    FOR (member, comm->members)
-        EACH_FACT (fact, member->process, KIND_TCP_SOCKET) {
+    FOR_EACH (member, comm->members)
+        FOR_EACH_FACT (fact, member->process, KIND_TCP_SOCKET) {
             ptrdiff_t at = hmgeti(senders, ends_key(fact, true));
             if (at >= 0 && senders[at].value.from->process != member->process)
                 senders[at].value.to = member;
         }
     struct stuck_link *links = NULL;
-    EACH_ENTRY (sender, senders) {
+    FOR_EACH_ENTRY (sender, senders) {
         bool is_repeat =
             links && arrlast(links).from == sender->value.from && arrlast(links).to == sender->value.to;
         if (sender->value.to && !is_repeat)
@@ -58,7 +58,7 @@ static const char *host_of(const struct member *member) {
 }
 
 void links_say(struct finding *finding, const struct stuck_link *links) {
-    for (ptrdiff_t i = 0; i < least(arrlen(links), MOST_DETAILED); i++) {
+    for (ptrdiff_t i = 0; i < min64(arrlen(links), MOST_DETAILED); i++) {
         const struct record *socket = &links[i].socket->record;
         finding_say(finding,
                     "TCP from %s (%s, %s) to %s (%s, %s): %s unacknowledged after %" PRId64
@@ -71,7 +71,7 @@ void links_say(struct finding *finding, const struct stuck_link *links) {
 }
 
 static bool is_on_every_link(const struct stuck_link *links, const struct member *end) {
-    EACH (link, links)
+    FOR_EACH_PTR (link, links)
         if (!same_host(link->from->process, end->process) && !same_host(link->to->process, end->process))
             return false;
     return true;
@@ -83,28 +83,28 @@ static int by_index(const void *a, const void *b) {
 
 static struct rank **ends_on(const struct stuck_link *links, const struct process *host) {
     struct rank **ends = NULL, **distinct = NULL;
-    EACH (link, links)
+    FOR_EACH_PTR (link, links)
         for (int side = 0; side < 2; side++) {
             const struct member *end = side ? link->to : link->from;
             if (!host || same_host(end->process, host))
                 arrput(ends, end->rank);
         }
     SORT(ends, by_index);
-    FOR (rank, ends)
+    FOR_EACH (rank, ends)
         if (!distinct || arrlast(distinct) != rank)
             arrput(distinct, rank);
     arrfree(ends);
     return distinct;
 }
 
-void links_blame(struct finding *finding, const struct stuck_link *links, const char *meeting) {
+void links_blame(struct finding *finding, const struct stuck_link *links, const char *sync_point) {
     const struct member *from = links->from, *to = links->to;
     bool from_shared = is_on_every_link(links, from), to_shared = is_on_every_link(links, to);
     bool has_hub = from_shared != to_shared;
     const struct member *hub = from_shared ? from : to;
     finding->suspects = ends_on(links, has_hub ? hub->process : NULL);
     finding->summary =
-        format("%s does not finish: %s", meeting,
+        format("%s does not finish: %s", sync_point,
                has_hub       ? format("no data gets through between %s and its peers", host_of(hub))
                : from_shared ? format("no data gets through between %s and %s", host_of(from), host_of(to))
                              : "no data gets through on several links");

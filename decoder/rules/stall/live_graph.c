@@ -5,14 +5,14 @@
 #include <inttypes.h>
 
 static const struct comm_graphs_fields *live_graphs(const struct member *member) {
-    EACH_FACT (fact, member->process, KIND_COMM_GRAPHS)
+    FOR_EACH_FACT (fact, member->process, KIND_COMM_GRAPHS)
         if (FACT(comm_graphs, fact)->comm == member->id && FACT(comm_graphs, fact)->graphs > 0)
             return FACT(comm_graphs, fact);
     return NULL;
 }
 
 static bool is_held(const struct member *member) {
-    EACH (wait, member->process->waits)
+    FOR_EACH_PTR (wait, member->process->waits)
         if (wait->kind == WAIT_TEARDOWN && wait->member == member)
             return live_graphs(member);
     return false;
@@ -22,13 +22,14 @@ static bool is_held(const struct member *member) {
 static const struct comm *stuck_teardown(const struct root *root) {
     if (root->kind == ROOT_WAIT && root->wait->kind == WAIT_TEARDOWN)
         return root->wait->member->comm;
-    return root->kind == ROOT_STALL && root->meeting->kind == WAIT_TEARDOWN ? root->meeting->comm : NULL;
+    return root->kind == ROOT_STALL && root->sync_point->kind == WAIT_TEARDOWN ? root->sync_point->comm
+                                                                               : NULL;
 }
 
 static bool explain(struct finding *finding, const struct comm *comm) {
     struct rank **holders = NULL;
     const struct member *first = NULL;
-    FOR (member, comm->members)
+    FOR_EACH (member, comm->members)
         if (is_held(member)) {
             arrput(holders, member->rank);
             first = first ?: member;
@@ -52,16 +53,16 @@ static bool explain(struct finding *finding, const struct comm *comm) {
 }
 
 static bool waits_for_absent_rank(const struct verdict *verdict) {
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (root->explained && !stuck_teardown(root))
             return true;
     return false;
 }
 
 static void apply(struct verdict *verdict) {
-    FOR (finding, verdict->findings)
+    FOR_EACH (finding, verdict->findings)
         if (equal(finding->code->name, "teardown-stall") && !waits_for_absent_rank(verdict))
-            EACH (root, verdict->graph.roots)
+            FOR_EACH_PTR (root, verdict->graph.roots)
                 if (root->explained && explain(finding, stuck_teardown(root)))
                     return;
 }

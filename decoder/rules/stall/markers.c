@@ -5,11 +5,11 @@ static const struct op *marked_op(const struct member *member, const struct mark
     if (marker->operation < 0 || marker->operation >= OP_COUNT)
         return NULL;
     enum operation operation = marker->operation;
-    return lane_op(member->process,
-                   is_collective(operation)
-                       ? &member->collectives
-                       : member_pair_lane((struct member *)member, operation, (int)marker->peer, 0),
-                   marker->seq);
+    return sequence_op(member->process,
+                       is_collective(operation)
+                           ? &member->collectives
+                           : member_pair_sequence((struct member *)member, operation, (int)marker->peer, 0),
+                       marker->seq);
 }
 
 /* The counters are read before each heartbeat, so they held from their record until the last one. */
@@ -23,7 +23,7 @@ struct standing member_standing(const struct member *member) {
     if (process_fact(process, KIND_MARKERS_STOPPED))
         return standing;
     bool is_settled = true;
-    EACH_FACT (fact, process, KIND_MARKER) {
+    FOR_EACH_FACT (fact, process, KIND_MARKER) {
         const struct marker_fields *marker = FACT(marker, fact);
         if (marker->comm != member->id)
             continue;
@@ -42,18 +42,19 @@ struct standing member_standing(const struct member *member) {
 
 const struct op *markers_narrow(struct verdict *verdict, const struct comm *comm) {
     const struct op *earliest = NULL;
-    FOR (member, comm->members) {
+    FOR_EACH (member, comm->members) {
         struct standing standing = member_standing(member);
         struct waiting *waiting = &verdict->graph.waiting[member->rank->index];
         if (!standing.op || standing.is_vague)
             continue;
         if (standing.place == STANDING_INSIDE && (!earliest || standing.op->seq < earliest->seq))
             earliest = standing.op;
-        if (!waiting->op || !waiting->meeting || waiting->op->member != member || waiting->op > standing.op)
+        if (!waiting->op || !waiting->sync_point || waiting->op->member != member ||
+            waiting->op > standing.op)
             continue;
-        struct meeting *meeting = duplicate(waiting->meeting, sizeof *meeting);
-        meeting->op = standing.op;
-        *waiting = (struct waiting){waiting->wait, meeting, standing.op};
+        struct sync_point *sync_point = duplicate(waiting->sync_point, sizeof *sync_point);
+        sync_point->op = standing.op;
+        *waiting = (struct waiting){waiting->wait, sync_point, standing.op};
     }
     return earliest;
 }

@@ -3,7 +3,7 @@
 #ifndef DECODER_RULES_STALL_STALL_H
 #define DECODER_RULES_STALL_STALL_H
 
-#include "decoder/hosts/run_hosts.h"
+#include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/rules/verdict.h"
 
 /* ---- markers.c ---- */
@@ -44,7 +44,7 @@ struct stuck_link *stuck_links(const struct comm *comm); /* an array */
 void links_say(struct finding *finding, const struct stuck_link *links);
 
 /* Names the links' ends as the suspects; or, if all the links meet in one host, its ends alone. */
-void links_blame(struct finding *finding, const struct stuck_link *links, const char *meeting);
+void links_blame(struct finding *finding, const struct stuck_link *links, const char *sync_point);
 
 /* ---- advice.c ---- */
 

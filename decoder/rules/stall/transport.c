@@ -17,16 +17,16 @@ static const struct code transport_stall = {
     "the ends of the connections on which TCP gets no answer. Otherwise no rank is blamed."};
 REGISTER(codes, transport_stall);
 
-static bool uses_sockets(const struct meeting *meeting, const struct connection *connections) {
-    EACH (connection, connections)
+static bool uses_sockets(const struct sync_point *sync_point, const struct connection *connections) {
+    FOR_EACH_PTR (connection, connections)
         if (connection->transport == TRANSPORT_SOCKET)
             return true;
-    return meeting->comm->is_gloo || meeting->kind != WAIT_WORK;
+    return sync_point->comm->is_gloo || sync_point->kind != WAIT_WORK;
 }
 
 /* Whether the markers show that no GPU is held up by other work. */
 static bool gpus_are_cleared(const struct comm *comm) {
-    FOR (member, comm->members) {
+    FOR_EACH (member, comm->members) {
         struct standing standing = member_standing(member);
         if (standing.place == STANDING_UNKNOWN || standing.place == STANDING_BEFORE || standing.is_vague)
             return false;
@@ -45,11 +45,11 @@ static void consider_gpus(struct finding *finding, const struct comm *comm, bool
             finding, "to tell a stuck GPU from a link next time (experimental): export RANKTRACE_MARKERS=1");
 }
 
-static void explain(struct finding *finding, const struct meeting *meeting,
+static void explain(struct finding *finding, const struct sync_point *sync_point,
                     const struct connection *connections, bool worked) {
-    const struct comm *comm = meeting->comm;
+    const struct comm *comm = sync_point->comm;
     finding->cause = "Data does not move between the members.";
-    if (meeting->kind != WAIT_WORK && comm_spans_hosts(comm)) {
+    if (sync_point->kind != WAIT_WORK && comm_spans_hosts(comm)) {
         finding->cause = "The members cannot all reach each other on the interface that was chosen.";
         advise_on_interfaces(finding, comm);
     } else if (worked) {
@@ -59,24 +59,24 @@ static void explain(struct finding *finding, const struct meeting *meeting,
     } else {
         advise_on_first_use(finding, comm, connections);
     }
-    if (!comm->is_gloo && meeting->kind == WAIT_WORK)
+    if (!comm->is_gloo && sync_point->kind == WAIT_WORK)
         consider_gpus(finding, comm, worked);
 }
 
 static void report(struct verdict *verdict, struct root *root) {
-    struct meeting meeting = *root->meeting;
-    const struct comm *comm = meeting.comm;
+    struct sync_point sync_point = *root->sync_point;
+    const struct comm *comm = sync_point.comm;
     const struct connection *connections = comm_connections(comm);
     const struct stuck_link *links = stuck_links(comm);
-    bool blames_links = links && uses_sockets(&meeting, connections), worked = comm_has_finished_any(comm);
-    if (meeting.kind == WAIT_WORK && !blames_links && gpu_stall_report(verdict, root))
+    bool blames_links = links && uses_sockets(&sync_point, connections), worked = comm_has_finished_any(comm);
+    if (sync_point.kind == WAIT_WORK && !blames_links && gpu_stall_report(verdict, root))
         return;
-    if (meeting.kind == WAIT_WORK)
-        meeting.op = markers_narrow(verdict, comm) ?: meeting.op;
-    struct finding *finding =
-        verdict_add(verdict, &transport_stall, LIKELY,
-                    format("every member has reached %s, and it does not finish", meeting_text(&meeting)));
-    if (meeting.kind == WAIT_WORK)
+    if (sync_point.kind == WAIT_WORK)
+        sync_point.op = markers_narrow(verdict, comm) ?: sync_point.op;
+    struct finding *finding = verdict_add(
+        verdict, &transport_stall, LIKELY,
+        format("every member has reached %s, and it does not finish", sync_point_text(&sync_point)));
+    if (sync_point.kind == WAIT_WORK)
         finding_say(finding, "%s %s", comm->name,
                     worked ? "has finished operations before" : "was never seen to finish an operation");
     if (connections)
@@ -86,24 +86,24 @@ static void report(struct verdict *verdict, struct root *root) {
                     comm_spans_hosts(comm) ? "several hosts" : "one host");
     links_say(finding, links);
     if (blames_links) {
-        links_blame(finding, links, meeting_text(&meeting));
+        links_blame(finding, links, sync_point_text(&sync_point));
     } else {
-        FOR (member, worked ? NULL : comm->members)
+        FOR_EACH (member, worked ? NULL : comm->members)
             arrput(finding->suspects, member->rank);
-        explain(finding, &meeting, connections, worked);
+        explain(finding, &sync_point, connections, worked);
     }
     finding_explains(finding, root);
 }
 
 static bool is_stall(const struct root *root) {
     const struct wait *wait = root->wait;
-    return root->kind == ROOT_STALL && !root->explained && root->overdue && root->meeting->comm &&
-           root->meeting->comm->joinable &&
+    return root->kind == ROOT_STALL && !root->explained && root->overdue && root->sync_point->comm &&
+           root->sync_point->comm->joinable &&
            (!wait || wait_ns(wait) >= wait->process->stall_ns / 2 || wait->gave_up || wait == root->longest);
 }
 
 static void apply(struct verdict *verdict) {
-    EACH (root, verdict->graph.roots)
+    FOR_EACH_PTR (root, verdict->graph.roots)
         if (is_stall(root) && !verdict_has_error(verdict))
             report(verdict, root);
 }

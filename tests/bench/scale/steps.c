@@ -162,14 +162,14 @@ void run_rank(struct trace *trace) {
     if (!job_hangs(job)) {
         call_on_comms(trace, KIND_DESTROY);
         trace_add(trace, KIND_EXIT, FIELDS(0), NULL);
-        return trace_close(trace, trace->now_ns, PULSE_BEATING | PULSE_CLOSED);
+        return trace_close(trace, trace->now_ns, HEARTBEAT_BEATING | HEARTBEAT_CLOSED);
     }
     if (waits_for_key(job, trace->place))
         trace_add(trace, KIND_STORE_WAIT, FIELDS(AT_LOAD + 1),
                   TEXTS(brief_text("batch/%d", trace->place.rank)));
     stand_still(&rank, &step, step_start(job->steps), time_left(job, trace->place));
     trace_close(trace, job->fault == FAULT_TIMEOUT && step.reaches_copy ? time_out(trace) : trace->now_ns,
-                PULSE_BEATING);
+                HEARTBEAT_BEATING);
 }
 
 static void collect(struct trace *trace, int local, int signal, bool sends_it) {
@@ -186,7 +186,7 @@ void run_launcher(struct trace *trace) {
     int culprit = has_culprit ? job->culprit % PER_HOST : UNKNOWN;
     trace->now_ns = step_start(job->steps) + (has_dead ? LAUNCHER_NOTICES : time_left(job, trace->place));
     if (job_hangs(job) && job->fault != FAULT_TIMEOUT && !has_dead)
-        return trace_close(trace, trace->now_ns, PULSE_BEATING);
+        return trace_close(trace, trace->now_ns, HEARTBEAT_BEATING);
     trace->now_ns += 200 * MILLISECOND;
     if (has_dead)
         collect(trace, culprit, SIGKILL, false);
@@ -196,5 +196,5 @@ void run_launcher(struct trace *trace) {
     if (has_culprit && job->fault == FAULT_TIMEOUT)
         collect(trace, culprit, SIGTERM, true);
     trace_add(trace, KIND_EXIT, FIELDS(job_hangs(job)), NULL);
-    trace_close(trace, trace->now_ns, PULSE_BEATING | PULSE_CLOSED);
+    trace_close(trace, trace->now_ns, HEARTBEAT_BEATING | HEARTBEAT_CLOSED);
 }

@@ -84,7 +84,7 @@ void trace_return(struct trace *trace, int64_t result) {
 void trace_close(struct trace *trace, int64_t end_ns, uint32_t pulse_flags) {
     check(writer_flush(trace->writer));
     check(writer_pulse(trace->writer,
-                       (struct pulse){instant_at(trace, end_ns), 0, pulse_flags | PULSE_MASKED}));
+                       (struct heartbeat){instant_at(trace, end_ns), 0, pulse_flags | HEARTBEAT_MASKED}));
     writer_free(trace->writer);
     munmap(trace->writer, sizeof *trace->writer);
 }

@@ -127,7 +127,7 @@ static inline void wait_for_room(struct ring_header *ring) {
 /* Returns once the heartbeat has finished a round that began after the call. */
 static inline void wait_for_round(struct ring_header *ring) {
     for (int i = 0; ring && i < 2; i++)
-        for (uint64_t tick = ring->pulse.at.tick; *(volatile uint64_t *)&ring->pulse.at.tick == tick;)
+        for (uint64_t tick = ring->heartbeat.at.tick; *(volatile uint64_t *)&ring->heartbeat.at.tick == tick;)
             usleep(1000);
 }
 

@@ -1,0 +1,47 @@
+/* The records that must outlive rotation: set-up, first errors, the last operation of each lane, and
+ * the calls that are still open. Repeated in a carry frame, they let a reader start there. */
+#ifndef COMMON_CHECKPOINT_H
+#define COMMON_CHECKPOINT_H
+
+#include "common/buffer.h"
+#include "common/format.h"
+#include "common/records.h"
+
+enum { CARRIED_THREADS = 1024, OPEN_CALL_FIELDS = 12, OPEN_CALL_TEXT = 160 };
+
+struct open_call {
+    struct record record;
+    int64_t fields[OPEN_CALL_FIELDS];
+    char text[OPEN_CALL_TEXT];
+};
+
+struct thread_calls {
+    int32_t thread;
+    unsigned depth;
+    struct open_call calls[MAX_CALL_DEPTH];
+};
+
+struct carry {
+    struct buffer entries; /* in order of first appearance */
+    struct buffer index;   /* open addressing: offsets into `entries`, plus one */
+    size_t slots, count, dead_bytes;
+    size_t changed; /* entries, since carry_settle */
+    uint32_t per_kind[KIND_LIMIT];
+    size_t ended_comms;
+    struct thread_calls *last_thread;
+    struct thread_calls threads[CARRIED_THREADS];
+};
+
+void carry_note(struct carry *carry, const struct record *record);
+
+/* Visits the kept records, then the open calls. `open` tells them apart. Stops when `visit` fails. */
+typedef bool carry_visitor(void *context, const struct record *record, bool open);
+bool carry_each(struct carry *carry, carry_visitor *visit, void *context);
+
+/* The same, without the kept records that are as they were at the last carry_settle. */
+bool carry_each_change(struct carry *carry, carry_visitor *visit, void *context);
+void carry_settle(struct carry *carry);
+
+void carry_free(struct carry *carry);
+
+#endif

@@ -1,0 +1,194 @@
+#include "decoder/analysis/arrivals.h"
+
+#include "decoder/base/terminal.h"
+
+struct survey {
+    struct arrivals found;
+    /* By rank->index, then like process->ops. First the time at which the last member arrived, on the
+     * process's clock; then the process's own time so far, without what may have been waiting. */
+    int64_t **notes;
+    /* By the index in comm->members, for the collective at hand. */
+    const struct op **ops;
+    int64_t *arrived_ns, *own_ns, *scratch;
+};
+
+static int64_t *note_of(const struct survey *survey, const struct op *op) {
+    return &survey->notes[op->member->rank->index][op - op->member->process->ops];
+}
+
+static int64_t arrival_of(const struct survey *survey, const struct op *op) {
+    return aligned_time(&survey->found.skews, op->member->rank, op->issued_ns);
+}
+
+/* Returns the member that came last, or -1 unless all are known. */
+static ptrdiff_t gather(struct survey *survey, const struct comm *comm, int64_t seq) {
+    ptrdiff_t last = 0;
+    for (ptrdiff_t i = 0; i < arrlen(comm->members); i++) {
+        const struct member *member = comm->members[i];
+        const struct op *op = survey->ops[i] = sequence_whole_op(member->process, &member->collectives, seq);
+        if (!op || !op->timing.is_timed)
+            return -1;
+        survey->arrived_ns[i] = arrival_of(survey, op);
+        last = survey->arrived_ns[i] > survey->arrived_ns[last] ? i : last;
+    }
+    return last;
+}
+
+static void note_last_arrivals(struct survey *survey, const struct comm *comm) {
+    const struct member *first = comm->members[0];
+    FOR_EACH (index, first->collectives.ops) {
+        ptrdiff_t last = gather(survey, comm, first->process->ops[index].seq);
+        for (ptrdiff_t i = 0; last >= 0 && i < arrlen(comm->members); i++)
+            *note_of(survey, survey->ops[i]) =
+                survey->ops[i]->issued_ns + (survey->arrived_ns[last] - survey->arrived_ns[i]);
+    }
+}
+
+static const struct op *other_end(const struct op *op) {
+    const struct op *other = is_pairwise(op->operation) && op_is_aligned(op) ? op_side(op, 1).op : NULL;
+    return other && !other->timing.is_folded ? other : NULL;
+}
+
+/* A host also waits where we cannot see it: it polls, or its launch queue is full. So the time until the
+ * peers of its earlier operations had come is never held against it. */
+static void discount_unseen_waits(struct survey *survey, const struct process *process, int64_t *notes) {
+    int64_t free_since_ns = 0, seen_ns = 0, sure_ns = 0;
+    FOR_EACH_PTR (op, process->ops) {
+        int64_t *note = &notes[op - process->ops];
+        const struct op *other = other_end(op);
+        int64_t all_in_ns =
+            other ? op->issued_ns + (arrival_of(survey, other) - arrival_of(survey, op)) : *note;
+        if (op->timing.is_timed) {
+            sure_ns += max64(min64(op->timing.own_ns - seen_ns, op->issued_ns - free_since_ns), 0);
+            seen_ns = max64(seen_ns, op->timing.own_ns);
+        }
+        free_since_ns = max64(free_since_ns, all_in_ns);
+        *note = sure_ns;
+    }
+}
+
+static int64_t median_of(const struct survey *survey, const int64_t *values, size_t count) {
+    return median(memcpy(survey->scratch, values, count * sizeof *values), count);
+}
+
+static const struct op *op_before(const struct op *op) {
+    const struct op *before = sequence_whole_op(op->member->process, &op->member->collectives, op->seq - 1);
+    return before && before->timing.is_timed ? before : NULL;
+}
+
+/* The root of a broadcast is late by design: it makes what the others wait for. */
+static bool feeds_the_others(const struct op *op) {
+    return (op->operation == OP_BROADCAST || op->operation == OP_SCATTER) && op_may_finish_alone(op);
+}
+
+static void note_losses(struct survey *survey, size_t count, int64_t usual_arrival_ns) {
+    for (size_t i = 0; i < count; i++) {
+        const struct op *before = op_before(survey->ops[i]);
+        if (!before)
+            return;
+        survey->own_ns[i] = survey->ops[i]->timing.own_ns - before->timing.own_ns;
+    }
+    int64_t usual_own_ns = median_of(survey, survey->own_ns, count);
+    for (size_t i = 0; i < count; i++) {
+        const struct op *op = survey->ops[i];
+        int64_t late_ns = survey->arrived_ns[i] - usual_arrival_ns;
+        if (late_ns < LEAST_LOSS || feeds_the_others(op))
+            continue;
+        int64_t lost_ns =
+            min64(late_ns, *note_of(survey, op) - *note_of(survey, op_before(op)) - usual_own_ns);
+        struct loss_key key = {op->member, op->site, op->timing.after_site};
+        if (lost_ns < LEAST_LOSS)
+            continue;
+        if (hmgeti(survey->found.losses, key) < 0)
+            hmputs(survey->found.losses, ((struct loss){key, .comm = arrlenu(survey->found.comms)}));
+        struct loss *loss = hmgetp(survey->found.losses, key);
+        loss->op = op;
+        loss->times++;
+        loss->lost_ns = min64(loss->lost_ns + lost_ns, NEVER);
+    }
+}
+
+static int compare_last(const void *a, const void *b) {
+    const struct last_arrivals *first = a, *second = b;
+    return COMPARE(second->times, first->times) ?: COMPARE(first->member->index, second->member->index);
+}
+
+static struct comm_arrivals compare_members(struct survey *survey, const struct comm *comm) {
+    struct comm_arrivals result = {comm};
+    size_t count = arrlenu(comm->members);
+    const struct member *first = comm->members[0];
+    struct last_arrivals *tallies = allocate(count, sizeof *tallies);
+    FOR_EACH (index, count > 1 ? first->collectives.ops : NULL) {
+        int64_t seq = first->process->ops[index].seq;
+        ptrdiff_t last = gather(survey, comm, seq);
+        if (last < 0)
+            continue;
+        int64_t usual_ns = median_of(survey, survey->arrived_ns, count),
+                late_ns = survey->arrived_ns[last] - usual_ns;
+        result.first_seq = result.compared++ ? result.first_seq : seq;
+        result.last_seq = seq;
+        tallies[last] = (struct last_arrivals){comm->members[last], tallies[last].times + 1,
+                                               min64(tallies[last].late_ns + min64(late_ns, NEVER), NEVER)};
+        if (late_ns >= LEAST_LOSS)
+            note_losses(survey, count, usual_ns);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (tallies[i].times)
+            arrput(result.last, tallies[i]);
+    release(tallies);
+    SORT(result.last, compare_last);
+    return result;
+}
+
+static struct comm **comms_of(const struct run *run, size_t *widest) {
+    struct comm **comms = NULL;
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (comm, world->comms) {
+            arrput(comms, comm);
+            *widest = max64((int64_t)*widest, arrlen(comm->members));
+        }
+    return comms;
+}
+
+struct arrivals arrivals_find(const struct run *run) {
+    size_t widest = 0;
+    struct comm **comms = comms_of(run, &widest);
+    struct survey survey = {{skews_find(run)},
+                            allocate(arrlenu(run->ranks), sizeof *survey.notes),
+                            allocate(widest, sizeof *survey.ops),
+                            allocate(widest, sizeof(int64_t)),
+                            allocate(widest, sizeof(int64_t)),
+                            allocate(widest, sizeof(int64_t))};
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (process, world->processes) {
+            int64_t *notes = allocate(arrlenu(process->ops), sizeof *notes);
+            FOR_EACH (rank, process->ranks)
+                survey.notes[rank->index] = notes;
+        }
+    FOR_EACH (comm, comms)
+        note_last_arrivals(&survey, comm);
+    FOR_EACH (rank, run->ranks)
+        if (rank->process && rank == rank->process->ranks[0])
+            discount_unseen_waits(&survey, rank->process, survey.notes[rank->index]);
+    FOR_EACH (comm, comms) {
+        struct comm_arrivals compared = compare_members(&survey, comm);
+        arrput(survey.found.comms, compared);
+        progress("comparing arrivals", arrlenu(survey.found.comms), arrlenu(comms));
+    }
+    FOR_EACH (rank, run->ranks)
+        if (rank->process && rank == rank->process->ranks[0])
+            release(survey.notes[rank->index]);
+    return survey.found;
+}
+
+int64_t loss_chances(const struct arrivals *arrivals, const struct loss *loss) {
+    const struct comm_arrivals *compared = &arrivals->comms[loss->comm];
+    const struct member *member = loss->key.member;
+    int64_t chances = 0;
+    FOR_EACH (index, member->collectives.ops) {
+        const struct op *op = &member->process->ops[index];
+        chances += op->seq > compared->first_seq && op->seq <= compared->last_seq &&
+                   op->site == loss->key.site && op->timing.after_site == loss->key.after_site;
+    }
+    return chances;
+}

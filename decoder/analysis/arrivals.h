@@ -1,0 +1,47 @@
+/* Who comes late to collectives. A rank arrives when its host issues the operation, and is late by how
+ * long after the median member that is. */
+#ifndef DECODER_ANALYSIS_ARRIVALS_H
+#define DECODER_ANALYSIS_ARRIVALS_H
+
+#include "decoder/analysis/skew.h"
+
+/* Less than this is within a scheduler's time slice. */
+#define LEAST_LOSS (5 * MILLISECOND)
+
+struct last_arrivals {
+    const struct member *member;
+    int64_t times, late_ns; /* the sum over those times */
+};
+
+struct comm_arrivals {
+    const struct comm *comm;
+    int64_t compared;            /* collectives whose arrival is known for each member with a trace */
+    int64_t first_seq, last_seq; /* they lie in this range */
+    struct last_arrivals *last;  /* the most often last first; without those that never are */
+};
+
+/* Time that one rank loses on its way to one call. It has lost what it is late by, but no more than what it
+ * spent on its own work since the collective before, beyond what the median member spent. So a rank that is
+ * late because it waited for another has lost nothing, and neither has one whose clock is wrong. */
+struct loss {
+    struct loss_key {
+        const struct member *member;
+        uint32_t site, after_site;
+    } key;
+    const struct op *op;    /* the latest */
+    int64_t times, lost_ns; /* how often it lost LEAST_LOSS or more, and the sum */
+    size_t comm;            /* an index into `comms` */
+};
+
+struct arrivals {
+    struct skews skews;
+    struct comm_arrivals *comms; /* each of the run's */
+    struct loss *losses;         /* a map */
+};
+
+struct arrivals arrivals_find(const struct run *run);
+
+/* How often the rank made that call at all, among the collectives that were compared. */
+int64_t loss_chances(const struct arrivals *arrivals, const struct loss *loss);
+
+#endif

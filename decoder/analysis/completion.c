@@ -1,0 +1,191 @@
+/* Finds which unfinished operations can finish, by running the ranks' pending work against each other.
+ * Each round grants one more benefit of the doubt. */
+#include "decoder/analysis/align.h"
+
+struct instance {
+    int unstarted;        /* sides that have yet to start */
+    bool lacks_side;      /* one has not been issued, or they differ */
+    bool root_is_pending; /* not issued, or not started */
+    bool conflicts, finished_somewhere, needs_unseen;
+    uint32_t *started; /* tasks */
+};
+
+struct task {
+    struct stream_dep *dep;
+    const struct op *op; /* NULL unless it has to meet its peers */
+    struct instance *instance;
+    uint32_t blockers, first_link;
+};
+
+struct link {
+    uint32_t task, next;
+};
+
+struct solver {
+    struct {
+        struct position key;
+        struct instance *value;
+    } * instances;
+    struct task *tasks;
+    struct link *links; /* from a task to those after it; link 0 ends a list */
+    uint32_t *ready;
+    int64_t last_seen_ns;       /* shared time of the world's last sign of life */
+    enum completion completion; /* of what finishes in this round */
+};
+
+static struct op *unfinished_op(const struct process *process, const struct stream_dep *dep) {
+    struct op *op = dep->op ? &process->ops[dep->op - 1] : NULL;
+    return op && op->state != OP_FINISHED && !op->member->abandoned && op->issued_ns <= process->gave_up_ns
+               ? op
+               : NULL;
+}
+
+static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
+    return solver->last_seen_ns - shared_time(process, process->last_seen_ns) > 2 * SECOND;
+}
+
+static struct instance *instance_of(struct solver *solver, const struct op *op) {
+    struct position position = op_position(op);
+    struct instance *instance = hmget(solver->instances, position);
+    if (instance)
+        return instance;
+    instance = allocate(1, sizeof *instance);
+    hmput(solver->instances, position, instance);
+    instance->needs_unseen =
+        is_collective(op->operation) && arrlen(position.comm->members) < position.comm->size;
+    for (size_t i = 0; i < op_side_count(op) && op_is_aligned(op); i++) {
+        struct side side = op_side(op, i);
+        enum difference difference = side.op ? op_difference(op, side.op) : SAME;
+        instance->needs_unseen |= !side.member || (side.op && side.op->state != OP_FINISHED &&
+                                                   has_fallen_behind(solver, side.member->process));
+        instance->lacks_side |= side.member && !side.issued;
+        instance->root_is_pending |= side.member && !side.issued && side.index == op->peer;
+        instance->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
+        instance->finished_somewhere |= side.op && side.op->state == OP_FINISHED &&
+                                        !op_may_finish_alone(side.op) && !op_needs_only_root(side.op);
+    }
+    return instance;
+}
+
+/* If a peer finished an operation, ours has started, and all before it have ended. */
+static void mark_passed(struct solver *solver, struct process *process) {
+    struct stream_dep *deps = process->deps;
+    FOR_EACH_PTR (dep, deps)
+        dep->completion =
+            unfinished_op(process, dep) || deps[dep->after[0]].completion || deps[dep->after[1]].completion
+                ? COMPLETION_CANNOT_FINISH
+                : COMPLETION_DONE;
+    for (struct stream_dep *dep = deps + arrlen(deps); --dep > deps;) {
+        const struct op *op = unfinished_op(process, dep);
+        if (op && dep->completion != COMPLETION_PASSED && instance_of(solver, op)->finished_somewhere)
+            dep->completion = COMPLETION_PASSED;
+        for (int i = 0; i < 2 && dep->completion == COMPLETION_PASSED; i++)
+            deps[dep->after[i]].completion = min64(deps[dep->after[i]].completion, COMPLETION_PASSED);
+    }
+}
+
+static void add_task(struct solver *solver, struct process *process, struct stream_dep *dep,
+                     uint32_t *task_of) {
+    struct task task = {dep, unfinished_op(process, dep)};
+    uint32_t number = task_of[dep - process->deps] = arrlen(solver->tasks);
+    for (int i = 0; i < 2; i++) {
+        if (process->deps[dep->after[i]].completion <= COMPLETION_PASSED)
+            continue;
+        struct task *before = &solver->tasks[task_of[dep->after[i]]];
+        arrput(solver->links, ((struct link){number, before->first_link}));
+        before->first_link = arrlen(solver->links) - 1;
+        task.blockers++;
+    }
+    if (task.op) {
+        task.instance = instance_of(solver, task.op);
+        task.instance->unstarted++;
+        task.instance->root_is_pending |= task.op->peer == task.op->member->index;
+    }
+    arrput(solver->tasks, task);
+    if (!task.blockers)
+        arrput(solver->ready, number);
+}
+
+static void add_tasks(struct solver *solver, struct process *process) {
+    struct stream_dep *deps = process->deps;
+    uint32_t *task_of = allocate(arrlenu(deps), sizeof *task_of);
+    FOR_EACH_PTR (dep, deps) {
+        if (dep->completion <= COMPLETION_PASSED)
+            continue;
+        if (!unfinished_op(process, dep) && deps[dep->after[0]].completion <= COMPLETION_PASSED &&
+            deps[dep->after[1]].completion <= COMPLETION_PASSED)
+            dep->completion = COMPLETION_PASSED;
+        else
+            add_task(solver, process, dep, task_of);
+    }
+    release(task_of);
+}
+
+static void finish(struct solver *solver, uint32_t number) {
+    struct task *task = &solver->tasks[number];
+    if (task->dep->completion != COMPLETION_CANNOT_FINISH)
+        return;
+    task->dep->completion = solver->completion;
+    for (uint32_t link = task->first_link; link; link = solver->links[link].next)
+        if (!--solver->tasks[solver->links[link].task].blockers)
+            arrput(solver->ready, solver->links[link].task);
+}
+
+static bool is_complete(const struct instance *instance) {
+    return !instance->unstarted && !instance->lacks_side && !instance->conflicts;
+}
+
+static void try_to_finish(struct solver *solver, uint32_t number) {
+    const struct task *task = &solver->tasks[number];
+    bool alone =
+        !task->instance->conflicts &&
+        (op_may_finish_alone(task->op) || (op_needs_only_root(task->op) && !task->instance->root_is_pending));
+    bool together = is_complete(task->instance) && op_is_aligned(task->op) &&
+                    (!task->instance->needs_unseen || solver->completion >= COMPLETION_NEEDS_UNSEEN);
+    if (together || (solver->completion == COMPLETION_MAY_FINISH && alone))
+        finish(solver, number);
+}
+
+static void start(struct solver *solver, uint32_t number) {
+    const struct task *task = &solver->tasks[number];
+    struct instance *instance = task->instance;
+    if (!task->op)
+        return finish(solver, number);
+    bool is_root = task->op->peer == task->op->member->index;
+    instance->root_is_pending &= !is_root;
+    instance->unstarted--;
+    arrput(instance->started, number);
+    if (!is_root && !is_complete(instance))
+        return try_to_finish(solver, number);
+    FOR_EACH (other, instance->started)
+        try_to_finish(solver, other);
+}
+
+static void run_round(struct solver *solver, enum completion completion) {
+    solver->completion = completion;
+    FOR_EACH_ENTRY (entry, solver->instances)
+        FOR_EACH (task, entry->value->started)
+            try_to_finish(solver, task);
+    while (arrlen(solver->ready))
+        start(solver, arrpop(solver->ready));
+}
+
+void completion_find(struct world *world) {
+    struct solver solver = {.last_seen_ns = world->ended_ns};
+    arrput(solver.links, (struct link){0});
+    FOR_EACH (process, world->processes)
+        mark_passed(&solver, process);
+    FOR_EACH (process, world->processes)
+        add_tasks(&solver, process);
+    for (enum completion completion = COMPLETION_CAN_FINISH; completion < COMPLETION_CANNOT_FINISH;
+         completion++)
+        run_round(&solver, completion);
+    FOR_EACH_ENTRY (entry, solver.instances) {
+        arrfree(entry->value->started);
+        release(entry->value);
+    }
+    hmfree(solver.instances);
+    arrfree(solver.tasks);
+    arrfree(solver.links);
+    arrfree(solver.ready);
+}

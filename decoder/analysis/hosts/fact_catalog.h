@@ -1,0 +1,44 @@
+/* What each host fact means: how to show it, whether it may be compared, and what it bears on. */
+#ifndef DECODER_ANALYSIS_HOSTS_FACT_CATALOG_H
+#define DECODER_ANALYSIS_HOSTS_FACT_CATALOG_H
+
+#include "decoder/analysis/hosts/profile.h"
+
+/* The parts of a machine that a symptom points to. */
+enum topic {
+    TOPIC_P2P = 1,
+    TOPIC_SHM = 2,
+    TOPIC_SOCKETS = 4,
+    TOPIC_IB = 8,
+    TOPIC_GPU = 16,
+    TOPIC_SPEED = 32,
+    TOPIC_MEMORY = 64,
+    TOPIC_NETWORK = TOPIC_SOCKETS | TOPIC_IB,
+    TOPIC_TRANSPORTS = TOPIC_P2P | TOPIC_SHM | TOPIC_NETWORK,
+};
+
+struct meaning {
+    const char *pattern; /* of the fact's name */
+    int weight;          /* from 1 to 9: how often a difference is the cause. 0: it always differs */
+    unsigned topics;
+    const char *label; /* or NULL for the name itself */
+    const char *why;   /* or NULL */
+    bool is_bytes;
+};
+
+const struct meaning *meaning_of(const char *name); /* never NULL */
+const char *fact_label(const char *name);
+const char *fact_value_text(const char *name, const char *value);
+
+/* The topics that a transport (enum transport) depends on, and those that a finding's code points to. */
+unsigned transport_topics(int transport);
+unsigned code_topics(const char *code);
+
+/* The profile without what always differs: addresses, ports, ranks, serial numbers and bus places. */
+struct profile comparable(const struct profile *profile);
+
+/* The value in a comparable profile. "not set" or "none" for a variable or a device that the host is known
+ * to lack. NULL if it is not known. */
+const char *comparable_value(const struct profile *profile, const char *name);
+
+#endif

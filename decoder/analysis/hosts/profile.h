@@ -1,0 +1,40 @@
+/* What is known about one host, from its processes' traces or from `doctor`. docs/hosts.md lists the names.
+ */
+#ifndef DECODER_ANALYSIS_HOSTS_PROFILE_H
+#define DECODER_ANALYSIS_HOSTS_PROFILE_H
+
+#include "common/records.h"
+#include "decoder/base/text.h"
+
+struct trait_entry {
+    char *key;
+    const char **values; /* array, sorted: processes of one host may differ */
+    const char *unread;  /* why there is no value */
+};
+
+struct profile {
+    const char *name;
+    struct trait_entry *traits; /* a map by name, in the order of first mention */
+};
+
+#define EACH_TRAIT(entry, profile) FOR_EACH_ENTRY (entry, (profile)->traits)
+
+/* All three copy their texts. */
+void profile_add(struct profile *profile, const char *name, const char *value);
+void profile_add_unread(struct profile *profile, const char *name, const char *why);
+void profile_add_record(struct profile *profile, const struct record *record); /* ignores other kinds */
+
+/* A host_fact_visitor. */
+void profile_add_fact(void *profile, const char *name, const char *value, int error);
+
+/* NULL if the fact is absent or unread. Several values are joined by " | ". */
+const char *profile_value(const struct profile *profile, const char *name);
+
+/* False unless the fact is one whole number. */
+bool profile_number(const struct profile *profile, const char *name, int64_t *number);
+
+/* "2.28.9" from 22809, and "12.4" from 12040. */
+const char *nccl_release_text(int64_t version);
+const char *cuda_release_text(int64_t version);
+
+#endif

@@ -1,0 +1,141 @@
+#include "decoder/analysis/hosts/run_hosts.h"
+
+#include "common/hash.h"
+#include "decoder/analysis/hosts/fact_catalog.h"
+#include "decoder/base/parallel.h"
+
+static int by_host(const void *a, const void *b) {
+    return strverscmp((*(struct process *const *)a)->identity.host,
+                      (*(struct process *const *)b)->identity.host);
+}
+
+/* A host's processes mostly repeat each other's facts. */
+static void add_new_facts(struct profile *profile, struct table *seen, const struct process *process,
+                          unsigned kind) {
+    FOR_EACH_FACT (fact, process, kind) {
+        uint64_t key = hash_bytes(hash_mix(0, kind), fact->record.text, fact->record.text_bytes);
+        if (!table_number(seen, key))
+            profile_add_record(profile, &fact->record);
+        table_set(seen, key, true);
+    }
+}
+
+static void free_traits(struct trait_entry *traits) {
+    FOR_EACH_ENTRY (entry, traits) {
+        FOR_EACH (value, entry->values)
+            release((void *)value);
+        arrfree(entry->values);
+        release((void *)entry->unread);
+    }
+    shfree(traits);
+}
+
+static struct profile profile_of(struct process *const *processes, size_t count) {
+    struct profile profile = {processes[0]->identity.host};
+    struct table seen = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t mark = facts_mark(processes[i]->facts);
+        add_new_facts(&profile, &seen, processes[i], KIND_VARIABLE);
+        add_new_facts(&profile, &seen, processes[i], KIND_LIBRARY);
+        add_new_facts(&profile, &seen, processes[i], KIND_HOST_FACT);
+        facts_drop_cache(processes[i]->facts, mark);
+    }
+    table_free(&seen);
+    struct profile result = comparable(&profile);
+    free_traits(profile.traits);
+    return result;
+}
+
+/* A large job has thousands of hosts, and few kinds of host. */
+static struct profile share_traits(struct table *known, struct profile profile) {
+    uint64_t key = 0;
+    EACH_TRAIT(entry, &profile) {
+        key = hash_text(hash_text(hash_mix(key, arrlenu(entry->values)), entry->key), entry->unread ?: "");
+        FOR_EACH (value, entry->values)
+            key = hash_text(key, value);
+    }
+    struct trait_entry *same = table_pointer(known, key);
+    if (same)
+        free_traits(profile.traits);
+    profile.traits = same ?: profile.traits;
+    table_point(known, key, profile.traits);
+    return profile;
+}
+
+struct survey {
+    struct process **processes; /* by host */
+    size_t *starts;             /* where each host's begin, and then their end */
+    struct profile *hosts;
+    struct table known[MAX_WORKERS];
+};
+
+static void survey_host(void *context, int worker, size_t host) {
+    struct survey *survey = context;
+    size_t first = survey->starts[host], end = survey->starts[host + 1];
+    survey->hosts[host] =
+        share_traits(&survey->known[worker], profile_of(survey->processes + first, end - first));
+}
+
+struct profile *run_hosts(const struct run *run) {
+    struct process **processes = NULL;
+    FOR_EACH (rank, run->ranks)
+        if (rank->process)
+            arrput(processes, rank->process);
+    FOR_EACH (process, processes ? NULL : run->processes)
+        arrput(processes, process);
+    SORT(processes, by_host);
+    if (!processes)
+        return NULL;
+    struct survey survey = {processes};
+    for (size_t i = 0; i <= arrlenu(processes); i++)
+        if (!i || i == arrlenu(processes) || by_host(&processes[i - 1], &processes[i]))
+            arrput(survey.starts, i);
+    survey.hosts = array_of(arrlenu(survey.starts) - 1, sizeof *survey.hosts, 0);
+    parallel_each("comparing hosts", arrlenu(survey.hosts), survey_host, &survey);
+    for (int worker = 0; worker < MAX_WORKERS; worker++)
+        table_free(&survey.known[worker]);
+    arrfree(survey.starts);
+    arrfree(processes);
+    return survey.hosts;
+}
+
+/* Whether buffers are shared depends on the kind of operation, not on the machine. */
+static const char *plain_route(const char *route) {
+    char *text = format("%s", ""), *copy = format("%s", route);
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
+        if (!strchr("0123456789", *part) && !equal(part, "Shared") && !ends_with(text, part))
+            append(&text, "%s%s", *text ? "/" : "", part);
+    release(copy);
+    return text;
+}
+
+void member_connections(const struct member *member, struct connection **connections) {
+    FOR_EACH_FACT (fact, member->process, KIND_TRANSPORT) {
+        const struct transport_fields *fields = FACT(transport, fact);
+        if (fields->comm != member->id || fields->receives || fields->transport < TRANSPORT_P2P ||
+            fields->transport > TRANSPORT_PLUGIN)
+            continue;
+        const struct member *peer = comm_member(member->comm, (int)fields->peer);
+        bool crosses = peer ? !same_host(member->process, peer->process) : fields->transport > TRANSPORT_SHM;
+        arrput(*connections, ((struct connection){member, peer, fields->transport,
+                                                  plain_route(record_text(&fact->record, 0)), crosses}));
+    }
+}
+
+struct connection *comm_connections(const struct comm *comm) {
+    struct connection *connections = NULL;
+    FOR_EACH (member, comm->members)
+        member_connections(member, &connections);
+    return connections;
+}
+
+const char *connections_text(const struct connection *connections) {
+    struct profile places = {0};
+    FOR_EACH_PTR (connection, connections)
+        profile_add(&places, connection->crosses_hosts ? "between" : "within", connection->route);
+    const char *within = profile_value(&places, "within"), *between = profile_value(&places, "between");
+    char *text = within ? format("%s within a host", within) : NULL;
+    if (between)
+        append(&text, "%s%s between hosts", within ? " and " : "", between);
+    return text;
+}

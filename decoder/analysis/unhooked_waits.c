@@ -1,0 +1,148 @@
+/* Finds waits inside PyTorch's distributed package that no hook saw, so that a rank which only waits is not
+ * taken for the cause. Whom it waits for is not known. */
+#include "decoder/job/model.h"
+
+/* From the end of a wait to the exception or the exit that its timeout brings. */
+#define PROMPTLY (5 * SECOND)
+
+static bool is_interpreter(const struct frame *frame) {
+    return starts_with(base_name(frame->module), "python") ||
+           starts_with(base_name(frame->module), "libpython");
+}
+
+/* The outermost function of c10d that the thread is in, unless that has called back into Python. */
+static const char *native_call(const struct stack *native) {
+    const char *found = NULL;
+    for (size_t i = 0; native && i < native->count && !is_interpreter(native->frames[i]); i++)
+        if (starts_with(native->frames[i]->function, "c10d::"))
+            found = native->frames[i]->function;
+    return found;
+}
+
+static const char *python_call(const struct stack *python) {
+    const char *found = NULL;
+    for (size_t i = 0; python && i < python->count; i++)
+        if (frame_is_c10d(python->frames[i]))
+            found = python->frames[i]->function;
+    return found;
+}
+
+/* NULL if the thread is in no such call. Python's frames alone count only where hooks are lacking, as a
+ * thread may just as well be working there. */
+static const char *call_at(const struct process *process, int64_t python_site, int64_t native_site) {
+    const struct stack *python = process_stack(process, python_site);
+    const char *native = native_call(process_stack(process, native_site)), *name = python_call(python);
+    if (native)
+        return name ?: native;
+    bool may_wait = name && (process_has_notice(process, NOTICE_UNKNOWN_BACKEND) ||
+                             (process_may_hide_waits(process) && frame_is_c10d(python->frames[0])));
+    return may_wait ? name : NULL;
+}
+
+static struct wait unseen_wait(struct process *process, int32_t thread, int64_t site, const char *call) {
+    return (struct wait){.kind = WAIT_UNSEEN,
+                         .process = process,
+                         .call = KIND_THREAD,
+                         .thread = thread,
+                         .site = site,
+                         .until_ns = process->last_seen_ns,
+                         .inferred = true,
+                         .text = call};
+}
+
+static bool raised_elsewhere(const struct process *process) {
+    FOR_EACH_FACT (fact, process, KIND_TRACEBACK)
+        if (FACT(traceback, fact)->index == 0)
+            return !strstr(record_text(&fact->record, 0), "/torch/");
+    return false;
+}
+
+/* Whether it failed as soon as a wait ended, as it does after a timeout. */
+static bool failed_upon(const struct process *process, int64_t ns) {
+    const struct fact *failure = process_fact(process, KIND_EXCEPTION) ?: process_fact(process, KIND_EXIT);
+    return failure && failure->record.time_ns - ns < PROMPTLY && !raised_elsewhere(process);
+}
+
+static bool infer_from_block(struct process *process) {
+    const struct fact *fact = process_fact(process, KIND_MAIN_BLOCKED);
+    const struct blocked_fields *blocked = fact ? FACT(blocked, fact) : NULL;
+    const char *call = blocked ? call_at(process, blocked->python_site, blocked->native_site) : NULL;
+    if (!call)
+        return false;
+    struct wait wait =
+        unseen_wait(process, process->identity.pid, blocked->python_site ?: blocked->native_site, call);
+    wait.since_ns = fact->record.time_ns - min64(max64(blocked->blocked_ms, 0), NEVER / SECOND) * MILLISECOND;
+    if (blocked->has_ended || process_fact(process, KIND_EXIT)) {
+        wait.until_ns = blocked->has_ended ? fact->record.time_ns : process->last_seen_ns;
+        if (!process_may_hide_waits(process) || process->last_progress_ns > wait.since_ns ||
+            wait_ns(&wait) < SECOND || !failed_upon(process, wait.until_ns))
+            return false;
+        wait.gave_up = true;
+        process->gave_up_ns = wait.since_ns + wait_ns(&wait) / 2; /* the heartbeat sees its end late */
+    }
+    arrput(process->waits, wait);
+    return true;
+}
+
+/* A thread that polls or spins may have left the call and come back between two snapshots. */
+static bool infer_from_snapshots(struct process *process, int32_t thread) {
+    const struct sample *now = snapshot_thread(&process->snapshot, thread);
+    const struct sample *before = snapshot_thread(&process->earlier_snapshot, thread) ?: now;
+    const char *call = now ? call_at(process, now->thread.python_site, now->thread.native_site) : NULL;
+    if (!call || process_fact(process, KIND_EXIT))
+        return false;
+    FOR_EACH_PTR (seen, process->waits) /* a listener's */
+        if (seen->thread == thread)
+            return false;
+    struct wait wait = unseen_wait(process, thread, now->thread.python_site ?: now->thread.native_site, call);
+    wait.since_ns = before->thread.python_site == now->thread.python_site ? process->last_progress_ns
+                                                                          : process->snapshot.ns;
+    wait.spins = true;
+    arrput(process->waits, wait);
+    return true;
+}
+
+static bool has_unknown_gloo_group(const struct process *process) {
+    FOR_EACH (member, process->members)
+        if (member->comm->is_gloo && !member->comm->joinable)
+            return true;
+    return false;
+}
+
+/* Whether the hooks that say whom it waits for are missing. */
+static bool cannot_be_followed(const struct wait *wait) {
+    const struct process *process = wait->process;
+    const struct stack *stack = process_stack(process, wait->site);
+    switch (wait->kind) {
+    case WAIT_KEY: /* one of PyTorch's own, for a group that it is making */
+        return (process_losses(process) & (LOSS_CREATION | LOSS_GLOO) ||
+                process_has_notice(process, NOTICE_UNKNOWN_BACKEND)) &&
+               !(stack && stack->frames[0]->is_user);
+    case WAIT_WORKERS:
+        return process->missing_hooks & torch_bit(TORCH_STORE_OPEN);
+    case WAIT_STORE:
+        return process->missing_hooks & torch_bit(TORCH_STORE_WORKERS) && process_fact(process, KIND_LISTEN);
+    default:
+        return (wait->call == KIND_WORK_RUN || wait->call == KIND_WORK_WAIT ||
+                wait->call == KIND_GLOO_CONNECT) &&
+               has_unknown_gloo_group(process);
+    }
+}
+
+void unseen_find_waits(struct process *process) {
+    bool waits = false;
+    FOR_EACH_PTR (wait, process->waits) {
+        waits |= !wait->is_background;
+        if (!cannot_be_followed(wait))
+            continue;
+        wait->kind = WAIT_UNSEEN;
+        wait->member = NULL;
+        wait->text = python_call(process_stack(process, wait->site)) ?: kind_info(wait->call)->name;
+    }
+    if (waits || process_exited_cleanly(process) || process_fact(process, KIND_ATTACHED) ||
+        infer_from_block(process) || infer_from_snapshots(process, process->identity.pid))
+        return;
+    FOR_EACH (member, process->members)
+        if (infer_from_snapshots(process, member->issuer))
+            return;
+}

@@ -1,0 +1,124 @@
+#include "decoder/import/attach/attach.h"
+#include "common/procfs.h"
+#include "common/writer.h"
+#include "decoder/cli/command.h"
+#include "decoder/report/report.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define USUAL_FOLDER "ranktrace-snapshots"
+#define USUAL_INTERVAL (2 * SECOND)
+#define SHORTEST_INTERVAL (SECOND / 10)
+
+static struct { const char *output, *seconds, *no_ras, *json, *stacks; } given;
+
+static bool read_pids(pid_t **pids, int count, char **words) {
+    for (int i = 0; i < count; i++) {
+        char *end, status[1024];
+        long pid = strtol(words[i], &end, 10);
+        if (*end || pid <= 0 || pid > INT32_MAX)
+            return usage_error(format("'%s' is not a process id", words[i])), false;
+        if (proc_read(status, sizeof status, "/proc/%ld/status", pid) <= 0)
+            return complain("there is no process %ld on this host", pid), false;
+        arrput(*pids, (pid_t)proc_number(status, "\nTgid:")); /* top and gdb show threads' ids too */
+    }
+    return true;
+}
+
+/* Whole or not at all, since other hosts may be reading the folder. Returns 0 or an errno. */
+static int save(const struct trace_file *trace) {
+    char *partial = format("%s.XXXXXX", trace->path);
+    int fd = mkstemp(partial);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!file)
+        return errno;
+    bool is_written = fwrite(trace->bytes, 1, trace->size, file) == trace->size;
+    if (fclose(file) == 0 && is_written && rename(partial, trace->path) == 0)
+        return 0;
+    int error = errno;
+    unlink(partial);
+    return error;
+}
+
+/* Of several jobs, the newest one with a fault. */
+static int print_verdict(const struct catalog *catalog, struct model *model) {
+    struct verdict **all = NULL, *shown = NULL;
+    FOR_EACH (run, model->runs) {
+        arrput(all, verdict_reach(model, run));
+        if (!shown || verdict_has_error(arrlast(all)) || (!verdict_has_error(shown) && run->ranks))
+            shown = arrlast(all);
+    }
+    FOR_EACH (problem, catalog->problems)
+        complain("%s", problem);
+    if (!shown)
+        return STATUS_USAGE;
+    if (given.json) {
+        json_dumpf(report_json(shown, all), stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+        putchar('\n');
+    } else {
+        report_text(stdout, shown, all);
+        if (given.stacks)
+            report_stacks(stdout, shown);
+    }
+    return verdict_has_error(shown)        ? STATUS_FAULT
+           : shown->state == STATE_UNKNOWN ? STATUS_UNKNOWN
+                                           : STATUS_FINE;
+}
+
+static int attach_to(int count, char **words) {
+    pid_t *pids = NULL;
+    int64_t interval_ns = USUAL_INTERVAL;
+    if (!read_pids(&pids, count, words) ||
+        (given.seconds && !seconds_option("seconds", given.seconds, &interval_ns)))
+        return STATUS_USAGE;
+    if (interval_ns < SHORTEST_INTERVAL)
+        return usage_error("--seconds takes at least 0.1");
+    struct trace_file *traces = attach_snapshot(pids, interval_ns, !given.no_ras);
+    if (!traces) {
+        complain(
+            "no process of this user on this host has loaded CUDA, NCCL or PyTorch. Run this on the job's "
+            "host, as its user, or name its processes: ranktrace attach PID...");
+        return STATUS_USAGE;
+    }
+    const char *folder = given.output ?: USUAL_FOLDER;
+    struct catalog catalog = {0};
+    int error = -make_directories(folder);
+    FOR_EACH_PTR (trace, traces) {
+        trace->path = format("%s/%s", folder, trace->path);
+        error = error ?: save(trace);
+        catalog_add_part(&catalog, *trace);
+    }
+    struct model *model = model_build(&catalog, WHOLE_HISTORY);
+    stacks_resolve(&model->stacks, NULL, NULL);
+    int status = print_verdict(&catalog, model);
+    fflush(stdout);
+    if (error)
+        return complain("cannot write to %s: %s; choose another folder with -o", folder, strerror(error)),
+               STATUS_USAGE;
+    complain("saved in %s; for every thread's stack: ranktrace diagnose --stacks %s", folder,
+             shell_word(folder));
+    return status;
+}
+
+static const struct command_option options[] = {
+    {"output", 'o', "DIR", "Where the snapshots go (./" USUAL_FOLDER ")", &given.output},
+    {"seconds", 0, "SECONDS", "The time between the two looks (2)", &given.seconds},
+    {"no-ras", 0, NULL, "Do not ask NCCL's RAS service", &given.no_ras},
+    {"json", 0, NULL, "The verdict as JSON", &given.json},
+    {"stacks", 0, NULL, "Add whole Python and native stacks, merged over ranks", &given.stacks},
+    {0}};
+
+static const struct command attach = {
+    "attach",
+    "[PID...]",
+    "Look at a job that hangs now and was not traced",
+    "Takes two snapshots of the job's processes on this host, saves them as traces, and prints the verdict.\n"
+    "Without a PID it finds this user's GPU job; a launcher's PID stands for all below it. The job runs on.\n"
+    "Exits as `diagnose` does.\n\n"
+    "  ranktrace attach\n"
+    "  srun --overlap --jobid 123 --ntasks-per-node 1 ranktrace attach -o hang; ranktrace diagnose hang",
+    options,
+    attach_to,
+    25};
+REGISTER(commands, attach);

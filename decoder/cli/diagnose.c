@@ -1,0 +1,58 @@
+#include "decoder/cli/command.h"
+#include "decoder/report/report.h"
+
+static struct { const char *json, *all, *stacks, *run, *full_history; } given;
+
+static int status_of(const struct verdict *verdict) {
+    return verdict_has_error(verdict)        ? STATUS_FAULT
+           : verdict->state == STATE_UNKNOWN ? STATUS_UNKNOWN
+                                             : STATUS_FINE;
+}
+
+static int diagnose_traces(int count, char **paths) {
+    struct catalog catalog = {0};
+    if (!open_traces(&catalog, count, paths))
+        return STATUS_USAGE;
+    struct model *model = model_for_verdict(&catalog, given.full_history);
+    const struct run *wanted = choose_run(model, given.run);
+    if (!wanted)
+        return STATUS_USAGE;
+    stacks_resolve(&model->stacks, NULL, NULL);
+    struct verdict **all = NULL, *verdict = verdict_reach(model, wanted);
+    FOR_EACH (run, model->runs) {
+        struct verdict *each = run == wanted ? verdict : verdict_reach(model, run);
+        arrput(all, each);
+    }
+    FOR_EACH (problem, catalog.problems)
+        arrput(verdict->coverage.blind_spots, problem);
+    if (given.json)
+        return report_print_json(stdout, verdict, all), status_of(verdict);
+    report_text(stdout, verdict, all);
+    if (given.all)
+        report_processes(stdout, verdict);
+    if (given.stacks)
+        report_stacks(stdout, verdict);
+    return status_of(verdict);
+}
+
+static const struct command_option options[] = {
+    {"json", 0, NULL, "The verdict as JSON", &given.json},
+    {"all", 0, NULL, "Add a row for each process", &given.all},
+    {"stacks", 0, NULL, "Add whole Python and native stacks, merged over ranks", &given.stacks},
+    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"full-history", 0, NULL, "Read all that the files hold, not only their ends", &given.full_history},
+    {0}};
+
+static const struct command diagnose = {
+    "diagnose",
+    "[PATH...]",
+    "Say where each rank is stuck, who is at fault, and why",
+    "Reads trace folders or files, of a job that runs or has ended. Without a PATH it reads $RANKTRACE_DIR,\n"
+    "or ./ranktrace-out. Exits with 0 (nothing wrong), 1 (an error was found), 2 (bad usage, or nothing\n"
+    "readable) or 3 (not enough evidence).\n\n"
+    "  ranktrace diagnose\n"
+    "  ranktrace diagnose --json node-a/ranktrace-out node-b/ranktrace-out",
+    options,
+    diagnose_traces,
+    20};
+REGISTER(commands, diagnose);

@@ -1,0 +1,134 @@
+#include "decoder/cli/diff/diff.h"
+#include "decoder/analysis/hosts/run_hosts.h"
+#include "decoder/cli/command.h"
+#include "decoder/cli/doctor/snapshot.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LEAST_HOSTS_FOR_ODD = 3, MOST_CHOICES = 16 };
+
+static struct { const char *json, *all, *full_history; } given;
+
+static bool looks_like_json(const char *path) {
+    struct stat status;
+    char first = 0;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    bool is_json = file && (ends_with(path, ".json") || (fscanf(file, " %c", &first) == 1 && first == '{'));
+    if (file)
+        fclose(file);
+    return is_json;
+}
+
+static bool load_snapshot(struct subject *subject, const char *path) {
+    json_error_t error;
+    json_t *snapshot = json_load_file(path, 0, &error);
+    struct profile profile = {0};
+    bool is_snapshot = snapshot && profile_from_json(&profile, snapshot);
+    if (!is_snapshot)
+        complain("%s is no snapshot from `ranktrace doctor -o`%s", path,
+                 snapshot ? "" : format(": line %d: %s", error.line, error.text));
+    json_decref(snapshot);
+    arrput(subject->hosts, comparable(&profile));
+    return is_snapshot;
+}
+
+static bool is_run(const struct model *model, const char *id) {
+    FOR_EACH (run, model->runs)
+        if (equal(run->id, id))
+            return true;
+    return false;
+}
+
+static bool choose_host(struct subject *subject, const struct model *model, const char *name) {
+    char *choices = NULL;
+    FOR_EACH_PTR (host, subject->hosts) {
+        if (equal(host->name, name)) {
+            subject->hosts[0] = *host;
+            arrsetlen(subject->hosts, 1);
+            subject->host = name;
+            return true;
+        }
+        if (host - subject->hosts < MOST_CHOICES)
+            append(&choices, " %s", host->name);
+    }
+    append(&choices, "; runs:");
+    FOR_EACH (run, model->runs)
+        append(&choices, " %s", run->id);
+    complain("%s: '%s' is neither a host nor a run. Hosts:%s", subject->operand, name, choices);
+    return false;
+}
+
+/* PATH[@RUN][@HOST]. A path that exists is taken whole, whatever it holds. */
+static bool load_subject(struct subject *subject, const char *operand) {
+    char *path = format("%s", operand), *at;
+    const char *run_id = NULL, *host = NULL, **choices = NULL;
+    while (access(path, F_OK) && arrlen(choices) < 2 && (at = strrchr(path, '@')) && !strchr(at, '/')) {
+        *at = 0;
+        arrput(choices, at + 1);
+    }
+    subject->operand = operand;
+    if (!choices && looks_like_json(path))
+        return load_snapshot(subject, path);
+    struct catalog catalog = {0};
+    if (!open_traces(&catalog, 1, &path))
+        return false;
+    struct model *model = model_build(&catalog, given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS);
+    if (arrlen(choices) == 2 || (choices && is_run(model, choices[0])))
+        run_id = arrpop(choices);
+    if (arrlen(choices))
+        host = choices[0];
+    const struct run *run = choose_run(model, run_id);
+    if (!run)
+        return false;
+    stacks_resolve(&model->stacks, NULL, NULL);
+    subject->verdict = verdict_reach(model, run);
+    subject->hosts = run_hosts(run);
+    return !host || choose_host(subject, model, host);
+}
+
+static int run_diff(int count, char **operands) {
+    if (count < 1 || count > 2)
+        return usage_error("give GOOD and BAD, or one run's traces");
+    struct comparison comparison = {.seeks_odd_host = count == 1};
+    if (!load_subject(&comparison.good, operands[0]) ||
+        (count == 2 && !load_subject(&comparison.bad, operands[1])))
+        return STATUS_USAGE;
+    if (count == 1 && arrlen(comparison.good.hosts) < LEAST_HOSTS_FOR_ODD)
+        return usage_error(
+            format("it takes three hosts for one to stand out, and %s has %td. To compare two: "
+                   "ranktrace diff PATH@HOST PATH@HOST",
+                   operands[0], arrlen(comparison.good.hosts)));
+    if (count == 1)
+        comparison.bad = comparison.good;
+    compare_subjects(&comparison);
+    if (given.json)
+        comparison_print_json(stdout, &comparison);
+    else
+        comparison_print(stdout, &comparison, given.all);
+    return comparison.changes ? STATUS_FAULT : STATUS_FINE;
+}
+
+static const struct command_option options[] = {
+    {"json", 0, NULL, "The differences as JSON", &given.json},
+    {"all", 0, NULL, "Every difference, not only the first 16", &given.all},
+    {"full-history", 0, NULL, "Compare all the calls that the files hold, not only the last",
+     &given.full_history},
+    {0}};
+
+static const struct command diff = {
+    "diff",
+    "GOOD [BAD]",
+    "Say what differs between two runs or two hosts",
+    "Leads with what differs in behaviour: calls, results, transport and timing. Then come the hosts' "
+    "facts,\n"
+    "by their bearing on that. Each side is a folder of traces or a snapshot from `ranktrace doctor -o`.\n"
+    "PATH@RUN picks a run other than the newest, and PATH@HOST or PATH@RUN@HOST one host. With one operand\n"
+    "it finds the hosts that differ from the rest. Exits with 0 (the same), 1 (different) or 2.\n\n"
+    "  ranktrace diff works/ hangs/\n"
+    "  ranktrace diff ranktrace-out@node-a ranktrace-out@node-b\n"
+    "  ranktrace diff ranktrace-out",
+    options,
+    run_diff,
+    25};
+REGISTER(commands, diff);

@@ -1,0 +1,15 @@
+/* A host's profile in the JSON that `doctor` saves and `diff` reads. */
+#ifndef DECODER_CLI_DOCTOR_SNAPSHOT_H
+#define DECODER_CLI_DOCTOR_SNAPSHOT_H
+
+#include "decoder/analysis/hosts/profile.h"
+
+#include <jansson.h>
+
+/* The keys "host", "facts" and "unread". */
+void profile_to_json(const struct profile *profile, json_t *snapshot);
+bool profile_from_json(struct profile *profile, json_t *snapshot);
+
+#define SNAPSHOT_KIND "ranktrace-doctor"
+
+#endif

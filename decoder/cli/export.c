@@ -1,0 +1,39 @@
+#include "decoder/cli/one_run.h"
+#include "decoder/cli/output.h"
+#include "decoder/report/perfetto.h"
+
+#include <unistd.h>
+
+static struct { const char *perfetto, *output, *run, *full_history; } given;
+
+static int export_timeline(int count, char **paths) {
+    if (!given.perfetto)
+        return usage_error("name the format: --perfetto");
+    if (!given.output && isatty(STDOUT_FILENO))
+        return usage_error("name a file with -o, such as -o timeline.json");
+    if (!output_is_free(given.output, count, paths))
+        return STATUS_USAGE;
+    const struct verdict *verdict =
+        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : 0);
+    return verdict ? write_output(given.output ?: "-", report_perfetto, verdict) : STATUS_USAGE;
+}
+
+static const struct command_option options[] = {
+    {"perfetto", 0, NULL, "In the Trace Event Format (JSON), for Perfetto", &given.perfetto},
+    {"output", 'o', "FILE", "Write to this file, instead of stdout", &given.output},
+    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"full-history", 0, NULL, "Read all that the files hold, not only their ends", &given.full_history},
+    {0}};
+
+static const struct command export = {"export",
+                                      "[PATH...]",
+                                      "Write a timeline with a track for each rank and stream",
+                                      "Writes each rank's recent operations and waits as a timeline, to be "
+                                      "opened at ui.perfetto.dev. Times are\n"
+                                      "those that the hosts saw. Exits with 0, or with 2 (bad usage, nothing "
+                                      "readable, or the file not written).\n\n"
+                                      "  ranktrace export --perfetto ranktrace-out -o timeline.json",
+                                      options,
+                                      export_timeline,
+                                      60};
+REGISTER(commands, export);

@@ -1,0 +1,36 @@
+#include "common/executable.h"
+#include "decoder/cli/command.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+const char *library_path(void) {
+    char program[PATH_MAX] = "", found[PATH_MAX];
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+        return complain("cannot find " LIBRARY_NAME ", because /proc is not mounted"), NULL;
+    int folder = (int)(base_name(program) - program);
+    const char *beside = format("%.*s" LIBRARY_NAME, folder, program);
+    const char *installed = format("%.*s" LIBRARY_FROM_PROGRAM "/" LIBRARY_NAME, folder, program);
+    if (realpath(beside, found) || realpath(installed, found))
+        return format("%s", found);
+    complain("cannot find the library: neither %s nor %s exists", beside, installed);
+    return NULL;
+}
+
+static int print_library(int count, char **operands) {
+    if (count)
+        return usage_error(format("unexpected '%s'", operands[0]));
+    const char *path = library_path();
+    return path && puts(path) >= 0 ? STATUS_FINE : STATUS_USAGE;
+}
+
+static const struct command lib = {"lib",
+                                   "",
+                                   "Print the library's path",
+                                   "Prints the path of " LIBRARY_NAME
+                                   ", to trace a job without `ranktrace run`:\n\n"
+                                   "  LD_PRELOAD=$(ranktrace lib) python train.py",
+                                   .run = print_library,
+                                   .order = 100};
+REGISTER(commands, lib);

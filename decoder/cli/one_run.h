@@ -1,0 +1,18 @@
+/* What the commands that show one run share: reading it, and the file that they write. */
+#ifndef DECODER_CLI_ONE_RUN_H
+#define DECODER_CLI_ONE_RUN_H
+
+#include "decoder/cli/command.h"
+#include "decoder/rules/verdict.h"
+
+#include <stdio.h>
+
+/* The verdict on the run with this id, or on the newest. `operations` are shared among the processes, though
+ * each gets RECENT_OPERATIONS at least. NULL after a complaint. */
+struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations);
+
+/* Has `put` write to the file at `path`, or to stdout for "-". Returns the exit status. */
+int write_output(const char *path, void (*put)(FILE *out, const struct verdict *verdict),
+                 const struct verdict *verdict);
+
+#endif

@@ -1,0 +1,161 @@
+#include "decoder/trace/read/pack.h"
+
+#include "common/settings.h"
+#include "decoder/base/user_key.h"
+#include "decoder/cli/command.h"
+#include "decoder/cli/output.h"
+#include "decoder/trace/read/pack_lines.h"
+#include "decoder/trace/redact/redact.h"
+#include "decoder/trace/write/tail.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static struct { const char *output, *tail, *redact, *text; } given;
+
+static struct record source_record(const struct frame *frame) {
+    enum { MOST = MAX_RECORD_TEXT / 2 - 1 };
+    char *text = format("%.*s%c%.*s", MOST, frame->file, 0, MOST, frame->function);
+    size_t file_bytes = strlen(text) + 1;
+    struct source_fields *fields = NEW(struct source_fields, (int64_t)frame->place_hash, frame->line);
+    return (struct record){KIND_SOURCE,
+                           CARRIED_DEPTH,
+                           sizeof *fields / sizeof(int64_t),
+                           file_bytes + strlen(text + file_bytes) + 1,
+                           .fields = (const int64_t *)fields,
+                           .text = text};
+}
+
+/* The source lines that the process's trace lacks. Each member gets its own, so that it can stand alone. */
+static struct record *source_records(const struct process *process) {
+    struct record *records = NULL;
+    struct {
+        uint64_t key;
+        bool value;
+    } *known = NULL;
+    FOR_EACH_FACT (fact, process, KIND_SOURCE)
+        hmput(known, (uint64_t)FACT(source, fact)->place_hash, true);
+    FOR_EACH (stack, process->sites)
+        for (size_t i = 0; stack && i < stack->count; i++) {
+            const struct frame *frame = stack->frames[i];
+            if (frame->language != LANGUAGE_NATIVE || !frame->resolved || hmget(known, frame->place_hash))
+                continue;
+            hmput(known, frame->place_hash, true);
+            arrput(records, source_record(frame));
+        }
+    hmfree(known);
+    return records;
+}
+
+/* How many operations there are from the first that is not known to have finished. */
+static int64_t count_unfinished(const struct process *process) {
+    FOR_EACH_PTR (op, process->ops)
+        if (op->state != OP_FINISHED && process->deps[op->dep].op)
+            return min64(arrlen(process->ops) - (op - process->ops), RECENT_OPERATIONS);
+    return 0;
+}
+
+static int compare_sources(const void *a, const void *b) {
+    return COMPARE((*(struct process *const *)a)->source, (*(struct process *const *)b)->source);
+}
+
+/* `key` is NULL unless names are to be replaced. Nothing of this machine's is added to a redacted trace. */
+static struct trace_file member_for(const struct process *process, const struct key *key) {
+    bool is_redacted = process->reading.heartbeat.redaction;
+    struct record *sources = is_redacted ? NULL : source_records(process);
+    struct trace_file plain = given.tail ? excerpt_tail(process->source, count_unfinished(process), sources)
+                                         : excerpt_whole(process->source, sources);
+    FOR_EACH_PTR (record, sources) {
+        release((void *)record->fields);
+        release((void *)record->text);
+    }
+    arrfree(sources);
+    if (!key || is_redacted)
+        return plain;
+    struct trace_file redacted = redact_trace(key, process, &plain);
+    release((void *)plain.bytes);
+    return redacted;
+}
+
+static bool write_members(FILE *out, const struct catalog *catalog) {
+    if (given.redact && user_key_problem())
+        complain(
+            "cannot keep a key (%s), so this pack's names will match no other's: set RANKTRACE_REDACT_KEY",
+            user_key_problem());
+    struct model *model = model_build(catalog, RECENT_OPERATIONS);
+    stacks_resolve(&model->stacks, NULL, NULL);
+    SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
+    uint32_t left = arrlenu(model->processes);
+    FOR_EACH (process, model->processes) {
+        struct trace_file member = member_for(process, given.redact ? user_key() : NULL);
+        struct pack_header header = pack_header_for(member.size, --left);
+        bool written = fwrite(&header, sizeof header, 1, out) && fwrite(member.bytes, member.size, 1, out);
+        release((void *)member.bytes);
+        if (!written)
+            return false;
+    }
+    return fflush(out) == 0;
+}
+
+static bool write_pack(FILE *out, const void *catalog) {
+    if (!given.text)
+        return write_members(out, catalog);
+    FILE *lines = pack_lines_open(fileno(out));
+    bool written = lines && write_members(lines, catalog);
+    return lines && fclose(lines) == 0 && written;
+}
+
+/* Its output then shares a stream with that of the other tasks. */
+static bool is_launched(void) {
+    for (const struct rank_variables *names = rank_variables; names->rank; names++)
+        if (getenv(names->rank))
+            return true;
+    return false;
+}
+
+static bool print_pack(const struct catalog *catalog) {
+    bool written = write_pack(stdout, catalog);
+    if (!written && given.text) /* the caller checks the stream, which lines bypass */
+        complain("cannot write the output: %s", strerror(errno));
+    return written;
+}
+
+static int pack_traces(int count, char **paths) {
+    struct catalog catalog = {0};
+    bool to_stdout = !given.output || equal(given.output, "-");
+    if (to_stdout && is_launched())
+        given.text = "";
+    if (to_stdout && !given.text && isatty(STDOUT_FILENO))
+        return usage_error("a pack is not for a terminal: give -o FILE" PACK_SUFFIX
+                           ", or redirect the output");
+    if (!output_is_free(given.output, count, paths) || !open_traces(&catalog, count, paths))
+        return STATUS_USAGE;
+    return (to_stdout ? print_pack(&catalog) : output_save(given.output, write_pack, &catalog))
+               ? STATUS_FINE
+               : STATUS_USAGE;
+}
+
+static const struct command_option options[] = {
+    {"output", 'o', "FILE", "Write the pack there, instead of to the standard output", &given.output},
+    {"tail", 0, NULL, "Keep only what a verdict needs: the set-up and the last operations", &given.tail},
+    {"redact", 0, NULL, "Replace the names of hosts, users and jobs, addresses, GPU ids and paths",
+     &given.redact},
+    {"text", 0, NULL, "Write lines of text, which may be mixed with others; the default under a launcher",
+     &given.text},
+    {0}};
+
+static const struct command pack = {
+    "pack",
+    "[PATH...]",
+    "Put traces into one file, to take them to another machine",
+    "Packs the traces, the records that are still in their rings, and the source lines of native frames.\n"
+    "Every command reads a pack. Packs can be packed again, or joined with cat.\n\n"
+    "  ranktrace pack -o job" PACK_SUFFIX "\n"
+    "  ranktrace pack --redact -o for-the-bug-report" PACK_SUFFIX "\n"
+    "  srun --overlap --ntasks-per-node=1 ranktrace pack --tail /tmp/traces > job" PACK_SUFFIX "\n"
+    "  for node in a b; do ssh $node ranktrace pack --tail /tmp/traces; done | ranktrace diagnose -",
+    options,
+    pack_traces,
+    75};
+REGISTER(commands, pack);

@@ -1,0 +1,40 @@
+#include "decoder/cli/one_run.h"
+#include "decoder/cli/output.h"
+#include "decoder/report/markdown.h"
+#include "decoder/report/page/page.h"
+
+#include <unistd.h>
+
+static struct { const char *markdown, *output, *run; } given;
+
+static int write_report(int count, char **paths) {
+    if (!given.output && !given.markdown && isatty(STDOUT_FILENO))
+        return usage_error("name a file for the page with -o, such as -o report.html; or give --markdown");
+    if (!output_is_free(given.output, count, paths))
+        return STATUS_USAGE;
+    const struct verdict *verdict = read_verdict(count, paths, given.run, 0);
+    return verdict
+               ? write_output(given.output ?: "-", given.markdown ? report_markdown : report_page, verdict)
+               : STATUS_USAGE;
+}
+
+static const struct command_option options[] = {
+    {"output", 'o', "FILE", "Write to this file, instead of stdout", &given.output},
+    {"markdown", 0, NULL, "Under 100 lines to paste into a bug report, instead of a page", &given.markdown},
+    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
+    {0}};
+
+static const struct command report = {"report",
+                                      "[PATH...]",
+                                      "Write the verdict and its pictures as one web page",
+                                      "Writes one HTML file that needs no network: the verdict, ranks by "
+                                      "operation, who waits for whom, merged\n"
+                                      "stacks, the last operations and how the hosts differ. Exits with 0 "
+                                      "whatever the verdict, or with 2 (bad\n"
+                                      "usage, nothing readable, or the file not written).\n\n"
+                                      "  ranktrace report ranktrace-out -o report.html\n"
+                                      "  ranktrace report --markdown ranktrace-out",
+                                      options,
+                                      write_report,
+                                      50};
+REGISTER(commands, report);

@@ -1,0 +1,116 @@
+#include "common/executable.h"
+#include "common/writer.h"
+#include "decoder/cli/command.h"
+#include "decoder/cli/run/supervisor.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct {
+    const char *directory, *ring_directory, *stall, *disable, *max_mb, *markers, *kill_after;
+} given;
+
+static void set(const char *variable, const char *value) {
+    if (value)
+        setenv(variable, value, true);
+}
+
+static const char *preload_for(const char *program, const char *library) {
+    const char *others = getenv("LD_PRELOAD") ?: "";
+    enum preload_form form = preload_form_in_path(program);
+    if (form == PRELOAD_NONE || strstr(others, library))
+        return others;
+    return format("%s%s%s%s", form == PRELOAD_GLIBC_ONLY ? GLIBC_ONLY_PREFIX : "", library,
+                  *others ? ":" : "", others);
+}
+
+/* These start the job somewhere else, where `run` cannot watch it, and mostly without the library. */
+static void warn_of_wrapped_launcher(const char *program) {
+    static const char *const launchers[] = {"srun",   "sbatch",    "ssh",         "docker",
+                                            "podman", "apptainer", "singularity", "kubectl"};
+    for (size_t i = 0; i < COUNT(launchers); i++)
+        if (equal(base_name(program), launchers[i]))
+            complain(
+                "warning: what %s starts may go untraced or unwatched. Put `ranktrace run` inside it, just "
+                "before the job's own command.",
+                launchers[i]);
+}
+
+static bool can_write_to(const char *folder) {
+    return access(folder, W_OK) == 0 || (errno == ENOENT && access(".", W_OK) == 0);
+}
+
+/* As in a container with a read-only image. The name is fixed, so that a host's `run`s share the folder. */
+static void leave_unwritable_default(struct settings *settings) {
+    const char *chosen = getenv("RANKTRACE_DIR");
+    if ((chosen && *chosen) || can_write_to(settings->directory))
+        return;
+    for (unsigned i = 0; i < TEMPORARY_FOLDERS; i++) {
+        struct stat made;
+        const char *folder =
+            temporary_folder(i) ? format("%s/ranktrace-out-%u", temporary_folder(i), geteuid()) : NULL;
+        if (!folder || make_directories(folder) || lstat(folder, &made) || !S_ISDIR(made.st_mode) ||
+            made.st_uid != geteuid())
+            continue;
+        complain("cannot write to %s, so the traces go to %s", settings->directory, folder);
+        set("RANKTRACE_DIR", folder);
+        settings_read(settings);
+        return;
+    }
+}
+
+static int run_traced(int count, char **command) {
+    static struct settings settings;
+    int64_t kill_after_ns = -1;
+    if (!count)
+        return usage_error("give the command to run, after --");
+    if (given.kill_after && !seconds_option("kill-after", given.kill_after, &kill_after_ns))
+        return STATUS_USAGE;
+    set("RANKTRACE_DIR", given.directory);
+    set("RANKTRACE_RING_DIR", given.ring_directory);
+    set("RANKTRACE_STALL_SECONDS", given.stall);
+    set("RANKTRACE_DISABLE", given.disable);
+    set("RANKTRACE_MAX_MB", given.max_mb);
+    set("RANKTRACE_MARKERS", given.markers ? "1" : NULL);
+    settings_read(&settings);
+    if (settings.complaint[0] && (given.stall || given.disable || given.max_mb))
+        return usage_error(settings.complaint);
+    leave_unwritable_default(&settings);
+    set("RANKTRACE_DIR", settings.directory); /* absolute, since the job may change its directory */
+    set("RANKTRACE_RING_DIR", settings.ring_directory[0] ? settings.ring_directory : NULL);
+    const char *library = library_path();
+    if (library && library[strcspn(library, " :")])
+        complain("LD_PRELOAD cannot hold a path with a space or a colon; move %s", library);
+    if (!library || library[strcspn(library, " :")])
+        return STATUS_CANNOT_START;
+    warn_of_wrapped_launcher(command[0]);
+    return supervise(command, preload_for(command[0], library), &settings, kill_after_ns);
+}
+
+static const struct command_option options[] = {
+    {"output", 'o', "DIR", "Where traces go (./ranktrace-out)", &given.directory},
+    {"stall", 0, "SECONDS", "How long a wait lasts before it is a hang (120)", &given.stall},
+    {"kill-after", 0, "SECONDS", "End a job that has been proved stuck for this long, and exit with 124",
+     &given.kill_after},
+    {"ring-dir", 0, "DIR", "Where live rings go; it must be local", &given.ring_directory},
+    {"max-mb", 0, "MB", "The most that one process's files take (64)", &given.max_mb},
+    {"disable", 0, "FAMILIES", "Hooks to turn off, such as python,torch,signals", &given.disable},
+    {"markers", 0, NULL, "Have the GPUs mark what they reach (experimental)", &given.markers},
+    {0}};
+
+static const struct command run = {
+    "run",
+    "-- COMMAND...",
+    "Run a job traced, and print the verdict if it hangs or fails",
+    "Runs COMMAND with the library preloaded, forwards signals to it and ends as it does. Prints the verdict "
+    "on\n"
+    "stderr at a hang or a failure. Put it inside srun, mpirun or the container; several may share one "
+    "DIR.\n\n"
+    "  ranktrace run -- torchrun --nproc-per-node 8 train.py\n"
+    "  srun ranktrace run -o /shared/traces --kill-after 60 -- python train.py",
+    options,
+    run_traced,
+    10,
+    true};
+REGISTER(commands, run);

@@ -1,0 +1,347 @@
+#include "decoder/cli/run/watcher.h"
+
+#include "common/hash.h"
+#include "common/oom.h"
+#include "common/procfs.h"
+#include "decoder/cli/run/announce.h"
+#include "decoder/cli/run/reader_lease.h"
+#include "decoder/cli/run/rings.h"
+#include "decoder/cli/run/supervisor_trace.h"
+#include "decoder/rules/standstill.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A process takes its first two snapshots this long after its stall time, or after 10 s. */
+#define SNAPSHOT_DELAY (3 * SECOND / 2)
+#define FIRST_SNAPSHOT (10 * SECOND)
+#define LONGEST_PAUSE (30 * SECOND)
+#define SETTLING (2 * SECOND) /* records reach a trace file within a second */
+#define LONGEST_SETTLING (8 * SECOND)
+enum { RETRY_MS = 200 };
+enum { IDLE_TO_BUSY = 10 }; /* the watcher sleeps at least this many times the CPU time of its last look */
+
+static const struct watch *watch;
+static const char *directory;
+static struct witness witness;
+static char own_prefix[100];
+
+static bool is_from_this_host(const char *file_name) {
+    return starts_with(file_name, own_prefix);
+}
+
+static bool is_from_this_job(const char *file_name) {
+    return is_from_this_host(file_name) &&
+           witness_knows_pid(&witness, (pid_t)strtol(file_name + strlen(own_prefix), NULL, 10));
+}
+
+static struct model *read_model(bool (*wants)(const char *file_name)) {
+    struct catalog *catalog = NEW(struct catalog, .wants = wants);
+    catalog_add_path(catalog, directory);
+    return model_for_verdict(catalog, false);
+}
+
+static bool is_ours(const struct process *process) {
+    return equal(process_variable(process, "RANKTRACE_RUN"), getenv("RANKTRACE_RUN"));
+}
+
+static struct verdict *diagnose(void) {
+    struct model *model = read_model(NULL);
+    stacks_resolve(&model->stacks, NULL, NULL);
+    for (ptrdiff_t i = arrlen(model->runs); i--;)
+        FOR_EACH (process, model->runs[i]->processes)
+            if (is_ours(process))
+                return verdict_reach(model, model->runs[i]);
+    return NULL;
+}
+
+static int64_t longest_wait(const struct model *model) {
+    int64_t longest = 0;
+    FOR_EACH (process, model->processes)
+        if (process->role == ROLE_RANK && is_ours(process) && process_is_live(process))
+            longest = max64(longest, process_held_up_ns(process));
+    return longest;
+}
+
+/* The process that stands for us in bulletins: our newest rank, since a launcher is part of each attempt. */
+static uint64_t our_subject(const struct model *local) {
+    uint64_t subject = watch->identity.id;
+    FOR_EACH (process, local->processes)
+        if (process->role == ROLE_RANK && is_ours(process))
+            subject = process->identity.id;
+    return subject;
+}
+
+static bool shows_hang(const struct verdict *verdict) {
+    return verdict_has_error(verdict) && verdict->findings[0]->waited_ns;
+}
+
+static struct bulletin bulletin_on(const struct verdict *verdict) {
+    return (struct bulletin){.serial = hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1,
+                             .hang = shows_hang(verdict) ? verdict_cause(verdict) : 0};
+}
+
+static void post(enum board board, struct bulletin bulletin, const struct verdict *verdict) {
+    uint64_t *subjects = NULL;
+    FOR_EACH (process, verdict->run->processes)
+        arrput(subjects, process->identity.id);
+    bulletin_write(directory, board, bulletin, subjects);
+}
+
+/* ---- While the job runs ---- */
+
+/* The latest verdict on this job, whichever `run` reached it. */
+static struct {
+    uint64_t serial, hang, stuck;
+    int64_t stale_at_ns;
+    int64_t kill_at_ns; /* 0 unless --kill-after is counting down */
+    bool was_spared, is_ending;
+} latest;
+
+static bool may_kill(void) {
+    return watch->kill_after_ns >= 0;
+}
+
+static void learn(struct bulletin bulletin, int64_t stale_at_ns) {
+    if (!bulletin.stuck) {
+        latest.kill_at_ns = 0;
+    } else if (may_kill() && !latest.kill_at_ns) {
+        announce_kill(bulletin.stuck, directory, watch->kill_after_ns);
+        latest.kill_at_ns = clock_ns(CLOCK_MONOTONIC) + watch->kill_after_ns;
+    }
+    latest.serial = bulletin.serial;
+    latest.stale_at_ns = stale_at_ns;
+    latest.hang = bulletin.hang;
+    latest.stuck = bulletin.stuck;
+}
+
+static void read_bulletin(uint64_t subject, int64_t period_ns) {
+    struct bulletin bulletin = bulletin_read(directory, BOARD_LATEST, subject);
+    if (bulletin.serial && bulletin.serial != latest.serial)
+        learn(bulletin, clock_ns(CLOCK_MONOTONIC) + min64(bulletin.pause_ns, LONGEST_PAUSE) + period_ns);
+}
+
+static void note_recovery(const struct verdict *verdict) {
+    if (!verdict || (verdict->state != STATE_RUNNING && verdict->state != STATE_OK))
+        return;
+    if (latest.hang)
+        announce_recovery(latest.hang, directory);
+    latest.was_spared = false;
+}
+
+static void end_job(void) {
+    latest.is_ending = true;
+    latest.kill_at_ns = 0;
+    if (write(watch->channel, &(char){END_THE_JOB}, 1) < 0)
+        complain("cannot end the job: %s", strerror(errno));
+}
+
+/* `is_final`: the countdown had run out before this look began. */
+static void check_all_ranks(bool is_overdue, bool is_final, int64_t pause_ns) {
+    int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    const struct verdict *verdict = diagnose();
+    if (!verdict)
+        return learn((struct bulletin){0}, 0);
+    if (verdict_has_error(verdict) || (verdict->state == STATE_UNKNOWN && is_overdue))
+        announce_verdict(verdict, directory);
+    note_recovery(verdict);
+    struct standstill standstill = standstill_of(verdict);
+    if (may_kill() && standstill.doubt && !latest.was_spared) {
+        announce_sparing(verdict_cause(verdict), directory, standstill.doubt);
+        latest.was_spared = true;
+    }
+    struct bulletin bulletin = bulletin_on(verdict);
+    bulletin.stuck = standstill.is_proved ? verdict_cause(verdict) : 0;
+    bulletin.pause_ns = max64(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
+    post(BOARD_LATEST, bulletin, verdict);
+    learn(bulletin, 0);
+    if (!is_final || !bulletin.stuck)
+        return;
+    announce_end(bulletin.stuck, directory);
+    post(BOARD_ENDED, bulletin, verdict);
+    end_job();
+}
+
+/* Returns how long to pause. A hang is checked again even if none of our ranks waits, so that its end is
+ * noticed. */
+static int64_t look(int64_t period_ns, int64_t stall_ns) {
+    struct model *local = read_model(is_from_this_job);
+    uint64_t subject = our_subject(local);
+    int64_t waited = longest_wait(local), pause_ns = period_ns;
+    stacks_resolve(&local->stacks, witness_name_frame, &witness);
+    if (may_kill() && (waited >= period_ns || subject == watch->identity.id))
+        witness_note_work(&witness);
+    witness_flush(&witness, HEARTBEAT_BEATING);
+    if (subject != watch->identity.id)
+        announce_fleeting_folder(directory);
+    if (may_kill() && !latest.is_ending && bulletin_read(directory, BOARD_ENDED, subject).serial)
+        end_job();
+    if (latest.is_ending)
+        return pause_ns;
+    if (waited > stall_ns && !may_kill())
+        pause_ns = min64(max64(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE);
+    read_bulletin(subject, period_ns);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    bool is_final = latest.kill_at_ns && now_ns >= latest.kill_at_ns;
+    bool is_due = waited >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hang || latest.stuck;
+    if ((is_final || (is_due && now_ns >= latest.stale_at_ns)) && turn_take(directory)) {
+        check_all_ranks(waited >= stall_ns, is_final, pause_ns);
+        turn_end();
+    }
+    if (latest.kill_at_ns)
+        pause_ns =
+            min64(pause_ns, max64(latest.kill_at_ns - clock_ns(CLOCK_MONOTONIC), RETRY_MS * MILLISECOND));
+    return pause_ns;
+}
+
+/* ---- Once the command has ended ---- */
+
+static int count_others_running(const struct verdict *verdict) {
+    int count = 0;
+    FOR_EACH (process, verdict->run->processes)
+        count += process->role != ROLE_CHILD && !is_ours(process) && !process->end.known &&
+                 !process->successor && !(process->reading.heartbeat.flags & HEARTBEAT_CLOSED) &&
+                 process_is_live(process);
+    return count;
+}
+
+/* What ended our ranks may be ending the others too, and the first to fail may be on a host whose records
+ * are still on their way. So this waits until none has ended for a while. */
+static const struct verdict *diagnose_once_settled(void) {
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC), changed_ns = began_ns;
+    for (int before = 0;; release_all(), poll(NULL, 0, RETRY_MS)) {
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        const struct verdict *verdict = diagnose();
+        int running = verdict ? count_others_running(verdict) : 0;
+        changed_ns = running < before ? now_ns : changed_ns;
+        before = running;
+        if (!running || now_ns - changed_ns >= SETTLING || now_ns - began_ns >= LONGEST_SETTLING)
+            return verdict;
+    }
+}
+
+/* Those that lack the turn wait, because a launcher may kill every `run` as soon as one has ended. */
+static void give_last_verdict(uint64_t subject, int status) {
+    for (int pause_ms = 10; !turn_take(directory); pause_ms = (int)min64(2L * pause_ms, RETRY_MS)) {
+        poll(NULL, 0, pause_ms);
+        if (bulletin_read(directory, BOARD_LATEST, subject).is_last)
+            return;
+    }
+    const struct verdict *verdict = bulletin_read(directory, BOARD_LATEST, subject).is_last ? NULL
+                                    : status ? diagnose_once_settled()
+                                             : diagnose();
+    if (verdict && (status || verdict_has_error(verdict))) {
+        announce_verdict(verdict, directory);
+        struct bulletin bulletin = bulletin_on(verdict);
+        bulletin.is_last = verdict_has_error(verdict) || !count_others_running(verdict);
+        post(BOARD_LATEST, bulletin, verdict);
+    } else {
+        struct bulletin bulletin = bulletin_read(directory, BOARD_LATEST, subject);
+        latest.hang = bulletin.serial ? bulletin.hang : latest.hang;
+        note_recovery(verdict);
+    }
+    turn_end();
+}
+
+static _Noreturn void conclude(int status) {
+    witness_flush(&witness, HEARTBEAT_BEATING);
+    struct model *local = read_model(is_from_this_host);
+    uint64_t subject = our_subject(local);
+    bool has_first_rank = false;
+    stacks_resolve(&local->stacks, witness_name_frame, &witness);
+    witness_flush(&witness, HEARTBEAT_BEATING | HEARTBEAT_CLOSED);
+    FOR_EACH (process, local->processes)
+        FOR_EACH (rank, is_ours(process) ? process->ranks : NULL)
+            has_first_rank |= rank->number <= 0;
+    rings_sweep(watch->settings, &watch->identity);
+    release_all();
+    if (status && subject != watch->identity.id)
+        announce_fleeting_folder(directory);
+    if (status || has_first_rank)
+        give_last_verdict(subject, status);
+    _exit(0);
+}
+
+/* So that no reader of the job's output waits for us. */
+static void blank_descriptor(void *unused __attribute__((unused)), const char *number) {
+    struct stat file;
+    int fd = (int)strtol(number, NULL, 10);
+    if (*number != '.' && fstat(fd, &file) == 0 && !S_ISDIR(file.st_mode))
+        dup2(watch->channel, fd);
+}
+
+/* `run` was killed, and the command with it. Its descendants may outlive it, as they would untraced, and then
+ * there is nobody else to fold the rings of the last. */
+static _Noreturn void outlive_supervisor(void) {
+    /* The parent's death signal is cancelled by a change of user. */
+    witness_signal(&witness, watch->command, SIGKILL);
+    directory_each("/proc/self/fd", blank_descriptor, NULL);
+    witness_flush(&witness, HEARTBEAT_BEATING);
+    while (witness_signal(&witness, 0, 0)) {
+        rings_sweep_if_due(watch->settings, &watch->identity);
+        poll(NULL, 0, RETRY_MS);
+    }
+    rings_sweep(watch->settings, &watch->identity);
+    _exit(0);
+}
+
+static void record_end(struct news news) {
+    struct oom_fields oom = {OOM_AT_CHILD_KILLED, news.pid};
+    char cgroup[CGROUP_NAME_BYTES];
+    if (WIFSIGNALED(news.value) && WTERMSIG(news.value) == SIGKILL && oom_read(&oom, cgroup))
+        witness_record(&witness, KIND_OOM_KILLS, news.ns, &oom, sizeof oom, cgroup, NULL);
+    struct child_fields fields = {news.pid, news.value, .rank = UNKNOWN};
+    witness_record(&witness, KIND_CHILD_STATUS, news.ns, &fields, sizeof fields, NULL, NULL);
+}
+
+/* The supervisor has seen it, and must not take it for the next one. */
+static void discard_pending(int number) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    sigtimedwait(&only, NULL, &(struct timespec){0});
+}
+
+static void take_news(int64_t timeout_ns) {
+    struct news news;
+    while (poll(&(struct pollfd){watch->channel, POLLIN}, 1, (int)(timeout_ns / MILLISECOND)) > 0) {
+        if (read(watch->channel, &news, sizeof news) != sizeof news)
+            outlive_supervisor();
+        if (news.kind == KIND_CHILD_STATUS) {
+            record_end(news);
+            conclude(news.value);
+        }
+        if (news.kind == KIND_SIGNAL_RECEIVED)
+            discard_pending(news.value);
+        struct kill_fields fields = {news.pid, news.value};
+        if (news.value != SIGWINCH && news.value != SIGURG) /* these ask nobody to end */
+            witness_record(&witness, news.kind, news.ns, &fields, sizeof fields, NULL, NULL);
+        timeout_ns = 0;
+    }
+}
+
+void watcher_main(const struct watch *given) {
+    watch = given;
+    directory = watch->settings->directory;
+    host_prefix(&watch->identity, own_prefix, sizeof own_prefix);
+    witness_start(&witness, directory, &watch->identity, watch->command, watch->started);
+    int64_t stall_ns = (int64_t)watch->identity.stall_ms * MILLISECOND;
+    int64_t period_ns = min64(max64(stall_ns / 4, SECOND / 4), 5 * SECOND),
+            due_ns = clock_ns(CLOCK_MONOTONIC) + period_ns;
+    for (;;) {
+        witness_survey(&witness);
+        witness_flush(&witness, HEARTBEAT_BEATING);
+        if (clock_ns(CLOCK_MONOTONIC) >= due_ns) {
+            int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID), pause_ns = look(period_ns, stall_ns);
+            release_all();
+            due_ns = clock_ns(CLOCK_MONOTONIC) +
+                     max64(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
+        }
+        rings_sweep_if_due(watch->settings, &watch->identity);
+        take_news(min64(max64(due_ns - clock_ns(CLOCK_MONOTONIC), 0) + MILLISECOND, SECOND));
+    }
+}

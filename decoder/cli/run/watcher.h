@@ -1,0 +1,35 @@
+/* The process in which `ranktrace run` reads and writes files. It is apart from the one that waits for the
+ * job, so that a stalled filesystem or a fault of the decoder cannot delay a signal or lose the exit status.
+ */
+#ifndef DECODER_CLI_RUN_WATCHER_H
+#define DECODER_CLI_RUN_WATCHER_H
+
+#include "common/format.h"
+#include "common/settings.h"
+
+#include <sys/types.h>
+
+/* What the watcher is told: a `child-status`, `kill` or `signal-received` record. Nothing follows a status.
+ */
+struct news {
+    unsigned kind;
+    pid_t pid;
+    int value; /* the wait status, or the signal */
+    int64_t ns;
+};
+
+/* The one thing that the watcher says. */
+enum { END_THE_JOB = 'E' };
+
+struct watch {
+    int channel;
+    pid_t command;
+    struct identity identity; /* of the process that waits */
+    struct instant started;   /* before the command did */
+    const struct settings *settings;
+    int64_t kill_after_ns; /* negative: never */
+};
+
+_Noreturn void watcher_main(const struct watch *watch);
+
+#endif

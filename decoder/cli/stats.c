@@ -1,0 +1,51 @@
+#include "decoder/report/stats.h"
+
+#include "decoder/cli/one_run.h"
+#include "decoder/rules/straggler.h"
+
+enum { OPERATIONS_READ = 2 << 20 };
+
+static struct { const char *json, *all, *run, *full_history; } given;
+
+static int show_stats(int count, char **paths) {
+    struct verdict *verdict =
+        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : OPERATIONS_READ);
+    if (!verdict)
+        return STATUS_USAGE;
+    if (verdict_has_error(verdict))
+        complain(
+            "this job %s, and `ranktrace diagnose` says why. Waits that never ended are not counted here",
+            verdict->state == STATE_HUNG ? "hung" : "failed");
+    struct arrivals arrivals = arrivals_find(verdict->run);
+    verdict->findings = NULL;
+    stragglers_find(verdict, &arrivals);
+    if (!given.json)
+        return stats_text(stdout, verdict, &arrivals, given.all), STATUS_FINE;
+    json_t *stats = stats_json(verdict, &arrivals);
+    json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+    putchar('\n');
+    json_decref(stats);
+    return STATUS_FINE;
+}
+
+static const struct command_option options[] = {
+    {"json", 0, NULL, "All figures as JSON", &given.json},
+    {"all", 0, NULL, "Every communicator, line and rank, not only those with most waiting", &given.all},
+    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"full-history", 0, NULL, "Read all that the files hold, not only the last two million calls",
+     &given.full_history},
+    {0}};
+
+static const struct command stats = {
+    "stats",
+    "[PATH...]",
+    "Show where the time goes, and which rank is regularly late",
+    "Counts calls, bytes and waiting time for each communicator and line, and says who arrives last. A rank\n"
+    "that is regularly late gets a warning, with the lines between which it loses the time. Exits with 0, "
+    "or\n"
+    "with 2 (bad usage, or nothing readable).\n\n"
+    "  ranktrace stats ranktrace-out",
+    options,
+    show_stats,
+    40};
+REGISTER(commands, stats);

@@ -1,0 +1,122 @@
+/* A process's variables, limits and sockets, and its host. */
+#include "common/host/facts.h"
+#include "common/hash.h"
+#include "common/host/tcp.h"
+#include "common/host/variables.h"
+#include "decoder/base/proc_status.h"
+#include "decoder/import/attach/target.h"
+
+#include <unistd.h>
+
+enum { MOST_VARIABLES = 8192, LONGEST_ENTRY = 1024, PAGE_BYTES = 4096 };
+
+static void add_variable(void *context, const char *entry) {
+    struct target *target = context;
+    size_t length = strcspn(entry, "=");
+    char *name = format("%.*s", (int)length, entry);
+    if (entry[length] && variable_use(name, entry + length + 1) != VARIABLE_IGNORED)
+        arrput(target->variables, ((struct variable){name, format("%s", entry + length + 1)}));
+}
+
+/* The page after a text may not be mapped. */
+static void read_text(const struct target *target, uintptr_t address, char text[LONGEST_ENTRY + 1]) {
+    size_t first = min64(LONGEST_ENTRY, (int64_t)(PAGE_BYTES - address % PAGE_BYTES));
+    memset(text, 0, LONGEST_ENTRY + 1);
+    if (target_read(target, address, text, first) && strlen(text) == first)
+        target_read(target, address + first, text + first, LONGEST_ENTRY - first);
+}
+
+/* Programs and launchers that fork set RANK late, and /proc shows only what a process started with. */
+static bool read_current_variables(struct target *target) {
+    uintptr_t list = 0, entry = 0, symbol = target_symbol(target, "__environ");
+    if (!symbol || !target_read(target, symbol, &list, sizeof list) || !list)
+        return false;
+    for (size_t i = 0;
+         i < MOST_VARIABLES && target_read(target, list + i * sizeof entry, &entry, sizeof entry) && entry;
+         i++) {
+        char text[LONGEST_ENTRY + 1];
+        read_text(target, entry, text);
+        add_variable(target, text);
+    }
+    return true;
+}
+
+void variables_read(struct target *target) {
+    if (!read_current_variables(target))
+        proc_each_variable(target->pid, add_variable, target);
+}
+
+const char *target_variable(const struct target *target, const char *name) {
+    FOR_EACH_PTR (variable, target->variables)
+        if (equal(variable->name, name))
+            return variable->value;
+    return NULL;
+}
+
+static void record_host_fact(void *context, const char *name, const char *value, int error) {
+    struct target *target = context;
+    draft_add(&target->draft, KIND_HOST_FACT, DRAFT_FIELDS(host_fact, (int64_t)hash_text(0, name), error),
+              DRAFT_TEXTS(name, value));
+}
+
+void facts_record(struct target *target) {
+    FOR_EACH_PTR (variable, target->variables)
+        draft_add(&target->draft, KIND_VARIABLE,
+                  DRAFT_FIELDS(variable, (int64_t)hash_text(0, variable->name), true),
+                  DRAFT_TEXTS(variable->name, variable->value));
+    host_facts_read_for(target->pid, record_host_fact, target);
+}
+
+struct socket_search {
+    pid_t pid;
+    struct {
+        uint64_t key;
+        bool value;
+    } * inodes;
+    struct tcp_connection *connections; /* those with something queued first */
+};
+
+static void note_descriptor(void *context, const char *number) {
+    struct socket_search *search = context;
+    char *path = format("/proc/%d/fd/%s", search->pid, number), link[48] = "";
+    uint64_t inode = readlink(path, link, sizeof link - 1) > 0 ? proc_number(link, "socket:[") : 0;
+    if (inode)
+        hmput(search->inodes, inode, true);
+    release(path);
+}
+
+static struct socket_search find_sockets(pid_t pid) {
+    struct socket_search search = {pid};
+    directory_each(format("/proc/%d/fd", pid), note_descriptor, &search);
+    return search;
+}
+
+bool target_holds_socket(const struct target *target, uint64_t inode) {
+    struct socket_search search = find_sockets(target->pid);
+    bool holds = hmget(search.inodes, inode);
+    hmfree(search.inodes);
+    return holds;
+}
+
+static void note_connection(void *context, const struct tcp_connection *connection) {
+    struct socket_search *search = context;
+    ptrdiff_t at = connection->unacknowledged || connection->unread ? 0 : arrlen(search->connections);
+    if (hmget(search->inodes, connection->inode))
+        arrins(search->connections, at, *connection);
+}
+
+void connections_record(struct target *target, int64_t snapshot) {
+    struct socket_search search = find_sockets(target->pid);
+    tcp_each_connection("", note_connection, &search);
+    for (int64_t slot = 0; slot < min64(arrlen(search.connections), kind_info(KIND_TCP_SOCKET)->quota);
+         slot++) {
+        const struct tcp_connection *connection = &search.connections[slot];
+        draft_add(&target->draft, KIND_TCP_SOCKET,
+                  DRAFT_FIELDS(tcp_socket, slot, snapshot, connection->port, connection->peer_port,
+                               (int64_t)connection->unacknowledged, (int64_t)connection->unread,
+                               connection->retransmits, connection->probes),
+                  DRAFT_TEXTS(connection->address, connection->peer_address));
+    }
+    hmfree(search.inodes);
+    arrfree(search.connections);
+}

@@ -1,0 +1,137 @@
+#include "decoder/import/attach/halt.h"
+
+#include "common/clock.h"
+
+#include <errno.h>
+
+#ifdef __x86_64__
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PATIENCE (2 * SECOND)
+enum { RESTART_UNLESS_HANDLED = 514 }; /* the kernel's ERESTARTNOHAND */
+
+struct halt {
+    pid_t tid;
+    void (*visit)(void *context, const uint64_t *registers);
+    void *context;
+    int error;
+};
+
+bool halt_goes_unnoticed(long system_call) {
+    switch (system_call) {
+    case SYS_futex:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_pause:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_flock:
+    case SYS_sched_yield:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* A running thread may have entered one of these just before the stop. They did nothing, and the kernel
+ * would not repeat them by itself. */
+static bool was_cut_off(const struct user_regs_struct *registers) {
+    switch (registers->orig_rax) {
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case SYS_rt_sigtimedwait:
+    case SYS_semop:
+    case SYS_semtimedop:
+    case SYS_io_getevents:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+        return (long)registers->rax == -EINTR;
+    default:
+        return false;
+    }
+}
+
+/* WNOWAIT leaves a signal that stopped it pending, so that our death cannot swallow it. */
+static int await_stop(pid_t tid, siginfo_t *stop) {
+    for (int64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE; clock_ns(CLOCK_MONOTONIC) < deadline;) {
+        stop->si_pid = 0;
+        if (waitid(P_PID, tid, stop, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL))
+            return errno;
+        if (stop->si_pid)
+            return stop->si_code == CLD_TRAPPED ? 0 : ESRCH;
+        usleep(20);
+    }
+    return ETIMEDOUT;
+}
+
+static int inspect(const struct halt *halt, bool is_our_stop) {
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, halt->tid, NULL, &r))
+        return errno;
+    if (is_our_stop && was_cut_off(&r)) {
+        struct user_regs_struct again = r;
+        again.rax = -RESTART_UNLESS_HANDLED;
+        ptrace(PTRACE_SETREGS, halt->tid, NULL, &again);
+    }
+    halt->visit(halt->context,
+                (uint64_t[REGISTER_COUNT]){r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
+                                           r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip});
+    return 0;
+}
+
+/* A thread that does not stop in time cannot be detached from. The end of the tracing thread frees it. */
+static void *trace(void *context) {
+    struct halt *halt = context;
+    siginfo_t stop;
+    if (ptrace(PTRACE_SEIZE, halt->tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL))
+        return halt->error = errno, NULL;
+    if ((halt->error = await_stop(halt->tid, &stop)))
+        return NULL;
+    bool is_event = stop.si_status >> 8 == PTRACE_EVENT_STOP;
+    halt->error = inspect(halt, is_event && (stop.si_status & 0xff) == SIGTRAP);
+    ptrace(PTRACE_DETACH, halt->tid, NULL, (uintptr_t)(is_event ? 0 : stop.si_status));
+    return NULL;
+}
+
+int halt_thread(pid_t tid, void (*visit)(void *context, const uint64_t *registers), void *context) {
+    struct halt halt = {tid, visit, context};
+    sigset_t suspensions, before;
+    sigemptyset(&suspensions);
+    sigaddset(&suspensions, SIGTSTP); /* Ctrl-Z would suspend the job's thread along with us */
+    pthread_sigmask(SIG_BLOCK, &suspensions, &before);
+    pthread_t tracer;
+    int error = pthread_create(&tracer, NULL, trace, &halt) ?: pthread_join(tracer, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error ?: halt.error;
+}
+#else
+/* On aarch64 a call that the stop cut off cannot be repeated, as its first argument is lost. */
+bool halt_goes_unnoticed(__attribute__((unused)) long system_call) {
+    return false;
+}
+
+int halt_thread(__attribute__((unused)) pid_t tid,
+                __attribute__((unused)) void (*visit)(void *context, const uint64_t *registers),
+                __attribute__((unused)) void *context) {
+    return ENOSYS;
+}
+#endif

@@ -1,0 +1,202 @@
+#include "decoder/import/attach/unwind.h"
+
+#include "common/hash.h"
+#include "common/system_call.h"
+#include "decoder/import/attach/callee.h"
+#include "decoder/import/attach/halt.h"
+
+#include <elfutils/libdwfl.h>
+#include <errno.h>
+#include <sys/uio.h>
+
+enum { MOST_FRAMES = 128, PAGE_BYTES = 4096, STACK_PAGES = 64, RED_ZONE_BYTES = 128, BUILD_ID_BYTES = 20 };
+enum { SEARCHED_BYTES = 512 }; /* a larger frame may hold what an earlier call left behind */
+
+/* One thread at one instant. It is unwound from this copy, after it has gone on. */
+static struct {
+    const struct target *target;
+    uint64_t registers[REGISTER_COUNT];
+    bool has_all_registers, has_frame_pointer;
+    uintptr_t stack_start;
+    size_t stack_bytes;
+    char stack[STACK_PAGES * PAGE_BYTES];
+    uintptr_t *pcs;
+} moment;
+
+/* Page by page, since a read ends at the first piece that is not mapped. */
+static void copy_stack(void) {
+    struct iovec to = {moment.stack, sizeof moment.stack}, pages[STACK_PAGES];
+    moment.stack_start = (moment.registers[REGISTER_SP] - RED_ZONE_BYTES) / PAGE_BYTES * PAGE_BYTES;
+    for (size_t i = 0; i < STACK_PAGES; i++)
+        pages[i] = (struct iovec){(void *)(moment.stack_start + i * PAGE_BYTES), PAGE_BYTES};
+    moment.stack_bytes = max64(process_vm_readv(moment.target->pid, &to, 1, pages, STACK_PAGES, 0), 0);
+}
+
+static void copy_halted(__attribute__((unused)) void *context, const uint64_t *registers) {
+    memcpy(moment.registers, registers, sizeof moment.registers);
+    moment.has_all_registers = true;
+    copy_stack();
+}
+
+static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address, Dwarf_Word *word,
+                      __attribute__((unused)) void *context) {
+    uintptr_t offset = address - moment.stack_start;
+    if (offset < moment.stack_bytes && moment.stack_bytes - offset >= sizeof *word)
+        memcpy(word, moment.stack + offset, sizeof *word);
+    else if (!target_read(moment.target, address, word, sizeof *word))
+        return false;
+#ifdef __aarch64__
+    *word &= (UINT64_C(1) << 48) - 1; /* libdw would take a return address's signature for part of it */
+#endif
+    return true;
+}
+
+static bool give_registers(Dwfl_Thread *thread, __attribute__((unused)) void *context) {
+    if (moment.has_all_registers)
+        return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, moment.registers);
+    dwfl_thread_state_register_pc(thread, moment.registers[REGISTER_PC]);
+    if (moment.has_frame_pointer)
+        dwfl_thread_state_registers(thread, REGISTER_FP, 1, &moment.registers[REGISTER_FP]);
+    return dwfl_thread_state_registers(thread, REGISTER_SP, 1, &moment.registers[REGISTER_SP]);
+}
+
+/* To libdw, the copy is the process's only thread. */
+static pid_t next_thread(Dwfl *modules, __attribute__((unused)) void *context, void **previous) {
+    bool is_first = !*previous;
+    *previous = &moment;
+    return is_first ? dwfl_pid(modules) : 0;
+}
+
+static int add_frame(Dwfl_Frame *frame, __attribute__((unused)) void *context) {
+    Dwarf_Addr pc;
+    bool is_exact;
+    if (!dwfl_frame_pc(frame, &pc, &is_exact) || !dwfl_addrmodule(moment.target->modules, pc - !is_exact))
+        return DWARF_CB_ABORT;
+    arrput(moment.pcs, pc - !is_exact); /* within the call, not after it */
+    return arrlen(moment.pcs) < MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+static void follow_stack(void) {
+    static const Dwfl_Thread_Callbacks callbacks = {next_thread, .memory_read = read_word,
+                                                    .set_initial_registers = give_registers};
+    const struct target *target = moment.target;
+    arrsetlen(moment.pcs, 0);
+    if (dwfl_pid(target->modules) == target->pid ||
+        dwfl_attach_state(target->modules, NULL, target->pid, &callbacks, NULL))
+        dwfl_getthread_frames(target->modules, target->pid, add_frame, NULL);
+}
+
+struct place {
+    const char *module, *function, *build_id;
+    uint64_t offset;
+};
+
+/* libdw searches a whole symbol table for each name, and ranks share their libraries. */
+static struct place place_of(uintptr_t pc) {
+    static struct {
+        uint64_t key;
+        struct place value;
+    } * known;
+    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, pc);
+    Dwarf_Addr bias, unused;
+    const char *path = dwfl_module_info(module, NULL, &bias, NULL, NULL, NULL, NULL, NULL);
+    dwfl_module_getelf(module, &bias);
+    const unsigned char *id = NULL;
+    size_t id_bytes = min64(max64(dwfl_module_build_id(module, &id, &unused), 0), BUILD_ID_BYTES);
+    uint64_t key = hash_mix(hash_bytes(hash_text(0, path), id, id_bytes), pc - bias);
+    if (hmgeti(known, key) >= 0)
+        return hmget(known, key);
+    char *build_id = format("%s", "");
+    for (size_t i = 0; i < id_bytes; i++)
+        append(&build_id, "%02x", id[i]);
+    GElf_Sym symbol;
+    const char *name = dwfl_module_addrinfo(module, pc, &unused, &symbol, NULL, NULL, NULL);
+    name = name && symbol.st_size ? name : "";
+    struct place place = {format("%s", path), format("%.*s", (int)strcspn(name, "@"), name), build_id,
+                          pc - bias};
+    hmput(known, key, place);
+    return place;
+}
+
+static bool is_in_c_library(uintptr_t pc) {
+    const char *name = base_name(place_of(pc).module);
+    return starts_with(name, "libc.so") || starts_with(name, "libc-2") || starts_with(name, "libpthread");
+}
+
+/* Every stack starts in the C library, or one frame before it. */
+static bool is_whole(void) {
+    bool has_left = false;
+    FOR_EACH (pc, moment.pcs) {
+        if (has_left && starts_with(place_of(pc).function, "__libc_start_main"))
+            return true;
+        has_left |= !is_in_c_library(pc);
+    }
+    return arrlen(moment.pcs) == MOST_FRAMES || (has_left && is_in_c_library(arrlast(moment.pcs)));
+}
+
+/* The stack has been followed as far as a function whose frame hangs on the frame pointer, as all do in the C
+ * library of Ubuntu 24.04. That pointer lies just below a return from this very function. */
+static bool follow_from_frame_pointer(void) {
+    Dwarf_Addr pc = arrlen(moment.pcs) ? arrlast(moment.pcs) : 0, offset, word;
+    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, pc);
+    GElf_Sym symbol;
+    if (!module || !dwfl_module_addrinfo(module, pc, &offset, &symbol, NULL, NULL, NULL))
+        return false;
+    uintptr_t sp = moment.registers[REGISTER_SP];
+    for (uintptr_t at = sp; at < sp + SEARCHED_BYTES && read_word(NULL, at + sizeof word, &word, NULL);
+         at += sizeof word)
+        if (callee_before(moment.target, word) == pc - offset) {
+            moment.registers[REGISTER_FP] = at;
+            moment.has_frame_pointer = true;
+            follow_stack();
+            if (is_whole())
+                return true;
+        }
+    moment.has_frame_pointer = false;
+    follow_stack();
+    return false;
+}
+
+/* /proc gives only two registers. */
+static bool follow_sleeper(pid_t pid, pid_t tid, const struct system_call *call) {
+    moment.registers[REGISTER_SP] = call->sp;
+    moment.registers[REGISTER_PC] = call->pc;
+    moment.has_all_registers = moment.has_frame_pointer = false;
+    copy_stack();
+    struct system_call again;
+    if (!system_call_read(pid, tid, &again) || again.sp != call->sp || again.pc != call->pc)
+        return false;
+    follow_stack();
+    return is_whole() || follow_from_frame_pointer() || !halt_goes_unnoticed(call->number);
+}
+
+/* A launcher has a store too, but no process group. A forked worker inherits no thread. */
+static bool is_of_communication(struct place place) {
+    return starts_with(base_name(place.module), "libnccl") || starts_with(place.function, "_ZN4gloo") ||
+           starts_with(place.function, "_ZN4c10d16ProcessGroup");
+}
+
+int64_t unwind_thread(struct target *target, pid_t tid) {
+    if (!target->modules || target->attached.memory_error)
+        return 0;
+    moment.target = target;
+    arrsetlen(moment.pcs, 0);
+    struct system_call call;
+    if (!system_call_read(target->pid, tid, &call) || !follow_sleeper(target->pid, tid, &call)) {
+        int error = halt_thread(tid, copy_halted, NULL);
+        if (!error)
+            follow_stack();
+        else if (error != ESRCH && error != ETIMEDOUT)
+            target->attached.ptrace_error = error;
+    }
+    int64_t *frames = NULL;
+    FOR_EACH (pc, moment.pcs) {
+        struct place place = place_of(pc);
+        target->communicates |= is_of_communication(place);
+        arrput(frames, draft_frame(&target->draft, LANGUAGE_NATIVE, place.module, place.function,
+                                   (int64_t)place.offset, place.build_id));
+    }
+    int64_t site = draft_site(&target->draft, frames);
+    arrfree(frames);
+    return site;
+}

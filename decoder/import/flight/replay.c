@@ -1,0 +1,240 @@
+#include "decoder/import/flight/replay.h"
+
+#include "common/clock.h"
+#include "common/hash.h"
+#include "decoder/trace/write/synthetic_trace.h"
+
+#include <stdio.h>
+
+/* A dump does not say on which streams operations ran. Those that are pending share one, since NCCL needs
+ * ranks to launch in one order; each communicator has another for those that finished. */
+enum { HOST_THREAD = 1, PENDING_STREAM = 16, MOST_POLLS = 16 };
+
+/* A group's collectives, or its sends and receives with one peer. */
+struct channel {
+    int64_t comm;
+    int peer;          /* as a rank of `comm` */
+    int64_t counts[3]; /* of collectives, sends and receives */
+    bool has_finished_later;
+};
+
+struct replay {
+    const struct flight_job *job;
+    struct flight_dump *dump;
+    struct draft draft;
+    unsigned flags;
+    struct {
+        uint64_t key;
+        struct channel *value;
+    } * channels;
+    struct {
+        const struct flight_frame *key;
+        int64_t value;
+    } * sites;
+    int64_t events, *polled_events;
+    int32_t last_thread;
+};
+
+static void set_time(struct replay *replay, int64_t ns) {
+    replay->draft.now_ns = ns - replay->job->origin_ns;
+}
+
+static int own_index(const struct replay *replay, const struct flight_group *group) {
+    for (int index = 0; index < arrlen(group->ranks); index++)
+        if (group->ranks[index] == replay->dump->rank)
+            return index;
+    return UNKNOWN;
+}
+
+static int64_t backend_id(const struct flight_group *group) {
+    return (int64_t)hash_text(group->is_gloo, group->name);
+}
+
+static void add_backend(struct replay *replay, const struct flight_group *group, int index, int64_t size) {
+    int64_t id = backend_id(group);
+    draft_add(&replay->draft, KIND_TORCH_GROUP,
+              DRAFT_FIELDS(group, id, group->is_gloo ? LIBRARY_GLOO : LIBRARY_NCCL, index, size), NULL);
+    draft_add(&replay->draft, KIND_GROUP_NAME, DRAFT_FIELDS(group_call, id), DRAFT_TEXTS(group->name));
+    draft_add(&replay->draft, KIND_GROUP_PURPOSE, DRAFT_FIELDS(group_call, id), DRAFT_TEXTS(group->purpose));
+}
+
+/* NULL for a peer that is not another member. Keys recur from run to run, as their origins say. */
+static struct channel *channel_to(struct replay *replay, const struct flight_group *group, int peer) {
+    uint64_t local_key = hash_mix(backend_id(group), peer);
+    if (hmgeti(replay->channels, local_key) >= 0)
+        return hmget(replay->channels, local_key);
+    int index = own_index(replay, group), size = (int)arrlen(group->ranks);
+    struct channel *channel = NULL;
+    bool is_member = index != UNKNOWN && peer != index && peer >= UNKNOWN && peer < size;
+    if (is_member && peer != UNKNOWN && group->lacks_pairs) {
+        const struct channel *own = hmget(replay->channels, hash_mix(backend_id(group), UNKNOWN));
+        channel = NEW(struct channel, own->comm, peer);
+    } else if (is_member) {
+        char pair[32] = "";
+        channel = NEW(struct channel, hmlen(replay->channels) + 1, peer == UNKNOWN ? UNKNOWN : peer > index);
+        if (peer != UNKNOWN) {
+            snprintf(pair, sizeof pair, "%d:%d", (int)min64(index, peer), (int)max64(index, peer));
+            index = !channel->peer, size = 2;
+        }
+        uint64_t key =
+            hash_text(hash_bytes(backend_id(group), group->ranks, arrlenu(group->ranks) * sizeof(int)), pair);
+        draft_add(&replay->draft, KIND_COMM,
+                  DRAFT_FIELDS(comm, channel->comm, (int64_t)key, 0,
+                               group->is_gloo ? ORIGIN_GLOO : ORIGIN_FIXED_ID, index, size,
+                               .group = backend_id(group), .device = UNKNOWN),
+                  DRAFT_TEXTS(pair));
+        draft_add(&replay->draft, KIND_COMM_STATE,
+                  DRAFT_FIELDS(comm_state, channel->comm, COMM_READY, index, size, UNKNOWN), NULL);
+    }
+    hmput(replay->channels, local_key, channel);
+    return channel;
+}
+
+static struct channel *channel_of(struct replay *replay, const struct flight_entry *entry) {
+    return is_pairwise(entry->operation) && entry->peer == UNKNOWN
+               ? NULL
+               : channel_to(replay, entry->group, entry->peer);
+}
+
+/* The default group comes first, since it gives the global rank. A dump lists it only once it was used. */
+static void add_groups(struct replay *replay) {
+    const struct flight_group *usual = NULL;
+    FOR_EACH (group, replay->dump->groups)
+        if (!usual && equal(group->purpose, "default_pg") && own_index(replay, group) != UNKNOWN)
+            usual = group;
+    add_backend(replay, usual ?: &(struct flight_group){"", "default_pg"}, replay->dump->rank,
+                usual ? arrlen(usual->ranks) : replay->job->size);
+    FOR_EACH (group, replay->dump->groups) {
+        if (group != usual && own_index(replay, group) != UNKNOWN)
+            add_backend(replay, group, own_index(replay, group), arrlen(group->ranks));
+        channel_to(replay, group, UNKNOWN);
+    }
+}
+
+/* PyTorch loses sight of some operations. One that a later one has passed is not pending. */
+static void settle_passed(struct replay *replay) {
+    for (ptrdiff_t i = arrlen(replay->dump->entries); i--;) {
+        struct flight_entry *entry = &replay->dump->entries[i];
+        struct channel *channel = channel_of(replay, entry);
+        if (!channel || entry->group->is_gloo) /* its workers finish in any order */
+            continue;
+        if (channel->has_finished_later && !entry->finished_ns)
+            entry->finished_ns = entry->created_ns;
+        channel->has_finished_later |= entry->finished_ns && !entry->is_unobserved;
+    }
+}
+
+static int64_t site_of(struct replay *replay, const struct flight_frame *stack) {
+    if (hmgeti(replay->sites, stack) >= 0)
+        return hmget(replay->sites, stack);
+    int64_t *frames = NULL;
+    FOR_EACH_PTR (frame, stack)
+        arrput(frames,
+               draft_frame(&replay->draft, LANGUAGE_PYTHON, frame->file, frame->function, frame->line, ""));
+    int64_t site = draft_site(&replay->draft, frames);
+    hmput(replay->sites, stack, site);
+    arrfree(frames);
+    return site;
+}
+
+/* Returns its stream, or 0 if it is left out. Where PyTorch's numbers do not pair operations and the early
+ * ones are gone, only those that are pending can be paired, and not safely enough to compare their sizes. */
+static int64_t add_op(struct replay *replay, const struct flight_entry *entry) {
+    struct channel *channel = channel_of(replay, entry);
+    bool is_counted = is_pairwise(entry->operation) || entry->group->drifts;
+    bool is_renumbered = is_counted && !replay->job->is_whole;
+    if (!channel || (is_renumbered && entry->finished_ns))
+        return 0;
+    if (!entry->finished_ns)
+        replay->flags |=
+            (is_renumbered ? FLIGHT_RENUMBERED : 0) | (entry->is_of_unknown_kind ? FLIGHT_UNKNOWN_KIND : 0);
+    int64_t *count = &channel->counts[is_pairwise(entry->operation) ? entry->operation - OP_SEND + 1 : 0];
+    int64_t stream = PENDING_STREAM + (entry->finished_ns ? channel->comm : 0),
+            site = site_of(replay, entry->stack);
+    draft_add(&replay->draft, (entry->group->is_gloo ? KIND_GLOO_OP : KIND_NCCL_OP) + entry->operation,
+              DRAFT_FIELDS(op, channel->comm, channel->peer, 0, is_counted ? ++*count : entry->seq,
+                           is_renumbered ? UNKNOWN : entry->count, is_renumbered ? UNKNOWN : entry->type,
+                           UNKNOWN, stream, site, entry->is_barrier ? OP_IS_BARRIER : 0),
+              NULL);
+    if (!entry->group->is_gloo || entry->finished_ns)
+        draft_add(&replay->draft, KIND_RETURN, DRAFT_FIELDS(result, 0), NULL);
+    return stream;
+}
+
+/* As PyTorch's watchdog does. */
+static void add_query(struct replay *replay, const struct flight_entry *entry, int64_t stream) {
+    int64_t event = ++replay->events;
+    draft_add(&replay->draft, KIND_EVENT_RECORD, DRAFT_FIELDS(event, event, stream), NULL);
+    if (!entry->finished_ns && arrlen(replay->polled_events) == MOST_POLLS)
+        return; /* they only stand behind the others */
+    if (!entry->finished_ns)
+        arrput(replay->polled_events, event);
+    set_time(replay, entry->finished_ns ?: entry->created_ns);
+    draft_add(&replay->draft, KIND_EVENT_QUERY,
+              DRAFT_FIELDS(query, event, 0, entry->finished_ns ? 0 : CUDA_NOT_READY), NULL);
+}
+
+/* Adds the entries of one launch, and returns the next. A Gloo operation that is pending stays an open call,
+ * on a thread of its own. */
+static const struct flight_entry *add_launch(struct replay *replay, const struct flight_entry *first) {
+    const struct flight_entry *last = first;
+    while (last->joins_next)
+        last++;
+    bool is_open = first->group->is_gloo && !first->finished_ns;
+    replay->draft.thread = is_open ? ++replay->last_thread : HOST_THREAD;
+    set_time(replay, first->created_ns);
+    if (last > first)
+        draft_add(&replay->draft, KIND_GROUP_START, DRAFT_FIELDS(call, 0), NULL);
+    int64_t *streams = allocate(last - first + 1, sizeof *streams);
+    for (const struct flight_entry *entry = first; entry <= last; entry++)
+        streams[entry - first] = add_op(replay, entry);
+    if (last > first) {
+        draft_add(&replay->draft, KIND_GROUP_END, DRAFT_FIELDS(call, 0), NULL);
+        draft_add(&replay->draft, KIND_RETURN, DRAFT_FIELDS(result, 0), NULL);
+    }
+    for (const struct flight_entry *entry = first; entry <= last; entry++)
+        if (streams[entry - first] && !entry->group->is_gloo && !entry->is_unobserved)
+            add_query(replay, entry, streams[entry - first]);
+    release(streams);
+    return last + 1;
+}
+
+/* The file's name stands in for the host, and there is no pid. */
+static struct identity identity_of(const struct flight_job *job, const struct flight_dump *dump) {
+    struct identity identity = {hash_mix(hash_mix(KIND_FLIGHT_DUMP, dump->rank), dump->last_ns),
+                                .parent_pid = UNKNOWN, .stall_ms = job->stall_ms};
+    snprintf(identity.boot_id, sizeof identity.boot_id, "dump of rank %d", dump->rank);
+    snprintf(identity.host, sizeof identity.host, "%s", base_name(dump->path));
+    return identity;
+}
+
+struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
+                                unsigned flags) {
+    struct replay replay = {job, dump, .draft.thread = HOST_THREAD, .flags = flags,
+                            .last_thread = HOST_THREAD};
+    struct identity identity = identity_of(job, dump);
+    int64_t start_ns = arrlen(dump->entries) ? dump->entries->created_ns : end_ns;
+    trace_builder_start(&replay.draft.builder, &identity,
+                        (struct instant){0, start_ns - job->origin_ns, start_ns});
+    set_time(&replay, start_ns);
+    if (dump->nccl_version)
+        draft_add(&replay.draft, KIND_LIBRARY, DRAFT_FIELDS(library, LIBRARY_NCCL, 0, dump->nccl_version),
+                  NULL);
+    add_groups(&replay);
+    settle_passed(&replay);
+    for (const struct flight_entry *entry = dump->entries;
+         entry && entry < dump->entries + arrlen(dump->entries);)
+        entry = add_launch(&replay, entry);
+    replay.draft.thread = HOST_THREAD;
+    set_time(&replay, end_ns);
+    FOR_EACH (event, replay.polled_events)
+        draft_add(&replay.draft, KIND_EVENT_QUERY, DRAFT_FIELDS(query, event, 0, CUDA_NOT_READY), NULL);
+    draft_add(&replay.draft, KIND_FLIGHT_DUMP, DRAFT_FIELDS(flight_dump, replay.flags, arrlen(dump->entries)),
+              DRAFT_TEXTS(dump->path));
+    FOR_EACH_ENTRY (channel, replay.channels)
+        release(channel->value);
+    hmfree(replay.channels);
+    hmfree(replay.sites);
+    arrfree(replay.polled_events);
+    return draft_finish(&replay.draft, (struct instant){0, end_ns - job->origin_ns, end_ns}, dump->path);
+}

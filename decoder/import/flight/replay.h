@@ -1,0 +1,19 @@
+/* Turns a rank's dumps into the records that the library would have written. */
+#ifndef DECODER_IMPORT_FLIGHT_REPLAY_H
+#define DECODER_IMPORT_FLIGHT_REPLAY_H
+
+#include "decoder/import/flight/dump.h"
+
+/* What only all ranks' dumps together tell. */
+struct flight_job {
+    int size;
+    int64_t origin_ns; /* before all their times */
+    bool is_whole;     /* every dump is */
+    uint64_t stall_ms;
+};
+
+/* Every group of `dump` must list its ranks. `flags` are those of enum flight_flags that are known so far. */
+struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
+                                unsigned flags);
+
+#endif

@@ -1,0 +1,225 @@
+/* Joins members into communicators, and says which global rank belongs at each index. */
+#include "common/hash.h"
+#include "decoder/job/launchers.h"
+
+struct comm_table {
+    uint64_t key;
+    struct comm *value;
+};
+
+/* Other keys come back in every run, so they join members only within a world. */
+static bool has_unique_key(const struct member *member) {
+    const struct member *root = member;
+    while (root->parent)
+        root = root->parent;
+    return member->key && root->origin != ORIGIN_FIXED_ID && root->origin != ORIGIN_GLOO;
+}
+
+static void join(struct comm_table **table, struct comm ***comms, struct member *member, uint64_t key) {
+    struct comm *comm = key ? hmget(*table, key) : NULL;
+    if (!comm) {
+        comm = NEW(struct comm, .size = UNKNOWN, .is_gloo = member->origin == ORIGIN_GLOO, .joinable = key);
+        hmput(*table, key, comm);
+        arrput(*comms, comm);
+    }
+    comm->size = (int)max64(comm->size, member->size);
+    arrput(comm->members, member);
+    member->comm = comm;
+}
+
+struct comm **comms_join_by_id(struct model *model) {
+    struct comm_table *table = NULL;
+    struct comm **comms = NULL;
+    struct {
+        uint64_t key, value;
+    } *aliases = NULL;
+    FOR_EACH (process, model->processes)
+        FOR_EACH_FACT (fact, process, KIND_COMM_ALIAS)
+            hmput(aliases, (uint64_t)FACT(comm_alias, fact)->alias, (uint64_t)FACT(comm_alias, fact)->key);
+    struct {
+        uint64_t key;
+        const struct member *value;
+    } *firsts = NULL;
+    FOR_EACH (process, model->processes)
+        FOR_EACH (member, process->members)
+            if (member->index == 0)
+                hmput(firsts, member->key, member);
+    FOR_EACH (process, model->processes)
+        FOR_EACH (member, process->members) {
+            const struct member *first = member->ready_ns == NEVER ? hmget(firsts, member->key) : NULL;
+            if (has_unique_key(member) && !(first && member_has_stale_id(member, first)))
+                join(&table, &comms, member, hmget(aliases, member->key) ?: member->key);
+        }
+    hmfree(firsts);
+    hmfree(table);
+    return comms;
+}
+
+/* Without a TCPStore, a Gloo group is known by its name, and before it has one by its size alone. */
+static uint64_t scoped_key(const struct member *member) {
+    if (member->key || member->origin != ORIGIN_GLOO)
+        return member->key;
+    if (member->process->missing_hooks & torch_bit(TORCH_GROUP_NAME))
+        return 0;
+    return hash_text(member->size,
+                     member->group_backend && member->group_backend->name ? member->group_backend->name : "");
+}
+
+static int compare_members(const void *a, const void *b) {
+    const struct member *first = *(struct member *const *)a, *second = *(struct member *const *)b;
+    return COMPARE(first->index, second->index) ?: strcmp(first->process->id, second->process->id);
+}
+
+void comms_join_within(struct world *world) {
+    struct comm_table *table = NULL;
+    FOR_EACH (process, world->processes) {
+        struct {
+            uint64_t key, value;
+        } *uses = NULL; /* a process that sets its groups up again repeats their keys */
+        FOR_EACH (member, process->members) {
+            uint64_t key = scoped_key(member), use_key = hash_mix(key, member->index),
+                     use = hmget(uses, use_key);
+            hmput(uses, use_key, use + 1);
+            if (!member->comm)
+                join(&table, &world->comms, member, key ? hash_mix(key, use) : 0);
+        }
+        hmfree(uses);
+    }
+    hmfree(table);
+    FOR_EACH (comm, world->comms) {
+        comm->world = world;
+        SORT(comm->members, compare_members);
+    }
+}
+
+static ptrdiff_t first_at_or_after(const struct comm *comm, int index) {
+    ptrdiff_t low = 0, high = arrlen(comm->members);
+    while (low < high) {
+        ptrdiff_t middle = (low + high) / 2;
+        if (comm->members[middle]->index < index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct member *comm_member(const struct comm *comm, int index) {
+    ptrdiff_t at = first_at_or_after(comm, index);
+    return index >= 0 && at < arrlen(comm->members) && comm->members[at]->index == index ? comm->members[at]
+                                                                                         : NULL;
+}
+
+static struct rank *numbered(const struct world *world, int64_t number) {
+    return number >= 0 && number < world->size ? world->ranks[number] : NULL;
+}
+
+/* A place in a group, and the global rank that is known to hold it. */
+struct neighbour {
+    int index, number;
+};
+
+/* Groups list their ranks in rising order, so those between two known neighbours may just fill the gap.
+ * If more would fit, take those that can be missing: without a trace, or, before the group has been made,
+ * not waiting elsewhere. */
+static struct rank *guess_rank(const struct world *world, struct neighbour below, struct neighbour above,
+                               int index, bool was_made, bool *guessed) {
+    int gap = above.index - below.index - 1, candidates = 0;
+    if (above.number == UNKNOWN || (below.number == UNKNOWN && below.index != UNKNOWN))
+        return NULL;
+    if (above.number - below.number - 1 == gap) {
+        *guessed = above.index != above.number || below.index != below.number;
+        return numbered(world, below.number + index - below.index);
+    }
+    struct rank *found = NULL;
+    for (int number = below.number + 1; number < above.number && candidates <= gap; number++) {
+        struct rank *rank = numbered(world, number);
+        if (rank && (!rank->process || (!was_made && !arrlen(rank->process->waits))) &&
+            ++candidates == index - below.index)
+            found = rank;
+    }
+    *guessed = true;
+    return candidates == gap ? found : NULL;
+}
+
+static struct rank *known_in_group(struct group *group, int index, const struct world *world) {
+    struct rank *rank = group ? hmget(group->ranks, index) : NULL;
+    return rank || !group || group->size != world->size ? rank : numbered(world, index);
+}
+
+struct rank *group_rank(struct group *group, int index, const struct world *world, bool *guessed) {
+    struct rank *rank = known_in_group(group, index, world);
+    if (rank || !group || index < 0 || index >= group->size)
+        return rank;
+    struct neighbour below = {UNKNOWN, UNKNOWN}, above = {group->size, world->size};
+    FOR_EACH_ENTRY (entry, group->ranks)
+        if (entry->value && entry->key > below.index && entry->key < above.index)
+            *(entry->key < index ? &below : &above) = (struct neighbour){entry->key, entry->value->number};
+    return guess_rank(world, below, above, index, false, guessed);
+}
+
+static struct rank *guess_member(const struct comm *comm, int index, bool *guessed) {
+    ptrdiff_t next = first_at_or_after(comm, index);
+    struct neighbour below = {UNKNOWN, UNKNOWN}, above = {comm->size, comm->world->size};
+    if (next && comm->members[next - 1]->index >= 0)
+        below = (struct neighbour){comm->members[next - 1]->index, comm->members[next - 1]->rank->number};
+    if (next < arrlen(comm->members))
+        above = (struct neighbour){comm->members[next]->index, comm->members[next]->rank->number};
+    return guess_rank(comm->world, below, above, index, arrlast(comm->members)->ready_ns != NEVER, guessed);
+}
+
+struct rank *comm_rank(const struct comm *comm, int index, bool *guessed) {
+    const struct member *member = comm_member(comm, index);
+    const char *pair = comm->members[0]->pair; /* "A:B" */
+    if (member || index < 0 || index >= comm->size)
+        return member ? member->rank : NULL;
+    if (pair && strchr(pair, ':'))
+        return group_rank(comm->group, (int)strtol(index ? strchr(pair, ':') + 1 : pair, NULL, 10),
+                          comm->world, guessed);
+    bool is_whole_group = comm->group && comm->group->size == comm->size;
+    return known_in_group(is_whole_group ? comm->group : NULL, index, comm->world)
+               ?: guess_member(comm, index, guessed);
+}
+
+static char *plain_name(const struct comm *comm) {
+    const struct group *group = comm->group;
+    if (!group)
+        return comm->is_gloo ? format("a Gloo group") : format("comm %d", (int)comm->members[0]->id);
+    bool has_purpose = group->purpose && *group->purpose && !equal(group->purpose, "undefined");
+    char *name = has_purpose ? format("%s", group->purpose) : format("group %s", group->name);
+    if (comm->members[0]->pair)
+        append(&name, " pair %s", comm->members[0]->pair);
+    if (comm->is_gloo)
+        append(&name, " (Gloo)");
+    return name;
+}
+
+static char *name_with_ranks(const struct comm *comm) {
+    char *name = plain_name(comm);
+    int *numbers = NULL;
+    FOR_EACH (member, comm->members)
+        if (member->rank->number != UNKNOWN)
+            arrput(numbers, member->rank->number);
+    bool complete = arrlen(numbers) == comm->size;
+    if (numbers && comm->size < comm->world->size && !comm->members[0]->pair)
+        append(&name, " [%s%s]", ranges_text(numbers, 3), complete ? "" : ",?");
+    arrfree(numbers);
+    return name;
+}
+
+void comms_name(struct world *world) {
+    struct {
+        char *key;
+        int value;
+    } *uses = NULL;
+    FOR_EACH (comm, world->comms) {
+        FOR_EACH (member, comm->members)
+            if (member->group_backend && member->group_backend->group)
+                comm->group = member->group_backend->group;
+        char *name = name_with_ranks(comm);
+        int use = shget(uses, name) + 1;
+        shput(uses, name, use);
+        comm->name = use > 1 ? format("%s, no. %d", name, use) : name;
+    }
+    shfree(uses);
+}

@@ -1,0 +1,72 @@
+#include "decoder/job/follower.h"
+
+/* Binaries are opened only when there is a new frame to look up. */
+static void name_new_frames(struct model *model, ptrdiff_t known) {
+    if (hmlen(model->stacks.frames) > known)
+        stacks_resolve(&model->stacks, NULL, NULL);
+}
+
+/* Renews the pulse if the files have not grown. They are measured last, so that no frame is older than it. */
+static bool has_grown(struct followed *followed) {
+    struct heartbeat heartbeat = followed->reading.heartbeat;
+    uint64_t bytes = 0, before = followed->file_bytes;
+    FOR_EACH_PTR (part, followed->source->files) {
+        struct part_reader reader;
+        struct heading heading;
+        if (!part_open(&reader, part) && !part_heading(&reader, &heading) &&
+            heading.heartbeat.at.monotonic_ns >= heartbeat.at.monotonic_ns)
+            heartbeat = heading.heartbeat;
+        part_measure(&reader);
+        bytes += reader.size;
+        part_close(&reader);
+    }
+    followed->file_bytes = bytes;
+    if (bytes == before)
+        followed->reading.heartbeat = heartbeat;
+    return bytes != before;
+}
+
+static void read_on(void *context, int worker, size_t index) {
+    struct follower *follower = context;
+    struct followed *followed = &follower->processes[index];
+    struct reading before = followed->reading;
+    struct intern_pools *store = &follower->stores[worker];
+    if (!has_grown(followed))
+        return;
+    replay_move(followed->replay, store);
+    process_files_read_on(followed->source, &followed->reading, false, replay_note, followed->replay);
+    size_t kept = operations_to_keep(hmlenu(follower->processes));
+    if (replay_operations(followed->replay) > kept + kept / 2)
+        replay_fold(followed->replay, kept);
+    if (before.last_frame && followed->reading.damaged_records > before.damaged_records)
+        follower->lost_track = true;
+}
+
+void follower_read(struct follower *follower, const struct catalog *catalog) {
+    ptrdiff_t known_frames = hmlen(follower->model.stacks.frames);
+    for (int worker = 0; worker < MAX_WORKERS; worker++)
+        follower->stores[worker].stacks = &follower->model.stacks;
+    FOR_EACH_PTR (source, catalog->sources) {
+        uint64_t id = source->identity.id;
+        if (hmgeti(follower->processes, id) < 0) {
+            struct process_files *own = duplicate(source, sizeof *source);
+            hmputs(follower->processes, ((struct followed){id, own, replay_open(own, follower->stores)}));
+        }
+        *hmgetp(follower->processes, id)->source = *source;
+    }
+    parallel_each("reading traces", hmlenu(follower->processes), read_on, follower);
+    name_new_frames(&follower->model, known_frames);
+}
+
+const struct model *follower_model(struct follower *follower, bool with_rings) {
+    struct model *model = &follower->model;
+    ptrdiff_t known_frames = hmlen(model->stacks.frames);
+    FOR_EACH_ENTRY (followed, follower->processes) {
+        if (with_rings || !(followed->reading.heartbeat.flags & HEARTBEAT_BEATING))
+            process_files_read_on(followed->source, &followed->reading, true, replay_note, followed->replay);
+        arrput(model->processes, replay_close(followed->replay, followed->reading));
+    }
+    model_link(model);
+    name_new_frames(model, known_frames);
+    return model;
+}

@@ -1,0 +1,32 @@
+/* Keeps up with the traces of a job that runs, reading each frame once. */
+#ifndef DECODER_JOB_FOLLOWER_H
+#define DECODER_JOB_FOLLOWER_H
+
+#include "decoder/base/parallel.h"
+#include "decoder/job/model.h"
+
+struct followed {
+    uint64_t key; /* its identity's id */
+    struct process_files *source;
+    struct replay *replay;
+    struct reading reading;
+    uint64_t file_bytes; /* of all its files, before the last reading */
+};
+
+/* All zeros at first. It holds all that it has read, and only release_all() frees that. */
+struct follower {
+    struct followed *processes; /* a map */
+    struct model model;
+    struct intern_pools stores[MAX_WORKERS];
+    _Atomic bool
+        lost_track; /* frames were missed, as when a file is rotated in between: better to start anew */
+};
+
+/* Reads what is new in the files. The catalog must outlive the follower. */
+void follower_read(struct follower *follower, const struct catalog *catalog);
+
+/* Builds the model. That uses the follower up, so call it after fork(). Without `with_rings`, a process that
+ * has a heartbeat counts only up to its latest pulse. */
+const struct model *follower_model(struct follower *follower, bool with_rings);
+
+#endif

@@ -1,0 +1,153 @@
+/* Links parents and children, and learns from others' records and from /proc how each process ended. */
+#include "common/hash.h"
+#include "common/procfs.h"
+#include "decoder/job/model.h"
+
+#include <sys/wait.h>
+
+enum { MAX_GENERATIONS = 256 };
+
+struct pid_table {
+    uint64_t key;
+    struct process **value;
+};
+
+bool same_host(const struct process *a, const struct process *b) {
+    return equal(a->identity.boot_id, b->identity.boot_id) && equal(a->identity.host, b->identity.host);
+}
+
+bool descends_from(const struct process *process, const struct process *ancestor) {
+    while ((process = process->parent))
+        if (process == ancestor)
+            return true;
+    return false;
+}
+
+static uint64_t pid_key(const struct process *neighbour, int64_t pid) {
+    return hash_mix(hash_text(neighbour->identity.pid_namespace, neighbour->identity.boot_id), pid);
+}
+
+/* Pids are reused, so take the latest that began before `ns`. A parent may begin its trace after its
+ * child does, which is why ticks decide where they are known. */
+static struct process *with_pid(struct pid_table **table, const struct process *neighbour, int64_t pid,
+                                int64_t ns, uint64_t ticks) {
+    struct process *best = NULL, **all = hmget(*table, pid_key(neighbour, pid));
+    FOR_EACH (process, all)
+        if (process != neighbour && process->started_ns <= ns && process->identity.start_ticks <= ticks &&
+            (!best || process->started_ns > best->started_ns))
+            best = process;
+    return best;
+}
+
+static void adopt(struct process *parent, struct process *child) {
+    int generations = 0;
+    for (const struct process *above = parent; above; above = above->parent)
+        if (above == child || ++generations > MAX_GENERATIONS)
+            return;
+    if (parent && !child->parent) {
+        child->parent = parent;
+        arrput(parent->children, child);
+    }
+}
+
+static void link_relatives(struct pid_table **table, struct process *process) {
+    const struct identity *identity = &process->identity;
+    struct process *before =
+        with_pid(table, process, identity->pid, process->started_ns - 1, identity->start_ticks);
+    if (before && before->identity.start_ticks == identity->start_ticks)
+        before->successor = process;
+    struct process *parent = with_pid(table, process, identity->parent_pid, NEVER, identity->start_ticks);
+    /* A parent that had exited before this one began is an earlier holder of that pid. */
+    if (parent && !(process_fact(parent, KIND_EXIT) && parent->last_seen_ns < process->started_ns))
+        adopt(parent, process);
+}
+
+static void note_end(struct process *process, int64_t status, struct process *reaped_by) {
+    process->end.known = true;
+    process->end.status = (int)status;
+    process->end.reaped_by = reaped_by;
+}
+
+static void take_testimony(struct pid_table **table, struct process *reaped_by, unsigned kind) {
+    FOR_EACH_FACT (fact, reaped_by, kind) {
+        const struct child_fields *child = FACT(child, fact);
+        bool collected = kind == KIND_CHILD_STATUS;
+        struct process *process =
+            with_pid(table, reaped_by, child->pid, collected ? fact->record.time_ns : NEVER, UINT64_MAX);
+        if (!process || process->identity.start_ticks < reaped_by->identity.start_ticks)
+            continue;
+        if (collected || child->state == 'Z')
+            note_end(process, child->status, reaped_by);
+        if (!collected)
+            process->seen_stopped = child->state == 'T' || child->state == 't';
+    }
+}
+
+/* A process that died of a signal from `run` lived until then, which may be a heartbeat after its last
+ * record. That decides whether the job had hung first. */
+static void note_deaths_by_run(struct pid_table **table, const struct process *run) {
+    FOR_EACH_FACT (fact, run, KIND_KILL) {
+        const struct kill_fields *kill = FACT(kill, fact);
+        struct process *victim = with_pid(table, run, kill->pid, fact->first_ns, UINT64_MAX);
+        if (victim && victim->end.known && WIFSIGNALED(victim->end.status) &&
+            WTERMSIG(victim->end.status) == kill->number &&
+            fact->first_ns - victim->last_seen_ns < 2 * SECOND)
+            victim->last_seen_ns = max64(victim->last_seen_ns, fact->first_ns);
+    }
+}
+
+static void check_liveness(struct process *process, const struct identity *here) {
+    struct proc_stat stat;
+    if (!same_pid_space(&process->identity, here) || process->successor)
+        return;
+    bool exists =
+        proc_stat(process->identity.pid, 0, &stat) && stat.start_ticks == process->identity.start_ticks;
+    /* A main thread that has ended alone looks like a zombie, and the heartbeat then goes on. */
+    bool beats = clock_ns(CLOCK_MONOTONIC) - process->last_seen_ns < 2 * SECOND;
+    if (exists && stat.state == 'Z' && !process->end.known && stat.wait_status)
+        note_end(process, stat.wait_status, NULL);
+    process->liveness = !exists || (stat.state == 'Z' && (process->end.known || !beats)) ? LIVENESS_GONE
+                        : stat.state == 'T' || stat.state == 't'                         ? LIVENESS_STOPPED
+                                                                                         : LIVENESS_ALIVE;
+    if (process->liveness == LIVENESS_ALIVE)
+        process->seen_stopped = false;
+}
+
+/* A shell between `ranktrace run` and the job leaves no trace, but the run's token is inherited. */
+static void link_to_runs(struct model *model) {
+    struct {
+        char *key;
+        struct process *value;
+    } *runs = NULL;
+    FOR_EACH (process, model->processes)
+        if (process_is_run(process) && process_variable(process, "RANKTRACE_RUN"))
+            shput(runs, (char *)process_variable(process, "RANKTRACE_RUN"), process);
+    FOR_EACH (process, model->processes)
+        if (process_variable(process, "RANKTRACE_RUN"))
+            adopt(shget(runs, (char *)process_variable(process, "RANKTRACE_RUN")), process);
+    shfree(runs);
+}
+
+void process_tree_link(struct model *model) {
+    struct pid_table *table = NULL;
+    struct identity here;
+    proc_identify(&here, 0);
+    FOR_EACH (process, model->processes) {
+        uint64_t key = pid_key(process, process->identity.pid);
+        struct process **all = hmget(table, key);
+        arrput(all, process);
+        hmput(table, key, all);
+    }
+    FOR_EACH (process, model->processes)
+        link_relatives(&table, process);
+    link_to_runs(model);
+    FOR_EACH (process, model->processes) {
+        take_testimony(&table, process, KIND_DESCENDANT);
+        take_testimony(&table, process, KIND_CHILD_STATUS);
+    }
+    FOR_EACH (process, model->processes)
+        if (process_is_run(process))
+            note_deaths_by_run(&table, process);
+    FOR_EACH (process, model->processes)
+        check_liveness(process, &here);
+}

@@ -1,5 +1,0 @@
-#include "decoder/commands/command.h"
-
-int main(int count, char **words) {
-    return command_main(count, words);
-}

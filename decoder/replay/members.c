@@ -1,0 +1,249 @@
+/* Replays the records of communicators, process groups and operations. */
+#include "common/digest.h"
+#include "decoder/replay/state.h"
+
+enum { MAX_COMM_SIZE = 1 << 22 };
+
+static int bounded(int64_t value, int limit) {
+    return value >= 0 && value < limit ? (int)value : UNKNOWN;
+}
+
+static void add_member(struct replay *replay, const struct record *record) {
+    const struct comm_fields *fields = (const void *)record->fields;
+    if (table_pointer(&replay->members, fields->comm))
+        return;
+    struct member *member =
+        NEW(struct member, replay->process, .parent = table_pointer(&replay->members, fields->parent),
+            .group_backend = table_pointer(&replay->group_backends, fields->group), .id = fields->comm,
+            .key = fields->key, .origin = fields->origin, .index = bounded(fields->rank, MAX_COMM_SIZE),
+            .size = bounded(fields->size, MAX_COMM_SIZE), .device = bounded(fields->device, INT32_MAX),
+            .site = fields->site, .issuer = record->thread, .created_ns = replay->now, .ready_ns = NEVER,
+            .teardown_ns = NEVER, .aborted_ns = NEVER);
+    if (*record_text(record, 0))
+        member->pair = pool_text(&replay->store->pool, record_text(record, 0));
+    member->receives_from_any = member->origin == ORIGIN_GLOO && lacks_hook(replay, TORCH_GLOO_RECV_ANY);
+    if (member->origin == ORIGIN_GROW && member->parent)
+        member->index = member->parent->index;
+    table_point(&replay->members, fields->comm, member);
+    arrput(replay->process->members, member);
+    if (record->depth != CARRIED_DEPTH && (replay->thread->in_group || member->origin == ORIGIN_ALL))
+        arrput(replay->thread->busy_members, member);
+}
+
+static void note_state(struct replay *replay, struct member *member, const struct comm_state_fields *fields) {
+    member->state = fields->state;
+    if (fields->state == COMM_FAILED)
+        member->result = (int)fields->result;
+    if (fields->state != COMM_READY)
+        return;
+    member->ready_ns = min64(member->ready_ns, replay->now);
+    member->index = bounded(fields->rank, MAX_COMM_SIZE);
+    member->size = bounded(fields->size, MAX_COMM_SIZE);
+    member->device = bounded(fields->device, INT32_MAX);
+    if (member->created_ns > replay->process->gave_up_ns)
+        waits_recover(replay);
+}
+
+static void note_hash(struct member *member, const struct comm_hash_fields *hash) {
+    while (arrlen(member->hashes) && arrlast(member->hashes).seq == hash->seq)
+        (void)arrpop(member->hashes);
+    arrput(member->hashes, *hash);
+}
+
+static void note_async_answer(struct replay *replay, struct member *member, int64_t result) {
+    int64_t key = (int64_t)hash_mix(KIND_ASYNC_ERROR, member->id);
+    if (result != NCCL_IN_PROGRESS) {
+        waits_end_poll(replay, key);
+        if (result && member->state == COMM_CREATING)
+            member->state = COMM_FAILED, member->result = (int)result;
+        return;
+    }
+    struct wait wait = {WAIT_WORK, .call = KIND_ASYNC_ERROR, .site = member->site, .dep = member->tail,
+                        .member = member};
+    if (member->teardown_ns != NEVER)
+        wait.kind = WAIT_TEARDOWN, wait.site = member->teardown_site;
+    else if (member->state == COMM_CREATING)
+        wait.kind = WAIT_CREATE;
+    waits_poll(replay, key, wait);
+}
+
+static void abort_member(struct replay *replay, struct member *member) {
+    if (member->aborted_ns != NEVER)
+        return;
+    member->aborted_ns = replay->now;
+    waits_abort(replay);
+    struct process *process = replay->process;
+    for (ptrdiff_t i = arrlen(process->ops); i-- && process->ops[i].issued_ns >= member->created_ns;)
+        if (process->ops[i].member == member && process->ops[i].state == OP_UNOBSERVED)
+            process->ops[i].state = OP_ABORTED;
+}
+
+static void note_teardown(struct replay *replay, const struct record *record, struct member *member,
+                          struct call *call) {
+    if (member->teardown_ns == NEVER) {
+        member->teardown_ns = replay->now;
+        member->teardown_site = ((const struct comm_call_fields *)record->fields)->site;
+    }
+    if (call && replay->thread->in_group)
+        arrput(replay->thread->busy_members, member);
+    if (call) {
+        call->waits = true;
+        call->wait.kind = WAIT_TEARDOWN;
+        call->wait.dep = member->aborted_ns == NEVER ? member->tail : 0;
+    }
+}
+
+static void note_comm_call(struct replay *replay, const struct record *record, struct call *call) {
+    const struct comm_call_fields *fields = (const void *)record->fields;
+    struct member *member = table_pointer(&replay->members, fields->comm),
+                  *child = table_pointer(&replay->members, fields->child);
+    unsigned kind = record->kind;
+    if (member && (kind == KIND_ABORT || kind == KIND_REVOKE))
+        abort_member(replay, member);
+    if (member && counted_call_slot(kind) != UNKNOWN)
+        member->calls[counted_call_slot(kind)] = fields->ordinal;
+    if (member && call)
+        member->issuer = kind == KIND_ABORT ? member->issuer : record->thread;
+    if (child && kind == KIND_SPLIT)
+        child->split_ordinal = fields->ordinal;
+    if (call) {
+        call->wait.site = fields->site;
+        call->wait.member = child ?: member;
+        call->wait.ordinal = fields->ordinal;
+        call->wait.kind = child ? WAIT_CREATE : WAIT_CALL;
+        call->waits = call->wait.member && kind != KIND_COMM_GET_ID && kind != KIND_REVOKE;
+    }
+    if (member &&
+        (kind == KIND_FINALIZE || kind == KIND_DESTROY || kind == KIND_ABORT || kind == KIND_GLOO_DESTROY))
+        note_teardown(replay, record, member, call);
+}
+
+static void launch(struct replay *replay, struct issued *issued, size_t count, struct call *call) {
+    call->first_op = arrlenu(replay->process->ops);
+    call->op_count = count;
+    call->wait.dep = work_launch(replay, issued, count);
+    call->wait.site = count ? issued->op.site : 0;
+    call->waits = count;
+}
+
+static void note_captured(struct replay *replay, const struct op *op, struct call *call) {
+    call->wait.kind = WAIT_CAPTURE;
+    call->wait.member = op->member;
+    call->wait.peer = is_pairwise(op->operation) ? op->peer : UNKNOWN;
+    call->wait.site = op->site;
+    call->waits = !replay->thread->in_group;
+    if (replay->thread->in_group)
+        arrput(replay->thread->captured, call->wait);
+}
+
+static void note_op(struct replay *replay, const struct record *record, struct call *call) {
+    const struct op_fields *fields = (const void *)record->fields;
+    struct member *member = table_pointer(&replay->members, fields->comm);
+    if (!member)
+        return;
+    enum operation operation = kind_operation(record->kind);
+    bool is_gloo = record->kind >= KIND_GLOO_OP, from_any = operation == OP_RECV && fields->peer < 0;
+    struct issued issued = {{member, fields->seq,
+                             fields->count < 0 ? UNKNOWN : min64(fields->count, NEVER / 8), replay->now,
+                             bounded(fields->peer, MAX_COMM_SIZE), (int32_t)fields->tag, 0, fields->site,
+                             (int8_t)fields->type, (int8_t)fields->reduction, operation, fields->flags}};
+    member->issuer = record->thread;
+    member->receives_from_any |= from_any;
+    member->unnumbered += operation > OP_RECV;
+    if (call && fields->flags & OP_IS_CAPTURED && operation <= OP_RECV)
+        return note_captured(replay, &issued.op, call);
+    if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || operation > OP_RECV)
+        return;
+    if (!call) {
+        member->finished_any |= fields->seq > 1;
+        return work_remember(replay, issued.op, record->fields[DIGEST_FIELD]);
+    }
+    issued.stream = is_gloo ? NULL : work_stream(replay, fields->stream, member->device);
+    if (replay->thread->in_group && !is_gloo) {
+        arrput(replay->thread->grouped, issued);
+        return;
+    }
+    launch(replay, &issued, 1, call);
+    if (is_gloo) {
+        replay->thread->last_gloo_node = call->wait.dep;
+        /* unless it hands the work to another thread */
+        call->proves = is_collective(operation) && !lacks_hook(replay, TORCH_GLOO_ENQUEUE);
+    }
+}
+
+static void note_group_edge(struct replay *replay, const struct record *record, struct call *call) {
+    struct thread *thread = replay->thread;
+    thread->in_group = record->kind == KIND_GROUP_START;
+    if (thread->in_group)
+        arrsetlen(thread->busy_members, 0);
+    if (record->kind != KIND_GROUP_END)
+        arrsetlen(thread->captured, 0);
+    if (record->kind == KIND_GROUP_END && call)
+        launch(replay, thread->grouped, arrlenu(thread->grouped), call);
+    arrsetlen(thread->grouped, 0);
+}
+
+static void note_backend(struct replay *replay, const struct record *record) {
+    const struct group_fields *fields = (const void *)record->fields;
+    struct process_group_backend *group_backend = table_pointer(&replay->group_backends, fields->group);
+    bool is_repeat =
+        group_backend && record->depth == CARRIED_DEPTH && replay->now <= group_backend->created_ns;
+    if (is_repeat && replay->now < group_backend->created_ns) /* of an earlier one at the same address */
+        return;
+    if (record->kind == KIND_TORCH_GROUP && !is_repeat) {
+        group_backend =
+            NEW(struct process_group_backend, (int)fields->backend, bounded(fields->rank, MAX_COMM_SIZE),
+                bounded(fields->size, MAX_COMM_SIZE), .site = fields->site, .created_ns = replay->now);
+        table_point(&replay->group_backends, fields->group, group_backend);
+        arrput(replay->process->group_backends, group_backend);
+    } else if (group_backend && record->kind == KIND_GROUP_PAIR) {
+        group_backend->pair_of = pool_text(&replay->store->pool, record_text(record, 0));
+        group_backend->pair = pool_text(&replay->store->pool, record_text(record, 1));
+    } else if (group_backend && record->kind != KIND_TORCH_GROUP) {
+        *(record->kind == KIND_GROUP_NAME ? &group_backend->name : &group_backend->purpose) =
+            pool_text(&replay->store->pool, record_text(record, 0));
+    }
+}
+
+static void note_member_record(struct replay *replay, const struct record *record) {
+    struct member *member = table_pointer(&replay->members, record->fields[0]);
+    if (!member)
+        return;
+    if (record->kind == KIND_COMM_STATE)
+        note_state(replay, member, (const void *)record->fields);
+    else if (record->kind == KIND_COMM_HASH)
+        note_hash(member, (const void *)record->fields);
+    else if (record->kind == KIND_COMM_GROUP)
+        member->group_backend =
+            table_pointer(&replay->group_backends, ((const struct comm_group_fields *)record->fields)->group);
+    else if (record->kind == KIND_ASYNC_ERROR)
+        note_async_answer(replay, member, ((const struct answer_fields *)record->fields)->result);
+    else
+        member->key = ((const struct comm_alias_fields *)record->fields)->key;
+}
+
+void members_note(struct replay *replay, const struct record *record, struct call *call) {
+    switch (record->kind) {
+    case KIND_COMM:
+        return add_member(replay, record);
+    case KIND_COMM_STATE:
+    case KIND_COMM_HASH:
+    case KIND_COMM_GROUP:
+    case KIND_ASYNC_ERROR:
+    case KIND_GLOO_PREFIX:
+        return note_member_record(replay, record);
+    case KIND_INIT_RANK ... KIND_COMM_GET_ID:
+    case KIND_DEV_COMM_CREATE:
+    case KIND_GLOO_CONNECT:
+    case KIND_GLOO_DESTROY:
+        return note_comm_call(replay, record, call);
+    case KIND_GROUP_START ... KIND_GROUP_SIMULATE:
+        return note_group_edge(replay, record, call);
+    case KIND_TORCH_GROUP ... KIND_GROUP_PURPOSE:
+    case KIND_GROUP_PAIR:
+        return note_backend(replay, record);
+    default:
+        if (replay->traits & OPERATION)
+            note_op(replay, record, call);
+    }
+}

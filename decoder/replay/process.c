@@ -1,0 +1,120 @@
+#include "decoder/replay/process.h"
+
+#include "common/hash.h"
+#include "common/settings.h"
+
+enum { FEW_PAIRS = 8 }; /* quicker to look through than to hash */
+
+const struct stack *process_stack(const struct process *process, int64_t site) {
+    return (uint64_t)site < arrlenu(process->sites) ? process->sites[site] : NULL;
+}
+
+const struct fact *process_fact(const struct process *process, unsigned kind) {
+    return facts_of_kind(process->facts, kind);
+}
+
+const char *process_variable(const struct process *process, const char *name) {
+    int64_t hash = (int64_t)hash_text(0, name);
+    FOR_EACH_FACT (fact, process, KIND_VARIABLE)
+        if (FACT(variable, fact)->name_hash == hash)
+            return FACT(variable, fact)->is_set ? record_text(&fact->record, 1) : NULL;
+    return NULL;
+}
+
+static int number_in(const char *text) {
+    char *end = NULL;
+    long number = text ? strtol(text, &end, 10) : UNKNOWN;
+    return text && end != text && !*end && number >= 0 && number < INT32_MAX ? (int)number : UNKNOWN;
+}
+
+bool process_hosts_store(const struct process *process) {
+    FOR_EACH_PTR (wait, process->waits)
+        if (wait->kind == WAIT_WORKERS &&
+            stack_find(process_stack(process, wait->site), "init_process_group"))
+            return true;
+    FOR_EACH_FACT (fact, process, KIND_LISTEN)
+        if (stack_find(process_stack(process, FACT(socket, fact)->site), "_create_c10d_store"))
+            return true;
+    return false;
+}
+
+struct claim process_claim(const struct process *process) {
+    FOR_EACH_FACT (fact, process, KIND_ATTACHED) {
+        int64_t rank = FACT(attached, fact)->rank, size = FACT(attached, fact)->size;
+        if (rank >= 0 && rank < INT32_MAX)
+            return (struct claim){(int)rank, size > 0 && size < INT32_MAX ? (int)size : UNKNOWN};
+    }
+    for (const struct rank_variables *names = rank_variables; names->rank; names++) {
+        int rank = number_in(process_variable(process, names->rank));
+        if (rank != UNKNOWN)
+            return (struct claim){rank, number_in(process_variable(process, names->size))};
+    }
+    return (struct claim){process_hosts_store(process) ? 0 : UNKNOWN, UNKNOWN};
+}
+
+const char *process_program(const struct process *process) {
+    const struct fact *fact = process_fact(process, KIND_PROCESS);
+    return fact ? base_name(record_text(&fact->record, 0)) : "?";
+}
+
+bool process_is_run(const struct process *process) {
+    const struct fact *fact = process_fact(process, KIND_PROCESS);
+    return fact && FACT(process, fact)->command_pid;
+}
+
+bool process_has_notice(const struct process *process, enum notice notice) {
+    FOR_EACH_FACT (fact, process, KIND_NOTICE)
+        if (FACT(notice, fact)->notice == notice)
+            return true;
+    return false;
+}
+
+unsigned process_losses(const struct process *process) {
+    static const enum torch_loss by_hook[] = {
+#define X(bit, NAME, part, loss, ...) [bit] = LOSS_##loss,
+        TORCH_HOOKS(X)
+#undef X
+    };
+    unsigned losses = 0;
+    for (unsigned hook = 0; process->missing_hooks && hook < COUNT(by_hook); hook++)
+        if (process->missing_hooks & torch_bit(hook))
+            losses |= by_hook[hook];
+    return losses;
+}
+
+bool process_may_hide_waits(const struct process *process) {
+    unsigned harmful = LOSS_CREATION | LOSS_STORE | LOSS_GLOO;
+    FOR_EACH (member, process->missing_hooks ? process->members : NULL)
+        if (member->origin == ORIGIN_GLOO)
+            harmful |= LOSS_GLOO_KINDS | LOSS_GLOO_PAIRS | LOSS_GLOO_WAITS;
+    return process_losses(process) & harmful || process_has_notice(process, NOTICE_UNKNOWN_BACKEND);
+}
+
+bool process_exited_cleanly(const struct process *process) {
+    return (process->end.known && process->end.status == 0) || process->end.ended_by_launcher;
+}
+
+const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread) {
+    FOR_EACH_PTR (sample, snapshot->threads)
+        if (sample->thread.tid == thread)
+            return sample;
+    return NULL;
+}
+
+struct op_sequence *member_pair_sequence(struct member *member, enum operation operation, int peer, int tag) {
+    struct pair_key key = {operation, peer, tag};
+    if (hmlen(member->pairs) > FEW_PAIRS)
+        return hmget(member->pairs, key);
+    FOR_EACH_ENTRY (pair, member->pairs)
+        if (!memcmp(&pair->key, &key, sizeof key))
+            return pair->value;
+    return NULL;
+}
+
+int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence) {
+    int64_t reached = sequence ? sequence->last_seq : 0;
+    for (ptrdiff_t i = sequence ? arrlen(sequence->ops) : 0;
+         i-- && process->ops[sequence->ops[i]].issued_ns > process->gave_up_ns;)
+        reached = process->ops[sequence->ops[i]].seq - 1;
+    return reached;
+}

@@ -1,0 +1,279 @@
+/* What one process's records say. Arrays are stb_ds arrays, and times are on its own monotonic clock. */
+#ifndef DECODER_REPLAY_PROCESS_H
+#define DECODER_REPLAY_PROCESS_H
+
+#include "common/clock.h"
+#include "common/torch_hooks.h"
+#include "decoder/replay/facts.h"
+#include "decoder/replay/stacks.h"
+#include "decoder/replay/timing.h"
+#include "decoder/trace/read/process_files.h"
+
+#define NEVER (INT64_C(1) << 61) /* later than any time in the model */
+
+enum op_state {
+    OP_UNOBSERVED, /* enqueued, and not known to have finished */
+    OP_FINISHED,
+    OP_ABORTED, /* not known to have finished when it failed or its communicator was aborted */
+};
+
+struct op {
+    struct member *member;
+    int64_t seq, count, issued_ns;
+    int32_t peer, tag; /* `peer` is a rank of the communicator: the root, or the other end */
+    uint32_t dep;
+    uint16_t site;
+    int8_t type, reduction;
+    uint8_t operation, flags, state;
+    struct op_timing timing;
+};
+
+/* How a node stands, given all ranks' records. It never stands better than a node before it. */
+enum completion {
+    COMPLETION_DONE,
+    COMPLETION_PASSED,       /* not seen to end here, but a peer has finished it or something later */
+    COMPLETION_CAN_FINISH,   /* all that it needs has been enqueued */
+    COMPLETION_NEEDS_UNSEEN, /* only if members that have no trace, or whose records have ended, do their part
+                              */
+    COMPLETION_MAY_FINISH,   /* only if a send, a root or the like finishes without its peers */
+    COMPLETION_CANNOT_FINISH,
+};
+
+/* The order of work within a process. A node is an operation that starts after one node, or the point
+ * where two have both ended. It refers only to earlier nodes, and node 0 is "nothing". */
+struct stream_dep {
+    uint32_t after[2];
+    uint32_t op;   /* its index plus one, or 0 */
+    bool closed;   /* the host has seen it end */
+    bool is_guess; /* it may not come after those at all, so its end proves nothing about them */
+    uint8_t completion;
+};
+
+/* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
+struct op_sequence {
+    uint32_t *ops;           /* indices, by seq; only the recent ones */
+    struct history *history; /* those before them, if they were folded */
+    int64_t last_seq;
+    int64_t digest_seq; /* if a carry gave one: the digest of the operations before this seq */
+    uint64_t digest;
+};
+
+struct pair_key {
+    int32_t operation, peer, tag;
+};
+
+/* A process's part of one PyTorch process group: the group itself, or a back end of it. */
+struct process_group_backend {
+    int library, rank, size;
+    const char *name, *purpose; /* or NULL */
+    const char *pair_of, *pair; /* if it serves one pair of another group: that group's name, and "A:B" */
+    uint16_t site;
+    int64_t created_ns;
+    struct group *group;
+};
+
+/* A process's end of a communicator. */
+struct member {
+    struct process *process;
+    struct comm *comm;
+    struct rank *rank;
+    struct member *parent;
+    struct process_group_backend *group_backend;
+    const char *pair; /* "A:B", the ranks in `backend` of a communicator made for sends and receives */
+    int64_t id;
+    uint64_t key;
+    enum origin origin;
+    enum comm_state state;
+    int index, size, device; /* or UNKNOWN */
+    int result;              /* of a creation that failed */
+    uint16_t site;
+    int32_t issuer;                                        /* the thread that used it last */
+    int64_t issuer_seen_ns;                                /* that thread's last record */
+    int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
+    uint16_t teardown_site;
+    int64_t split_ordinal;        /* which of its parent's splits made it */
+    int64_t calls[COUNTED_CALLS]; /* how often it entered each, by counted_call_slot */
+    struct op_sequence collectives;
+    struct {
+        struct pair_key key;
+        struct op_sequence *value;
+    } * pairs;
+    struct comm_hash_fields *hashes;
+    uint32_t tail;      /* the node after all its work */
+    int64_t unnumbered; /* one-sided operations and the like */
+    bool finished_any, receives_from_any;
+    bool in_open_group; /* it has operations after an ncclGroupStart that has not ended */
+    bool abandoned;     /* it was aborted, and the process went on without it */
+};
+
+enum wait_kind {
+    WAIT_WORK,     /* for `node`: a synchronisation, a copy, a poll, or an NCCL call that has not returned */
+    WAIT_CREATE,   /* for the other members of `member` to be made */
+    WAIT_CALL,     /* for the other members of `member` to enter `call` for the `ordinal`th time */
+    WAIT_CAPTURE,  /* to connect for the operation `call`, with `peer` or all, while it is captured into a
+                      graph */
+    WAIT_TEARDOWN, /* for `node`, then for the other members of `member` to tear down */
+    WAIT_GROUP_ID, /* for NCCL's id from the first rank of `backend`, or of the pair in `text` */
+    WAIT_STORE,    /* to connect to the store on the host in `text` */
+    WAIT_WORKERS,  /* as the store's host, for all ranks to connect */
+    WAIT_KEY,      /* for the store key in `text` */
+    WAIT_FOREIGN,  /* in the call in `text`, of a library that we cannot see into */
+    WAIT_UNSEEN,   /* in the call in `text`, of PyTorch, for ranks that are not known */
+};
+
+/* A thread's wait that had not ended well when the records end. */
+struct wait {
+    enum wait_kind kind;
+    struct process *process;
+    unsigned call; /* the kind of record */
+    int32_t thread;
+    uint16_t site;
+    int64_t since_ns, until_ns;
+    bool polled;   /* the thread asked again and again, and may have done other things in between */
+    bool gave_up;  /* it ended in an error, a timeout or an abort */
+    bool inferred; /* from a snapshot: the thread has work pending, and is in a call that is not traced */
+    bool spins;    /* inferred only from a running thread, which may just as well be computing */
+    bool is_background; /* the process went on finishing other operations, as beside a listener's receive */
+    uint32_t dep;
+    struct member *member;
+    struct process_group_backend *group_backend;
+    int64_t ordinal;
+    int32_t peer;
+    const char *text;
+};
+
+struct sample { /* of a thread, or of a child */
+    union {
+        struct thread_fields thread;
+        struct child_fields child;
+    };
+    const char *name, *file;
+};
+
+struct snapshot {
+    int64_t ns; /* 0 if there is none */
+    struct sample *threads, *children;
+};
+
+enum role { ROLE_CHILD, ROLE_LAUNCHER, ROLE_RANK };
+
+/* What /proc says now, if the decoder runs where the process did. */
+enum liveness { LIVENESS_UNKNOWN, LIVENESS_ALIVE, LIVENESS_STOPPED, LIVENESS_GONE };
+
+struct process {
+    const char *id;
+    const struct process_files *source;
+    struct identity identity;
+    struct reading reading;
+    int64_t started_ns, last_seen_ns; /* its last record or heartbeat */
+    int64_t last_progress_ns;         /* its last operation or new communicator; else its start */
+    int64_t last_success_ns; /* when the latest operation that is known to have finished was issued */
+    int64_t
+        gave_up_ns; /* when it gave up a wait without recovering, or NEVER. What it did later is no cause. */
+    int64_t stall_ns;
+    bool used_gpu, has_python;
+    uint64_t missing_hooks; /* torch_bit of each */
+
+    struct fact_shelves *facts;
+    const struct stack **sites; /* by id */
+    struct process_group_backend **group_backends;
+    struct member **members;
+    struct op *ops;
+    size_t folded_to; /* if some were folded: how many of the latest are all still whole */
+    struct stream_dep *deps;
+    struct stacks *stacks_if_brief; /* set if less than RECENT_OPERATIONS was read of a longer trace */
+    struct wait *waits;
+    struct process_timing timing;
+    struct snapshot snapshot, earlier_snapshot; /* since its last progress */
+    int64_t store_opened_ns;                    /* when it first got through to a store, or NEVER */
+
+    /* The rest is filled in from other processes' records. */
+    enum role role;
+    struct process *parent, **children; /* among those that left a trace */
+    struct process *successor;          /* what it became by exec */
+    struct rank **ranks;
+    struct world *world;
+    struct clock *clock;
+    enum liveness liveness;
+    bool seen_stopped; /* by `ranktrace run`, and not seen running since */
+    struct {
+        bool known;
+        int status;                /* as from wait() */
+        bool ended_by_launcher;    /* its launcher ends idle workers in that way, which may leave no status */
+        struct process *reaped_by; /* NULL: its own `exit` record, or /proc */
+    } end;
+};
+
+/* A rank's own description of its place: from its variables, or from hosting PyTorch's rendezvous. */
+struct claim {
+    int rank, size; /* or UNKNOWN */
+};
+
+/* What the processes that one thread loads have in common. All zeros at first, but for `stacks`. */
+struct intern_pools {
+    struct stacks *stacks; /* of all threads */
+    struct stack_memo memo;
+    struct pool pool;
+};
+
+/* Loads a process from records that may come in parts. replay_note is a record_visitor. */
+struct replay *replay_open(const struct process_files *source, struct intern_pools *store);
+void replay_note(void *replay, const struct record *record);
+struct process *replay_close(struct replay *replay, struct reading reading);
+
+/* Folds what has finished, but for the last `kept_operations`. More records may follow. */
+void replay_fold(struct replay *replay, size_t kept_operations);
+size_t replay_operations(const struct replay *replay); /* those that are whole */
+
+/* False if work that is still pending may be older than the first record, as when the GPU is far behind its
+ * host. It is then better to discard the loader, and to read more. */
+bool replay_saw_all_pending(const struct replay *replay);
+void replay_discard(struct replay *replay);
+
+/* For another thread to go on with it. */
+void replay_move(struct replay *replay, struct intern_pools *store);
+
+/* The stack for a site's id, or NULL. */
+const struct stack *process_stack(const struct process *process, int64_t site);
+
+/* In the order of their first records. FACT gives the fields: FACT(error, fact)->code. */
+#define FOR_EACH_FACT(fact, process, wanted_kind) \
+    FOR_EACH_PTR (fact, facts_of_kind((process)->facts, wanted_kind))
+#define FACT(shape, fact) ((const struct shape##_fields *)(fact)->record.fields)
+
+const struct fact *process_fact(const struct process *process, unsigned kind); /* the first, or NULL */
+const char *process_variable(const struct process *process, const char *name); /* or NULL */
+struct claim process_claim(const struct process *process);
+
+/* Whether init_process_group serves its store in this process, as it does only in rank 0. */
+bool process_hosts_store(const struct process *process);
+bool process_is_run(const struct process *process);         /* `ranktrace run` itself */
+const char *process_program(const struct process *process); /* without its folder; or "?" */
+bool process_has_notice(const struct process *process, enum notice notice);
+unsigned process_losses(const struct process *process);     /* the torch_loss of each missing hook */
+bool process_may_hide_waits(const struct process *process); /* for want of a hook */
+bool process_exited_cleanly(const struct process *process);
+const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */
+
+/* NULL if it has made no such send or receive. */
+struct op_sequence *member_pair_sequence(struct member *member, enum operation operation, int peer, int tag);
+
+/* NULL if it is not issued, or older than what was read. The second gives no folded one; see past.h. */
+struct op *sequence_op(const struct process *process, const struct op_sequence *sequence, int64_t seq);
+struct op *sequence_whole_op(const struct process *process, const struct op_sequence *sequence, int64_t seq);
+
+/* The last seq that was issued before the process gave up. */
+int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence);
+
+static inline int64_t wait_ns(const struct wait *wait) {
+    return wait->until_ns - wait->since_ns;
+}
+
+/* A wait that ran into the job's own timeout is a hang too, even if that is the shorter limit. */
+static inline bool wait_is_overdue(const struct wait *wait) {
+    return !wait->spins && !wait->is_background &&
+           wait_ns(wait) >=
+               (wait->gave_up ? min64(SECOND, wait->process->stall_ns) : wait->process->stall_ns);
+}
+
+#endif

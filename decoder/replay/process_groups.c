@@ -1,0 +1,110 @@
+#include "decoder/replay/process_groups.h"
+
+#define DEFAULT_PURPOSE "default_pg"
+
+bool backend_is_default(const struct process_group_backend *group_backend) {
+    return equal(group_backend->purpose, DEFAULT_PURPOSE);
+}
+
+static bool gives_place(const struct process_group_backend *group_backend) {
+    return backend_is_default(group_backend) &&
+           group_backend->rank != UNKNOWN; /* MPI chooses the rank later */
+}
+
+const struct process_group_backend *first_default_group(const struct process *process) {
+    FOR_EACH (group_backend, process->group_backends)
+        if (gives_place(group_backend))
+            return group_backend;
+    return NULL;
+}
+
+const struct process_group_backend *last_default_group(const struct process *process) {
+    for (ptrdiff_t i = arrlen(process->group_backends); i--;)
+        if (gives_place(process->group_backends[i]))
+            return process->group_backends[i];
+    return NULL;
+}
+
+struct claim process_first_claim(const struct process *process) {
+    const struct process_group_backend *group_backend = first_default_group(process);
+    return group_backend ? (struct claim){group_backend->rank, group_backend->size} : process_claim(process);
+}
+
+bool process_uses_groups(const struct process *process) {
+    if (arrlen(process->group_backends))
+        return true;
+    FOR_EACH (member, process->members) {
+        const struct stack *stack = process_stack(process, member->site);
+        if (member->origin != ORIGIN_ALL &&
+            (stack_find(stack, "/torch/distributed/") || stack_find(stack, "libtorch")))
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_init(const struct process *process, int64_t site) {
+    const struct stack *stack = process_stack(process, site);
+    for (size_t i = 0; stack && i < stack->count; i++)
+        if (frame_is_c10d(stack->frames[i]) && equal(stack->frames[i]->function, "init_process_group"))
+            return true;
+    return false;
+}
+
+/* A group gets its name only once it is made, and the hooks may have missed the name or the group. Whatever
+ * init_process_group makes is the default group's. */
+static void find_default_groups(struct process *process) {
+    FOR_EACH (group_backend, process->group_backends)
+        if (!group_backend->purpose && is_in_init(process, group_backend->site))
+            group_backend->purpose = DEFAULT_PURPOSE;
+    FOR_EACH (member, process->members) {
+        if ((member->group_backend && member->group_backend->purpose) || !is_in_init(process, member->site))
+            continue;
+        if (!member->group_backend) {
+            member->group_backend =
+                NEW(struct process_group_backend, .library = LIBRARY_NCCL, .rank = member->index,
+                    .size = member->size, .created_ns = member->created_ns);
+            arrput(process->group_backends, member->group_backend);
+        }
+        member->group_backend->purpose = DEFAULT_PURPOSE;
+    }
+}
+
+/* The nccl-lazy back end makes another back end for each pair. That one stands for the pair in its group. */
+static void join_pairs_to_groups(struct process *process) {
+    FOR_EACH (pair, process->group_backends) {
+        struct process_group_backend *whole = NULL;
+        FOR_EACH (group_backend, pair->pair ? process->group_backends : NULL)
+            if (equal(group_backend->name, pair->pair_of) && group_backend->created_ns <= pair->created_ns)
+                whole = group_backend;
+        if (!whole)
+            continue;
+        FOR_EACH (member, process->members)
+            if (member->group_backend == pair) {
+                member->group_backend = whole;
+                member->pair = pair->pair;
+            }
+        FOR_EACH_PTR (wait, process->waits)
+            if (wait->group_backend == pair) {
+                wait->group_backend = whole;
+                wait->text = pair->pair;
+            }
+    }
+}
+
+/* Without the hook, the caller's stack tells a barrier. */
+static void find_barriers(struct process *process) {
+    if (!(process_losses(process) & LOSS_BARRIERS))
+        return;
+    FOR_EACH_PTR (op, process->ops) {
+        const struct stack *stack = process_stack(process, op->site);
+        if (op->member->origin != ORIGIN_GLOO && stack && frame_is_c10d(stack->frames[0]) &&
+            equal(stack->frames[0]->function, "barrier"))
+            op->flags |= OP_IS_BARRIER;
+    }
+}
+
+void groups_conclude(struct process *process) {
+    find_default_groups(process);
+    join_pairs_to_groups(process);
+    find_barriers(process);
+}

@@ -1,0 +1,22 @@
+/* What a process's PyTorch groups say of its place in the job. */
+#ifndef DECODER_REPLAY_PROCESS_GROUPS_H
+#define DECODER_REPLAY_PROCESS_GROUPS_H
+
+#include "decoder/replay/process.h"
+
+/* For replay_close, once sites and facts are there: fills in what the hooks could not record. */
+void groups_conclude(struct process *process);
+
+bool backend_is_default(const struct process_group_backend *group_backend);
+
+/* NULL unless a group is known to be the default one. A process may destroy that and make another. */
+const struct process_group_backend *first_default_group(const struct process *process);
+const struct process_group_backend *last_default_group(const struct process *process);
+
+/* Its place in the first default group, else by its variables. */
+struct claim process_first_claim(const struct process *process);
+
+/* If so, none of its communicators need hold the whole world, or hold it in order. */
+bool process_uses_groups(const struct process *process);
+
+#endif

@@ -1,0 +1,271 @@
+/* Turns one process's records into a `struct process`. */
+#include "common/writer.h"
+#include "decoder/replay/process_groups.h"
+#include "decoder/replay/state.h"
+
+#include <sys/wait.h>
+
+enum { MAX_SITE_ID = 65535 };
+
+static int64_t sane_time(int64_t ns) {
+    return min64(max64(ns, 0), NEVER / 2);
+}
+
+static void note_site(struct replay *replay, const struct record *record) {
+    int64_t id = record->fields[0];
+    if (id < 1 || id > MAX_SITE_ID || table_number(&replay->known_sites, id))
+        return;
+    table_set(&replay->known_sites, id, true);
+    arrput(replay->sites, id);
+    arrput(replay->sites, record->field_count - 1);
+    for (unsigned i = 1; i < record->field_count; i++)
+        arrput(replay->sites, record->fields[i]);
+}
+
+/* Only at the end, since a thread may use a frame that another has yet to record. */
+static void resolve_sites(struct replay *replay) {
+    struct process *process = replay->process;
+    for (ptrdiff_t at = 0; at < arrlen(replay->sites);) {
+        const struct frame *frames[MAX_RECORD_FIELDS];
+        size_t count = 0;
+        int64_t id = replay->sites[at++];
+        for (int64_t left = replay->sites[at++]; left; left--)
+            count += (frames[count] = table_pointer(&replay->frames, replay->sites[at++])) != NULL;
+        while (arrlen(process->sites) <= id)
+            arrput(process->sites, NULL);
+        process->sites[id] = stacks_add(replay->store->stacks, &replay->store->memo, frames, count);
+    }
+}
+
+static void free_snapshot(struct snapshot *snapshot) {
+    arrfree(snapshot->threads);
+    arrfree(snapshot->children);
+    snapshot->ns = 0;
+}
+
+static void note_snapshot(struct replay *replay, const struct record *record) {
+    struct process *process = replay->process;
+    struct snapshot *growing = &replay->growing_snapshot;
+    if (record->kind == KIND_SNAPSHOT) {
+        free_snapshot(growing);
+        growing->ns = replay->now;
+    } else if (record->kind == KIND_SNAPSHOT_END) {
+        free_snapshot(&process->earlier_snapshot);
+        process->earlier_snapshot = process->snapshot;
+        process->snapshot = *growing;
+        *growing = (struct snapshot){0};
+    } else {
+        struct sample sample = {.thread = *(const struct thread_fields *)record->fields,
+                                .name = pool_text(&replay->store->pool, record_text(record, 0)),
+                                .file = pool_text(&replay->store->pool, record_text(record, 1))};
+        if (record->kind == KIND_THREAD)
+            arrput(growing->threads, sample);
+        else
+            arrput(growing->children, sample);
+    }
+}
+
+static void select_thread(struct replay *replay, int32_t id) {
+    replay->thread = table_pointer(&replay->threads_by_id, id);
+    if (!replay->thread) {
+        replay->thread = NEW(struct thread, id);
+        table_point(&replay->threads_by_id, id, replay->thread);
+        arrput(replay->threads, replay->thread);
+    }
+}
+
+/* The model holds these in its own form. */
+static bool is_modelled(unsigned kind) {
+    return kind_info(kind)->traits & OPERATION || kind == KIND_COMM || kind == KIND_COMM_STATE ||
+           kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || kind == KIND_GROUP_PAIR ||
+           (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
+}
+
+/* These open no call and are no facts, so they skip most of replay_note. */
+static void note_stream_record(struct replay *replay, const struct record *record) {
+    struct thread *thread = replay->thread;
+    replay->traits = 0;
+    replay->process->used_gpu = true;
+    if (record->depth == thread->depth)
+        thread->last_ns = max64(thread->last_ns, replay->now);
+    else
+        waits_note(replay, record);
+    work_note(replay, record);
+    if (replay->process->timing.is_blocked)
+        timing_note(replay, record, NULL);
+}
+
+void replay_note(void *context, const struct record *record) {
+    struct replay *replay = context;
+    struct process *process = replay->process;
+    unsigned kind = record->kind;
+    if (kind == KIND_GAP)
+        return waits_forget(replay);
+    replay->now = sane_time(record->time_ns);
+    process->last_seen_ns = max64(process->last_seen_ns, replay->now);
+    if (!replay->thread || replay->thread->id != record->thread)
+        select_thread(replay, record->thread);
+    if (kind >= KIND_STREAM_CREATE && kind <= KIND_STREAM_QUERY) /* most records */
+        return note_stream_record(replay, record);
+    const struct kind_info *info = kind_info(kind);
+    replay->traits = info->traits;
+    if (info->traits & OPERATION || kind == KIND_COMM || kind == KIND_TORCH_GROUP ||
+        kind == KIND_GRAPH_LAUNCH)
+        process->last_progress_ns = max64(process->last_progress_ns, replay->now);
+    process->used_gpu |= kind >= KIND_SET_DEVICE && kind <= KIND_GRAPH_LAUNCH;
+    struct call *call = waits_note(replay, record);
+    members_note(replay, record, call);
+    timing_note(replay, record, call);
+    if (kind == KIND_FRAME) {
+        const struct frame *frame = stacks_add_frame(replay->store->stacks, &replay->store->memo, record);
+        table_point(&replay->frames, record->fields[0], frame);
+        process->has_python |= frame->language == LANGUAGE_PYTHON;
+    } else if (kind == KIND_SITE) {
+        note_site(replay, record);
+    } else if (kind == KIND_TORCH_HOOKS) {
+        process->missing_hooks = ((const struct hooks_fields *)record->fields)->missing;
+    } else if (kind >= KIND_SNAPSHOT && kind <= KIND_SNAPSHOT_END) {
+        note_snapshot(replay, record);
+    } else if (info->quota && !is_modelled(kind)) {
+        facts_note(&replay->facts, &replay->store->pool, record, replay->now);
+    }
+}
+
+static void free_loader(struct replay *replay) {
+    struct table *tables[] = {&replay->threads_by_id, &replay->streams_by_handle,
+                              &replay->members,       &replay->group_backends,
+                              &replay->frames,        &replay->events,
+                              &replay->works,         &replay->intervals,
+                              &replay->known_sites,   &replay->strange_events,
+                              &replay->poll_places};
+    for (size_t i = 0; i < COUNT(tables); i++)
+        table_free(tables[i]);
+    FOR_EACH (thread, replay->threads) {
+        arrfree(thread->grouped);
+        arrfree(thread->captured);
+        arrfree(thread->busy_members);
+        release(thread);
+    }
+    FOR_EACH (stream, replay->streams)
+        release(stream);
+    free_snapshot(&replay->growing_snapshot);
+    arrfree(replay->unvisited);
+    arrfree(replay->threads);
+    arrfree(replay->streams);
+    arrfree(replay->sites);
+    arrfree(replay->polls);
+    release(replay);
+}
+
+static bool is_programs_own(const struct process *process, const struct thread_fields *thread) {
+    bool found = thread->python_site || thread->tid == process->identity.pid;
+    FOR_EACH (member, process->members)
+        found |= member->issuer == thread->tid;
+    FOR_EACH_PTR (wait, process->waits)
+        found |= wait->thread == thread->tid;
+    return found;
+}
+
+/* The earlier snapshot only serves to tell whether the program's own threads have moved. Without records,
+ * as after `attach`, any thread may be one. */
+static void thin_earlier_snapshot(struct process *process) {
+    struct sample *samples = process->earlier_snapshot.threads;
+    size_t kept = 0;
+    if (!samples || process_fact(process, KIND_ATTACHED))
+        return;
+    FOR_EACH_PTR (sample, samples) {
+        const struct sample *now = snapshot_thread(&process->snapshot, (int32_t)sample->thread.tid);
+        if (now && is_programs_own(process, &now->thread))
+            samples[kept++] = *sample;
+    }
+    arrsetlen(process->earlier_snapshot.threads, kept);
+}
+
+static void trim(struct process *process) {
+    TRIM(process->ops);
+    TRIM(process->deps);
+    TRIM(process->waits);
+    TRIM(process->sites);
+    TRIM(process->timing.intervals);
+    TRIM(process->snapshot.threads);
+    TRIM(process->earlier_snapshot.threads);
+}
+
+struct replay *replay_open(const struct process_files *source, struct intern_pools *store) {
+    char id[100];
+    identity_name(&source->identity, id, sizeof id);
+    int64_t started = sane_time(source->started.monotonic_ns);
+    uint64_t stall_ms = source->identity.stall_ms;
+    struct process *process =
+        NEW(struct process, format("%s", id), source, source->identity, .started_ns = started,
+            .last_seen_ns = started, .last_progress_ns = started, .gave_up_ns = NEVER,
+            .stall_ns = stall_ms < NEVER / 8 / MILLISECOND ? (int64_t)stall_ms * MILLISECOND : NEVER / 8,
+            .store_opened_ns = NEVER);
+    arrput(process->deps, ((struct stream_dep){.closed = true}));
+    return NEW(struct replay, process, store);
+}
+
+size_t replay_operations(const struct replay *replay) {
+    return arrlenu(replay->process->ops);
+}
+
+bool replay_saw_all_pending(const struct replay *replay) {
+    const struct process *process = replay->process;
+    if (replay->strange_events.count)
+        return false;
+    FOR_EACH_PTR (wait, process->waits)
+        if (wait->kind == WAIT_WORK && process->deps[wait->dep].closed)
+            return false;
+    FOR_EACH (thread, replay->threads)
+        for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
+            if (call->waits && call->wait.kind == WAIT_WORK && process->deps[call->wait.dep].closed)
+                return false;
+    FOR_EACH_PTR (op, process->ops)
+        if (op->timing.is_timed)
+            return op->state == OP_FINISHED;
+    return false;
+}
+
+void replay_discard(struct replay *replay) {
+    struct process *process = replay->process;
+    arrfree(process->ops);
+    arrfree(process->deps);
+    release(facts_pack(&replay->facts));
+    free_snapshot(&process->snapshot);
+    free_snapshot(&process->earlier_snapshot);
+    FOR_EACH (member, process->members)
+        arrfree(member->collectives.ops);
+    free_loader(replay);
+    release(process);
+}
+
+void replay_move(struct replay *replay, struct intern_pools *store) {
+    replay->store = store;
+}
+
+struct process *replay_close(struct replay *replay, struct reading reading) {
+    struct process *process = replay->process;
+    process->reading = reading;
+    process->last_seen_ns =
+        max64(process->last_seen_ns, sane_time(process->reading.heartbeat.at.monotonic_ns));
+    resolve_sites(replay);
+    process->facts = facts_pack(&replay->facts);
+    waits_conclude(replay);
+    free_loader(replay);
+    groups_conclude(process);
+
+    if (process->earlier_snapshot.ns < process->last_progress_ns)
+        free_snapshot(&process->earlier_snapshot);
+    if (process->snapshot.ns < process->last_progress_ns)
+        free_snapshot(&process->snapshot);
+    thin_earlier_snapshot(process);
+    trim(process);
+    if (arrlen(process->group_backends)) /* the call that opened the store may be older than what was read */
+        process->store_opened_ns = min64(process->store_opened_ns, process->group_backends[0]->created_ns);
+    const struct fact *exit = process_fact(process, KIND_EXIT);
+    if (exit) {
+        process->end.known = true;
+        process->end.status = W_EXITCODE((int)(FACT(exit, exit)->status & 0xff), 0);
+    }
+    return process;
+}

@@ -1,0 +1,167 @@
+#include "decoder/replay/stacks.h"
+
+#include "common/hash.h"
+#include "decoder/symbols/symbols.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+enum { LONGEST_SHOWN_NAME = 60 };
+
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
+
+static bool is_installed(const char *path) {
+    static const char *const folders[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                          "/lib64/python3"};
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (strstr(path, folders[i]))
+            return true;
+    return !*path || starts_with(path, "<frozen ");
+}
+
+static bool is_system_module(const char *path) {
+    static const char *const names[] = {
+        "libc.",    "libc-",  "libpthread", "libstdc++", "ld-linux",  "libgomp", "libcuda", "libnccl",
+        "libtorch", "libc10", "libmpi",     "libopen-",  "libpython", "python",  "libffi",  "libranktrace"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (starts_with(base_name(path), names[i]))
+            return true;
+    return starts_with(path, "/lib") || starts_with(path, "/usr/lib") || *path == '[' || is_installed(path);
+}
+
+static struct frame *new_frame(const struct record *record, uint64_t hash) {
+    const struct frame_fields *fields = (const void *)record->fields;
+    const char *path = record_text(record, 0), *function = record_text(record, 1);
+    if (fields->language != LANGUAGE_NATIVE)
+        return NEW(struct frame, LANGUAGE_PYTHON, format("%s", path), format("%s", function),
+                   (int)fields->position, "", "", 0, hash, !is_installed(path), true);
+    char name[256];
+    symbols_demangle(function, name, sizeof name);
+    return NEW(struct frame, LANGUAGE_NATIVE, "", format("%s", name), 0, format("%s", path),
+               format("%s", record_text(record, 2)), fields->position, hash,
+               !is_system_module(path) && !equal(name, "_start"));
+}
+
+const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
+                                     const struct record *frame_record) {
+    uint64_t hash = frame_place_hash(frame_record);
+    struct frame *frame = memo ? table_pointer(&memo->frames, hash) : NULL;
+    if (frame)
+        return frame;
+    pthread_mutex_lock(&adding);
+    frame = hmget(stacks->frames, hash) ?: new_frame(frame_record, hash);
+    hmput(stacks->frames, hash, frame);
+    pthread_mutex_unlock(&adding);
+    if (memo)
+        table_point(&memo->frames, hash, frame);
+    return frame;
+}
+
+static const struct stack *new_stack(const struct frame **frames, size_t count, uint64_t hash) {
+    struct stack *stack = allocate(1, sizeof *stack + count * sizeof *frames);
+    stack->count = count;
+    memcpy(stack->frames, frames, count * sizeof *frames);
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = frames[i];
+        if (i && frames[i - 1]->is_user &&
+            equal(frames[i - 1]->function, "<module>")) /* beyond is what started it */
+            break;
+        if (!frame->is_user)
+            continue;
+        bool is_stub = equal(frame->file, "<string>"); /* such as what multiprocessing spawns */
+        if (stack->user && !stack->caller && !is_stub && !equal(frame->file, stack->user->file))
+            stack->caller = frame;
+        stack->user = stack->user ?: frame;
+        /* Hosts may keep the same code in different folders. */
+        stack->user_hash =
+            hash_mix(hash_text(stack->user_hash, base_name(frame->file)), frame->line + frame->offset);
+    }
+    if (!stack->user) {
+        stack->user = frames[0];
+        stack->user_hash = hash;
+    }
+    return stack;
+}
+
+const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, const struct frame **frames,
+                               size_t count) {
+    uint64_t hash = hash_bytes(0, frames, count * sizeof *frames);
+    const struct stack *stack = memo ? table_pointer(&memo->stacks, hash) : NULL;
+    if (stack || !count)
+        return stack;
+    pthread_mutex_lock(&adding);
+    stack = hmget(stacks->stacks, hash) ?: new_stack(frames, count, hash);
+    hmput(stacks->stacks, hash, stack);
+    pthread_mutex_unlock(&adding);
+    if (memo)
+        table_point(&memo->stacks, hash, stack);
+    return stack;
+}
+
+static void set_source(struct frame *frame, const char *file, const char *function, int line) {
+    frame->file = format("%s", file);
+    frame->function = *function ? format("%s", function) : frame->function;
+    frame->line = line;
+    frame->resolved = true;
+}
+
+void stacks_apply_source(struct stacks *stacks, const struct record *source_record) {
+    const struct source_fields *fields = (const void *)source_record->fields;
+    struct frame *frame = hmget(stacks->frames, (uint64_t)fields->place_hash);
+    if (frame && !frame->resolved)
+        set_source(frame, record_text(source_record, 0), record_text(source_record, 1), (int)fields->line);
+}
+
+void stacks_resolve(struct stacks *stacks, void (*found)(void *context, const struct frame *frame),
+                    void *context) {
+    struct symbols *symbols = symbols_new();
+    FOR_EACH_ENTRY (entry, stacks->frames) {
+        struct frame *frame = entry->value;
+        struct source_place place;
+        if (!symbols || frame->resolved || !frame->is_user ||
+            !symbols_resolve(symbols, frame->module, frame->build_id, frame->offset, &place))
+            continue;
+        set_source(frame, place.file, place.function, place.line);
+        if (found)
+            found(context, frame);
+    }
+    symbols_free(symbols);
+}
+
+char *frame_place(const struct frame *frame) {
+    if (frame->language == LANGUAGE_PYTHON)
+        return format("%s:%d", base_name(frame->file), frame->line);
+    if (*frame->file)
+        return format("%s:%d (%s)", base_name(frame->file), frame->line, frame->function);
+    char *address = format("%s+0x%" PRIx64, base_name(frame->module), frame->offset);
+    return *frame->function && strlen(frame->function) <= LONGEST_SHOWN_NAME
+               ? format("%s (%s)", frame->function, address)
+               : address;
+}
+
+char *frame_text(const struct frame *frame) {
+    const char *function = *frame->function ? frame->function : "?";
+    return *frame->file ? format("%s  %s:%d", function, frame->file, frame->line)
+                        : format("%s  %s+0x%" PRIx64, function, frame->module, frame->offset);
+}
+
+char *stack_place(const struct stack *stack) {
+    char *text = stack ? frame_place(stack->user) : format("%s", "");
+    if (stack && stack->caller)
+        append(&text, " from %s", frame_place(stack->caller));
+    return text;
+}
+
+bool frame_is_c10d(const struct frame *frame) {
+    return ends_with(frame->file, "/torch/distributed/distributed_c10d.py");
+}
+
+const struct frame *stack_find(const struct stack *stack, const char *part) {
+    for (size_t i = stack ? stack->count : 0; i-- > 0;) {
+        const struct frame *frame = stack->frames[i];
+        if (strstr(frame->file, part) || strstr(base_name(frame->module), part) ||
+            strstr(frame->function, part))
+            return frame;
+    }
+    return NULL;
+}

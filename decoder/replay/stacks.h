@@ -1,0 +1,71 @@
+/* Frames and call stacks. Equal ones are shared by all processes, so pointers can be compared. */
+#ifndef DECODER_REPLAY_STACKS_H
+#define DECODER_REPLAY_STACKS_H
+
+#include "common/records.h"
+#include "decoder/base/table.h"
+#include "decoder/base/text.h"
+
+struct frame {
+    enum language language;
+    const char *file, *function; /* "" where unknown; a native frame has a file once it is resolved */
+    int line;
+    const char *module, *build_id; /* native frames only */
+    uint64_t offset, place_hash;
+    bool is_user; /* outside installed packages and system libraries */
+    bool resolved;
+};
+
+struct stack {
+    const struct frame *user;   /* the innermost frame of the user's own code, else the innermost of all */
+    const struct frame *caller; /* the next frame of the user's code in another file, or NULL */
+    uint64_t user_hash;         /* of all the user's frames: equal on ranks that took the same path */
+    size_t count;
+    const struct frame *frames[]; /* innermost first */
+};
+
+struct stacks {
+    struct {
+        uint64_t key;
+        struct frame *value;
+    } * frames;
+    struct {
+        uint64_t key;
+        const struct stack *value;
+    } * stacks;
+};
+
+/* What one thread has found in `stacks` before, so that it seldom needs the lock. All zeros at first. */
+struct stack_memo {
+    struct table frames, stacks;
+};
+
+/* Threads may call these two at once, each with its own memo. That may be NULL. */
+const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
+                                     const struct record *frame_record);
+const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, const struct frame **frames,
+                               size_t count);
+
+/* Gives a native frame the place that a `source` record holds. */
+void stacks_apply_source(struct stacks *stacks, const struct record *source_record);
+
+/* Looks up the user's other native frames in the binaries on this machine. `found` may be NULL. */
+void stacks_resolve(struct stacks *stacks, void (*found)(void *context, const struct frame *frame),
+                    void *context);
+
+/* "train.py:88", "job.c:12 (main)" or "main (job+0x1a2b)". */
+char *frame_place(const struct frame *frame);
+
+/* The function, with its whole path and line. */
+char *frame_text(const struct frame *frame);
+
+/* The user's frame, and its caller in another file: "util.py:7 from train.py:88". "" for NULL. */
+char *stack_place(const struct stack *stack);
+
+/* The outermost frame whose file, module or function holds `part`, or NULL. `stack` may be NULL. */
+const struct frame *stack_find(const struct stack *stack, const char *part);
+
+/* Whether it is of the Python module that holds PyTorch's collectives and makes its groups. */
+bool frame_is_c10d(const struct frame *frame);
+
+#endif

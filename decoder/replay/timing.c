@@ -1,0 +1,105 @@
+#include "decoder/replay/state.h"
+
+/* Gloo's workers wait on threads of their own, while the program goes on. */
+static bool waits_for_peers(const struct process *process, const struct call *call) {
+    return call->waits && call->wait.call != KIND_WORK_RUN &&
+           (call->wait.kind != WAIT_WORK || !process->deps[call->wait.dep].closed);
+}
+
+/* Only the thread of the record at hand can have changed. */
+static bool any_thread_waits(struct replay *replay) {
+    struct thread *thread = replay->thread;
+    replay->blocked_threads -= thread->is_blocked;
+    thread->is_blocked = false;
+    for (unsigned depth = 0; depth < thread->depth; depth++)
+        thread->is_blocked |= thread->calls[depth].for_peers;
+    return replay->blocked_threads += thread->is_blocked;
+}
+
+/* A call without a site does not end a stretch. */
+static void advance(struct replay *replay, uint16_t site) {
+    struct process_timing *timing = &replay->process->timing;
+    int64_t elapsed = timing->mark_ns && !timing->is_blocked ? max64(replay->now - timing->mark_ns, 0) : 0;
+    timing->mark_ns = max64(timing->mark_ns, replay->now);
+    timing->own_ns += elapsed;
+    timing->interval_ns += elapsed;
+    if (!site)
+        return;
+    uint64_t key = (uint64_t)timing->site << 16 | site, place = table_number(&replay->intervals, key);
+    if (place && timing->interval_ns) {
+        timing->intervals[place - 1].count++;
+        timing->intervals[place - 1].ns += timing->interval_ns;
+    } else if (timing->interval_ns) {
+        arrput(timing->intervals, ((struct interval){{timing->site, site}, 1, timing->interval_ns}));
+        table_set(&replay->intervals, key, arrlenu(timing->intervals));
+    }
+    timing->interval_ns = 0;
+    timing->site = site;
+}
+
+static uint8_t stream_index(struct process_timing *timing, int64_t handle) {
+    ptrdiff_t index = 0;
+    while (index < arrlen(timing->streams) && timing->streams[index] != handle)
+        index++;
+    if (index > UINT8_MAX)
+        return UINT8_MAX;
+    if (index == arrlen(timing->streams))
+        arrput(timing->streams, handle);
+    return (uint8_t)index;
+}
+
+static void note_issue(struct replay *replay, const struct record *record, const struct call *call) {
+    const struct op_fields *fields = (const void *)record->fields;
+    struct process_timing *timing = &replay->process->timing;
+    struct issued *grouped = replay->thread->grouped;
+    struct op *op = call->op_count    ? &replay->process->ops[call->first_op]
+                    : arrlen(grouped) ? &arrlast(grouped).op
+                                      : NULL;
+    uint16_t after_site = timing->site;
+    advance(replay, fields->site);
+    if (op && !op->timing.is_timed)
+        op->timing = (struct op_timing){
+            .own_ns = timing->own_ns,
+            .after_site = after_site,
+            .stream = record->kind < KIND_GLOO_OP ? stream_index(timing, fields->stream) : 0,
+            .is_timed = true};
+}
+
+static struct op *latest_op(const struct process *process, uint32_t dep) {
+    while (dep && !process->deps[dep].op)
+        dep = max64(process->deps[dep].after[0], process->deps[dep].after[1]);
+    return dep ? &process->ops[process->deps[dep].op - 1] : NULL;
+}
+
+static void note_return(struct replay *replay, const struct call *call) {
+    bool is_worker = call->wait.call == KIND_WORK_RUN;
+    advance(replay, is_worker ? 0 : call->wait.site);
+    struct op *op = call->wait.kind == WAIT_WORK && (call->for_peers || is_worker)
+                        ? latest_op(replay->process, call->wait.dep)
+                        : NULL;
+    if (!op)
+        return;
+    op->timing.end_is_exact |= op->timing.finished_ns == replay->now;
+    if (!is_worker && (!call->op_count || call->proves)) /* enqueueing is no waiting */
+        op->timing.waited_us =
+            min64(op->timing.waited_us + max64(replay->now - call->wait.since_ns, 0) / 1000, UINT32_MAX);
+}
+
+void timing_note(struct replay *replay, const struct record *record, struct call *call) {
+    struct call *calls = replay->thread->calls;
+    if (record->kind == KIND_RETURN && record->depth < MAX_CALL_DEPTH && calls[record->depth].wait.call) {
+        note_return(replay, &calls[record->depth]);
+        calls[record->depth] = (struct call){0};
+    } else if (call) {
+        call->for_peers = waits_for_peers(replay->process, call);
+        if (replay->traits & OPERATION)
+            note_issue(replay, record, call);
+        else
+            advance(replay, record->kind == KIND_WORK_RUN ? 0 : call->wait.site);
+    } else if (replay->process->timing.is_blocked) { /* any record may end an open call */
+        advance(replay, 0);
+    } else {
+        return;
+    }
+    replay->process->timing.is_blocked = any_thread_waits(replay);
+}

@@ -1,0 +1,295 @@
+/* Follows each thread's open calls and polls, and keeps those that did not end well as waits. */
+#include "decoder/replay/state.h"
+
+#include <signal.h>
+
+/* A call that fails or is aborted sooner did not wait for anyone. */
+static bool is_long(const struct replay *replay, const struct wait *wait) {
+    return replay->now - wait->since_ns >= min64(SECOND, replay->process->stall_ns);
+}
+
+static void keep(struct replay *replay, struct wait wait, int64_t until_ns, bool gave_up) {
+    wait.until_ns = until_ns;
+    wait.gave_up = gave_up;
+    arrput(replay->process->waits, wait);
+}
+
+static bool ends_busy_members(const struct call *call) {
+    return call->wait.call == KIND_GROUP_END || call->wait.call == KIND_INIT_ALL;
+}
+
+static void keep_call(struct replay *replay, const struct thread *thread, const struct call *call,
+                      bool gave_up) {
+    if (call->waits)
+        keep(replay, call->wait, replay->now, gave_up);
+    if (!ends_busy_members(call))
+        return;
+    FOR_EACH_PTR (captured, thread->captured) {
+        struct wait wait = *captured;
+        wait.since_ns = call->wait.since_ns;
+        keep(replay, wait, replay->now, gave_up);
+    }
+    FOR_EACH (member, thread->busy_members) {
+        struct wait wait = call->wait;
+        bool tears_down = member->teardown_ns != NEVER;
+        wait.kind = tears_down ? WAIT_TEARDOWN : WAIT_CREATE;
+        wait.site = tears_down ? member->teardown_site : member->site;
+        wait.member = member;
+        wait.dep = member->tail;
+        if (member->state == COMM_CREATING || (tears_down && member->state != COMM_ENDED))
+            keep(replay, wait, replay->now, gave_up);
+    }
+}
+
+/* The outermost call says best what a thread waits for. The exceptions are opening the store, and another
+ * library that itself uses CUDA or NCCL. */
+static const struct call *telling_call(const struct thread *thread) {
+    const struct call *found = NULL;
+    for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
+        if (found ? call->waits && (call->wait.kind == WAIT_WORKERS || found->wait.kind == WAIT_FOREIGN)
+                  : call->waits || (ends_busy_members(call) &&
+                                    (arrlen(thread->busy_members) || arrlen(thread->captured))))
+            found = call;
+    return found;
+}
+
+static bool is_still_polled(const struct replay *replay, const struct wait *poll) {
+    return replay->now - poll->until_ns <= 2 * poll_interval_ns(wait_ns(poll)) + SECOND;
+}
+
+static bool is_answered(const struct process *process, const struct wait *poll) {
+    return poll->kind == WAIT_WORK ? process->deps[poll->dep].closed && poll->call != KIND_ASYNC_ERROR
+                                   : poll->member->state == COMM_ENDED;
+}
+
+/* A watchdog stops asking at its timeout, long before it ends the process. */
+static void keep_all(struct replay *replay, bool gave_up) {
+    FOR_EACH (thread, replay->threads) {
+        const struct call *call = telling_call(thread);
+        if (call)
+            keep_call(replay, thread, call, gave_up);
+    }
+    FOR_EACH_PTR (entry, replay->polls) {
+        const struct wait *poll = &entry->wait;
+        bool lapsed_in_vain =
+            (gave_up || wait_is_overdue(poll)) && replay->process->last_success_ns <= poll->until_ns;
+        if (!is_answered(replay->process, poll) && (is_still_polled(replay, poll) || lapsed_in_vain))
+            keep(replay, *poll, poll->until_ns, gave_up);
+    }
+}
+
+static void freeze(struct replay *replay) {
+    if (replay->process->gave_up_ns != NEVER)
+        return;
+    keep_all(replay, true);
+    replay->process->gave_up_ns = replay->now;
+    replay->finished_since_giving_up = 0;
+}
+
+static bool has_waited(const struct replay *replay, int64_t ns) {
+    FOR_EACH (thread, replay->threads) {
+        const struct call *call = telling_call(thread);
+        if (call && call->wait.kind != WAIT_KEY && replay->now - call->wait.since_ns >= ns)
+            return true;
+    }
+    FOR_EACH_PTR (entry, replay->polls)
+        if (!is_answered(replay->process, &entry->wait) && wait_ns(&entry->wait) >= ns)
+            return true;
+    return false;
+}
+
+void waits_abort(struct replay *replay) {
+    if (has_waited(replay, min64(SECOND, replay->process->stall_ns)))
+        freeze(replay);
+}
+
+void waits_recover(struct replay *replay) {
+    struct process *process = replay->process;
+    arrsetlen(process->waits, 0);
+    process->gave_up_ns = NEVER;
+    FOR_EACH (member, process->members)
+        member->abandoned = member->aborted_ns != NEVER || member->state == COMM_FAILED;
+}
+
+void waits_poll(struct replay *replay, int64_t key, struct wait wait) {
+    size_t place = table_number(&replay->poll_places, key);
+    if (!place) {
+        arrput(replay->polls, (struct open_poll){key});
+        table_set(&replay->poll_places, key, place = arrlenu(replay->polls));
+    }
+    struct wait *held = &replay->polls[place - 1].wait;
+    bool goes_on = held->polled && held->dep == wait.dep && held->kind == wait.kind;
+    wait.process = replay->process;
+    wait.thread = replay->thread->id;
+    wait.polled = true;
+    wait.since_ns = goes_on ? held->since_ns : replay->now;
+    wait.until_ns = replay->now;
+    *held = wait;
+}
+
+void waits_end_poll(struct replay *replay, int64_t key) {
+    size_t place = replay->poll_places.count ? table_number(&replay->poll_places, key) : 0;
+    if (!place)
+        return;
+    table_set(&replay->poll_places, arrlast(replay->polls).key, place);
+    table_set(&replay->poll_places, key, 0);
+    arrdelswap(replay->polls, place - 1);
+}
+
+/* Programs try the store with short timeouts, so such a failure is the end only if nothing follows. */
+static void note_failure(struct replay *replay, struct thread *thread, const struct call *call) {
+    if (call->wait.kind == WAIT_KEY || call->wait.kind == WAIT_STORE) {
+        thread->failed_store_wait = call->wait;
+        thread->failed_store_wait.until_ns = replay->now;
+        thread->failed_store_wait.gave_up = true;
+    } else if (call->op_count && !is_long(replay, &call->wait) && call->wait.call < KIND_GLOO_OP) {
+        work_cancel(replay, call->first_op, call->op_count);
+    } else if (call->wait.kind == WAIT_CAPTURE || arrlen(thread->captured)) {
+        if (is_long(replay, &call->wait))
+            freeze(replay);
+    } else if (call->wait.kind != WAIT_WORK || !replay->process->deps[call->wait.dep].closed) {
+        freeze(replay);
+    }
+}
+
+static void end_call(struct replay *replay, struct thread *thread, unsigned depth, int64_t result) {
+    const struct call *call = &thread->calls[depth];
+    thread->depth = depth + 1;
+    bool in_progress =
+        result == NCCL_IN_PROGRESS && (call->wait.call < KIND_SET_DEVICE || call->wait.call >= KIND_NCCL_OP);
+    if (result && !in_progress && call == telling_call(thread))
+        note_failure(replay, thread, call);
+    if (!result && call->proves)
+        work_finish(replay, call->wait.dep);
+    if (!result && call->waits && (call->wait.kind == WAIT_STORE || call->wait.kind == WAIT_KEY))
+        thread->failed_store_wait.gave_up = false;
+    if (!result && call->wait.call == KIND_STORE_OPEN) {
+        replay->process->store_opened_ns = min64(replay->process->store_opened_ns, replay->now);
+        if (call->wait.since_ns > replay->process->gave_up_ns)
+            waits_recover(replay);
+    }
+    if (ends_busy_members(call)) {
+        arrsetlen(thread->busy_members, 0);
+        arrsetlen(thread->captured, 0);
+    }
+}
+
+static void describe_gpu_wait(struct replay *replay, const struct record *record, struct call *call) {
+    const struct sync_fields *sync = (const void *)record->fields;
+    unsigned kind = record->kind;
+    call->waits = true;
+    call->wait.site = sync->site;
+    if (kind == KIND_EVENT_SYNC)
+        call->wait.dep = table_number(&replay->events, sync->handle);
+    else if (kind == KIND_DEVICE_SYNC || kind == KIND_FREE || kind == KIND_DEVICE_RESET)
+        call->wait.dep = work_on_device(replay, sync->device);
+    else
+        call->wait.dep = work_on_stream(replay, work_stream(replay, sync->handle, sync->device));
+    call->proves =
+        kind <= KIND_EVENT_SYNC || (kind == KIND_MEMCPY && sync->direction == COPY_TO_HOST && sync->bytes);
+    if (kind != KIND_EVENT_SYNC && work_is_guessed(replay, sync->handle, sync->device))
+        call->proves = false;
+}
+
+static void describe_named_wait(struct replay *replay, const struct record *record, struct call *call,
+                                enum wait_kind kind, int64_t site) {
+    const struct wait *failed = &replay->thread->failed_store_wait;
+    call->waits = true;
+    call->wait.kind = kind;
+    call->wait.site = site;
+    call->wait.text = pool_text(&replay->store->pool, record_text(record, 0));
+    if (failed->gave_up && failed->kind == kind && equal(failed->text, call->wait.text) &&
+        replay->now - failed->until_ns < SECOND && wait_ns(failed) >= SECOND)
+        call->wait.since_ns = failed->since_ns; /* it tries again */
+}
+
+static void describe_call(struct replay *replay, const struct record *record, struct call *call) {
+    switch (record->kind) {
+    case KIND_DEVICE_SYNC ... KIND_DEVICE_RESET:
+        return describe_gpu_wait(replay, record, call);
+    case KIND_WORK_RUN:
+    case KIND_WORK_WAIT:
+        call->wait.dep = table_number(&replay->works, record->fields[0]);
+        call->wait.site = record->fields[1];
+        call->waits = !replay->process->deps[call->wait.dep].closed;
+        /* A worker returns as usual from work that failed. */
+        call->proves = call->waits && !(record->kind == KIND_WORK_RUN && lacks_hook(replay, TORCH_GLOO_FAIL));
+        return;
+    case KIND_GROUP_CONNECT:
+        call->wait.group_backend = table_pointer(&replay->group_backends, record->fields[0]);
+        if (call->wait.group_backend)
+            describe_named_wait(replay, record, call, WAIT_GROUP_ID, record->fields[1]);
+        return;
+    case KIND_STORE_OPEN:
+        return describe_named_wait(replay, record, call, WAIT_STORE, record->fields[0]);
+    case KIND_STORE_WORKERS:
+        return describe_named_wait(replay, record, call, WAIT_WORKERS, record->fields[0]);
+    case KIND_STORE_WAIT:
+        return describe_named_wait(replay, record, call, WAIT_KEY, record->fields[0]);
+    case KIND_FOREIGN_CALL:
+        return describe_named_wait(replay, record, call, WAIT_FOREIGN, record->fields[0]);
+    default:
+        return;
+    }
+}
+
+struct call *waits_note(struct replay *replay, const struct record *record) {
+    struct thread *thread = replay->thread;
+    thread->last_ns = max64(thread->last_ns, replay->now);
+    if (record->depth >= MAX_CALL_DEPTH)
+        return NULL;
+    if (record->kind == KIND_RETURN && record->depth < thread->depth)
+        end_call(replay, thread, record->depth, record->fields[0]);
+    while (thread->depth < record->depth) /* their start was not read */
+        thread->calls[thread->depth++] = (struct call){0};
+    thread->depth = record->depth;
+    if (record->kind == KIND_WORK_BIND) {
+        table_set(&replay->works, record->fields[0], thread->last_gloo_node);
+        for (unsigned depth = 0; depth < thread->depth; depth++)
+            thread->calls[depth].proves &= thread->calls[depth].wait.call < KIND_GLOO_OP;
+    }
+    if (!(replay->traits & CALL))
+        return NULL;
+    struct call *call = &thread->calls[thread->depth++];
+    *call = (struct call){{WAIT_WORK, replay->process, record->kind, thread->id, .since_ns = replay->now}};
+    describe_call(replay, record, call);
+    return call;
+}
+
+void waits_forget(struct replay *replay) {
+    arrfree(replay->polls);
+    table_free(&replay->poll_places);
+    table_free(&replay->events);
+    replay->blocked_threads = 0;
+    FOR_EACH (thread, replay->threads) {
+        thread->depth = 0;
+        thread->in_group = thread->is_blocked = false;
+        arrsetlen(thread->grouped, 0);
+    }
+}
+
+/* PyTorch's watchdog may end a timeout with abort() alone. */
+static bool died_of_timeout(const struct replay *replay) {
+    const struct fact *signal = process_fact(replay->process, KIND_FATAL_SIGNAL);
+    return signal && FACT(signal, signal)->number == SIGABRT &&
+           has_waited(replay, min64(5 * SECOND, replay->process->stall_ns));
+}
+
+void waits_conclude(struct replay *replay) {
+    struct process *process = replay->process;
+    replay->now = process->last_seen_ns;
+    FOR_EACH (member, process->members) {
+        const struct thread *issuer = table_pointer(&replay->threads_by_id, member->issuer);
+        member->issuer_seen_ns = max64(issuer ? issuer->last_ns : 0, process->last_progress_ns);
+    }
+    if (process->gave_up_ns != NEVER)
+        return;
+    keep_all(replay, died_of_timeout(replay));
+    FOR_EACH (thread, replay->threads) {
+        if (thread->failed_store_wait.gave_up && !telling_call(thread) &&
+            thread->failed_store_wait.until_ns > process->last_progress_ns)
+            arrput(process->waits, thread->failed_store_wait);
+        FOR_EACH_PTR (issued, thread->grouped)
+            issued->op.member->in_open_group = true;
+    }
+}

@@ -1,0 +1,24 @@
+/* A pack is a row of members, each a pack_header and then a trace file that holds all of one process.
+ * So two packs, one after the other, are a pack. */
+#ifndef DECODER_TRACE_READ_PACK_H
+#define DECODER_TRACE_READ_PACK_H
+
+#include <stdint.h>
+
+#define PACK_SUFFIX ".rtpack"
+#define PACK_SIGNATURE "RANKPACK"
+
+enum { PACK_MAGIC = 0x184D2A5C };
+
+struct pack_header {
+    uint32_t magic, skip_bytes;
+    char signature[8];
+    uint64_t member_bytes;
+    uint32_t members_after; /* in its own pack, so that a cut between two shows */
+    uint32_t checksum;      /* of the fields above */
+};
+_Static_assert(sizeof(struct pack_header) == 32, "released layout");
+
+struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after);
+
+#endif

@@ -1,0 +1,295 @@
+#include "decoder/trace/read/process_files.h"
+
+#include "common/codec.h"
+#include "decoder/trace/read/blocks.h"
+#include "decoder/trace/read/ring_copy.h"
+#include "decoder/trace/read/scrub.h"
+
+#include <zstd.h>
+
+/* One reading of one process. */
+struct pass {
+    struct reading *reading;
+    record_visitor *visit;
+    void *context;
+    ZSTD_DCtx *zstd;
+    uint8_t *plain;          /* an array */
+    const uint8_t *unpacked; /* the payload that it holds, or NULL */
+    struct frame_decoder decoder;
+    struct frames frames;
+    struct ring_copy ring;
+    uint64_t operations;
+    int64_t last_record_ns;
+    bool last_frame_is_bad;
+};
+
+static bool unpack(struct pass *pass, const struct packed_frame *frame) {
+    const struct frame_header *header = &frame->header;
+    if (pass->unpacked != frame->payload) {
+        arrsetlen(pass->plain, (size_t)header->plain_bytes + 1);
+        bool is_sound =
+            pass->zstd && ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, frame->payload,
+                                              header->packed_bytes) == header->plain_bytes;
+        pass->unpacked = is_sound ? frame->payload : NULL;
+    }
+    return pass->unpacked && frame_decoder_start(&pass->decoder, header, pass->plain);
+}
+
+static bool is_on_disk(const struct process_files *source) {
+    FOR_EACH_PTR (part, source->files)
+        if (!part->bytes && !part->pack)
+            return true;
+    return false;
+}
+
+/* A ring may lie outside the folder. The `process` record, which opens every carry, says where. */
+static const char *named_ring(struct pass *pass) {
+    struct record record;
+    const struct frames *frames = &pass->frames;
+    if (frames->heartbeat.flags & HEARTBEAT_CLOSED || !arrlen(frames->list) ||
+        !unpack(pass, frames->base ?: frames->list))
+        return NULL;
+    while (frame_decoder_next(&pass->decoder, &record))
+        if (record.kind == KIND_PROCESS && ends_with(record_text(&record, 2), RING_SUFFIX))
+            return format("%s", record_text(&record, 2));
+    return NULL;
+}
+
+static void pass_on(struct pass *pass, const struct record *record) {
+    struct scrubbed space;
+    bool may_hold_secret = record->text_bytes && !(pass->reading->heartbeat.flags & HEARTBEAT_MASKED);
+    pass->visit(pass->context, may_hold_secret ? scrub_record(&space, record) : record);
+}
+
+static void note_gap(struct pass *pass, const char *path, const char *cause, uint64_t records) {
+    static const int64_t no_fields[PREDICTED_FIELDS];
+    pass->reading->damaged_records += records;
+    if (!pass->reading->damage)
+        pass->reading->damage = format("%s: %s; the rest was used", path, cause);
+    ring_copy_forget_marks(&pass->ring);
+    pass->visit(pass->context, &(struct record){KIND_GAP, .fields = no_fields});
+}
+
+/* Returns whether the frame was sound. */
+static bool visit_frame(struct pass *pass, const struct packed_frame *frame) {
+    struct record record;
+    if (!unpack(pass, frame))
+        return false;
+    for (uint32_t left = frame->header.records; frame_decoder_next(&pass->decoder, &record); left--) {
+        if (!left)
+            return false;
+        pass->last_record_ns = max64(pass->last_record_ns, record.time_ns);
+        if (record.kind == KIND_RING_MARK)
+            ring_copy_skip(&pass->ring, (const struct mark_fields *)record.fields);
+        else if (record.kind != KIND_GAP)
+            pass_on(pass, &record);
+    }
+    pass->operations += frame->header.operations;
+    return !pass->decoder.damaged;
+}
+
+/* The calls that were open then are left out, since the update says which still are. */
+static bool visit_base(struct pass *pass, const struct packed_frame *frame) {
+    struct record record;
+    if (!unpack(pass, frame))
+        return false;
+    for (uint32_t left = frame->header.records; left && frame_decoder_next(&pass->decoder, &record); left--)
+        if (record.depth == CARRIED_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
+            pass_on(pass, &record);
+    return !pass->decoder.damaged;
+}
+
+static void visit_frames(struct pass *pass, const struct packed_frame *list) {
+    static const char cause[] = "a frame is damaged or missing";
+    struct reading *reading = pass->reading;
+    /* A carry frame repeats what came before it, so only a gap makes it news. */
+    bool needs_carry = !reading->last_frame;
+    FOR_EACH_PTR (frame, pass->frames.base)
+        if (!visit_base(pass, frame))
+            note_gap(pass, frame->path, cause, frame->header.records);
+    FOR_EACH_PTR (frame, list) {
+        const struct frame_header *header = &frame->header;
+        bool is_start = frame == list && pass->frames.base;
+        if (reading->last_frame ? header->number != reading->last_frame + 1
+                                : header->number != 1 && !starts_carry(header) && !is_start) {
+            note_gap(pass, frame->path, cause, 1);
+            needs_carry = true;
+        }
+        bool follows_carry = frame > list && frame[-1].header.flags & FRAME_CARRY &&
+                             (!is_update(&frame[-1].header) || (frame == list + 1 && pass->frames.base));
+        if (header->number == 1 ||
+            (follows_carry && !(header->flags & FRAME_CARRY) && header->number == reading->last_frame + 1))
+            needs_carry = false;
+        reading->last_frame = header->number;
+        if (is_update(header) ? !is_start
+                              : header->flags & FRAME_CARRY && !needs_carry && header->number != 1)
+            continue;
+        pass->last_frame_is_bad = !visit_frame(pass, frame);
+        if (pass->last_frame_is_bad) {
+            note_gap(pass, frame->path, cause, header->records);
+            needs_carry = true;
+        }
+    }
+}
+
+static void visit_ring(struct pass *pass, const char *path) {
+    struct ring_copy *ring = &pass->ring;
+    struct heartbeat *heartbeat = &pass->reading->heartbeat;
+    struct ring_walk walk;
+    struct record record;
+    int64_t fields[PREDICTED_FIELDS];
+    uint64_t lost = ring->heading.heartbeat.records_lost > heartbeat->records_lost
+                        ? ring->heading.heartbeat.records_lost
+                        : heartbeat->records_lost;
+    if (ring->heading.heartbeat.at.monotonic_ns > heartbeat->at.monotonic_ns)
+        *heartbeat = ring->heading.heartbeat;
+    heartbeat->records_lost = lost;
+    ring_walk_start(&walk, ring->cursors, arrlenu(ring->cursors),
+                    tick_scale(ring->heading.started, heartbeat->at), UINT64_MAX);
+    while (ring_walk_next(&walk, &record)) {
+        if (record.field_count < PREDICTED_FIELDS) {
+            memset(fields, 0, sizeof fields);
+            record.fields = memcpy(fields, record.fields, record.field_count * sizeof *fields);
+        }
+        if (record.kind != KIND_GAP)
+            pass_on(pass, &record);
+    }
+    FOR_EACH_PTR (cursor, ring->cursors)
+        ring->is_damaged |= cursor->at < cursor->end;
+    if (ring->is_damaged)
+        note_gap(pass, path, "it is damaged or cut short", 1);
+}
+
+/* The ring is copied before the files are read: what leaves it in between is then in them. */
+static const char *load(struct pass *pass, const struct process_files *source, uint64_t operations) {
+    const char *ring_path = NULL;
+    FOR_EACH_PTR (part, source->rings)
+        if (!ring_path && ring_copy_take(&pass->ring, part, source->identity.id))
+            ring_path = part->path;
+    frames_load(&pass->frames, source, operations);
+    const char *named = ring_path || !is_on_disk(source) ? NULL : named_ring(pass);
+    if (!named || !ring_copy_take(&pass->ring, &(struct trace_file){named}, source->identity.id))
+        return ring_path;
+    frames_free(&pass->frames);
+    pass->unpacked = NULL;
+    frames_load(&pass->frames, source, operations);
+    return named;
+}
+
+static void ignore(void *context __attribute__((unused)),
+                   const struct record *record __attribute__((unused))) {}
+
+static void end_pass(struct pass *pass) {
+    ring_copy_free(&pass->ring);
+    frames_free(&pass->frames);
+    arrfree(pass->plain);
+    ZSTD_freeDCtx(pass->zstd);
+}
+
+/* A ring that was copied later than its file, or whose file was cut, does not continue that file. */
+static void check_ring(struct pass *pass, const struct process_files *source) {
+    struct reading *reading = pass->reading;
+    bool saw_all_marks = !reading->damage && (reading->from_start || pass->operations >= RECENT_OPERATIONS);
+    bool skips_frames =
+        pass->frames.lacks_frames || pass->ring.heading.heartbeat.last_frame > reading->last_frame;
+    if (!reading->ring_path || !(skips_frames || ring_copy_is_ahead(&pass->ring, saw_all_marks)))
+        return;
+    if (!arrlen(source->files))
+        return note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
+    reading->ring_path = NULL;
+    reading->heartbeat.flags &= ~HEARTBEAT_BEATING; /* it did not fall silent where the file ends */
+}
+
+/* Otherwise the pulse would vouch that the process did nothing more, and it would look stuck. */
+static void note_lost_end(struct pass *pass, const struct process_files *source) {
+    struct reading *reading = pass->reading;
+    struct instant *at = &reading->heartbeat.at;
+    int64_t last_ns = min64(max64(pass->last_record_ns, source->started.monotonic_ns), at->monotonic_ns);
+    at->realtime_ns = (int64_t)((uint64_t)at->realtime_ns - ((uint64_t)at->monotonic_ns - (uint64_t)last_ns));
+    at->monotonic_ns = last_ns;
+    reading->heartbeat.flags = 0;
+    reading->end_is_lost = true;
+}
+
+/* Visits the frames, and leaves the ring for the caller. */
+static void read_files(struct pass *pass, const struct process_files *source, uint64_t operations) {
+    const struct frames *frames = &pass->frames;
+    struct reading *reading = pass->reading;
+    reading->ring_path = load(pass, source, operations);
+    reading->heartbeat = frames->heartbeat;
+    reading->from_start = !arrlen(frames->list) || frames->list->header.number == 1;
+    reading->ends_torn = frames->cut_path;
+    visit_frames(pass, frames->list);
+    check_ring(pass, source);
+    bool is_cut = frames->cut_path && !frames->was_growing && !reading->ring_path;
+    if (is_cut) {
+        reading->damage = NULL;
+        bool is_older = ends_with(frames->cut_path, OLD_TRACE_SUFFIX);
+        note_gap(pass, frames->cut_path, is_older ? "the file that follows it is missing" : "it is cut short",
+                 1);
+    }
+    if (is_cut || (pass->last_frame_is_bad && !reading->ring_path))
+        note_lost_end(pass, source);
+}
+
+struct reading process_files_read(const struct process_files *source, uint64_t operations,
+                                  record_visitor *visit, void *context) {
+    struct reading reading = {0};
+    struct pass pass = {&reading, visit, context, ZSTD_createDCtx()};
+    read_files(&pass, source, operations);
+    if (reading.ring_path)
+        visit_ring(&pass, reading.ring_path);
+    end_pass(&pass);
+    return reading;
+}
+
+struct reading process_files_read_ring(const struct process_files *source, record_visitor *visit,
+                                       void *context) {
+    struct reading reading = {0};
+    struct pass pass = {&reading, ignore, context, ZSTD_createDCtx()};
+    read_files(&pass, source, 1);
+    pass.visit = visit;
+    if (reading.ring_path)
+        visit_ring(&pass, reading.ring_path);
+    FOR_EACH_PTR (cursor, reading.ring_path ? pass.ring.cursors : NULL) {
+        int64_t fields[PREDICTED_FIELDS] = {(int64_t)cursor->serial, cursor->at};
+        visit(context, &(struct record){KIND_RING_MARK, .field_count = 2,
+                                        .time_ns = reading.heartbeat.at.monotonic_ns, .fields = fields});
+    }
+    end_pass(&pass);
+    return reading;
+}
+
+/* A frame's marks may not have reached the ring yet, so the last one that was read counts again. */
+static void skip_known_frame(struct pass *pass) {
+    struct frames *frames = &pass->frames;
+    record_visitor *visit = pass->visit;
+    if (!arrlen(frames->list) || frames->list->header.number != pass->reading->last_frame)
+        return;
+    pass->visit = ignore;
+    visit_frame(pass, frames->list);
+    pass->visit = visit;
+    arrdel(frames->list, 0);
+}
+
+void process_files_read_on(const struct process_files *source, struct reading *reading, bool with_ring,
+                           record_visitor *visit, void *context) {
+    struct pass pass = {reading, visit, context, ZSTD_createDCtx()};
+    const struct frames *frames = &pass.frames;
+    struct trace_file ring = arrlen(source->rings) ? *source->rings : (struct trace_file){reading->ring_path};
+    with_ring = with_ring && ring.path && ring_copy_take(&pass.ring, &ring, source->identity.id);
+    if (reading->last_frame) {
+        frames_load_from(&pass.frames, source, reading->last_frame);
+        skip_known_frame(&pass);
+    } else {
+        frames_load(&pass.frames, source, RECENT_OPERATIONS);
+        reading->from_start = !arrlen(frames->list) || frames->list->header.number == 1;
+        reading->ring_path = is_on_disk(source) ? named_ring(&pass) : NULL;
+    }
+    if (frames->heartbeat.at.monotonic_ns >= reading->heartbeat.at.monotonic_ns)
+        reading->heartbeat = frames->heartbeat;
+    visit_frames(&pass, frames->list);
+    if (with_ring)
+        visit_ring(&pass, ring.path);
+    end_pass(&pass);
+}

@@ -1,0 +1,41 @@
+/* Reads one process's records, in order, each once: from its files, then from its ring. */
+#ifndef DECODER_TRACE_READ_PROCESS_FILES_H
+#define DECODER_TRACE_READ_PROCESS_FILES_H
+
+#include "common/records.h"
+#include "decoder/trace/read/catalog.h"
+
+enum {
+    KIND_GAP = 0, /* made by the reader: records are missing here */
+    RECENT_OPERATIONS = 2048,
+};
+#define WHOLE_HISTORY UINT64_MAX
+
+struct reading {
+    struct heartbeat heartbeat; /* the latest. No record from before it is still to come. */
+    bool from_start;            /* else reading began at a carry frame */
+    uint64_t damaged_records;   /* at least */
+    const char *damage;         /* "PATH: what is wrong", or NULL */
+    const char *ring_path;      /* the ring that was read, or NULL */
+    uint64_t last_frame;        /* its number */
+    bool ends_torn;             /* the newest file ends within a frame */
+    bool end_is_lost; /* the process went on after the last record, and `pulse` is put back to that */
+};
+
+/* The first 16 fields of a record can be read whatever its field_count. It lasts only for the visit. */
+typedef void record_visitor(void *context, const struct record *record);
+
+/* Visits at least the last `operations` operations, if the files still hold them. */
+struct reading process_files_read(const struct process_files *source, uint64_t operations,
+                                  record_visitor *visit, void *context);
+
+/* Follows a process that still writes: visits what came after `reading`, which is all zeros at first, and
+ * updates it. The ring's records will be in the files later, so no reading may follow one `with_ring`. */
+void process_files_read_on(const struct process_files *source, struct reading *reading, bool with_ring,
+                           record_visitor *visit, void *context);
+
+/* Visits only what the ring holds and the files lack, and then the `ring-mark` records that say so. */
+struct reading process_files_read_ring(const struct process_files *source, record_visitor *visit,
+                                       void *context);
+
+#endif

@@ -1,0 +1,68 @@
+/* Each bit is flipped or not by a keyed hash of the bits before it, as in Crypto-PAn. No bit is flipped on
+ * the way to a range with a meaning, so nothing leaves such a range and nothing enters it. */
+#include "decoder/trace/redact/addresses.h"
+
+#include "decoder/base/text.h"
+
+#include <arpa/inet.h>
+
+struct range {
+    int family, bits;
+    uint8_t start[16];
+};
+
+static const struct range ranges[] = {{AF_INET, 32, {0}},
+                                      {AF_INET, 8, {10}},
+                                      {AF_INET, 10, {100, 64}},
+                                      {AF_INET, 8, {127}},
+                                      {AF_INET, 16, {169, 254}},
+                                      {AF_INET, 12, {172, 16}},
+                                      {AF_INET, 16, {192, 168}},
+                                      {AF_INET, 4, {224}},
+                                      {AF_INET, 32, {255, 255, 255, 255}},
+                                      {AF_INET6, 128, {0}},
+                                      {AF_INET6, 96, {[10] = 0xff, 0xff}},
+                                      {AF_INET6, 8, {0xfd}},
+                                      {AF_INET6, 64, {0xfe, 0x80}},
+                                      {AF_INET6, 8, {0xff}}};
+
+static bool begin_alike(const uint8_t *a, const uint8_t *b, int bits) {
+    return !memcmp(a, b, bits / 8) && (bits % 8 == 0 || (a[bits / 8] ^ b[bits / 8]) >> (8 - bits % 8) == 0);
+}
+
+static bool leads_to_range(int family, const uint8_t *address, int bits) {
+    for (const struct range *range = ranges; range < ranges + COUNT(ranges); range++)
+        if (range->family == family && bits < range->bits && begin_alike(range->start, address, bits))
+            return true;
+    return false;
+}
+
+static void scramble(const struct key *key, int family, uint8_t *address) {
+    struct {
+        uint8_t tag, family, bits, seen[16];
+    } way = {0, family};
+    if (family == AF_INET && address[0] == 127)
+        return;
+    for (; way.bits < (family == AF_INET ? 32 : 128); way.bits++) {
+        uint8_t bit = 0x80 >> way.bits % 8, *byte = &address[way.bits / 8];
+        bool flips = !leads_to_range(family, way.seen, way.bits) && key_hash(key, &way, sizeof way) & 1;
+        way.seen[way.bits / 8] |= *byte & bit;
+        *byte ^= flips ? bit : 0;
+    }
+}
+
+char *redact_address(const struct key *key, const char *text, size_t length) {
+    char plain[INET6_ADDRSTRLEN] = "";
+    struct in6_addr address;
+    if (length >= sizeof plain)
+        return NULL;
+    memcpy(plain, text, length);
+    int family = strchr(plain, ':') ? AF_INET6 : AF_INET;
+    if (inet_pton(family, plain, &address) != 1)
+        return NULL;
+    if (family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address))
+        scramble(key, AF_INET, &address.s6_addr[12]);
+    else
+        scramble(key, family, address.s6_addr);
+    return format("%s", inet_ntop(family, &address, plain, sizeof plain));
+}

@@ -1,0 +1,42 @@
+/* Replaces what is not known to be public in a text. A word gets the same pseudonym wherever it stands. */
+#ifndef DECODER_TRACE_REDACT_TEXT_H
+#define DECODER_TRACE_REDACT_TEXT_H
+
+#include "common/key.h"
+
+#include <stdbool.h>
+
+struct redactor {
+    struct key key;
+    const char *
+        *own_names; /* array: the process's host and job, which are replaced even if they are common */
+};
+
+/* Every function returns allocated text. */
+typedef char *text_redaction(const struct redactor *redactor, const char *text);
+
+/* One pseudonym for all of it. Empty stays empty. */
+text_redaction redact_whole;
+
+/* A host's name or its address. A short name and the start of the full name stay alike. */
+text_redaction redact_host;
+
+/* Keeps punctuation, numbers and common words. Of the folders in an absolute path, only standard ones. */
+text_redaction redact_message;
+
+/* As a message, but a long number may be a job's id. For store keys and the like. */
+text_redaction redact_label;
+
+/* As a label, and keeps what shows which library a function or a thread belongs to. */
+text_redaction redact_symbol;
+
+/* As a symbol, with only standard folders. Keeps the part in a public package, or a public library's name. */
+text_redaction redact_path;
+
+/* A network device, or a list of them. A name that began another still does. */
+text_redaction redact_devices;
+
+/* Whether the file is one of Python's own, of a public package, or a public library. */
+bool is_public_code(const char *path);
+
+#endif

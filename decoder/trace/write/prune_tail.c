@@ -1,0 +1,118 @@
+#include "decoder/trace/write/prune_tail.h"
+
+#include "decoder/base/text.h"
+
+enum { SNAPSHOTS_KEPT = 2 };
+
+struct id_set {
+    int64_t key;
+    bool value;
+};
+
+static int64_t field(const struct record *record, unsigned index) {
+    return index < record->field_count ? record->fields[index] : 0;
+}
+
+#define FIELD(record, shape, name) field(record, offsetof(struct shape##_fields, name) / sizeof(int64_t))
+
+static void drop(struct record *record) {
+    record->kind = KIND_RING_MARK;
+}
+
+static bool is_quick_wait(const struct record *call) {
+    const struct record *end = call + 1;
+    return call->kind >= KIND_DEVICE_SYNC && call->kind <= KIND_FREE && end->kind == KIND_RETURN &&
+           end->thread == call->thread && end->depth == call->depth && !FIELD(end, result, result);
+}
+
+static bool wait_alike(const struct record *a, const struct record *b) {
+    return is_quick_wait(a) && is_quick_wait(b) && a->kind == b->kind && a->thread == b->thread &&
+           a->depth == b->depth && FIELD(a, sync, handle) == FIELD(b, sync, handle) &&
+           FIELD(a, sync, device) == FIELD(b, sync, device) &&
+           FIELD(a, sync, direction) == FIELD(b, sync, direction) &&
+           !FIELD(a, sync, bytes) == !FIELD(b, sync, bytes);
+}
+
+/* Of a row of copies or synchronisations, the first shows what had finished, and the last shows when. */
+static void drop_repeated_waits(struct record *records) {
+    for (ptrdiff_t first = 0; first + 5 < arrlen(records); first++) {
+        ptrdiff_t next = first + 2;
+        for (; next + 3 < arrlen(records) && wait_alike(&records[first], &records[next]) &&
+               wait_alike(&records[first], &records[next + 2]);
+             next += 2)
+            drop(&records[next]), drop(&records[next + 1]);
+    }
+}
+
+static void drop_old_snapshots(struct record *records) {
+    int ends = 0;
+    for (ptrdiff_t i = arrlen(records); i--;) {
+        ends += records[i].kind == KIND_SNAPSHOT_END;
+        if (ends > SNAPSHOTS_KEPT && records[i].kind >= KIND_SNAPSHOT && records[i].kind <= KIND_SNAPSHOT_END)
+            drop(&records[i]);
+    }
+}
+
+/* PyTorch makes over a hundred. A stream that nothing is known of counts as non-blocking anyway. */
+static void drop_unused_streams(struct record *records) {
+    struct id_set *known = NULL;
+    FOR_EACH_PTR (record, records) {
+        if (kind_info(record->kind)->traits & OPERATION)
+            hmput(known, FIELD(record, op, stream), true);
+        else if (record->kind == KIND_EVENT_RECORD || record->kind == KIND_STREAM_WAIT)
+            hmput(known, FIELD(record, event, stream), true);
+        else if (record->kind == KIND_STREAM_CREATE && known &&
+                 FIELD(record, stream, flags) & STREAM_NON_BLOCKING &&
+                 !hmget(known, FIELD(record, stream, stream)))
+            drop(record);
+        else if (record->kind == KIND_STREAM_CREATE)
+            hmput(known, FIELD(record, stream, stream), true);
+    }
+    hmfree(known);
+}
+
+static void note_sites(const struct record *record, struct id_set **sites) {
+    const char *names = kind_info(record->kind)->field_names;
+    for (unsigned i = 0; names && *names && record->kind != KIND_SITE; i++) {
+        const char *end = strchrnul(names, ',');
+        if (end - names >= 4 && starts_with(end - 4, "site"))
+            hmput(*sites, field(record, i), true);
+        names = end + (*end == ',');
+    }
+}
+
+/* One Python frame stays in any case, to show that the process had Python. `ranktrace run` has no
+ * frames, and holds source lines for its ranks. */
+static void drop_unused_stacks(struct record *records) {
+    struct id_set *sites = NULL, *frames = NULL, *places = NULL;
+    bool has_python = false;
+    FOR_EACH_PTR (record, records)
+        note_sites(record, &sites);
+    FOR_EACH_PTR (record, records) {
+        if (record->kind == KIND_SITE && !hmget(sites, field(record, 0)))
+            drop(record);
+        for (unsigned i = 1; record->kind == KIND_SITE && i < record->field_count; i++)
+            hmput(frames, field(record, i), true);
+    }
+    FOR_EACH_PTR (record, records) {
+        bool is_python = record->kind == KIND_FRAME && FIELD(record, frame, language) == LANGUAGE_PYTHON;
+        if (record->kind == KIND_FRAME && !hmget(frames, field(record, 0)) && (has_python || !is_python))
+            drop(record);
+        else if (record->kind == KIND_FRAME)
+            hmput(places, (int64_t)frame_place_hash(record), true);
+        has_python |= is_python;
+    }
+    FOR_EACH_PTR (record, records)
+        if (record->kind == KIND_SOURCE && places && !hmget(places, field(record, 0)))
+            drop(record);
+    hmfree(sites);
+    hmfree(frames);
+    hmfree(places);
+}
+
+void thin_out(struct record *records) {
+    drop_repeated_waits(records);
+    drop_old_snapshots(records);
+    drop_unused_streams(records);
+    drop_unused_stacks(records);
+}

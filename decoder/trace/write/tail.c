@@ -1,0 +1,199 @@
+#include "decoder/trace/write/tail.h"
+
+#include "common/checkpoint.h"
+#include "decoder/trace/read/blocks.h"
+#include "decoder/trace/write/prune_tail.h"
+#include "decoder/trace/write/trace_builder.h"
+
+enum {
+    SPARE_OPERATIONS = 32,
+    FEWEST_OPERATIONS = 256,
+    BYTES_FOR_OLDER_OPERATIONS = 1024,
+    OPERATIONS_PER_TIME = 32,
+};
+
+static void collect(void *context, const struct record *record) {
+    struct record **records = context, copy = *record;
+    size_t field_bytes = record->field_count * sizeof *record->fields;
+    char *bytes = reallocate(NULL, field_bytes + record->text_bytes);
+    copy.fields = memcpy(bytes, record->fields, field_bytes);
+    copy.text = record->text_bytes ? memcpy(bytes + field_bytes, record->text, record->text_bytes) : "";
+    arrput(*records, copy);
+}
+
+static void free_records(struct record *records) {
+    FOR_EACH_PTR (record, records)
+        release((void *)record->fields);
+    arrfree(records);
+}
+
+/* A frame's number is left out, which shows only if another frame follows. */
+static void add_gap(struct trace_builder *builder) {
+    trace_builder_flush(builder);
+    builder->last_frame++;
+    trace_builder_add(builder, &(struct record){KIND_RING_MARK});
+}
+
+static void add_record(struct trace_builder *builder, const struct record *record) {
+    if (record->kind == KIND_GAP)
+        add_gap(builder);
+    else
+        trace_builder_add(builder, record);
+}
+
+static struct trace_file finish(struct trace_builder *builder, const struct reading *reading) {
+    trace_builder_flush(builder);
+    builder->last_frame += reading->end_is_lost; /* so that the copy lacks its end too */
+    return trace_builder_finish(builder, reading->heartbeat, "");
+}
+
+struct trace_file excerpt_whole(const struct process_files *source, const struct record *extra) {
+    struct trace_builder builder;
+    struct frames frames;
+    struct record *in_ring = NULL;
+    struct reading reading = process_files_read_ring(source, collect, &in_ring);
+    trace_builder_start(&builder, &source->identity, source->started);
+    frames_load(&frames, source, WHOLE_HISTORY);
+    FOR_EACH_PTR (frame, frames.list)
+        if (frame->header.number <= reading.last_frame) /* later ones repeat what was in the ring */
+            trace_builder_copy(&builder, &frame->header, frame->payload);
+    if (reading.damage && !reading.last_frame)
+        add_gap(&builder);
+    FOR_EACH_PTR (record, in_ring)
+        add_record(&builder, record);
+    FOR_EACH_PTR (record, extra)
+        add_record(&builder, record);
+    frames_free(&frames);
+    free_records(in_ring);
+    return finish(&builder, &reading);
+}
+
+/* Where the last `wanted` operations begin. */
+static ptrdiff_t start_of_last(const struct record *records, int64_t wanted) {
+    ptrdiff_t start = arrlen(records);
+    for (int operations = 0; start && operations < wanted;)
+        operations += (kind_info(records[--start].kind)->traits & OPERATION) != 0;
+    return start;
+}
+
+/* After any carry that the records begin with. A carry would hide a gap, so none is passed over. */
+static ptrdiff_t start_of_tail(const struct record *records, int64_t operations) {
+    ptrdiff_t start = start_of_last(records, operations), carried = 0;
+    while (carried < arrlen(records) && records[carried].depth == CARRIED_DEPTH)
+        carried++;
+    for (ptrdiff_t i = carried; i < start; i++)
+        if (records[i].kind == KIND_GAP)
+            return i;
+    return max64(start, carried);
+}
+
+/* Records that may share their bytes with others. */
+struct tail {
+    struct record *records; /* array */
+    ptrdiff_t carried;      /* how many of them stand for earlier ones */
+};
+
+static void add_carried(struct tail *tail, const struct record *record) {
+    arrput(tail->records, *record);
+    arrlast(tail->records).depth = CARRIED_DEPTH;
+}
+
+static bool collect_if_lasting(void *records, const struct record *record, bool open) {
+    if (!open)
+        collect(records, record);
+    return true;
+}
+
+static bool collect_if_open(void *records, const struct record *record, bool open) {
+    if (open)
+        collect(records, record);
+    return true;
+}
+
+/* Stands for the records before `end`. From `recent` on it keeps each record of a lasting kind, and not only
+ * the latest, so that operations can still be compared between ranks. Most of their times are left out, since
+ * those would cost more than all the rest. Returns the copies that it made. */
+static struct record *add_carry(struct tail *tail, const struct record *records, ptrdiff_t recent,
+                                ptrdiff_t end) {
+    struct carry *carry = allocate(1, sizeof *carry);
+    struct record *copies = NULL;
+    for (ptrdiff_t i = 0; i < recent; i++)
+        carry_note(carry, &records[i]);
+    carry_each(carry, collect_if_lasting, &copies);
+    FOR_EACH_PTR (copy, copies)
+        add_carried(tail, copy);
+    for (ptrdiff_t i = recent, untimed = 0; i < end; i++) {
+        const struct kind_info *info = kind_info(records[i].kind);
+        carry_note(carry, &records[i]);
+        if (!info->quota)
+            continue;
+        add_carried(tail, &records[i]);
+        bool is_plain_operation = info->traits & OPERATION && records[i].depth != CARRIED_DEPTH;
+        untimed = is_plain_operation ? (untimed + 1) % OPERATIONS_PER_TIME : 0;
+        if (untimed > 1)
+            arrlast(tail->records).time_ns = tail->records[arrlen(tail->records) - 2].time_ns;
+    }
+    ptrdiff_t lasting = arrlen(copies);
+    carry_each(carry, collect_if_open, &copies);
+    for (ptrdiff_t i = lasting; i < arrlen(copies); i++)
+        arrput(tail->records, copies[i]);
+    tail->carried = arrlen(tail->records);
+    carry_free(carry);
+    release(carry);
+    return copies;
+}
+
+static struct trace_file write_tail(const struct process_files *source, const struct reading *reading,
+                                    const struct tail *tail) {
+    struct trace_builder builder;
+    trace_builder_start(&builder, &source->identity, source->started);
+    builder.squeezes = true;
+    builder.last_frame = tail->carried > 0; /* frame 1 would say that the process began here */
+    builder.flags = tail->carried ? FRAME_CARRY : 0;
+    FOR_EACH_PTR (record, tail->records) {
+        if (record - tail->records == tail->carried) {
+            trace_builder_flush(&builder);
+            builder.flags = 0;
+        }
+        if (record->kind != KIND_RING_MARK)
+            add_record(&builder, record);
+    }
+    return finish(&builder, reading);
+}
+
+struct cut {
+    const struct process_files *source;
+    struct reading reading;
+    struct record *records; /* array */
+    ptrdiff_t start;        /* of those that are kept as they are */
+};
+
+static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
+    struct tail tail = {0};
+    ptrdiff_t recent = min64(start_of_last(cut->records, operations), cut->start);
+    struct record *copies = cut->start ? add_carry(&tail, cut->records, recent, cut->start) : NULL;
+    for (ptrdiff_t i = cut->start; i < arrlen(cut->records); i++)
+        arrput(tail.records, cut->records[i]);
+    thin_out(tail.records);
+    struct trace_file part = write_tail(cut->source, &cut->reading, &tail);
+    free_records(copies);
+    arrfree(tail.records);
+    return part;
+}
+
+struct trace_file excerpt_tail(const struct process_files *source, int64_t unfinished,
+                               const struct record *extra) {
+    struct cut cut = {source};
+    cut.reading = process_files_read(source, RECENT_OPERATIONS, collect, &cut.records);
+    cut.start = start_of_tail(cut.records, unfinished + SPARE_OPERATIONS);
+    FOR_EACH_PTR (record, extra)
+        collect(&cut.records, record);
+    struct trace_file small = tail_with(&cut, FEWEST_OPERATIONS), large = {0};
+    if (start_of_last(cut.records, RECENT_OPERATIONS) <
+        min64(start_of_last(cut.records, FEWEST_OPERATIONS), cut.start))
+        large = tail_with(&cut, RECENT_OPERATIONS);
+    bool is_cheap = large.bytes && large.size <= small.size + BYTES_FOR_OLDER_OPERATIONS;
+    release((void *)(is_cheap ? small : large).bytes);
+    free_records(cut.records);
+    return is_cheap ? large : small;
+}

@@ -1,0 +1,15 @@
+/* Makes one trace file in memory of all that there is of a process, its ring included. */
+#ifndef DECODER_TRACE_WRITE_TAIL_H
+#define DECODER_TRACE_WRITE_TAIL_H
+
+#include "decoder/trace/read/process_files.h"
+
+/* `extra` is an array of records to add at the end. What is damaged or missing stays so. */
+struct trace_file excerpt_whole(const struct process_files *source, const struct record *extra);
+
+/* The set-up, the last operations, and whatever bears on a verdict from shortly before the last `unfinished`
+ * ones. */
+struct trace_file excerpt_tail(const struct process_files *source, int64_t unfinished,
+                               const struct record *extra);
+
+#endif

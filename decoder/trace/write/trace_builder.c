@@ -1,0 +1,96 @@
+#include "decoder/trace/write/trace_builder.h"
+
+#include "common/hash.h"
+#include "common/writer.h"
+
+#include <zstd.h>
+
+enum { FRAME_PLAIN_BYTES = 512 << 10, USUAL_LEVEL = 3, SQUEEZING_LEVEL = 13 };
+
+static void require(bool had_memory) {
+    if (had_memory)
+        return;
+    complain("out of memory");
+    exit(2);
+}
+
+static void put_bytes(struct trace_builder *builder, const void *bytes, size_t size) {
+    memcpy(arraddnptr(builder->bytes, size), bytes, size);
+}
+
+void trace_builder_start(struct trace_builder *builder, const struct identity *identity,
+                         struct instant started) {
+    struct trace_header header = {TRACE_MAGIC,
+                                  sizeof header - 8,
+                                  TRACE_SIGNATURE,
+                                  FORMAT_VERSION,
+                                  identity_checksum(identity, &started),
+                                  *identity,
+                                  started};
+    *builder = (struct trace_builder){.encoder = allocate(1, sizeof(struct encoder))};
+    put_bytes(builder, &header, sizeof header);
+}
+
+void trace_builder_hold(struct trace_builder *builder, const struct record *record) {
+    require(encoder_add(builder->encoder, record));
+}
+
+void trace_builder_add(struct trace_builder *builder, const struct record *record) {
+    trace_builder_hold(builder, record);
+    if (encoder_bytes(builder->encoder) >= FRAME_PLAIN_BYTES)
+        trace_builder_flush(builder);
+}
+
+void trace_builder_copy(struct trace_builder *builder, const struct frame_header *header,
+                        const void *payload) {
+    put_bytes(builder, header, sizeof *header);
+    put_bytes(builder, payload, header->packed_bytes);
+    builder->last_frame = header->number;
+}
+
+static size_t compress(void *packed, size_t room, const struct trace_builder *builder) {
+    const struct buffer *plain = &builder->plain;
+    ZSTD_CCtx *context = ZSTD_createCCtx();
+    require(context);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel,
+                           builder->squeezes ? SQUEEZING_LEVEL : USUAL_LEVEL);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    size_t size = ZSTD_compress2(context, packed, room, plain->data, plain->size);
+    ZSTD_freeCCtx(context);
+    require(!ZSTD_isError(size));
+    return size;
+}
+
+void trace_builder_flush(struct trace_builder *builder) {
+    struct encoder *encoder = builder->encoder;
+    if (!encoder->records)
+        return;
+    require(encoder_finish(encoder, &builder->plain));
+    size_t room = ZSTD_compressBound(builder->plain.size);
+    uint8_t *packed = reallocate(NULL, room);
+    struct frame_header header = {FRAME_MAGIC,        sizeof header - 8,   builder->last_frame + 1,
+                                  encoder->base_ns,   TIME_UNIT_NS,        builder->flags,
+                                  encoder->records,   encoder->operations, compress(packed, room, builder),
+                                  builder->plain.size};
+    header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
+    trace_builder_copy(builder, &header, packed);
+    release(packed);
+    encoder_reset(encoder);
+    if (builder->flags & FRAME_CARRY)
+        builder->flags |= FRAME_CONTINUES_CARRY;
+}
+
+struct trace_file trace_builder_finish(struct trace_builder *builder, struct heartbeat heartbeat,
+                                       const char *path) {
+    trace_builder_flush(builder);
+    heartbeat.last_frame = builder->last_frame;
+    heartbeat.checksum = pulse_checksum(&heartbeat);
+    memcpy(builder->bytes + offsetof(struct trace_header, heartbeat), &heartbeat, sizeof heartbeat);
+    struct trace_file part = {path, duplicate(builder->bytes, arrlenu(builder->bytes)),
+                              arrlenu(builder->bytes)};
+    arrfree(builder->bytes);
+    encoder_free(builder->encoder);
+    release(builder->encoder);
+    buffer_free(&builder->plain);
+    return part;
+}
