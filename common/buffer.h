@@ -1,6 +1,5 @@
 /* Growing buffers on mmap, so that packing needs no malloc and may run inside _exit. */
-#ifndef COMMON_BUFFER_H
-#define COMMON_BUFFER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,5 +18,3 @@ static inline bool buffer_reserve(struct buffer *buffer, size_t extra) {
 }
 
 void buffer_free(struct buffer *buffer);
-
-#endif

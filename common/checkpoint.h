@@ -1,7 +1,6 @@
 /* The records that must outlive rotation: set-up, first errors, the last operation of each lane, and
  * the calls that are still open. Repeated in a carry frame, they let a reader start there. */
-#ifndef COMMON_CHECKPOINT_H
-#define COMMON_CHECKPOINT_H
+#pragma once
 
 #include "common/buffer.h"
 #include "common/format.h"
@@ -43,5 +42,3 @@ bool carry_each_change(struct carry *carry, carry_visitor *visit, void *context)
 void carry_settle(struct carry *carry);
 
 void carry_free(struct carry *carry);
-
-#endif

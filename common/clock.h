@@ -1,6 +1,5 @@
 /* Time. Records are stamped in ticks, which are cheap, and converted when they are packed. */
-#ifndef COMMON_CLOCK_H
-#define COMMON_CLOCK_H
+#pragma once
 
 #include "common/format.h"
 
@@ -37,5 +36,3 @@ static inline int64_t tick_to_ns(const struct tick_scale *scale, uint64_t tick) 
     return ns > -1e18 && ns < 1e18 ? (int64_t)((uint64_t)scale->origin.monotonic_ns + (uint64_t)(int64_t)ns)
                                    : 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Records to the columns of a frame, and back. */
-#ifndef COMMON_CODEC_H
-#define COMMON_CODEC_H
+#pragma once
 
 #include "common/buffer.h"
 #include "common/format.h"
@@ -47,5 +46,3 @@ bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_heade
 /* False at the end, or with `damaged` set. The record is valid until the next call, and its first
  * PREDICTED_FIELDS fields can be read whatever its field_count. */
 bool frame_decoder_next(struct frame_decoder *decoder, struct record *record);
-
-#endif

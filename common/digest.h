@@ -2,8 +2,7 @@
  * that of the operations before it, so a reader who starts there still notices an older difference.
  *
  * Digests are stored in traces, so these never change. 0 is "unknown", and stays so. */
-#ifndef COMMON_DIGEST_H
-#define COMMON_DIGEST_H
+#pragma once
 
 #include "common/hash.h"
 #include "common/records.h"
@@ -33,5 +32,3 @@ static inline uint64_t comm_hash_add(uint64_t hash, enum operation operation, co
         operation + ((uint64_t)op->type << 8) + ((uint64_t)op->reduction << 16) + ((uint64_t)op->peer << 32);
     return hash_mix(hash + what, op->count);
 }
-
-#endif

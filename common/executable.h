@@ -1,8 +1,7 @@
 /* How a program is given the library in LD_PRELOAD, so that it runs as it would without.
  *
  * Nothing here allocates or takes a lock, so it may be called between vfork and exec. */
-#ifndef COMMON_EXECUTABLE_H
-#define COMMON_EXECUTABLE_H
+#pragma once
 
 #define LIBRARY_NAME "libranktrace.so"
 #define PRELOAD_VARIABLE "LD_PRELOAD="
@@ -26,5 +25,3 @@ enum preload_form preload_form_at(int folder, const char *path);
 
 /* For the program that execvp would run. */
 enum preload_form preload_form_in_path(const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* All that is done to the trace folder, as tasks that a thread unknown to libc can carry out: they call
  * nothing but the kernel. Each returns a negative errno on failure, and leaves no descriptor open. */
-#ifndef COMMON_FILES_H
-#define COMMON_FILES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -80,5 +79,3 @@ bool name_has_pid(const char *name, pid_t pid); /* as identity_name gives it */
 
 /* RLIMIT_FSIZE. A write past it would raise SIGXFSZ, so the tasks refuse it with -EFBIG. */
 uint64_t file_size_limit(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* Moves what a dead process left in its ring to the end of its trace file.
  *
  * Uses no malloc, so a hook may call it. A kill at any point loses and repeats nothing. */
-#ifndef COMMON_FOLD_H
-#define COMMON_FOLD_H
+#pragma once
 
 #include "common/files.h"
 #include "common/format.h"
@@ -22,5 +21,3 @@ struct folder_access {
 /* Removes the ring and returns 0. After a failure the ring stays, cut down to what it holds, and readers find
  * it there. -ETIMEDOUT leaks the memory that the stalled task may yet use. */
 int fold_ring(const struct dead_ring *ring, const struct folder_access *access);
-
-#endif

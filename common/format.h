@@ -1,8 +1,7 @@
 /* The bytes of trace files and rings. docs/format.md is the specification.
  *
  * Released layouts never change: fields are little-endian, fixed in width and explicitly padded. */
-#ifndef COMMON_FORMAT_H
-#define COMMON_FORMAT_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -159,5 +158,3 @@ _Static_assert(sizeof(struct frame_header) == 56, "released layout");
 _Static_assert(sizeof(struct ring_header) == 264, "released layout");
 _Static_assert(sizeof(struct chunk_descriptor) == 64, "released layout");
 _Static_assert(sizeof(struct ring_record) == 16, "released layout");
-
-#endif

@@ -1,6 +1,5 @@
 /* Hashes. Their values are stored in traces and compared between processes, so they never change. */
-#ifndef COMMON_HASH_H
-#define COMMON_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -32,5 +31,3 @@ static inline uint64_t hash_text(uint64_t hash, const char *text) {
 static inline uint32_t checksum(const void *data, size_t size) {
     return (uint32_t)hash_bytes(0, data, size);
 }
-
-#endif

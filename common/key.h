@@ -1,7 +1,6 @@
 /* The user's secret behind pseudonyms and the digests of withheld values. No trace holds it, so a guess at
  * what those stand for cannot be checked. */
-#ifndef COMMON_KEY_H
-#define COMMON_KEY_H
+#pragma once
 
 #include "common/files.h"
 
@@ -28,5 +27,3 @@ uint64_t key_hash(const struct key *key, const void *data, size_t size);
 
 /* Tells keys apart, and is never 0. */
 int64_t key_fingerprint(const struct key *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* Readers of /proc. None allocates, keeps a descriptor or is a cancellation point. */
-#ifndef COMMON_PROCFS_H
-#define COMMON_PROCFS_H
+#pragma once
 
 #include "common/format.h"
 
@@ -46,5 +45,3 @@ bool same_pid_space(const struct identity *a, const struct identity *b);
 
 /* Whether `here` can see that the process is gone, or is a zombie. False once its pid has been reused. */
 bool process_has_ended(const struct identity *process, const struct identity *here);
-
-#endif

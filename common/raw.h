@@ -1,7 +1,6 @@
 /* System calls that pass by libc and every hook. They are no cancellation points, touch no thread-local
  * storage, and return a negative errno. */
-#ifndef COMMON_RAW_H
-#define COMMON_RAW_H
+#pragma once
 
 #include <sys/syscall.h>
 #include <time.h>
@@ -37,5 +36,3 @@ static inline void raw_nap(long ns) {
     struct timespec length = {0, ns};
     RAW(clock_nanosleep, CLOCK_MONOTONIC, 0, &length);
 }
-
-#endif

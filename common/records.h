@@ -2,8 +2,7 @@
  *
  * Ids are never reused and fields are only added at the end of a shape: a reader skips kinds that it
  * does not know, and takes missing fields as 0. docs/format.md explains each field. */
-#ifndef COMMON_RECORDS_H
-#define COMMON_RECORDS_H
+#pragma once
 
 #include "common/records_attach.h"
 #include "common/records_failure.h"
@@ -304,5 +303,3 @@ static inline bool is_collective(enum operation operation) {
 static inline bool is_pairwise(enum operation operation) {
     return operation == OP_SEND || operation == OP_RECV;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The record kinds of evidence that the library did not record: ids 90 to 99. records.h explains the columns,
  * and docs/attach.md the fields. */
-#ifndef COMMON_RECORDS_ATTACH_H
-#define COMMON_RECORDS_ATTACH_H
+#pragma once
 
 /* clang-format off */
 #define ATTACH_SHAPES(X) \
@@ -32,5 +31,3 @@ enum flight_flags {
     FLIGHT_BY_HOOK = 128,        /* written by FlightRecorderHook, which tells no other rank of a timeout */
     FLIGHT_UNOBSERVED = 256,     /* its last operation has no known end */
 };
-
-#endif

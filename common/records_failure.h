@@ -1,7 +1,6 @@
 /* The record kinds of crashes, errors and their surroundings: ids 120 to 159. records.h explains the columns,
  * and docs/crashes.md the fields. */
-#ifndef COMMON_RECORDS_FAILURE_H
-#define COMMON_RECORDS_FAILURE_H
+#pragma once
 
 /* clang-format off */
 #define FAILURE_SHAPES(X) \
@@ -55,5 +54,3 @@ enum failed_call_flags { FAILED_IN_NCCL = 1 };
 
 /* Who listed the interfaces. */
 enum asker { ASKER_RANKTRACE, ASKER_PROGRAM, ASKER_NCCL, ASKER_TORCH };
-
-#endif

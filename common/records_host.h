@@ -1,7 +1,6 @@
 /* The record kinds of hosts, transports and GPU markers: ids 160 to 199. records.h explains the columns,
  * and docs/hosts.md the fields. */
-#ifndef COMMON_RECORDS_HOST_H
-#define COMMON_RECORDS_HOST_H
+#pragma once
 
 /* clang-format off */
 #define HOST_SHAPES(X) \
@@ -28,5 +27,3 @@ enum marker_flags {
     MARKER_IS_GRAPH = 1,    /* the launch is a whole graph, with whatever else that holds */
     MARKER_HAS_NO_DONE = 2, /* NCCL launched it from another thread, so only the next launch shows its end */
 };
-
-#endif

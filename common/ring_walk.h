@@ -1,6 +1,5 @@
 /* Walks copies of ring chunks as one sequence of records, in order of time. */
-#ifndef COMMON_RING_WALK_H
-#define COMMON_RING_WALK_H
+#pragma once
 
 #include "common/clock.h"
 #include "common/records.h"
@@ -25,5 +24,3 @@ struct ring_walk {
 void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count,
                      struct tick_scale scale, uint64_t until_tick);
 bool ring_walk_next(struct ring_walk *walk, struct record *record);
-
-#endif

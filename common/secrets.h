@@ -1,8 +1,7 @@
 /* Masks what looks like a password or a token in a text. docs/safety.md lists the shapes.
  *
  * Nothing here allocates or takes a lock, so a signal handler may call it. */
-#ifndef COMMON_SECRETS_H
-#define COMMON_SECRETS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -29,5 +28,3 @@ uint64_t secrets_hash(uint64_t seed, const char *text, enum text_role role);
 /* From now on masks this variable's value too, if its name says that it is a secret; or, in messages alone,
  * if it is withheld. One thread at a time. */
 void secrets_learn(const char *name, const char *value, bool is_withheld);
-
-#endif

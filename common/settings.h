@@ -1,6 +1,5 @@
 /* The RANKTRACE_* variables, which the library reads and `ranktrace run` sets. */
-#ifndef COMMON_SETTINGS_H
-#define COMMON_SETTINGS_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -49,5 +48,3 @@ struct rank_variables {
     const char *rank, *size;
 };
 extern const struct rank_variables rank_variables[];
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds the rings of this user's dead processes, and folds them into their traces. There is no daemon, so
  * whoever still lives on the node does it: ranks, parents, new processes and `ranktrace run`. */
-#ifndef COMMON_SWEEP_H
-#define COMMON_SWEEP_H
+#pragma once
 
 #include "common/fold.h"
 
@@ -24,5 +23,3 @@ void sweep_temporary_folders(struct sweep *sweep);
 
 /* How long to wait after a sweep that took this much CPU time. */
 int64_t sweep_pause_ns(int64_t cpu_ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* The system call that a thread sleeps in, as /proc shows it. Does not allocate. */
-#ifndef COMMON_SYSTEM_CALL_H
-#define COMMON_SYSTEM_CALL_H
+#pragma once
 
 #include "common/records.h"
 
@@ -16,5 +15,3 @@ bool system_call_read(pid_t pid, pid_t tid, struct system_call *call);
 
 /* `file` gets what a read or a write is of, or "". */
 enum activity system_call_activity(pid_t pid, const struct system_call *call, char *file, size_t size);
-
-#endif

@@ -1,8 +1,7 @@
 /* What the library hooks in PyTorch. One row may have several symbols, as releases rename things. The
  * `torch-hooks` record has a bit for each row, so bits are never reused. scripts/check-upstream reads these.
  */
-#ifndef COMMON_TORCH_HOOKS_H
-#define COMMON_TORCH_HOOKS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -80,5 +79,3 @@ enum torch_hook {
 static inline uint64_t torch_bit(enum torch_hook hook) {
     return UINT64_C(1) << hook;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Tells a process that gets work done from one that sleeps, polls or spins, by the kernel's counters.
  *
  * CPU time is no sign, since a spin has plenty. Work moves data in bulk, or touches new memory. */
-#ifndef COMMON_WORKLOAD_H
-#define COMMON_WORKLOAD_H
+#pragma once
 
 #include "common/records.h"
 
@@ -20,5 +19,3 @@ enum busy workload_renew(struct workload *workload, pid_t pid);
 
 /* How often to do that. */
 int64_t workload_period_ns(int64_t stall_ns);
-
-#endif

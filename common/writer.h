@@ -2,8 +2,7 @@
  *
  * Uses no malloc and keeps no descriptor open, since the job may close or reuse any descriptor.
  * Functions return 0 or a negative errno. */
-#ifndef COMMON_WRITER_H
-#define COMMON_WRITER_H
+#pragma once
 
 #include "common/checkpoint.h"
 #include "common/codec.h"
@@ -60,5 +59,3 @@ bool frame_is_sound(const struct frame_header *header);
 
 /* mkdir -p, owner-only for the last component. */
 int make_directories(const char *path);
-
-#endif

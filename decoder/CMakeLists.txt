@@ -8,7 +8,8 @@ target_include_directories(ranktrace_decoder SYSTEM PUBLIC ${ARCHIVE_INCLUDE} ${
 target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python ranktrace_symbols
     ${ARCHIVE_LIBRARY} ${ARCHIVE_NEEDS} ${JANSSON_LIBRARY} m)
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${library_from_program}")
+target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${library_from_program}"
+    SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 
 add_executable(ranktrace cli/main.c)
 target_link_libraries(ranktrace PRIVATE ranktrace_decoder)

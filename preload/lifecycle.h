@@ -3,8 +3,7 @@
  * A process that calls nothing traced has no file and no thread. A network socket gives it a small ring
  * and a file. A GPU, a communicator or a process group makes it a rank, with a whole ring and a heartbeat
  * thread. */
-#ifndef PRELOAD_LIFECYCLE_H
-#define PRELOAD_LIFECYCLE_H
+#pragma once
 
 #include "preload/record/ring.h"
 
@@ -40,5 +39,3 @@ void lifecycle_flush(void);
 /* Records the exit, packs what is left and removes the ring; of an uneventful helper, the trace too. Never
  * waits long for a filesystem. */
 void lifecycle_exit(int status);
-
-#endif

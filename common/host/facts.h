@@ -1,8 +1,7 @@
 /* Facts about a host, as names and values. docs/hosts.md lists the names.
  *
  * The readers need no privileges, do not allocate, and do not touch the GPU driver, which may be wedged. */
-#ifndef COMMON_HOST_FACTS_H
-#define COMMON_HOST_FACTS_H
+#pragma once
 
 /* `error` is 0, or the errno that kept the fact from being read; `value` is then "". */
 typedef void host_fact_visitor(void *context, const char *name, const char *value, int error);
@@ -12,5 +11,3 @@ void host_facts_read(const char *root, host_fact_visitor *visit, void *context);
 
 /* The same for this host, with another process's limits. */
 void host_facts_read_for(int pid, host_fact_visitor *visit, void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the readers of host facts share. Paths are absolute, and are looked up under the root. */
-#ifndef COMMON_HOST_READER_H
-#define COMMON_HOST_READER_H
+#pragma once
 
 #include "common/host/facts.h"
 
@@ -50,5 +49,3 @@ void host_add_word(char *list, size_t size, const char *word);
 void host_read_system(const struct host_reader *reader);
 void host_read_pci(const struct host_reader *reader);
 void host_read_network(const struct host_reader *reader);
-
-#endif

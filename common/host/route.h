@@ -1,6 +1,5 @@
 /* The lines in which NCCL logs how it connects two ranks. */
-#ifndef COMMON_HOST_ROUTE_H
-#define COMMON_HOST_ROUTE_H
+#pragma once
 
 #include "common/records_host.h"
 
@@ -15,5 +14,3 @@ struct route {
 
 /* Finds "Channel 00/0 : 0[0] -> 1[1] [send] via NET/Socket/0" or the like, anywhere in the line. */
 bool route_parse(const char *line, struct route *route);
-
-#endif

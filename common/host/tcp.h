@@ -1,6 +1,5 @@
 /* The established TCP connections and the listeners of a network namespace, as /proc/net shows them. */
-#ifndef COMMON_HOST_TCP_H
-#define COMMON_HOST_TCP_H
+#pragma once
 
 #include <netinet/in.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ typedef void tcp_visitor(void *context, const struct tcp_connection *connection)
 /* `root` is "" for this host. Does not allocate. */
 void tcp_each_connection(const char *root, tcp_visitor *visit, void *context);
 void tcp_each_listener(const char *root, tcp_visitor *visit, void *context);
-
-#endif

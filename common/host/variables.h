@@ -1,6 +1,5 @@
 /* The environment variables that may be recorded, and those whose values may. */
-#ifndef COMMON_HOST_VARIABLES_H
-#define COMMON_HOST_VARIABLES_H
+#pragma once
 
 #include "common/key.h"
 
@@ -21,5 +20,3 @@ enum {
 /* `key` may be NULL. */
 void variable_withhold(char text[WITHHELD_BYTES], const struct key *key, const char *name, const char *value);
 bool value_is_withheld(const char *value);
-
-#endif

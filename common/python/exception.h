@@ -1,6 +1,5 @@
 /* Learns of the exception that ends a Python program, through the public C API alone. */
-#ifndef RANKTRACE_PYTHON_EXCEPTION_H
-#define RANKTRACE_PYTHON_EXCEPTION_H
+#pragma once
 
 #include "common/python/python.h"
 
@@ -18,5 +17,3 @@
 bool python_watch_uncaught(void *(*find_symbol)(const char *name),
                            void (*report)(const char *type_name, const struct python_place *places,
                                           size_t count));
-
-#endif

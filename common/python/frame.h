@@ -1,7 +1,6 @@
 /* Decodes one frame, for both ways of reading. With `memory` NULL, addresses are trusted and read in
  * place, and inlining leaves only the loads. Otherwise everything is copied first and checked. */
-#ifndef RANKTRACE_PYTHON_FRAME_H
-#define RANKTRACE_PYTHON_FRAME_H
+#pragma once
 
 #include <string.h>
 
@@ -184,5 +183,3 @@ PYTHON_INLINE enum frame_kind frame_step(const struct python *python, struct pyt
 PYTHON_INLINE size_t step_limit(size_t capacity) {
     return 4 * capacity + 16;
 }
-
-#endif

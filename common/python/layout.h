@@ -1,6 +1,5 @@
 /* Where each supported CPython keeps what the frame reader needs. */
-#ifndef RANKTRACE_PYTHON_LAYOUT_H
-#define RANKTRACE_PYTHON_LAYOUT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -72,5 +71,3 @@ enum {
 /* `version` is in the form of PY_VERSION_HEX and `runtime` is _PyRuntime. Returns NULL, or the reason
  * why there is no layout. */
 const char *python_layout_find(struct python_layout *layout, uint32_t version, const void *runtime);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads memory that may be unmapped at any moment. Async-signal-safe; changes errno. */
-#ifndef RANKTRACE_PYTHON_MEMORY_H
-#define RANKTRACE_PYTHON_MEMORY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,5 +20,3 @@ void python_memory_close(struct python_memory *memory);
 
 /* True if all of it was read. */
 bool python_memory_read(struct python_memory *memory, uintptr_t address, void *buffer, size_t size);
-
-#endif

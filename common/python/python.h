@@ -1,8 +1,7 @@
 /* Reads CPython's frames without the GIL, a Python header or a link to Python.
  *
  * Nothing here allocates or takes a lock, and every function preserves errno. */
-#ifndef RANKTRACE_PYTHON_H
-#define RANKTRACE_PYTHON_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -87,5 +86,3 @@ void python_each_thread(const struct python *python,
                         void (*visit)(void *context, pid_t tid, const struct python_frame *frames,
                                       size_t count),
                         void *context);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef RANKTRACE_PYTHON_TEXT_H
-#define RANKTRACE_PYTHON_TEXT_H
+#pragma once
 
 #include <stddef.h>
 
@@ -9,5 +8,3 @@ enum python_keep { PYTHON_KEEP_START, PYTHON_KEEP_END };
  * they do not fit. What UTF-8 or a C string cannot hold, such as a lone surrogate, becomes '?'. */
 void python_text_encode(char *out, size_t size, const void *characters, size_t width, size_t count,
                         enum python_keep keep);
-
-#endif

@@ -1,6 +1,5 @@
 /* Aligns operations across ranks: by communicator and sequence number, sends and receives by pair. */
-#ifndef DECODER_ANALYSIS_ALIGN_H
-#define DECODER_ANALYSIS_ALIGN_H
+#pragma once
 
 #include "decoder/job/model.h"
 
@@ -38,5 +37,3 @@ enum difference { SAME, OTHER_KIND, OTHER_TYPE, OTHER_COUNT, OTHER_ROOT, OTHER_R
 enum difference op_difference(const struct op *a, const struct op *b);
 
 int64_t op_bytes(const struct op *op); /* or UNKNOWN */
-
-#endif

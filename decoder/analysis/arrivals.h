@@ -1,7 +1,6 @@
 /* Who comes late to collectives. A rank arrives when its host issues the operation, and is late by how
  * long after the median member that is. */
-#ifndef DECODER_ANALYSIS_ARRIVALS_H
-#define DECODER_ANALYSIS_ARRIVALS_H
+#pragma once
 
 #include "decoder/analysis/skew.h"
 
@@ -43,5 +42,3 @@ struct arrivals arrivals_find(const struct run *run);
 
 /* How often the rank made that call at all, among the collectives that were compared. */
 int64_t loss_chances(const struct arrivals *arrivals, const struct loss *loss);
-
-#endif

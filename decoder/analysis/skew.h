@@ -1,7 +1,6 @@
 /* Aligns hosts' clocks by the operations themselves: a collective ends on all its members at about one
  * moment. That is good to the time a host takes to wake up, where shared_time() is good to a second. */
-#ifndef DECODER_ANALYSIS_SKEW_H
-#define DECODER_ANALYSIS_SKEW_H
+#pragma once
 
 #include "decoder/analysis/align.h"
 
@@ -28,5 +27,3 @@ static inline int64_t aligned_time(const struct skews *skews, const struct rank 
 
 /* The lower one of two in the middle. Reorders the values, of which there must be some. */
 int64_t median(int64_t *values, size_t count);
-
-#endif

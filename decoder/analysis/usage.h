@@ -1,6 +1,5 @@
 /* Counts, bytes and waiting time of the operations that were read, by communicator and call site. */
-#ifndef DECODER_ANALYSIS_USAGE_H
-#define DECODER_ANALYSIS_USAGE_H
+#pragma once
 
 #include "decoder/analysis/align.h"
 
@@ -24,5 +23,3 @@ struct comm_usage usage_find(const struct comm *comm);
 
 /* For sorting: by waiting time per rank, falling, then by calls. */
 int usage_compare(const struct usage *a, const struct usage *b);
-
-#endif

@@ -3,8 +3,7 @@
  * The decoder builds one model, prints and ends, so it frees only what is large and short-lived.
  * Allocation never fails: without memory, or past the ceiling in docs/architecture.md, the program says so
  * and exits with 2. */
-#ifndef DECODER_BASE_MEMORY_H
-#define DECODER_BASE_MEMORY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -73,5 +72,3 @@ static inline int64_t max64(int64_t a, int64_t b) {
 #define REGISTERED(type, row, table)                   \
     extern type *__start_##table[], *__stop_##table[]; \
     for (type **row = __start_##table; row < __stop_##table; row++)
-
-#endif

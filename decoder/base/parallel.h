@@ -1,6 +1,5 @@
 /* Spreads many small tasks over the cores. */
-#ifndef DECODER_BASE_PARALLEL_H
-#define DECODER_BASE_PARALLEL_H
+#pragma once
 
 #include "decoder/base/memory.h"
 
@@ -13,5 +12,3 @@ typedef void parallel_task(void *context, int worker, size_t index);
 /* Runs the task for each index below `count`, and shows progress as `what`. No thread outlives the call, and
  * a few tasks get none. */
 void parallel_each(const char *what, size_t count, parallel_task *task, void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps one copy of bytes that come again and again, as the ranks of a job repeat each other. */
-#ifndef DECODER_BASE_POOL_H
-#define DECODER_BASE_POOL_H
+#pragma once
 
 #include "decoder/base/table.h"
 
@@ -14,5 +13,3 @@ struct pool {
 /* The copy is aligned to 8 bytes, and lasts until release_all(). */
 const void *pool_bytes(struct pool *pool, const void *bytes, size_t size);
 const char *pool_text(struct pool *pool, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* What /proc/PID/status and /proc/PID/environ say about another process. */
-#ifndef DECODER_BASE_PROC_STATUS_H
-#define DECODER_BASE_PROC_STATUS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,5 +16,3 @@ bool proc_is_pending(pid_t pid, unsigned number);
 
 /* Each "NAME=VALUE" that the process started with. */
 void proc_each_variable(pid_t pid, void (*visit)(void *context, const char *entry), void *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* A map from 64-bit keys to values other than 0, for the lookups that each record makes. These take a third
  * of the decoder's time with stb_ds, whose lookups cannot be inlined. It keeps no order. */
-#ifndef DECODER_BASE_TABLE_H
-#define DECODER_BASE_TABLE_H
+#pragma once
 
 #include "decoder/base/memory.h"
 
@@ -50,5 +49,3 @@ static inline void table_point(struct table *table, uint64_t key, const void *po
 }
 
 void table_free(struct table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* Colour and progress, where the output is a terminal. */
-#ifndef DECODER_BASE_TERMINAL_H
-#define DECODER_BASE_TERMINAL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -24,5 +23,3 @@ void progress_enable(bool enabled);
 
 /* "reading traces: 120 of 4096". The line is erased when `done` reaches `total`. */
 void progress(const char *what, size_t done, size_t total);
-
-#endif

@@ -1,6 +1,5 @@
 /* Making and showing text. Every function that returns text allocates it. */
-#ifndef DECODER_BASE_TEXT_H
-#define DECODER_BASE_TEXT_H
+#pragma once
 
 #include "decoder/base/memory.h"
 
@@ -46,5 +45,3 @@ static inline bool ends_with(const char *text, const char *end) {
 
 /* Prints "ranktrace: MESSAGE" on stderr. */
 void complain(const char *pattern, ...) PRINTF_LIKE(1);
-
-#endif

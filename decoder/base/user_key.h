@@ -1,6 +1,5 @@
 /* The user's key, loaded once. Any thread may ask. */
-#ifndef DECODER_BASE_USER_KEY_H
-#define DECODER_BASE_USER_KEY_H
+#pragma once
 
 #include "common/key.h"
 
@@ -9,5 +8,3 @@ const struct key *user_key(void);
 
 /* Why it could not be; or NULL. */
 const char *user_key_problem(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Commands and their options. A command is one file that ends with REGISTER(commands, its_struct). */
-#ifndef DECODER_CLI_COMMAND_H
-#define DECODER_CLI_COMMAND_H
+#pragma once
 
 #include "decoder/job/model.h"
 
@@ -50,5 +49,3 @@ const struct run *choose_run(const struct model *model, const char *id);
 
 /* The path of libranktrace.so, or NULL after a complaint. */
 const char *library_path(void);
-
-#endif

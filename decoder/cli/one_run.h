@@ -1,6 +1,5 @@
 /* What the commands that show one run share: reading it, and the file that they write. */
-#ifndef DECODER_CLI_ONE_RUN_H
-#define DECODER_CLI_ONE_RUN_H
+#pragma once
 
 #include "decoder/cli/command.h"
 #include "decoder/rules/verdict.h"
@@ -14,5 +13,3 @@ struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64
 /* Has `put` write to the file at `path`, or to stdout for "-". Returns the exit status. */
 int write_output(const char *path, void (*put)(FILE *out, const struct verdict *verdict),
                  const struct verdict *verdict);
-
-#endif

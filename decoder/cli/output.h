@@ -1,6 +1,5 @@
 /* The file that a command's -o names. */
-#ifndef DECODER_CLI_OUTPUT_H
-#define DECODER_CLI_OUTPUT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -12,5 +11,3 @@ bool output_is_free(const char *path, int count, char **inputs);
 /* Has `put` write the file. A regular file is replaced only once the new one is whole, and is owner-only like
  * the traces. False after a complaint. */
 bool output_save(const char *path, bool (*put)(FILE *out, const void *context), const void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps up with the traces of a job that runs, reading each frame once. */
-#ifndef DECODER_JOB_FOLLOWER_H
-#define DECODER_JOB_FOLLOWER_H
+#pragma once
 
 #include "decoder/base/parallel.h"
 #include "decoder/job/model.h"
@@ -28,5 +27,3 @@ void follower_read(struct follower *follower, const struct catalog *catalog);
 /* Builds the model. That uses the follower up, so call it after fork(). Without `with_rings`, a process that
  * has a heartbeat counts only up to its latest pulse. */
 const struct model *follower_model(struct follower *follower, bool with_rings);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the model must know of particular launchers. */
-#ifndef DECODER_JOB_LAUNCHERS_H
-#define DECODER_JOB_LAUNCHERS_H
+#pragma once
 
 #include "decoder/job/model.h"
 
@@ -21,5 +20,3 @@ bool share_a_launch(const struct process *a, const struct process *b);
 
 /* Whether torchrun started the two in different attempts. */
 bool differ_in_attempt(const struct process *earlier, const struct process *later);
-
-#endif

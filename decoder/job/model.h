@@ -1,6 +1,5 @@
 /* The processes of a set of traces, sorted into runs, worlds, ranks and communicators. */
-#ifndef DECODER_JOB_MODEL_H
-#define DECODER_JOB_MODEL_H
+#pragma once
 
 #include "decoder/replay/process.h"
 
@@ -115,5 +114,3 @@ void completion_find(struct world *world);
 void hosts_revise_waits(struct world *world);
 void unseen_find_waits(struct process *process);
 void runs_find(struct model *model, struct world **worlds);
-
-#endif

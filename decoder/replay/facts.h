@@ -2,8 +2,7 @@
  *
  * A rank has hundreds, mostly of sockets, and few are ever looked at. So they lie packed, with their texts in
  * a pool, and each kind is unpacked when it is first asked for. */
-#ifndef DECODER_REPLAY_FACTS_H
-#define DECODER_REPLAY_FACTS_H
+#pragma once
 
 #include "common/records.h"
 #include "decoder/base/pool.h"
@@ -34,5 +33,3 @@ struct fact *facts_of_kind(struct fact_shelves *shelves, unsigned kind);
  * mark. Texts stay. */
 uint32_t facts_mark(const struct fact_shelves *shelves);
 void facts_drop_cache(struct fact_shelves *shelves, uint32_t mark);
-
-#endif

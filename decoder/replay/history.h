@@ -4,8 +4,7 @@
  * the arguments and the site, in stretches that all ranks with the same calls share. sequence_op() and a
  * cursor still give them, without a node or a pace, and with a time that is estimated from the stretch's
  * ends. */
-#ifndef DECODER_REPLAY_HISTORY_H
-#define DECODER_REPLAY_HISTORY_H
+#pragma once
 
 #include "decoder/replay/process.h"
 
@@ -69,5 +68,3 @@ static inline void sequence_skip_span(struct sequence_cursor *cursor) {
 
 #define FOR_EACH_OP(cursor, of_member, of_lane) \
     for (struct sequence_cursor cursor = {(of_member)->process, (of_lane)}; sequence_step(&cursor);)
-
-#endif

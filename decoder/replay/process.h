@@ -1,6 +1,5 @@
 /* What one process's records say. Arrays are stb_ds arrays, and times are on its own monotonic clock. */
-#ifndef DECODER_REPLAY_PROCESS_H
-#define DECODER_REPLAY_PROCESS_H
+#pragma once
 
 #include "common/clock.h"
 #include "common/torch_hooks.h"
@@ -275,5 +274,3 @@ static inline bool wait_is_overdue(const struct wait *wait) {
            wait_ns(wait) >=
                (wait->gave_up ? min64(SECOND, wait->process->stall_ns) : wait->process->stall_ns);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What a process's PyTorch groups say of its place in the job. */
-#ifndef DECODER_REPLAY_PROCESS_GROUPS_H
-#define DECODER_REPLAY_PROCESS_GROUPS_H
+#pragma once
 
 #include "decoder/replay/process.h"
 
@@ -18,5 +17,3 @@ struct claim process_first_claim(const struct process *process);
 
 /* If so, none of its communicators need hold the whole world, or hold it in order. */
 bool process_uses_groups(const struct process *process);
-
-#endif

@@ -1,6 +1,5 @@
 /* Frames and call stacks. Equal ones are shared by all processes, so pointers can be compared. */
-#ifndef DECODER_REPLAY_STACKS_H
-#define DECODER_REPLAY_STACKS_H
+#pragma once
 
 #include "common/records.h"
 #include "decoder/base/table.h"
@@ -67,5 +66,3 @@ const struct frame *stack_find(const struct stack *stack, const char *part);
 
 /* Whether it is of the Python module that holds PyTorch's collectives and makes its groups. */
 bool frame_is_c10d(const struct frame *frame);
-
-#endif

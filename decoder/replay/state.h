@@ -1,6 +1,5 @@
 /* The state with which one process's records are replayed. Private to model/. */
-#ifndef DECODER_REPLAY_STATE_H
-#define DECODER_REPLAY_STATE_H
+#pragma once
 
 #include "decoder/replay/process.h"
 
@@ -92,5 +91,3 @@ void waits_abort(struct replay *replay);
 void waits_recover(struct replay *replay);
 void waits_forget(struct replay *replay);
 void waits_conclude(struct replay *replay);
-
-#endif

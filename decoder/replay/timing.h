@@ -1,6 +1,5 @@
 /* Where a process's time goes: into its own work, or into waiting for operations. All from its own clock. */
-#ifndef DECODER_REPLAY_TIMING_H
-#define DECODER_REPLAY_TIMING_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,5 +32,3 @@ struct process_timing {
     uint16_t site;
     bool is_blocked;
 };
-
-#endif

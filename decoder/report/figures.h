@@ -1,6 +1,5 @@
 /* What tables and pictures share. */
-#ifndef DECODER_REPORT_FIGURES_H
-#define DECODER_REPORT_FIGURES_H
+#pragma once
 
 #include "decoder/analysis/hosts/compare.h"
 #include "decoder/report/report.h"
@@ -28,5 +27,3 @@ struct host_contrasts {
     struct contrast *contrasts;
 };
 struct host_contrasts host_contrasts(const struct run *run);
-
-#endif

@@ -1,6 +1,5 @@
 /* Ranks by operations: one sequence around the place that matters, with equal ranks sharing a row. */
-#ifndef DECODER_REPORT_GRID_H
-#define DECODER_REPORT_GRID_H
+#pragma once
 
 #include "decoder/report/report.h"
 
@@ -33,5 +32,3 @@ struct grid {
 /* Up to `most`, the most telling first. None if the run has no operation. */
 struct grid *grids_find(const struct verdict *verdict, ptrdiff_t most);
 const char *cell_state_name(enum cell_state state);
-
-#endif

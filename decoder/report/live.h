@@ -1,6 +1,5 @@
 /* A running job at one moment: groups of ranks that do the same. */
-#ifndef DECODER_REPORT_LIVE_H
-#define DECODER_REPORT_LIVE_H
+#pragma once
 
 #include "decoder/report/report.h"
 
@@ -22,5 +21,3 @@ uint64_t live_gist(const struct verdict *verdict, const struct live_group *group
 int live_table(FILE *out, const struct verdict *verdict, const struct live_group *groups);
 void live_line(FILE *out, const struct verdict *verdict, const struct live_group *groups);
 json_t *live_json(const struct verdict *verdict, const struct live_group *groups);
-
-#endif

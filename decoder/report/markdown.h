@@ -1,9 +1,6 @@
-#ifndef DECODER_REPORT_MARKDOWN_H
-#define DECODER_REPORT_MARKDOWN_H
+#pragma once
 
 #include "decoder/report/report.h"
 
 /* Under 100 lines, for a bug report. */
 void report_markdown(FILE *out, const struct verdict *verdict);
-
-#endif

@@ -1,9 +1,6 @@
-#ifndef DECODER_REPORT_PERFETTO_H
-#define DECODER_REPORT_PERFETTO_H
+#pragma once
 
 #include "decoder/report/report.h"
 
 /* The run as a timeline in the Trace Event Format (JSON), which Perfetto opens. */
 void report_perfetto(FILE *out, const struct verdict *verdict);
-
-#endif

@@ -1,6 +1,5 @@
 /* One record as a line of text or of JSON, from the table of kinds. */
-#ifndef DECODER_REPORT_RECORD_TEXT_H
-#define DECODER_REPORT_RECORD_TEXT_H
+#pragma once
 
 #include "common/records.h"
 
@@ -14,5 +13,3 @@ json_t *record_values(const struct record *record);
 
 /* A JSON string from any bytes, made printable. NULL gives null. */
 json_t *json_text(const char *text);
-
-#endif

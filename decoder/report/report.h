@@ -1,6 +1,5 @@
 /* Shows a verdict. Nothing here diagnoses. */
-#ifndef DECODER_REPORT_REPORT_H
-#define DECODER_REPORT_REPORT_H
+#pragma once
 
 #include "decoder/base/terminal.h"
 #include "decoder/rules/verdict.h"
@@ -37,5 +36,3 @@ struct merged_row *report_merge_rows(const struct verdict *verdict); /* by first
 char *report_headline(const struct verdict *verdict);   /* not yet printable */
 enum style report_style(const struct verdict *verdict); /* of the headline */
 const char *role_name(enum role role);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a run's time goes. The verdict holds the stragglers, and no other findings. */
-#ifndef DECODER_REPORT_STATS_H
-#define DECODER_REPORT_STATS_H
+#pragma once
 
 #include "decoder/analysis/arrivals.h"
 #include "decoder/report/report.h"
@@ -8,5 +7,3 @@
 /* Without `all`, only the communicators and lines with the longest waits. */
 void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all);
 json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrivals);
-
-#endif

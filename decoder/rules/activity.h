@@ -1,6 +1,5 @@
 /* What a rank is doing when it waits for no other: from its snapshots, its end, or the lack of a trace. */
-#ifndef DECODER_RULES_ACTIVITY_H
-#define DECODER_RULES_ACTIVITY_H
+#pragma once
 
 #include "decoder/rules/verdict.h"
 
@@ -31,5 +30,3 @@ struct activity_report activity_of(const struct process *process, int32_t thread
 const char **children_trouble(const struct process *process);
 
 struct row rank_row(const struct graph *graph, const struct rank *rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where two ranks' collectives first parted, which may be earlier than where they stopped. */
-#ifndef DECODER_RULES_DIVERGENCE_H
-#define DECODER_RULES_DIVERGENCE_H
+#pragma once
 
 #include "decoder/rules/verdict.h"
 
@@ -8,5 +7,3 @@
  * columns of their operations. `odd` and `usual` head the columns. Returns the first such seq, or 0. */
 int64_t divergence_show(struct finding *finding, const struct member *odd, const char *odd_title,
                         const struct member *usual, const char *usual_title, int64_t seq);
-
-#endif

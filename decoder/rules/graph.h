@@ -1,6 +1,5 @@
 /* The wait graph, and its roots: the places where the chains of waits end. */
-#ifndef DECODER_RULES_GRAPH_H
-#define DECODER_RULES_GRAPH_H
+#pragma once
 
 #include "decoder/analysis/align.h"
 
@@ -75,5 +74,3 @@ enum outage {
     OUTAGE_SILENT,  /* its records end while its peers' go on */
 };
 enum outage graph_outage(const struct graph *graph, const struct process *process);
-
-#endif

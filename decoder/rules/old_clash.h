@@ -1,6 +1,5 @@
 /* Calls that differed before the records that were read, as hashes and digests show. */
-#ifndef DECODER_RULES_OLD_CLASH_H
-#define DECODER_RULES_OLD_CLASH_H
+#pragma once
 
 #include "decoder/job/model.h"
 
@@ -13,5 +12,3 @@ struct old_clash {
 /* Only one that is older than `seq`. */
 struct old_clash old_collective_clash(const struct comm *comm, int64_t seq);
 struct old_clash old_pair_clash(const struct comm *comm);
-
-#endif

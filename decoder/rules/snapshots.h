@@ -1,6 +1,5 @@
 /* How a rank stands in the snapshots of `ranktrace attach`. Private to snapshots*.c. */
-#ifndef DECODER_RULES_SNAPSHOTS_H
-#define DECODER_RULES_SNAPSHOTS_H
+#pragma once
 
 #include "decoder/rules/activity.h"
 
@@ -27,5 +26,3 @@ struct stance *stances_find(const struct run *run);
 
 /* "RAS: rank 2 has launched 20 AllReduce, 1 fewer than ...", of a `ras-member` fact. */
 char *lag_text(const char *who, const struct fact *member);
-
-#endif

@@ -1,7 +1,6 @@
 /* Whether a job is proved stuck, which `run --kill-after` needs before it ends one. That is apart from who is
  * at fault: any finding may go with a job that is stuck, or with one that is only slow. */
-#ifndef DECODER_RULES_STANDSTILL_H
-#define DECODER_RULES_STANDSTILL_H
+#pragma once
 
 #include "decoder/rules/verdict.h"
 
@@ -14,5 +13,3 @@ struct standstill standstill_of(const struct verdict *verdict);
 
 /* How long the process has been in its longest wait, or has failed to exit after an uncaught exception. */
 int64_t process_held_up_ns(const struct process *process);
-
-#endif

@@ -1,6 +1,5 @@
 /* Findings, and the rules that make them. docs/architecture.md says how to add one. */
-#ifndef DECODER_RULES_VERDICT_H
-#define DECODER_RULES_VERDICT_H
+#pragma once
 
 #include "decoder/rules/graph.h"
 
@@ -96,5 +95,3 @@ bool run_lacks_other_hosts(const struct run *run);
 
 /* Whether it still runs: by /proc on its own host, else by the age of its heartbeat. */
 bool process_is_live(const struct process *process);
-
-#endif

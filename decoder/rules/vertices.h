@@ -1,6 +1,5 @@
 /* The wait graph while it is built and searched. Private to graph.c, roots.c and the files named below. */
-#ifndef DECODER_RULES_VERTICES_H
-#define DECODER_RULES_VERTICES_H
+#pragma once
 
 #include "decoder/rules/graph.h"
 
@@ -67,5 +66,3 @@ static inline bool waits_for_work(const struct wait *wait) {
     return (wait->kind == WAIT_WORK || wait->kind == WAIT_TEARDOWN) &&
            wait_completion(wait) >= (needs_peers ? COMPLETION_MAY_FINISH : COMPLETION_PASSED);
 }
-
-#endif

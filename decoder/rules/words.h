@@ -1,6 +1,5 @@
 /* The words for ranks, operations and waits, so that every rule says them alike. */
-#ifndef DECODER_RULES_WORDS_H
-#define DECODER_RULES_WORDS_H
+#pragma once
 
 #include "decoder/rules/graph.h"
 
@@ -23,5 +22,3 @@ char *owed_text(const struct sync_point *sync_point); /* the same, as the missin
 char *wait_name(const struct wait *wait);             /* the call that it waits in, without "nccl" */
 char *wait_evidence(const struct wait *wait);         /* "blocked in cudaStreamSynchronize" */
 const struct stack *waiting_stack(const struct waiting *waiting);
-
-#endif

@@ -1,8 +1,7 @@
 /* Opens a binary and its debug files. They are mapped and their descriptors closed at once.
  *
  * libdwfl is not used: it asks debuginfod for what it cannot find, and opens any path that it is told. */
-#ifndef RANKTRACE_DECODER_SYMBOLS_BINARY_H
-#define RANKTRACE_DECODER_SYMBOLS_BINARY_H
+#pragma once
 
 #include <elfutils/libdw.h>
 #include <stdbool.h>
@@ -22,5 +21,3 @@ struct binary {
 bool binary_open(struct binary *binary, const char *path);
 void binary_load_debug(struct binary *binary, const char *path);
 void binary_close(struct binary *binary);
-
-#endif

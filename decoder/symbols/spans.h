@@ -1,6 +1,5 @@
 /* Address ranges, each with a value: add them, sort once, then look addresses up. */
-#ifndef RANKTRACE_DECODER_SYMBOLS_SPANS_H
-#define RANKTRACE_DECODER_SYMBOLS_SPANS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ void spans_sort(struct spans *spans);
 /* The innermost span that covers the address, or NULL. */
 const struct span *spans_find(const struct spans *spans, uint64_t address);
 void spans_free(struct spans *spans);
-
-#endif

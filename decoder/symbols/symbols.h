@@ -1,7 +1,6 @@
 /* Turns the addresses in a trace into functions and source lines, where the binaries are at hand.
  * Reads local files only. A `struct symbols` is for one thread at a time. */
-#ifndef RANKTRACE_DECODER_SYMBOLS_SYMBOLS_H
-#define RANKTRACE_DECODER_SYMBOLS_SYMBOLS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,5 +26,3 @@ bool symbols_resolve(struct symbols *symbols, const char *module, const char *bu
 /* Writes a C++ name without its parameter list. Other names, and all names where libstdc++ is not
  * installed, are copied. Truncates to `size`. */
 void symbols_demangle(const char *raw, char *out, size_t size);
-
-#endif

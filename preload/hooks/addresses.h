@@ -1,7 +1,6 @@
 /* Network addresses as records hold them. An IPv4 address that is mapped into IPv6 counts as IPv4.
  * Each function preserves errno, and is false for any other family. */
-#ifndef PRELOAD_HOOKS_ADDRESSES_H
-#define PRELOAD_HOOKS_ADDRESSES_H
+#pragma once
 
 #include <arpa/inet.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ int64_t address_hash(const struct address *address);
 
 /* The same for both ends of a connection, unless addresses are translated between them. */
 int64_t address_hash_ends(const struct address *one, const struct address *other);
-
-#endif

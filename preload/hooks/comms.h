@@ -2,8 +2,7 @@
  *
  * Neither library lets two threads use one communicator at once, so its counters need no atomics.
  * An entry is never unmapped: another thread may abort a communicator that is in use. */
-#ifndef PRELOAD_HOOKS_COMMS_H
-#define PRELOAD_HOOKS_COMMS_H
+#pragma once
 
 #include "common/digest.h"
 #include "preload/record/ring.h"
@@ -96,5 +95,3 @@ lane_advance(struct comm *comm, struct lane *lane, enum operation operation, str
     if (unlikely(op->seq % HASH_INTERVAL == 0))
         comm_record_hash(comm);
 }
-
-#endif

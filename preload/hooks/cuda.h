@@ -1,6 +1,5 @@
 /* What the hooks of CUDA share, and what those of NCCL need from them. */
-#ifndef PRELOAD_HOOKS_CUDA_H
-#define PRELOAD_HOOKS_CUDA_H
+#pragma once
 
 #include "preload/hooks/errors.h"
 #include "preload/lifecycle.h"
@@ -104,5 +103,3 @@ static inline int cuda_check(const char *call, int result, const void *caller) {
 #define NEW_TWIN_STREAM_HOOKS(...) STREAM_TWINS(NEW_GPU_HOOK, __VA_ARGS__)
 
 #define STREAM(stream) ((stream) ? (int64_t)(stream) : null_stream)
-
-#endif

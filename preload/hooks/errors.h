@@ -1,6 +1,5 @@
 /* Records a failed NCCL or CUDA call. One that keeps failing is recorded ever less often. */
-#ifndef PRELOAD_HOOKS_ERRORS_H
-#define PRELOAD_HOOKS_ERRORS_H
+#pragma once
 
 #include "common/records.h"
 
@@ -10,5 +9,3 @@ void error_in_cuda(const char *call, int result, size_t bytes, const void *calle
 
 /* For a call that fails if CUDA cannot start. Adds the versions if the driver is too old. */
 void error_in_cuda_start(const char *call, int result, const void *real, const void *caller);
-
-#endif

@@ -1,6 +1,5 @@
 /* Records a libc call that failed for want of something, with the limit at that instant. */
-#ifndef PRELOAD_HOOKS_FAILED_CALLS_H
-#define PRELOAD_HOOKS_FAILED_CALLS_H
+#pragma once
 
 #include "common/records.h"
 
@@ -18,5 +17,3 @@ void failed_call(const struct failed_call *call, const void *caller);
 
 /* False for a static NCCL. */
 bool call_is_from_nccl(const void *caller);
-
-#endif

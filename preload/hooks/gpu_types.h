@@ -1,8 +1,7 @@
 /* What the hooks assume about NCCL's and CUDA's types. tests/abi holds it against the real headers.
  *
  * Handles are declared void * and enumerations int, which is how the ABI passes them. */
-#ifndef PRELOAD_HOOKS_GPU_TYPES_H
-#define PRELOAD_HOOKS_GPU_TYPES_H
+#pragma once
 
 /* ncclUniqueId, which is passed by value. */
 struct unique_id {
@@ -21,5 +20,3 @@ enum {
     REGISTER_DEVICE_MAP = 2,
     ENTRY_PER_THREAD_STREAM = 2, /* a flag of cuGetProcAddress */
 };
-
-#endif

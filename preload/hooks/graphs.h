@@ -1,7 +1,6 @@
 /* Which NCCL operations each CUDA graph holds. A replay makes no NCCL call, so a launch is recorded as
  * the operations that were captured. Nothing is added to a capture. */
-#ifndef PRELOAD_HOOKS_GRAPHS_H
-#define PRELOAD_HOOKS_GRAPHS_H
+#pragma once
 
 #include "preload/hooks/comms.h"
 
@@ -10,5 +9,3 @@ void graph_capture(struct comm *comm, enum operation operation, const struct op_
 
 /* Ends the calling thread's NCCL group. If it is cancelled, NCCL puts nothing of it into the graph. */
 void graph_end_group(bool cancelled);
-
-#endif

@@ -2,8 +2,7 @@
  * They tell "never reached" from "reached and not done". Off unless RANKTRACE_MARKERS=1.
  *
  * Each pair of a communicator and a stream has its own two counters. Reading them needs no driver. */
-#ifndef PRELOAD_HOOKS_MARKERS_H
-#define PRELOAD_HOOKS_MARKERS_H
+#pragma once
 
 #include "preload/hooks/comms.h"
 
@@ -27,5 +26,3 @@ void markers_stop(const char *call, int error);
 
 /* Records the counters that have changed. Heartbeat thread only. */
 void markers_record(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the hooks of NCCL share. */
-#ifndef PRELOAD_HOOKS_NCCL_H
-#define PRELOAD_HOOKS_NCCL_H
+#pragma once
 
 #include "preload/hooks/comms.h"
 #include "preload/hooks/errors.h"
@@ -53,5 +52,3 @@ void gpu_record(int device);
 /* Records the driver's release and the CUDA runtime. NCCL must have made a communicator, and so have
  * initialised the driver and NVML. */
 void gpu_record_software(void);
-
-#endif

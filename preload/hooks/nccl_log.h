@@ -1,11 +1,8 @@
 /* Learns from NCCL's log which transport joins two ranks. */
-#ifndef PRELOAD_HOOKS_NCCL_LOG_H
-#define PRELOAD_HOOKS_NCCL_LOG_H
+#pragma once
 
 /* Call before this process becomes rank 0 of a new communicator: NCCL prints its version then. */
 void nccl_log_note_leader(void);
 
 /* Records that transports go unseen, if that release is too new for its log to be hidden. */
 void nccl_log_note_release(int version);
-
-#endif

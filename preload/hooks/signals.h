@@ -1,7 +1,4 @@
 /* Runs before the program's signal handlers, which cannot tell. */
-#ifndef PRELOAD_HOOKS_SIGNALS_H
-#define PRELOAD_HOOKS_SIGNALS_H
+#pragma once
 
 void signals_start(void);
-
-#endif

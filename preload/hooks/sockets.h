@@ -1,10 +1,7 @@
 /* What the hooks of data calls need from those of connections. */
-#ifndef PRELOAD_HOOKS_SOCKETS_H
-#define PRELOAD_HOOKS_SOCKETS_H
+#pragma once
 
 #include <sys/types.h>
 
 /* Gloo never asks how a non-blocking connect ended: its first write shows that. Preserves errno. */
 void sockets_note_transfer(int fd, ssize_t result, const void *caller);
-
-#endif

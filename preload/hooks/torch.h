@@ -4,8 +4,7 @@
  * here reads a PyTorch class. It relies only on the C++ ABI (where `this` and a returned object's address
  * lie), on libstdc++ (a string and a vector begin with the address of their contents), and on a smart pointer
  * starting with the address it holds, which is only ever compared. */
-#ifndef PRELOAD_HOOKS_TORCH_H
-#define PRELOAD_HOOKS_TORCH_H
+#pragma once
 
 #include "common/torch_hooks.h"
 #include "preload/lifecycle.h"
@@ -109,5 +108,3 @@ void *torch_call(torch_function *real, struct arguments *arguments, struct torch
 
 /* Gives the innermost torch_call its return record now, though it goes on. */
 void torch_end_call(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* PyTorch's process groups, and their names. */
-#ifndef PRELOAD_HOOKS_TORCH_GROUPS_H
-#define PRELOAD_HOOKS_TORCH_GROUPS_H
+#pragma once
 
 #include "preload/hooks/comms.h"
 
@@ -10,5 +9,3 @@ int64_t torch_record_group(const void *object, enum library library, int rank, i
 
 /* For each NCCL communicator that this thread begins to make. `comm` may be NULL. */
 void torch_note_creation(struct comm *comm, const void *caller);
-
-#endif

@@ -1,8 +1,5 @@
-#ifndef PRELOAD_HOOKS_TORCH_SURVEY_H
-#define PRELOAD_HOOKS_TORCH_SURVEY_H
+#pragma once
 
 /* Records PyTorch's release, and which hooks have their targets in it. Does nothing until PyTorch is loaded,
  * or once that is recorded. */
 void torch_survey(void);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * The body that follows a declaration is an ordinary function with two more parameters: `real`, the
  * function to pass the call on to, and `caller`, the return address. */
-#ifndef PRELOAD_LOADER_HOOK_H
-#define PRELOAD_LOADER_HOOK_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -111,5 +110,3 @@ bool hook_owns(const struct hook *hook, const void *address);
 
 /* Resolves libc's functions now, since a signal handler or a forked child cannot. */
 void hooks_resolve_libc(void);
-
-#endif

@@ -4,8 +4,7 @@
  * exceptions and profilers make, leaves it held for good, and the job's child may never need it. The loader
  * changes its list only under that lock. So while the list is as it was inherited the lock is not needed, and
  * once the list has changed the lock is known to work. */
-#ifndef PRELOAD_LOADER_INHERITED_H
-#define PRELOAD_LOADER_INHERITED_H
+#pragma once
 
 #include "preload/loader/objects.h"
 
@@ -22,5 +21,3 @@ bool inherited_each(object_visitor *visit, void *context);
 /* Around dlclose, which may unmap an object before the list shows it. */
 void inherited_close_begins(void);
 void inherited_close_ends(void);
-
-#endif

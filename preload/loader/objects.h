@@ -2,8 +2,7 @@
  *
  * The dl* functions are no use for this: they miss libraries that were loaded RTLD_LOCAL, and every
  * call of ours would erase the job's pending dlerror(). */
-#ifndef PRELOAD_LOADER_OBJECTS_H
-#define PRELOAD_LOADER_OBJECTS_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -68,5 +67,3 @@ void *objects_find_beside(const void *address, const char *name);
 
 /* The path of the object that holds `address`, valid while that is loaded; or NULL. */
 const char *objects_path(const void *address);
-
-#endif

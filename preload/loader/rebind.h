@@ -3,8 +3,7 @@
  *   - a caller of a second copy of a library is pointed at that copy's entry;
  *   - a weak reference that only our export satisfied becomes NULL again;
  *   - NCCL's own calls of a few libc functions are pointed at their hooks. */
-#ifndef PRELOAD_LOADER_REBIND_H
-#define PRELOAD_LOADER_REBIND_H
+#pragma once
 
 #include "preload/loader/hook.h"
 
@@ -17,5 +16,3 @@ void rebind_past_hook(struct hook *hook, void *real);
 
 /* Makes the hooks forget the functions of libraries that are no longer loaded. */
 void rebind_forget_unloaded(void);
-
-#endif

@@ -1,9 +1,6 @@
 /* Loads the unwinder on a thread of its own. On one of the job's that would erase a pending dlerror(), and
  * could deadlock with a library's constructor that waits for this thread. */
-#ifndef PRELOAD_LOADER_UNWINDER_H
-#define PRELOAD_LOADER_UNWINDER_H
+#pragma once
 
 /* Waits a quarter of a second at most. The process must be recording. */
 void unwinder_load(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* All that unwind.c knows about the processor, which is x86-64: its registers, and how to read its code. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_ARCH_H
-#define RANKTRACE_PRELOAD_NATIVE_ARCH_H
+#pragma once
 
 #include "preload/native/eh_frame_hdr.h"
 
@@ -39,5 +38,3 @@ bool arch_frame_depth(struct memory *memory, struct extent function, uintptr_t p
 
 /* Whether the function could end by jumping to another. */
 bool arch_may_tail_call(struct memory *memory, struct extent function);
-
-#endif

@@ -1,6 +1,5 @@
 /* One step up the stack by the call-frame information in .eh_frame, which libunwind interprets. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_CFI_H
-#define RANKTRACE_PRELOAD_NATIVE_CFI_H
+#pragma once
 
 #include "preload/native/arch.h"
 #include "preload/native/workspace.h"
@@ -26,5 +25,3 @@ enum step cfi_step(struct workspace *workspace, struct frame *frame);
 
 /* The extent of the function around an address. */
 bool cfi_function(struct workspace *workspace, uintptr_t address, struct extent *function);
-
-#endif

@@ -1,7 +1,6 @@
 /* .eh_frame_hdr as every linker writes it: a header, and a table that is sorted by function. An entry is two
  * 32-bit offsets from the header, of a function and of its rules. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_EH_FRAME_HDR_H
-#define RANKTRACE_PRELOAD_NATIVE_EH_FRAME_HDR_H
+#pragma once
 
 #include "preload/native/workspace.h"
 
@@ -26,5 +25,3 @@ static inline uint32_t eh_frame_hdr_find(struct workspace *workspace, uintptr_t 
                   header.entry_encoding == ENCODING_DATA_RELATIVE_4_BYTES;
     return usable ? header.count : 0;
 }
-
-#endif

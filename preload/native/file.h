@@ -1,6 +1,5 @@
 /* Files through raw system calls, which are no cancellation points and pass by every hook. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_FILE_H
-#define RANKTRACE_PRELOAD_NATIVE_FILE_H
+#pragma once
 
 #include <fcntl.h>
 #include <stdint.h>
@@ -18,5 +17,3 @@ static inline ssize_t file_read(int descriptor, uint64_t offset, void *out, size
 static inline void file_close(int descriptor) {
     syscall(SYS_close, descriptor);
 }
-
-#endif

@@ -3,8 +3,7 @@
  *
  * A frame is reported only if its return address follows a call. A function without a record is left out.
  * This compiles on any processor, so that it can be fuzzed. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_FRAME_RECORDS_H
-#define RANKTRACE_PRELOAD_NATIVE_FRAME_RECORDS_H
+#pragma once
 
 #include "preload/native/workspace.h"
 
@@ -23,5 +22,3 @@ struct walk {
 void frame_records_follow_sleeper(struct walk *walk, const struct registers *registers);
 
 void frame_records_follow_interrupted(struct walk *walk, const struct registers *registers);
-
-#endif

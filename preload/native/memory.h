@@ -1,6 +1,5 @@
 /* Reads of this process's own memory that fail instead of faulting. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_MEMORY_H
-#define RANKTRACE_PRELOAD_NATIVE_MEMORY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,5 +18,3 @@ struct memory {
 void memory_reset(struct memory *memory);
 
 bool memory_read(struct memory *memory, uintptr_t address, void *out, size_t size);
-
-#endif

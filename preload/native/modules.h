@@ -1,7 +1,6 @@
 /* Finds loaded code from /proc/self/maps and the ELF headers in memory. dl_iterate_phdr and dladdr would
  * take loader locks, which a forked child can inherit and a thread stuck in dlopen holds. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_MODULES_H
-#define RANKTRACE_PRELOAD_NATIVE_MODULES_H
+#pragma once
 
 #include "preload/native/memory.h"
 
@@ -48,5 +47,3 @@ bool modules_path(struct modules *modules, const struct module *module, char *pa
 
 /* The size is 0 if the module has none. */
 void modules_build_id(struct memory *memory, const struct module *module, struct build_id *id);
-
-#endif

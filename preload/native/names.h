@@ -1,7 +1,6 @@
 /* Names addresses from the symbol tables in the modules' files. The files are read, never mapped, so they
  * add nothing to resident memory and cannot raise SIGBUS. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_NAMES_H
-#define RANKTRACE_PRELOAD_NATIVE_NAMES_H
+#pragma once
 
 #include "preload/native/modules.h"
 #include "preload/native/native.h"
@@ -37,5 +36,3 @@ struct names {
 static inline void names_forget(struct names *names) {
     names->modules_added = names->functions_added = 0;
 }
-
-#endif

@@ -8,8 +8,7 @@
  * Every function preserves errno and leaves no descriptor open. All but native_open may be called from
  * several threads at once and take no loader lock. Beyond four callers at a time, the unwinders give the
  * innermost pc only and native_describe fails. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_NATIVE_H
-#define RANKTRACE_PRELOAD_NATIVE_NATIVE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -45,5 +44,3 @@ size_t native_unwind_last(const ucontext_t *context, uintptr_t *pcs, size_t capa
 /* Names an address. False, with `place` emptied, if it lies in no loaded ELF module's code. The module and
  * function are "" if they are not cached and no descriptor is free. Async-signal-safe. */
 bool native_describe(uintptr_t pc, struct native_place *place);
-
-#endif

@@ -1,7 +1,6 @@
 /* The memory that one call works in. It is static, since signal handlers have neither malloc nor much
  * stack, and only the pages that get used become resident. */
-#ifndef RANKTRACE_PRELOAD_NATIVE_WORKSPACE_H
-#define RANKTRACE_PRELOAD_NATIVE_WORKSPACE_H
+#pragma once
 
 #include "preload/native/memory.h"
 #include "preload/native/modules.h"
@@ -29,5 +28,3 @@ bool workspace_guard_forks(void);
 /* False in a child that may have inherited such a mutex all the same, as from a raw clone. */
 bool workspace_enter(struct workspace *workspace);
 void workspace_leave(struct workspace *workspace);
-
-#endif

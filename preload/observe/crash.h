@@ -1,7 +1,6 @@
 /* Records the signal that ends the process. All of this is for signal handlers, needs little of the
  * caller's stack and preserves errno. A report that faults or takes too long is given up. */
-#ifndef PRELOAD_OBSERVE_CRASH_H
-#define PRELOAD_OBSERVE_CRASH_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -27,5 +26,3 @@ bool crash_report_from_handler(void);
 
 /* Call first in every handler of a fatal signal. It does not return if a report was interrupted. */
 void crash_give_up_if_reporting(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What explains an exit or a kill: uncaught Python exceptions and the OOM killer's counter. */
-#ifndef PRELOAD_OBSERVE_ENDINGS_H
-#define PRELOAD_OBSERVE_ENDINGS_H
+#pragma once
 
 #include "common/records.h"
 
@@ -14,5 +13,3 @@ bool endings_is_python_rank(void);
 
 /* `pid` is the child that was killed, or 0. Preserves errno. */
 void endings_record_oom(enum oom_moment moment, pid_t pid);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a fatal signal says, and what its address means. Safe in a signal handler. */
-#ifndef PRELOAD_OBSERVE_FAULT_H
-#define PRELOAD_OBSERVE_FAULT_H
+#pragma once
 
 #include "common/records.h"
 
@@ -18,5 +17,3 @@ struct fault fault_from(int number, const siginfo_t *info, const ucontext_t *con
 
 /* Notices a stack overflow, and for a SIGBUS finds the mapped file and the room on its filesystem. */
 void fault_explain(const struct fault *fault, struct signal_fields *fields, char file[FAULT_FILE_BYTES]);
-
-#endif

@@ -1,6 +1,5 @@
 /* The library's one thread: it packs the ring, renews the pulse and takes snapshots of a stall. */
-#ifndef PRELOAD_OBSERVE_HEARTBEAT_H
-#define PRELOAD_OBSERVE_HEARTBEAT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ void heartbeat_retire(void);
 /* Ends the thread for the length of a call that needs a process to have only one. True if it was there. */
 bool heartbeat_pause(void);
 void heartbeat_resume(void);
-
-#endif

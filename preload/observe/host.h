@@ -1,6 +1,5 @@
 /* Records what the host is like, and the state of this process's connections. */
-#ifndef PRELOAD_OBSERVE_HOST_H
-#define PRELOAD_OBSERVE_HOST_H
+#pragma once
 
 #include <stdint.h>
 
@@ -10,5 +9,3 @@ void host_record_fact(const char *name, const char *value, int error);
 /* These two open many files, so they are for the heartbeat thread. */
 void host_record_facts(void);
 void host_record_connections(int64_t snapshot);
-
-#endif

@@ -1,6 +1,5 @@
 /* Limits as they are at this instant. None of these needs a descriptor or allocates. */
-#ifndef PRELOAD_OBSERVE_LIMITS_H
-#define PRELOAD_OBSERVE_LIMITS_H
+#pragma once
 
 #include "common/records.h"
 
@@ -16,5 +15,3 @@ struct space {
 /* Of the filesystem that holds the folder of `path`, which may itself be gone. */
 struct space space_around(const char *path);
 struct space space_of_descriptor(int fd);
-
-#endif

@@ -1,7 +1,6 @@
 /* Call sites. A stack is recorded once, with its names, and known by a small number from then on.
  * 0 means no site: there were no frames, or the table is full. All functions preserve errno. */
-#ifndef PRELOAD_OBSERVE_SITES_H
-#define PRELOAD_OBSERVE_SITES_H
+#pragma once
 
 #include "common/python/python.h"
 #include "preload/record/ring.h"
@@ -44,5 +43,3 @@ static inline __attribute__((always_inline)) struct timed_site site_now(const vo
 static inline int64_t site_here(const void *caller) {
     return site_search(caller).site;
 }
-
-#endif

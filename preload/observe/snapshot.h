@@ -1,6 +1,5 @@
 /* Records what every thread and child is doing, without interrupting any. Heartbeat thread only. */
-#ifndef PRELOAD_OBSERVE_SNAPSHOT_H
-#define PRELOAD_OBSERVE_SNAPSHOT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,5 +13,3 @@ void snapshot_main_thread(int64_t *python, int64_t *native);
 
 /* For a process whose progress may go unseen: snapshots come once in each stall time, not ever less often. */
 void snapshot_steadily(void);
-
-#endif

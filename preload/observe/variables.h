@@ -1,6 +1,5 @@
 /* Records the allowed environment variables. */
-#ifndef PRELOAD_OBSERVE_VARIABLES_H
-#define PRELOAD_OBSERVE_VARIABLES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@ void variables_record(void);
 
 /* Whether a launcher gave this process a rank. */
 bool variables_give_rank(void);
-
-#endif

@@ -4,8 +4,7 @@
  * Nobody holds the total. Each process looks at the folder after it has written some more, and drops, in this
  * order: the traces of helpers that have ended, older generations, and its own older history. A rank's newest
  * file is never dropped. What goes is recorded in a notice. */
-#ifndef PRELOAD_RECORD_BUDGET_H
-#define PRELOAD_RECORD_BUDGET_H
+#pragma once
 
 #include "common/writer.h"
 
@@ -14,5 +13,3 @@ void budget_keep(struct writer *writer);
 
 /* Helpers that each write little add up. So for one in a few this is true, and its next round looks. */
 bool budget_count_new_process(void);
-
-#endif

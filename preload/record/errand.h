@@ -2,8 +2,7 @@
  *
  * The task runs on a thread that lasts only that long, with descriptors of its own. The caller gives up
  * on it with -ETIMEDOUT after two seconds. Safe in a signal handler; errno is preserved. */
-#ifndef PRELOAD_RECORD_ERRAND_H
-#define PRELOAD_RECORD_ERRAND_H
+#pragma once
 
 #include "common/files.h"
 
@@ -28,5 +27,3 @@ void errand_leave_descriptors(void);
 
 /* A thread that has been joined still counts for unshare and in /proc, for an instant. */
 void errand_see_thread_off(pid_t tid);
-
-#endif

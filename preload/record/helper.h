@@ -1,7 +1,6 @@
 /* Tells a helper, such as a download tool or a loader's worker, from a rank, and whether its trace says
  * anything that a verdict could need. */
-#ifndef PRELOAD_RECORD_HELPER_H
-#define PRELOAD_RECORD_HELPER_H
+#pragma once
 
 #include "common/records.h"
 
@@ -19,5 +18,3 @@ void helper_note(const struct record *record);
 
 /* For a process that has exited with 0, once all is packed. */
 bool helper_is_uneventful(void);
-
-#endif

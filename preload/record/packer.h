@@ -1,6 +1,5 @@
 /* Moves records from the ring into the trace file. */
-#ifndef PRELOAD_RECORD_PACKER_H
-#define PRELOAD_RECORD_PACKER_H
+#pragma once
 
 #include "common/format.h"
 
@@ -28,5 +27,3 @@ int64_t packer_last_gpu_work_ns(void);
 
 /* Removes the trace. Nothing is packed afterwards. */
 void packer_remove_files(void);
-
-#endif

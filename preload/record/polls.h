@@ -1,7 +1,6 @@
 /* Decides which answers of a repeated call are worth a record, so that polling never pushes evidence
  * out. Keys may collide and threads may race; either only costs an extra record. */
-#ifndef PRELOAD_RECORD_POLLS_H
-#define PRELOAD_RECORD_POLLS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ uint64_t poll_due(uint64_t key, int64_t answer);
 
 /* Makes the next answer count as changed. */
 void poll_forget(uint64_t key);
-
-#endif

@@ -3,8 +3,7 @@
  * The inline functions are the hot path: no lock, allocation, system call or formatting. A thread owns
  * one chunk at a time and stores the chunk's `used` last, so SIGKILL leaves only whole records.
  * Everything here preserves errno and may be called from a signal handler. */
-#ifndef PRELOAD_RECORD_RING_H
-#define PRELOAD_RECORD_RING_H
+#pragma once
 
 #include "common/clock.h"
 #include "common/records.h"
@@ -147,5 +146,3 @@ uint64_t ring_count_unpacked(void);
 /* For a SIGBUS at `address`, as when the file was truncated. If that is in the ring, moves the ring to
  * private memory, without what it held, and returns true: the access may then be repeated. */
 bool ring_mend(const void *address);
-
-#endif

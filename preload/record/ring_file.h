@@ -1,6 +1,5 @@
 /* The ring's file, which outlives the process. It starts small, and takes no room that the disk lacks. */
-#ifndef PRELOAD_RECORD_RING_FILE_H
-#define PRELOAD_RECORD_RING_FILE_H
+#pragma once
 
 #include "common/format.h"
 
@@ -23,5 +22,3 @@ const char *ring_file_usual_folder(void);
 
 /* Where this one went instead, so that only the trace file can lead a reader to it; or NULL. */
 const char *ring_file_temporary_folder(void);
-
-#endif

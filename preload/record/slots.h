@@ -1,6 +1,5 @@
 /* Keys for a kind of fact of which both the first and the latest matter. */
-#ifndef PRELOAD_RECORD_SLOTS_H
-#define PRELOAD_RECORD_SLOTS_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -10,5 +9,3 @@ static inline int64_t slot_next(_Atomic uint64_t *count, unsigned slots) {
     uint64_t number = atomic_fetch_add(count, 1), kept = slots / 4;
     return (int64_t)(number < kept ? number : kept + (number - kept) % (slots - kept));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the library keeps for the process and for each thread, and how both survive fork. */
-#ifndef PRELOAD_RECORD_STATE_H
-#define PRELOAD_RECORD_STATE_H
+#pragma once
 
 #include "common/format.h"
 #include "common/settings.h"
@@ -86,5 +85,3 @@ static inline void *state_table(void *_Atomic *slot, size_t bytes) {
     void *table = atomic_load_explicit(slot, memory_order_acquire);
     return likely(table) ? table : state_map(slot, bytes);
 }
-
-#endif

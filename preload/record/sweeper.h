@@ -1,6 +1,5 @@
 /* When a traced process folds the rings of dead ones; see common/sweep.h. Each needs a large stack. */
-#ifndef PRELOAD_RECORD_SWEEPER_H
-#define PRELOAD_RECORD_SWEEPER_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -9,5 +8,3 @@ void sweeper_run(pid_t pid);
 
 /* For a rank's heartbeat, in each round. It also takes what earlier jobs left in temporary folders. */
 void sweeper_run_if_due(void);
-
-#endif

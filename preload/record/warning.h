@@ -1,6 +1,5 @@
 /* The one line that the library may add to a process's stderr. */
-#ifndef PRELOAD_RECORD_WARNING_H
-#define PRELOAD_RECORD_WARNING_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -10,5 +9,3 @@ bool warning_was_noted(void);
 
 /* Prints a noted warning. For the job's threads only: the heartbeat thread has no stderr. */
 void warning_print(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* How hosts differ. Every profile here is a comparable one, and every list an stb_ds array. */
-#ifndef DECODER_ANALYSIS_HOSTS_COMPARE_H
-#define DECODER_ANALYSIS_HOSTS_COMPARE_H
+#pragma once
 
 #include "decoder/analysis/hosts/fact_catalog.h"
 
@@ -20,5 +19,3 @@ struct contrast *compare_hosts(const struct profile *good, const struct profile 
 
 /* The facts on which most hosts agree, which is `good`, and a few do not. It takes three hosts. */
 struct contrast *odd_hosts(const struct profile *hosts, unsigned topics);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each host fact means: how to show it, whether it may be compared, and what it bears on. */
-#ifndef DECODER_ANALYSIS_HOSTS_FACT_CATALOG_H
-#define DECODER_ANALYSIS_HOSTS_FACT_CATALOG_H
+#pragma once
 
 #include "decoder/analysis/hosts/profile.h"
 
@@ -40,5 +39,3 @@ struct profile comparable(const struct profile *profile);
 /* The value in a comparable profile. "not set" or "none" for a variable or a device that the host is known
  * to lack. NULL if it is not known. */
 const char *comparable_value(const struct profile *profile, const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* What is known about one host, from its processes' traces or from `doctor`. docs/hosts.md lists the names.
  */
-#ifndef DECODER_ANALYSIS_HOSTS_PROFILE_H
-#define DECODER_ANALYSIS_HOSTS_PROFILE_H
+#pragma once
 
 #include "common/records.h"
 #include "decoder/base/text.h"
@@ -36,5 +35,3 @@ bool profile_number(const struct profile *profile, const char *name, int64_t *nu
 /* "2.28.9" from 22809, and "12.4" from 12040. */
 const char *nccl_release_text(int64_t version);
 const char *cuda_release_text(int64_t version);
-
-#endif

@@ -1,6 +1,5 @@
 /* The hosts of a run, and how NCCL joined its ranks. */
-#ifndef DECODER_ANALYSIS_HOSTS_RUN_HOSTS_H
-#define DECODER_ANALYSIS_HOSTS_RUN_HOSTS_H
+#pragma once
 
 #include "decoder/analysis/hosts/profile.h"
 #include "decoder/job/model.h"
@@ -22,5 +21,3 @@ struct connection *comm_connections(const struct comm *comm);
 
 /* "P2P/CUMEM within a host and NET/Socket between hosts", or NULL if there are none. */
 const char *connections_text(const struct connection *connections);
-
-#endif

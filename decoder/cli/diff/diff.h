@@ -1,6 +1,5 @@
 /* What differs between two runs, two hosts of one run, or two of doctor's snapshots. */
-#ifndef DECODER_CLI_DIFF_DIFF_H
-#define DECODER_CLI_DIFF_DIFF_H
+#pragma once
 
 #include "decoder/analysis/hosts/compare.h"
 #include "decoder/rules/verdict.h"
@@ -52,5 +51,3 @@ void compare_subjects(struct comparison *comparison);
 /* show.c */
 void comparison_print(FILE *out, const struct comparison *comparison, bool all);
 void comparison_print_json(FILE *out, const struct comparison *comparison);
-
-#endif

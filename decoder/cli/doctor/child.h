@@ -1,6 +1,5 @@
 /* Children that do what may hang or crash: everything that touches the GPU driver. */
-#ifndef DECODER_CLI_DOCTOR_CHILD_H
-#define DECODER_CLI_DOCTOR_CHILD_H
+#pragma once
 
 #include "common/clock.h"
 
@@ -41,5 +40,3 @@ void child_check(int result, const char *call);
 
 /* Loading the driver and making a context can take this long on a large host. */
 #define START_TIMEOUT_NS (120 * SECOND)
-
-#endif

@@ -1,6 +1,5 @@
 /* What the parts of `ranktrace doctor` share. Each adds facts to the profile and results to the list. */
-#ifndef DECODER_CLI_DOCTOR_DOCTOR_H
-#define DECODER_CLI_DOCTOR_DOCTOR_H
+#pragma once
 
 #include "decoder/analysis/hosts/profile.h"
 
@@ -34,5 +33,3 @@ void examine_pairs(struct examination *exam, int gpus, const char *nccl);
 
 /* Looks for known causes among the facts. */
 void examine_facts(struct examination *exam);
-
-#endif

@@ -1,6 +1,5 @@
 /* A host's profile in the JSON that `doctor` saves and `diff` reads. */
-#ifndef DECODER_CLI_DOCTOR_SNAPSHOT_H
-#define DECODER_CLI_DOCTOR_SNAPSHOT_H
+#pragma once
 
 #include "decoder/analysis/hosts/profile.h"
 
@@ -11,5 +10,3 @@ void profile_to_json(const struct profile *profile, json_t *snapshot);
 bool profile_from_json(struct profile *profile, json_t *snapshot);
 
 #define SNAPSHOT_KIND "ranktrace-doctor"
-
-#endif

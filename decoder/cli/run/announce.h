@@ -1,6 +1,5 @@
 /* What `ranktrace run` prints, once for all the `run`s that share a folder. */
-#ifndef DECODER_CLI_RUN_ANNOUNCE_H
-#define DECODER_CLI_RUN_ANNOUNCE_H
+#pragma once
 
 #include "decoder/rules/verdict.h"
 
@@ -18,5 +17,3 @@ void announce_recovery(uint64_t cause, const char *directory);
 
 /* Warns if the folder looks as if it will vanish with its container. Only the first call looks. */
 void announce_fleeting_folder(const char *directory);
-
-#endif

@@ -2,8 +2,7 @@
  * grow with their number. Whoever has read it leaves a bulletin for the others.
  *
  * This relies on neither file locks nor the hosts' clocks. At worst, two read at once. */
-#ifndef DECODER_CLI_RUN_READER_LEASE_H
-#define DECODER_CLI_RUN_READER_LEASE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,5 +31,3 @@ void bulletin_write(const char *directory, enum board board, struct bulletin bul
 
 /* All zero unless the bulletin on that board is about that process. */
 struct bulletin bulletin_read(const char *directory, enum board board, uint64_t subject);
-
-#endif

@@ -1,6 +1,5 @@
 /* When `ranktrace run` folds the rings of dead processes; see common/sweep.h. */
-#ifndef DECODER_CLI_RUN_RINGS_H
-#define DECODER_CLI_RUN_RINGS_H
+#pragma once
 
 #include "common/format.h"
 #include "common/settings.h"
@@ -8,5 +7,3 @@
 /* In the trace folder, the folder for rings and the temporary folders, whichever job left them. */
 void rings_sweep(const struct settings *settings, const struct identity *here);
 void rings_sweep_if_due(const struct settings *settings, const struct identity *here);
-
-#endif

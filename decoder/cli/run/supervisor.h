@@ -1,5 +1,4 @@
-#ifndef DECODER_CLI_RUN_SUPERVISOR_H
-#define DECODER_CLI_RUN_SUPERVISOR_H
+#pragma once
 
 #include "common/settings.h"
 
@@ -8,5 +7,3 @@ enum { STATUS_KILLED_HUNG_JOB = 124, STATUS_CANNOT_START = 125 };
 /* Runs the command, forwards signals to it, and ends as it did. A job is ended once it has been proved stuck
  * for `kill_after_ns`, unless that is negative. */
 int supervise(char **command, const char *preload, const struct settings *settings, int64_t kill_after_ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* The trace of `ranktrace run` itself: what only a parent can see. */
-#ifndef DECODER_CLI_RUN_SUPERVISOR_TRACE_H
-#define DECODER_CLI_RUN_SUPERVISOR_TRACE_H
+#pragma once
 
 #include "common/workload.h"
 #include "common/writer.h"
@@ -44,5 +43,3 @@ void witness_note_work(struct witness *witness);
 /* For stacks_resolve: stores a native frame's place, so that the trace reads the same without the binary. */
 void witness_name_frame(void *witness, const struct frame *frame);
 void witness_flush(struct witness *witness, uint32_t pulse_flags);
-
-#endif

@@ -1,8 +1,7 @@
 /* The process in which `ranktrace run` reads and writes files. It is apart from the one that waits for the
  * job, so that a stalled filesystem or a fault of the decoder cannot delay a signal or lose the exit status.
  */
-#ifndef DECODER_CLI_RUN_WATCHER_H
-#define DECODER_CLI_RUN_WATCHER_H
+#pragma once
 
 #include "common/format.h"
 #include "common/settings.h"
@@ -31,5 +30,3 @@ struct watch {
 };
 
 _Noreturn void watcher_main(const struct watch *watch);
-
-#endif

@@ -1,6 +1,5 @@
 /* Stops one thread for a moment. No signal is sent, so whatever becomes of us, the thread goes on. */
-#ifndef DECODER_IMPORT_ATTACH_HALT_H
-#define DECODER_IMPORT_ATTACH_HALT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ int halt_thread(pid_t tid, void (*visit)(void *context, const uint64_t *register
 /* Whether a thread that sleeps in this system call can be stopped without its program noticing. Others
  * would fail with EINTR or return a short count. */
 bool halt_goes_unnoticed(long system_call);
-
-#endif

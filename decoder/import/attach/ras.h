@@ -1,6 +1,5 @@
 /* NCCL's RAS service, which counts the collectives that each member of each communicator has launched. */
-#ifndef DECODER_IMPORT_ATTACH_RAS_H
-#define DECODER_IMPORT_ATTACH_RAS_H
+#pragma once
 
 #include "decoder/import/attach/target.h"
 
@@ -22,5 +21,3 @@ struct ras_answer ras_ask(struct target **targets);
 
 /* An answer in JSON or in text. */
 struct ras_member *ras_parse(char *answer);
-
-#endif

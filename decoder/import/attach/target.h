@@ -1,6 +1,5 @@
 /* A process that `attach` looks at from outside. Private to attach/. */
-#ifndef DECODER_IMPORT_ATTACH_TARGET_H
-#define DECODER_IMPORT_ATTACH_TARGET_H
+#pragma once
 
 #include "common/procfs.h"
 #include "common/python/python.h"
@@ -47,5 +46,3 @@ bool target_holds_socket(const struct target *target, uint64_t inode);
 void threads_record(struct target *target, int64_t snapshot);
 void wakeups_start(struct target *target);
 void wakeups_record(struct target *target);
-
-#endif

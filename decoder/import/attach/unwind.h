@@ -1,6 +1,5 @@
 /* Native stacks of another process's threads, by libdw. */
-#ifndef DECODER_IMPORT_ATTACH_UNWIND_H
-#define DECODER_IMPORT_ATTACH_UNWIND_H
+#pragma once
 
 #include "decoder/import/attach/target.h"
 
@@ -8,5 +7,3 @@
  * followed otherwise. Sets target->communicates by what it finds, and target->attached.ptrace_error if the
  * thread had to be stopped and could not be. */
 int64_t unwind_thread(struct target *target, pid_t tid);
-
-#endif

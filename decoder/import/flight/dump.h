@@ -1,6 +1,5 @@
 /* One rank's Flight Recorder dump. Arrays are stb_ds arrays, and times are on the wall clock. */
-#ifndef DECODER_IMPORT_FLIGHT_DUMP_H
-#define DECODER_IMPORT_FLIGHT_DUMP_H
+#pragma once
 
 #include "common/records.h"
 #include "decoder/trace/read/trace_file.h"
@@ -50,5 +49,3 @@ struct flight_dump {
 
 /* NULL, or why the file cannot be used. */
 const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *file);
-
-#endif

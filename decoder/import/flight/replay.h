@@ -1,6 +1,5 @@
 /* Turns a rank's dumps into the records that the library would have written. */
-#ifndef DECODER_IMPORT_FLIGHT_REPLAY_H
-#define DECODER_IMPORT_FLIGHT_REPLAY_H
+#pragma once
 
 #include "decoder/import/flight/dump.h"
 
@@ -15,5 +14,3 @@ struct flight_job {
 /* Every group of `dump` must list its ranks. `flags` are those of enum flight_flags that are known so far. */
 struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
                                 unsigned flags);
-
-#endif

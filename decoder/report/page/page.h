@@ -1,7 +1,6 @@
 /* The report as one HTML page. It has no script and loads nothing, and its size hardly grows with the number
  * of ranks, since ranks that agree are drawn once. */
-#ifndef DECODER_REPORT_PAGE_PAGE_H
-#define DECODER_REPORT_PAGE_PAGE_H
+#pragma once
 
 #include "decoder/report/figures.h"
 
@@ -30,5 +29,3 @@ void page_grids(const struct page *page);
 void page_waits(const struct page *page);
 void page_stacks(const struct page *page);
 void page_timeline(const struct page *page);
-
-#endif

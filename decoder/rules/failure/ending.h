@@ -1,6 +1,5 @@
 /* How a process ended, and whether an earlier error can be the reason. */
-#ifndef DECODER_RULES_FAILURE_ENDING_H
-#define DECODER_RULES_FAILURE_ENDING_H
+#pragma once
 
 #include "decoder/job/model.h"
 
@@ -40,5 +39,3 @@ bool recovered_after(const struct process *process, int64_t ns);
 
 /* "raised KeyError at train.py:12", or its status; NULL if it has not ended. */
 char *ending_phrase(const struct ending *ending);
-
-#endif

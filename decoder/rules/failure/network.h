@@ -1,6 +1,5 @@
 /* Joins the addresses in one process's records to the other processes of its run. */
-#ifndef DECODER_RULES_FAILURE_NETWORK_H
-#define DECODER_RULES_FAILURE_NETWORK_H
+#pragma once
 
 #include "decoder/job/model.h"
 
@@ -70,5 +69,3 @@ char *interfaces_text(const struct process *process);
 
 /* "10.0.0.1:29500", "[::1]:29500" */
 char *endpoint_text(const char *address, int64_t port);
-
-#endif

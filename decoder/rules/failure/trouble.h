@@ -2,8 +2,7 @@
  *
  * An examiner looks for one kind of trouble. failure.c tries them from the most exact to the least, order.c
  * and sweeps.c link consequences to their causes, and failure.c reports the troubles that are left. */
-#ifndef DECODER_RULES_FAILURE_TROUBLE_H
-#define DECODER_RULES_FAILURE_TROUBLE_H
+#pragma once
 
 #include "decoder/rules/failure/ending.h"
 #include "decoder/rules/failure/network.h"
@@ -158,5 +157,3 @@ char *errno_text(int64_t error);
 
 /* A line to paste, and where. */
 char *export_advice(const char *name, const char *value);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the rules about stalls share. A stall is a meeting that every member has come to, and that does not
  * end. */
-#ifndef DECODER_RULES_STALL_STALL_H
-#define DECODER_RULES_STALL_STALL_H
+#pragma once
 
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/rules/verdict.h"
@@ -57,5 +56,3 @@ void advise_on_interfaces(struct finding *finding, const struct comm *comm);
 
 bool comm_has_finished_any(const struct comm *comm);
 bool comm_spans_hosts(const struct comm *comm);
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads a process's frames, from the ends of its files backwards. */
-#ifndef DECODER_TRACE_READ_BLOCKS_H
-#define DECODER_TRACE_READ_BLOCKS_H
+#pragma once
 
 #include "decoder/trace/read/catalog.h"
 
@@ -39,5 +38,3 @@ static inline bool is_update(const struct frame_header *header) {
 static inline bool starts_carry(const struct frame_header *header) {
     return (header->flags & (FRAME_CARRY | FRAME_CONTINUES_CARRY | FRAME_UPDATES_CARRY)) == FRAME_CARRY;
 }
-
-#endif

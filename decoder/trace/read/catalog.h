@@ -1,6 +1,5 @@
 /* Finds the traces among the paths that a user gives, and sorts their files by process. */
-#ifndef DECODER_TRACE_READ_CATALOG_H
-#define DECODER_TRACE_READ_CATALOG_H
+#pragma once
 
 #include "decoder/trace/read/trace_file.h"
 
@@ -43,5 +42,3 @@ const char *catalog_name_evidence(const char *path);
 
 /* Takes one trace file or ring. */
 void catalog_add_part(struct catalog *catalog, struct trace_file part);
-
-#endif

@@ -1,7 +1,6 @@
 /* Files of other programs that the catalog turns into traces. A converter's file ends with
  * REGISTER(converters, its_struct). */
-#ifndef DECODER_TRACE_READ_CONVERTER_H
-#define DECODER_TRACE_READ_CONVERTER_H
+#pragma once
 
 #include "decoder/trace/read/trace_file.h"
 
@@ -17,5 +16,3 @@ struct converter {
      * the array *problems for each file that it could not use. */
     struct trace_file *(*convert)(const struct trace_file *files, const char ***problems);
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* Tells what a file is by its first bytes, and takes it into a catalog within the limits. Private to read/.
  */
-#ifndef DECODER_TRACE_READ_DETECT_FORMAT_H
-#define DECODER_TRACE_READ_DETECT_FORMAT_H
+#pragma once
 
 #include "decoder/trace/read/catalog.h"
 #include "decoder/trace/read/converter.h"
@@ -53,5 +52,3 @@ void stray_rings_take(struct catalog *catalog, const char *directory);
 /* pack.c */
 bool pack_has_magic(const uint8_t *head, size_t size);
 void pack_take(struct catalog *catalog, const struct part_reader *reader);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the decoder accepts. docs/format.md lists these. */
-#ifndef DECODER_TRACE_READ_LIMITS_H
-#define DECODER_TRACE_READ_LIMITS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -14,5 +13,3 @@ enum {
 };
 #define MAX_HELD_BYTES (UINT64_C(4) << 30)
 #define MAX_UNPACKED_BYTES (UINT64_C(256) << 30)
-
-#endif

@@ -1,7 +1,6 @@
 /* A pack is a row of members, each a pack_header and then a trace file that holds all of one process.
  * So two packs, one after the other, are a pack. */
-#ifndef DECODER_TRACE_READ_PACK_H
-#define DECODER_TRACE_READ_PACK_H
+#pragma once
 
 #include <stdint.h>
 
@@ -20,5 +19,3 @@ struct pack_header {
 _Static_assert(sizeof(struct pack_header) == 32, "released layout");
 
 struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after);
-
-#endif

@@ -1,7 +1,6 @@
 /* A pack as lines of text, which survive a launcher that mixes its tasks' output, labels the lines or adds a
  * carriage return. Each line says which pack it is of, and where in it. */
-#ifndef DECODER_TRACE_READ_PACK_LINES_H
-#define DECODER_TRACE_READ_PACK_LINES_H
+#pragma once
 
 #include "decoder/base/text.h"
 
@@ -26,5 +25,3 @@ bool pack_lines_read(const char *text, size_t size, struct pack_line **lines);
 
 /* The packs, one after the other. Frees the lines. */
 uint8_t *pack_lines_join(struct pack_line *lines, size_t *size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads one process's records, in order, each once: from its files, then from its ring. */
-#ifndef DECODER_TRACE_READ_PROCESS_FILES_H
-#define DECODER_TRACE_READ_PROCESS_FILES_H
+#pragma once
 
 #include "common/records.h"
 #include "decoder/trace/read/catalog.h"
@@ -37,5 +36,3 @@ void process_files_read_on(const struct process_files *source, struct reading *r
 /* Visits only what the ring holds and the files lack, and then the `ring-mark` records that say so. */
 struct reading process_files_read_ring(const struct process_files *source, record_visitor *visit,
                                        void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* The records that are still in a ring, whether its process runs or is dead. */
-#ifndef DECODER_TRACE_READ_RING_COPY_H
-#define DECODER_TRACE_READ_RING_COPY_H
+#pragma once
 
 #include "common/ring_walk.h"
 #include "decoder/trace/read/trace_file.h"
@@ -32,5 +31,3 @@ void ring_copy_free(struct ring_copy *copy);
 
 /* Cuts a ring in allocated memory down to the chunks with records that are not packed. */
 void ring_shrink(struct trace_file *part);
-
-#endif

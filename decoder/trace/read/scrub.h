@@ -1,7 +1,6 @@
 /* Takes secrets out of records, as the library does when it records. A trace from an earlier release may hold
  * them, and so may what `attach` and the converters read. */
-#ifndef DECODER_TRACE_READ_SCRUB_H
-#define DECODER_TRACE_READ_SCRUB_H
+#pragma once
 
 #include "common/format.h"
 #include "common/records.h"
@@ -17,5 +16,3 @@ const struct record *scrub_record(struct scrubbed *space, const struct record *r
 
 /* What may be shown of a variable's value. */
 const char *scrub_value(const char *name, const char *value);
-
-#endif

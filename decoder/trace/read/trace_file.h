@@ -1,6 +1,5 @@
 /* The bytes of one trace file or ring, wherever they lie. */
-#ifndef DECODER_TRACE_READ_TRACE_FILE_H
-#define DECODER_TRACE_READ_TRACE_FILE_H
+#pragma once
 
 #include "common/format.h"
 #include "decoder/base/text.h"
@@ -45,5 +44,3 @@ struct heading {
 
 /* NULL, or why this is no trace. */
 const char *part_heading(const struct part_reader *reader, struct heading *heading);
-
-#endif

@@ -1,7 +1,6 @@
 /* Redacts a record by the names of its fields and texts. One whose name is not known here is replaced, and
  * one that has no name, or whose kind has none, is dropped. */
-#ifndef DECODER_TRACE_REDACT_RECORDS_H
-#define DECODER_TRACE_REDACT_RECORDS_H
+#pragma once
 
 #include "common/format.h"
 #include "common/records.h"
@@ -29,5 +28,3 @@ struct record redact_record(struct record_redactor *redactor, const struct recor
 
 /* Whether the variable is not known to be a setting, a count or a host. */
 bool variable_names_job(const char *name);
-
-#endif

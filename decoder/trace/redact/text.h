@@ -1,6 +1,5 @@
 /* Replaces what is not known to be public in a text. A word gets the same pseudonym wherever it stands. */
-#ifndef DECODER_TRACE_REDACT_TEXT_H
-#define DECODER_TRACE_REDACT_TEXT_H
+#pragma once
 
 #include "common/key.h"
 
@@ -38,5 +37,3 @@ text_redaction redact_devices;
 
 /* Whether the file is one of Python's own, of a public package, or a public library. */
 bool is_public_code(const char *path);
-
-#endif

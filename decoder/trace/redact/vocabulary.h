@@ -1,6 +1,5 @@
 /* What is known to be public. Redaction replaces everything else. */
-#ifndef DECODER_TRACE_REDACT_VOCABULARY_H
-#define DECODER_TRACE_REDACT_VOCABULARY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,5 +15,3 @@ size_t listed_prefix(const char *list, const char *text, size_t length);
 
 /* A common word, or several joined by underscores or by capitals, in either case. */
 bool is_common(const char *word, size_t length);
-
-#endif

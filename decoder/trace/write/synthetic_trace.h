@@ -1,6 +1,5 @@
 /* Writes a trace in memory on behalf of a process that did not record itself. */
-#ifndef DECODER_TRACE_WRITE_SYNTHETIC_TRACE_H
-#define DECODER_TRACE_WRITE_SYNTHETIC_TRACE_H
+#pragma once
 
 #include "decoder/trace/write/trace_builder.h"
 
@@ -28,5 +27,3 @@ int64_t draft_frame(struct draft *draft, enum language language, const char *fil
 int64_t draft_site(struct draft *draft, const int64_t *frames); /* an array, innermost first; 0 if empty */
 
 struct trace_file draft_finish(struct draft *draft, struct instant end, const char *path);
-
-#endif

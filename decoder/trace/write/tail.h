@@ -1,6 +1,5 @@
 /* Makes one trace file in memory of all that there is of a process, its ring included. */
-#ifndef DECODER_TRACE_WRITE_TAIL_H
-#define DECODER_TRACE_WRITE_TAIL_H
+#pragma once
 
 #include "decoder/trace/read/process_files.h"
 
@@ -11,5 +10,3 @@ struct trace_file excerpt_whole(const struct process_files *source, const struct
  * ones. */
 struct trace_file excerpt_tail(const struct process_files *source, int64_t unfinished,
                                const struct record *extra);
-
-#endif

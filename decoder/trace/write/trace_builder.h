@@ -1,6 +1,5 @@
 /* Writes a trace file in memory. It adds no carry frames of its own. */
-#ifndef DECODER_TRACE_WRITE_TRACE_BUILDER_H
-#define DECODER_TRACE_WRITE_TRACE_BUILDER_H
+#pragma once
 
 #include "common/codec.h"
 #include "decoder/trace/read/trace_file.h"
@@ -33,5 +32,3 @@ void trace_builder_copy(struct trace_builder *builder, const struct frame_header
 /* Ends the builder. The part's bytes can be released. */
 struct trace_file trace_builder_finish(struct trace_builder *builder, struct heartbeat heartbeat,
                                        const char *path);
-
-#endif
