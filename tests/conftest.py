@@ -9,9 +9,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from same_verdict import check_any_job  # noqa: E402
-
 from harness import BUILD, Job  # noqa: E402
+from harness.invariants import check_any_job  # noqa: E402
 from harness.machine import TOO_FEW_GPUS  # noqa: E402
 
 os.environ["XDG_CONFIG_HOME"] = str(BUILD / "tests/config")  # so that no key is made in the user's home

@@ -40,7 +40,7 @@ def input_seeds(folder):
             archive.writestr("a.rtpack", packed)
             archive.writestr("b.tar.xz", out.getvalue())
         yield zipped.getvalue()
-    for path in sorted(ROOT.glob("tests/jobs/dumps/*.jsonl")):
+    for path in sorted(ROOT.glob("tests/input/dumps/*.jsonl")):
         dump = path.read_bytes().splitlines()[0]
         yield from (dump, pickle.dumps(json.loads(dump), 2), pickle.dumps(json.loads(dump), 4))
 

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from unharmed import Outcome, build, counts, run, run_both_ways, with_mock
 
 from harness import LIBRARY, RANKTRACE
+from harness.mock_jobs import Outcome, build, counts, run, run_both_ways, with_mock
 
 HELLO = Outcome(0, "hello\n", "")
 MUSL = f"/lib/{platform.machine()}-linux-musl/libc.so"

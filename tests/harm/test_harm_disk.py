@@ -11,7 +11,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from unharmed import (
+
+from harness import RANKTRACE, wait_until
+from harness.mock_jobs import (
     DONE,
     counts,
     decode,
@@ -24,8 +26,6 @@ from unharmed import (
     tell,
     with_mock,
 )
-
-from harness import RANKTRACE, wait_until
 from harness.stored import stored
 
 MIB = 1 << 20

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from unharmed import DONE, build, counts, diagnose, finish, namespaces, run, started, tell, with_mock
 
 from harness import RANKTRACE, wait_until
+from harness.mock_jobs import DONE, build, counts, diagnose, finish, namespaces, run, started, tell, with_mock
 
 SMALL = {"RANKTRACE_RING_MB": 0.25, "RANKTRACE_STALL_SECONDS": 0.4}
 

@@ -8,9 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
-from unharmed import DONE, SHARED, Outcome, build, counts, mock, records, run, run_both_ways, with_mock
 
 from harness import LIBRARY
+from harness.mock_jobs import (
+    DONE,
+    SHARED,
+    Outcome,
+    build,
+    counts,
+    mock,
+    records,
+    run,
+    run_both_ways,
+    with_mock,
+)
 
 GLIBC = tuple(map(int, platform.libc_ver()[1].split(".")))
 

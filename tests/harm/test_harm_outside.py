@@ -6,9 +6,9 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
-from unharmed import SOURCES, records, run, run_both_ways
 
 from harness import BUILD, PATIENCE
+from harness.mock_jobs import SOURCES, records, run, run_both_ways
 
 OUTSIDE = Path(__file__).with_name("outside")
 LOOPBACK = "ip link set lo up"

@@ -3,7 +3,8 @@
 import signal
 
 import pytest
-from unharmed import DONE, Outcome, counts, diagnose, records, run, run_both_ways, with_mock
+
+from harness.mock_jobs import DONE, Outcome, counts, diagnose, records, run, run_both_ways, with_mock
 
 
 def scenario(folder, *words, **options):

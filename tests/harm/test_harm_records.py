@@ -7,9 +7,9 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from unharmed import DONE, counts, diagnose, expect_line, records, run, started, with_mock
 
 from harness import BUILD, PATIENCE, wait_until
+from harness.mock_jobs import DONE, counts, diagnose, expect_line, records, run, started, with_mock
 
 WEEK = 7 * 24 * 3600
 

@@ -6,10 +6,10 @@ import signal
 import sys
 
 import pytest
-from trace_bytes import hash_bytes, next_frame
-from unharmed import decode, diagnose, records, run, with_mock
 
+from harness.mock_jobs import decode, diagnose, records, run, with_mock
 from harness.stored import stored
+from harness.trace_bytes import hash_bytes, next_frame
 
 SECRET = "open-sesame"
 VARIABLE, LOOKED_UP, LOOKUP, STORE_SET, NCCL_WARNING = 4, 86, 85, 112, 124

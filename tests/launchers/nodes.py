@@ -7,9 +7,8 @@ except for its subfolder `local`. No route leads out.
 import os
 import uuid
 
-from cluster import Cluster, address
-
 from harness import RANKTRACE, wait_until
+from harness.cluster import Cluster, address
 
 LOGIN_ADDRESS = "10.1.0.254"
 ON_THE_BRIDGE = {"NCCL_SOCKET_IFNAME": "eth0", "GLOO_SOCKET_IFNAME": "eth0", "NCCL_RAS_ENABLE": "0"}

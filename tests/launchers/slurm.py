@@ -3,10 +3,10 @@
 import os
 
 import pytest
-from cluster import address
 from nodes import LOGIN_ADDRESS, Nodes
 
 from harness import DEPS
+from harness.cluster import address
 
 PREFIX = DEPS / "slurm/usr"
 CONFIGURATION = """

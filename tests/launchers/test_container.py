@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from launched import JOBS, traced
+from launcher_jobs import JOBS, traced
 
 ENTER = """
 mkdir -p layers volume kubernetes.io~empty-dir/scratch

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from launched import (
+from launcher_jobs import (
     TRAIN_C,
     check_gathered,
     documented,

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from launched import JOBS
+from launcher_jobs import JOBS
 
 from harness import DEPS, LIBRARY, Process, line_of, wait_until
 from harness.pytorch import torch_python

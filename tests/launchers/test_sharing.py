@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from launched import JOBS, PLANTED_HANG, TRAIN_C, printed, traced
+from launcher_jobs import JOBS, PLANTED_HANG, TRAIN_C, printed, traced
 from nodes import Nodes
 
 from harness import NCCLS

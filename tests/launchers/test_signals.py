@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from launched import traced
+from launcher_jobs import traced
 
 from harness import wait_until
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from launched import (
+from launcher_jobs import (
     PLANTED_HANG,
     TRAIN_C,
     TRAIN_PY,

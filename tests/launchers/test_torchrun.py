@@ -1,7 +1,7 @@
 """torchrun on two nodes, with one rank on each."""
 
 import pytest
-from launched import TRAIN_PY, expect_one_hang, expect_silence, printed, torchrun, traced
+from launcher_jobs import TRAIN_PY, expect_one_hang, expect_silence, printed, torchrun, traced
 from nodes import Nodes
 
 from harness import line_of

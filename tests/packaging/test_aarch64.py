@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from arm import DEBIAN, GLIBC_2_28, GUEST, HARM, SHARED, build, install_guest
-from unharmed import DONE, Outcome, counts, diagnose, expect_line, finish, records, run, started
 
 from harness import BUILD, DEPS, PATIENCE, line_of, wait_until
+from harness.mock_jobs import DONE, Outcome, counts, diagnose, expect_line, finish, records, run, started
 from harness.stored import TRACES, Decoder, Stored
 
 JOBS = Path(__file__).with_name("jobs")

@@ -4,9 +4,9 @@ import re
 
 import pytest
 from arm import GUEST, HARM, SHARED, boot, build, install_guest
-from unharmed import counts, decode
 
 from harness import ROOT, line_of
+from harness.mock_jobs import counts, decode
 
 pytestmark = pytest.mark.long
 NATIVE = ROOT / "tests/native"

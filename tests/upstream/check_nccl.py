@@ -51,7 +51,7 @@ def check_nccl(version: str, folder: Path, scratch: Path) -> Result:
     result.lacks += [f"a log line with '{text.decode()}'" for text in LOG_TEXTS if text not in binary]
     if version_number(version) > newest_known_release():
         result.lacks.append(
-            "a log that is known: run tests/jobs/test_hosts_log.py, and raise NEWEST_KNOWN_RELEASE"
+            "a log that is known: run tests/hosts/test_nccl_log.py, and raise NEWEST_KNOWN_RELEASE"
         )
     result.gained = [f"{name}, which has no hook" for name in unknown_calls(exported)]
     return result

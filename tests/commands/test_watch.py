@@ -1,0 +1,157 @@
+"""`ranktrace watch`, colour and progress."""
+
+import fcntl
+import json
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import termios
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from harness import PATIENCE, RANKTRACE, line_of, wait_until
+from harness.synthetic import attempt, synthetic_traces
+
+
+def start_watch(job, *options):
+    """Before the job, so that it has to follow. Returns the process and its output's file."""
+    job.traces.mkdir(exist_ok=True)
+    output = job.folder / f"watch{''.join(options)}.txt"
+    errors = output.with_suffix(".errors")
+    process = job.spawn([RANKTRACE, "watch", *options, job.traces], {}, output, errors)
+    wait_until(lambda: errors.exists() and "waiting for traces" in errors.read_text(), "watch to start")
+    return process, output
+
+
+@contextmanager
+def on_terminal(*words, columns=200, **env):
+    """Gives the process, and a function that returns all that it has written so far."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    process = subprocess.Popen(
+        [RANKTRACE, *words], stdout=theirs, stderr=theirs, env={"TERM": "xterm", **env}
+    )
+    os.close(theirs)
+    written = bytearray()
+
+    def screen():
+        with suppress(OSError):  # the other end is closed
+            while select.select([ours], [], [], 0)[0] and (more := os.read(ours, 65536)):
+                written.extend(more)
+        return written.decode(errors="replace")
+
+    try:
+        yield process, screen
+    finally:
+        process.kill()
+        process.wait(PATIENCE)
+        os.close(ours)
+
+
+def shown_on_terminal(*words, **env):
+    with on_terminal(*words, **env) as (process, screen):
+        wait_until(lambda: (screen(), process.poll())[1] is not None, "the command to end")
+        return screen()
+
+
+def test_a_hang_is_told_and_the_job_left_alone(new_job):
+    job = new_job(stall=2)
+    script, lines = start_watch(job, "--json", "--exit-on-error")
+    person, text = start_watch(job)
+    job.start_ranks(3, job.build("absent"), "asleep", tracer="preload")
+    assert script.wait() == 1
+    *earlier, last = (json.loads(line) for line in lines.read_text().splitlines())
+    assert [change["findings"] for change in earlier] == [[]] * len(earlier)
+    assert (last["state"], last["findings"][0]["code"], last["findings"][0]["suspects"]) == (
+        "hung",
+        "rank-absent",
+        [2],
+    )
+    (waiters,) = (group for group in last["groups"] if group["ranks"] == [0, 1])
+    assert waiters["doing"].startswith("waiting in AllReduce #4") and waiters["seconds"] >= 2
+    assert re.match(line_of("absent", "the others wait here"), waiters["site"])
+
+    wait_until(lambda: "[rank-absent]" in text.read_text(), "the verdict")
+    assert re.search(
+        r"^\d\d:\d\d:\d\d hung: rank 2 .*; ranks 0-1 waiting in AllReduce #4", text.read_text(), re.M
+    )
+    with on_terminal("watch", job.traces, columns=60) as (_, screen):
+        wait_until(lambda: screen().count("\033[5A\r\033[J") >= 2, "the table to be drawn again")
+        table = re.sub(r"\033\[[\d;]*m", "", screen().split("\033[5A\r\033[J")[1]).splitlines()
+    assert len(table) == 5 and max(map(len, table)) < 60
+    assert re.match(r"ranks 0-1 +[\d.]+ +\d+s  waiting in AllReduce #4", table[4])
+    assert text.read_text().count("[rank-absent]") == 1 and "\033" not in text.read_text()
+    assert [process.poll() for process in (person, *job.processes)] == [None] * 4
+
+
+def test_it_ends_with_a_healthy_job(new_job):
+    job = new_job(stall=60)
+    watch, lines = start_watch(job, "--json", "--exit-on-error", "--interval", "0.1")
+    job.start_ranks(2, job.build("uneven"), "healthy")
+    assert watch.wait() == 0
+    changes = [json.loads(line) for line in lines.read_text().splitlines()]
+    assert [finding for change in changes for finding in change["findings"]] == []
+    assert changes[-1]["state"] == "ok"
+    assert any(group["moving"] for change in changes for group in change["groups"])
+
+
+@pytest.mark.slow
+def test_it_keeps_up_with_rotating_files_and_reads_only_what_is_new(new_job):
+    job = new_job(stall=4, env={"RANKTRACE_MAX_MB": "0.25"})
+    watch, lines = start_watch(job, "--json", "--exit-on-error", "--interval", "0.1")
+    job.start_ranks(3, job.build("long_run"), "asleep", tracer="preload")
+    assert watch.wait() == 1 and list(job.traces.glob("*.old.rtrace"))
+    last = json.loads(lines.read_text().splitlines()[-1])
+    assert last["findings"][0]["summary"].startswith("rank 2 has not reached AllReduce #2504")
+    assert last["coverage"]["records_lost"] == 0
+
+    stored = sum(file.stat().st_size for file in job.traces.glob("*.rtrace"))
+    with on_terminal("watch", "--interval", "0.05", job.traces) as (process, screen):
+
+        def read_after(looks):
+            wait_until(lambda: screen().count("\033[J") >= looks, "another look")
+            with open(f"/proc/{process.pid}/io") as counters:  # with those of its children
+                return int(counters.read().split()[1]), screen().count("\033[J")
+
+        wait_until(lambda: "asleep" in screen() and "[rank-absent]" in screen(), "the verdict")
+        before, first = read_after(screen().count("\033[J") + 2)
+        after, last = read_after(first + 10)
+    assert (after - before) / (last - first) < stored / 4
+
+
+def test_bad_usage(tmp_path):
+    for words, named in (
+        [[tmp_path / "gone"], "gone"],
+        [["a", "b"], "one folder"],
+        [["--interval", "x"], "--interval"],
+    ):
+        result = attempt("watch", *words)
+        assert (result.returncode, result.stdout) == (2, "") and named in result.stderr
+
+
+def test_colour_follows_the_terminal(tmp_path):
+    traces = synthetic_traces(tmp_path, 8, 3, "absent", 5)
+    plain = attempt("diagnose", traces).stdout
+    coloured = shown_on_terminal("diagnose", traces).replace("\r\n", "\n")
+    assert "\033[1;31mhung for 11m" in coloured and "\033[1;31mrank 5 " in coloured
+    assert re.sub(r"\033\[[\d;]*m", "", coloured).endswith(plain)
+    assert "\033[1" not in plain + shown_on_terminal("diagnose", traces, NO_COLOR="1")
+    assert "\033" not in shown_on_terminal("diagnose", traces, TERM="dumb")
+
+
+def test_long_work_shows_progress_and_erases_it(tmp_path):
+    """The export is as slow as the reader of its pipe."""
+    traces = synthetic_traces(tmp_path, 16, 100, "even")
+    os.mkfifo(tmp_path / "pipe")
+    with on_terminal("export", "--perfetto", "-o", tmp_path / "pipe", traces) as (process, screen):
+        with open(tmp_path / "pipe", "rb", buffering=0) as pipe:
+            wait_until(
+                lambda: pipe.read(8192) and re.search(r"writing ranks: \d+ of 16", screen()), "progress", 30
+            )
+            pipe.read()
+        assert process.wait(PATIENCE) == 0
+        assert screen().endswith("\r\033[K")

@@ -1,2 +1,0 @@
-add_executable(made_up_job made_up_job.c)
-target_link_libraries(made_up_job PRIVATE ranktrace_common)

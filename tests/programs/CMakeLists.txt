@@ -1,0 +1,2 @@
+add_executable(synthetic_job synthetic_job.c)
+target_link_libraries(synthetic_job PRIVATE ranktrace_common)
