@@ -1,6 +1,6 @@
 #include "decoder/analysis/arrivals.h"
 
-#include "decoder/base/terminal.h"
+#include "decoder/base/callbacks.h"
 
 struct survey {
     struct arrivals found;

@@ -1,86 +1,55 @@
 #define STB_DS_IMPLEMENTATION
 #include "decoder/base/memory.h"
 
-#include "common/oom.h"
+#include "decoder/base/callbacks.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
-
-#define MIB (INT64_C(1) << 20)
-#define USUAL_CEILING (16384 * MIB)
 
 enum { CREDIT_BYTES = 32 << 10 };
 
+/* Precedes each allocation, and links it into one of its arena's lists. */
 struct block {
     struct block *next;
-    _Atomic uintptr_t back; /* the previous block's address, plus the number of their account */
+    _Atomic uintptr_t back; /* the previous block's address, plus the number of the list's account */
 };
 _Static_assert(MEMORY_ACCOUNTS <= _Alignof(max_align_t), "an address leaves room for the number");
 
+struct arena {
+    struct {
+        _Alignas(64) struct block head;
+    } lists[MEMORY_ACCOUNTS];
+    struct arena *outer;
+};
+
 /* Each thread has its own, since one lock and one counter for all cost an eighth of a large job's time. */
 static struct account {
-    _Alignas(64) struct block head;
-    pthread_mutex_t lock; /* of the list: any thread may release a block */
-    int64_t credit;       /* counted in heap.bytes, and not used yet. Only for the account's thread. */
+    _Alignas(64) pthread_mutex_t lock; /* of its list in every arena: any thread may release a block */
+    int64_t credit; /* counted in `used_bytes`, and not used yet. Only for the account's thread. */
 } accounts[MEMORY_ACCOUNTS];
 
 static __thread unsigned own_account;
+static struct arena outermost, *current = &outermost;
+static bool has_threads;
+static int64_t limit_bytes = INT64_MAX / 4;
+static _Atomic int64_t used_bytes;
 
-static struct {
-    bool is_shared;
-    int64_t ceiling; /* 0 until it is first needed */
-    _Atomic int64_t bytes;
-} heap;
-
-static int64_t find_ceiling(void) {
-    const char *given = getenv("RANKTRACE_DECODER_MB") ?: "";
-    char *end, cgroup[CGROUP_NAME_BYTES];
-    long long mebibytes = strtoll(given, &end, 10);
-    if (!*end && mebibytes > 0)
-        return min64(mebibytes, INT64_MAX / 4 / MIB) * MIB;
-    if (*given)
-        fputs("ranktrace: RANKTRACE_DECODER_MB is not a whole number above 0, and is ignored\n", stderr);
-    struct oom_fields oom;
-    oom_read(&oom, cgroup);
-    int64_t room = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    if (oom.limit > 0)
-        room = min64(room, oom.limit);
-    return room > 0 ? min64(USUAL_CEILING, room / 4 * 3) : USUAL_CEILING;
+void memory_set_limit(int64_t bytes) {
+    limit_bytes = bytes;
 }
 
 void memory_share(bool is_shared) {
-    heap.ceiling = heap.ceiling ?: find_ceiling();
-    heap.is_shared = is_shared;
+    has_threads = is_shared;
 }
 
 void memory_use_account(unsigned account) {
     own_account = account;
 }
 
-/* Lets only the first thread through. */
-static void begin_last_words(void) {
-    static pthread_mutex_t speaking = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&speaking);
-}
-
-static _Noreturn void out_of_memory(size_t bytes) {
-    begin_last_words();
-    fprintf(stderr, "ranktrace: out of memory (asked for %zu bytes)\n", bytes);
-    _exit(2);
-}
-
-static _Noreturn void refuse(void) {
-    begin_last_words();
-    fprintf(
-        stderr,
-        "ranktrace: these traces need more than %zu MiB of memory, the most that it takes here. Name fewer "
-        "traces, leave out --full-history, or raise the limit with RANKTRACE_DECODER_MB\n",
-        (size_t)(heap.ceiling / MIB));
-    _exit(2);
+size_t memory_in_use(void) {
+    return used_bytes;
 }
 
 static void charge(int64_t bytes) {
@@ -90,16 +59,14 @@ static void charge(int64_t bytes) {
         return;
     int64_t drawn = CREDIT_BYTES - *credit;
     *credit = CREDIT_BYTES;
-    if (atomic_fetch_add(&heap.bytes, drawn) + drawn > heap.ceiling && drawn > 0)
-        refuse();
+    if (atomic_fetch_add(&used_bytes, drawn) + drawn > limit_bytes && drawn > 0)
+        fatal(FATAL_OVER_LIMIT, limit_bytes);
 }
 
-/* Before the memory is asked for, so that a claim past the ceiling takes none. */
-static void set_aside(size_t bytes) {
-    if (!heap.ceiling)
-        heap.ceiling = find_ceiling();
-    if (bytes > (size_t)heap.ceiling)
-        refuse();
+/* Comes before the memory is asked for, so that a request past the limit takes none. */
+static void reserve(size_t bytes) {
+    if (bytes > (size_t)limit_bytes)
+        fatal(FATAL_OVER_LIMIT, limit_bytes);
     charge((int64_t)bytes);
 }
 
@@ -107,48 +74,45 @@ static int64_t cost_of(struct block *block) {
     return (int64_t)(malloc_usable_size(block) + sizeof(size_t));
 }
 
-static struct account *lock(unsigned account) {
-    if (heap.is_shared)
+static void lock(unsigned account) {
+    if (has_threads)
         pthread_mutex_lock(&accounts[account].lock);
-    return &accounts[account];
 }
 
-static void unlock(struct account *account) {
-    if (heap.is_shared)
-        pthread_mutex_unlock(&account->lock);
+static void unlock(unsigned account) {
+    if (has_threads)
+        pthread_mutex_unlock(&accounts[account].lock);
 }
 
 static uintptr_t back_of(const struct block *block) {
     return atomic_load_explicit(&block->back, memory_order_relaxed);
 }
 
-static void point_back(struct block *block, uintptr_t back) {
-    if (block)
-        atomic_store_explicit(&block->back, back, memory_order_relaxed);
+static unsigned account_of(const struct block *block) {
+    return back_of(block) % MEMORY_ACCOUNTS;
 }
 
-static struct block *unlink_block(void *memory) {
-    struct block *block = (struct block *)memory - 1;
-    unsigned number = back_of(block) % MEMORY_ACCOUNTS;
-    struct account *account = lock(number);
-    ((struct block *)(back_of(block) - number))->next = block->next; /* NOLINT(performance-no-int-to-ptr) */
-    point_back(block->next, back_of(block));
-    unlock(account);
-    charge(-cost_of(block));
-    return block;
+static struct block *previous_of(const struct block *block) {
+    return (struct block *)(back_of(block) - account_of(block)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* `bytes` were set aside for it. */
-static void *link_block(struct block *block, size_t bytes) {
+/* Makes two blocks neighbours. The account must be locked. */
+static void join(struct block *first, struct block *second, unsigned account) {
+    first->next = second;
+    if (second)
+        atomic_store_explicit(&second->back, (uintptr_t)first + account, memory_order_relaxed);
+}
+
+/* Adds a block, for which `bytes` were reserved, to the current arena. */
+static void *adopt(struct block *block, size_t bytes) {
     if (!block)
-        out_of_memory(bytes);
+        fatal(FATAL_NO_MEMORY, bytes);
     charge(cost_of(block) - (int64_t)bytes);
-    struct account *account = lock(own_account);
-    block->next = account->head.next;
-    point_back(block, (uintptr_t)&account->head + own_account);
-    point_back(block->next, (uintptr_t)block + own_account);
-    account->head.next = block;
-    unlock(account);
+    struct block *head = &current->lists[own_account].head;
+    lock(own_account);
+    join(block, head->next, own_account);
+    join(head, block, own_account);
+    unlock(own_account);
     return block + 1;
 }
 
@@ -156,14 +120,28 @@ void *allocate(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
         bytes = SIZE_MAX;
-    set_aside(bytes);
-    return link_block(calloc(1, sizeof(struct block) + bytes), bytes);
+    reserve(bytes);
+    return adopt(calloc(1, sizeof(struct block) + bytes), bytes);
 }
 
 void *reallocate(void *memory, size_t bytes) {
-    struct block *block = memory ? unlink_block(memory) : NULL;
-    set_aside(bytes);
-    return link_block(realloc(block, sizeof *block + bytes), bytes);
+    if (!memory) {
+        reserve(bytes);
+        return adopt(malloc(sizeof(struct block) + bytes), bytes);
+    }
+    struct block *block = (struct block *)memory - 1;
+    unsigned account = account_of(block);
+    charge(-cost_of(block));
+    reserve(bytes);
+    lock(account); /* its neighbours point at it while it moves */
+    block = realloc(block, sizeof *block + bytes);
+    if (!block)
+        fatal(FATAL_NO_MEMORY, bytes);
+    join(previous_of(block), block, account);
+    join(block, block->next, account);
+    unlock(account);
+    charge(cost_of(block) - (int64_t)bytes);
+    return block + 1;
 }
 
 void *duplicate(const void *memory, size_t bytes) {
@@ -172,24 +150,38 @@ void *duplicate(const void *memory, size_t bytes) {
 }
 
 void release(void *memory) {
-    if (memory)
-        free(unlink_block(memory));
+    if (!memory)
+        return;
+    struct block *block = (struct block *)memory - 1;
+    unsigned account = account_of(block);
+    lock(account);
+    join(previous_of(block), block->next, account);
+    unlock(account);
+    charge(-cost_of(block));
+    free(block);
 }
 
-void release_all(void) {
-    for (struct account *account = accounts; account < accounts + MEMORY_ACCOUNTS; account++) {
-        for (struct block *block = account->head.next, *next; block; block = next) {
+struct arena *arena_open(void) {
+    struct arena *arena = aligned_alloc(_Alignof(struct arena), sizeof *arena);
+    if (!arena)
+        fatal(FATAL_NO_MEMORY, sizeof *arena);
+    *arena = (struct arena){.outer = current};
+    current = arena;
+    return arena;
+}
+
+void arena_close(struct arena *arena) {
+    for (unsigned account = 0; account < MEMORY_ACCOUNTS; account++)
+        for (struct block *block = arena->lists[account].head.next, *next; block; block = next) {
             next = block->next;
+            charge(-cost_of(block));
             free(block);
         }
-        account->head.next = NULL;
-        account->credit = 0;
-    }
-    heap.bytes = 0;
-}
-
-size_t memory_in_use(void) {
-    return heap.bytes;
+    struct arena **link = &current;
+    while (*link != arena)
+        link = &(*link)->outer;
+    *link = arena->outer;
+    free(arena);
 }
 
 void *array_of(size_t count, size_t size, size_t spare_bytes) {

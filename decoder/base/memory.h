@@ -1,8 +1,7 @@
-/* Memory, growing arrays and hash maps (stb_ds).
+/* Memory in arenas, and growing arrays and hash maps (stb_ds) in it.
  *
- * The decoder builds one model, prints and ends, so it frees only what is large and short-lived.
- * Allocation never fails: without memory, or past the ceiling in docs/architecture.md, the program says so
- * and exits with 2. */
+ * Closing an arena frees all that was allocated in it, so code releases only what is large and short-lived.
+ * Allocation never returns NULL: without memory, or past the limit, it calls fatal(). */
 #pragma once
 
 #include <stdbool.h>
@@ -10,13 +9,20 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-void *allocate(size_t count, size_t size); /* zeroed */
-void *reallocate(void *memory, size_t bytes);
+void *allocate(size_t count, size_t size);    /* zeroed */
+void *reallocate(void *memory, size_t bytes); /* a block stays in its arena */
 void *duplicate(const void *memory, size_t bytes);
 void release(void *memory);
 
-/* Frees everything that was ever allocated, for a caller that builds one model after another. */
-void release_all(void);
+/* Makes a new arena the current one, in which every thread allocates. Before the first, memory lasts as long
+ * as the process. Open and close arenas only while there is one thread. */
+struct arena *arena_open(void);
+
+/* Frees it and its memory. If it was the current one, the one that was current before it is so again. */
+void arena_close(struct arena *arena);
+
+/* Both are for all arenas together. There is no limit at first. */
+void memory_set_limit(int64_t bytes);
 size_t memory_in_use(void);
 
 /* Says that threads allocate from now on, or no longer. Call it while there is only one. */

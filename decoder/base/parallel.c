@@ -1,7 +1,7 @@
 #include "decoder/base/parallel.h"
 
+#include "decoder/base/callbacks.h"
 #include "decoder/base/memory.h"
-#include "decoder/base/terminal.h"
 
 #include <pthread.h>
 #include <sched.h>

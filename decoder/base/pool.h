@@ -10,6 +10,6 @@ struct pool {
     size_t room_bytes;
 };
 
-/* The copy is aligned to 8 bytes, and lasts until release_all(). */
+/* The copy is aligned to 8 bytes, and lasts as long as the arena. */
 const void *pool_bytes(struct pool *pool, const void *bytes, size_t size);
 const char *pool_text(struct pool *pool, const char *text);

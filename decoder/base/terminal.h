@@ -1,4 +1,4 @@
-/* Colour and progress, where the output is a terminal. */
+/* Colour and size, where the output is a terminal. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,10 +16,3 @@ struct terminal_size terminal_size(FILE *out); /* 24 by 80 if it does not say */
 
 /* `text` in that style if `out` is a terminal and NO_COLOR is unset or empty; else `text` itself. */
 const char *styled(FILE *out, enum style style, const char *text);
-
-/* Progress is a line on stderr. It shows only once this was called, only on a terminal, and only for work
- * that has taken half a second. */
-void progress_enable(bool enabled);
-
-/* "reading traces: 120 of 4096". The line is erased when `done` reaches `total`. */
-void progress(const char *what, size_t done, size_t total);

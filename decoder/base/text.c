@@ -41,14 +41,6 @@ void append(char **text, const char *pattern, ...) {
     va_end(values);
 }
 
-void complain(const char *pattern, ...) {
-    va_list values;
-    va_start(values, pattern);
-    char *text = format_list(pattern, values);
-    va_end(values);
-    fprintf(stderr, "ranktrace: %s\n", printable(text));
-}
-
 /* The length of the character at `at` if it is well formed and harmless, else 0. */
 static size_t harmless_length(const unsigned char *at) {
     static const uint32_t smallest[] = {0, 0x20, 0xa0, 0x800, 0x10000};

@@ -42,6 +42,3 @@ static inline bool starts_with(const char *text, const char *start) {
 static inline bool ends_with(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
 }
-
-/* Prints "ranktrace: MESSAGE" on stderr. */
-void complain(const char *pattern, ...) PRINTF_LIKE(1);

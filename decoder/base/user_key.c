@@ -1,5 +1,6 @@
 #include "decoder/base/user_key.h"
 
+#include "decoder/base/callbacks.h"
 #include "decoder/base/text.h"
 
 #include <errno.h>
@@ -12,10 +13,8 @@ static int error;
 
 static void load(void) {
     error = key_load(&key, &file, file_run_here);
-    if (error && getentropy(&key, sizeof key)) {
-        complain("cannot make a key: %s", strerror(errno));
-        exit(2);
-    }
+    if (error && getentropy(&key, sizeof key))
+        fatal(FATAL_NO_ENTROPY, 0);
 }
 
 const struct key *user_key(void) {

@@ -1,6 +1,7 @@
 #include "decoder/cli/command.h"
 
 #include "common/clock.h"
+#include "common/oom.h"
 #include "common/settings.h"
 #include "decoder/base/terminal.h"
 #include "decoder/rules/verdict.h"
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum { FIRST_LONG_OPTION = 256, MOST_PROBLEMS = 10 };
 
@@ -113,7 +115,26 @@ static int dispatch(int count, char **words) {
     return usage_error(format("unknown command '%s'", name));
 }
 
+static int64_t memory_limit(void) {
+    const int64_t usual = INT64_C(16) << 30;
+    const char *given = getenv("RANKTRACE_DECODER_MB") ?: "";
+    char *end, cgroup[CGROUP_NAME_BYTES];
+    long long mebibytes = strtoll(given, &end, 10);
+    if (!*end && mebibytes > 0)
+        return min64(mebibytes, INT64_MAX / 4 >> 20) << 20;
+    if (*given)
+        complain("RANKTRACE_DECODER_MB is not a whole number above 0, and is ignored");
+    struct oom_fields oom;
+    oom_read(&oom, cgroup);
+    int64_t room = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    if (oom.limit > 0)
+        room = min64(room, oom.limit);
+    return room > 0 ? min64(usual, room / 4 * 3) : usual;
+}
+
 int command_main(int count, char **words) {
+    callbacks.fatal = exit_on_fatal;
+    memory_set_limit(memory_limit());
     int status = dispatch(count, words);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;

@@ -1,9 +1,8 @@
 /* Commands and their options. A command is one file that ends with REGISTER(commands, its_struct). */
 #pragma once
 
+#include "decoder/cli/messages.h"
 #include "decoder/job/model.h"
-
-enum status { STATUS_FINE, STATUS_FAULT, STATUS_USAGE, STATUS_UNKNOWN };
 
 struct command_option {
     const char *name;  /* without the dashes */

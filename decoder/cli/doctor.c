@@ -3,10 +3,10 @@
 #include "common/host/facts.h"
 #include "common/host/variables.h"
 #include "decoder/analysis/hosts/fact_catalog.h"
+#include "decoder/base/json.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/output.h"
-#include "decoder/report/record_text.h"
 #include "decoder/trace/read/scrub.h"
 
 #include <errno.h>

@@ -1,5 +1,6 @@
 #include "decoder/cli/output.h"
 
+#include "decoder/cli/messages.h"
 #include "decoder/trace/read/catalog.h"
 
 #include <errno.h>

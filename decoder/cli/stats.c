@@ -1,5 +1,6 @@
 #include "decoder/report/stats.h"
 
+#include "decoder/cli/messages.h"
 #include "decoder/cli/one_run.h"
 #include "decoder/rules/straggler.h"
 

@@ -179,9 +179,12 @@ static int watch_folder(int count, char **paths) {
         return complain("out of memory"), STATUS_USAGE;
     signal(SIGCHLD, SIG_DFL);
     progress_enable(true);
-    int status;
-    while ((status = follow(folder, interval_ns)) == GO_ON)
-        release_all();
+    int status = GO_ON;
+    while (status == GO_ON) {
+        struct arena *arena = arena_open();
+        status = follow(folder, interval_ns);
+        arena_close(arena);
+    }
     return status;
 }
 

@@ -12,7 +12,7 @@ struct followed {
     uint64_t file_bytes; /* of all its files, before the last reading */
 };
 
-/* All zeros at first. It holds all that it has read, and only release_all() frees that. */
+/* All zeros at first. It holds all that it has read, and only closing its arena frees that. */
 struct follower {
     struct followed *processes; /* a map */
     struct model model;

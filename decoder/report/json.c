@@ -1,5 +1,5 @@
 /* The verdict for scripts. Keys are only ever added. */
-#include "decoder/report/record_text.h"
+#include "decoder/base/json.h"
 #include "decoder/report/report.h"
 #include "decoder/rules/words.h"
 

@@ -1,8 +1,8 @@
 #include "decoder/report/live.h"
 
 #include "common/hash.h"
+#include "decoder/base/json.h"
 #include "decoder/report/figures.h"
-#include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
 
 enum { MOST_IN_LINE = 4, WIDEST_RANKS = 28, LINES_AROUND_TABLE = 5 };

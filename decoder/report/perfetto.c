@@ -1,6 +1,7 @@
 /* Each rank is a process with a track for each stream and one for its host. Slices on one track must nest
  * or stay apart, so here each begins no earlier than the one before it has ended. */
 #include "decoder/report/perfetto.h"
+#include "decoder/base/callbacks.h"
 
 #include "decoder/analysis/skew.h"
 #include "decoder/report/figures.h"

@@ -10,15 +10,6 @@ const char *record_kind_name(unsigned kind) {
     return kind == KIND_GAP ? "gap" : kind_info(kind)->name ?: unknown;
 }
 
-json_t *json_text(const char *text) {
-    if (!text)
-        return json_null();
-    char *shown = printable(text);
-    json_t *string = json_string(shown);
-    release(shown);
-    return string;
-}
-
 /* Takes the next name off a list that is separated by ", ". */
 static bool next_name(const char **names, char name[static 32]) {
     size_t length = *names ? strcspn(*names, ",") : 0;

@@ -1,8 +1,9 @@
 #include "decoder/report/stats.h"
 
 #include "decoder/analysis/usage.h"
+#include "decoder/base/callbacks.h"
+#include "decoder/base/json.h"
 #include "decoder/report/figures.h"
-#include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>

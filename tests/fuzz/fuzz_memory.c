@@ -87,6 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         errx(1, "there is no UTF-8 locale");
     if (size < sizeof image.header)
         return 0;
+    struct arena *arena = arena_open();
     load_image(data, size);
     image.reads = 0;
     image_each_place(&image.header, target.pid, check_place);
@@ -95,6 +96,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     FOR_EACH_PTR (variable, target.variables)
         if (getenv("SHOW_FOUND"))
             printf("%s=%s\n", variable->name, variable->value);
-    release_all();
+    arena_close(arena);
     return 0;
 }

@@ -182,11 +182,11 @@ static void swap_steps(struct record **steps, size_t at) {
     (*steps)[other] = held;
 }
 
-static size_t finish(const struct record *steps, uint8_t *out, size_t room) {
+static size_t finish(struct arena *arena, const struct record *steps, uint8_t *out, size_t room) {
     const struct buffer *bytes = script_bytes(steps);
     size_t size = bytes->size <= room ? bytes->size : 0;
     memcpy(out, bytes->data, size);
-    release_all();
+    arena_close(arena);
     return size;
 }
 
@@ -196,27 +196,31 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
         change_kind,  change_text,  change_head,  remove_steps,
         remove_steps, remove_kind,  repeat_steps, invent_step,
         swap_steps};
+    struct arena *arena = arena_open();
     struct record *steps = script_parse(data, size);
     chance = seed;
     if (!steps)
         arrput(steps, step_copy(&(struct record){STEP_PROCESS, .fields = (int64_t[]){0}}));
     for (size_t left = 1 + below(6); left; left--)
         ANY_OF(changes)(&steps, pick(steps));
-    return finish(steps, data, max_size) ?: size;
+    return finish(arena, steps, data, max_size) ?: size;
 }
 
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
                                  size_t second_size, uint8_t *out, size_t max_size, unsigned seed) {
+    struct arena *arena = arena_open();
     struct record *steps = script_parse(first, first_size), *others = script_parse(second, second_size);
     chance = seed;
     if (steps && others)
         insert_steps(&steps, others, pick(others));
-    return finish(steps, out, max_size);
+    return finish(arena, steps, out, max_size);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct arena *arena = arena_open();
     struct catalog catalog = {0};
     script_to_catalog(script_parse(data, size), &catalog);
     decode_everything(&catalog);
+    arena_close(arena);
     return 0;
 }

@@ -26,7 +26,9 @@ static struct catalog *catalog_of(const uint8_t *data, size_t size) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < sizeof(struct small_ring))
         return 0;
+    struct arena *arena = arena_open();
     read_everything(catalog_of(data, size));
     decode_everything(catalog_of(data, size));
+    arena_close(arena);
     return 0;
 }

@@ -23,12 +23,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static text_redaction *const redactions[] = {redact_host, redact_message, redact_label, redact_path,
                                                  redact_devices};
     const struct redactor redactor = {{{1, 2}}};
+    struct arena *arena = arena_open();
     const char *text = format("%.*s", (int)size, size ? (const char *)data : "");
     route_parse(text, &(struct route){0});
     compare_snapshot(text);
     for (size_t i = 0; i < COUNT(redactions); i++)
         redactions[i](&redactor, format("%.*s", 256, text));
     ras_parse(format("%s", text));
-    release_all();
+    arena_close(arena);
     return 0;
 }

@@ -61,9 +61,10 @@ static void save_ring(const char *corpus, const struct process_files *source) {
 
 int main(int count, char **words) {
     for (int i = 2; i < count; i++) {
+        struct arena *arena = arena_open();
         struct catalog catalog = {0};
         if (!catalog_add_path(&catalog, words[i]) || !catalog.sources) {
-            complain("no trace in %s", words[i]);
+            fprintf(stderr, "no trace in %s\n", words[i]);
             return 1;
         }
         const struct buffer *script = script_bytes(script_from_catalog(&catalog));
@@ -72,7 +73,7 @@ int main(int count, char **words) {
             save_frames(words[1], source);
             save_ring(words[1], source);
         }
-        release_all();
+        arena_close(arena);
     }
     return 0;
 }

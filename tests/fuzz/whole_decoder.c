@@ -122,7 +122,6 @@ void decode_everything(struct catalog *catalog) {
                 &(struct comparison){subject_of(*all_verdicts), subject_of(arrlast(all_verdicts))});
         pack_one(model->processes[arrlast(model->processes)->identity.id % arrlenu(model->processes)]);
     }
-    release_all();
 }
 
 static void show_record(void *context, const struct record *record) {
@@ -141,5 +140,4 @@ void read_everything(struct catalog *catalog) {
         excerpt_whole(source, NULL);
         excerpt_tail(source, 0, NULL);
     }
-    release_all();
 }

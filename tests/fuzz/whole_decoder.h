@@ -4,11 +4,11 @@
 
 #include "decoder/trace/read/catalog.h"
 
-/* Runs the model, the rules and the reports, and then frees all of the decoder's memory. Aborts if a report
+/* Runs the model, the rules and the reports. Aborts if a report
  * holds what a terminal would obey. It opens no file that a trace names. */
 void decode_everything(struct catalog *catalog);
 
-/* For an input that need not go further than the reader. Frees all of the decoder's memory. */
+/* For an input that need not go further than the reader. */
 void read_everything(struct catalog *catalog);
 
 struct comparison;

@@ -74,6 +74,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
     uint64_t seed = first << 20;
     program_generate(&program, &seed);
     bool hangs = program_run(&program, &seed, directory);
+    struct arena *arena = arena_open();
     struct catalog catalog = {0};
     assert_true(catalog_add_path(&catalog, directory));
     const struct model *model = model_build(&catalog, RECENT_OPERATIONS);
@@ -86,7 +87,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
     }
     FOR_EACH_PTR (source, catalog.sources)
         unlink(source->files->path);
-    release_all();
+    arena_close(arena);
     *hung += hangs;
     return !fault;
 }

@@ -18,16 +18,33 @@ static void replace_block(void *context __attribute__((unused)), int worker, siz
 }
 
 static void test_threads_release_each_others_blocks(void **state __attribute__((unused))) {
+    struct arena *arena = arena_open();
     parallel_each("replacing", TASKS, replace_block, NULL);
     assert_in_range(memory_in_use(), SLOTS * BLOCK_BYTES, SLOTS * BLOCK_BYTES + SLACK_BYTES);
     size_t before = mallinfo2().uordblks;
-    release_all();
-    assert_int_equal(memory_in_use(), 0);
+    arena_close(arena);
+    assert_in_range(memory_in_use(), 0, SLACK_BYTES);
     if (before) /* a sanitizer's allocator does not count, but reports leaks itself */
         assert_true(before - mallinfo2().uordblks >= (size_t)SLOTS * BLOCK_BYTES);
 }
 
+static void test_a_block_stays_in_its_arena(void **state __attribute__((unused))) {
+    enum { LARGE = 8 * SLACK_BYTES };
+    struct arena *outer = arena_open();
+    char *kept = duplicate("kept", 5);
+    struct arena *inner = arena_open();
+    kept = reallocate(kept, LARGE);
+    allocate(1, LARGE);
+    arena_close(inner);
+    assert_string_equal(kept, "kept");
+    assert_in_range(memory_in_use(), LARGE, LARGE + SLACK_BYTES);
+    allocate(1, LARGE);
+    arena_close(outer);
+    assert_in_range(memory_in_use(), 0, SLACK_BYTES);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_threads_release_each_others_blocks)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_threads_release_each_others_blocks),
+                                       cmocka_unit_test(test_a_block_stays_in_its_arena)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 /* Shows a comparison, as a table or as JSON. */
+#include "decoder/base/json.h"
 #include "decoder/cli/diff/diff.h"
-#include "decoder/report/record_text.h"
 
 enum { MOST_ROWS = 16, MOST_UNCOMPARED = 6, WIDEST_COLUMN = 48 };
 

@@ -1,6 +1,6 @@
 #include "decoder/cli/doctor/snapshot.h"
 
-#include "decoder/report/record_text.h"
+#include "decoder/base/json.h"
 #include "decoder/trace/read/scrub.h"
 
 void profile_to_json(const struct profile *profile, json_t *snapshot) {

@@ -2,6 +2,7 @@
 
 #include "common/files.h"
 #include "common/hash.h"
+#include "decoder/cli/messages.h"
 #include "decoder/cli/run/container.h"
 #include "decoder/report/report.h"
 #include "decoder/rules/words.h"

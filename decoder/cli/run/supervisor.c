@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/procfs.h"
 #include "decoder/base/proc_status.h"
+#include "decoder/cli/messages.h"
 #include "decoder/cli/run/supervisor_trace.h"
 #include "decoder/cli/run/watcher.h"
 

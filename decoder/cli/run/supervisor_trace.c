@@ -5,6 +5,7 @@
 #include "common/procfs.h"
 #include "common/settings.h"
 #include "decoder/base/proc_status.h"
+#include "decoder/cli/messages.h"
 #include "decoder/trace/read/scrub.h"
 
 #include <signal.h>

@@ -7,7 +7,7 @@
 
 enum { MAX_DESCENDANTS = 4096 };
 
-/* Holds nothing from allocate(), so it outlives release_all(). */
+/* Holds nothing from allocate(), so it outlives every arena. */
 struct witness {
     struct writer writer;
     pid_t command;

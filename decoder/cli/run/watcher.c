@@ -3,6 +3,7 @@
 #include "common/hash.h"
 #include "common/oom.h"
 #include "common/procfs.h"
+#include "decoder/cli/messages.h"
 #include "decoder/cli/run/announce.h"
 #include "decoder/cli/run/reader_lease.h"
 #include "decoder/cli/run/rings.h"
@@ -213,7 +214,8 @@ static int count_others_running(const struct verdict *verdict) {
  * are still on their way. So this waits until none has ended for a while. */
 static const struct verdict *diagnose_once_settled(void) {
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC), changed_ns = began_ns;
-    for (int before = 0;; release_all(), poll(NULL, 0, RETRY_MS)) {
+    for (int before = 0;;) {
+        struct arena *arena = arena_open();
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         const struct verdict *verdict = diagnose();
         int running = verdict ? count_others_running(verdict) : 0;
@@ -221,6 +223,8 @@ static const struct verdict *diagnose_once_settled(void) {
         before = running;
         if (!running || now_ns - changed_ns >= SETTLING || now_ns - began_ns >= LONGEST_SETTLING)
             return verdict;
+        arena_close(arena);
+        poll(NULL, 0, RETRY_MS);
     }
 }
 
@@ -249,6 +253,7 @@ static void give_last_verdict(uint64_t subject, int status) {
 
 static _Noreturn void conclude(int status) {
     witness_flush(&witness, HEARTBEAT_BEATING);
+    struct arena *arena = arena_open();
     struct model *local = read_model(is_from_this_host);
     uint64_t subject = our_subject(local);
     bool has_first_rank = false;
@@ -258,7 +263,7 @@ static _Noreturn void conclude(int status) {
         FOR_EACH (rank, is_ours(process) ? process->ranks : NULL)
             has_first_rank |= rank->number <= 0;
     rings_sweep(watch->settings, &watch->identity);
-    release_all();
+    arena_close(arena);
     if (status && subject != watch->identity.id)
         announce_fleeting_folder(directory);
     if (status || has_first_rank)
@@ -336,8 +341,9 @@ void watcher_main(const struct watch *given) {
         witness_survey(&witness);
         witness_flush(&witness, HEARTBEAT_BEATING);
         if (clock_ns(CLOCK_MONOTONIC) >= due_ns) {
+            struct arena *arena = arena_open();
             int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID), pause_ns = look(period_ns, stall_ns);
-            release_all();
+            arena_close(arena);
             due_ns = clock_ns(CLOCK_MONOTONIC) +
                      max64(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
         }

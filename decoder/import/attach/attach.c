@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/writer.h"
-#include "decoder/base/terminal.h"
+#include "decoder/base/callbacks.h"
 #include "decoder/import/attach/ras.h"
 
 #include <errno.h>

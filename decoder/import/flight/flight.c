@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/settings.h"
-#include "decoder/base/terminal.h"
+#include "decoder/base/callbacks.h"
 #include "decoder/import/flight/pickle.h"
 #include "decoder/import/flight/replay.h"
 #include "decoder/trace/read/converter.h"

@@ -2,16 +2,15 @@
 
 #include "common/hash.h"
 #include "common/writer.h"
+#include "decoder/base/callbacks.h"
 
 #include <zstd.h>
 
 enum { FRAME_PLAIN_BYTES = 512 << 10, USUAL_LEVEL = 3, SQUEEZING_LEVEL = 13 };
 
 static void require(bool had_memory) {
-    if (had_memory)
-        return;
-    complain("out of memory");
-    exit(2);
+    if (!had_memory)
+        fatal(FATAL_NO_MEMORY, 0);
 }
 
 static void put_bytes(struct trace_builder *builder, const void *bytes, size_t size) {

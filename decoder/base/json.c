@@ -1,0 +1,27 @@
+#include "decoder/base/json.h"
+
+#include "decoder/base/text.h"
+
+static void *allocate_value(size_t bytes) {
+    return reallocate(NULL, bytes);
+}
+
+__attribute__((constructor)) static void use_arenas(void) {
+    json_set_alloc_funcs(allocate_value, release);
+}
+
+json_t *json_text(const char *text) {
+    if (!text)
+        return json_null();
+    char *shown = printable(text);
+    json_t *string = json_string(shown);
+    release(shown);
+    return string;
+}
+
+json_t *json_texts(const char *const *texts) {
+    json_t *array = json_array();
+    FOR_EACH_PTR (text, texts)
+        json_array_append_new(array, json_text(*text));
+    return array;
+}
