@@ -100,7 +100,7 @@ static void fill(struct carry *carry, struct entry *entry, const struct record *
         memcpy(entry->fields + record->field_count, record->text, record->text_bytes);
 }
 
-/* Of the operations before `op`, given the lane's last. A call that failed leaves its number to the next. */
+/* Of the operations before `op`, given the sequence's last. A call that failed leaves its number to the next. */
 static uint64_t digest_before(const struct op_fields *op, const struct entry *last) {
     if (op->seq == 1)
         return FIRST_DIGEST;
@@ -141,13 +141,13 @@ static void keep(struct carry *carry, const struct record *record, const struct 
         return;
     uint64_t key = key_of(record->kind, record->fields, info->key_fields);
     if (info->traits & OPERATION && is_collective(kind_operation(record->kind)))
-        key = key_of(KIND_NCCL_OP, record->fields, 1); /* all collectives share one lane */
+        key = key_of(KIND_NCCL_OP, record->fields, 1); /* all collectives share one sequence */
     uint32_t *slot = find_slot(carry, key);
     struct entry *old = *slot && !entry_at(carry, *slot)->dead ? entry_at(carry, *slot) : NULL;
     if (!(info->traits & OPERATION) || record->field_count != DIGEST_FIELD)
         return store(carry, record, key, slot, old);
     const struct op_fields *op = (const void *)record->fields;
-    if (old && op->flags & OP_IS_CAPTURED) /* it has no place in the lane */
+    if (old && op->flags & OP_IS_CAPTURED) /* it has no place in the sequence */
         return;
     int64_t fields[DIGEST_FIELD + 1];
     struct record with_digest = *record;

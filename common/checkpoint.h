@@ -1,4 +1,4 @@
-/* The records that must outlive rotation: set-up, first errors, the last operation of each lane, and
+/* The records that must outlive rotation: set-up, first errors, the last operation of each sequence, and
  * the calls that are still open. Repeated in a carry frame, they let a reader start there. */
 #pragma once
 

@@ -2,26 +2,26 @@
 
 #include "common/procfs.h"
 #include "common/raw.h"
-#include "preload/hooks/interfaces.h"
-#include "preload/hooks/signal_stacks.h"
-#include "preload/hooks/signals.h"
-#include "preload/hooks/torch_survey.h"
-#include "preload/loader/dlsym.h"
-#include "preload/loader/hook.h"
-#include "preload/loader/objects.h"
-#include "preload/loader/rebind.h"
-#include "preload/loader/unwinder.h"
+#include "preload/hooks/libc/interfaces.h"
+#include "preload/hooks/libc/signal_stacks.h"
+#include "preload/hooks/libc/signals.h"
+#include "preload/hooks/torch/coverage.h"
+#include "preload/interpose/dlsym.h"
+#include "preload/interpose/hook.h"
+#include "preload/interpose/objects.h"
+#include "preload/interpose/rebind.h"
+#include "preload/init/unwinder.h"
 #include "preload/observe/crash.h"
-#include "preload/observe/endings.h"
+#include "preload/observe/exit_info.h"
 #include "preload/observe/heartbeat.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
 #include "preload/record/budget.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring_file.h"
-#include "preload/record/shelter.h"
+#include "preload/record/private_stack.h"
 #include "preload/record/sweeper.h"
 #include "preload/record/warning.h"
 
@@ -63,8 +63,8 @@ static void pack_here(void *unused UNUSED) {
 }
 
 static void when_ring_fills(void) {
-    if (!heartbeat_hurry() && !process.ended && !errand_is_stuck())
-        shelter_run(pack_here, NULL);
+    if (!heartbeat_hurry() && !process.ended && !timed_io_is_stuck())
+        private_stack_run(pack_here, NULL);
     if (!thread.ours)
         warning_print();
 }
@@ -82,8 +82,8 @@ static void record_process(int ring_error) {
             record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_DISABLED, family), TEXTS(family_name(family)));
     variables_record();
     sites_open();
-    torch_survey();
-    endings_record_oom(OOM_AT_START, 0);
+    torch_record_coverage();
+    exit_info_record_oom(OOM_AT_START, 0);
 }
 
 static bool is_communication_library(void *found, const struct object *object) {
@@ -154,7 +154,7 @@ static bool enter(enum family family, bool may_start) {
     if (thread.ours || settings.disabled & family || (!may_start && !process_epoch()) || in_vfork_child())
         return false;
     if (fork_guard->phase < RECORDING)
-        shelter_run(start_or_wait, NULL);
+        private_stack_run(start_or_wait, NULL);
     warning_print();
     if (fork_guard->phase != RECORDING)
         return false;
@@ -185,7 +185,7 @@ static void begin_beating(void *unused UNUSED) {
     variables_record();
     if (!sites_python())
         sites_open();
-    torch_survey();
+    torch_record_coverage();
     interfaces_record();
     unwinder_load();
     start_heartbeat(heartbeat_start);
@@ -195,9 +195,9 @@ static void provide_heartbeat(void) {
     if (!atomic_exchange(&process.has_heartbeat, true)) {
         int saved_errno = errno;
         thread.ours = true;
-        endings_watch_python();
+        exit_info_watch_python();
         thread.ours = false;
-        shelter_run(begin_beating, NULL);
+        private_stack_run(begin_beating, NULL);
         errno = saved_errno;
     }
     signal_stack_provide();
@@ -213,7 +213,7 @@ bool enter_job_slowly(void) {
     if (!enter(0, true))
         return false;
     if (!atomic_exchange(&process.is_rank, true))
-        shelter_run(become_rank, NULL);
+        private_stack_run(become_rank, NULL);
     provide_heartbeat();
     warning_print();
     thread.job_epoch = thread.epoch;
@@ -233,7 +233,7 @@ bool enter_network(void) {
     if (thread.in_nccl || thread.job_epoch == thread.epoch)
         return true;
     if (!process.is_rank && !atomic_exchange(&process.has_swept, true))
-        shelter_run(tidy_folder, NULL);
+        private_stack_run(tidy_folder, NULL);
     if (variables_give_rank())
         provide_heartbeat();
     warning_print();
@@ -247,7 +247,7 @@ static void pause_heartbeat(void *paused) {
 bool lifecycle_pause(void) {
     bool paused = false;
     if (enter(0, false))
-        shelter_run(pause_heartbeat, &paused);
+        private_stack_run(pause_heartbeat, &paused);
     return paused;
 }
 
@@ -256,7 +256,7 @@ static void resume_heartbeat(void *unused UNUSED) {
 }
 
 void lifecycle_resume(void) {
-    shelter_run(resume_heartbeat, NULL);
+    private_stack_run(resume_heartbeat, NULL);
 }
 
 static bool pack_the_rest(uint32_t pulse_flags) {
@@ -275,7 +275,7 @@ static bool close_trace(void) {
     bool closed = pack_the_rest(HEARTBEAT_CLOSED);
     bool is_litter = ring_file_temporary_folder() && !process.has_heartbeat && !packer_has_file();
     if ((closed || is_litter) && !ring_file_error())
-        errand_run(file_remove, (struct file_request){ring_file_path()});
+        timed_io_run(file_remove, (struct file_request){ring_file_path()});
     warning_print();
     return closed;
 }
@@ -291,12 +291,12 @@ static void pack_before_signal(void *unused UNUSED) {
 
 void lifecycle_flush(void) {
     if (!atomic_exchange(&process.ended, true))
-        shelter_run(pack_before_signal, NULL);
+        private_stack_run(pack_before_signal, NULL);
 }
 
 static void record_exit(void *given) {
     int status = *(int *)given & 0xff;
-    endings_record_oom(OOM_AT_EXIT, 0);
+    exit_info_record_oom(OOM_AT_EXIT, 0);
     record_fact(KIND_EXIT, FIELDS(exit, status), NULL);
     if (!close_trace())
         return;
@@ -308,8 +308,8 @@ static void record_exit(void *given) {
 
 void lifecycle_exit(int status) {
     crash_report_from_handler();
-    if (enter(0, (status & 0xff) && endings_is_python_rank()) && !atomic_exchange(&process.ended, true))
-        shelter_run(record_exit, &status);
+    if (enter(0, (status & 0xff) && exit_info_is_python_rank()) && !atomic_exchange(&process.ended, true))
+        private_stack_run(record_exit, &status);
 }
 
 static void at_exit(int status, void *unused UNUSED) {

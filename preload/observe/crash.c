@@ -1,8 +1,8 @@
 #include "preload/observe/crash.h"
 
 #include "preload/lifecycle.h"
-#include "preload/loader/dlsym.h"
-#include "preload/native/native.h"
+#include "preload/interpose/dlsym.h"
+#include "preload/unwind/native.h"
 #include "preload/observe/fault.h"
 #include "preload/observe/sites.h"
 
@@ -92,7 +92,7 @@ static bool comes_from_abort(const uintptr_t *pcs, size_t count) {
 /* False if the process is not dying after all. */
 static bool examine(void) {
     static uintptr_t pcs[MAX_FRAMES];
-    size_t count = native_unwind_last(report.context, pcs, MAX_FRAMES, real_dlsym);
+    size_t count = native_unwind_on_crash(report.context, pcs, MAX_FRAMES, real_dlsym);
     size_t first = find_caught_signal(pcs, count);
     bool was_caught = first < count;
     if ((report.condition == IF_IN_HANDLER && !was_caught) ||

@@ -1,12 +1,12 @@
 #include "preload/observe/heartbeat.h"
 
 #include "common/raw.h"
-#include "preload/hooks/markers.h"
+#include "preload/hooks/cuda/markers.h"
 #include "preload/observe/blocked.h"
 #include "preload/observe/busy.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
@@ -70,8 +70,8 @@ static void *beat(void *unused __attribute__((unused))) {
     state_reset_thread();
     heartbeat.tid = (pid_t)RAW(gettid);
     prctl(PR_SET_NAME, THREAD_NAME);
-    errand_leave_descriptors();
-    errand_be_patient();
+    own_thread_drop_descriptors();
+    timed_io_run_inline();
     take_bus_errors(true);
     host_record_facts();
     uint32_t requests = 0;
@@ -131,7 +131,7 @@ static bool request(enum request request) {
 }
 
 static void warn_if_waiting(int64_t ns) {
-    if (errand_keeps_waiting(ns))
+    if (timed_io_inline_is_stalled(ns))
         warning_note("records may be lost: cannot write to ", settings.directory, ETIMEDOUT);
 }
 
@@ -166,7 +166,7 @@ static bool stop(const struct timespec *deadline) {
         heartbeat.joinable = true;
         return false;
     }
-    errand_see_thread_off(heartbeat.tid);
+    own_thread_await_exit(heartbeat.tid);
     return true;
 }
 

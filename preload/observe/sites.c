@@ -1,8 +1,8 @@
 #include "preload/observe/sites.h"
 
 #include "common/hash.h"
-#include "preload/loader/objects.h"
-#include "preload/native/native.h"
+#include "preload/interpose/objects.h"
+#include "preload/unwind/native.h"
 
 #include <sys/prctl.h>
 

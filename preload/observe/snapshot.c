@@ -2,7 +2,7 @@
 
 #include "common/procfs.h"
 #include "common/system_call.h"
-#include "preload/native/native.h"
+#include "preload/unwind/native.h"
 #include "preload/observe/host.h"
 #include "preload/observe/sites.h"
 #include "preload/record/ring.h"

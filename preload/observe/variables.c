@@ -3,9 +3,9 @@
 #include "common/hash.h"
 #include "common/host/variables.h"
 #include "common/secrets.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/ring.h"
-#include "preload/record/shelter.h"
+#include "preload/record/private_stack.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -30,7 +30,7 @@ static struct {
 } user;
 
 static void load_key(void *unused __attribute__((unused))) {
-    user.error = key_load(&user.key, &user.file, errand_run);
+    user.error = key_load(&user.key, &user.file, timed_io_run);
     user.was_sought = true;
 }
 
@@ -38,7 +38,7 @@ static void record(const char *name, const char *value, enum variable_use use) {
     char withheld[WITHHELD_BYTES];
     if (use == VARIABLE_WITHHELD) {
         if (!user.was_sought)
-            shelter_run(load_key, NULL);
+            private_stack_run(load_key, NULL);
         variable_withhold(withheld, user.error ? NULL : &user.key, name, value);
         value = withheld;
     }

@@ -1,7 +1,7 @@
 #include "preload/record/budget.h"
 
 #include "common/procfs.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/ring.h"
 
@@ -79,7 +79,7 @@ static long on_file(struct look *look, const struct trace *trace, const char *su
         return -EAGAIN;
     int stem = (int)(strlen(trace->name) - strlen(TRACE_SUFFIX));
     snprintf(look->path, sizeof look->path, "%s/%.*s%s", settings.directory, stem, trace->name, suffix);
-    long result = errand_in_folder(task, (struct file_request){look->path, data, size});
+    long result = timed_io_in_folder(task, (struct file_request){look->path, data, size});
     look->has_stalled = result == -ETIMEDOUT;
     return result;
 }
@@ -94,7 +94,7 @@ static void list_traces_of_host(struct look *look) {
     host_prefix(&ring.header->identity, look->prefix, sizeof look->prefix);
     look->list = (struct name_list){look->prefix, TRACE_SUFFIX, look->names, sizeof look->names,
                                     look->deadline_ns - PATIENCE / 2};
-    long size = errand_in_folder(file_list, (struct file_request){settings.directory, &look->list});
+    long size = timed_io_in_folder(file_list, (struct file_request){settings.directory, &look->list});
     look->has_stalled = size == -ETIMEDOUT;
     for (long at = 0; at < size && look->count < MOST_FILES; at += (long)strlen(look->names + at) + 1) {
         struct trace trace = {look->names + at};
@@ -239,7 +239,7 @@ void budget_keep(struct writer *writer) {
     if (budget.has_stalled || !(budget.is_due || has_written || checks_room))
         return;
     budget.room_due_ns = now + ROOM_PERIOD;
-    long room = errand_in_folder(file_room, (struct file_request){settings.directory});
+    long room = timed_io_in_folder(file_room, (struct file_request){settings.directory});
     if (room < 0)
         return;
     if (!budget.due_at_bytes) /* so that the ranks of a large job do not all list the folder at their start */

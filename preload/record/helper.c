@@ -3,7 +3,7 @@
 #include "common/buffer.h"
 #include "common/executable.h"
 #include "common/procfs.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/ring.h"
 
 enum { MOST_CHILDREN = 64, ENVIRONMENT_BYTES = 1 << 20 };
@@ -82,7 +82,7 @@ static bool parent_is_traced(void) {
 /* A launcher's trace is what links its ranks, and gives their statuses. */
 static bool has_traced_child(void) {
     struct file_request search = {settings.directory, helper.children, helper.child_count};
-    return helper.child_count && errand_in_folder(file_find_trace, search) != 0;
+    return helper.child_count && timed_io_in_folder(file_find_trace, search) != 0;
 }
 
 bool helper_is_uneventful(void) {

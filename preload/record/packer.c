@@ -3,7 +3,7 @@
 #include "common/ring_walk.h"
 #include "common/writer.h"
 #include "preload/record/budget.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/ring.h"
 #include "preload/record/warning.h"
@@ -30,7 +30,7 @@ bool packer_start(const char *ring_path) {
     if (!writer)
         return false;
     writer_init(writer, settings.directory, &ring.header->identity, ring.header->started, settings.max_bytes);
-    writer->run = errand_in_folder;
+    writer->run = timed_io_in_folder;
     packer.ring_path = ring_path;
     packer.previous = ring.header->started;
     packer.last_progress_ns = packer.previous.monotonic_ns;
@@ -50,8 +50,8 @@ void packer_remove_files(void) {
     if (atomic_exchange(&packer.busy, true)) /* it stays so: a round would make them again */
         return;
     if (writer->rotations)
-        errand_in_folder(file_remove, (struct file_request){writer->old_path});
-    errand_in_folder(file_remove, (struct file_request){writer->path});
+        timed_io_in_folder(file_remove, (struct file_request){writer->old_path});
+    timed_io_in_folder(file_remove, (struct file_request){writer->path});
 }
 
 bool packer_has_file(void) {
@@ -204,7 +204,7 @@ static void check_deletion(struct writer *writer) {
     ring_count_lost(writer->records_deleted);
     writer->records_deleted = 0;
     if (packer.ring_path &&
-        errand_in_folder(file_is_local, (struct file_request){packer.ring_path}) == -ENOENT)
+        timed_io_in_folder(file_is_local, (struct file_request){packer.ring_path}) == -ENOENT)
         give_up_ring_file(ENOENT);
 }
 
@@ -212,7 +212,7 @@ static void check_deletion(struct writer *writer) {
 static void check_filesystem(struct writer *writer) {
     if (packer.knows_filesystem)
         return;
-    long is_local = errand_in_folder(file_is_local, (struct file_request){settings.directory});
+    long is_local = timed_io_in_folder(file_is_local, (struct file_request){settings.directory});
     packer.knows_filesystem = is_local >= 0;
     writer->syncs = is_local == 0;
 }
@@ -220,7 +220,7 @@ static void check_filesystem(struct writer *writer) {
 static int pack(struct writer *writer, uint32_t pulse_flags) {
     check_ring();
     struct heartbeat heartbeat = renew_pulse(pulse_flags & ~HEARTBEAT_CLOSED);
-    if (errand_is_stuck()) /* it may yet read the writer's buffers */
+    if (timed_io_is_stuck()) /* it may yet read the writer's buffers */
         return pack_until(heartbeat.at, -ETIMEDOUT);
     if (pulse_flags & HEARTBEAT_BEATING)
         check_filesystem(writer);

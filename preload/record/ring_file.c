@@ -2,9 +2,9 @@
 
 #include "common/raw.h"
 #include "common/writer.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/ring.h"
-#include "preload/record/shelter.h"
+#include "preload/record/private_stack.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -50,7 +50,7 @@ static long map_in(const char *folder, const char *name, file_runner *run) {
         return room < 0 ? room : -ENOSPC;
     snprintf(file.folder, sizeof file.folder, "%s", folder);
     snprintf(file.path, sizeof file.path, "%s/%s" RING_SUFFIX, file.folder, name);
-    return errand_run(file_map_new, (struct file_request){file.path, .size = bytes_with(capacity()),
+    return timed_io_run(file_map_new, (struct file_request){file.path, .size = bytes_with(capacity()),
                                                           .offset = bytes_with(FIRST_CHUNKS)});
 }
 
@@ -58,14 +58,14 @@ static long map_anywhere(const struct identity *identity) {
     char name[100];
     identity_name(identity, name, sizeof name);
     const char *wanted = settings.ring_directory[0] ? settings.ring_directory : settings.directory;
-    file_runner *run = settings.ring_directory[0] ? errand_run : errand_in_folder;
+    file_runner *run = settings.ring_directory[0] ? timed_io_run : timed_io_in_folder;
     snprintf(file.path, sizeof file.path, "%s", wanted);
     long result = run(file_make_folder, (struct file_request){wanted}) ?: map_in(wanted, name, run);
     if (result != -EREMOTE && result != -ETIMEDOUT && result != -ENOSPC && result != -EDQUOT)
         return result;
     file.is_temporary = true;
     for (unsigned i = 0; i < TEMPORARY_FOLDERS; i++) {
-        long mapped = temporary_folder(i) ? map_in(temporary_folder(i), name, errand_run) : -ENOENT;
+        long mapped = temporary_folder(i) ? map_in(temporary_folder(i), name, timed_io_run) : -ENOENT;
         if (mapped >= 0 || mapped == -ETIMEDOUT)
             return mapped;
     }
@@ -90,8 +90,8 @@ static void grow_here(void *context) {
     struct file_request request = {file.path, .size = bytes_with(chunks),
                                    .offset = bytes_with(ring.chunk_count)};
     if (chunks > ring.chunk_count && ring.damage == RING_WHOLE &&
-        (!growth->needs_room || errand_run(file_room, request) >= (long)(request.size - request.offset)) &&
-        errand_run(file_extend, request) == 0)
+        (!growth->needs_room || timed_io_run(file_room, request) >= (long)(request.size - request.offset)) &&
+        timed_io_run(file_extend, request) == 0)
         ring.chunk_count = chunks;
     file.is_growing = false;
 }
@@ -101,7 +101,7 @@ static bool grow_when_full(void) {
     uint32_t before = ring.chunk_count;
     if (file.cannot_grow || before == capacity())
         return false;
-    shelter_run(grow_here, &(struct growth){2 * before, true});
+    private_stack_run(grow_here, &(struct growth){2 * before, true});
     file.cannot_grow = ring.chunk_count == before;
     return !file.cannot_grow;
 }
@@ -120,7 +120,7 @@ bool ring_file_open(const struct identity *identity, void (*when_filling)(void))
         return false;
     if (strlen(settings.directory) < sizeof page->directory)
         memcpy(page->directory, settings.directory, strlen(settings.directory));
-    page->holds_lock = !file.error && errand_run(file_is_locked, (struct file_request){file.path}) == 1;
+    page->holds_lock = !file.error && timed_io_run(file_is_locked, (struct file_request){file.path}) == 1;
     ring_attach(page, capacity(), identity, when_filling);
     if (!file.error) {
         ring.chunk_count = FIRST_CHUNKS;

@@ -38,7 +38,7 @@ struct thread_state {
     uint64_t devices_recorded;
 
     unsigned group_depth;
-    struct lane *group_lanes;
+    struct op_sequence *group_sequences;
     struct comm *group_comms;
     bool allocation_failed;
     int cuda_error; /* the last that was recorded */

@@ -1,7 +1,7 @@
 #include "preload/record/sweeper.h"
 
 #include "common/sweep.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/ring.h"
 #include "preload/record/ring_file.h"
 
@@ -13,11 +13,11 @@ static struct {
 } sweeper PER_PROCESS;
 
 static void run(pid_t pid, bool everywhere) {
-    if (errand_is_stuck() || atomic_exchange(&sweeper.is_busy, true))
+    if (timed_io_is_stuck() || atomic_exchange(&sweeper.is_busy, true))
         return;
     struct identity here = ring.header->identity;
     struct sweep sweep = {
-        &here, {settings.directory, errand_in_folder, errand_run}, pid, clock_ns(CLOCK_MONOTONIC) + PATIENCE};
+        &here, {settings.directory, timed_io_in_folder, timed_io_run}, pid, clock_ns(CLOCK_MONOTONIC) + PATIENCE};
     if (ring_file_usual_folder())
         sweep_folder(&sweep, ring_file_usual_folder());
     if (ring_file_temporary_folder() && !everywhere)

@@ -4,7 +4,7 @@
 #include <nccl.h>
 
 #include "common/records.h"
-#include "preload/hooks/gpu_types.h"
+#include "preload/hooks/shared/gpu_types.h"
 
 #define SAME(ours, theirs) _Static_assert((intptr_t)(ours) == (intptr_t)(theirs), #ours " is not " #theirs)
 #define SAME_LAYOUT(ours, theirs)       \

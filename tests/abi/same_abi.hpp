@@ -10,7 +10,7 @@
 #endif
 #include <type_traits>
 
-#include "preload/hooks/gpu_types.h"
+#include "preload/hooks/shared/gpu_types.h"
 
 template <class T> constexpr bool is_number = std::is_integral_v<T> || std::is_enum_v<T>;
 

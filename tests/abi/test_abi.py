@@ -45,7 +45,7 @@ def test_no_hook_escapes_the_check():
 
 
 def test_no_type_or_constant_escapes_the_check():
-    header = (ROOT / "preload/hooks/gpu_types.h").read_text()
+    header = (ROOT / "preload/hooks/shared/gpu_types.h").read_text()
     checks = (HERE / "constants.c").read_text()
     names = re.findall(r"struct \w+(?= \{)|\b[A-Z_]+(?= =)", header)
     assert names and [name for name in names if f"({name}," not in checks] == []

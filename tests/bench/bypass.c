@@ -1,7 +1,7 @@
 /* Takes libranktrace.so out of a running process and puts it back, by rewriting the GOT slots that lead to
  * it. Two PyTorch processes differ by more than tracing costs, so one process has to be compared with itself.
  */
-#include "preload/loader/objects.h"
+#include "preload/interpose/objects.h"
 
 #include <err.h>
 #include <string.h>

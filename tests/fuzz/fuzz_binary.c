@@ -1,9 +1,9 @@
 /* The input is a module, whose headers and symbols the library searches, and a function whose code it reads.
  */
-#include "preload/native/eh_frame_hdr.h"
-#include "preload/native/names.c" /* NOLINT(bugprone-suspicious-include): its search is private */
+#include "preload/unwind/eh_frame_hdr.h"
+#include "preload/unwind/names.c" /* NOLINT(bugprone-suspicious-include): its search is private */
 #ifdef __x86_64__
-#include "preload/native/arch.h"
+#include "preload/unwind/arch.h"
 #endif
 
 #include <err.h>

@@ -4,7 +4,7 @@
 #include "common/system_call.h"
 #include "decoder/base/proc_status.h"
 #include "decoder/cli/run/container.h"
-#include "preload/native/file.h"
+#include "preload/unwind/file.h"
 
 #include <err.h>
 #include <signal.h>
@@ -22,7 +22,7 @@ static long raw_call_on_input(long number, long a, long b, long c, long d, long 
 #define raw_call raw_call_on_input
 #define file_open(path) file_open(input_path)
 #include "common/procfs.c"
-#include "preload/native/modules.c"
+#include "preload/unwind/modules.c"
 #define open(path, flags) open(input_path, flags)
 #include "preload/observe/fault.c"
 #undef open

@@ -1,6 +1,6 @@
 /* The input is a loaded module with a stack in it, and then four registers as 16-bit offsets into that. */
 #include "decoder/import/attach/callee.h"
-#include "preload/native/frame_records.h"
+#include "preload/unwind/frame_records.h"
 
 #include <elfutils/libdwfl.h>
 #include <err.h>

@@ -3,7 +3,7 @@
 #include "common/hash.h"
 #include "common/procfs.h"
 #include "common/writer.h"
-#include "preload/record/errand.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
 
@@ -38,7 +38,7 @@ static void *write_calls(void *unused) {
 
 static void *pack(void *unused) {
     state_reset_thread();
-    errand_be_patient();
+    timed_io_run_inline();
     if (!paced) /* it copies chunks that may be overwritten, and drops a copy if the serial has changed */
         AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
     for (bool last = false; !last; usleep(paced ? 100 : 20000)) {

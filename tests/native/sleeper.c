@@ -1,6 +1,6 @@
 #include "tests/native/sleeper.h"
 
-#include "preload/native/native.h"
+#include "preload/unwind/native.h"
 
 #include <linux/futex.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* Stacks from fatal-signal handlers. Each fault happens in a forked child, on an alternate stack. */
-#include "preload/native/native.h"
+#include "preload/unwind/native.h"
 #include "tests/native/support.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-#include "preload/native/native.h"
+#include "preload/unwind/native.h"
 #include "tests/native/support.h"
 
 #include <dlfcn.h>

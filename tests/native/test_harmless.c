@@ -1,5 +1,5 @@
 /* What the job must not notice. The first two tests run before the unwinder is open. */
-#include "preload/native/native.h"
+#include "preload/unwind/native.h"
 #include "tests/native/sleeper.h"
 
 #include <dlfcn.h>

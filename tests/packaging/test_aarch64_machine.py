@@ -31,7 +31,7 @@ def test_the_native_stack_tests(aarch64, programs, tmp_path):
     for name, flags in fixtures.items():
         build(programs / f"{name}.so", *SHARED, "-fvisibility=hidden", *flags, NATIVE / "chain.c")
     common = [
-        ROOT / f"preload/native/{name}.c"
+        ROOT / f"preload/unwind/{name}.c"
         for name in ("aarch64", "frame_records", "memory", "modules", "names", "workspace")
     ]
     common += [NATIVE / "support.c", NATIVE / "sleeper.c", f'-DFIXTURES="{programs}"', "-O2"]

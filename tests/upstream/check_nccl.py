@@ -26,7 +26,7 @@ def unknown_calls(names: set[str]) -> list[str]:
 
 
 def newest_known_release() -> int:
-    (number,) = re.findall(r"NEWEST_KNOWN_RELEASE = (\d+)", (ROOT / "preload/hooks/nccl_log.c").read_text())
+    (number,) = re.findall(r"NEWEST_KNOWN_RELEASE = (\d+)", (ROOT / "preload/hooks/nccl/log.c").read_text())
     return int(number)
 
 

@@ -108,7 +108,7 @@ def declared_types(torch: Path, owner: str) -> list[tuple[str, str]]:
 
 
 def expected_hooks(version: str, symbols: Symbols) -> list[TorchHook]:
-    """As hooks_expected in preload/hooks/torch_survey.c."""
+    """As hooks_expected in preload/hooks/torch/coverage.c."""
     hooks = [hook for hook in torch_hooks() if hook.since <= version_number(version)]
     parts = {hook.part for hook in hooks if symbols.defined.intersection(symbols_of(hook))}
     parts |= {"CORE", "GLOO"} | (set() if "NCCL" in parts else {"NCCL2"})
@@ -156,7 +156,7 @@ def layout_lacks(torch: Path, scratch: Path) -> list[str]:
 
 
 def name_lacks(torch: Path, symbols: Symbols) -> list[str]:
-    source = "".join(path.read_text() for path in (ROOT / "preload/hooks").glob("*.c"))
+    source = "".join(path.read_text() for path in (ROOT / "preload/hooks").rglob("*.c"))
     lacks = sorted(set(re.findall(r'"(aoti_torch_\w+)"', source)) - OPTIONAL_C_FUNCTIONS - symbols.defined)
     for name, texts in PYTHON_TEXTS.items():
         source = (torch / name).read_text() if (torch / name).exists() else ""

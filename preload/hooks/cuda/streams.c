@@ -1,0 +1,132 @@
+/* The CUDA runtime's streams and events: what tells us which operations have finished. */
+#include "preload/hooks/cuda/entries.h"
+#include "preload/hooks/shared/gpu_types.h"
+#include "preload/interpose/objects.h"
+
+enum { RECORDED_BITS = 12 };
+
+atomic_int cuda_captures PER_PROCESS;
+atomic_bool cuda_streams_are_polled PER_PROCESS;
+static int (*_Atomic is_capturing)(void *stream, int *status);
+
+/* Every other record names its device, so a thread's first use of a device is all that is news. */
+void cuda_note_device(int device) {
+    uint64_t bit = UINT64_C(1) << (device & 63);
+    thread.device = device;
+    if (!(thread.devices_recorded & bit))
+        record_event(KIND_SET_DEVICE, FIELDS(gpu, device));
+    thread.devices_recorded |= bit;
+}
+
+HOT_GPU_HOOK(cudaSetDevice, (int device), (device)) {
+    int result = real(device);
+    if (result || !enter_job(FAMILY_CUDA))
+        return cuda_check("cudaSetDevice", result, caller);
+    cuda_note_device(device);
+    return result;
+}
+
+static int created(void **stream, unsigned flags, int result, const void *caller) {
+    if (result == 0 && enter_job(FAMILY_CUDA))
+        record_event(KIND_STREAM_CREATE, FIELDS(stream, (int64_t)*stream, thread.device, flags));
+    return cuda_check("cudaStreamCreate", result, caller);
+}
+
+GPU_HOOK(cudaStreamCreate, (void **stream), (stream)) {
+    return created(stream, 0, real(stream), caller);
+}
+
+TWIN_HOOKS(cudaStreamCreateWithFlags, cuStreamCreate, (void **stream, unsigned flags), (stream, flags)) {
+    return created(stream, flags, real(stream, flags), caller);
+}
+
+TWIN_HOOKS(cudaStreamCreateWithPriority, cuStreamCreateWithPriority,
+           (void **stream, unsigned flags, int priority), (stream, flags, priority)) {
+    return created(stream, flags, real(stream, flags, priority), caller);
+}
+
+/* When each event was last recorded, as that makes its next answer news. Unlike poll_forget, a store waits
+ * for no memory. Events that share a slot only cost an extra record. */
+static _Atomic uint32_t recorded_ticks[1 << RECORDED_BITS];
+
+static inline _Atomic uint32_t *recorded_tick(const void *event) {
+    return &recorded_ticks[(uintptr_t)event * 0x9e3779b97f4a7c15 >> (64 - RECORDED_BITS)];
+}
+
+/* Recorded before the call, so that the event never seems to cover work that was enqueued after it. */
+static inline void note_event_record(void *event, int64_t stream) {
+    if (!enter_job(FAMILY_CUDA) || (unlikely(cuda_captures) && cuda_is_capturing((void *)stream)))
+        return;
+    uint64_t tick = ring_tick();
+    atomic_store_explicit(recorded_tick(event), tick, memory_order_relaxed);
+    ring_append(KIND_EVENT_RECORD, tick, FIELDS(event, (int64_t)event, stream, thread.device));
+}
+
+HOT_TWIN_STREAM_HOOKS(cudaEventRecord, cuEventRecord, (void *event, void *stream), (event, stream)) {
+    note_event_record(event, STREAM(stream));
+    return cuda_check("cudaEventRecord", real(event, stream), caller);
+}
+
+HOT_TWIN_STREAM_HOOKS(cudaEventRecordWithFlags, cuEventRecordWithFlags,
+                      (void *event, void *stream, unsigned flags), (event, stream, flags)) {
+    note_event_record(event, STREAM(stream));
+    return cuda_check("cudaEventRecord", real(event, stream, flags), caller);
+}
+
+/* A new event may get the same handle, and one that was never recorded counts as done. */
+HOT_TWIN_HOOKS(cudaEventDestroy, cuEventDestroy_v2, (void *event), (event)) {
+    if (enter_job(FAMILY_CUDA))
+        record_event(KIND_EVENT_DESTROY, FIELDS(event, (int64_t)event));
+    return real(event);
+}
+
+HOT_TWIN_STREAM_HOOKS(cudaStreamWaitEvent, cuStreamWaitEvent, (void *stream, void *event, unsigned flags),
+                      (stream, event, flags)) {
+    if (enter_job(FAMILY_CUDA) && !(unlikely(cuda_captures) && cuda_is_capturing((void *)STREAM(stream)))) {
+        cuda_note_stream_work(stream);
+        record_event(KIND_STREAM_WAIT, FIELDS(event, (int64_t)event, STREAM(stream), thread.device));
+    }
+    return cuda_check("cudaStreamWaitEvent", real(stream, event, flags), caller);
+}
+
+/* The answer is about the work that was there before the call, so that is when it is dated. */
+static inline int query(unsigned kind, int (*real)(void *), void *handle, int64_t name, uint64_t key,
+                        const void *caller) {
+    if (!enter_job(FAMILY_CUDA))
+        return real(handle);
+    uint64_t asked = ring_tick();
+    int result = real(handle);
+    int64_t answer = kind == KIND_EVENT_QUERY ? (int64_t)*recorded_tick(handle) << 16 | result
+                     : result                 ? result
+                                              : (thread.device + 1) * 1024;
+    if (result == CUDA_NOT_READY ? poll_due(key, answer) : poll_changed(key, answer))
+        ring_append(
+            kind, asked,
+            FIELDS(query, name, kind == KIND_STREAM_QUERY ? cuda_thread_device() : thread.device, result));
+    return cuda_check(kind_info(kind)->name, result, caller);
+}
+
+TWIN_HOOKS(cudaEventQuery, cuEventQuery, (void *event), (event)) {
+    return query(KIND_EVENT_QUERY, real, event, (int64_t)event, (uintptr_t)event, caller);
+}
+
+TWIN_STREAM_HOOKS(cudaStreamQuery, cuStreamQuery, (void *stream), (stream)) {
+    if (!cuda_streams_are_polled)
+        cuda_streams_are_polled = true;
+    return query(KIND_STREAM_QUERY, real, stream, STREAM(stream), cuda_stream_key(stream), caller);
+}
+
+/* The legacy stream cannot be captured, and asking about it during a capture is an error. */
+bool cuda_is_capturing(void *stream) {
+    int status = CAPTURE_NONE;
+    return (uintptr_t)stream > STREAM_LEGACY && is_capturing && is_capturing(stream, &status) == 0 &&
+           status != CAPTURE_NONE;
+}
+
+/* The driver's answer is better: an error of the runtime's would stay behind for cudaGetLastError. */
+void cuda_begin_capture(const void *real) {
+    if (!is_capturing)
+        is_capturing =
+            objects_find("cuStreamIsCapturing") ?: objects_find_beside(real, "cudaStreamIsCapturing");
+    cuda_captures++;
+}

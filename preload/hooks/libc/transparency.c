@@ -1,0 +1,46 @@
+/* Hooks that record nothing. Each undoes a way in which the library's presence would show. */
+#include "preload/lifecycle.h"
+#include "preload/interpose/hook.h"
+#include "preload/interpose/inherited.h"
+#include "preload/interpose/rebind.h"
+
+#include <linux/sched.h>
+
+/* The library's addresses would outlive it, and another may be loaded in its place. */
+LIBC_HOOK(int, dlclose, (void *handle), (handle)) {
+    inherited_close_begins();
+    int result = real(handle);
+    inherited_close_ends();
+    rebind_forget_unloaded();
+    return result;
+}
+
+/* The kernel refuses these to a process with a second thread. A container runtime that was started as a
+ * rank may have earned the heartbeat by a mere name lookup. */
+LIBC_HOOK(int, unshare, (int flags), (flags)) {
+    bool paused = flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM) && lifecycle_pause();
+    int result = real(flags);
+    if (paused)
+        lifecycle_resume();
+    return result;
+}
+
+LIBC_HOOK(int, setns, (int fd, int type), (fd, type)) {
+    enum { NEW_TIME = 0x80 };
+    bool paused = (!type || type & (CLONE_NEWUSER | CLONE_NEWNS | NEW_TIME)) && lifecycle_pause();
+    int result = real(fd, type);
+    if (paused)
+        lifecycle_resume();
+    return result;
+}
+
+/* A program that links AddressSanitizer's shared runtime refuses to start behind a preloaded library.
+ * The program's own definition of this, and ASAN_OPTIONS, take precedence. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
+}
+
+/* ThreadSanitizer sees our calls of memcpy, but not the atomics that order them. */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void) {
+    return "race:libranktrace.so\n";
+}

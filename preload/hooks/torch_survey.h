@@ -1,5 +1,0 @@
-#pragma once
-
-/* Records PyTorch's release, and which hooks have their targets in it. Does nothing until PyTorch is loaded,
- * or once that is recorded. */
-void torch_survey(void);

@@ -1,0 +1,72 @@
+#include "preload/interpose/dlsym.h"
+
+#include "preload/interpose/hook.h"
+#include "preload/interpose/objects.h"
+#include "preload/interpose/rebind.h"
+#include "preload/observe/exit_info.h"
+#include "preload/observe/variables.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+typedef void *dlsym_function(void *handle, const char *name);
+
+/* Until then a sanitizer may be setting itself up, and no function of libc's is sure to work. */
+static bool started;
+
+void dlsym_start(void) {
+    started = true;
+}
+
+static dlsym_function *next_dlsym(void) {
+    static dlsym_function *_Atomic next;
+    if (!next)
+        next = (dlsym_function *)objects_find_next("dlsym");
+    return next;
+}
+
+void *real_dlsym(void *handle, const char *name) {
+    void *found = next_dlsym()(handle, name);
+    __asm__ volatile("" : "+r"(found)); /* no tail call: RTLD_NEXT must count from this library */
+    return found;
+}
+
+/* RTLD_DEFAULT also searches the dependencies of a caller that was loaded RTLD_LOCAL. */
+static void *find_near_caller(const char *name, const void *caller) {
+    const char *path = objects_path(caller);
+    void *handle = path && *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!handle)
+        return NULL;
+    void *found = real_dlsym(handle, name);
+    dlclose(handle);
+    return found;
+}
+
+static void *look_up_hooked_name(void *handle, const char *name, const void *caller) {
+    struct hook *hook = hook_named(name);
+    void *found = real_dlsym(handle, name);
+    if (hook_owns(hook, found))
+        found = real_dlsym(RTLD_NEXT, name);
+    if (!found && handle == RTLD_DEFAULT) {
+        found = find_near_caller(name, caller);
+        if (!found || hook_owns(hook, found))
+            return real_dlsym(RTLD_NEXT, name); /* fails again, and leaves its message for dlerror */
+    }
+    return found && hook->route != HOOK_TORCH ? hook_entry_for(hook, found) : found;
+}
+
+void *dlsym_route(void *handle, const char *name) {
+    int saved_errno = errno;
+    bool ours = name && hook_named(name);
+    if (ours || started)
+        rebind_new_objects();
+    /* Loading an extension is the first sign of Python, and a rank may fail in its imports. */
+    if (name && name_begins(name, "PyInit_") && variables_give_rank())
+        exit_info_watch_python();
+    /* Another interposer's RTLD_NEXT must keep its place in the chain, unless the chain has no end. */
+    if (ours && handle == RTLD_NEXT)
+        ours = !objects_find_next(name);
+    void *route = ours ? (void *)look_up_hooked_name : (void *)next_dlsym();
+    errno = saved_errno;
+    return route;
+}

@@ -1,0 +1,46 @@
+/* native.h for aarch64. */
+#ifdef __aarch64__
+#include "preload/unwind/native.h"
+
+#include "preload/unwind/frame_records.h"
+
+#include <errno.h>
+
+enum { FP = 29, LR = 30 };
+
+static size_t unwind(void (*follow)(struct walk *, const struct registers *),
+                     const struct registers *registers, uintptr_t *pcs, size_t capacity) {
+    if (capacity == 0)
+        return 0;
+    int saved_errno = errno;
+    struct walk walk = {workspace_claim(), pcs, 1, capacity};
+    pcs[0] = registers->pc;
+    if (walk.workspace) {
+        follow(&walk, registers);
+        workspace_release(walk.workspace);
+    }
+    errno = saved_errno;
+    return walk.count;
+}
+
+bool native_open(void *(*find_symbol)(void *handle, const char *name)) {
+    (void)find_symbol;
+    return true;
+}
+
+size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t capacity) {
+    return unwind(frame_records_follow_sleeper, &(struct registers){.sp = sp, .pc = pc}, pcs, capacity);
+}
+
+size_t native_unwind_context(const ucontext_t *context, uintptr_t *pcs, size_t capacity) {
+    const mcontext_t *saved = &context->uc_mcontext;
+    struct registers registers = {saved->pc, saved->sp, saved->regs[FP], saved->regs[LR]};
+    return unwind(frame_records_follow_interrupted, &registers, pcs, capacity);
+}
+
+size_t native_unwind_on_crash(const ucontext_t *context, uintptr_t *pcs, size_t capacity,
+                          void *(*find_symbol)(void *handle, const char *name)) {
+    (void)find_symbol;
+    return native_unwind_context(context, pcs, capacity);
+}
+#endif
