@@ -1,12 +1,12 @@
 /* The records that must outlive rotation: set-up, first errors, the last operation of each sequence, and
- * the calls that are still open. Repeated in a carry frame, they let a reader start there. */
+ * the calls that are still open. Repeated in a checkpoint, they let a reader start there. */
 #pragma once
 
 #include "common/buffer.h"
 #include "common/format.h"
 #include "common/records.h"
 
-enum { CARRIED_THREADS = 1024, OPEN_CALL_FIELDS = 12, OPEN_CALL_TEXT = 160 };
+enum { CHECKPOINT_THREADS = 1024, OPEN_CALL_FIELDS = 12, OPEN_CALL_TEXT = 160 };
 
 struct open_call {
     struct record record;
@@ -20,25 +20,25 @@ struct thread_calls {
     struct open_call calls[MAX_CALL_DEPTH];
 };
 
-struct carry {
+struct checkpoint {
     struct buffer entries; /* in order of first appearance */
     struct buffer index;   /* open addressing: offsets into `entries`, plus one */
     size_t slots, count, dead_bytes;
-    size_t changed; /* entries, since carry_settle */
+    size_t changed; /* entries, since checkpoint_settle */
     uint32_t per_kind[KIND_LIMIT];
     size_t ended_comms;
     struct thread_calls *last_thread;
-    struct thread_calls threads[CARRIED_THREADS];
+    struct thread_calls threads[CHECKPOINT_THREADS];
 };
 
-void carry_note(struct carry *carry, const struct record *record);
+void checkpoint_note(struct checkpoint *checkpoint, const struct record *record);
 
 /* Visits the kept records, then the open calls. `open` tells them apart. Stops when `visit` fails. */
-typedef bool carry_visitor(void *context, const struct record *record, bool open);
-bool carry_each(struct carry *carry, carry_visitor *visit, void *context);
+typedef bool checkpoint_visitor(void *context, const struct record *record, bool open);
+bool checkpoint_each(struct checkpoint *checkpoint, checkpoint_visitor *visit, void *context);
 
-/* The same, without the kept records that are as they were at the last carry_settle. */
-bool carry_each_change(struct carry *carry, carry_visitor *visit, void *context);
-void carry_settle(struct carry *carry);
+/* The same, without the kept records that are as they were at the last checkpoint_settle. */
+bool checkpoint_each_change(struct checkpoint *checkpoint, checkpoint_visitor *visit, void *context);
+void checkpoint_settle(struct checkpoint *checkpoint);
 
-void carry_free(struct carry *carry);
+void checkpoint_free(struct checkpoint *checkpoint);

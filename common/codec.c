@@ -118,7 +118,7 @@ static inline int64_t add_difference(int64_t *previous, uint64_t folded) {
     return *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
 }
 
-static __attribute__((noinline)) const int64_t *take_odd_fields(struct frame_decoder *decoder, unsigned kind,
+static __attribute__((noinline)) const int64_t *take_odd_fields(struct block_decoder *decoder, unsigned kind,
                                                                 unsigned count) {
     memset(decoder->fields, 0, PREDICTED_FIELDS * sizeof *decoder->fields);
     for (uint64_t i = 0, folded; i < count; i++) {
@@ -131,10 +131,10 @@ static __attribute__((noinline)) const int64_t *take_odd_fields(struct frame_dec
 
 /* Most records are read straight into their kind's predictions, which end in zeros as `fields` must.
  * NULL if the column is damaged. */
-static inline const int64_t *take_fields(struct frame_decoder *decoder, unsigned kind, unsigned count) {
+static inline const int64_t *take_fields(struct block_decoder *decoder, unsigned kind, unsigned count) {
     int64_t *fields = prediction(&decoder->previous, kind, 0);
     uint8_t *widest = &decoder->widest[kind % KIND_LIMIT];
-    if (!*widest) /* a hung process writes many small frames, so only the kinds that come are cleared */
+    if (!*widest) /* a hung process writes many small blocks, so only the kinds that come are cleared */
         memset(fields, 0, PREDICTED_FIELDS * sizeof *fields);
     if (count > *widest)
         *widest = count;
@@ -153,7 +153,7 @@ static inline const int64_t *take_fields(struct frame_decoder *decoder, unsigned
     return fields;
 }
 
-bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_header *header,
+bool block_decoder_start(struct block_decoder *decoder, const struct block_header *header,
                          const void *plain) {
     struct column_cursor whole = {plain, (const uint8_t *)plain + header->plain_bytes};
     memset(decoder->widest, 0, sizeof decoder->widest);
@@ -170,7 +170,7 @@ bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_heade
     return true;
 }
 
-bool frame_decoder_next(struct frame_decoder *decoder, struct record *record) {
+bool block_decoder_next(struct block_decoder *decoder, struct record *record) {
     struct column_cursor heads = decoder->columns[COLUMN_HEADS], *text = &decoder->columns[COLUMN_TEXT];
     uint64_t kind, depth, field_count, text_bytes, thread, time;
     if (heads.at == heads.end || decoder->damaged)

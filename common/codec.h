@@ -1,4 +1,4 @@
-/* Records to the columns of a frame, and back. */
+/* Records to the columns of a block, and back. */
 #pragma once
 
 #include "common/buffer.h"
@@ -7,7 +7,7 @@
 
 enum { PREDICTED_FIELDS = 16, TIME_UNIT_NS = 1000 };
 
-/* Each value is stored as its difference from the one before it. Starts as zeros in every frame. */
+/* Each value is stored as its difference from the one before it. Starts as zeros in every block. */
 struct predictor {
     int64_t fields[KIND_LIMIT][PREDICTED_FIELDS];
     int64_t thread, time;
@@ -23,7 +23,7 @@ struct encoder {
 bool encoder_add(struct encoder *encoder, const struct record *record);
 size_t encoder_bytes(const struct encoder *encoder);
 
-/* Replaces the contents of `plain` with the frame's payload, and leaves the encoder as it was. */
+/* Replaces the contents of `plain` with the block's payload, and leaves the encoder as it was. */
 bool encoder_finish(const struct encoder *encoder, struct buffer *plain);
 void encoder_reset(struct encoder *encoder);
 void encoder_free(struct encoder *encoder);
@@ -32,17 +32,17 @@ struct column_cursor {
     const uint8_t *at, *end;
 };
 
-struct frame_decoder {
+struct block_decoder {
     struct column_cursor columns[COLUMN_COUNT];
     struct predictor previous;
-    struct frame_header header;
+    struct block_header header;
     int64_t fields[MAX_RECORD_FIELDS];
     uint8_t widest[KIND_LIMIT]; /* the most fields that each kind has had */
     bool damaged;
 };
 
-bool frame_decoder_start(struct frame_decoder *decoder, const struct frame_header *header, const void *plain);
+bool block_decoder_start(struct block_decoder *decoder, const struct block_header *header, const void *plain);
 
 /* False at the end, or with `damaged` set. The record is valid until the next call, and its first
  * PREDICTED_FIELDS fields can be read whatever its field_count. */
-bool frame_decoder_next(struct frame_decoder *decoder, struct record *record);
+bool block_decoder_next(struct block_decoder *decoder, struct record *record);

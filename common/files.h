@@ -1,4 +1,4 @@
-/* All that is done to the trace folder, as tasks that a thread unknown to libc can carry out: they call
+/* All that is done to the trace folder, as tasks that a thread unknown to libc can checkpoint out: they call
  * nothing but the kernel. Each returns a negative errno on failure, and leaves no descriptor open. */
 #pragma once
 

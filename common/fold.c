@@ -15,7 +15,7 @@
 /* A trace folder that is missing here may be mounted elsewhere, as in a container that shares /tmp. */
 #define ORPHAN_GRACE (24 * 3600 * SECOND)
 
-enum { TAIL_BYTES = 2 << 20 }; /* more than a torn frame and the one before it */
+enum { TAIL_BYTES = 2 << 20 }; /* more than a torn block and the one before it */
 
 struct fold {
     const struct dead_ring *ring;
@@ -23,7 +23,7 @@ struct fold {
     size_t cursor_count;
     struct trace_header on_disk;
     struct stat status;
-    struct frame_decoder decoder;
+    struct block_decoder decoder;
     struct writer writer;
 };
 
@@ -33,7 +33,7 @@ static struct chunk_cursor *cursors_of(const struct fold *fold) {
 
 /* ---- The ring ---- */
 
-/* Also gives back the room after the last chunk that matters, which a full disk needs for the frames. */
+/* Also gives back the room after the last chunk that matters, which a full disk needs for the blocks. */
 static int read_chunks(struct fold *fold) {
     int fd = fold->ring->fd;
     uint32_t count = fold->ring->page->header.chunk_count;
@@ -65,11 +65,11 @@ static int read_chunks(struct fold *fold) {
 }
 
 static bool is_intact(const struct heartbeat *heartbeat) {
-    return heartbeat->checksum == pulse_checksum(heartbeat);
+    return heartbeat->checksum == heartbeat_checksum(heartbeat);
 }
 
 /* The later of the ring's and the file's. */
-static struct heartbeat last_pulse(const struct fold *fold) {
+static struct heartbeat last_heartbeat(const struct fold *fold) {
     const struct ring_header *ring = &fold->ring->page->header;
     const struct heartbeat *both[] = {&fold->on_disk.heartbeat, &ring->heartbeat};
     struct heartbeat last = {ring->started};
@@ -91,8 +91,8 @@ static long run(struct fold *fold, file_task *task, struct file_request request)
     return fold->writer.run(task, request);
 }
 
-/* The process may have died after it wrote this frame, and before it said so in the ring. */
-static int skip_what_frame_holds(struct fold *fold, const struct frame_header *header,
+/* The process may have died after it wrote this block, and before it said so in the ring. */
+static int skip_what_block_holds(struct fold *fold, const struct block_header *header,
                                  const uint8_t *payload) {
     if (!buffer_reserve(&fold->plain, header->plain_bytes + 1) ||
         !buffer_reserve(&fold->workspace, ZSTD_estimateDCtxSize()))
@@ -101,9 +101,9 @@ static int skip_what_frame_holds(struct fold *fold, const struct frame_header *h
     if (!zstd ||
         ZSTD_decompressDCtx(zstd, fold->plain.data, header->plain_bytes, payload, header->packed_bytes) !=
             header->plain_bytes ||
-        !frame_decoder_start(&fold->decoder, header, fold->plain.data))
+        !block_decoder_start(&fold->decoder, header, fold->plain.data))
         return -EIO;
-    for (struct record record; frame_decoder_next(&fold->decoder, &record);) {
+    for (struct record record; block_decoder_next(&fold->decoder, &record);) {
         const struct mark_fields *mark = (const void *)record.fields;
         for (size_t i = 0; record.kind == KIND_RING_MARK && i < fold->cursor_count; i++) {
             struct chunk_cursor *cursor = &cursors_of(fold)[i];
@@ -114,7 +114,7 @@ static int skip_what_frame_holds(struct fold *fold, const struct frame_header *h
     return fold->decoder.damaged ? -EIO : 0;
 }
 
-/* Sets the writer after the file's last whole frame, and cuts off a torn one. */
+/* Sets the writer after the file's last whole block, and cuts off a torn one. */
 static int seek_end(struct fold *fold, uint64_t file_bytes) {
     struct writer *writer = &fold->writer;
     uint64_t start =
@@ -125,18 +125,18 @@ static int seek_end(struct fold *fold, uint64_t file_bytes) {
         run(fold, file_read, (struct file_request){writer->path, fold->tail.data, file_bytes - start, start});
     if (size < 0)
         return (int)size;
-    struct frame_header header;
+    struct block_header header;
     long at = size - (long)sizeof header;
     for (; at >= 0; at--) {
         memcpy(&header, fold->tail.data + at, sizeof header);
-        if (frame_is_sound(&header) && header.packed_bytes <= size - at - sizeof header)
+        if (block_is_sound(&header) && header.packed_bytes <= size - at - sizeof header)
             break;
     }
     if (at < 0 && start > sizeof fold->on_disk)
         return -EIO;
-    writer->frames = at < 0 ? 0 : header.number;
+    writer->blocks = at < 0 ? 0 : header.number;
     writer->file_bytes = at < 0 ? start : start + at + sizeof header + header.packed_bytes;
-    int error = at < 0 ? 0 : skip_what_frame_holds(fold, &header, fold->tail.data + at + sizeof header);
+    int error = at < 0 ? 0 : skip_what_block_holds(fold, &header, fold->tail.data + at + sizeof header);
     if (!error && writer->file_bytes < file_bytes)
         error = (int)run(fold, file_cut, (struct file_request){writer->path, .offset = writer->file_bytes});
     return error;
@@ -164,7 +164,7 @@ static int open_trace_in(struct fold *fold, const char *directory, const struct 
     writer->run = strcmp(directory, access->own_directory) ? access->other : access->own;
     writer->continues = true;
     int error = open_trace(fold);
-    if (error != -ENOENT && (error || writer->frames))
+    if (error != -ENOENT && (error || writer->blocks))
         return error;
     int renaming = (int)run(fold, file_rename, (struct file_request){writer->old_path, writer->path});
     if (renaming)
@@ -179,7 +179,7 @@ static int choose_new_trace(struct fold *fold, const struct folder_access *acces
     const char *directory = fold->writer.directory;
     if (!strcmp(directory, ring->folder) || !strcmp(directory, access->own_directory))
         return 0;
-    if (!heartbeat->last_frame &&
+    if (!heartbeat->last_block &&
         run(fold, file_status, (struct file_request){directory, &fold->status}) == 0)
         return 0;
     if (clock_ns(CLOCK_REALTIME) - ORPHAN_GRACE < heartbeat->at.realtime_ns)
@@ -190,8 +190,8 @@ static int choose_new_trace(struct fold *fold, const struct folder_access *acces
 
 /* ---- Writing ---- */
 
-/* Every frame marks all that has been written, so that the last one tells the next folder where to go on. */
-static int finish_frame(struct fold *fold, int64_t time_ns) {
+/* Every block marks all that has been written, so that the last one tells the next folder where to go on. */
+static int finish_block(struct fold *fold, int64_t time_ns) {
     int error = 0;
     for (size_t i = 0; i < fold->cursor_count && !error; i++) {
         struct mark_fields mark = {(int64_t)cursors_of(fold)[i].serial, cursors_of(fold)[i].at};
@@ -203,22 +203,22 @@ static int finish_frame(struct fold *fold, int64_t time_ns) {
 
 static int append_records(struct fold *fold) {
     struct writer *writer = &fold->writer;
-    struct heartbeat heartbeat = last_pulse(fold);
+    struct heartbeat heartbeat = last_heartbeat(fold);
     struct ring_walk walk;
-    if (writer->frames < heartbeat.last_frame) /* the file was cut from outside, and the gap must show */
-        writer->frames = heartbeat.last_frame;
+    if (writer->blocks < heartbeat.last_block) /* the file was cut from outside, and the gap must show */
+        writer->blocks = heartbeat.last_block;
     ring_walk_start(&walk, cursors_of(fold), fold->cursor_count,
                     tick_scale(writer->header.started, heartbeat.at), UINT64_MAX);
     int error = 0;
     for (struct record record; !error && ring_walk_next(&walk, &record);) {
         error = writer_add(writer, &record);
         if (!error && (writer_is_full(writer) || !walk.active))
-            error = finish_frame(fold, record.time_ns);
+            error = finish_block(fold, record.time_ns);
     }
     for (size_t i = 0; i < fold->cursor_count && !error; i++)
         if (cursors_of(fold)[i].at < cursors_of(fold)[i].end) /* a reader reports the damage */
             error = -EIO;
-    return error ?: writer_pulse(writer, heartbeat);
+    return error ?: writer_set_heartbeat(writer, heartbeat);
 }
 
 static int save_records(struct fold *fold, const struct folder_access *access) {

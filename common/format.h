@@ -16,12 +16,12 @@ enum {
     FORMAT_VERSION = 1,
     /* Headers are zstd skippable frames, so a trace file is a valid zstd stream. */
     TRACE_MAGIC = 0x184D2A5A,
-    FRAME_MAGIC = 0x184D2A5B,
+    BLOCK_MAGIC = 0x184D2A5B,
     MAX_RECORD_FIELDS = 160,
     MAX_RECORD_TEXT = 2048,
     MAX_CALL_DEPTH = 8,
-    CARRIED_DEPTH = 127, /* marks a repeated record that is no open call */
-    MAX_FRAME_BYTES = 16 << 20,
+    CHECKPOINT_DEPTH = 127, /* marks a repeated record that is no open call */
+    MAX_BLOCK_BYTES = 16 << 20,
 };
 
 /* Which process wrote a file. One exec or fork makes a new identity. */
@@ -41,8 +41,8 @@ struct instant {
     int64_t monotonic_ns, realtime_ns;
 };
 
-enum pulse_flags {
-    HEARTBEAT_BEATING = 1, /* a thread renews the pulse, so its age means something */
+enum heartbeat_flags {
+    HEARTBEAT_BEATING = 1, /* a thread renews the heartbeat, so its age means something */
     HEARTBEAT_CLOSED = 2,  /* the writer finished in order */
     HEARTBEAT_HELPER = 4,  /* the process is no rank, so its trace is the first to give way */
     HEARTBEAT_MASKED = 8,  /* secrets were masked as it was recorded, so a reader need not look for them */
@@ -54,7 +54,7 @@ struct heartbeat {
     uint64_t records_lost;
     uint32_t flags;
     uint32_t job;        /* a hash of the launch, or 0 */
-    uint64_t last_frame; /* that had been written by then, so that a cut between two frames shows */
+    uint64_t last_block; /* that had been written by then, so that a cut between two blocks shows */
     uint32_t redaction;  /* 0, or the fingerprint of the key with which the names were replaced */
     uint32_t checksum;   /* of the fields above */
 };
@@ -68,14 +68,14 @@ struct trace_header {
     struct heartbeat heartbeat;
 };
 
-enum frame_flags {
-    FRAME_CARRY = 1, /* repeats what must outlive older frames; reading may start at such a frame */
-    FRAME_CONTINUES_CARRY = 2,
-    FRAME_UPDATES_CARRY = 4, /* holds only what has changed since the last whole carry */
+enum block_flags {
+    BLOCK_CHECKPOINT = 1, /* repeats what must outlive older blocks; reading may start at such a block */
+    BLOCK_CONTINUATION = 2,
+    BLOCK_DELTA = 4, /* holds only what has changed since the last whole checkpoint */
 };
 
 /* Followed by one zstd frame that holds the columns. */
-struct frame_header {
+struct block_header {
     uint32_t magic, skip_bytes;
     uint64_t number; /* from 1, per process, without gaps */
     int64_t base_ns; /* monotonic; record times count from here */
@@ -154,7 +154,7 @@ static inline uint32_t ring_record_bytes(uint32_t field_count, uint32_t text_byt
 
 _Static_assert(sizeof(struct identity) == 152, "released layout");
 _Static_assert(sizeof(struct trace_header) == 256, "released layout");
-_Static_assert(sizeof(struct frame_header) == 56, "released layout");
+_Static_assert(sizeof(struct block_header) == 56, "released layout");
 _Static_assert(sizeof(struct ring_header) == 264, "released layout");
 _Static_assert(sizeof(struct chunk_descriptor) == 64, "released layout");
 _Static_assert(sizeof(struct ring_record) == 16, "released layout");

@@ -32,7 +32,7 @@ static inline long raw_call(long number, long a, long b, long c, long d, long e,
 int __clone(int (*routine)(void *), void *stack, int flags, void *argument, ...);
 
 /* Less than a second. */
-static inline void raw_nap(long ns) {
+static inline void raw_sleep(long ns) {
     struct timespec length = {0, ns};
     RAW(clock_nanosleep, CLOCK_MONOTONIC, 0, &length);
 }

@@ -63,7 +63,7 @@
     X(10, PUT_SIGNAL, PutSignal) X(11, SIGNAL, Signal) X(12, WAIT_SIGNAL, WaitSignal)
 
 /* X(id, NAME, name, shape, traits, key fields, quota, names of the texts).
- * A record with a quota outlives rotation: the latest for each of the first `quota` keys is carried. */
+ * A record with a quota outlives rotation: the latest for each of the first `quota` keys is checkpointed. */
 #define RECORD_KINDS(X) \
     FAILURE_KINDS(X) HOST_KINDS(X) ATTACH_KINDS(X) \
     X(1,   RETURN,            "return",                  result,     0,                  0, 0,     "") \

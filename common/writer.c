@@ -10,12 +10,12 @@
 #include <zstd.h>
 
 enum {
-    FRAME_RECORDS = 16384,
-    FRAME_PLAIN_BYTES = 512 << 10,
+    BLOCK_RECORDS = 16384,
+    BLOCK_PLAIN_BYTES = 512 << 10,
     SEGMENT_RECORDS = 32768,
-    SEGMENT_TO_CARRY = 16, /* a segment has at least this many times the records of its carry */
-    UPDATE_RECORDS = 2048, /* the fewest from a carry or an update to the next update */
-    FIRST_SEGMENT_TO_CARRY = 4,
+    SEGMENT_TO_CHECKPOINT = 16, /* a segment has at least this many times the records of its checkpoint */
+    DELTA_RECORDS = 2048,       /* the fewest from a checkpoint or a delta to the next delta */
+    FIRST_SEGMENT_TO_CHECKPOINT = 4,
     COMPRESSION_LEVEL = 1,
 };
 
@@ -38,14 +38,14 @@ uint32_t identity_checksum(const struct identity *identity, const struct instant
     return (uint32_t)hash_bytes(hash_bytes(0, identity, sizeof *identity), started, sizeof *started);
 }
 
-uint32_t pulse_checksum(const struct heartbeat *heartbeat) {
+uint32_t heartbeat_checksum(const struct heartbeat *heartbeat) {
     return checksum(heartbeat, offsetof(struct heartbeat, checksum));
 }
 
-bool frame_is_sound(const struct frame_header *header) {
-    return header->magic == FRAME_MAGIC && header->number && header->packed_bytes <= MAX_FRAME_BYTES &&
-           header->plain_bytes <= MAX_FRAME_BYTES && header->records <= header->plain_bytes &&
-           header->checksum == checksum(header, offsetof(struct frame_header, checksum));
+bool block_is_sound(const struct block_header *header) {
+    return header->magic == BLOCK_MAGIC && header->number && header->packed_bytes <= MAX_BLOCK_BYTES &&
+           header->plain_bytes <= MAX_BLOCK_BYTES && header->records <= header->plain_bytes &&
+           header->checksum == checksum(header, offsetof(struct block_header, checksum));
 }
 
 int make_directories(const char *path) {
@@ -70,7 +70,7 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
                                            *identity,
                                            started,
                                            {started}};
-    writer->header.heartbeat.checksum = pulse_checksum(&writer->header.heartbeat);
+    writer->header.heartbeat.checksum = heartbeat_checksum(&writer->header.heartbeat);
 }
 
 static int run(const struct writer *writer, file_task *task, struct file_request request) {
@@ -88,7 +88,7 @@ static int create_file(struct writer *writer) {
 
 static void begin_file(struct writer *writer) {
     writer->file_bytes = writer->file_records = 0;
-    writer->carry_owed = writer->frames > 0;
+    writer->checkpoint_owed = writer->blocks > 0;
     writer->rotation_owed = false;
 }
 
@@ -107,7 +107,7 @@ static int compress(struct writer *writer) {
     size_t workspace = ZSTD_estimateCCtxSize(COMPRESSION_LEVEL),
            bound = ZSTD_compressBound(writer->plain.size);
     if (!buffer_reserve(&writer->workspace, workspace) ||
-        !buffer_reserve(&writer->packed, sizeof(struct frame_header) + bound))
+        !buffer_reserve(&writer->packed, sizeof(struct block_header) + bound))
         return -ENOMEM;
     ZSTD_CCtx *context = ZSTD_initStaticCCtx(writer->workspace.data, writer->workspace.capacity);
     if (!context)
@@ -115,22 +115,22 @@ static int compress(struct writer *writer) {
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_contentSizeFlag, 1);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
-    size_t size = ZSTD_compress2(context, writer->packed.data + sizeof(struct frame_header), bound,
+    size_t size = ZSTD_compress2(context, writer->packed.data + sizeof(struct block_header), bound,
                                  writer->plain.data, writer->plain.size);
     return ZSTD_isError(size) ? -ENOMEM : (int)size;
 }
 
 /* Empties the encoder whether or not it succeeds. */
-static int write_frame(struct writer *writer, uint32_t flags) {
+static int write_block(struct writer *writer, uint32_t flags) {
     struct encoder *encoder = &writer->encoder;
     int packed = encoder_finish(encoder, &writer->plain) ? compress(writer) : -ENOMEM;
-    struct frame_header header = {
-        FRAME_MAGIC, sizeof header - 8, writer->frames + 1,  encoder->base_ns, TIME_UNIT_NS,
+    struct block_header header = {
+        BLOCK_MAGIC, sizeof header - 8, writer->blocks + 1,  encoder->base_ns, TIME_UNIT_NS,
         flags,       encoder->records,  encoder->operations, packed,           writer->plain.size};
     encoder_reset(encoder);
     if (packed < 0)
         return packed;
-    header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
+    header.checksum = checksum(&header, offsetof(struct block_header, checksum));
     memcpy(writer->packed.data, &header, sizeof header);
     int error =
         write_part(writer, writer->packed.data, sizeof header + packed, writer->file_bytes, FILE_APPEND);
@@ -140,83 +140,83 @@ static int write_frame(struct writer *writer, uint32_t flags) {
     writer->unsynced = writer->syncs;
     writer->file_bytes += sizeof header + packed;
     writer->bytes_written += sizeof header + packed;
-    writer->frames++;
+    writer->blocks++;
     return 0;
 }
 
 bool writer_is_full(const struct writer *writer) {
     size_t bytes = encoder_bytes(&writer->encoder);
-    return writer->encoder.records >= FRAME_RECORDS || bytes >= FRAME_PLAIN_BYTES ||
+    return writer->encoder.records >= BLOCK_RECORDS || bytes >= BLOCK_PLAIN_BYTES ||
            bytes >= writer->generation / 4;
 }
 
-struct carrying {
+struct checkpoint_progress {
     struct writer *writer;
     uint32_t flags;
     int error;
 };
 
-static bool carry_one(void *context, const struct record *record, bool open) {
-    struct carrying *carrying = context;
-    struct writer *writer = carrying->writer;
-    struct record carried = *record;
+static bool add_to_checkpoint(void *context, const struct record *record, bool open) {
+    struct checkpoint_progress *progress = context;
+    struct writer *writer = progress->writer;
+    struct record retained = *record;
     if (!open)
-        carried.depth = CARRIED_DEPTH;
-    if (!encoder_add(&writer->encoder, &carried))
-        carrying->error = -ENOMEM;
-    writer->carry_records++;
-    if (!carrying->error && writer_is_full(writer)) {
-        carrying->error = write_frame(writer, carrying->flags);
-        carrying->flags = FRAME_CARRY | FRAME_CONTINUES_CARRY;
+        retained.depth = CHECKPOINT_DEPTH;
+    if (!encoder_add(&writer->encoder, &retained))
+        progress->error = -ENOMEM;
+    writer->checkpoint_records++;
+    if (!progress->error && writer_is_full(writer)) {
+        progress->error = write_block(writer, progress->flags);
+        progress->flags = BLOCK_CHECKPOINT | BLOCK_CONTINUATION;
     }
-    return !carrying->error;
+    return !progress->error;
 }
 
-static int write_carry(struct writer *writer) {
-    struct carrying carrying = {writer, FRAME_CARRY};
-    writer->carry_records = 0;
-    if (carry_each(&writer->carry, carry_one, &carrying) && writer->encoder.records)
-        carrying.error = write_frame(writer, carrying.flags);
+static int write_checkpoint(struct writer *writer) {
+    struct checkpoint_progress progress = {writer, BLOCK_CHECKPOINT};
+    writer->checkpoint_records = 0;
+    if (checkpoint_each(&writer->checkpoint, add_to_checkpoint, &progress) && writer->encoder.records)
+        progress.error = write_block(writer, progress.flags);
     encoder_reset(&writer->encoder);
-    writer->carry_owed = carrying.error != 0;
-    writer->segment_records = writer->updated_at = 0;
-    carry_settle(&writer->carry);
-    return carrying.error;
+    writer->checkpoint_owed = progress.error != 0;
+    writer->segment_records = writer->delta_at = 0;
+    checkpoint_settle(&writer->checkpoint);
+    return progress.error;
 }
 
-static bool update_one(void *context, const struct record *record, bool open) {
+static bool add_to_delta(void *context, const struct record *record, bool open) {
     struct writer *writer = context;
-    struct record carried = *record;
+    struct record retained = *record;
     if (!open)
-        carried.depth = CARRIED_DEPTH;
-    return encoder_add(&writer->encoder, &carried) && !writer_is_full(writer);
+        retained.depth = CHECKPOINT_DEPTH;
+    return encoder_add(&writer->encoder, &retained) && !writer_is_full(writer);
 }
 
-/* An update only saves a reader time, so one that does not fit in a frame is left out. */
-static int write_update(struct writer *writer) {
-    bool fits = carry_each_change(&writer->carry, update_one, writer) && writer->encoder.records;
-    int error = fits ? write_frame(writer, FRAME_CARRY | FRAME_UPDATES_CARRY) : 0;
+/* A delta only saves a reader time, so one that does not fit in a block is left out. */
+static int write_delta(struct writer *writer) {
+    bool fits = checkpoint_each_change(&writer->checkpoint, add_to_delta, writer) && writer->encoder.records;
+    int error = fits ? write_block(writer, BLOCK_CHECKPOINT | BLOCK_DELTA) : 0;
     encoder_reset(&writer->encoder);
-    writer->updated_at = writer->segment_records;
+    writer->delta_at = writer->segment_records;
     return error;
 }
 
-/* The first comes early, since updates build on it. */
-static bool carry_is_due(const struct writer *writer) {
+/* The first comes early, since deltas build on it. */
+static bool checkpoint_is_due(const struct writer *writer) {
     uint64_t records = writer->segment_records;
-    if (!writer->carry_records && writer->carry.count)
-        return records >= UPDATE_RECORDS && records >= FIRST_SEGMENT_TO_CARRY * writer->carry.count;
-    return records >= SEGMENT_RECORDS && records >= SEGMENT_TO_CARRY * writer->carry_records;
+    if (!writer->checkpoint_records && writer->checkpoint.count)
+        return records >= DELTA_RECORDS && records >= FIRST_SEGMENT_TO_CHECKPOINT * writer->checkpoint.count;
+    return records >= SEGMENT_RECORDS && records >= SEGMENT_TO_CHECKPOINT * writer->checkpoint_records;
 }
 
-static bool update_is_due(const struct writer *writer) {
-    uint64_t records = writer->segment_records - writer->updated_at;
-    return writer->carry_records && records >= UPDATE_RECORDS &&
-           records >= SEGMENT_TO_CARRY * writer->carry.changed;
+static bool delta_is_due(const struct writer *writer) {
+    uint64_t records = writer->segment_records - writer->delta_at;
+    return writer->checkpoint_records && records >= DELTA_RECORDS &&
+           records >= SEGMENT_TO_CHECKPOINT * writer->checkpoint.changed;
 }
 
-/* Runs before a frame's first record, so that a carry holds exactly what precedes it. */
-static int prepare_frame(struct writer *writer) {
+/* Runs before a block's first record, so that a checkpoint holds exactly what precedes it. */
+static int prepare_block(struct writer *writer) {
     uint64_t limit = file_size_limit();
     uint64_t generation = writer->generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
     if (writer->continues)
@@ -232,13 +232,13 @@ static int prepare_frame(struct writer *writer) {
     int error = writer->file_bytes ? 0 : create_file(writer);
     if (error)
         return error;
-    if (writer->carry_owed || carry_is_due(writer))
-        return write_carry(writer);
-    return update_is_due(writer) ? write_update(writer) : 0;
+    if (writer->checkpoint_owed || checkpoint_is_due(writer))
+        return write_checkpoint(writer);
+    return delta_is_due(writer) ? write_delta(writer) : 0;
 }
 
 int writer_add(struct writer *writer, const struct record *record) {
-    int error = writer->encoder.records ? 0 : prepare_frame(writer);
+    int error = writer->encoder.records ? 0 : prepare_block(writer);
     if (error)
         return error;
     writer->marks = (writer->encoder.records ? writer->marks : 0) + (record->kind == KIND_RING_MARK);
@@ -247,13 +247,13 @@ int writer_add(struct writer *writer, const struct record *record) {
         return -ENOMEM;
     }
     if (!writer->continues)
-        carry_note(&writer->carry, record);
+        checkpoint_note(&writer->checkpoint, record);
     return 0;
 }
 
 int writer_flush(struct writer *writer) {
     uint32_t records = writer->encoder.records, bookkeeping = records ? writer->marks : 0;
-    int error = records ? write_frame(writer, 0) : 0;
+    int error = records ? write_block(writer, 0) : 0;
     if (error)
         return error;
     writer->segment_records += records;
@@ -261,28 +261,28 @@ int writer_flush(struct writer *writer) {
     return 0;
 }
 
-int writer_pulse(struct writer *writer, struct heartbeat heartbeat) {
-    heartbeat.last_frame = writer->frames;
-    heartbeat.checksum = pulse_checksum(&heartbeat);
+int writer_set_heartbeat(struct writer *writer, struct heartbeat heartbeat) {
+    heartbeat.last_block = writer->blocks;
+    heartbeat.checksum = heartbeat_checksum(&heartbeat);
     writer->header.heartbeat = heartbeat;
     if (!writer->file_bytes)
-        return prepare_frame(writer);
+        return prepare_block(writer);
     int error = write_part(writer, &writer->header.heartbeat, sizeof heartbeat,
                            offsetof(struct trace_header, heartbeat), writer->unsynced ? FILE_SYNC : 0);
     writer->unsynced &= error != 0;
     return error;
 }
 
-int writer_confess(struct writer *writer, uint64_t records_lost) {
+int writer_report_loss(struct writer *writer, uint64_t records_lost) {
     const struct heartbeat *last = &writer->header.heartbeat;
-    return writer_pulse(writer,
-                        (struct heartbeat){last->at, records_lost,
-                                           last->flags & (HEARTBEAT_HELPER | HEARTBEAT_MASKED), last->job});
+    return writer_set_heartbeat(
+        writer, (struct heartbeat){last->at, records_lost,
+                                   last->flags & (HEARTBEAT_HELPER | HEARTBEAT_MASKED), last->job});
 }
 
 void writer_free(struct writer *writer) {
     encoder_free(&writer->encoder);
-    carry_free(&writer->carry);
+    checkpoint_free(&writer->checkpoint);
     buffer_free(&writer->plain);
     buffer_free(&writer->packed);
     buffer_free(&writer->workspace);

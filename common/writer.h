@@ -1,4 +1,4 @@
-/* Writes one process's trace file: frames, carry frames, rotation and the pulse.
+/* Writes one process's trace file: blocks, checkpoints, rotation and the heartbeat.
  *
  * Uses no malloc and keeps no descriptor open, since the job may close or reuse any descriptor.
  * Functions return 0 or a negative errno. */
@@ -17,20 +17,21 @@ struct writer {
     struct trace_header header;
     char directory[PATH_MAX], path[PATH_MAX + 128], old_path[PATH_MAX + 128];
     uint64_t max_bytes; /* of both generations together */
-    uint64_t file_bytes, frames;
+    uint64_t file_bytes, blocks;
     uint64_t bytes_written, rotations;
-    bool continues; /* another writer began the file, so this one can write no carry and must not rotate */
-    uint64_t segment_records, carry_records; /* since the last carry, and in it */
-    uint64_t updated_at;                     /* `segment_records` at the last update of the carry */
-    bool carry_owed, rotation_owed;
+    bool continues; /* another writer began the file, so this one can write no checkpoint and must not rotate
+                     */
+    uint64_t segment_records, checkpoint_records; /* since the last checkpoint, and in it */
+    uint64_t delta_at;                            /* `segment_records` at the last delta */
+    bool checkpoint_owed, rotation_owed;
     uint64_t generation;          /* the most that one file may hold */
     uint64_t file_records, marks; /* in the file; and the `ring-mark` records in the encoder */
     uint64_t records_deleted;     /* from outside, with their files */
-    bool syncs, unsynced;         /* `syncs`: each pulse sends the frames before it to the file's server */
-    file_runner *run;             /* file_run_here at first */
+    bool syncs, unsynced; /* `syncs`: each heartbeat sends the blocks before it to the file's server */
+    file_runner *run;     /* file_run_here at first */
     struct encoder encoder;
     struct buffer plain, packed, workspace;
-    struct carry carry;
+    struct checkpoint checkpoint;
 };
 
 /* Touches no file. */
@@ -44,18 +45,18 @@ int writer_flush(struct writer *writer);
 /* Whether to flush before adding more. */
 bool writer_is_full(const struct writer *writer);
 
-int writer_pulse(struct writer *writer, struct heartbeat heartbeat);
+int writer_set_heartbeat(struct writer *writer, struct heartbeat heartbeat);
 
-/* For when frames cannot be written: the pulse keeps its time, stops beating and gives the loss. */
-int writer_confess(struct writer *writer, uint64_t records_lost);
+/* For when blocks cannot be written: the heartbeat keeps its time, stops beating and gives the loss. */
+int writer_report_loss(struct writer *writer, uint64_t records_lost);
 void writer_free(struct writer *writer);
 
 /* HOST-PID-ID, the stem of a process's file names and its id in reports. */
 void identity_name(const struct identity *identity, char *name, size_t size);
 void host_prefix(const struct identity *identity, char *prefix, size_t size); /* HOST- */
 uint32_t identity_checksum(const struct identity *identity, const struct instant *started);
-uint32_t pulse_checksum(const struct heartbeat *heartbeat);
-bool frame_is_sound(const struct frame_header *header);
+uint32_t heartbeat_checksum(const struct heartbeat *heartbeat);
+bool block_is_sound(const struct block_header *header);
 
 /* mkdir -p, owner-only for the last component. */
 int make_directories(const char *path);

@@ -6,23 +6,23 @@
 #include "preload/hooks/libc/signal_stacks.h"
 #include "preload/hooks/libc/signals.h"
 #include "preload/hooks/torch/coverage.h"
+#include "preload/init/unwinder.h"
 #include "preload/interpose/dlsym.h"
 #include "preload/interpose/hook.h"
 #include "preload/interpose/objects.h"
 #include "preload/interpose/rebind.h"
-#include "preload/init/unwinder.h"
 #include "preload/observe/crash.h"
 #include "preload/observe/exit_info.h"
 #include "preload/observe/heartbeat.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
 #include "preload/record/budget.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/packer.h"
-#include "preload/record/ring_file.h"
 #include "preload/record/private_stack.h"
+#include "preload/record/ring_file.h"
 #include "preload/record/sweeper.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
@@ -144,7 +144,7 @@ static void start_or_wait(void *unused UNUSED) {
     if (atomic_compare_exchange_strong(&fork_guard->phase, &idle, STARTING))
         fork_guard->phase = start_recording() ? RECORDING : FAILED;
     while (fork_guard->phase == STARTING && clock_ns(CLOCK_MONOTONIC) - began_ns < START_PATIENCE)
-        raw_nap(MILLISECOND / 10);
+        raw_sleep(MILLISECOND / 10);
 }
 
 static bool enter(enum family family, bool may_start) {
@@ -161,7 +161,7 @@ static bool enter(enum family family, bool may_start) {
     if (thread.epoch != process_epoch())
         state_reset_thread();
     if (!process.has_heartbeat)
-        packer_pulse(0);
+        packer_renew_heartbeat(0);
     return true;
 }
 
@@ -259,13 +259,13 @@ void lifecycle_resume(void) {
     private_stack_run(resume_heartbeat, NULL);
 }
 
-static bool pack_the_rest(uint32_t pulse_flags) {
-    if (heartbeat_finish(pulse_flags))
+static bool pack_the_rest(uint32_t heartbeat_flags) {
+    if (heartbeat_finish(heartbeat_flags))
         return heartbeat_packed_all();
-    int error = packer_run(pulse_flags);
+    int error = packer_run(heartbeat_flags);
     for (int naps = 0; error == -EBUSY && naps < 1000; naps++) {
-        raw_nap(MILLISECOND);
-        error = packer_run(pulse_flags);
+        raw_sleep(MILLISECOND);
+        error = packer_run(heartbeat_flags);
     }
     return !error;
 }

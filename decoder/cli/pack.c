@@ -20,7 +20,7 @@ static struct record source_record(const struct frame *frame) {
     size_t file_bytes = strlen(text) + 1;
     struct source_fields *fields = NEW(struct source_fields, (int64_t)frame->place_hash, frame->line);
     return (struct record){KIND_SOURCE,
-                           CARRIED_DEPTH,
+                           CHECKPOINT_DEPTH,
                            sizeof *fields / sizeof(int64_t),
                            file_bytes + strlen(text + file_bytes) + 1,
                            .fields = (const int64_t *)fields,

@@ -6,7 +6,8 @@ static void name_new_frames(struct model *model, ptrdiff_t known) {
         stacks_resolve(&model->stacks, NULL, NULL);
 }
 
-/* Renews the pulse if the files have not grown. They are measured last, so that no frame is older than it. */
+/* Renews the heartbeat if the files have not grown. They are measured last, so that no block is older than
+ * it. */
 static bool has_grown(struct followed *followed) {
     struct heartbeat heartbeat = followed->reading.heartbeat;
     uint64_t bytes = 0, before = followed->file_bytes;
@@ -38,7 +39,7 @@ static void read_on(void *context, int worker, size_t index) {
     size_t kept = operations_to_keep(hmlenu(follower->processes));
     if (replay_operations(followed->replay) > kept + kept / 2)
         replay_fold(followed->replay, kept);
-    if (before.last_frame && followed->reading.damaged_records > before.damaged_records)
+    if (before.last_block && followed->reading.damaged_records > before.damaged_records)
         follower->lost_track = true;
 }
 

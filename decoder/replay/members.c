@@ -26,7 +26,7 @@ static void add_member(struct replay *replay, const struct record *record) {
         member->index = member->parent->index;
     table_point(&replay->members, fields->comm, member);
     arrput(replay->process->members, member);
-    if (record->depth != CARRIED_DEPTH && (replay->thread->in_group || member->origin == ORIGIN_ALL))
+    if (record->depth != CHECKPOINT_DEPTH && (replay->thread->in_group || member->origin == ORIGIN_ALL))
         arrput(replay->thread->busy_members, member);
 }
 
@@ -187,7 +187,7 @@ static void note_backend(struct replay *replay, const struct record *record) {
     const struct group_fields *fields = (const void *)record->fields;
     struct process_group_backend *group_backend = table_pointer(&replay->group_backends, fields->group);
     bool is_repeat =
-        group_backend && record->depth == CARRIED_DEPTH && replay->now <= group_backend->created_ns;
+        group_backend && record->depth == CHECKPOINT_DEPTH && replay->now <= group_backend->created_ns;
     if (is_repeat && replay->now < group_backend->created_ns) /* of an earlier one at the same address */
         return;
     if (record->kind == KIND_TORCH_GROUP && !is_repeat) {

@@ -53,7 +53,7 @@ struct op_sequence {
     uint32_t *ops;           /* indices, by seq; only the recent ones */
     struct history *history; /* those before them, if they were folded */
     int64_t last_seq;
-    int64_t digest_seq; /* if a carry gave one: the digest of the operations before this seq */
+    int64_t digest_seq; /* if a checkpoint gave one: the digest of the operations before this seq */
     uint64_t digest;
 };
 

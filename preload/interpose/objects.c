@@ -13,7 +13,7 @@ static atomic_int visiting, forking;
 static __thread unsigned nesting __attribute__((tls_model("initial-exec")));
 
 static void pause_briefly(void) {
-    raw_nap(100000);
+    raw_sleep(100000);
 }
 
 static void before_fork(void) {

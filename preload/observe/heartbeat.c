@@ -6,11 +6,11 @@
 #include "preload/observe/busy.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
 #include "preload/record/sweeper.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
@@ -54,7 +54,7 @@ static void take_bus_errors(bool wanted) {
 }
 
 static bool do_round(void) {
-    markers_record(); /* before each pulse, which so vouches for the counters */
+    markers_record(); /* before each heartbeat, which so vouches for the counters */
     blocked_check();
     bool packed = packer_run(HEARTBEAT_BEATING) == 0;
     busy_check();
@@ -141,8 +141,8 @@ bool heartbeat_hurry(void) {
     return request(HURRY);
 }
 
-bool heartbeat_finish(uint32_t pulse_flags) {
-    heartbeat.last_flags = pulse_flags;
+bool heartbeat_finish(uint32_t heartbeat_flags) {
+    heartbeat.last_flags = heartbeat_flags;
     if (atomic_exchange(&heartbeat.joinable, false)) /* or ThreadSanitizer reports a leak */
         pthread_detach(heartbeat.thread);
     if (!request(FINISH))

@@ -1,4 +1,4 @@
-/* The library's one thread: it packs the ring, renews the pulse and takes snapshots of a stall. */
+/* The library's one thread: it packs the ring, renews the heartbeat and takes snapshots of a stall. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,9 +9,9 @@ void heartbeat_start(void);
 /* Asks for an early round. False if there is no thread. */
 bool heartbeat_hurry(void);
 
-/* Asks for a last round with those `pulse_flags`, and waits a second at most, so that a stalled
+/* Asks for a last round with those `heartbeat_flags`, and waits a second at most, so that a stalled
  * filesystem cannot hold up an exit. False if there is no thread. */
-bool heartbeat_finish(uint32_t pulse_flags);
+bool heartbeat_finish(uint32_t heartbeat_flags);
 bool heartbeat_packed_all(void);
 
 /* Ends the thread. The job's own threads pack from then on. */

@@ -1,9 +1,9 @@
 #include "preload/record/budget.h"
 
 #include "common/procfs.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/ring.h"
+#include "preload/record/timed_io.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -116,7 +116,7 @@ static void keep_traces_of_job(struct look *look) {
     look->usage = 0;
     for (struct trace *trace = look->traces; trace < look->traces + look->count; trace++) {
         if (on_file(look, trace, TRACE_SUFFIX, file_read, &look->header, sizeof *header) != sizeof *header ||
-            header->heartbeat.checksum != pulse_checksum(&header->heartbeat) ||
+            header->heartbeat.checksum != heartbeat_checksum(&header->heartbeat) ||
             header->heartbeat.job != settings.job)
             continue;
         trace->is_helper = header->heartbeat.flags & HEARTBEAT_HELPER;
@@ -208,8 +208,8 @@ static void look_at_folder(struct look *look, struct writer *writer) {
         drop_older_generations(look);
         share = own_share(look);
     }
-    /* Each file starts with the carry, so a smaller one would hold nothing else. */
-    int64_t least = clamp((int64_t)writer->carry.entries.size, LEAST_MAX_BYTES, INT64_MAX);
+    /* Each file starts with the checkpoint, so a smaller one would hold nothing else. */
+    int64_t least = clamp((int64_t)writer->checkpoint.entries.size, LEAST_MAX_BYTES, INT64_MAX);
     writer->max_bytes = clamp(share > least ? share : least, 0, (int64_t)settings.max_bytes);
     int64_t step = (look->limit - look->usage) / (int64_t)(2 * look->count + 2);
     budget.due_at_bytes = writer->bytes_written + clamp(step, SMALLEST_STEP, LARGEST_STEP);

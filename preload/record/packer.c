@@ -3,9 +3,9 @@
 #include "common/ring_walk.h"
 #include "common/writer.h"
 #include "preload/record/budget.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/helper.h"
 #include "preload/record/ring.h"
+#include "preload/record/timed_io.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
@@ -87,9 +87,9 @@ static bool has_advanced(const struct chunk_cursor *cursor) {
            chunk_packed_bytes(chunk->packed, cursor->serial) < cursor->at;
 }
 
-/* The marks tell a reader how much of each chunk the frame holds, should we die before saying so
+/* The marks tell a reader how much of each chunk the block holds, should we die before saying so
  * in the ring. */
-static int finish_frame(const struct chunk_cursor *cursors, size_t count, int64_t time_ns) {
+static int finish_block(const struct chunk_cursor *cursors, size_t count, int64_t time_ns) {
     int error = 0;
     for (size_t i = 0; i < count && !error; i++) {
         struct mark_fields mark = {(int64_t)cursors[i].serial, cursors[i].at};
@@ -154,7 +154,7 @@ static int pack_until(struct instant now, int error) {
         observe(&record);
         error = error ?: writer_add(packer.writer, &record);
         if (!error && (writer_is_full(packer.writer) || !walk.active))
-            error = finish_frame(cursors, count, record.time_ns);
+            error = finish_block(cursors, count, record.time_ns);
     }
     if (!error)
         packer.previous = now;
@@ -165,19 +165,19 @@ static int pack_until(struct instant now, int error) {
     return error;
 }
 
-static struct heartbeat renew_pulse(uint32_t flags) {
+static struct heartbeat renew_heartbeat(uint32_t flags) {
     const struct writer *writer = packer.writer;
     struct heartbeat heartbeat = {ring_now(), ring.records_lost,
                                   flags | HEARTBEAT_MASKED | (is_helper() ? HEARTBEAT_HELPER : 0),
-                                  settings.job, writer ? writer->frames : 0};
-    heartbeat.checksum = pulse_checksum(&heartbeat);
+                                  settings.job, writer ? writer->blocks : 0};
+    heartbeat.checksum = heartbeat_checksum(&heartbeat);
     return ring.header->heartbeat = heartbeat;
 }
 
-void packer_pulse(uint32_t pulse_flags) {
+void packer_renew_heartbeat(uint32_t heartbeat_flags) {
     if (atomic_exchange(&packer.busy, true))
         return;
-    renew_pulse(pulse_flags);
+    renew_heartbeat(heartbeat_flags);
     packer.busy = false;
 }
 
@@ -217,35 +217,35 @@ static void check_filesystem(struct writer *writer) {
     writer->syncs = is_local == 0;
 }
 
-static int pack(struct writer *writer, uint32_t pulse_flags) {
+static int pack(struct writer *writer, uint32_t heartbeat_flags) {
     check_ring();
-    struct heartbeat heartbeat = renew_pulse(pulse_flags & ~HEARTBEAT_CLOSED);
+    struct heartbeat heartbeat = renew_heartbeat(heartbeat_flags & ~HEARTBEAT_CLOSED);
     if (timed_io_is_stuck()) /* it may yet read the writer's buffers */
         return pack_until(heartbeat.at, -ETIMEDOUT);
-    if (pulse_flags & HEARTBEAT_BEATING)
+    if (heartbeat_flags & HEARTBEAT_BEATING)
         check_filesystem(writer);
     int error = pack_until(heartbeat.at, 0);
     check_deletion(writer);
     heartbeat.records_lost = ring.records_lost;
-    heartbeat.flags |= pulse_flags;
+    heartbeat.flags |= heartbeat_flags;
     if (!error)
-        error = writer_pulse(writer, heartbeat);
-    packer.has_file = writer->frames > 0;
+        error = writer_set_heartbeat(writer, heartbeat);
+    packer.has_file = writer->blocks > 0;
     return error;
 }
 
-int packer_run(uint32_t pulse_flags) {
+int packer_run(uint32_t heartbeat_flags) {
     struct writer *writer = packer.writer;
     if (atomic_exchange(&packer.busy, true))
         return -EBUSY;
-    int error = pack(writer, pulse_flags);
+    int error = pack(writer, heartbeat_flags);
     if (error == -ENOENT || error == -EFBIG) /* the next try begins a new file */
-        error = pack(writer, pulse_flags);
+        error = pack(writer, heartbeat_flags);
     if (error)
         warning_note("records may be lost: cannot write to ", settings.directory, -error);
     if (error && error != -ETIMEDOUT)
-        writer_confess(writer, ring.records_lost + (packer.ring_path ? 0 : ring_count_unpacked()));
-    if (error != -ETIMEDOUT && !(pulse_flags & HEARTBEAT_CLOSED))
+        writer_report_loss(writer, ring.records_lost + (packer.ring_path ? 0 : ring_count_unpacked()));
+    if (error != -ETIMEDOUT && !(heartbeat_flags & HEARTBEAT_CLOSED))
         budget_keep(writer);
     packer.busy = false;
     return error;

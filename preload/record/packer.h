@@ -11,13 +11,13 @@ bool packer_start(const char *ring_path);
 /* Whether a trace file has been written, which leads a reader to the ring. */
 bool packer_has_file(void);
 
-/* Packs all that was committed before the call, and renews the pulse with `pulse_flags`. Returns 0 or
+/* Packs all that was committed before the call, and renews the heartbeat with `heartbeat_flags`. Returns 0 or
  * a negative errno, -EBUSY if another thread is at it. What could not be written stays in the ring, and
  * a warning is noted. */
-int packer_run(uint32_t pulse_flags);
+int packer_run(uint32_t heartbeat_flags);
 
-/* Renews the ring's pulse alone, from which a reader converts the ring's ticks. */
-void packer_pulse(uint32_t pulse_flags);
+/* Renews the ring's heartbeat alone, from which a reader converts the ring's ticks. */
+void packer_renew_heartbeat(uint32_t heartbeat_flags);
 
 /* When the process last began an operation or a communicator, on the monotonic clock. */
 int64_t packer_last_progress_ns(void);

@@ -83,7 +83,7 @@ void ring_attach(void *memory, uint32_t chunk_count, const struct identity *iden
                                         .heartbeat.at = now,
                                         .chunk_count = chunk_count,
                                         .chunk_bytes = CHUNK_BYTES};
-    ring.header->heartbeat.checksum = pulse_checksum(&ring.header->heartbeat);
+    ring.header->heartbeat.checksum = heartbeat_checksum(&ring.header->heartbeat);
     atomic_thread_fence(memory_order_release);
     memcpy(ring.header->signature, RING_SIGNATURE, sizeof ring.header->signature);
 }

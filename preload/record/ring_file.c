@@ -2,9 +2,9 @@
 
 #include "common/raw.h"
 #include "common/writer.h"
-#include "preload/record/timed_io.h"
-#include "preload/record/ring.h"
 #include "preload/record/private_stack.h"
+#include "preload/record/ring.h"
+#include "preload/record/timed_io.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -51,7 +51,7 @@ static long map_in(const char *folder, const char *name, file_runner *run) {
     snprintf(file.folder, sizeof file.folder, "%s", folder);
     snprintf(file.path, sizeof file.path, "%s/%s" RING_SUFFIX, file.folder, name);
     return timed_io_run(file_map_new, (struct file_request){file.path, .size = bytes_with(capacity()),
-                                                          .offset = bytes_with(FIRST_CHUNKS)});
+                                                            .offset = bytes_with(FIRST_CHUNKS)});
 }
 
 static long map_anywhere(const struct identity *identity) {
@@ -84,7 +84,7 @@ static void grow_here(void *context) {
     for (int naps = 0; atomic_exchange(&file.is_growing, true); naps++) {
         if (naps == GROWTH_NAPS)
             return;
-        raw_nap(MILLISECOND / 10);
+        raw_sleep(MILLISECOND / 10);
     }
     uint32_t chunks = growth->chunks < capacity() ? growth->chunks : capacity();
     struct file_request request = {file.path, .size = bytes_with(chunks),

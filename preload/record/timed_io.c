@@ -42,10 +42,10 @@ void own_thread_drop_descriptors(void) {
 void own_thread_await_exit(pid_t tid) {
     long pid = RAW(getpid);
     for (int naps = 0; naps < SEE_OFF_NAPS && RAW(tgkill, pid, tid, 0) == 0; naps++)
-        raw_nap(20000);
+        raw_sleep(20000);
 }
 
-static int carry_out(void *argument) {
+static int checkpoint_out(void *argument) {
     struct timed_io *io = argument;
     own_thread_drop_descriptors();
     io->result = io->task(&io->request);
@@ -59,8 +59,8 @@ static pid_t start(struct timed_io *io) {
     uint64_t all = UINT64_MAX, before = 0;
     int saved_errno = errno;
     RAW(rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-    pid_t tid = __clone(carry_out, io->stack + STACK_BYTES, flags, io, &io->tid,
-                        io->thread_block, &io->tid);
+    pid_t tid =
+        __clone(checkpoint_out, io->stack + STACK_BYTES, flags, io, &io->tid, io->thread_block, &io->tid);
     RAW(rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof all);
     errno = saved_errno;
     return tid;

@@ -117,7 +117,7 @@ static void change_head(struct record **steps, size_t at) {
     size_t which = below(4), end = below(2) ? at + 1 : end_of_process(*steps, at);
     uint64_t jump = ANY_OF(jumps);
     if (which == 0)
-        step->depth = below(8) ? below(MAX_CALL_DEPTH + 2) : CARRIED_DEPTH;
+        step->depth = below(8) ? below(MAX_CALL_DEPTH + 2) : CHECKPOINT_DEPTH;
     else if (which == 1)
         step->thread =
             (int32_t)(below(2) ? (*steps)[pick(*steps)].thread : new_value(*steps, step->thread, 0));

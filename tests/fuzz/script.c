@@ -19,11 +19,11 @@ struct record step_copy(const struct record *record) {
 }
 
 struct record *script_parse(const uint8_t *bytes, size_t size) {
-    static struct frame_decoder decoder;
+    static struct block_decoder decoder;
     struct record *steps = NULL, step;
-    struct frame_header header = {.time_unit_ns = TIME_UNIT_NS, .plain_bytes = size};
-    if (frame_decoder_start(&decoder, &header, bytes))
-        while (arrlen(steps) < MAX_STEPS && frame_decoder_next(&decoder, &step))
+    struct block_header header = {.time_unit_ns = TIME_UNIT_NS, .plain_bytes = size};
+    if (block_decoder_start(&decoder, &header, bytes))
+        while (arrlen(steps) < MAX_STEPS && block_decoder_next(&decoder, &step))
             arrput(steps, step_copy(&step));
     return steps;
 }
@@ -86,17 +86,17 @@ static struct trace_header header_of(const struct record *step) {
                                   .identity = {fields->id, (int32_t)fields->pid, (int32_t)fields->parent_pid,
                                                fields->start_ticks, fields->pid_namespace, fields->stall_ms},
                                   .started = {0, fields->started_ns, fields->started_realtime_ns},
-                                  .heartbeat = {{0, fields->pulse_ns, fields->pulse_realtime_ns},
+                                  .heartbeat = {{0, fields->heartbeat_ns, fields->heartbeat_realtime_ns},
                                                 fields->records_lost,
-                                                fields->pulse_flags}};
+                                                fields->heartbeat_flags}};
     snprintf(header.identity.host, sizeof header.identity.host, "%s", record_text(step, 0));
     snprintf(header.identity.boot_id, sizeof header.identity.boot_id, "%s", record_text(step, 1));
     header.checksum = identity_checksum(&header.identity, &header.started);
-    header.heartbeat.checksum = pulse_checksum(&header.heartbeat);
+    header.heartbeat.checksum = heartbeat_checksum(&header.heartbeat);
     return header;
 }
 
-static void end_frame(uint8_t **file, struct frame_header *header) {
+static void end_frame(uint8_t **file, struct block_header *header) {
     header->base_ns = encoder.base_ns;
     header->records = encoder.records;
     header->operations = encoder.operations;
@@ -109,7 +109,7 @@ static void end_frame(uint8_t **file, struct frame_header *header) {
 static const struct record *add_process(const struct record *step, const struct record *end,
                                         struct catalog *catalog) {
     struct trace_header header = header_of(step);
-    struct frame_header frame = {.number = 1, .time_unit_ns = TIME_UNIT_NS};
+    struct block_header frame = {.number = 1, .time_unit_ns = TIME_UNIT_NS};
     uint8_t *file = NULL;
     put_bytes(&file, &header, sizeof header);
     while (++step < end && step->kind != STEP_PROCESS) {

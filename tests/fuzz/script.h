@@ -15,7 +15,8 @@ enum {
 
 struct process_step {
     int64_t id, pid, parent_pid, start_ticks, pid_namespace, stall_ms;
-    int64_t started_ns, started_realtime_ns, pulse_ns, pulse_realtime_ns, records_lost, pulse_flags;
+    int64_t started_ns, started_realtime_ns, heartbeat_ns, heartbeat_realtime_ns, records_lost,
+        heartbeat_flags;
 };
 
 /* A copy of the record, with at least PREDICTED_FIELDS fields that can be written. */

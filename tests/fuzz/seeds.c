@@ -20,21 +20,21 @@ static void save(const char *corpus, const char *target, const uint8_t *bytes, s
     }
 }
 
-static void save_frames(const char *corpus, const struct process_files *source) {
+static void save_blocks(const char *corpus, const struct process_files *source) {
     struct trace_header header;
     struct part_reader reader;
-    struct frames frames;
+    struct blocks blocks;
     uint8_t *file = NULL;
     if (!source->files || part_open(&reader, source->files))
         return;
     put_bytes(&file, &header, part_read(&reader, &header, sizeof header, 0));
     part_close(&reader);
-    frames_load(&frames, source, 1);
-    FOR_EACH_PTR (frame, frames.list) {
-        size_t size = frame->header.plain_bytes;
+    blocks_load(&blocks, source, 1);
+    FOR_EACH_PTR (block, blocks.list) {
+        size_t size = block->header.plain_bytes;
         uint8_t *plain = allocate(1, size);
-        if (ZSTD_decompress(plain, size, frame->payload, frame->header.packed_bytes) == size)
-            put_stored_frame(&file, frame->header, plain, size);
+        if (ZSTD_decompress(plain, size, block->payload, block->header.packed_bytes) == size)
+            put_stored_frame(&file, block->header, plain, size);
     }
     save(corpus, "frames", file, arrlenu(file));
 }
@@ -70,7 +70,7 @@ int main(int count, char **words) {
         const struct buffer *script = script_bytes(script_from_catalog(&catalog));
         save(words[1], "records", script->data, script->size);
         FOR_EACH_PTR (source, catalog.sources) {
-            save_frames(words[1], source);
+            save_blocks(words[1], source);
             save_ring(words[1], source);
         }
         arena_close(arena);

@@ -10,7 +10,7 @@ void put_bytes(uint8_t **file, const void *bytes, size_t size) {
         memcpy(arraddnptr(*file, size), bytes, size);
 }
 
-void put_stored_frame(uint8_t **file, struct frame_header header, const uint8_t *plain, size_t size) {
+void put_stored_frame(uint8_t **file, struct block_header header, const uint8_t *plain, size_t size) {
     enum { BLOCK_HEADER_BYTES = 3, WINDOW_OF_16_MIB = 14 << 3 };
     const uint32_t magic = ZSTD_MAGICNUMBER;
     uint8_t *packed = NULL;
@@ -22,22 +22,22 @@ void put_stored_frame(uint8_t **file, struct frame_header header, const uint8_t 
         put_bytes(&packed, &block_header, BLOCK_HEADER_BYTES);
         put_bytes(&packed, plain + done, block);
     }
-    header.magic = FRAME_MAGIC;
+    header.magic = BLOCK_MAGIC;
     header.skip_bytes = sizeof header - 8;
     header.packed_bytes = arrlenu(packed);
     header.plain_bytes = size;
-    header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
+    header.checksum = checksum(&header, offsetof(struct block_header, checksum));
     put_bytes(file, &header, sizeof header);
     put_bytes(file, packed, arrlenu(packed));
     arrfree(packed);
 }
 
 static void repair_frames(uint8_t *at, const uint8_t *end) {
-    const uint32_t magic = FRAME_MAGIC;
-    for (; (at = memmem(at, end - at, &magic, sizeof magic)) && at + sizeof(struct frame_header) <= end;
+    const uint32_t magic = BLOCK_MAGIC;
+    for (; (at = memmem(at, end - at, &magic, sizeof magic)) && at + sizeof(struct block_header) <= end;
          at++) {
-        uint32_t sum = checksum(at, offsetof(struct frame_header, checksum));
-        memcpy(at + offsetof(struct frame_header, checksum), &sum, sizeof sum);
+        uint32_t sum = checksum(at, offsetof(struct block_header, checksum));
+        memcpy(at + offsetof(struct block_header, checksum), &sum, sizeof sum);
     }
 }
 
@@ -47,11 +47,11 @@ void repair_checksums(uint8_t *file, size_t size) {
     if (!memcmp(file, RING_SIGNATURE, strlen(RING_SIGNATURE))) {
         struct ring_header *header = (void *)file;
         header->checksum = identity_checksum(&header->identity, &header->started);
-        header->heartbeat.checksum = pulse_checksum(&header->heartbeat);
+        header->heartbeat.checksum = heartbeat_checksum(&header->heartbeat);
         return;
     }
     struct trace_header *header = (void *)file;
     header->checksum = identity_checksum(&header->identity, &header->started);
-    header->heartbeat.checksum = pulse_checksum(&header->heartbeat);
+    header->heartbeat.checksum = heartbeat_checksum(&header->heartbeat);
     repair_frames(file + sizeof *header, file + size);
 }

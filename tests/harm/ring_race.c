@@ -3,9 +3,9 @@
 #include "common/hash.h"
 #include "common/procfs.h"
 #include "common/writer.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
+#include "preload/record/timed_io.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -53,11 +53,11 @@ static void *pack(void *unused) {
 static uint64_t count_packed(const char *path) {
     FILE *file = fopen(path, "r");
     uint64_t records = 0;
-    struct frame_header frame;
+    struct block_header block;
     for (long at = sizeof(struct trace_header);
-         file && fseek(file, at, SEEK_SET) == 0 && fread(&frame, sizeof frame, 1, file) == 1;
-         at += sizeof frame + frame.packed_bytes)
-        records += frame.flags & FRAME_CARRY ? 0 : frame.records;
+         file && fseek(file, at, SEEK_SET) == 0 && fread(&block, sizeof block, 1, file) == 1;
+         at += sizeof block + block.packed_bytes)
+        records += block.flags & BLOCK_CHECKPOINT ? 0 : block.records;
     if (file)
         fclose(file);
     return records;

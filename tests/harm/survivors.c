@@ -31,7 +31,7 @@ static void visit_operation(const struct record *record) {
     require(!writer->last || is_carried_twice || (op->seq == writer->last + 1 && !writer->is_open),
             "it does not follow the one before and its return", (int64_t)index, op->seq);
     *writer = (struct writer_seen){writer->first ?: op->seq, op->seq, record->thread,
-                                   record->depth != CARRIED_DEPTH};
+                                   record->depth != CHECKPOINT_DEPTH};
 }
 
 static void visit(void *unused __attribute__((unused)), const struct record *record) {

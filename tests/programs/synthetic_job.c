@@ -1,5 +1,5 @@
-/* synthetic_job DIR RANKS STEPS FAULT CULPRIT: writes the traces of a job that never ran, for what one machine
- * cannot give: thousands of ranks, and hosts whose clocks are off and drift.
+/* synthetic_job DIR RANKS STEPS FAULT CULPRIT: writes the traces of a job that never ran, for what one
+ * machine cannot give: thousands of ranks, and hosts whose clocks are off and drift.
  *
  * Each host has 8 ranks. A step loads a batch for 30 ms, then all-reduces within the host and among all.
  *   even      loading takes up to 50 ms longer, at random
@@ -161,8 +161,8 @@ static void write_rank(const char *folder) {
     struct heartbeat heartbeat = {{0, host_time(end_ns), started.realtime_ns + end_ns},
                                   0,
                                   HEARTBEAT_BEATING | (hangs ? 0 : HEARTBEAT_CLOSED)};
-    heartbeat.checksum = pulse_checksum(&heartbeat);
-    if (writer_flush(&writer) || writer_pulse(&writer, heartbeat))
+    heartbeat.checksum = heartbeat_checksum(&heartbeat);
+    if (writer_flush(&writer) || writer_set_heartbeat(&writer, heartbeat))
         errx(1, "cannot write a trace");
     writer_free(&writer);
 }

@@ -229,7 +229,7 @@ bool program_run(const struct program *program, uint64_t *seed, const char *dire
         hangs |= host->waits;
         if (host->last_ns &&
             (writer_flush(&host->writer) ||
-             writer_pulse(&host->writer, (struct heartbeat){{0, ns, ns}, 0, HEARTBEAT_BEATING})))
+             writer_set_heartbeat(&host->writer, (struct heartbeat){{0, ns, ns}, 0, HEARTBEAT_BEATING})))
             abort();
         writer_free(&host->writer);
     }

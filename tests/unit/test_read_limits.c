@@ -22,13 +22,13 @@ static struct trace_file trace_of(int records) {
 
 /* Changes how many records each frame claims to hold. */
 static void claim_records(struct trace_file trace, uint32_t records) {
-    struct frame_header header;
+    struct block_header header;
     for (size_t at = sizeof(struct trace_header); at < trace.size;
          at += sizeof header + header.packed_bytes) {
         memcpy(&header, trace.bytes + at, sizeof header);
         header.records = records;
         header.plain_bytes = max64(header.plain_bytes, records);
-        header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
+        header.checksum = checksum(&header, offsetof(struct block_header, checksum));
         memcpy((uint8_t *)trace.bytes + at, &header, sizeof header);
     }
 }

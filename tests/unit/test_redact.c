@@ -144,7 +144,7 @@ TEST(test_no_kind_passes_a_text_or_an_unnamed_field) {
 
 TEST(test_an_operation_keeps_its_digest) {
     const int64_t fields[DIGEST_FIELD + 1] = {[DIGEST_FIELD] = 42};
-    struct record plain = {KIND_NCCL_OP, CARRIED_DEPTH, COUNT(fields), .fields = fields};
+    struct record plain = {KIND_NCCL_OP, CHECKPOINT_DEPTH, COUNT(fields), .fields = fields};
     struct record hidden = redact_record(record_redactor_new(redactor), &plain);
     assert_true(hidden.field_count == COUNT(fields) && hidden.fields[DIGEST_FIELD] == 42);
 }

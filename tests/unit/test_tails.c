@@ -66,8 +66,9 @@ static void write_rank(const char *folder, void (*program)(void)) {
     }
     program();
     assert_int_equal(writer_flush(writer), 0);
-    assert_int_equal(
-        writer_pulse(writer, (struct heartbeat){{0, 100 * SECOND, 100 * SECOND}, 0, HEARTBEAT_BEATING}), 0);
+    assert_int_equal(writer_set_heartbeat(
+                         writer, (struct heartbeat){{0, 100 * SECOND, 100 * SECOND}, 0, HEARTBEAT_BEATING}),
+                     0);
     writer_free(writer);
 }
 

@@ -149,7 +149,8 @@ void witness_name_frame(void *witness, const struct frame *frame) {
     witness_record(witness, KIND_SOURCE, 0, &fields, sizeof fields, frame->file, frame->function);
 }
 
-void witness_flush(struct witness *witness, uint32_t pulse_flags) {
+void witness_flush(struct witness *witness, uint32_t heartbeat_flags) {
     check(witness, writer_flush(&witness->writer));
-    check(witness, writer_pulse(&witness->writer, (struct heartbeat){witness_now(), 0, pulse_flags}));
+    check(witness,
+          writer_set_heartbeat(&witness->writer, (struct heartbeat){witness_now(), 0, heartbeat_flags}));
 }

@@ -42,4 +42,4 @@ void witness_note_work(struct witness *witness);
 
 /* For stacks_resolve: stores a native frame's place, so that the trace reads the same without the binary. */
 void witness_name_frame(void *witness, const struct frame *frame);
-void witness_flush(struct witness *witness, uint32_t pulse_flags);
+void witness_flush(struct witness *witness, uint32_t heartbeat_flags);

@@ -4,12 +4,12 @@
 
 #include <errno.h>
 
-/* All that was found of one process. A pack numbers its frames anew, so its member is never mixed with
+/* All that was found of one process. A pack numbers its blocks anew, so its member is never mixed with
  * others. */
 struct copies {
     size_t source;
-    struct trace_file *files, *rings, *packed; /* arrays, the last of one */
-    struct heartbeat heartbeat, packed_pulse;  /* the latest of each */
+    struct trace_file *files, *rings, *packed;    /* arrays, the last of one */
+    struct heartbeat heartbeat, packed_heartbeat; /* the latest of each */
     int64_t ring_ns;
 };
 
@@ -41,8 +41,8 @@ static struct copies *copies_of(struct catalog *catalog, const struct heading *h
 static void choose(struct catalog *catalog, const struct copies *copies) {
     bool use_pack = copies->packed &&
                     (!copies->files ||
-                     (copies->packed_pulse.at.monotonic_ns >= copies->heartbeat.at.monotonic_ns &&
-                      !(copies->heartbeat.flags & HEARTBEAT_CLOSED) && !copies->packed_pulse.redaction));
+                     (copies->packed_heartbeat.at.monotonic_ns >= copies->heartbeat.at.monotonic_ns &&
+                      !(copies->heartbeat.flags & HEARTBEAT_CLOSED) && !copies->packed_heartbeat.redaction));
     catalog->sources[copies->source].files = use_pack ? copies->packed : copies->files;
     catalog->sources[copies->source].rings = use_pack ? NULL : copies->rings;
 }
@@ -84,13 +84,13 @@ void catalog_add_packed(struct catalog *catalog, struct trace_file part) {
         return;
     struct copies *copies = copies_of(catalog, &heading);
     const struct trace_file *rival = copies->packed;
-    if (rival && (COMPARE(!heading.heartbeat.redaction, !copies->packed_pulse.redaction) ?: COMPARE(rival->is_cut, part.is_cut)
-                      ?: COMPARE(heading.heartbeat.at.monotonic_ns, copies->packed_pulse.at.monotonic_ns)
+    if (rival && (COMPARE(!heading.heartbeat.redaction, !copies->packed_heartbeat.redaction) ?: COMPARE(rival->is_cut, part.is_cut)
+                      ?: COMPARE(heading.heartbeat.at.monotonic_ns, copies->packed_heartbeat.at.monotonic_ns)
                       ?: COMPARE(part.size, rival->size)) <= 0)
         return;
     arrsetlen(copies->packed, 1);
     *copies->packed = part;
-    copies->packed_pulse =
+    copies->packed_heartbeat =
         part.is_cut ? (struct heartbeat){.redaction = heading.heartbeat.redaction} : heading.heartbeat;
     choose(catalog, copies);
 }

@@ -78,7 +78,7 @@ static uint64_t take_members(struct catalog *catalog, const struct part_reader *
         if (at == reader->size || !intake_count_file(catalog, reader->part->path))
             return first_loss;
         uint64_t start = at + sizeof header, size = header.member_bytes;
-        /* A member that was cut short may be followed by another pack, whose frames are not its own. */
+        /* A member that was cut short may be followed by another pack, whose blocks are not its own. */
         bool is_whole = size <= reader->size - start && read_header(reader, start + size, &next);
         at = is_whole ? start + size : find_header(reader, start, &next);
         bool is_cut = size > at - start;

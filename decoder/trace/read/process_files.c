@@ -15,24 +15,24 @@ struct pass {
     ZSTD_DCtx *zstd;
     uint8_t *plain;          /* an array */
     const uint8_t *unpacked; /* the payload that it holds, or NULL */
-    struct frame_decoder decoder;
-    struct frames frames;
+    struct block_decoder decoder;
+    struct blocks blocks;
     struct ring_copy ring;
     uint64_t operations;
     int64_t last_record_ns;
-    bool last_frame_is_bad;
+    bool last_block_is_bad;
 };
 
-static bool unpack(struct pass *pass, const struct packed_frame *frame) {
-    const struct frame_header *header = &frame->header;
-    if (pass->unpacked != frame->payload) {
+static bool unpack(struct pass *pass, const struct packed_block *block) {
+    const struct block_header *header = &block->header;
+    if (pass->unpacked != block->payload) {
         arrsetlen(pass->plain, (size_t)header->plain_bytes + 1);
         bool is_sound =
-            pass->zstd && ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, frame->payload,
+            pass->zstd && ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, block->payload,
                                               header->packed_bytes) == header->plain_bytes;
-        pass->unpacked = is_sound ? frame->payload : NULL;
+        pass->unpacked = is_sound ? block->payload : NULL;
     }
-    return pass->unpacked && frame_decoder_start(&pass->decoder, header, pass->plain);
+    return pass->unpacked && block_decoder_start(&pass->decoder, header, pass->plain);
 }
 
 static bool is_on_disk(const struct process_files *source) {
@@ -42,14 +42,14 @@ static bool is_on_disk(const struct process_files *source) {
     return false;
 }
 
-/* A ring may lie outside the folder. The `process` record, which opens every carry, says where. */
+/* A ring may lie outside the folder. The `process` record, which opens every checkpoint, says where. */
 static const char *named_ring(struct pass *pass) {
     struct record record;
-    const struct frames *frames = &pass->frames;
-    if (frames->heartbeat.flags & HEARTBEAT_CLOSED || !arrlen(frames->list) ||
-        !unpack(pass, frames->base ?: frames->list))
+    const struct blocks *blocks = &pass->blocks;
+    if (blocks->heartbeat.flags & HEARTBEAT_CLOSED || !arrlen(blocks->list) ||
+        !unpack(pass, blocks->base ?: blocks->list))
         return NULL;
-    while (frame_decoder_next(&pass->decoder, &record))
+    while (block_decoder_next(&pass->decoder, &record))
         if (record.kind == KIND_PROCESS && ends_with(record_text(&record, 2), RING_SUFFIX))
             return format("%s", record_text(&record, 2));
     return NULL;
@@ -70,12 +70,12 @@ static void note_gap(struct pass *pass, const char *path, const char *cause, uin
     pass->visit(pass->context, &(struct record){KIND_GAP, .fields = no_fields});
 }
 
-/* Returns whether the frame was sound. */
-static bool visit_frame(struct pass *pass, const struct packed_frame *frame) {
+/* Returns whether the block was sound. */
+static bool visit_block(struct pass *pass, const struct packed_block *block) {
     struct record record;
-    if (!unpack(pass, frame))
+    if (!unpack(pass, block))
         return false;
-    for (uint32_t left = frame->header.records; frame_decoder_next(&pass->decoder, &record); left--) {
+    for (uint32_t left = block->header.records; block_decoder_next(&pass->decoder, &record); left--) {
         if (!left)
             return false;
         pass->last_record_ns = max64(pass->last_record_ns, record.time_ns);
@@ -84,50 +84,50 @@ static bool visit_frame(struct pass *pass, const struct packed_frame *frame) {
         else if (record.kind != KIND_GAP)
             pass_on(pass, &record);
     }
-    pass->operations += frame->header.operations;
+    pass->operations += block->header.operations;
     return !pass->decoder.damaged;
 }
 
-/* The calls that were open then are left out, since the update says which still are. */
-static bool visit_base(struct pass *pass, const struct packed_frame *frame) {
+/* The calls that were open then are left out, since the delta says which still are. */
+static bool visit_base(struct pass *pass, const struct packed_block *block) {
     struct record record;
-    if (!unpack(pass, frame))
+    if (!unpack(pass, block))
         return false;
-    for (uint32_t left = frame->header.records; left && frame_decoder_next(&pass->decoder, &record); left--)
-        if (record.depth == CARRIED_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
+    for (uint32_t left = block->header.records; left && block_decoder_next(&pass->decoder, &record); left--)
+        if (record.depth == CHECKPOINT_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
             pass_on(pass, &record);
     return !pass->decoder.damaged;
 }
 
-static void visit_frames(struct pass *pass, const struct packed_frame *list) {
+static void visit_blocks(struct pass *pass, const struct packed_block *list) {
     static const char cause[] = "a frame is damaged or missing";
     struct reading *reading = pass->reading;
-    /* A carry frame repeats what came before it, so only a gap makes it news. */
-    bool needs_carry = !reading->last_frame;
-    FOR_EACH_PTR (frame, pass->frames.base)
-        if (!visit_base(pass, frame))
-            note_gap(pass, frame->path, cause, frame->header.records);
-    FOR_EACH_PTR (frame, list) {
-        const struct frame_header *header = &frame->header;
-        bool is_start = frame == list && pass->frames.base;
-        if (reading->last_frame ? header->number != reading->last_frame + 1
-                                : header->number != 1 && !starts_carry(header) && !is_start) {
-            note_gap(pass, frame->path, cause, 1);
-            needs_carry = true;
+    /* A checkpoint repeats what came before it, so only a gap makes it news. */
+    bool needs_checkpoint = !reading->last_block;
+    FOR_EACH_PTR (block, pass->blocks.base)
+        if (!visit_base(pass, block))
+            note_gap(pass, block->path, cause, block->header.records);
+    FOR_EACH_PTR (block, list) {
+        const struct block_header *header = &block->header;
+        bool is_start = block == list && pass->blocks.base;
+        if (reading->last_block ? header->number != reading->last_block + 1
+                                : header->number != 1 && !starts_checkpoint(header) && !is_start) {
+            note_gap(pass, block->path, cause, 1);
+            needs_checkpoint = true;
         }
-        bool follows_carry = frame > list && frame[-1].header.flags & FRAME_CARRY &&
-                             (!is_update(&frame[-1].header) || (frame == list + 1 && pass->frames.base));
-        if (header->number == 1 ||
-            (follows_carry && !(header->flags & FRAME_CARRY) && header->number == reading->last_frame + 1))
-            needs_carry = false;
-        reading->last_frame = header->number;
-        if (is_update(header) ? !is_start
-                              : header->flags & FRAME_CARRY && !needs_carry && header->number != 1)
+        bool follows_checkpoint = block > list && block[-1].header.flags & BLOCK_CHECKPOINT &&
+                                  (!is_delta(&block[-1].header) || (block == list + 1 && pass->blocks.base));
+        if (header->number == 1 || (follows_checkpoint && !(header->flags & BLOCK_CHECKPOINT) &&
+                                    header->number == reading->last_block + 1))
+            needs_checkpoint = false;
+        reading->last_block = header->number;
+        if (is_delta(header) ? !is_start
+                             : header->flags & BLOCK_CHECKPOINT && !needs_checkpoint && header->number != 1)
             continue;
-        pass->last_frame_is_bad = !visit_frame(pass, frame);
-        if (pass->last_frame_is_bad) {
-            note_gap(pass, frame->path, cause, header->records);
-            needs_carry = true;
+        pass->last_block_is_bad = !visit_block(pass, block);
+        if (pass->last_block_is_bad) {
+            note_gap(pass, block->path, cause, header->records);
+            needs_checkpoint = true;
         }
     }
 }
@@ -166,13 +166,13 @@ static const char *load(struct pass *pass, const struct process_files *source, u
     FOR_EACH_PTR (part, source->rings)
         if (!ring_path && ring_copy_take(&pass->ring, part, source->identity.id))
             ring_path = part->path;
-    frames_load(&pass->frames, source, operations);
+    blocks_load(&pass->blocks, source, operations);
     const char *named = ring_path || !is_on_disk(source) ? NULL : named_ring(pass);
     if (!named || !ring_copy_take(&pass->ring, &(struct trace_file){named}, source->identity.id))
         return ring_path;
-    frames_free(&pass->frames);
+    blocks_free(&pass->blocks);
     pass->unpacked = NULL;
-    frames_load(&pass->frames, source, operations);
+    blocks_load(&pass->blocks, source, operations);
     return named;
 }
 
@@ -181,7 +181,7 @@ static void ignore(void *context __attribute__((unused)),
 
 static void end_pass(struct pass *pass) {
     ring_copy_free(&pass->ring);
-    frames_free(&pass->frames);
+    blocks_free(&pass->blocks);
     arrfree(pass->plain);
     ZSTD_freeDCtx(pass->zstd);
 }
@@ -190,9 +190,9 @@ static void end_pass(struct pass *pass) {
 static void check_ring(struct pass *pass, const struct process_files *source) {
     struct reading *reading = pass->reading;
     bool saw_all_marks = !reading->damage && (reading->from_start || pass->operations >= RECENT_OPERATIONS);
-    bool skips_frames =
-        pass->frames.lacks_frames || pass->ring.heading.heartbeat.last_frame > reading->last_frame;
-    if (!reading->ring_path || !(skips_frames || ring_copy_is_ahead(&pass->ring, saw_all_marks)))
+    bool skips_blocks =
+        pass->blocks.lacks_blocks || pass->ring.heading.heartbeat.last_block > reading->last_block;
+    if (!reading->ring_path || !(skips_blocks || ring_copy_is_ahead(&pass->ring, saw_all_marks)))
         return;
     if (!arrlen(source->files))
         return note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
@@ -200,7 +200,7 @@ static void check_ring(struct pass *pass, const struct process_files *source) {
     reading->heartbeat.flags &= ~HEARTBEAT_BEATING; /* it did not fall silent where the file ends */
 }
 
-/* Otherwise the pulse would vouch that the process did nothing more, and it would look stuck. */
+/* Otherwise the heartbeat would vouch that the process did nothing more, and it would look stuck. */
 static void note_lost_end(struct pass *pass, const struct process_files *source) {
     struct reading *reading = pass->reading;
     struct instant *at = &reading->heartbeat.at;
@@ -211,24 +211,24 @@ static void note_lost_end(struct pass *pass, const struct process_files *source)
     reading->end_is_lost = true;
 }
 
-/* Visits the frames, and leaves the ring for the caller. */
+/* Visits the blocks, and leaves the ring for the caller. */
 static void read_files(struct pass *pass, const struct process_files *source, uint64_t operations) {
-    const struct frames *frames = &pass->frames;
+    const struct blocks *blocks = &pass->blocks;
     struct reading *reading = pass->reading;
     reading->ring_path = load(pass, source, operations);
-    reading->heartbeat = frames->heartbeat;
-    reading->from_start = !arrlen(frames->list) || frames->list->header.number == 1;
-    reading->ends_torn = frames->cut_path;
-    visit_frames(pass, frames->list);
+    reading->heartbeat = blocks->heartbeat;
+    reading->from_start = !arrlen(blocks->list) || blocks->list->header.number == 1;
+    reading->ends_torn = blocks->cut_path;
+    visit_blocks(pass, blocks->list);
     check_ring(pass, source);
-    bool is_cut = frames->cut_path && !frames->was_growing && !reading->ring_path;
+    bool is_cut = blocks->cut_path && !blocks->was_growing && !reading->ring_path;
     if (is_cut) {
         reading->damage = NULL;
-        bool is_older = ends_with(frames->cut_path, OLD_TRACE_SUFFIX);
-        note_gap(pass, frames->cut_path, is_older ? "the file that follows it is missing" : "it is cut short",
+        bool is_older = ends_with(blocks->cut_path, OLD_TRACE_SUFFIX);
+        note_gap(pass, blocks->cut_path, is_older ? "the file that follows it is missing" : "it is cut short",
                  1);
     }
-    if (is_cut || (pass->last_frame_is_bad && !reading->ring_path))
+    if (is_cut || (pass->last_block_is_bad && !reading->ring_path))
         note_lost_end(pass, source);
 }
 
@@ -260,35 +260,35 @@ struct reading process_files_read_ring(const struct process_files *source, recor
     return reading;
 }
 
-/* A frame's marks may not have reached the ring yet, so the last one that was read counts again. */
-static void skip_known_frame(struct pass *pass) {
-    struct frames *frames = &pass->frames;
+/* A block's marks may not have reached the ring yet, so the last one that was read counts again. */
+static void skip_known_block(struct pass *pass) {
+    struct blocks *blocks = &pass->blocks;
     record_visitor *visit = pass->visit;
-    if (!arrlen(frames->list) || frames->list->header.number != pass->reading->last_frame)
+    if (!arrlen(blocks->list) || blocks->list->header.number != pass->reading->last_block)
         return;
     pass->visit = ignore;
-    visit_frame(pass, frames->list);
+    visit_block(pass, blocks->list);
     pass->visit = visit;
-    arrdel(frames->list, 0);
+    arrdel(blocks->list, 0);
 }
 
 void process_files_read_on(const struct process_files *source, struct reading *reading, bool with_ring,
                            record_visitor *visit, void *context) {
     struct pass pass = {reading, visit, context, ZSTD_createDCtx()};
-    const struct frames *frames = &pass.frames;
+    const struct blocks *blocks = &pass.blocks;
     struct trace_file ring = arrlen(source->rings) ? *source->rings : (struct trace_file){reading->ring_path};
     with_ring = with_ring && ring.path && ring_copy_take(&pass.ring, &ring, source->identity.id);
-    if (reading->last_frame) {
-        frames_load_from(&pass.frames, source, reading->last_frame);
-        skip_known_frame(&pass);
+    if (reading->last_block) {
+        blocks_load_from(&pass.blocks, source, reading->last_block);
+        skip_known_block(&pass);
     } else {
-        frames_load(&pass.frames, source, RECENT_OPERATIONS);
-        reading->from_start = !arrlen(frames->list) || frames->list->header.number == 1;
+        blocks_load(&pass.blocks, source, RECENT_OPERATIONS);
+        reading->from_start = !arrlen(blocks->list) || blocks->list->header.number == 1;
         reading->ring_path = is_on_disk(source) ? named_ring(&pass) : NULL;
     }
-    if (frames->heartbeat.at.monotonic_ns >= reading->heartbeat.at.monotonic_ns)
-        reading->heartbeat = frames->heartbeat;
-    visit_frames(&pass, frames->list);
+    if (blocks->heartbeat.at.monotonic_ns >= reading->heartbeat.at.monotonic_ns)
+        reading->heartbeat = blocks->heartbeat;
+    visit_blocks(&pass, blocks->list);
     if (with_ring)
         visit_ring(&pass, ring.path);
     end_pass(&pass);

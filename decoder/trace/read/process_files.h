@@ -12,13 +12,13 @@ enum {
 
 struct reading {
     struct heartbeat heartbeat; /* the latest. No record from before it is still to come. */
-    bool from_start;            /* else reading began at a carry frame */
+    bool from_start;            /* else reading began at a checkpoint */
     uint64_t damaged_records;   /* at least */
     const char *damage;         /* "PATH: what is wrong", or NULL */
     const char *ring_path;      /* the ring that was read, or NULL */
-    uint64_t last_frame;        /* its number */
-    bool ends_torn;             /* the newest file ends within a frame */
-    bool end_is_lost; /* the process went on after the last record, and `pulse` is put back to that */
+    uint64_t last_block;        /* its number */
+    bool ends_torn;             /* the newest file ends within a block */
+    bool end_is_lost; /* the process went on after the last record, and `heartbeat` is put back to that */
 };
 
 /* The first 16 fields of a record can be read whatever its field_count. It lasts only for the visit. */
@@ -29,7 +29,7 @@ struct reading process_files_read(const struct process_files *source, uint64_t o
                                   record_visitor *visit, void *context);
 
 /* Follows a process that still writes: visits what came after `reading`, which is all zeros at first, and
- * updates it. The ring's records will be in the files later, so no reading may follow one `with_ring`. */
+ * is its delta. The ring's records will be in the files later, so no reading may follow one `with_ring`. */
 void process_files_read_on(const struct process_files *source, struct reading *reading, bool with_ring,
                            record_visitor *visit, void *context);
 

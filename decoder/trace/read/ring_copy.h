@@ -25,7 +25,7 @@ bool ring_copy_take(struct ring_copy *copy, const struct trace_file *part, uint6
 void ring_copy_skip(struct ring_copy *copy, const struct mark_fields *mark);
 void ring_copy_forget_marks(struct ring_copy *copy); /* after a gap, which may have held later ones */
 
-/* Whether the ring gave the file records that the frames lack, going by their marks. */
+/* Whether the ring gave the file records that the blocks lack, going by their marks. */
 bool ring_copy_is_ahead(const struct ring_copy *copy, bool saw_all_marks);
 void ring_copy_free(struct ring_copy *copy);
 

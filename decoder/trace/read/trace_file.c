@@ -86,7 +86,7 @@ const char *part_heading(const struct part_reader *reader, struct heading *headi
     if (!version || identity_checksum(&heading->identity, &heading->started) !=
                         (is_ring ? header.ring.checksum : header.trace.checksum))
         return "its header is damaged";
-    if (pulse_checksum(&heading->heartbeat) != heading->heartbeat.checksum)
+    if (heartbeat_checksum(&heading->heartbeat) != heading->heartbeat.checksum)
         heading->heartbeat = (struct heartbeat){heading->started};
     if (is_ring && header.ring.records_lost > heading->heartbeat.records_lost)
         heading->heartbeat.records_lost = header.ring.records_lost;

@@ -38,7 +38,7 @@ const char *part_error_text(int error);
 struct heading {
     struct identity identity;
     struct instant started;
-    struct heartbeat heartbeat; /* `started`, if the pulse was being written or is damaged */
+    struct heartbeat heartbeat; /* `started`, if the heartbeat was being written or is damaged */
     bool is_ring;
 };
 

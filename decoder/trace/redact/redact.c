@@ -1,4 +1,4 @@
-/* Frame by frame, so that carries and gaps stay where they were. No byte is copied unread. */
+/* Block by block, so that checkpoints and gaps stay where they were. No byte is copied unread. */
 #include "decoder/trace/redact/redact.h"
 
 #include "decoder/trace/read/blocks.h"
@@ -11,23 +11,23 @@
 
 enum { SMALL_TRACE_BYTES = 64 << 10 };
 
-/* A frame that is damaged is left out, which leaves a gap. */
-static void redact_frame(struct record_redactor *redactor, const struct packed_frame *frame,
+/* A block that is damaged is left out, which leaves a gap. */
+static void redact_block(struct record_redactor *redactor, const struct packed_block *block,
                          struct trace_builder *builder) {
-    const struct frame_header *header = &frame->header;
-    struct frame_decoder *decoder = allocate(1, sizeof *decoder);
+    const struct block_header *header = &block->header;
+    struct block_decoder *decoder = allocate(1, sizeof *decoder);
     void *plain = reallocate(NULL, header->plain_bytes);
     struct record record;
     uint32_t count = 0;
-    bool is_sound = ZSTD_decompress(plain, header->plain_bytes, frame->payload, header->packed_bytes) ==
+    bool is_sound = ZSTD_decompress(plain, header->plain_bytes, block->payload, header->packed_bytes) ==
                         header->plain_bytes &&
-                    frame_decoder_start(decoder, header, plain);
-    while (is_sound && count++ <= header->records && frame_decoder_next(decoder, &record)) {
+                    block_decoder_start(decoder, header, plain);
+    while (is_sound && count++ <= header->records && block_decoder_next(decoder, &record)) {
         struct scrubbed space;
         record = redact_record(redactor, scrub_record(&space, &record));
         trace_builder_hold(builder, &record);
     }
-    builder->last_frame = header->number - 1;
+    builder->last_block = header->number - 1;
     builder->flags = header->flags;
     if (!is_sound || decoder->damaged || builder->encoder->records > header->records)
         encoder_reset(builder->encoder);
@@ -62,18 +62,18 @@ struct trace_file redact_trace(const struct key *key, const struct process *proc
     struct identity identity = redact_identity(&redactor->texts, &process->identity);
     struct process_files source = {process->identity, process->source->started};
     struct trace_builder builder;
-    struct frames frames;
+    struct blocks blocks;
     arrput(source.files, *trace);
-    frames_load(&frames, &source, WHOLE_HISTORY);
+    blocks_load(&blocks, &source, WHOLE_HISTORY);
     trace_builder_start(&builder, &identity, source.started);
     builder.squeezes = trace->size < SMALL_TRACE_BYTES;
-    FOR_EACH_PTR (frame, frames.list)
-        redact_frame(redactor, frame, &builder);
-    struct heartbeat heartbeat = frames.heartbeat;
+    FOR_EACH_PTR (block, blocks.list)
+        redact_block(redactor, block, &builder);
+    struct heartbeat heartbeat = blocks.heartbeat;
     heartbeat.job = 0;
     heartbeat.redaction = key_fingerprint(key);
-    builder.last_frame = heartbeat.last_frame;
-    frames_free(&frames);
+    builder.last_block = heartbeat.last_block;
+    blocks_free(&blocks);
     arrfree(source.files);
     record_redactor_free(redactor);
     return trace_builder_finish(&builder, heartbeat, "");

@@ -27,10 +27,10 @@ static void free_records(struct record *records) {
     arrfree(records);
 }
 
-/* A frame's number is left out, which shows only if another frame follows. */
+/* A block's number is left out, which shows only if another block follows. */
 static void add_gap(struct trace_builder *builder) {
     trace_builder_flush(builder);
-    builder->last_frame++;
+    builder->last_block++;
     trace_builder_add(builder, &(struct record){KIND_RING_MARK});
 }
 
@@ -43,27 +43,27 @@ static void add_record(struct trace_builder *builder, const struct record *recor
 
 static struct trace_file finish(struct trace_builder *builder, const struct reading *reading) {
     trace_builder_flush(builder);
-    builder->last_frame += reading->end_is_lost; /* so that the copy lacks its end too */
+    builder->last_block += reading->end_is_lost; /* so that the copy lacks its end too */
     return trace_builder_finish(builder, reading->heartbeat, "");
 }
 
 struct trace_file excerpt_whole(const struct process_files *source, const struct record *extra) {
     struct trace_builder builder;
-    struct frames frames;
+    struct blocks blocks;
     struct record *in_ring = NULL;
     struct reading reading = process_files_read_ring(source, collect, &in_ring);
     trace_builder_start(&builder, &source->identity, source->started);
-    frames_load(&frames, source, WHOLE_HISTORY);
-    FOR_EACH_PTR (frame, frames.list)
-        if (frame->header.number <= reading.last_frame) /* later ones repeat what was in the ring */
-            trace_builder_copy(&builder, &frame->header, frame->payload);
-    if (reading.damage && !reading.last_frame)
+    blocks_load(&blocks, source, WHOLE_HISTORY);
+    FOR_EACH_PTR (block, blocks.list)
+        if (block->header.number <= reading.last_block) /* later ones repeat what was in the ring */
+            trace_builder_copy(&builder, &block->header, block->payload);
+    if (reading.damage && !reading.last_block)
         add_gap(&builder);
     FOR_EACH_PTR (record, in_ring)
         add_record(&builder, record);
     FOR_EACH_PTR (record, extra)
         add_record(&builder, record);
-    frames_free(&frames);
+    blocks_free(&blocks);
     free_records(in_ring);
     return finish(&builder, &reading);
 }
@@ -76,26 +76,26 @@ static ptrdiff_t start_of_last(const struct record *records, int64_t wanted) {
     return start;
 }
 
-/* After any carry that the records begin with. A carry would hide a gap, so none is passed over. */
+/* After any checkpoint that the records begin with. A checkpoint would hide a gap, so none is passed over. */
 static ptrdiff_t start_of_tail(const struct record *records, int64_t operations) {
-    ptrdiff_t start = start_of_last(records, operations), carried = 0;
-    while (carried < arrlen(records) && records[carried].depth == CARRIED_DEPTH)
-        carried++;
-    for (ptrdiff_t i = carried; i < start; i++)
+    ptrdiff_t start = start_of_last(records, operations), retained = 0;
+    while (retained < arrlen(records) && records[retained].depth == CHECKPOINT_DEPTH)
+        retained++;
+    for (ptrdiff_t i = retained; i < start; i++)
         if (records[i].kind == KIND_GAP)
             return i;
-    return max64(start, carried);
+    return max64(start, retained);
 }
 
 /* Records that may share their bytes with others. */
 struct tail {
     struct record *records; /* array */
-    ptrdiff_t carried;      /* how many of them stand for earlier ones */
+    ptrdiff_t retained;     /* how many of them stand for earlier ones */
 };
 
-static void add_carried(struct tail *tail, const struct record *record) {
+static void add_retained(struct tail *tail, const struct record *record) {
     arrput(tail->records, *record);
-    arrlast(tail->records).depth = CARRIED_DEPTH;
+    arrlast(tail->records).depth = CHECKPOINT_DEPTH;
 }
 
 static bool collect_if_lasting(void *records, const struct record *record, bool open) {
@@ -113,33 +113,33 @@ static bool collect_if_open(void *records, const struct record *record, bool ope
 /* Stands for the records before `end`. From `recent` on it keeps each record of a lasting kind, and not only
  * the latest, so that operations can still be compared between ranks. Most of their times are left out, since
  * those would cost more than all the rest. Returns the copies that it made. */
-static struct record *add_carry(struct tail *tail, const struct record *records, ptrdiff_t recent,
-                                ptrdiff_t end) {
-    struct carry *carry = allocate(1, sizeof *carry);
+static struct record *add_checkpoint(struct tail *tail, const struct record *records, ptrdiff_t recent,
+                                     ptrdiff_t end) {
+    struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
     struct record *copies = NULL;
     for (ptrdiff_t i = 0; i < recent; i++)
-        carry_note(carry, &records[i]);
-    carry_each(carry, collect_if_lasting, &copies);
+        checkpoint_note(checkpoint, &records[i]);
+    checkpoint_each(checkpoint, collect_if_lasting, &copies);
     FOR_EACH_PTR (copy, copies)
-        add_carried(tail, copy);
+        add_retained(tail, copy);
     for (ptrdiff_t i = recent, untimed = 0; i < end; i++) {
         const struct kind_info *info = kind_info(records[i].kind);
-        carry_note(carry, &records[i]);
+        checkpoint_note(checkpoint, &records[i]);
         if (!info->quota)
             continue;
-        add_carried(tail, &records[i]);
-        bool is_plain_operation = info->traits & OPERATION && records[i].depth != CARRIED_DEPTH;
+        add_retained(tail, &records[i]);
+        bool is_plain_operation = info->traits & OPERATION && records[i].depth != CHECKPOINT_DEPTH;
         untimed = is_plain_operation ? (untimed + 1) % OPERATIONS_PER_TIME : 0;
         if (untimed > 1)
             arrlast(tail->records).time_ns = tail->records[arrlen(tail->records) - 2].time_ns;
     }
     ptrdiff_t lasting = arrlen(copies);
-    carry_each(carry, collect_if_open, &copies);
+    checkpoint_each(checkpoint, collect_if_open, &copies);
     for (ptrdiff_t i = lasting; i < arrlen(copies); i++)
         arrput(tail->records, copies[i]);
-    tail->carried = arrlen(tail->records);
-    carry_free(carry);
-    release(carry);
+    tail->retained = arrlen(tail->records);
+    checkpoint_free(checkpoint);
+    release(checkpoint);
     return copies;
 }
 
@@ -148,10 +148,10 @@ static struct trace_file write_tail(const struct process_files *source, const st
     struct trace_builder builder;
     trace_builder_start(&builder, &source->identity, source->started);
     builder.squeezes = true;
-    builder.last_frame = tail->carried > 0; /* frame 1 would say that the process began here */
-    builder.flags = tail->carried ? FRAME_CARRY : 0;
+    builder.last_block = tail->retained > 0; /* block 1 would say that the process began here */
+    builder.flags = tail->retained ? BLOCK_CHECKPOINT : 0;
     FOR_EACH_PTR (record, tail->records) {
-        if (record - tail->records == tail->carried) {
+        if (record - tail->records == tail->retained) {
             trace_builder_flush(&builder);
             builder.flags = 0;
         }
@@ -171,7 +171,7 @@ struct cut {
 static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
     struct tail tail = {0};
     ptrdiff_t recent = min64(start_of_last(cut->records, operations), cut->start);
-    struct record *copies = cut->start ? add_carry(&tail, cut->records, recent, cut->start) : NULL;
+    struct record *copies = cut->start ? add_checkpoint(&tail, cut->records, recent, cut->start) : NULL;
     for (ptrdiff_t i = cut->start; i < arrlen(cut->records); i++)
         arrput(tail.records, cut->records[i]);
     thin_out(tail.records);

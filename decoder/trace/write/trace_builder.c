@@ -6,7 +6,7 @@
 
 #include <zstd.h>
 
-enum { FRAME_PLAIN_BYTES = 512 << 10, USUAL_LEVEL = 3, SQUEEZING_LEVEL = 13 };
+enum { BLOCK_PLAIN_BYTES = 512 << 10, USUAL_LEVEL = 3, SQUEEZING_LEVEL = 13 };
 
 static void require(bool had_memory) {
     if (!had_memory)
@@ -36,15 +36,15 @@ void trace_builder_hold(struct trace_builder *builder, const struct record *reco
 
 void trace_builder_add(struct trace_builder *builder, const struct record *record) {
     trace_builder_hold(builder, record);
-    if (encoder_bytes(builder->encoder) >= FRAME_PLAIN_BYTES)
+    if (encoder_bytes(builder->encoder) >= BLOCK_PLAIN_BYTES)
         trace_builder_flush(builder);
 }
 
-void trace_builder_copy(struct trace_builder *builder, const struct frame_header *header,
+void trace_builder_copy(struct trace_builder *builder, const struct block_header *header,
                         const void *payload) {
     put_bytes(builder, header, sizeof *header);
     put_bytes(builder, payload, header->packed_bytes);
-    builder->last_frame = header->number;
+    builder->last_block = header->number;
 }
 
 static size_t compress(void *packed, size_t room, const struct trace_builder *builder) {
@@ -67,23 +67,23 @@ void trace_builder_flush(struct trace_builder *builder) {
     require(encoder_finish(encoder, &builder->plain));
     size_t room = ZSTD_compressBound(builder->plain.size);
     uint8_t *packed = reallocate(NULL, room);
-    struct frame_header header = {FRAME_MAGIC,        sizeof header - 8,   builder->last_frame + 1,
+    struct block_header header = {BLOCK_MAGIC,        sizeof header - 8,   builder->last_block + 1,
                                   encoder->base_ns,   TIME_UNIT_NS,        builder->flags,
                                   encoder->records,   encoder->operations, compress(packed, room, builder),
                                   builder->plain.size};
-    header.checksum = checksum(&header, offsetof(struct frame_header, checksum));
+    header.checksum = checksum(&header, offsetof(struct block_header, checksum));
     trace_builder_copy(builder, &header, packed);
     release(packed);
     encoder_reset(encoder);
-    if (builder->flags & FRAME_CARRY)
-        builder->flags |= FRAME_CONTINUES_CARRY;
+    if (builder->flags & BLOCK_CHECKPOINT)
+        builder->flags |= BLOCK_CONTINUATION;
 }
 
 struct trace_file trace_builder_finish(struct trace_builder *builder, struct heartbeat heartbeat,
                                        const char *path) {
     trace_builder_flush(builder);
-    heartbeat.last_frame = builder->last_frame;
-    heartbeat.checksum = pulse_checksum(&heartbeat);
+    heartbeat.last_block = builder->last_block;
+    heartbeat.checksum = heartbeat_checksum(&heartbeat);
     memcpy(builder->bytes + offsetof(struct trace_header, heartbeat), &heartbeat, sizeof heartbeat);
     struct trace_file part = {path, duplicate(builder->bytes, arrlenu(builder->bytes)),
                               arrlenu(builder->bytes)};

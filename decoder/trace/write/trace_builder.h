@@ -1,4 +1,4 @@
-/* Writes a trace file in memory. It adds no carry frames of its own. */
+/* Writes a trace file in memory. It adds no checkpoints of its own. */
 #pragma once
 
 #include "common/codec.h"
@@ -6,8 +6,8 @@
 
 struct trace_builder {
     uint8_t *bytes;      /* array */
-    uint64_t last_frame; /* the next frame gets the number after this */
-    uint32_t flags;      /* of the next frame */
+    uint64_t last_block; /* the next block gets the number after this */
+    uint32_t flags;      /* of the next block */
     bool squeezes;       /* compresses harder, and far more slowly */
     struct encoder *encoder;
     struct buffer plain;
@@ -19,14 +19,14 @@ void trace_builder_start(struct trace_builder *builder, const struct identity *i
 /* The record must keep to MAX_RECORD_FIELDS and MAX_RECORD_TEXT. */
 void trace_builder_add(struct trace_builder *builder, const struct record *record);
 
-/* Likewise, but never ends the frame. */
+/* Likewise, but never ends the block. */
 void trace_builder_hold(struct trace_builder *builder, const struct record *record);
 
-/* Makes a frame of the records added so far, if there are any. */
+/* Makes a block of the records added so far, if there are any. */
 void trace_builder_flush(struct trace_builder *builder);
 
-/* Appends a frame as it is, with its own number. */
-void trace_builder_copy(struct trace_builder *builder, const struct frame_header *header,
+/* Appends a block as it is, with its own number. */
+void trace_builder_copy(struct trace_builder *builder, const struct block_header *header,
                         const void *payload);
 
 /* Ends the builder. The part's bytes can be released. */

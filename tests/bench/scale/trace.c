@@ -81,10 +81,10 @@ void trace_return(struct trace *trace, int64_t result) {
     trace_add(trace, KIND_RETURN, FIELDS(result), NULL);
 }
 
-void trace_close(struct trace *trace, int64_t end_ns, uint32_t pulse_flags) {
+void trace_close(struct trace *trace, int64_t end_ns, uint32_t heartbeat_flags) {
     check(writer_flush(trace->writer));
-    check(writer_pulse(trace->writer,
-                       (struct heartbeat){instant_at(trace, end_ns), 0, pulse_flags | HEARTBEAT_MASKED}));
+    check(writer_set_heartbeat(
+        trace->writer, (struct heartbeat){instant_at(trace, end_ns), 0, heartbeat_flags | HEARTBEAT_MASKED}));
     writer_free(trace->writer);
     munmap(trace->writer, sizeof *trace->writer);
 }

@@ -35,7 +35,7 @@ void trace_open(struct trace *trace, const char *folder);
 /* Each record takes a few microseconds. `texts` may be NULL. */
 void trace_add(struct trace *trace, unsigned kind, struct fields fields, const char *const *texts);
 void trace_return(struct trace *trace, int64_t result);
-void trace_close(struct trace *trace, int64_t end_ns, uint32_t pulse_flags);
+void trace_close(struct trace *trace, int64_t end_ns, uint32_t heartbeat_flags);
 
 /* From 0 to below `limit`. */
 int64_t trace_random(struct trace *trace, int64_t limit);
