@@ -155,7 +155,7 @@ static void keep(struct checkpoint *checkpoint, const struct record *record, con
     int64_t fields[DIGEST_FIELD + 1];
     struct record with_digest = *record;
     with_digest.fields = memcpy(fields, op, sizeof *op);
-    fields[with_digest.field_count++] = record->kind < KIND_GLOO_OP ? (int64_t)digest_before(op, old) : 0;
+    fields[with_digest.field_count++] = info->library == LIBRARY_NCCL ? (int64_t)digest_before(op, old) : 0;
     store(checkpoint, &with_digest, key, slot, old);
 }
 

@@ -8,13 +8,28 @@
 RECORD_SHAPES(X)
 #undef X
 
-#define KIND_ROW(id, NAME, name, shape, traits, key_fields, quota, texts) \
-    [id] = {name, shape##_names, texts, traits, key_fields, quota},
-#define OPERATION_ROW(base, name) [base] = {name, op_names, "", CALL | OF_COMM | OPERATION, 3, 65536},
-#define OPERATION_ROWS(offset, NAME, name)               \
-    OPERATION_ROW(KIND_NCCL_OP + (offset), "nccl" #name) \
-    OPERATION_ROW(KIND_GLOO_OP + (offset), "glo"         \
-                                           "o" #name)
+#define KIND_ROW(id, NAME, its_name, its_shape, its_library, its_traits, keys, its_quota, texts) \
+    [id] = {.name = (its_name),                                                                  \
+            .field_names = its_shape##_names,                                                    \
+            .text_names = (texts),                                                               \
+            .traits = (its_traits),                                                              \
+            .key_fields = (keys),                                                                \
+            .quota = (its_quota),                                                                \
+            .shape = SHAPE_##its_shape,                                                          \
+            .library = LIBRARY_##its_library,                                                    \
+            .call_slot = CALL_SLOT_##NAME},
+#define OPERATION_ROW(its_library, offset, its_name)                                         \
+    [KIND_##its_library##_OP + (offset)] = {.name = (its_name),                              \
+                                            .field_names = op_names,                         \
+                                            .text_names = "",                                \
+                                            .traits = CALL | OF_COMM | OPERATION | PROGRESS, \
+                                            .key_fields = 3,                                 \
+                                            .quota = 65536,                                  \
+                                            .shape = SHAPE_op,                               \
+                                            .library = LIBRARY_##its_library,                \
+                                            .operation = (offset)},
+#define OPERATION_ROWS(offset, NAME, name, sides) \
+    OPERATION_ROW(NCCL, offset, "nccl" #name) OPERATION_ROW(GLOO, offset, "gloo" #name)
 
 const struct kind_info kind_infos[KIND_LIMIT] = {RECORD_KINDS(KIND_ROW) OPERATIONS(OPERATION_ROWS)};
 

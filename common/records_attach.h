@@ -11,11 +11,11 @@
     X(flight_dump, flags, entries)
 
 #define ATTACH_KINDS(X) \
-    X(90,  ATTACHED,          "attached",                attached,   0,                  0, 1,     "") \
-    X(91,  WAKEUPS,           "wakeups",                 wakeups,    0,                  1, 512,   "") \
-    X(92,  RAS_ANSWER,        "ras-answer",              ras_answer, 0,                  0, 1,     "") \
-    X(93,  RAS_MEMBER,        "ras-member",              ras_member, 0,                  2, 4096,  "host, operation") \
-    X(94,  FLIGHT_DUMP,       "flight-recorder-dump",    flight_dump, 0,                 0, 1,     "path")
+    X(90,  ATTACHED,          "attached",                 attached,    NONE,  0,       0, 1,     "") \
+    X(91,  WAKEUPS,           "wakeups",                  wakeups,     NONE,  0,       1, 512,   "") \
+    X(92,  RAS_ANSWER,        "ras-answer",               ras_answer,  NONE,  0,       0, 1,     "") \
+    X(93,  RAS_MEMBER,        "ras-member",               ras_member,  NONE,  0,       2, 4096,  "host, operation") \
+    X(94,  FLIGHT_DUMP,       "flight-recorder-dump",     flight_dump, NONE,  0,       0, 1,     "path")
 /* clang-format on */
 
 enum ras_state { RAS_ANSWERS, RAS_MISSING };

@@ -16,16 +16,16 @@
     X(interface,   entry_hash, flags, prefix)
 
 #define FAILURE_KINDS(X) \
-    X(120, FATAL_SIGNAL,      "fatal-signal",            signal,     0,                  0, 1,     "file, thread_name") \
-    X(121, EXCEPTION,         "uncaught-exception",      exception,  0,                  0, 1,     "type") \
-    X(122, TRACEBACK,         "traceback",               traceback,  0,                  1, 32,    "file, function") \
-    X(123, OOM_KILLS,         "oom-kills",               oom,        0,                  2, 64,    "cgroup") \
-    X(124, NCCL_WARNING,      "nccl-warning",            warning,    0,                  1, WARNING_SLOTS, "text") \
-    X(125, FAILED_CALL,       "failed-call",             shortage,   0,                  2, 64,    "call, path") \
-    X(126, LINK,              "link",                    link,       0,                  1, LINK_SLOTS, "") \
-    X(127, DISCONNECT,        "disconnect",              disconnect, 0,                  1, DISCONNECT_SLOTS, "address") \
-    X(128, NETWORK,           "network",                 network,    0,                  1, 8,     "host") \
-    X(129, INTERFACE,         "interface",               interface,  0,                  1, MAX_INTERFACES, "name, address")
+    X(120, FATAL_SIGNAL,      "fatal-signal",             signal,      NONE,  0,       0, 1,     "file, thread_name") \
+    X(121, EXCEPTION,         "uncaught-exception",       exception,   NONE,  0,       0, 1,     "type") \
+    X(122, TRACEBACK,         "traceback",                traceback,   NONE,  0,       1, 32,    "file, function") \
+    X(123, OOM_KILLS,         "oom-kills",                oom,         NONE,  0,       2, 64,    "cgroup") \
+    X(124, NCCL_WARNING,      "nccl-warning",             warning,     NONE,  0,       1, WARNING_SLOTS, "text") \
+    X(125, FAILED_CALL,       "failed-call",              shortage,    NONE,  0,       2, 64,    "call, path") \
+    X(126, LINK,              "link",                     link,        NONE,  0,       1, LINK_SLOTS, "") \
+    X(127, DISCONNECT,        "disconnect",               disconnect,  NONE,  0,       1, DISCONNECT_SLOTS, "address") \
+    X(128, NETWORK,           "network",                  network,     NONE,  0,       1, 8,     "host") \
+    X(129, INTERFACE,         "interface",                interface,   NONE,  0,       1, MAX_INTERFACES, "name, address")
 /* clang-format on */
 
 enum { WARNING_SLOTS = 32, LINK_SLOTS = 128, DISCONNECT_SLOTS = 16, MAX_INTERFACES = 64 };

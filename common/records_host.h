@@ -12,13 +12,13 @@
     X(comm_graphs, comm, graphs, site)
 
 #define HOST_KINDS(X) \
-    X(160, HOST_FACT,         "host-fact",               host_fact,  0,                  1, 2048,  "name, value") \
-    X(161, TRANSPORT,         "transport",               transport,  OF_COMM,            3, 16384, "route") \
-    X(162, TCP_SOCKET,        "tcp-socket",              tcp_socket, 0,                  1, 512,   "address, peer_address") \
-    X(163, MARKER,            "gpu-marker",              marker,     OF_COMM,            2, 1024,  "") \
-    X(164, MARKERS_STOPPED,   "gpu-markers-stopped",     marker_stop, 0,                 0, 1,     "call") \
-    X(165, COMM_GRAPHS,       "communicator-graphs",     comm_graphs, OF_COMM,           1, 65536, "") \
-    X(166, GRAPH_UNTRACKED,   "graph-untracked",         call,       0,                  0, 1,     "")
+    X(160, HOST_FACT,         "host-fact",                host_fact,   NONE,  0,       1, 2048,  "name, value") \
+    X(161, TRANSPORT,         "transport",                transport,   NONE,  OF_COMM, 3, 16384, "route") \
+    X(162, TCP_SOCKET,        "tcp-socket",               tcp_socket,  NONE,  0,       1, 512,   "address, peer_address") \
+    X(163, MARKER,            "gpu-marker",               marker,      NONE,  OF_COMM, 2, 1024,  "") \
+    X(164, MARKERS_STOPPED,   "gpu-markers-stopped",      marker_stop, NONE,  0,       0, 1,     "call") \
+    X(165, COMM_GRAPHS,       "communicator-graphs",      comm_graphs, NONE,  OF_COMM, 1, 65536, "") \
+    X(166, GRAPH_UNTRACKED,   "graph-untracked",          call,        NONE,  0,       0, 1,     "")
 /* clang-format on */
 
 enum transport { TRANSPORT_P2P = 1, TRANSPORT_SHM, TRANSPORT_SOCKET, TRANSPORT_IB, TRANSPORT_PLUGIN };

@@ -17,8 +17,7 @@ static const struct member *member_of(const struct process *process, const struc
     bool names_comm = kind_info(record->kind)->traits & OF_COMM || record->kind == KIND_COMM ||
                       record->kind == KIND_COMM_STATE;
     int64_t id = names_comm ? record->fields[0] : 0;
-    if ((record->kind >= KIND_INIT_RANK && record->kind <= KIND_COMM_GET_ID) ||
-        record->kind == KIND_GLOO_CONNECT)
+    if (kind_info(record->kind)->shape == SHAPE_comm_call)
         id = record->fields[0] ?: ((const struct comm_call_fields *)record->fields)->child;
     FOR_EACH (member, id ? process->members : NULL)
         if (member->id == id)

@@ -109,8 +109,9 @@ struct fact_shelves *facts_pack(struct fact_pile *pile) {
     struct fact_shelves *roomy = reallocate(NULL, head_bytes + numbers * MAX_NUMBER_BYTES);
     uint8_t *start = (uint8_t *)roomy, *end = start + head_bytes;
     *roomy = (struct fact_shelves){0};
-    for (unsigned kind = 0; kind < KIND_LIMIT; kind++) {
-        if (!firsts[kind])
+    for (uint32_t place = 1; place <= arrlenu(pile->facts); place++) {
+        unsigned kind = pile->facts[place - 1].fact.record.kind;
+        if (firsts[kind] != place)
             continue;
         struct shelf *shelf = &roomy->all[roomy->count++];
         *shelf = (struct shelf){kind, .offset = end - start};
@@ -151,8 +152,7 @@ static void unpack(struct fact_shelves *shelves, struct shelf *shelf) {
 }
 
 struct fact *facts_of_kind(struct fact_shelves *shelves, unsigned kind) {
-    for (struct shelf *shelf = shelves->all; shelf < shelves->all + shelves->count && shelf->kind <= kind;
-         shelf++)
+    for (struct shelf *shelf = shelves->all; shelf < shelves->all + shelves->count; shelf++)
         if (shelf->kind == kind) {
             if (!shelf->unpacked)
                 unpack(shelves, shelf);

@@ -111,10 +111,9 @@ static void note_comm_call(struct replay *replay, const struct record *record, s
         call->wait.member = child ?: member;
         call->wait.ordinal = fields->ordinal;
         call->wait.kind = child ? WAIT_CREATE : WAIT_CALL;
-        call->waits = call->wait.member && kind != KIND_COMM_GET_ID && kind != KIND_REVOKE;
+        call->waits = call->wait.member && replay->traits & WAITS;
     }
-    if (member &&
-        (kind == KIND_FINALIZE || kind == KIND_DESTROY || kind == KIND_ABORT || kind == KIND_GLOO_DESTROY))
+    if (member && replay->traits & TEARS_DOWN)
         note_teardown(replay, record, member, call);
 }
 
@@ -142,17 +141,18 @@ static void note_op(struct replay *replay, const struct record *record, struct c
     if (!member)
         return;
     enum operation operation = kind_operation(record->kind);
-    bool is_gloo = record->kind >= KIND_GLOO_OP, from_any = operation == OP_RECV && fields->peer < 0;
+    bool is_gloo = kind_info(record->kind)->library == LIBRARY_GLOO,
+         from_any = operation == OP_RECV && fields->peer < 0;
     struct issued issued = {{member, fields->seq,
                              fields->count < 0 ? UNKNOWN : min64(fields->count, NEVER / 8), replay->now,
                              bounded(fields->peer, MAX_COMM_SIZE), (int32_t)fields->tag, 0, fields->site,
                              (int8_t)fields->type, (int8_t)fields->reduction, operation, fields->flags}};
     member->issuer = record->thread;
     member->receives_from_any |= from_any;
-    member->unnumbered += operation > OP_RECV;
-    if (call && fields->flags & OP_IS_CAPTURED && operation <= OP_RECV)
+    member->unnumbered += is_one_sided(operation);
+    if (call && fields->flags & OP_IS_CAPTURED && !is_one_sided(operation))
         return note_captured(replay, &issued.op, call);
-    if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || operation > OP_RECV)
+    if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || is_one_sided(operation))
         return;
     if (!call) {
         member->finished_any |= fields->seq > 1;
@@ -232,18 +232,20 @@ void members_note(struct replay *replay, const struct record *record, struct cal
     case KIND_ASYNC_ERROR:
     case KIND_GLOO_PREFIX:
         return note_member_record(replay, record);
-    case KIND_INIT_RANK ... KIND_COMM_GET_ID:
-    case KIND_DEV_COMM_CREATE:
-    case KIND_GLOO_CONNECT:
-    case KIND_GLOO_DESTROY:
-        return note_comm_call(replay, record, call);
-    case KIND_GROUP_START ... KIND_GROUP_SIMULATE:
+
+    case KIND_GROUP_START:
+    case KIND_GROUP_END:
+    case KIND_GROUP_SIMULATE:
         return note_group_edge(replay, record, call);
-    case KIND_TORCH_GROUP ... KIND_GROUP_PURPOSE:
+    case KIND_TORCH_GROUP:
+    case KIND_GROUP_NAME:
+    case KIND_GROUP_PURPOSE:
     case KIND_GROUP_PAIR:
         return note_backend(replay, record);
     default:
         if (replay->traits & OPERATION)
             note_op(replay, record, call);
+        else if (kind_info(record->kind)->shape == SHAPE_comm_call)
+            note_comm_call(replay, record, call);
     }
 }

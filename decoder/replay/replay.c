@@ -78,13 +78,13 @@ static void select_thread(struct replay *replay, int32_t id) {
 static bool is_modelled(unsigned kind) {
     return kind_info(kind)->traits & OPERATION || kind == KIND_COMM || kind == KIND_COMM_STATE ||
            kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || kind == KIND_GROUP_PAIR ||
-           (kind >= KIND_TORCH_GROUP && kind <= KIND_GROUP_PURPOSE);
+           kind == KIND_TORCH_GROUP || kind == KIND_GROUP_NAME || kind == KIND_GROUP_PURPOSE;
 }
 
 /* These open no call and are no facts, so they skip most of replay_note. */
 static void note_stream_record(struct replay *replay, const struct record *record) {
     struct thread *thread = replay->thread;
-    replay->traits = 0;
+
     replay->process->used_gpu = true;
     if (record->depth == thread->depth)
         thread->last_ns = max64(thread->last_ns, replay->now);
@@ -105,14 +105,14 @@ void replay_note(void *context, const struct record *record) {
     process->last_seen_ns = max64(process->last_seen_ns, replay->now);
     if (!replay->thread || replay->thread->id != record->thread)
         select_thread(replay, record->thread);
-    if (kind >= KIND_STREAM_CREATE && kind <= KIND_STREAM_QUERY) /* most records */
-        return note_stream_record(replay, record);
     const struct kind_info *info = kind_info(kind);
     replay->traits = info->traits;
-    if (info->traits & OPERATION || kind == KIND_COMM || kind == KIND_TORCH_GROUP ||
-        kind == KIND_GRAPH_LAUNCH)
+    if (info->traits & OF_STREAMS) /* most records */
+        return note_stream_record(replay, record);
+
+    if (info->traits & PROGRESS)
         process->last_progress_ns = max64(process->last_progress_ns, replay->now);
-    process->used_gpu |= kind >= KIND_SET_DEVICE && kind <= KIND_GRAPH_LAUNCH;
+    process->used_gpu |= info->library == LIBRARY_CUDA;
     struct call *call = waits_note(replay, record);
     members_note(replay, record, call);
     timing_note(replay, record, call);
@@ -124,7 +124,7 @@ void replay_note(void *context, const struct record *record) {
         note_site(replay, record);
     } else if (kind == KIND_TORCH_HOOKS) {
         process->missing_hooks = ((const struct hooks_fields *)record->fields)->missing;
-    } else if (kind >= KIND_SNAPSHOT && kind <= KIND_SNAPSHOT_END) {
+    } else if (info->traits & OF_SNAPSHOT) {
         note_snapshot(replay, record);
     } else if (info->quota && !is_modelled(kind)) {
         facts_note(&replay->facts, &replay->store->pool, record, replay->now);

@@ -58,11 +58,12 @@ static void note_issue(struct replay *replay, const struct record *record, const
     uint16_t after_site = timing->site;
     advance(replay, fields->site);
     if (op && !op->timing.is_timed)
-        op->timing = (struct op_timing){
-            .own_ns = timing->own_ns,
-            .after_site = after_site,
-            .stream = record->kind < KIND_GLOO_OP ? stream_index(timing, fields->stream) : 0,
-            .is_timed = true};
+        op->timing = (struct op_timing){.own_ns = timing->own_ns,
+                                        .after_site = after_site,
+                                        .stream = kind_info(record->kind)->library == LIBRARY_NCCL
+                                                      ? stream_index(timing, fields->stream)
+                                                      : 0,
+                                        .is_timed = true};
 }
 
 static struct op *latest_op(const struct process *process, uint32_t dep) {

@@ -142,7 +142,8 @@ static void note_failure(struct replay *replay, struct thread *thread, const str
         thread->failed_store_wait = call->wait;
         thread->failed_store_wait.until_ns = replay->now;
         thread->failed_store_wait.gave_up = true;
-    } else if (call->op_count && !is_long(replay, &call->wait) && call->wait.call < KIND_GLOO_OP) {
+    } else if (call->op_count && !is_long(replay, &call->wait) &&
+               kind_info(call->wait.call)->library == LIBRARY_NCCL) {
         work_cancel(replay, call->first_op, call->op_count);
     } else if (call->wait.kind == WAIT_CAPTURE || arrlen(thread->captured)) {
         if (is_long(replay, &call->wait))
@@ -155,8 +156,7 @@ static void note_failure(struct replay *replay, struct thread *thread, const str
 static void end_call(struct replay *replay, struct thread *thread, unsigned depth, int64_t result) {
     const struct call *call = &thread->calls[depth];
     thread->depth = depth + 1;
-    bool in_progress =
-        result == NCCL_IN_PROGRESS && (call->wait.call < KIND_SET_DEVICE || call->wait.call >= KIND_NCCL_OP);
+    bool in_progress = result == NCCL_IN_PROGRESS && kind_info(call->wait.call)->library == LIBRARY_NCCL;
     if (result && !in_progress && call == telling_call(thread))
         note_failure(replay, thread, call);
     if (!result && call->proves)
@@ -186,7 +186,7 @@ static void describe_gpu_wait(struct replay *replay, const struct record *record
     else
         call->wait.dep = work_on_stream(replay, work_stream(replay, sync->handle, sync->device));
     call->proves =
-        kind <= KIND_EVENT_SYNC || (kind == KIND_MEMCPY && sync->direction == COPY_TO_HOST && sync->bytes);
+        replay->traits & PROVES || (kind == KIND_MEMCPY && sync->direction == COPY_TO_HOST && sync->bytes);
     if (kind != KIND_EVENT_SYNC && work_is_guessed(replay, sync->handle, sync->device))
         call->proves = false;
 }
@@ -205,8 +205,7 @@ static void describe_named_wait(struct replay *replay, const struct record *reco
 
 static void describe_call(struct replay *replay, const struct record *record, struct call *call) {
     switch (record->kind) {
-    case KIND_DEVICE_SYNC ... KIND_DEVICE_RESET:
-        return describe_gpu_wait(replay, record, call);
+
     case KIND_WORK_RUN:
     case KIND_WORK_WAIT:
         call->wait.dep = table_number(&replay->works, record->fields[0]);
@@ -229,7 +228,8 @@ static void describe_call(struct replay *replay, const struct record *record, st
     case KIND_FOREIGN_CALL:
         return describe_named_wait(replay, record, call, WAIT_FOREIGN, record->fields[0]);
     default:
-        return;
+        if (kind_info(record->kind)->shape == SHAPE_sync)
+            describe_gpu_wait(replay, record, call);
     }
 }
 
@@ -246,7 +246,7 @@ struct call *waits_note(struct replay *replay, const struct record *record) {
     if (record->kind == KIND_WORK_BIND) {
         table_set(&replay->works, record->fields[0], thread->last_gloo_node);
         for (unsigned depth = 0; depth < thread->depth; depth++)
-            thread->calls[depth].proves &= thread->calls[depth].wait.call < KIND_GLOO_OP;
+            thread->calls[depth].proves &= !(kind_info(thread->calls[depth].wait.call)->traits & OPERATION);
     }
     if (!(replay->traits & CALL))
         return NULL;

@@ -183,7 +183,7 @@ static const char *waiting_text(const struct waiting *waiting) {
         return format("waiting in %s", wait_name(waiting->wait));
     if (waiting->sync_point->kind == WAIT_KEY)
         return format("waiting for store key '%s'", waiting->wait->text);
-    bool is_nccl = starts_with(kind_info(waiting->wait->call)->name ?: "", "nccl");
+    bool is_nccl = kind_info(waiting->wait->call)->library == LIBRARY_NCCL;
     if (!op && is_nccl && waiting->wait->kind != WAIT_CALL && waiting->wait->kind != WAIT_CAPTURE)
         return format("waiting in %s (nccl%s)", sync_point_text(waiting->sync_point),
                       wait_name(waiting->wait));

@@ -107,19 +107,15 @@ static int finish_block(const struct chunk_cursor *cursors, size_t count, int64_
     return error;
 }
 
-static bool is_progress(const struct record *record) {
-    return kind_info(record->kind)->traits & OPERATION || record->kind == KIND_COMM ||
-           record->kind == KIND_TORCH_GROUP || record->kind == KIND_GRAPH_LAUNCH;
-}
-
 /* A query is only a poll, and so is whatever a monitoring thread does. */
 static bool is_gpu_work(const struct record *record) {
-    bool waits_for_work = record->kind >= KIND_DEVICE_SYNC && record->kind <= KIND_MEMCPY_ASYNC;
+    bool waits_for_work = kind_info(record->kind)->shape == SHAPE_sync && record->kind != KIND_FREE &&
+                          record->kind != KIND_DEVICE_RESET;
     return waits_for_work && (record->thread == packer.issuer || record->thread == ring.header->identity.pid);
 }
 
 static void observe(const struct record *record) {
-    if (is_progress(record)) {
+    if (kind_info(record->kind)->traits & PROGRESS) {
         atomic_store_explicit(&packer.last_progress_ns, record->time_ns, memory_order_relaxed);
         packer.issuer = record->thread;
     } else if (is_gpu_work(record)) {

@@ -17,9 +17,9 @@ struct sighting {
 
 static void note_record(void *context, const struct record *record) {
     struct sighting *seen = context;
-    const char *name = kind_info(record->kind)->name ?: "";
-    seen->nccl_calls += starts_with(name, "nccl") && kind_info(record->kind)->traits & CALL;
-    seen->cuda_calls += starts_with(name, "cuda");
+    const struct kind_info *info = kind_info(record->kind);
+    seen->nccl_calls += info->library == LIBRARY_NCCL && info->traits & CALL;
+    seen->cuda_calls += info->library == LIBRARY_CUDA;
     if (record->kind == KIND_LIBRARY ||
         (record->kind == KIND_HOST_FACT && starts_with(record_text(record, 0), "cuda.runtime.")))
         profile_add_record(seen->profile, record);

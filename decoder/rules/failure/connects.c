@@ -71,7 +71,7 @@ static bool holds_it_up(struct scene *scene, const struct ending *ending, const 
     /* NCCL's RAS thread dials too, whatever the job is doing, and redials a peer that has died. No wait for
      * the GPU depends on a connect. */
     const struct fact *error = lasting_nccl_error(scene, ending);
-    bool waits_for_gpu = wait && wait->call >= KIND_SET_DEVICE && wait->call <= KIND_GRAPH_LAUNCH;
+    bool waits_for_gpu = wait && kind_info(wait->call)->library == LIBRARY_CUDA;
     return network_listeners(&scene->network, socket->port) &&
            ((wait && !waits_for_gpu && wait->kind != WAIT_TEARDOWN && wait->since_ns <= since_ns) ||
             (error && since_ns <= error->first_ns) ||
@@ -118,10 +118,9 @@ static void blame_interface(struct trouble *trouble, const struct dial *dial,
     const struct fact *interface = interface_with(owner, listener->address), *lookup = own_name_lookup(owner);
     const struct stack *stack = process_stack(dial->process, FACT(socket, dial->fact)->site);
     const struct wait *wait = wait_around(dial->process, dial->fact);
-    bool is_nccl =
-        wait && wait->member ? wait->member->origin != ORIGIN_GLOO
-        : wait ? wait->call < KIND_GLOO_OP && wait->call != KIND_WORK_RUN && wait->call != KIND_WORK_WAIT
-               : stack_find(stack, "libnccl") != NULL;
+    bool is_nccl = wait && wait->member ? wait->member->origin != ORIGIN_GLOO
+                   : wait               ? kind_info(wait->call)->library != LIBRARY_GLOO
+                                        : stack_find(stack, "libnccl") != NULL;
     trouble->code = &code_bad_interface;
     trouble->blamed = owner;
     trouble->what = format("listened only on %s%s, which other hosts cannot reach", listener->address,

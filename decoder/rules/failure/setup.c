@@ -105,8 +105,9 @@ static struct trouble *describe_foreign_address(struct scene *scene, const struc
 struct trouble *examine_bind(struct scene *scene, const struct ending *ending) {
     const struct process *process = ending->process;
     const struct fact *last = NULL;
-    for (unsigned kind = KIND_BIND; kind <= KIND_LISTEN; kind++)
-        FOR_EACH_FACT (fact, process, kind) {
+    static const unsigned kinds[] = {KIND_BIND, KIND_LISTEN};
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        FOR_EACH_FACT (fact, process, kinds[i]) {
             const struct socket_fields *socket = FACT(socket, fact);
             if ((socket->error == EADDRINUSE || socket->error == EADDRNOTAVAIL) && socket->port != RAS_PORT &&
                 stopped_it(scene, ending, fact->record.time_ns, socket->site) && !got_round(process, fact) &&

@@ -21,8 +21,9 @@ static void drop(struct record *record) {
 
 static bool is_quick_wait(const struct record *call) {
     const struct record *end = call + 1;
-    return call->kind >= KIND_DEVICE_SYNC && call->kind <= KIND_FREE && end->kind == KIND_RETURN &&
-           end->thread == call->thread && end->depth == call->depth && !FIELD(end, result, result);
+    return kind_info(call->kind)->shape == SHAPE_sync && call->kind != KIND_DEVICE_RESET &&
+           end->kind == KIND_RETURN && end->thread == call->thread && end->depth == call->depth &&
+           !FIELD(end, result, result);
 }
 
 static bool wait_alike(const struct record *a, const struct record *b) {
@@ -48,7 +49,7 @@ static void drop_old_snapshots(struct record *records) {
     int ends = 0;
     for (ptrdiff_t i = arrlen(records); i--;) {
         ends += records[i].kind == KIND_SNAPSHOT_END;
-        if (ends > SNAPSHOTS_KEPT && records[i].kind >= KIND_SNAPSHOT && records[i].kind <= KIND_SNAPSHOT_END)
+        if (ends > SNAPSHOTS_KEPT && kind_info(records[i].kind)->traits & OF_SNAPSHOT)
             drop(&records[i]);
     }
 }

@@ -235,8 +235,8 @@ static struct comm *begin_child(unsigned kind, struct comm *parent, struct comm_
     fields.key = parent->key ? (int64_t)hash_mix(hash_mix(parent->key, kind), salt) : 0;
     fields.rank = fields.device = UNKNOWN;
     struct comm *child = fields.origin == ORIGIN_UNKNOWN ? NULL : begin_creation(fields, real, caller);
-    nccl_begin(kind, FIELDS(comm_call, parent->id, ++parent->calls[kind - KIND_SPLIT], child ? child->id : 0,
-                            site_here(caller)));
+    nccl_begin(kind, FIELDS(comm_call, parent->id, ++parent->calls[counted_call_slot(kind)],
+                            child ? child->id : 0, site_here(caller)));
     return child;
 }
 
@@ -249,7 +249,7 @@ NEW_GPU_HOOK(ncclCommSplit, (void *handle, int color, int order, void **out, voi
                                  .size = UNKNOWN,
                                  .color = color,
                                  .order = order};
-    uint64_t salt = (uint64_t)parent->calls[0] << 32 | (uint32_t)color;
+    uint64_t salt = (uint64_t)parent->calls[counted_call_slot(KIND_SPLIT)] << 32 | (uint32_t)color;
     struct comm *child = begin_child(KIND_SPLIT, parent, fields, salt, real, caller);
     return end_init(KIND_SPLIT, child, out, real(handle, color, order, out, config), real, caller);
 }
@@ -261,7 +261,7 @@ static uint64_t shrink_salt(struct comm *parent, const int *excluded, int count)
         set += hash_mix(1, excluded[i]); /* in any order */
     for (size_t i = 0; i < REMEMBERED_SHRINKS; i++)
         repeats += parent->shrinks[i] == set;
-    parent->shrinks[parent->calls[KIND_SHRINK - KIND_SPLIT] % REMEMBERED_SHRINKS] = set;
+    parent->shrinks[parent->calls[counted_call_slot(KIND_SHRINK)] % REMEMBERED_SHRINKS] = set;
     return hash_mix(set, repeats);
 }
 
@@ -285,7 +285,7 @@ NEW_GPU_HOOK(ncclCommGetUniqueId, (void *handle, struct unique_id *id), (handle,
         return real(handle, id);
     nccl_begin(KIND_COMM_GET_ID, FIELDS(comm_call, parent->id, .site = site_here(caller)));
     int result = real(handle, id);
-    uint64_t key = hash_mix(hash_mix(parent->key, KIND_GROW), parent->calls[KIND_GROW - KIND_SPLIT]);
+    uint64_t key = hash_mix(hash_mix(parent->key, KIND_GROW), parent->calls[counted_call_slot(KIND_GROW)]);
     if (nccl_end(KIND_COMM_GET_ID, result, real, caller) && result == 0)
         record_fact(KIND_COMM_ALIAS,
                     FIELDS(comm_alias, parent->id, (int64_t)key, (int64_t)hash_bytes(0, id, sizeof *id)),
@@ -301,7 +301,8 @@ NEW_GPU_HOOK(ncclCommGrow,
     struct comm_fields fields = {.origin = ORIGIN_GROW, .rank = rank, .size = size, .device = UNKNOWN};
     struct comm *parent = nccl_comm(handle, real), *child;
     if (parent) {
-        child = begin_child(KIND_GROW, parent, fields, parent->calls[KIND_GROW - KIND_SPLIT], real, caller);
+        child =
+            begin_child(KIND_GROW, parent, fields, parent->calls[counted_call_slot(KIND_GROW)], real, caller);
     } else {
         fields.key = id ? (int64_t)hash_bytes(0, id, sizeof *id) : 0;
         child = begin_init(KIND_GROW, fields, real, caller);

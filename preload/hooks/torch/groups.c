@@ -50,7 +50,7 @@ static void adopt_comm(struct new_group *group) {
 
 static void record_name(unsigned kind, const char *text) {
     struct new_group *group = &thread.new_group;
-    unsigned name = 1U << (kind - KIND_GROUP_NAME);
+    unsigned name = kind == KIND_GROUP_NAME ? 1 : 2;
     if (!group->part_count || group->names_given & name) /* then it is for a group that was not seen */
         return;
     adopt_comm(group);
