@@ -9,6 +9,7 @@
 
 /* Each has a name in settings.c, for RANKTRACE_DISABLE. */
 enum family {
+    FAMILY_NONE = 0, /* for what cannot be turned off */
     FAMILY_NCCL = 1,
     FAMILY_CUDA = 2,
     FAMILY_SOCKETS = 4,

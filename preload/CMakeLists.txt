@@ -1,6 +1,6 @@
 add_subdirectory(unwind)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c interpose/*.[cS] record/*.[cS] observe/*.c hooks/*/*.[cS] init/*.c)
+file(GLOB sources CONFIGURE_DEPENDS interpose/*.[cS] record/*.[cS] observe/*.c hooks/*/*.[cS] init/*.c)
 add_library(ranktrace_preload SHARED ${sources})
 
 # Otherwise GCC moves a record's constants, and part of each hook's usual path, to pages that are cold.

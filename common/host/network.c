@@ -1,5 +1,4 @@
-/* Network interfaces and InfiniBand ports. */
-#include "common/host/reader.h"
+#include "common/host/network.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

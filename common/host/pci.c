@@ -1,5 +1,4 @@
-/* The GPUs on the PCI bus, and what stands between them: the IOMMU and the bridges' access control. */
-#include "common/host/reader.h"
+#include "common/host/pci.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -118,17 +118,3 @@ void host_add_word(char *list, size_t size, const char *word) {
     if (length + strlen(word) + 2 <= size)
         snprintf(list + length, size - length, "%s%s", length ? " " : "", word);
 }
-
-static void read_all(const struct host_reader *reader) {
-    host_read_system(reader);
-    host_read_pci(reader);
-    host_read_network(reader);
-}
-
-void host_facts_read(const char *root, host_fact_visitor *visit, void *context) {
-    read_all(&(struct host_reader){root, visit, context});
-}
-
-void host_facts_read_for(int pid, host_fact_visitor *visit, void *context) {
-    read_all(&(struct host_reader){"", visit, context, pid});
-}

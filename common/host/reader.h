@@ -1,12 +1,13 @@
 /* What the readers of host facts share. Paths are absolute, and are looked up under the root. */
 #pragma once
 
-#include "common/host/facts.h"
-
 #include <stdbool.h>
 #include <stddef.h>
 
 enum { HOST_PATH_BYTES = 1024, HOST_NAME_BYTES = 160, HOST_VALUE_BYTES = 512 };
+
+/* `error` is 0, or the errno that kept the fact from being read; `value` is then "". */
+typedef void host_fact_visitor(void *context, const char *name, const char *value, int error);
 
 struct host_reader {
     const char *root;
@@ -45,7 +46,3 @@ void host_emit_file(const struct host_reader *reader, const char *name, const ch
 
 /* Adds a word to a list that is separated by blanks, if it fits. */
 void host_add_word(char *list, size_t size, const char *word);
-
-void host_read_system(const struct host_reader *reader);
-void host_read_pci(const struct host_reader *reader);
-void host_read_network(const struct host_reader *reader);

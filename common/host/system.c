@@ -1,5 +1,4 @@
-/* The kernel, the GPU driver's modules, the processor, and what this process may use. */
-#include "common/host/reader.h"
+#include "common/host/system.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
 #include "common/raw.h"
 #include "preload/interpose/dlsym.h"
 #include "preload/interpose/objects.h"
-#include "preload/unwind/native.h"
-#include "preload/record/timed_io.h"
+#include "preload/record/own_thread.h"
 #include "preload/record/ring.h"
+#include "preload/unwind/unwind.h"
 
 #include <pthread.h>
 #include <signal.h>

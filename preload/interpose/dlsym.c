@@ -1,10 +1,8 @@
 #include "preload/interpose/dlsym.h"
 
-#include "preload/interpose/hook.h"
+#include "preload/interpose/hook_table.h"
 #include "preload/interpose/objects.h"
 #include "preload/interpose/rebind.h"
-#include "preload/observe/exit_info.h"
-#include "preload/observe/variables.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,8 +11,10 @@ typedef void *dlsym_function(void *handle, const char *name);
 
 /* Until then a sanitizer may be setting itself up, and no function of libc's is sure to work. */
 static bool started;
+static void (*lookup_callback)(const char *name);
 
-void dlsym_start(void) {
+void dlsym_start(void (*on_lookup)(const char *name)) {
+    lookup_callback = on_lookup;
     started = true;
 }
 
@@ -60,9 +60,8 @@ void *dlsym_route(void *handle, const char *name) {
     bool ours = name && hook_named(name);
     if (ours || started)
         rebind_new_objects();
-    /* Loading an extension is the first sign of Python, and a rank may fail in its imports. */
-    if (name && name_begins(name, "PyInit_") && variables_give_rank())
-        exit_info_watch_python();
+    if (name && lookup_callback)
+        lookup_callback(name);
     /* Another interposer's RTLD_NEXT must keep its place in the chain, unless the chain has no end. */
     if (ours && handle == RTLD_NEXT)
         ours = !objects_find_next(name);

@@ -4,8 +4,8 @@
 /* glibc's, called from this library. */
 void *real_dlsym(void *handle, const char *name);
 
-/* For the end of the library's constructor. */
-void dlsym_start(void);
+/* For the end of the library's constructor. `on_lookup` sees each name that is looked up from then on. */
+void dlsym_start(void (*on_lookup)(const char *name));
 
 /* For dlsym_entry.S: the function that is to serve a lookup. */
 void *dlsym_route(void *handle, const char *name);

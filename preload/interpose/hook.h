@@ -5,21 +5,7 @@
  * function to pass the call on to, and `caller`, the return address. */
 #pragma once
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-
-/* A process may hold several copies of NCCL or of the CUDA runtime. Each gets its own entry point;
- * entry 0 is the exported one. Calls into further copies are not traced. */
-enum { HOOK_COPIES = 4 };
-
-struct hook {
-    const char *name;
-    enum { HOOK_LIBC, HOOK_TORCH, HOOK_GPU_EXPORTED, HOOK_GPU_HIDDEN, HOOK_IN_NCCL } route;
-    void *entries[HOOK_COPIES];
-    void *_Atomic real[HOOK_COPIES];
-    atomic_bool is_bypassed; /* see rebind_past_hook */
-};
+#include "preload/interpose/hook_table.h"
 
 #define UNPACK(...) __VA_ARGS__
 #define UNUSED __attribute__((unused))
@@ -96,17 +82,6 @@ static inline void *hook_real(struct hook *hook, unsigned copy) {
     void *real = atomic_load_explicit(&hook->real[copy], memory_order_relaxed);
     return __builtin_expect(real != NULL, 1) ? real : hook_resolve(hook);
 }
-
-extern struct hook *const __start_hooks[] __attribute__((visibility("hidden")));
-extern struct hook *const __stop_hooks[] __attribute__((visibility("hidden")));
-
-/* Finds the hooks of NCCL, CUDA and PyTorch, but not those of libc. */
-struct hook *hook_named(const char *name);
-struct hook *hook_in_nccl_named(const char *name);
-
-/* The entry point that passes calls on to `real`, or `real` itself if none is left. */
-void *hook_entry_for(struct hook *hook, void *real);
-bool hook_owns(const struct hook *hook, const void *address);
 
 /* Resolves libc's functions now, since a signal handler or a forked child cannot. */
 void hooks_resolve_libc(void);

@@ -6,7 +6,7 @@
  * once the list has changed the lock is known to work. */
 #pragma once
 
-#include "preload/interpose/objects.h"
+#include "preload/interpose/object.h"
 
 /* For each object of a visit under the loader's lock: the list does not say where its segments are. */
 void inherited_remember(const struct object *object);

@@ -1,6 +1,6 @@
 #include "preload/interpose/rebind.h"
 
-#include "preload/interpose/hook.h"
+#include "preload/interpose/hook_table.h"
 #include "preload/interpose/objects.h"
 
 #include <dlfcn.h>
@@ -208,7 +208,7 @@ static bool count_object(void *context, const struct object *object) {
     return false;
 }
 
-static bool forget_unloaded_functions(void *unused UNUSED, const struct object *first) {
+static bool forget_unloaded_functions(void *unused __attribute__((unused)), const struct object *first) {
     if (first->info->dlpi_subs == scanned.forgotten_subs)
         return true;
     scanned.forgotten_subs = first->info->dlpi_subs;

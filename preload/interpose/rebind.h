@@ -5,7 +5,7 @@
  *   - NCCL's own calls of a few libc functions are pointed at their hooks. */
 #pragma once
 
-#include "preload/interpose/hook.h"
+#include "preload/interpose/hook_table.h"
 
 /* Cheap when nothing was loaded or unloaded since the last call. dlopen is not wrapped, as that would
  * change whose RPATH is searched; this runs at start-up, at each dlsym and before each communicator. */

@@ -1,10 +1,12 @@
 #include "preload/observe/crash.h"
 
-#include "preload/lifecycle.h"
 #include "preload/interpose/dlsym.h"
-#include "preload/unwind/native.h"
 #include "preload/observe/fault.h"
+#include "preload/observe/shutdown.h"
 #include "preload/observe/sites.h"
+#include "preload/record/gate.h"
+#include "preload/unwind/names.h"
+#include "preload/unwind/unwind_on_crash.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -104,7 +106,7 @@ static bool examine(void) {
         record(&caught.fault, SIGNAL_WAS_HANDLED, pcs + first, count - first);
     else
         record(&report.fault, 0, pcs, count);
-    lifecycle_flush();
+    shutdown_before_signal();
     return true;
 }
 

@@ -2,9 +2,9 @@
 
 #include "common/oom.h"
 #include "common/python/exception.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/objects.h"
 #include "preload/observe/variables.h"
+#include "preload/record/gate.h"
 
 #include <errno.h>
 

@@ -1,13 +1,15 @@
 #include "preload/observe/heartbeat.h"
 
 #include "common/raw.h"
-#include "preload/hooks/cuda/markers.h"
 #include "preload/observe/blocked.h"
 #include "preload/observe/busy.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
+#include "preload/record/gate.h"
 #include "preload/record/helper.h"
+#include "preload/record/own_thread.h"
 #include "preload/record/packer.h"
+#include "preload/record/private_stack.h"
 #include "preload/record/ring.h"
 #include "preload/record/sweeper.h"
 #include "preload/record/timed_io.h"
@@ -27,7 +29,11 @@ static struct {
     atomic_bool packed_all, joinable;
     pid_t tid;
     pthread_t thread;
+    void (*before_beat)(void);
 } heartbeat PER_PROCESS;
+
+/* When the main thread has called pthread_exit, the process must end with the job's last thread. */
+static atomic_bool main_thread_ended;
 
 static void wait_while(_Atomic uint32_t *word, uint32_t value, int64_t ns) {
     struct timespec length = {ns / SECOND, ns % SECOND};
@@ -54,7 +60,7 @@ static void take_bus_errors(bool wanted) {
 }
 
 static bool do_round(void) {
-    markers_record(); /* before each heartbeat, which so vouches for the counters */
+    heartbeat.before_beat();
     blocked_check();
     bool packed = packer_run(HEARTBEAT_BEATING) == 0;
     busy_check();
@@ -88,7 +94,7 @@ static void *beat(void *unused __attribute__((unused))) {
         take_bus_errors(true);
         requests = heartbeat.requests;
     }
-    markers_record();
+    heartbeat.before_beat();
     heartbeat.packed_all = packer_run(requests & FINISH ? HEARTBEAT_BEATING | heartbeat.last_flags : 0) == 0;
     ring_leave();
     heartbeat.running = false;
@@ -109,17 +115,6 @@ static int start(void) {
         heartbeat.running = false;
     heartbeat.joinable = !error;
     return error;
-}
-
-void heartbeat_start(void) {
-    int error = start();
-    if (error)
-        warning_note("no heartbeat and no snapshots: cannot start a thread", "", error);
-}
-
-/* A process that has left for a new pid namespace cannot start a thread, and that is no fault. */
-void heartbeat_resume(void) {
-    start();
 }
 
 static bool request(enum request request) {
@@ -170,11 +165,48 @@ static bool stop(const struct timespec *deadline) {
     return true;
 }
 
-bool heartbeat_pause(void) {
-    return stop(&(struct timespec){.tv_sec = clock_ns(CLOCK_REALTIME) / SECOND + 5});
+/* Joins, because the last thread to end runs the exit handlers, and ours has no descriptors. */
+static void stop_if_main_thread_ended(void) {
+    if (main_thread_ended)
+        stop(NULL);
 }
 
-/* Joins, because the last thread to end runs the exit handlers, and ours has no descriptors. */
-void heartbeat_retire(void) {
-    stop(NULL);
+void heartbeat_start(void (*before_beat)(void)) {
+    heartbeat.before_beat = before_beat;
+    int error = main_thread_ended ? 0 : start();
+    if (error)
+        warning_note("no heartbeat and no snapshots: cannot start a thread", "", error);
+    stop_if_main_thread_ended(); /* it may have ended meanwhile */
+}
+
+void heartbeat_main_thread_begins(void) {
+    main_thread_ended = false;
+}
+
+void heartbeat_main_thread_ends(void) {
+    main_thread_ended = true;
+    if (enter_if_recording(FAMILY_NONE))
+        stop(NULL);
+}
+
+static void pause_thread(void *paused) {
+    *(bool *)paused = stop(&(struct timespec){.tv_sec = clock_ns(CLOCK_REALTIME) / SECOND + 5});
+}
+
+bool heartbeat_pause(void) {
+    bool paused = false;
+    if (enter_if_recording(FAMILY_NONE))
+        private_stack_run(pause_thread, &paused);
+    return paused;
+}
+
+/* No warning: a process that has moved to a new pid namespace cannot start a thread. */
+static void resume_thread(void *unused __attribute__((unused))) {
+    if (!main_thread_ended)
+        start();
+    stop_if_main_thread_ended();
+}
+
+void heartbeat_resume(void) {
+    private_stack_run(resume_thread, NULL);
 }

@@ -4,7 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-void heartbeat_start(void);
+/* The thread calls `before_beat` before it renews the heartbeat, so that what the callback records is known
+ * to be current as of that heartbeat. */
+void heartbeat_start(void (*before_beat)(void));
 
 /* Asks for an early round. False if there is no thread. */
 bool heartbeat_hurry(void);
@@ -14,9 +16,12 @@ bool heartbeat_hurry(void);
 bool heartbeat_finish(uint32_t heartbeat_flags);
 bool heartbeat_packed_all(void);
 
-/* Ends the thread. The job's own threads pack from then on. */
-void heartbeat_retire(void);
+/* The thread must not keep a process alive whose main thread has called pthread_exit. So it ends then, and
+ * the job's own threads do the packing. A forked child has a new main thread. */
+void heartbeat_main_thread_ends(void);
+void heartbeat_main_thread_begins(void);
 
-/* Ends the thread for the length of a call that needs a process to have only one. True if it was there. */
+/* Ends the thread for the length of a call that needs a process to have only one. True if it was there.
+ * Both are for the job's threads, and preserve errno. */
 bool heartbeat_pause(void);
 void heartbeat_resume(void);

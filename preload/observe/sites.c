@@ -2,7 +2,7 @@
 
 #include "common/hash.h"
 #include "preload/interpose/objects.h"
-#include "preload/unwind/native.h"
+#include "preload/unwind/names.h"
 
 #include <sys/prctl.h>
 

@@ -2,10 +2,10 @@
 
 #include "common/procfs.h"
 #include "common/system_call.h"
-#include "preload/unwind/native.h"
 #include "preload/observe/host.h"
 #include "preload/observe/sites.h"
 #include "preload/record/ring.h"
+#include "preload/unwind/unwind.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

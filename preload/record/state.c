@@ -13,6 +13,7 @@ static struct fork_guard unmapped_guard;
 struct fork_guard *_Atomic fork_guard = &unmapped_guard;
 __thread struct thread_state thread = {NO_EPOCH, NO_EPOCH};
 struct settings settings;
+struct process_state process PER_PROCESS;
 
 void *state_map(void *_Atomic *slot, size_t bytes) {
     int saved_errno = errno;

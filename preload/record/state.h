@@ -5,6 +5,7 @@
 #include "common/settings.h"
 
 #include <stddef.h>
+#include <sys/types.h>
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -19,6 +20,12 @@
 struct fork_guard {
     _Atomic uint64_t epoch; /* nonzero while this process records */
     _Atomic int phase;
+};
+
+struct process_state {
+    pid_t pid;
+    atomic_bool has_heartbeat; /* its start has been asked for */
+    atomic_bool has_ended;     /* the last records are packed, or being packed */
 };
 
 struct thread_state {
@@ -67,6 +74,7 @@ struct thread_state {
 extern __thread struct thread_state thread __attribute__((tls_model("initial-exec")));
 extern struct fork_guard *_Atomic fork_guard NEARBY;
 extern struct settings settings NEARBY;
+extern struct process_state process NEARBY;
 
 static inline uint64_t process_epoch(void) {
     return atomic_load_explicit(&atomic_load_explicit(&fork_guard, memory_order_acquire)->epoch,

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/procfs.h"
 #include "common/raw.h"
+#include "preload/record/own_thread.h"
 #include "preload/record/state.h"
 
 #include <errno.h>
@@ -12,9 +13,8 @@
 #include <sys/mman.h>
 
 #define PATIENCE (2 * SECOND)
-#define SYS_close_range_ 436
 
-enum { STACK_BYTES = 64 << 10, UNSHARE_DESCRIPTORS = 2, SEE_OFF_NAPS = 20000 };
+enum { STACK_BYTES = 64 << 10 };
 
 struct timed_io {
     _Alignas(64) char stack[STACK_BYTES];
@@ -29,23 +29,13 @@ struct timed_io {
 /* Never unmapped, as its thread may wake at any time. */
 static struct timed_io *_Atomic abandoned;
 
-static __thread bool is_patient __attribute__((tls_model("initial-exec")));
+static __thread bool runs_inline __attribute__((tls_model("initial-exec")));
 static struct {
     _Atomic pid_t tid;
     _Atomic int64_t since_ns; /* 0 between tasks */
-} patient PER_PROCESS;
+} inline_thread PER_PROCESS;
 
-void own_thread_drop_descriptors(void) {
-    RAW(close_range_, 0, ~0U, UNSHARE_DESCRIPTORS);
-}
-
-void own_thread_await_exit(pid_t tid) {
-    long pid = RAW(getpid);
-    for (int naps = 0; naps < SEE_OFF_NAPS && RAW(tgkill, pid, tid, 0) == 0; naps++)
-        raw_sleep(20000);
-}
-
-static int checkpoint_out(void *argument) {
+static int run_task(void *argument) {
     struct timed_io *io = argument;
     own_thread_drop_descriptors();
     io->result = io->task(&io->request);
@@ -59,8 +49,7 @@ static pid_t start(struct timed_io *io) {
     uint64_t all = UINT64_MAX, before = 0;
     int saved_errno = errno;
     RAW(rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-    pid_t tid =
-        __clone(checkpoint_out, io->stack + STACK_BYTES, flags, io, &io->tid, io->thread_block, &io->tid);
+    pid_t tid = __clone(run_task, io->stack + STACK_BYTES, flags, io, &io->tid, io->thread_block, &io->tid);
     RAW(rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof all);
     errno = saved_errno;
     return tid;
@@ -117,20 +106,20 @@ bool timed_io_is_stuck(void) {
 long timed_io_in_folder(file_task *task, struct file_request request) {
     if (timed_io_is_stuck())
         return -ETIMEDOUT;
-    if (!is_patient)
+    if (!runs_inline)
         return run(task, request, &abandoned);
-    patient.since_ns = clock_ns(CLOCK_MONOTONIC);
+    inline_thread.since_ns = clock_ns(CLOCK_MONOTONIC);
     long result = task(&request);
-    patient.since_ns = 0;
+    inline_thread.since_ns = 0;
     return result;
 }
 
 void timed_io_run_inline(void) {
-    is_patient = true;
-    patient.tid = (pid_t)RAW(gettid);
+    runs_inline = true;
+    inline_thread.tid = (pid_t)RAW(gettid);
 }
 
 bool timed_io_inline_is_stalled(int64_t ns) {
-    int64_t since = patient.since_ns;
-    return since && clock_ns(CLOCK_MONOTONIC) - since > ns && !is_runnable(patient.tid);
+    int64_t since = inline_thread.since_ns;
+    return since && clock_ns(CLOCK_MONOTONIC) - since > ns && !is_runnable(inline_thread.tid);
 }

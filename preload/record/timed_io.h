@@ -20,10 +20,3 @@ void timed_io_run_inline(void);
 
 /* Whether that thread has been waiting for the folder for that long. */
 bool timed_io_inline_is_stalled(int64_t ns);
-
-/* Gives the calling thread an empty table of descriptors, so that it neither takes numbers from the job
- * nor loses its own to the job's closefrom or dup2. Before Linux 5.9 this does nothing. */
-void own_thread_drop_descriptors(void);
-
-/* A thread that has been joined still counts for unshare and in /proc, for an instant. */
-void own_thread_await_exit(pid_t tid);

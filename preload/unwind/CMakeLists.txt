@@ -1,10 +1,10 @@
-add_library(ranktrace_unwind STATIC memory.c modules.c names.c workspace.c ${ARCHITECTURE}.c)
+add_library(ranktrace_unwind STATIC memory.c modules.c names.c unwind_on_crash.c workspace.c ${ARCHITECTURE}.c)
 target_link_libraries(ranktrace_unwind PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 if(ARCHITECTURE STREQUAL x86_64)
     # Only the header: linking a shared libunwind would capture the host's _Unwind_* calls.
     target_include_directories(ranktrace_unwind SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR})
-    target_sources(ranktrace_unwind PRIVATE cfi.c unwind_on_crash.c unwind.c)
+    target_sources(ranktrace_unwind PRIVATE cfi.c unwind.c)
     if(RANKTRACE_PORTABLE)
         target_compile_definitions(ranktrace_unwind PRIVATE LIBUNWIND_IS_INSIDE)
         target_link_libraries(ranktrace_unwind PUBLIC ${STATIC_unwind-x86_64} ${STATIC_unwind})

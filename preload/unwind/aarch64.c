@@ -1,6 +1,6 @@
-/* native.h for aarch64. */
+/* unwind.h for aarch64. */
 #ifdef __aarch64__
-#include "preload/unwind/native.h"
+#include "preload/unwind/unwind.h"
 
 #include "preload/unwind/frame_records.h"
 
@@ -28,6 +28,10 @@ bool native_open(void *(*find_symbol)(void *handle, const char *name)) {
     return true;
 }
 
+bool native_is_open(void) {
+    return true;
+}
+
 size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t capacity) {
     return unwind(frame_records_follow_sleeper, &(struct registers){.sp = sp, .pc = pc}, pcs, capacity);
 }
@@ -36,11 +40,5 @@ size_t native_unwind_context(const ucontext_t *context, uintptr_t *pcs, size_t c
     const mcontext_t *saved = &context->uc_mcontext;
     struct registers registers = {saved->pc, saved->sp, saved->regs[FP], saved->regs[LR]};
     return unwind(frame_records_follow_interrupted, &registers, pcs, capacity);
-}
-
-size_t native_unwind_on_crash(const ucontext_t *context, uintptr_t *pcs, size_t capacity,
-                          void *(*find_symbol)(void *handle, const char *name)) {
-    (void)find_symbol;
-    return native_unwind_context(context, pcs, capacity);
 }
 #endif

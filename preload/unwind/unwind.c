@@ -1,5 +1,5 @@
 /* Walks a stack. A frame is reported only if its return address follows a call instruction. */
-#include "preload/unwind/native.h"
+#include "preload/unwind/unwind.h"
 
 #include "preload/unwind/cfi.h"
 
@@ -124,6 +124,10 @@ bool native_open(void *(*find_symbol)(void *handle, const char *name)) {
     bool opened = cfi_open(find_symbol);
     errno = saved_errno;
     return opened;
+}
+
+bool native_is_open(void) {
+    return cfi_is_open();
 }
 
 size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t capacity) {

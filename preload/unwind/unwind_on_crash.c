@@ -1,8 +1,6 @@
 /* Loading libunwind needs malloc and the loader, which a crashing process may have corrupted or locked.
  * So a copy of the process tries it, and may fail. */
-#include "preload/unwind/native.h"
-
-#include "preload/unwind/cfi.h"
+#include "preload/unwind/unwind_on_crash.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -33,9 +31,9 @@ static void end_child(pid_t child) {
 }
 
 size_t native_unwind_on_crash(const ucontext_t *context, uintptr_t *pcs, size_t capacity,
-                          void *(*find_symbol)(void *handle, const char *name)) {
+                              void *(*find_symbol)(void *handle, const char *name)) {
     size_t count = native_unwind_context(context, pcs, capacity);
-    if (cfi_is_open())
+    if (native_is_open())
         return count;
     int saved_errno = errno;
     size_t bytes = sizeof(struct shared_stack) + capacity * sizeof *pcs;

@@ -4,7 +4,7 @@
 
 #include "preload/unwind/memory.h"
 #include "preload/unwind/modules.h"
-#include "preload/unwind/names.h"
+#include "preload/unwind/name_cache.h"
 
 #include <stdatomic.h>
 

@@ -2,6 +2,7 @@ add_compile_options(-O2)
 
 add_library(bench_noop SHARED noop.c)
 add_library(bench_bypass SHARED bypass.c ${PROJECT_SOURCE_DIR}/preload/interpose/objects.c
+                                ${PROJECT_SOURCE_DIR}/preload/interpose/object.c
                                 ${PROJECT_SOURCE_DIR}/preload/interpose/inherited.c)
 set_target_properties(bench_noop PROPERTIES C_VISIBILITY_PRESET default)
 target_link_libraries(bench_bypass PRIVATE Threads::Threads)

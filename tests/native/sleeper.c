@@ -1,6 +1,6 @@
 #include "tests/native/sleeper.h"
 
-#include "preload/unwind/native.h"
+#include "preload/unwind/unwind.h"
 
 #include <linux/futex.h>
 #include <signal.h>

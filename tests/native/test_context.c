@@ -1,5 +1,6 @@
 /* Stacks from fatal-signal handlers. Each fault happens in a forked child, on an alternate stack. */
-#include "preload/unwind/native.h"
+#include "preload/unwind/names.h"
+#include "preload/unwind/unwind.h"
 #include "tests/native/support.h"
 
 #include <dlfcn.h>

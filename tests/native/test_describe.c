@@ -1,4 +1,5 @@
-#include "preload/unwind/native.h"
+#include "preload/unwind/names.h"
+#include "preload/unwind/unwind.h"
 #include "tests/native/support.h"
 
 #include <dlfcn.h>

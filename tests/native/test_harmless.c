@@ -1,5 +1,6 @@
 /* What the job must not notice. The first two tests run before the unwinder is open. */
-#include "preload/unwind/native.h"
+#include "preload/unwind/names.h"
+#include "preload/unwind/unwind.h"
 #include "tests/native/sleeper.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 /* Stacks of blocked threads, against what glibc's backtrace() saw just before they blocked. */
-#include "preload/unwind/native.h"
+#include "preload/unwind/unwind.h"
 #include "tests/native/sleeper.h"
 
 #include <dlfcn.h>

@@ -49,27 +49,6 @@ static const struct entry_point {
     {"cuGraphExecDestroy", 10000, "cuGraphExecDestroy"},
 };
 
-static int (*_Atomic context_device)(int *);
-
-void cuda_driver_find(void) {
-    if (!context_device)
-        context_device = objects_find("cuCtxGetDevice");
-}
-
-int cuda_driver_device(void) {
-    int device;
-    return context_device && context_device(&device) == 0 ? device : UNKNOWN;
-}
-
-void cuda_driver_note_device(void) {
-    if (!enter_job(FAMILY_CUDA))
-        return;
-    cuda_driver_find();
-    int device = cuda_driver_device();
-    if (device != UNKNOWN)
-        cuda_note_device(device);
-}
-
 static struct hook *hook_for(const char *name, int version, uint64_t flags) {
     const struct entry_point *row = entry_points, *end = row + sizeof entry_points / sizeof *row;
     while (row < end && (version < row->since || strcmp(name, row->name) != 0))

@@ -1,45 +1,11 @@
-/* What the hooks of CUDA share, and what those of NCCL need from them. */
+/* Macros that declare the hooks of CUDA. One call has up to four names: the runtime's and the driver's, which
+ * are called twins here, each with a form for the per-thread default stream. */
 #pragma once
 
+#include "preload/hooks/cuda/device.h"
 #include "preload/hooks/shared/errors.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
-#include "preload/record/polls.h"
-
-/* Graph captures in progress, on any thread. */
-extern atomic_int cuda_captures NEARBY;
-void cuda_begin_capture(const void *real);
-bool cuda_is_capturing(void *stream);
-
-/* Sets the calling thread's device. The second asks the driver for it. */
-void cuda_note_device(int device);
-void cuda_driver_note_device(void);
-
-/* The device of the thread's context. UNKNOWN without one, or until cuda_driver_find has found the driver. */
-int cuda_driver_device(void);
-void cuda_driver_find(void);
-
-/* A thread that never called cudaSetDevice may have chosen through the driver, and may do so again. */
-static inline int cuda_thread_device(void) {
-    return likely(thread.device != UNKNOWN) ? thread.device : cuda_driver_device();
-}
-
-/* PyTorch calls cudaGetDevice many times for each kernel, and it matters only if CUDA cannot start. If it has
- * succeeded, this takes its hook out of the way. It may wait for the loader, as rebind_new_objects does. */
-void cuda_stop_probing(void);
-
-extern atomic_bool cuda_streams_are_polled NEARBY;
-
-/* The default streams of all devices share a key. A poll's answer includes the device. */
-static inline uint64_t cuda_stream_key(void *stream) {
-    return (uintptr_t)stream <= STREAM_PER_THREAD ? STREAM_LEGACY : (uintptr_t)stream;
-}
-
-/* After new work, "done" is news again. */
-static inline void cuda_note_stream_work(void *stream) {
-    if (unlikely(atomic_load_explicit(&cuda_streams_are_polled, memory_order_relaxed)))
-        poll_forget(cuda_stream_key(stream));
-}
+#include "preload/record/gate.h"
 
 static inline int cuda_check(const char *call, int result, const void *caller) {
     if (unlikely(result) && result != CUDA_NOT_READY && enter_job(FAMILY_CUDA))

@@ -1,4 +1,5 @@
-/* The CUDA runtime's calls that matter only when they fail. */
+#include "preload/hooks/cuda/errors.h"
+
 #include "preload/hooks/cuda/entries.h"
 #include "preload/interpose/rebind.h"
 #include "preload/observe/exit_info.h"

@@ -1,6 +1,8 @@
-/* Asks the driver which GPU is meant. None of these calls initialises it or creates a context. */
-#include "preload/hooks/cuda/entries.h"
-#include "preload/hooks/nccl/call.h"
+#include "preload/hooks/cuda/gpu.h"
+
+#include "common/hash.h"
+#include "preload/hooks/cuda/device.h"
+#include "preload/hooks/shared/gpu_types.h"
 #include "preload/interpose/objects.h"
 #include "preload/observe/host.h"
 #include "preload/record/polls.h"

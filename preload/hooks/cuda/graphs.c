@@ -1,8 +1,9 @@
 #include "preload/hooks/cuda/graphs.h"
 
 #include "preload/hooks/cuda/entries.h"
-#include "preload/hooks/shared/gpu_types.h"
 #include "preload/hooks/cuda/markers.h"
+#include "preload/hooks/cuda/streams.h"
+#include "preload/hooks/shared/gpu_types.h"
 #include "preload/interpose/objects.h"
 
 #include <errno.h>
@@ -152,7 +153,8 @@ void graph_end_group(bool cancelled) {
 
 static void replay_op(const struct captured *captured, int64_t stream) {
     struct op_fields op = captured->op;
-    struct op_sequence *sequence = is_live(captured) ? comm_sequence(captured->comm, captured->operation, &op) : NULL;
+    struct op_sequence *sequence =
+        is_live(captured) ? comm_sequence(captured->comm, captured->operation, &op) : NULL;
     if (!sequence)
         return;
     op.stream = stream;

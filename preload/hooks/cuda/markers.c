@@ -1,6 +1,6 @@
 #include "preload/hooks/cuda/markers.h"
 
-#include "preload/hooks/cuda/entries.h"
+#include "preload/hooks/cuda/streams.h"
 #include "preload/hooks/shared/gpu_types.h"
 #include "preload/interpose/objects.h"
 #include "preload/record/warning.h"

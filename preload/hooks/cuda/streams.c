@@ -1,4 +1,5 @@
-/* The CUDA runtime's streams and events: what tells us which operations have finished. */
+#include "preload/hooks/cuda/streams.h"
+
 #include "preload/hooks/cuda/entries.h"
 #include "preload/hooks/shared/gpu_types.h"
 #include "preload/interpose/objects.h"
@@ -8,15 +9,6 @@ enum { RECORDED_BITS = 12 };
 atomic_int cuda_captures PER_PROCESS;
 atomic_bool cuda_streams_are_polled PER_PROCESS;
 static int (*_Atomic is_capturing)(void *stream, int *status);
-
-/* Every other record names its device, so a thread's first use of a device is all that is news. */
-void cuda_note_device(int device) {
-    uint64_t bit = UINT64_C(1) << (device & 63);
-    thread.device = device;
-    if (!(thread.devices_recorded & bit))
-        record_event(KIND_SET_DEVICE, FIELDS(gpu, device));
-    thread.devices_recorded |= bit;
-}
 
 HOT_GPU_HOOK(cudaSetDevice, (int device), (device)) {
     int result = real(device);

@@ -2,8 +2,8 @@
 #include "preload/hooks/libc/addresses.h"
 #include "preload/hooks/libc/failed_calls.h"
 #include "preload/hooks/libc/sockets.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 #include "preload/record/slots.h"
 

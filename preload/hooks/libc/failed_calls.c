@@ -3,11 +3,11 @@
 #include "preload/hooks/libc/failed_calls.h"
 
 #include "common/hash.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/interpose/objects.h"
 #include "preload/observe/limits.h"
 #include "preload/observe/sites.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 
 #include <errno.h>

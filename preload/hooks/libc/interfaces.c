@@ -3,11 +3,11 @@
 #include "common/hash.h"
 #include "preload/hooks/libc/addresses.h"
 #include "preload/hooks/libc/failed_calls.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/interpose/objects.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 
 #include <errno.h>

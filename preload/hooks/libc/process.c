@@ -1,10 +1,13 @@
-/* Exits, the statuses that parents collect, and the signals that processes send. */
-#include "preload/lifecycle.h"
+#include "preload/hooks/libc/process.h"
+
 #include "preload/interpose/hook.h"
+#include "preload/observe/crash.h"
 #include "preload/observe/exit_info.h"
-#include "preload/record/timed_io.h"
+#include "preload/observe/shutdown.h"
+#include "preload/record/gate.h"
 #include "preload/record/private_stack.h"
 #include "preload/record/sweeper.h"
+#include "preload/record/timed_io.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -97,12 +100,17 @@ LIBC_HOOK(int, killpg, (pid_t group, int number), (group, number)) {
     return real(group, number);
 }
 
+void process_exits(int status) {
+    crash_report_from_handler();
+    shutdown_at_exit(status);
+}
+
 LIBC_HOOK(void, _exit, (int status), (status)) {
-    lifecycle_exit(status);
+    process_exits(status);
     real(status);
 }
 
 LIBC_HOOK(void, _Exit, (int status), (status)) {
-    lifecycle_exit(status);
+    process_exits(status);
     real(status);
 }

@@ -3,8 +3,8 @@
 #include "preload/hooks/libc/signal_stacks.h"
 
 #include "preload/hooks/libc/failed_calls.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
+#include "preload/record/gate.h"
 
 #include <errno.h>
 #include <pthread.h>

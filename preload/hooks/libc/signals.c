@@ -6,9 +6,9 @@
 #include "preload/hooks/libc/signals.h"
 
 #include "common/hash.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/observe/crash.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 
 #include <errno.h>

@@ -5,10 +5,10 @@
 #include "common/secrets.h"
 #include "preload/hooks/libc/addresses.h"
 #include "preload/hooks/libc/failed_calls.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 #include "preload/record/slots.h"
 

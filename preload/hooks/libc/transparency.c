@@ -1,8 +1,8 @@
 /* Hooks that record nothing. Each undoes a way in which the library's presence would show. */
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/interpose/inherited.h"
 #include "preload/interpose/rebind.h"
+#include "preload/observe/heartbeat.h"
 
 #include <linux/sched.h>
 
@@ -18,19 +18,19 @@ LIBC_HOOK(int, dlclose, (void *handle), (handle)) {
 /* The kernel refuses these to a process with a second thread. A container runtime that was started as a
  * rank may have earned the heartbeat by a mere name lookup. */
 LIBC_HOOK(int, unshare, (int flags), (flags)) {
-    bool paused = flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM) && lifecycle_pause();
+    bool paused = flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM) && heartbeat_pause();
     int result = real(flags);
     if (paused)
-        lifecycle_resume();
+        heartbeat_resume();
     return result;
 }
 
 LIBC_HOOK(int, setns, (int fd, int type), (fd, type)) {
     enum { NEW_TIME = 0x80 };
-    bool paused = (!type || type & (CLONE_NEWUSER | CLONE_NEWNS | NEW_TIME)) && lifecycle_pause();
+    bool paused = (!type || type & (CLONE_NEWUSER | CLONE_NEWNS | NEW_TIME)) && heartbeat_pause();
     int result = real(fd, type);
     if (paused)
-        lifecycle_resume();
+        heartbeat_resume();
     return result;
 }
 

@@ -2,9 +2,9 @@
  * thread, so without these a rank in MPI_Barrier would seem to be computing.
  *
  * Handles are integers in MPICH and pointers in Open MPI. Either passes through a whole register. */
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/observe/sites.h"
+#include "preload/record/gate.h"
 
 static bool begin(const char *name, const void *caller) {
     bool is_in_job = thread.job_epoch && thread.job_epoch == process_epoch();

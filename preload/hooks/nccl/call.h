@@ -1,11 +1,12 @@
-/* What the hooks of NCCL share. */
+/* Records the start and the result of a call into NCCL. */
 #pragma once
 
-#include "preload/hooks/shared/comms.h"
-#include "preload/hooks/shared/errors.h"
-#include "preload/hooks/shared/gpu_types.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
+#include "preload/record/gate.h"
+
+/* Counts the calls that answered "in progress", so that the next poll of ncclCommGetAsyncError is recorded
+ * even if it agrees with the one before. */
+extern _Atomic int64_t nccl_async_calls NEARBY;
 
 static inline bool nccl_failed(int result) {
     return result != 0 && result != NCCL_IN_PROGRESS;
@@ -29,26 +30,3 @@ static inline __attribute__((always_inline)) bool nccl_end(unsigned kind, int re
         nccl_note_result(kind, result, real, caller);
     return true;
 }
-
-/* Asks NCCL for the rank, size and device. These calls fail on a communicator that is still in progress,
- * so ask only where the job's own call has just made the same check or is about to. */
-void nccl_describe(struct comm *comm);
-
-/* The entry for a handle, made on the spot if its creation was not seen. NULL for a NULL handle. */
-__attribute__((cold)) struct comm *nccl_comm_slowly(void *handle, const void *real);
-
-static inline struct comm *nccl_comm(void *handle, const void *real) {
-    struct comm *comm = comm_find(handle);
-    return likely(comm && comm->described) ? comm : nccl_comm_slowly(handle, real);
-}
-
-/* Settles the communicators that the calling thread began inside the group that has just ended. */
-void nccl_settle_group(int result);
-
-/* The device that a new communicator would get. Records which GPU a device is, once the driver knows. */
-int gpu_current_device(void);
-void gpu_record(int device);
-
-/* Records the driver's release and the CUDA runtime. NCCL must have made a communicator, and so have
- * initialised the driver and NVML. */
-void gpu_record_software(void);

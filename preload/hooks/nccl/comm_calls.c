@@ -1,18 +1,10 @@
 /* NCCL's calls on a whole communicator: those that block for its members, teardown, and async errors. */
+#include "preload/hooks/cuda/gpu.h"
 #include "preload/hooks/nccl/call.h"
+#include "preload/hooks/nccl/create.h"
+#include "preload/hooks/shared/errors.h"
 #include "preload/observe/sites.h"
 #include "preload/record/polls.h"
-
-/* Advances whenever a call answers "in progress", so that the next poll is recorded even if it agrees
- * with the one before. */
-static _Atomic int64_t async_calls;
-
-void nccl_note_result(unsigned kind, int result, const void *real, const void *caller) {
-    if (result == NCCL_IN_PROGRESS)
-        async_calls++;
-    else
-        error_in_nccl(kind_info(kind)->name, result, real, caller);
-}
 
 static void begin(unsigned kind, struct comm *comm, const void *caller) {
     int slot = counted_call_slot(kind);
@@ -83,7 +75,7 @@ HOT_GPU_HOOK(ncclCommGetAsyncError, (void *handle, int *state), (handle, state))
     struct comm *comm = result == 0 && enter_job(FAMILY_NCCL) ? comm_find(handle) : NULL;
     if (!comm)
         return result;
-    int64_t answer = atomic_load_explicit(&async_calls, memory_order_relaxed) << 8 | *state;
+    int64_t answer = atomic_load_explicit(&nccl_async_calls, memory_order_relaxed) << 8 | *state;
     if (unlikely(*state || answer != atomic_load_explicit(&comm->async_answer, memory_order_relaxed)))
         note_async_answer(comm, *state, answer, real, caller);
     if (unlikely(!comm->described) && *state == 0 && !thread.group_depth)

@@ -1,12 +1,15 @@
-/* NCCL's calls that make communicators. Each gets a key on which all its members agree without
- * talking; NCCL's own commHash repeats, and is private. */
+#include "preload/hooks/nccl/create.h"
+
 #include "common/secrets.h"
-#include "preload/hooks/cuda/entries.h"
+#include "preload/hooks/cuda/device.h"
+#include "preload/hooks/cuda/errors.h"
+#include "preload/hooks/cuda/gpu.h"
 #include "preload/hooks/cuda/markers.h"
 #include "preload/hooks/nccl/call.h"
 #include "preload/hooks/nccl/log.h"
-#include "preload/hooks/torch/groups.h"
+#include "preload/hooks/shared/gpu_types.h"
 #include "preload/hooks/torch/coverage.h"
+#include "preload/hooks/torch/groups.h"
 #include "preload/interpose/objects.h"
 #include "preload/interpose/rebind.h"
 #include "preload/observe/sites.h"

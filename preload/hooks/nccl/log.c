@@ -6,9 +6,9 @@
 
 #include "common/host/route.h"
 #include "preload/hooks/shared/comms.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/interpose/objects.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 
 #include <errno.h>

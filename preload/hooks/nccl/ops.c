@@ -1,8 +1,9 @@
 /* NCCL's operations and groups: the hot path. */
-#include "preload/hooks/cuda/entries.h"
 #include "preload/hooks/cuda/graphs.h"
 #include "preload/hooks/cuda/markers.h"
+#include "preload/hooks/cuda/streams.h"
 #include "preload/hooks/nccl/call.h"
+#include "preload/hooks/nccl/create.h"
 #include "preload/observe/sites.h"
 
 /* The operation in progress, if a capture or a marker needs its result. */
@@ -40,7 +41,8 @@ static inline void join_group(struct op_sequence *sequence) {
 /* Returns the sequence that gave it a number, or NULL. */
 static inline __attribute__((always_inline)) struct op_sequence *
 record_op(enum operation operation, struct comm *comm, struct op_fields *op, uint64_t tick) {
-    struct op_sequence *sequence = likely(comm && !(op->flags & OP_IS_CAPTURED)) ? comm_sequence(comm, operation, op) : NULL;
+    struct op_sequence *sequence =
+        likely(comm && !(op->flags & OP_IS_CAPTURED)) ? comm_sequence(comm, operation, op) : NULL;
     if (likely(comm)) {
         op->comm = comm->id;
         comm->used_tick = tick;
@@ -67,8 +69,8 @@ static void count_captured(enum operation operation, struct comm *comm, const st
                                            is_pair ? op->peer : UNKNOWN, ++sequence->captured));
 }
 
-static __attribute__((noinline, cold)) struct op_sequence *begin_watched_op(enum operation operation,
-                                                                     struct comm *comm, struct op_fields op) {
+static __attribute__((noinline, cold)) struct op_sequence *
+begin_watched_op(enum operation operation, struct comm *comm, struct op_fields op) {
     if (cuda_captures && cuda_is_capturing((void *)op.stream)) {
         op.flags |= OP_IS_CAPTURED;
         count_captured(operation, comm, &op);
@@ -104,8 +106,9 @@ begin_op(enum operation operation, void *handle, struct op_fields op, const void
 }
 
 /* An operation that NCCL refuses gives its number back. */
-static inline __attribute__((always_inline)) int end_op(enum operation operation, struct op_sequence *sequence,
-                                                        int result, const void *real, const void *caller) {
+static inline __attribute__((always_inline)) int end_op(enum operation operation,
+                                                        struct op_sequence *sequence, int result,
+                                                        const void *real, const void *caller) {
     if (unlikely(thread.op_is_watched))
         end_watched_op(operation, result);
     if (nccl_end(KIND_NCCL_OP + operation, result, real, caller) && unlikely(nccl_failed(result)) && sequence)
@@ -114,13 +117,13 @@ static inline __attribute__((always_inline)) int end_op(enum operation operation
 }
 
 /* The last arguments set the record's fields. */
-#define OP_HOOK(hook, name, operation, parameters, arguments, ...)         \
-    hook(name, parameters, arguments) {                                    \
-        if (!enter_job(FAMILY_NCCL))                                       \
-            return real arguments;                                         \
-        struct op_fields op = {.stream = (int64_t)stream, __VA_ARGS__};    \
+#define OP_HOOK(hook, name, operation, parameters, arguments, ...)                    \
+    hook(name, parameters, arguments) {                                               \
+        if (!enter_job(FAMILY_NCCL))                                                  \
+            return real arguments;                                                    \
+        struct op_fields op = {.stream = (int64_t)stream, __VA_ARGS__};               \
         struct op_sequence *sequence = begin_op(operation, handle, op, real, caller); \
-        return end_op(operation, sequence, real arguments, real, caller);      \
+        return end_op(operation, sequence, real arguments, real, caller);             \
     }
 
 #define PLAIN(hook, name, operation, parameters, arguments, ...)                    \

@@ -1,10 +1,10 @@
 /* NCCL's warnings, whatever NCCL_DEBUG says. NCCL formats each into the static buffer behind
  * ncclGetLastError, where the next one replaces it; the first is usually the one that explains. */
 #include "common/hash.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
 #include "preload/interpose/objects.h"
 #include "preload/observe/limits.h"
+#include "preload/record/gate.h"
 #include "preload/record/polls.h"
 #include "preload/record/slots.h"
 

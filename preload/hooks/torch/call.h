@@ -7,8 +7,8 @@
 #pragma once
 
 #include "common/torch_hooks.h"
-#include "preload/lifecycle.h"
 #include "preload/interpose/hook.h"
+#include "preload/record/gate.h"
 
 /* The first six argument registers; then a word of the stack on x86-64, and x8 on aarch64. No hooked function
  * takes more, counting a returned object and `this`, or any floating-point value. */

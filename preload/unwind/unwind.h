@@ -1,4 +1,4 @@
-/* Native stacks of this process, and names for their addresses.
+/* Native stacks of this process. unwind.c has these functions for x86-64, and aarch64.c for aarch64.
  *
  * In a stack, entry 0 is an exact pc and the others are return addresses minus one, so every entry
  * can be looked up as it is. (A frame that a signal interrupted has its exact pc too.) The innermost
@@ -15,17 +15,11 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-struct native_place {
-    char module[512];   /* path of the mapped file */
-    char build_id[41];  /* GNU build id in hex (its first 20 bytes), or "" */
-    uintptr_t offset;   /* ELF virtual address: the pc minus the load bias */
-    char function[256]; /* raw name of the symbol that covers the pc, or "" */
-};
-
 /* Loads libunwind out of the job's sight; linking it would capture the host's _Unwind_* calls. `find_symbol`
  * is the real dlsym. Call it once, outside signal handlers. Until it has returned true, the unwinders give
  * the innermost pc only. It briefly runs a child that wait() does not see, and registers fork handlers. */
 bool native_open(void *(*find_symbol)(void *handle, const char *name));
+bool native_is_open(void);
 
 /* Unwinds another thread that is blocked in a system call, without interrupting it. `sp` and `pc` come
  * from /proc/self/task/TID/syscall. It is safe if the thread wakes or exits meanwhile, but the result is
@@ -35,12 +29,3 @@ size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t 
 /* Unwinds the calling thread from a signal handler's context. Async-signal-safe; survives a wild pc and
  * a smashed or overflowed stack. Returns the number of entries stored. */
 size_t native_unwind_context(const ucontext_t *context, uintptr_t *pcs, size_t capacity);
-
-/* The same, for a process that is about to end, even if native_open was never called: a child that wait()
- * does not see then calls it, and is given four seconds. */
-size_t native_unwind_on_crash(const ucontext_t *context, uintptr_t *pcs, size_t capacity,
-                          void *(*find_symbol)(void *handle, const char *name));
-
-/* Names an address. False, with `place` emptied, if it lies in no loaded ELF module's code. The module and
- * function are "" if they are not cached and no descriptor is free. Async-signal-safe. */
-bool native_describe(uintptr_t pc, struct native_place *place);
