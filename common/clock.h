@@ -8,6 +8,8 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 
+#define HEARTBEAT_PERIOD (900 * MILLISECOND) /* at most; a short stall time shortens it */
+
 static inline int64_t clock_ns(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);

@@ -8,14 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-const struct rank_variables rank_variables[] = {
-    {"RANK", "WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_NTASKS"},
-    {NULL},
-};
-
 static const char *const family_names[] = {"nccl",  "cuda",    "sockets",   "python",
                                            "torch", "signals", "process",   "snapshots",
                                            "host",  "driver",  "transports"};

@@ -43,9 +43,3 @@ const char *temporary_folder(unsigned index);
 
 /* A decimal number with an optional fraction, in thousandths, whatever the locale. */
 bool parse_thousandths(const char *text, uint64_t *value);
-
-/* The variables that give a process's global rank and the world's size, most trusted first. */
-struct rank_variables {
-    const char *rank, *size;
-};
-extern const struct rank_variables rank_variables[];

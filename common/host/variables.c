@@ -1,5 +1,7 @@
 #include "common/host/variables.h"
 
+#include "common/launch.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,12 +9,8 @@
 /* Each name in these lists stands between spaces. */
 static const char single_names[] =
     " CUDA_DEVICE_MAX_CONNECTIONS CUDA_DEVICE_ORDER CUDA_LAUNCH_BLOCKING CUDA_MODULE_LOADING "
-    "CUDA_VISIBLE_DEVICES GLOO_SOCKET_IFNAME GROUP_RANK LOCAL_RANK LOCAL_WORLD_SIZE MASTER_ADDR "
-    "MASTER_PORT OMPI_COMM_WORLD_LOCAL_SIZE OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE PMIX_NAMESPACE "
-    "PMI_RANK PMI_SIZE PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF RANK RANKTRACE_RUN RAY_JOB_ID "
-    "SLURM_JOB_ID SLURM_NTASKS SLURM_PROCID SLURM_RESTART_COUNT SLURM_STEP_ID SLURM_STEP_NUM_NODES "
-    "TORCHELASTIC_RESTART_COUNT TORCHELASTIC_RUN_ID TORCHELASTIC_USE_AGENT_STORE "
-    "TORCH_DISTRIBUTED_DEBUG WORLD_SIZE ";
+    "CUDA_VISIBLE_DEVICES GLOO_SOCKET_IFNAME PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF "
+    "TORCH_DISTRIBUTED_DEBUG ";
 
 /* Plugins add names of their own under these prefixes, so only the listed values are known to be harmless.
  * A setting that is only ever on or off needs no entry. */
@@ -109,7 +107,7 @@ enum variable_use variable_use(const char *name, const char *value) {
             return is_switch(value) || lists(families[i].harmless, name + length) ? VARIABLE_KEPT
                                                                                   : VARIABLE_WITHHELD;
     }
-    return lists(single_names, name) ? VARIABLE_KEPT : VARIABLE_IGNORED;
+    return lists(single_names, name) || is_launcher_variable(name) ? VARIABLE_KEPT : VARIABLE_IGNORED;
 }
 
 void variable_withhold(char text[WITHHELD_BYTES], const struct key *key, const char *name,

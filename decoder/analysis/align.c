@@ -71,8 +71,9 @@ static enum difference size_difference(const struct op *a, const struct op *b) {
     if (other_type && other_count && !reduces && op_bytes(a) == op_bytes(b))
         return SAME; /* the same bytes, seen as another type on purpose */
     const struct op *receive = a->operation == OP_RECV ? a : b, *send = a->operation == OP_RECV ? b : a;
-    if (is_pairwise(a->operation) && a->member->comm->is_gloo && receive->count > send->count)
-        other_count = false; /* Gloo fills only the start of a longer buffer */
+    if (is_pairwise(a->operation) && a->member->backend->allows_longer_receive &&
+        receive->count > send->count)
+        other_count = false;
     return other_type ? OTHER_TYPE : other_count ? OTHER_COUNT : SAME;
 }
 
@@ -81,7 +82,7 @@ enum difference op_difference(const struct op *a, const struct op *b) {
         return size_difference(a, b);
     bool one_barrier = (a->flags ^ b->flags) & OP_IS_BARRIER;
     if (a->operation != b->operation || (a->flags ^ b->flags) & OP_IS_OF_UNKNOWN_KIND ||
-        (one_barrier && (a->member->comm->is_gloo || size_difference(a, b))))
+        (one_barrier && (a->member->backend->has_own_barrier || size_difference(a, b))))
         return OTHER_KIND;
     return size_difference(a, b)
                ?: differ(a->peer, b->peer)         ? OTHER_ROOT

@@ -4,9 +4,6 @@
 
 #include "decoder/analysis/skew.h"
 
-/* Less than this is within a scheduler's time slice. */
-#define LEAST_LOSS (5 * MILLISECOND)
-
 struct last_arrivals {
     const struct member *member;
     int64_t times, late_ns; /* the sum over those times */

@@ -1,5 +1,5 @@
-/* Finds which unfinished operations can finish, by running the ranks' pending work against each other.
- * Each round grants one more benefit of the doubt. */
+#include "decoder/analysis/completion.h"
+
 #include "decoder/analysis/align.h"
 
 struct instance {
@@ -41,7 +41,7 @@ static struct op *unfinished_op(const struct process *process, const struct stre
 }
 
 static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
-    return solver->last_seen_ns - shared_time(process, process->last_seen_ns) > 2 * SECOND;
+    return solver->last_seen_ns - shared_time(process, process->last_seen_ns) > HEARTBEAT_LATE;
 }
 
 static struct instance *instance_of(struct solver *solver, const struct op *op) {

@@ -1,10 +1,8 @@
-/* Revises each process's waits by what else it shows: adds those in calls that are not traced, and marks
- * those that hold nothing up. */
-#include "decoder/job/model.h"
+#include "decoder/analysis/inferred_waits.h"
 
 static bool is_in_cuda(const struct process *process, const struct sample *sample) {
     const struct stack *native = process_stack(process, sample->thread.native_site);
-    return stack_find(native, "libcuda") || stack_find(native, "libnccl");
+    return stack_find(native, FRAME_CUDA_LIBRARY | FRAME_NCCL);
 }
 
 /* A host also blocks in a launch into a full queue, or in the first launch of a kernel. */
@@ -34,15 +32,12 @@ static bool is_beside_the_job(const struct wait *wait) {
     if (wait->kind == WAIT_KEY || wait->kind == WAIT_FOREIGN) /* a thread may wait for news all its life */
         return !is_main && !issues;
     return (wait->polled || !is_main) && !wait->gave_up && arrlen(process->ranks) == 1 &&
-           process->last_success_ns - wait->since_ns > process->stall_ns / 2;
+           process->last_success_ns - wait->since_ns > background_after_ns(process->stall_ns);
 }
 
-void hosts_revise_waits(struct world *world) {
-    FOR_EACH (process, world->processes) {
-        FOR_EACH_PTR (wait, process->waits)
-            wait->is_background = is_beside_the_job(wait);
-        FOR_EACH (member, process->members)
-            infer_wait(process, member);
-        unseen_find_waits(process);
-    }
+void inferred_waits_find(struct process *process) {
+    FOR_EACH_PTR (wait, process->waits)
+        wait->is_background = is_beside_the_job(wait);
+    FOR_EACH (member, process->members)
+        infer_wait(process, member);
 }

@@ -3,9 +3,7 @@
 #include <math.h>
 
 enum { FEWEST_SAMPLES = 3, FEWEST_FOR_DRIFT = 8, MOST_HOPS = 8 };
-#define SHORTEST_FOR_DRIFT (5 * SECOND)
 #define LARGEST_DRIFT 1e-3
-#define LARGEST_OFFSET (3600 * SECOND)
 
 int64_t median(int64_t *values, size_t count) {
     ptrdiff_t middle = ((ptrdiff_t)count - 1) / 2;

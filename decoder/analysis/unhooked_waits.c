@@ -1,30 +1,17 @@
-/* Finds waits inside PyTorch's distributed package that no hook saw, so that a rank which only waits is not
- * taken for the cause. Whom it waits for is not known. */
-#include "decoder/job/model.h"
-
-/* From the end of a wait to the exception or the exit that its timeout brings. */
-#define PROMPTLY (5 * SECOND)
-
-static bool is_interpreter(const struct frame *frame) {
-    return starts_with(base_name(frame->module), "python") ||
-           starts_with(base_name(frame->module), "libpython");
-}
+#include "decoder/analysis/unhooked_waits.h"
 
 /* The outermost function of c10d that the thread is in, unless that has called back into Python. */
 static const char *native_call(const struct stack *native) {
     const char *found = NULL;
-    for (size_t i = 0; native && i < native->count && !is_interpreter(native->frames[i]); i++)
-        if (starts_with(native->frames[i]->function, "c10d::"))
+    for (size_t i = 0; native && i < native->count && !frame_is(native->frames[i], FRAME_INTERPRETER); i++)
+        if (frame_is(native->frames[i], FRAME_C10D_METHOD))
             found = native->frames[i]->function;
     return found;
 }
 
 static const char *python_call(const struct stack *python) {
-    const char *found = NULL;
-    for (size_t i = 0; python && i < python->count; i++)
-        if (frame_is_c10d(python->frames[i]))
-            found = python->frames[i]->function;
-    return found;
+    const struct frame *frame = stack_find(python, FRAME_C10D);
+    return frame ? frame->function : NULL;
 }
 
 /* NULL if the thread is in no such call. Python's frames alone count only where hooks are lacking, as a
@@ -35,7 +22,7 @@ static const char *call_at(const struct process *process, int64_t python_site, i
     if (native)
         return name ?: native;
     bool may_wait = name && (process_has_notice(process, NOTICE_UNKNOWN_BACKEND) ||
-                             (process_may_hide_waits(process) && frame_is_c10d(python->frames[0])));
+                             (process_may_hide_waits(process) && frame_is(python->frames[0], FRAME_C10D)));
     return may_wait ? name : NULL;
 }
 
@@ -53,14 +40,14 @@ static struct wait unseen_wait(struct process *process, int32_t thread, int64_t 
 static bool raised_elsewhere(const struct process *process) {
     FOR_EACH_FACT (fact, process, KIND_TRACEBACK)
         if (FACT(traceback, fact)->index == 0)
-            return !strstr(record_text(&fact->record, 0), "/torch/");
+            return !(frame_classes(record_text(&fact->record, 0), "", "") & FRAME_TORCH);
     return false;
 }
 
 /* Whether it failed as soon as a wait ended, as it does after a timeout. */
 static bool failed_upon(const struct process *process, int64_t ns) {
     const struct fact *failure = process_fact(process, KIND_EXCEPTION) ?: process_fact(process, KIND_EXIT);
-    return failure && failure->record.time_ns - ns < PROMPTLY && !raised_elsewhere(process);
+    return failure && failure->record.time_ns - ns < FAILURE_DELAY && !raised_elsewhere(process);
 }
 
 static bool infer_from_block(struct process *process) {
@@ -75,7 +62,7 @@ static bool infer_from_block(struct process *process) {
     if (blocked->has_ended || process_fact(process, KIND_EXIT)) {
         wait.until_ns = blocked->has_ended ? fact->record.time_ns : process->last_seen_ns;
         if (!process_may_hide_waits(process) || process->last_progress_ns > wait.since_ns ||
-            wait_ns(&wait) < SECOND || !failed_upon(process, wait.until_ns))
+            wait_ns(&wait) < SHORTEST_WAIT || !failed_upon(process, wait.until_ns))
             return false;
         wait.gave_up = true;
         process->gave_up_ns = wait.since_ns + wait_ns(&wait) / 2; /* the heartbeat sees its end late */
@@ -102,9 +89,9 @@ static bool infer_from_snapshots(struct process *process, int32_t thread) {
     return true;
 }
 
-static bool has_unknown_gloo_group(const struct process *process) {
+static bool has_unknown_comm(const struct process *process, const struct backend *backend) {
     FOR_EACH (member, process->members)
-        if (member->comm->is_gloo && !member->comm->joinable)
+        if (member->backend == backend && !member->comm->joinable)
             return true;
     return false;
 }
@@ -113,23 +100,24 @@ static bool has_unknown_gloo_group(const struct process *process) {
 static bool cannot_be_followed(const struct wait *wait) {
     const struct process *process = wait->process;
     const struct stack *stack = process_stack(process, wait->site);
+    const struct kind_info *info = kind_info(wait->call);
+    const struct backend *backend = backend_of_kind(wait->call);
     switch (wait->kind) {
     case WAIT_KEY: /* one of PyTorch's own, for a group that it is making */
-        return (process_losses(process) & (LOSS_CREATION | LOSS_GLOO) ||
+        return (process_losses(process) & LOSSES_HIDING_CREATION ||
                 process_has_notice(process, NOTICE_UNKNOWN_BACKEND)) &&
                !(stack && stack->frames[0]->is_user);
     case WAIT_WORKERS:
         return process->missing_hooks & torch_bit(TORCH_STORE_OPEN);
     case WAIT_STORE:
         return process->missing_hooks & torch_bit(TORCH_STORE_WORKERS) && process_fact(process, KIND_LISTEN);
-    default:
-        return (wait->call == KIND_WORK_RUN || wait->call == KIND_WORK_WAIT ||
-                wait->call == KIND_GLOO_CONNECT) &&
-               has_unknown_gloo_group(process);
+    default: /* a back end without a unique id is joined by its group's name, which a hook gives */
+        return backend && !backend->uses_gpu && (info->traits & (WAITS | TEARS_DOWN)) == WAITS &&
+               has_unknown_comm(process, backend);
     }
 }
 
-void unseen_find_waits(struct process *process) {
+void unhooked_waits_find(struct process *process) {
     bool waits = false;
     FOR_EACH_PTR (wait, process->waits) {
         waits |= !wait->is_background;
@@ -139,7 +127,7 @@ void unseen_find_waits(struct process *process) {
         wait->member = NULL;
         wait->text = python_call(process_stack(process, wait->site)) ?: kind_info(wait->call)->name;
     }
-    if (waits || process_exited_cleanly(process) || process_fact(process, KIND_ATTACHED) ||
+    if (waits || process_exited_cleanly(process) || !(process->shows & SHOWS_HISTORY) ||
         infer_from_block(process) || infer_from_snapshots(process, process->identity.pid))
         return;
     FOR_EACH (member, process->members)

@@ -1,7 +1,9 @@
 #include "decoder/import/attach/attach.h"
 #include "common/procfs.h"
 #include "common/writer.h"
+#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/environment.h"
 #include "decoder/report/report.h"
 
 #include <errno.h>
@@ -89,7 +91,9 @@ static int attach_to(int count, char **words) {
         error = error ?: save(trace);
         catalog_add_part(&catalog, *trace);
     }
-    struct model *model = model_build(&catalog, WHOLE_HISTORY);
+    struct environment environment = environment_now();
+    struct model *model = model_build(&catalog, WHOLE_HISTORY, &environment);
+    model_analyse(model);
     stacks_resolve(&model->stacks, NULL, NULL);
     int status = print_verdict(&catalog, model);
     fflush(stdout);

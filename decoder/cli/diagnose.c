@@ -1,4 +1,6 @@
+#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/environment.h"
 #include "decoder/report/report.h"
 
 static struct { const char *json, *all, *stacks, *run, *full_history; } given;
@@ -13,7 +15,9 @@ static int diagnose_traces(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    struct model *model = model_for_verdict(&catalog, given.full_history);
+    struct environment environment = environment_now();
+    struct model *model = model_for_verdict(&catalog, given.full_history, &environment);
+    model_analyse(model);
     const struct run *wanted = choose_run(model, given.run);
     if (!wanted)
         return STATUS_USAGE;

@@ -1,7 +1,9 @@
 #include "decoder/cli/diff/diff.h"
 #include "decoder/analysis/hosts/run_hosts.h"
+#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/doctor/snapshot.h"
+#include "decoder/cli/environment.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,7 +75,10 @@ static bool load_subject(struct subject *subject, const char *operand) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, 1, &path))
         return false;
-    struct model *model = model_build(&catalog, given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS);
+    struct environment environment = environment_now();
+    struct model *model =
+        model_build(&catalog, given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS, &environment);
+    model_analyse(model);
     if (arrlen(choices) == 2 || (choices && is_run(model, choices[0])))
         run_id = arrpop(choices);
     if (arrlen(choices))

@@ -1,4 +1,6 @@
+#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/environment.h"
 #include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
 
@@ -120,7 +122,9 @@ static int dump_records(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    struct model *model = model_build(&catalog, RECENT_OPERATIONS);
+    struct environment environment = environment_now();
+    struct model *model = model_build(&catalog, RECENT_OPERATIONS, &environment);
+    model_analyse(model);
     const struct run *run = given.run ? choose_run(model, given.run) : NULL;
     struct process **processes = run ? run->processes : model->processes;
     struct listing listing;

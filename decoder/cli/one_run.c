@@ -1,5 +1,7 @@
 #include "decoder/cli/one_run.h"
 
+#include "decoder/analysis/prepare.h"
+#include "decoder/cli/environment.h"
 #include "decoder/cli/output.h"
 
 struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations) {
@@ -8,7 +10,9 @@ struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64
         return NULL;
     if (operations != WHOLE_HISTORY)
         operations = max64((int64_t)(operations / (arrlenu(catalog->sources) ?: 1)), RECENT_OPERATIONS);
-    struct model *model = model_build(catalog, operations);
+    struct environment environment = environment_now();
+    struct model *model = model_build(catalog, operations, &environment);
+    model_analyse(model);
     const struct run *run = choose_run(model, run_id);
     if (!run)
         return NULL;

@@ -1,8 +1,11 @@
 #include "decoder/trace/read/pack.h"
 
+#include "common/launch.h"
 #include "common/settings.h"
+#include "decoder/analysis/prepare.h"
 #include "decoder/base/user_key.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/environment.h"
 #include "decoder/cli/output.h"
 #include "decoder/trace/read/pack_lines.h"
 #include "decoder/trace/redact/redact.h"
@@ -83,7 +86,9 @@ static bool write_members(FILE *out, const struct catalog *catalog) {
         complain(
             "cannot keep a key (%s), so this pack's names will match no other's: set RANKTRACE_REDACT_KEY",
             user_key_problem());
-    struct model *model = model_build(catalog, RECENT_OPERATIONS);
+    struct environment environment = environment_now();
+    struct model *model = model_build(catalog, RECENT_OPERATIONS, &environment);
+    model_analyse(model);
     stacks_resolve(&model->stacks, NULL, NULL);
     SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
     uint32_t left = arrlenu(model->processes);
@@ -108,7 +113,7 @@ static bool write_pack(FILE *out, const void *catalog) {
 
 /* Its output then shares a stream with that of the other tasks. */
 static bool is_launched(void) {
-    for (const struct rank_variables *names = rank_variables; names->rank; names++)
+    for (const struct launcher_variables *names = launcher_variables; names->rank; names++)
         if (getenv(names->rank))
             return true;
     return false;

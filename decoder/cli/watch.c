@@ -1,7 +1,9 @@
 /* This process only reads on in the traces. Each look at them is taken by a child, which may change and
  * allocate what it likes. */
 #include "common/hash.h"
+#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/environment.h"
 #include "decoder/job/follower.h"
 #include "decoder/report/live.h"
 
@@ -74,7 +76,9 @@ static void show(const struct verdict *verdict, bool tells, bool is_last) {
 
 /* Returns GO_ON, or the status to exit with. */
 static int look(struct follower *follower, const struct catalog *catalog) {
-    const struct model *model = follower_model(follower, memory->pending_news);
+    struct environment environment = environment_now();
+    struct model *model = follower_model(follower, memory->pending_news, &environment);
+    model_analyse(model);
     struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
     FOR_EACH (problem, catalog->problems)
         arrput(verdict->coverage.blind_spots, problem);

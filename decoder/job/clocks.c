@@ -2,8 +2,6 @@
 #include "common/hash.h"
 #include "decoder/job/model.h"
 
-#define SAME_CLOCK (2 * SECOND)
-
 /* Containers on one kernel may have clocks of their own. */
 static void assign_clocks(struct model *model) {
     struct {
@@ -42,7 +40,7 @@ static void align_by(const struct comm *comm) {
         struct clock *clock = member->process->clock;
         if (!is_anchor(member) || clock->aligned)
             continue;
-        if (llabs(shared_time(member->process, member->ready_ns) - moment) > SECOND)
+        if (llabs(shared_time(member->process, member->ready_ns) - moment) > CLOCK_ALIGNMENT)
             clock->offset_ns = min64(max64(moment - member->ready_ns, -NEVER), NEVER);
         clock->aligned = true;
     }

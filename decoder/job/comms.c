@@ -12,13 +12,13 @@ static bool has_unique_key(const struct member *member) {
     const struct member *root = member;
     while (root->parent)
         root = root->parent;
-    return member->key && root->origin != ORIGIN_FIXED_ID && root->origin != ORIGIN_GLOO;
+    return member->key && root->origin != ORIGIN_FIXED_ID && root->backend->uses_gpu;
 }
 
 static void join(struct comm_table **table, struct comm ***comms, struct member *member, uint64_t key) {
     struct comm *comm = key ? hmget(*table, key) : NULL;
     if (!comm) {
-        comm = NEW(struct comm, .size = UNKNOWN, .is_gloo = member->origin == ORIGIN_GLOO, .joinable = key);
+        comm = NEW(struct comm, .size = UNKNOWN, .backend = member->backend, .joinable = key);
         hmput(*table, key, comm);
         arrput(*comms, comm);
     }
@@ -55,9 +55,10 @@ struct comm **comms_join_by_id(struct model *model) {
     return comms;
 }
 
-/* Without a TCPStore, a Gloo group is known by its name, and before it has one by its size alone. */
+/* Without a TCPStore, a group without a unique id is known by its name, and before it has one by its size
+ * alone. */
 static uint64_t scoped_key(const struct member *member) {
-    if (member->key || member->origin != ORIGIN_GLOO)
+    if (member->key || member->backend->uses_gpu)
         return member->key;
     if (member->process->missing_hooks & torch_bit(TORCH_GROUP_NAME))
         return 0;
@@ -184,13 +185,14 @@ struct rank *comm_rank(const struct comm *comm, int index, bool *guessed) {
 static char *plain_name(const struct comm *comm) {
     const struct group *group = comm->group;
     if (!group)
-        return comm->is_gloo ? format("a Gloo group") : format("comm %d", (int)comm->members[0]->id);
+        return comm->backend->uses_gpu ? format("comm %d", (int)comm->members[0]->id)
+                                       : format("a %s group", comm->backend->name);
     bool has_purpose = group->purpose && *group->purpose && !equal(group->purpose, "undefined");
     char *name = has_purpose ? format("%s", group->purpose) : format("group %s", group->name);
     if (comm->members[0]->pair)
         append(&name, " pair %s", comm->members[0]->pair);
-    if (comm->is_gloo)
-        append(&name, " (Gloo)");
+    if (!comm->backend->uses_gpu)
+        append(&name, " (%s)", comm->backend->name);
     return name;
 }
 

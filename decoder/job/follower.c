@@ -59,7 +59,8 @@ void follower_read(struct follower *follower, const struct catalog *catalog) {
     name_new_frames(&follower->model, known_frames);
 }
 
-const struct model *follower_model(struct follower *follower, bool with_rings) {
+struct model *follower_model(struct follower *follower, bool with_rings,
+                             const struct environment *environment) {
     struct model *model = &follower->model;
     ptrdiff_t known_frames = hmlen(model->stacks.frames);
     FOR_EACH_ENTRY (followed, follower->processes) {
@@ -67,7 +68,7 @@ const struct model *follower_model(struct follower *follower, bool with_rings) {
             process_files_read_on(followed->source, &followed->reading, true, replay_note, followed->replay);
         arrput(model->processes, replay_close(followed->replay, followed->reading));
     }
-    model_link(model);
+    model_link(model, environment);
     name_new_frames(model, known_frames);
     return model;
 }

@@ -26,4 +26,5 @@ void follower_read(struct follower *follower, const struct catalog *catalog);
 
 /* Builds the model. That uses the follower up, so call it after fork(). Without `with_rings`, a process that
  * has a heartbeat counts only up to its latest heartbeat. */
-const struct model *follower_model(struct follower *follower, bool with_rings);
+struct model *follower_model(struct follower *follower, bool with_rings,
+                             const struct environment *environment);

@@ -1,18 +1,25 @@
 #include "decoder/job/launchers.h"
 
+#include "common/hash.h"
+
 #include <signal.h>
 #include <sys/wait.h>
 
-/* The raylet is native, and so are the wrappers that it may put in between, such as uv. */
+static const struct launcher_variables *const torchrun = &launcher_variables[LAUNCHER_TORCHRUN];
+
+/* A managing launcher's agent is a native program, and so are the wrappers that it may use, such as uv. */
 static bool has_another_launcher(const struct process *process) {
     const struct process *parent = process->parent;
-    return process_variable(process, "TORCHELASTIC_RESTART_COUNT") ||
+    return process_variable(process, torchrun->restarts) ||
            (parent && (process_is_run(parent) || starts_with(process_program(parent), "python")));
 }
 
 /* Whatever a worker starts inherits the variable, a submitted job's command too. */
-bool process_is_ray_worker(const struct process *process) {
-    return process_variable(process, "RAY_JOB_ID") && !has_another_launcher(process);
+const struct launcher *process_managing_launcher(const struct process *process) {
+    for (size_t i = 0; i < LAUNCHER_COUNT; i++)
+        if (launchers[i].ends_worker_cause && process_variable(process, launcher_variables[i].job))
+            return has_another_launcher(process) ? NULL : &launchers[i];
+    return NULL;
 }
 
 static bool parent_asked_it_to_end(const struct process *process) {
@@ -22,9 +29,10 @@ static bool parent_asked_it_to_end(const struct process *process) {
     return false;
 }
 
-/* Ray has a thread of the worker call _exit(1), whatever the worker is doing. The raylet, its parent, races
- * that thread with SIGTERM and then SIGKILL. SIGKILL alone proves nothing: a lack of memory brings it too. */
-static bool ended_in_rays_way(const struct process *process) {
+/* A managing launcher has a thread of the worker call _exit(1), whatever the worker is doing. Its agent, the
+ * worker's parent, races that thread with SIGTERM and then SIGKILL. SIGKILL alone proves nothing: a lack of
+ * memory brings it too. */
+static bool ended_as_ordered(const struct process *process) {
     const struct fact *exit = process_fact(process, KIND_EXIT);
     if (exit && FACT(exit, exit)->status == 1 && exit->record.thread != process->identity.pid)
         return true;
@@ -36,18 +44,23 @@ static bool ended_in_rays_way(const struct process *process) {
            parent_asked_it_to_end(process);
 }
 
-bool process_was_dismissed(const struct process *process) {
-    return ended_in_rays_way(process) && process_is_ray_worker(process) &&
+bool process_was_ended_by_launcher(const struct process *process) {
+    return ended_as_ordered(process) && process_managing_launcher(process) &&
            !process_fact(process, KIND_EXCEPTION) && !process_fact(process, KIND_FATAL_SIGNAL);
 }
 
-void world_note_dismissals(struct world *world) {
-    FOR_EACH (process, world->processes)
-        FOR_EACH_PTR (wait, process->waits)
-            if (!wait->is_background)
-                return;
-    FOR_EACH (process, world->processes)
-        process->end.ended_by_launcher = process_was_dismissed(process);
+bool process_uses_launchers_store(const struct process *process) {
+    return equal(process_variable(process, torchrun->shares_store), "True");
+}
+
+bool process_is_launched_on_several_hosts(const struct process *process) {
+    for (size_t i = 0; i < LAUNCHER_COUNT; i++) {
+        const char *here = process_variable(process, launcher_variables[i].local_size),
+                   *hosts = process_variable(process, launcher_variables[i].hosts);
+        if (here || hosts)
+            return here ? strtol(here, NULL, 10) < process->world->size : strtol(hosts, NULL, 10) > 1;
+    }
+    return false;
 }
 
 /* By the wall clock, which is all that there is before the communicators are joined. */
@@ -59,17 +72,16 @@ bool member_has_stale_id(const struct member *member, const struct member *first
     const struct process *late = member->process, *maker = first->process;
     return member->ready_ns == NEVER && maker->end.known &&
            wall_time(late, late->started_ns) > wall_time(maker, maker->last_seen_ns) &&
-           equal(process_variable(late, "TORCHELASTIC_USE_AGENT_STORE"), "True");
+           process_uses_launchers_store(late);
 }
 
 /* Each host counts only the restarts that its own workers caused, so between hosts the counts may differ
  * within one attempt. No worker starts before all of the last attempt have ended. */
 bool differ_in_attempt(const struct process *earlier, const struct process *later) {
-    if (equal(process_variable(earlier, "TORCHELASTIC_RESTART_COUNT"),
-              process_variable(later, "TORCHELASTIC_RESTART_COUNT")))
+    if (equal(process_variable(earlier, torchrun->restarts), process_variable(later, torchrun->restarts)))
         return false;
     /* One that has not ended may only be between two heartbeats. */
-    int64_t alive_until_ns = earlier->last_seen_ns + (earlier->end.known ? 0 : SECOND);
+    int64_t alive_until_ns = earlier->last_seen_ns + (earlier->end.known ? 0 : HEARTBEAT_GAP);
     return same_host(earlier, later) ||
            shared_time(earlier, alive_until_ns) < shared_time(later, later->started_ns);
 }
@@ -79,6 +91,21 @@ static bool share_variable(const struct process *a, const struct process *b, con
 }
 
 bool share_a_launch(const struct process *a, const struct process *b) {
-    return share_variable(a, b, "PMIX_NAMESPACE") ||
-           (share_variable(a, b, "SLURM_JOB_ID") && share_variable(a, b, "SLURM_STEP_ID"));
+    for (size_t i = 0; i < LAUNCHER_COUNT; i++) {
+        const struct launcher_variables *names = &launcher_variables[i];
+        if (launchers[i].starts_tasks && share_variable(a, b, names->job) &&
+            (!names->step || share_variable(a, b, names->step)))
+            return true;
+    }
+    return false;
+}
+
+uint64_t launch_key(const struct process *process) {
+    uint64_t key = 0;
+    for (size_t i = 0; i < LAUNCHER_COUNT; i++)
+        if (launchers[i].names_world) {
+            key = hash_text(key, process_variable(process, launcher_variables[i].job) ?: "");
+            key = hash_text(key, process_variable(process, launcher_variables[i].requeues) ?: "");
+        }
+    return key;
 }

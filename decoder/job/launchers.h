@@ -1,19 +1,28 @@
-/* What the model must know of particular launchers. */
+/* What a process's variables and its end say of its launcher. */
 #pragma once
 
 #include "decoder/job/model.h"
+#include "decoder/platform/launchers.h"
 
-bool process_is_ray_worker(const struct process *process);
+/* The launcher whose worker it is, if that launcher ends workers in its own way; else NULL. */
+const struct launcher *process_managing_launcher(const struct process *process);
 
-/* Whether Ray ended this worker, as it does with every actor that is killed or whose driver has left. */
-bool process_was_dismissed(const struct process *process);
+/* Whether that launcher ended it, as it does with every worker that is killed or whose driver has left. */
+bool process_was_ended_by_launcher(const struct process *process);
 
-/* Sets end.ended_by_launcher for the dismissed processes of a world in which nobody waited. */
-void world_note_dismissals(struct world *world);
+/* Whether its launcher hosts the store, so that rank 0 does not. */
+bool process_uses_launchers_store(const struct process *process);
+
+/* For a process that is in a world. */
+bool process_is_launched_on_several_hosts(const struct process *process);
 
 /* Whether `member` tried to join with the id that `first`, the communicator's rank 0, had left in torchrun's
  * store before a restart. */
 bool member_has_stale_id(const struct member *member, const struct member *first);
+
+/* Equal within a world. It leaves out what a misconfigured rank gets wrong: the store's address and port, and
+ * the world's size. */
+uint64_t launch_key(const struct process *process);
 
 /* Whether srun or mpirun started the two as tasks of one launch. */
 bool share_a_launch(const struct process *a, const struct process *b);

@@ -50,7 +50,8 @@ const struct member *member_at_length(const struct member *member) {
     return member;
 }
 
-struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations) {
+struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations,
+                                 const struct environment *environment) {
     struct model *model = allocate(1, sizeof *model);
     struct loading loading = {catalog, model, operations, kept_operations};
     for (int worker = 0; worker < MAX_WORKERS; worker++)
@@ -59,12 +60,13 @@ struct model *model_build_folded(const struct catalog *catalog, uint64_t operati
     parallel_each("reading traces", arrlenu(catalog->sources), load, &loading);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         table_free(&loading.stores[worker].pool.known);
-    model_link(model);
+    model_link(model, environment);
     return model;
 }
 
-struct model *model_build(const struct catalog *catalog, uint64_t operations) {
-    return model_build_folded(catalog, operations, SIZE_MAX);
+struct model *model_build(const struct catalog *catalog, uint64_t operations,
+                          const struct environment *environment) {
+    return model_build_folded(catalog, operations, SIZE_MAX, environment);
 }
 
 size_t operations_to_keep(size_t processes) {
@@ -75,19 +77,22 @@ uint64_t operations_to_read(size_t processes) {
     return min64(max64((int64_t)operations_to_keep(processes), FEWEST_READ), RECENT_OPERATIONS);
 }
 
-struct model *model_for_verdict(const struct catalog *catalog, bool is_full) {
+struct model *model_for_verdict(const struct catalog *catalog, bool is_full,
+                                const struct environment *environment) {
     size_t processes = arrlenu(catalog->sources) ?: 1;
     if (is_full)
-        return model_build_folded(catalog, WHOLE_HISTORY, KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes);
-    return model_build_folded(catalog, operations_to_read(processes), operations_to_keep(processes));
+        return model_build_folded(catalog, WHOLE_HISTORY, KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes,
+                                  environment);
+    return model_build_folded(catalog, operations_to_read(processes), operations_to_keep(processes),
+                              environment);
 }
 
-void model_link(struct model *model) {
+void model_link(struct model *model, const struct environment *environment) {
     FOR_EACH (process, model->processes)
         FOR_EACH_FACT (fact, process, KIND_SOURCE)
             stacks_apply_source(&model->stacks, &fact->record);
 
-    process_tree_link(model);
+    process_tree_link(model, environment);
     struct comm **comms = comms_join_by_id(model);
     clocks_align(model, comms);
     SORT(model->processes, compare_starts);
@@ -96,8 +101,6 @@ void model_link(struct model *model) {
         comms_join_within(world);
         ranks_assign(model, world);
         comms_name(world);
-        completion_find(world);
-        hosts_revise_waits(world);
     }
     runs_find(model, worlds);
     FOR_EACH (process, model->processes)

@@ -1,6 +1,7 @@
 /* The processes of a set of traces, sorted into runs, worlds, ranks and communicators. */
 #pragma once
 
+#include "decoder/job/environment.h"
 #include "decoder/replay/process.h"
 
 /* Processes that share a monotonic clock. */
@@ -35,7 +36,7 @@ struct comm {
     int size;                /* or UNKNOWN */
     struct member **members; /* those with a trace, by index */
     struct group *group;     /* or NULL */
-    bool is_gloo;
+    const struct backend *backend;
     bool joinable; /* false if its creation was not seen, so that its other members cannot be found */
 };
 
@@ -66,13 +67,16 @@ struct model {
 };
 
 /* Reads at least the last `operations` of each process. */
-struct model *model_build(const struct catalog *catalog, uint64_t operations);
+struct model *model_build(const struct catalog *catalog, uint64_t operations,
+                          const struct environment *environment);
 
 /* The same, and folds all but each process's last `kept_operations`; see past.h. */
-struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations);
+struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations,
+                                 const struct environment *environment);
 
 /* Reads and keeps less of each process the more there are; see docs/architecture.md. `is_full`: reads all. */
-struct model *model_for_verdict(const struct catalog *catalog, bool is_full);
+struct model *model_for_verdict(const struct catalog *catalog, bool is_full,
+                                const struct environment *environment);
 uint64_t operations_to_read(size_t processes);
 size_t operations_to_keep(size_t processes);
 
@@ -81,7 +85,7 @@ size_t operations_to_keep(size_t processes);
 const struct member *member_at_length(const struct member *member);
 
 /* The rest of model_build, once `processes` and `stacks` are filled in. It changes the processes. */
-void model_link(struct model *model);
+void model_link(struct model *model, const struct environment *environment);
 
 /* A process's time on the timeline that all share. Exact within a host; between hosts good to about a
  * second if they made a communicator together, and else only as good as their wall clocks. */
@@ -103,14 +107,12 @@ struct rank *comm_rank(const struct comm *comm, int index, bool *guessed);
 struct rank *group_rank(struct group *group, int index, const struct world *world, bool *guessed);
 
 /* The steps of model_build, in order. */
-void process_tree_link(struct model *model);
+void process_tree_link(struct model *model, const struct environment *environment);
 struct comm **comms_join_by_id(struct model *model);
 void clocks_align(struct model *model, struct comm **comms);
 struct world **worlds_find(struct model *model);
 void comms_join_within(struct world *world);
 void ranks_assign(struct model *model, struct world *world);
 void comms_name(struct world *world);
-void completion_find(struct world *world);
-void hosts_revise_waits(struct world *world);
-void unseen_find_waits(struct process *process);
+
 void runs_find(struct model *model, struct world **worlds);

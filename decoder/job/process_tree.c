@@ -1,6 +1,5 @@
 /* Links parents and children, and learns from others' records and from /proc how each process ended. */
 #include "common/hash.h"
-#include "common/procfs.h"
 #include "decoder/job/model.h"
 
 #include <sys/wait.h>
@@ -91,24 +90,33 @@ static void note_deaths_by_run(struct pid_table **table, const struct process *r
         struct process *victim = with_pid(table, run, kill->pid, fact->first_ns, UINT64_MAX);
         if (victim && victim->end.known && WIFSIGNALED(victim->end.status) &&
             WTERMSIG(victim->end.status) == kill->number &&
-            fact->first_ns - victim->last_seen_ns < 2 * SECOND)
+            fact->first_ns - victim->last_seen_ns < HEARTBEAT_LATE)
             victim->last_seen_ns = max64(victim->last_seen_ns, fact->first_ns);
     }
 }
 
-static void check_liveness(struct process *process, const struct identity *here) {
+static enum liveness probe(struct process *process, const struct environment *environment) {
     struct proc_stat stat;
-    if (!same_pid_space(&process->identity, here) || process->successor)
-        return;
-    bool exists =
-        proc_stat(process->identity.pid, 0, &stat) && stat.start_ticks == process->identity.start_ticks;
-    /* A main thread that has ended alone looks like a zombie, and the heartbeat then goes on. */
-    bool beats = clock_ns(CLOCK_MONOTONIC) - process->last_seen_ns < 2 * SECOND;
-    if (exists && stat.state == 'Z' && !process->end.known && stat.wait_status)
+    if (!environment->probe || !same_pid_space(&process->identity, &environment->here) || process->successor)
+        return LIVENESS_UNKNOWN;
+    if (!environment->probe(process->identity.pid, &stat) ||
+        stat.start_ticks != process->identity.start_ticks)
+        return LIVENESS_GONE;
+    if (stat.state == 'Z' && !process->end.known && stat.wait_status)
         note_end(process, stat.wait_status, NULL);
-    process->liveness = !exists || (stat.state == 'Z' && (process->end.known || !beats)) ? LIVENESS_GONE
-                        : stat.state == 'T' || stat.state == 't'                         ? LIVENESS_STOPPED
-                                                                                         : LIVENESS_ALIVE;
+    /* A main thread that has ended alone looks like a zombie, and the heartbeat then goes on. */
+    bool beats = environment->monotonic_ns - process->last_seen_ns < HEARTBEAT_LATE;
+    if (stat.state == 'Z' && (process->end.known || !beats))
+        return LIVENESS_GONE;
+    return stat.state == 'T' || stat.state == 't' ? LIVENESS_STOPPED : LIVENESS_ALIVE;
+}
+
+static void find_liveness(struct process *process, const struct environment *environment) {
+    int64_t beat_ns = process->reading.heartbeat.at.realtime_ns, now = environment->realtime_ns;
+    bool is_fresh = now && beat_ns > now - HEARTBEAT_FRESH && beat_ns < now + LONGEST_READING;
+    process->liveness = probe(process, environment);
+    process->is_live = process->liveness == LIVENESS_UNKNOWN ? !process->end.known && is_fresh
+                                                             : process->liveness != LIVENESS_GONE;
     if (process->liveness == LIVENESS_ALIVE)
         process->seen_stopped = false;
 }
@@ -128,10 +136,9 @@ static void link_to_runs(struct model *model) {
     shfree(runs);
 }
 
-void process_tree_link(struct model *model) {
+void process_tree_link(struct model *model, const struct environment *environment) {
     struct pid_table *table = NULL;
-    struct identity here;
-    proc_identify(&here, 0);
+
     FOR_EACH (process, model->processes) {
         uint64_t key = pid_key(process, process->identity.pid);
         struct process **all = hmget(table, key);
@@ -149,5 +156,5 @@ void process_tree_link(struct model *model) {
         if (process_is_run(process))
             note_deaths_by_run(&table, process);
     FOR_EACH (process, model->processes)
-        check_liveness(process, &here);
+        find_liveness(process, environment);
 }

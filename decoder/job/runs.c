@@ -35,7 +35,7 @@ static void add_world(struct sorter *sorter, struct world *world) {
     if (!run || run->ended_ns < world->started_ns)
         run = begin_run(sorter, world->processes[0], world->started_ns);
     arrput(run->worlds, world);
-    world_note_dismissals(world);
+
     run->ended_ns = max64(run->ended_ns, world->ended_ns);
     FOR_EACH (rank, world->ranks) {
         rank->index = arrlenu(run->ranks);
@@ -99,9 +99,9 @@ static struct run *run_of_stray(struct sorter *sorter, const struct process *pro
     for (ptrdiff_t i = arrlen(sorter->runs); i--;) {
         struct run *run = sorter->runs[i];
         /* Tasks that fail at once need not overlap in time. */
-        int64_t slack = share_a_launch(process, run->processes[0]) ? 60 * SECOND : 0;
+        int64_t slack = share_a_launch(process, run->processes[0]) ? LAUNCH_SPREAD : 0;
         if (started <= run->ended_ns + slack &&
-            ended >= run->started_ns - 60 * SECOND * (process_claim(process).rank != UNKNOWN) &&
+            ended >= run->started_ns - LAUNCH_SPREAD * (process_claim(process).rank != UNKNOWN) &&
             (!matters || lacks_ranks(run)))
             return run;
     }

@@ -3,8 +3,6 @@
 #include "decoder/job/launchers.h"
 #include "decoder/replay/process_groups.h"
 
-#define WALL_CLOCK_SLACK (60 * SECOND)
-
 /* How sure we are that a process is a rank. Launchers and forked workers inherit RANK. */
 enum standing { NOT_A_RANK, CLAIMS_RANK, OPENS_STORE, COMMUNICATES };
 
@@ -58,23 +56,14 @@ static bool is_loopback(const char *host) {
     return starts_with(host, "127.") || equal(host, "localhost") || equal(host, "::1");
 }
 
-/* Leaves out what a misconfigured rank gets wrong: the master's address and port, and the world's size. */
-static uint64_t launch_key(const struct process *process) {
-    static const char *const names[] = {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_RESTART_COUNT",
-                                        "PMIX_NAMESPACE"};
-    uint64_t key = 0;
-    for (size_t i = 0; i < COUNT(names); i++)
-        key = hash_text(key, process_variable(process, names[i]) ?: "");
-    return key;
-}
-
 static uint64_t rendezvous_key(const struct process *process) {
+    const struct launcher_variables *torchrun = &launcher_variables[LAUNCHER_TORCHRUN];
     const struct fact *store = process_fact(process, KIND_STORE_OPEN);
-    const char *host = process_variable(process, "MASTER_ADDR")
+    const char *host = process_variable(process, torchrun->store_host)
                            ?: store ? record_text(&store->record, 0)
                                     : "";
     uint64_t key =
-        hash_text(hash_text(launch_key(process), host), process_variable(process, "MASTER_PORT") ?: "");
+        hash_text(hash_text(launch_key(process), host), process_variable(process, torchrun->step) ?: "");
     return is_loopback(host) ? hash_text(key, process->identity.boot_id) : key;
 }
 
@@ -142,17 +131,17 @@ static bool same_attempt(const struct world *earlier, const struct world *later)
     if (differ_in_attempt(a, b))
         return false;
     return overlaps(earlier, later) ||
-           ((siblings || parents_overlap) && later->started_ns - earlier->ended_ns < WALL_CLOCK_SLACK);
+           ((siblings || parents_overlap) && later->started_ns - earlier->ended_ns < LAUNCH_SPREAD);
 }
 
 static bool is_whole(const struct gathering *gathering) {
     return hmlen(gathering->claims) >= claimed_size(gathering->world->processes[0]);
 }
 
-/* `attach` may know no ranks' numbers. Then only their launcher joins them. */
+/* Without a history, a rank's number may be unknown. Then only its launcher joins it to the others. */
 static bool is_unnumbered_sibling(const struct world *world, const struct process *process) {
     const struct process *first = world->processes[0];
-    return process_fact(process, KIND_ATTACHED) && process_fact(first, KIND_ATTACHED) &&
+    return !((process->shows | first->shows) & SHOWS_HISTORY) &&
            (claimed_rank(process) == UNKNOWN || claimed_rank(first) == UNKNOWN) &&
            same_host(process, first) && process->identity.parent_pid == first->identity.parent_pid;
 }

@@ -111,7 +111,7 @@ static void move_loader(struct folding *folding) {
     FOR_EACH (stream, replay->streams)
         stream->tail = moves[stream->tail];
     FOR_EACH (thread, replay->threads) {
-        thread->last_gloo_node = moves[thread->last_gloo_node];
+        thread->last_hand_over = moves[thread->last_hand_over];
         for (struct call *call = thread->calls; call < thread->calls + MAX_CALL_DEPTH; call++) {
             call->wait.dep = moves[call->wait.dep];
             if (call < thread->calls + thread->depth && call->op_count)

@@ -13,7 +13,8 @@ static void add_member(struct replay *replay, const struct record *record) {
     if (table_pointer(&replay->members, fields->comm))
         return;
     struct member *member =
-        NEW(struct member, replay->process, .parent = table_pointer(&replay->members, fields->parent),
+        NEW(struct member, .process = replay->process, .backend = backend_of_origin(fields->origin),
+            .parent = table_pointer(&replay->members, fields->parent),
             .group_backend = table_pointer(&replay->group_backends, fields->group), .id = fields->comm,
             .key = fields->key, .origin = fields->origin, .index = bounded(fields->rank, MAX_COMM_SIZE),
             .size = bounded(fields->size, MAX_COMM_SIZE), .device = bounded(fields->device, INT32_MAX),
@@ -21,7 +22,7 @@ static void add_member(struct replay *replay, const struct record *record) {
             .teardown_ns = NEVER, .aborted_ns = NEVER);
     if (*record_text(record, 0))
         member->pair = pool_text(&replay->store->pool, record_text(record, 0));
-    member->receives_from_any = member->origin == ORIGIN_GLOO && lacks_hook(replay, TORCH_GLOO_RECV_ANY);
+    member->receives_from_any = lacks_hook(replay, member->backend->receive_any_hook);
     if (member->origin == ORIGIN_GROW && member->parent)
         member->index = member->parent->index;
     table_point(&replay->members, fields->comm, member);
@@ -141,8 +142,8 @@ static void note_op(struct replay *replay, const struct record *record, struct c
     if (!member)
         return;
     enum operation operation = kind_operation(record->kind);
-    bool is_gloo = kind_info(record->kind)->library == LIBRARY_GLOO,
-         from_any = operation == OP_RECV && fields->peer < 0;
+    const struct backend *backend = member->backend;
+    bool from_any = operation == OP_RECV && fields->peer < 0;
     struct issued issued = {{member, fields->seq,
                              fields->count < 0 ? UNKNOWN : min64(fields->count, NEVER / 8), replay->now,
                              bounded(fields->peer, MAX_COMM_SIZE), (int32_t)fields->tag, 0, fields->site,
@@ -158,16 +159,16 @@ static void note_op(struct replay *replay, const struct record *record, struct c
         member->finished_any |= fields->seq > 1;
         return work_remember(replay, issued.op, record->fields[DIGEST_FIELD]);
     }
-    issued.stream = is_gloo ? NULL : work_stream(replay, fields->stream, member->device);
-    if (replay->thread->in_group && !is_gloo) {
+    issued.stream = backend->uses_gpu ? work_stream(replay, fields->stream, member->device) : NULL;
+    if (replay->thread->in_group && backend->uses_gpu) {
         arrput(replay->thread->grouped, issued);
         return;
     }
     launch(replay, &issued, 1, call);
-    if (is_gloo) {
-        replay->thread->last_gloo_node = call->wait.dep;
+    if (!backend->uses_gpu) {
+        replay->thread->last_hand_over = call->wait.dep;
         /* unless it hands the work to another thread */
-        call->proves = is_collective(operation) && !lacks_hook(replay, TORCH_GLOO_ENQUEUE);
+        call->proves = is_collective(operation) && !lacks_hook(replay, backend->enqueue_hook);
     }
 }
 
@@ -230,7 +231,7 @@ void members_note(struct replay *replay, const struct record *record, struct cal
     case KIND_COMM_HASH:
     case KIND_COMM_GROUP:
     case KIND_ASYNC_ERROR:
-    case KIND_GLOO_PREFIX:
+
         return note_member_record(replay, record);
 
     case KIND_GROUP_START:
@@ -247,5 +248,7 @@ void members_note(struct replay *replay, const struct record *record, struct cal
             note_op(replay, record, call);
         else if (kind_info(record->kind)->shape == SHAPE_comm_call)
             note_comm_call(replay, record, call);
+        else if (kind_info(record->kind)->shape == SHAPE_comm_alias && backend_of_kind(record->kind))
+            note_member_record(replay, record);
     }
 }

@@ -1,7 +1,7 @@
 #include "decoder/replay/process.h"
 
 #include "common/hash.h"
-#include "common/settings.h"
+#include "common/launch.h"
 
 enum { FEW_PAIRS = 8 }; /* quicker to look through than to hash */
 
@@ -14,6 +14,8 @@ const struct fact *process_fact(const struct process *process, unsigned kind) {
 }
 
 const char *process_variable(const struct process *process, const char *name) {
+    if (!name)
+        return NULL;
     int64_t hash = (int64_t)hash_text(0, name);
     FOR_EACH_FACT (fact, process, KIND_VARIABLE)
         if (FACT(variable, fact)->name_hash == hash)
@@ -29,11 +31,10 @@ static int number_in(const char *text) {
 
 bool process_hosts_store(const struct process *process) {
     FOR_EACH_PTR (wait, process->waits)
-        if (wait->kind == WAIT_WORKERS &&
-            stack_find(process_stack(process, wait->site), "init_process_group"))
+        if (wait->kind == WAIT_WORKERS && stack_find(process_stack(process, wait->site), FRAME_INIT_GROUP))
             return true;
     FOR_EACH_FACT (fact, process, KIND_LISTEN)
-        if (stack_find(process_stack(process, FACT(socket, fact)->site), "_create_c10d_store"))
+        if (stack_find(process_stack(process, FACT(socket, fact)->site), FRAME_NEW_STORE))
             return true;
     return false;
 }
@@ -44,7 +45,7 @@ struct claim process_claim(const struct process *process) {
         if (rank >= 0 && rank < INT32_MAX)
             return (struct claim){(int)rank, size > 0 && size < INT32_MAX ? (int)size : UNKNOWN};
     }
-    for (const struct rank_variables *names = rank_variables; names->rank; names++) {
+    for (const struct launcher_variables *names = launcher_variables; names->rank; names++) {
         int rank = number_in(process_variable(process, names->rank));
         if (rank != UNKNOWN)
             return (struct claim){rank, number_in(process_variable(process, names->size))};
@@ -70,28 +71,18 @@ bool process_has_notice(const struct process *process, enum notice notice) {
 }
 
 unsigned process_losses(const struct process *process) {
-    static const enum torch_loss by_hook[] = {
-#define X(bit, NAME, part, loss, ...) [bit] = LOSS_##loss,
-        TORCH_HOOKS(X)
-#undef X
-    };
-    unsigned losses = 0;
-    for (unsigned hook = 0; process->missing_hooks && hook < COUNT(by_hook); hook++)
-        if (process->missing_hooks & torch_bit(hook))
-            losses |= by_hook[hook];
-    return losses;
+    return missing_hooks_losses(process->missing_hooks);
 }
 
 bool process_may_hide_waits(const struct process *process) {
-    unsigned harmful = LOSS_CREATION | LOSS_STORE | LOSS_GLOO;
-    FOR_EACH (member, process->missing_hooks ? process->members : NULL)
-        if (member->origin == ORIGIN_GLOO)
-            harmful |= LOSS_GLOO_KINDS | LOSS_GLOO_PAIRS | LOSS_GLOO_WAITS;
+    unsigned harmful = LOSSES_HIDING_WAITS;
+    FOR_EACH (member, process->members)
+        harmful |= member->backend->losses_hiding_waits;
     return process_losses(process) & harmful || process_has_notice(process, NOTICE_UNKNOWN_BACKEND);
 }
 
 bool process_exited_cleanly(const struct process *process) {
-    return (process->end.known && process->end.status == 0) || process->end.ended_by_launcher;
+    return (process->end.known && process->end.status == 0) || process->end.ended_while_idle;
 }
 
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread) {

@@ -1,8 +1,9 @@
 /* What one process's records say. Arrays are stb_ds arrays, and times are on its own monotonic clock. */
 #pragma once
 
-#include "common/clock.h"
-#include "common/torch_hooks.h"
+#include "decoder/platform/backends.h"
+#include "decoder/platform/thresholds.h"
+#include "decoder/platform/torch_hooks.h"
 #include "decoder/replay/facts.h"
 #include "decoder/replay/stacks.h"
 #include "decoder/replay/timing.h"
@@ -74,6 +75,7 @@ struct process_group_backend {
 /* A process's end of a communicator. */
 struct member {
     struct process *process;
+    const struct backend *backend;
     struct comm *comm;
     struct rank *rank;
     struct member *parent;
@@ -128,10 +130,11 @@ struct wait {
     int32_t thread;
     uint16_t site;
     int64_t since_ns, until_ns;
-    bool polled;   /* the thread asked again and again, and may have done other things in between */
-    bool gave_up;  /* it ended in an error, a timeout or an abort */
-    bool inferred; /* from a snapshot: the thread has work pending, and is in a call that is not traced */
-    bool spins;    /* inferred only from a running thread, which may just as well be computing */
+    bool polled;    /* the thread asked again and again, and may have done other things in between */
+    bool gave_up;   /* it ended in an error, a timeout or an abort */
+    bool inferred;  /* from a snapshot: the thread has work pending, and is in a call that is not traced */
+    bool spins;     /* inferred only from a running thread, which may just as well be computing */
+    bool in_worker; /* on a back end's own worker thread, while the program may go on */
     bool is_background; /* the process went on finishing other operations, as beside a listener's receive */
     uint32_t dep;
     struct member *member;
@@ -159,6 +162,14 @@ enum role { ROLE_CHILD, ROLE_LAUNCHER, ROLE_RANK };
 /* What /proc says now, if the decoder runs where the process did. */
 enum liveness { LIVENESS_UNKNOWN, LIVENESS_ALIVE, LIVENESS_STOPPED, LIVENESS_GONE };
 
+/* What a process's records are able to show, by where they came from. */
+enum evidence {
+    SHOWS_HISTORY = 1,      /* operations */
+    SHOWS_STACKS = 2,       /* samples of threads */
+    SHOWS_EXITS = 4,        /* errors, signals and deaths */
+    SHOWS_GPU_PROGRESS = 8, /* it has markers, though they may have stopped since */
+};
+
 struct process {
     const char *id;
     const struct process_files *source;
@@ -170,6 +181,7 @@ struct process {
     int64_t
         gave_up_ns; /* when it gave up a wait without recovering, or NEVER. What it did later is no cause. */
     int64_t stall_ns;
+    unsigned shows; /* bits of enum evidence */
     bool used_gpu, has_python;
     uint64_t missing_hooks; /* torch_bit of each */
 
@@ -194,11 +206,12 @@ struct process {
     struct world *world;
     struct clock *clock;
     enum liveness liveness;
+    bool is_live;      /* by that, or else by a fresh heartbeat */
     bool seen_stopped; /* by `ranktrace run`, and not seen running since */
     struct {
         bool known;
         int status;                /* as from wait() */
-        bool ended_by_launcher;    /* its launcher ends idle workers in that way, which may leave no status */
+        bool ended_while_idle;     /* its launcher ends idle workers in that way, which may leave no status */
         struct process *reaped_by; /* NULL: its own `exit` record, or /proc */
     } end;
 };
@@ -264,6 +277,11 @@ struct op *sequence_whole_op(const struct process *process, const struct op_sequ
 /* The last seq that was issued before the process gave up. */
 int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence);
 
+/* Whether it was still running when the environment was sampled. */
+static inline bool process_is_live(const struct process *process) {
+    return process->is_live;
+}
+
 static inline int64_t wait_ns(const struct wait *wait) {
     return wait->until_ns - wait->since_ns;
 }
@@ -272,5 +290,5 @@ static inline int64_t wait_ns(const struct wait *wait) {
 static inline bool wait_is_overdue(const struct wait *wait) {
     return !wait->spins && !wait->is_background &&
            wait_ns(wait) >=
-               (wait->gave_up ? min64(SECOND, wait->process->stall_ns) : wait->process->stall_ns);
+               (wait->gave_up ? min64(SHORTEST_WAIT, wait->process->stall_ns) : wait->process->stall_ns);
 }

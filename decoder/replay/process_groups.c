@@ -1,9 +1,7 @@
 #include "decoder/replay/process_groups.h"
 
-#define DEFAULT_PURPOSE "default_pg"
-
 bool backend_is_default(const struct process_group_backend *group_backend) {
-    return equal(group_backend->purpose, DEFAULT_PURPOSE);
+    return equal(group_backend->purpose, DEFAULT_GROUP_PURPOSE);
 }
 
 static bool gives_place(const struct process_group_backend *group_backend) {
@@ -35,8 +33,7 @@ bool process_uses_groups(const struct process *process) {
         return true;
     FOR_EACH (member, process->members) {
         const struct stack *stack = process_stack(process, member->site);
-        if (member->origin != ORIGIN_ALL &&
-            (stack_find(stack, "/torch/distributed/") || stack_find(stack, "libtorch")))
+        if (member->origin != ORIGIN_ALL && stack_find(stack, FRAME_TORCH_DISTRIBUTED | FRAME_TORCH_NATIVE))
             return true;
     }
     return false;
@@ -45,7 +42,7 @@ bool process_uses_groups(const struct process *process) {
 static bool is_in_init(const struct process *process, int64_t site) {
     const struct stack *stack = process_stack(process, site);
     for (size_t i = 0; stack && i < stack->count; i++)
-        if (frame_is_c10d(stack->frames[i]) && equal(stack->frames[i]->function, "init_process_group"))
+        if (frame_is(stack->frames[i], FRAME_C10D) && frame_is(stack->frames[i], FRAME_INIT_GROUP))
             return true;
     return false;
 }
@@ -55,7 +52,7 @@ static bool is_in_init(const struct process *process, int64_t site) {
 static void find_default_groups(struct process *process) {
     FOR_EACH (group_backend, process->group_backends)
         if (!group_backend->purpose && is_in_init(process, group_backend->site))
-            group_backend->purpose = DEFAULT_PURPOSE;
+            group_backend->purpose = DEFAULT_GROUP_PURPOSE;
     FOR_EACH (member, process->members) {
         if ((member->group_backend && member->group_backend->purpose) || !is_in_init(process, member->site))
             continue;
@@ -65,7 +62,7 @@ static void find_default_groups(struct process *process) {
                     .size = member->size, .created_ns = member->created_ns);
             arrput(process->group_backends, member->group_backend);
         }
-        member->group_backend->purpose = DEFAULT_PURPOSE;
+        member->group_backend->purpose = DEFAULT_GROUP_PURPOSE;
     }
 }
 
@@ -97,8 +94,8 @@ static void find_barriers(struct process *process) {
         return;
     FOR_EACH_PTR (op, process->ops) {
         const struct stack *stack = process_stack(process, op->site);
-        if (op->member->origin != ORIGIN_GLOO && stack && frame_is_c10d(stack->frames[0]) &&
-            equal(stack->frames[0]->function, "barrier"))
+        if (!op->member->backend->has_own_barrier && stack && frame_is(stack->frames[0], FRAME_C10D) &&
+            frame_is(stack->frames[0], FRAME_BARRIER))
             op->flags |= OP_IS_BARRIER;
     }
 }

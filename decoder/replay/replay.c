@@ -171,7 +171,7 @@ static bool is_programs_own(const struct process *process, const struct thread_f
 static void thin_earlier_snapshot(struct process *process) {
     struct sample *samples = process->earlier_snapshot.threads;
     size_t kept = 0;
-    if (!samples || process_fact(process, KIND_ATTACHED))
+    if (!samples || !(process->shows & SHOWS_HISTORY))
         return;
     FOR_EACH_PTR (sample, samples) {
         const struct sample *now = snapshot_thread(&process->snapshot, (int32_t)sample->thread.tid);
@@ -179,6 +179,15 @@ static void thin_earlier_snapshot(struct process *process) {
             samples[kept++] = *sample;
     }
     arrsetlen(process->earlier_snapshot.threads, kept);
+}
+
+static unsigned evidence_of(const struct process *process) {
+    if (process_fact(process, KIND_ATTACHED))
+        return SHOWS_STACKS;
+    if (process_fact(process, KIND_FLIGHT_DUMP))
+        return SHOWS_HISTORY;
+    return SHOWS_HISTORY | SHOWS_STACKS | SHOWS_EXITS |
+           (process_fact(process, KIND_MARKER) ? SHOWS_GPU_PROGRESS : 0);
 }
 
 static void trim(struct process *process) {
@@ -250,6 +259,7 @@ struct process *replay_close(struct replay *replay, struct reading reading) {
         max64(process->last_seen_ns, sane_time(process->reading.heartbeat.at.monotonic_ns));
     resolve_sites(replay);
     process->facts = facts_pack(&replay->facts);
+    process->shows = evidence_of(process);
     waits_conclude(replay);
     free_loader(replay);
     groups_conclude(process);

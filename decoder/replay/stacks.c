@@ -10,36 +10,20 @@ enum { LONGEST_SHOWN_NAME = 60 };
 
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
-static bool is_installed(const char *path) {
-    static const char *const folders[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
-                                          "/lib64/python3"};
-    for (size_t i = 0; i < COUNT(folders); i++)
-        if (strstr(path, folders[i]))
-            return true;
-    return !*path || starts_with(path, "<frozen ");
-}
-
-static bool is_system_module(const char *path) {
-    static const char *const names[] = {
-        "libc.",    "libc-",  "libpthread", "libstdc++", "ld-linux",  "libgomp", "libcuda", "libnccl",
-        "libtorch", "libc10", "libmpi",     "libopen-",  "libpython", "python",  "libffi",  "libranktrace"};
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (starts_with(base_name(path), names[i]))
-            return true;
-    return starts_with(path, "/lib") || starts_with(path, "/usr/lib") || *path == '[' || is_installed(path);
-}
-
 static struct frame *new_frame(const struct record *record, uint64_t hash) {
     const struct frame_fields *fields = (const void *)record->fields;
-    const char *path = record_text(record, 0), *function = record_text(record, 1);
+    const char *path = format("%s", record_text(record, 0)), *function = record_text(record, 1);
     if (fields->language != LANGUAGE_NATIVE)
-        return NEW(struct frame, LANGUAGE_PYTHON, format("%s", path), format("%s", function),
-                   (int)fields->position, "", "", 0, hash, !is_installed(path), true);
+        return NEW(struct frame, .language = LANGUAGE_PYTHON, .file = path,
+                   .function = format("%s", function), .line = (int)fields->position, .module = "",
+                   .build_id = "", .place_hash = hash, .classes = frame_classes(path, "", function),
+                   .is_user = !is_installed_file(path), .resolved = true);
     char name[256];
     symbols_demangle(function, name, sizeof name);
-    return NEW(struct frame, LANGUAGE_NATIVE, "", format("%s", name), 0, format("%s", path),
-               format("%s", record_text(record, 2)), fields->position, hash,
-               !is_system_module(path) && !equal(name, "_start"));
+    return NEW(struct frame, .language = LANGUAGE_NATIVE, .file = "", .function = format("%s", name),
+               .module = path, .build_id = format("%s", record_text(record, 2)), .offset = fields->position,
+               .place_hash = hash, .classes = frame_classes("", path, name),
+               .is_user = !is_system_module(path) && !equal(name, "_start"));
 }
 
 const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
@@ -102,6 +86,7 @@ static void set_source(struct frame *frame, const char *file, const char *functi
     frame->file = format("%s", file);
     frame->function = *function ? format("%s", function) : frame->function;
     frame->line = line;
+    frame->classes = frame_classes(frame->file, frame->module, frame->function);
     frame->resolved = true;
 }
 
@@ -152,16 +137,9 @@ char *stack_place(const struct stack *stack) {
     return text;
 }
 
-bool frame_is_c10d(const struct frame *frame) {
-    return ends_with(frame->file, "/torch/distributed/distributed_c10d.py");
-}
-
-const struct frame *stack_find(const struct stack *stack, const char *part) {
-    for (size_t i = stack ? stack->count : 0; i-- > 0;) {
-        const struct frame *frame = stack->frames[i];
-        if (strstr(frame->file, part) || strstr(base_name(frame->module), part) ||
-            strstr(frame->function, part))
-            return frame;
-    }
+const struct frame *stack_find(const struct stack *stack, unsigned classes) {
+    for (size_t i = stack ? stack->count : 0; i-- > 0;)
+        if (frame_is(stack->frames[i], classes))
+            return stack->frames[i];
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "common/records.h"
 #include "decoder/base/table.h"
 #include "decoder/base/text.h"
+#include "decoder/platform/frames.h"
 
 struct frame {
     enum language language;
@@ -11,7 +12,8 @@ struct frame {
     int line;
     const char *module, *build_id; /* native frames only */
     uint64_t offset, place_hash;
-    bool is_user; /* outside installed packages and system libraries */
+    unsigned classes; /* bits of enum frame_class */
+    bool is_user;     /* outside installed packages and system libraries */
     bool resolved;
 };
 
@@ -61,8 +63,10 @@ char *frame_text(const struct frame *frame);
 /* The user's frame, and its caller in another file: "util.py:7 from train.py:88". "" for NULL. */
 char *stack_place(const struct stack *stack);
 
-/* The outermost frame whose file, module or function holds `part`, or NULL. `stack` may be NULL. */
-const struct frame *stack_find(const struct stack *stack, const char *part);
+/* Whether it has any of the frame_class bits. */
+static inline bool frame_is(const struct frame *frame, unsigned classes) {
+    return frame->classes & classes;
+}
 
-/* Whether it is of the Python module that holds PyTorch's collectives and makes its groups. */
-bool frame_is_c10d(const struct frame *frame);
+/* The outermost such frame, or NULL. `stack` may be NULL. */
+const struct frame *stack_find(const struct stack *stack, unsigned classes);

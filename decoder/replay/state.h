@@ -11,7 +11,7 @@ struct stream {
 
 struct issued { /* an operation that is not launched yet */
     struct op op;
-    struct stream *stream; /* NULL for Gloo */
+    struct stream *stream; /* NULL for a back end without a GPU */
 };
 
 struct call {
@@ -28,9 +28,9 @@ struct thread {
     struct call calls[MAX_CALL_DEPTH];
     bool in_group, is_blocked;
     struct issued *grouped;
-    struct wait *captured;        /* what the open group has put into a CUDA graph */
-    struct member **busy_members; /* made or torn down by the open group or by ncclCommInitAll */
-    uint32_t last_gloo_node;
+    struct wait *captured;         /* what the open group has put into a CUDA graph */
+    struct member **busy_members;  /* made or torn down by the open group or by ncclCommInitAll */
+    uint32_t last_hand_over;       /* the dep of its last operation that a worker thread runs */
     struct wait failed_store_wait; /* if `gave_up` */
 };
 
@@ -59,8 +59,8 @@ struct replay {
     unsigned finished_since_giving_up, blocked_threads;
 };
 
-static inline bool lacks_hook(const struct replay *replay, enum torch_hook hook) {
-    return replay->process->missing_hooks & torch_bit(hook);
+static inline bool lacks_hook(const struct replay *replay, uint64_t hook_bit) {
+    return replay->process->missing_hooks & hook_bit;
 }
 
 /* work.c: streams, events and what is known to have finished */

@@ -1,8 +1,8 @@
 #include "decoder/replay/state.h"
 
-/* Gloo's workers wait on threads of their own, while the program goes on. */
+/* A back end's workers wait on threads of their own, while the program goes on. */
 static bool waits_for_peers(const struct process *process, const struct call *call) {
-    return call->waits && call->wait.call != KIND_WORK_RUN &&
+    return call->waits && !call->wait.in_worker &&
            (call->wait.kind != WAIT_WORK || !process->deps[call->wait.dep].closed);
 }
 
@@ -58,12 +58,11 @@ static void note_issue(struct replay *replay, const struct record *record, const
     uint16_t after_site = timing->site;
     advance(replay, fields->site);
     if (op && !op->timing.is_timed)
-        op->timing = (struct op_timing){.own_ns = timing->own_ns,
-                                        .after_site = after_site,
-                                        .stream = kind_info(record->kind)->library == LIBRARY_NCCL
-                                                      ? stream_index(timing, fields->stream)
-                                                      : 0,
-                                        .is_timed = true};
+        op->timing = (struct op_timing){
+            .own_ns = timing->own_ns,
+            .after_site = after_site,
+            .stream = op->member->backend->uses_gpu ? stream_index(timing, fields->stream) : 0,
+            .is_timed = true};
 }
 
 static struct op *latest_op(const struct process *process, uint32_t dep) {
@@ -73,7 +72,7 @@ static struct op *latest_op(const struct process *process, uint32_t dep) {
 }
 
 static void note_return(struct replay *replay, const struct call *call) {
-    bool is_worker = call->wait.call == KIND_WORK_RUN;
+    bool is_worker = call->wait.in_worker;
     advance(replay, is_worker ? 0 : call->wait.site);
     struct op *op = call->wait.kind == WAIT_WORK && (call->for_peers || is_worker)
                         ? latest_op(replay->process, call->wait.dep)
@@ -96,7 +95,7 @@ void timing_note(struct replay *replay, const struct record *record, struct call
         if (replay->traits & OPERATION)
             note_issue(replay, record, call);
         else
-            advance(replay, record->kind == KIND_WORK_RUN ? 0 : call->wait.site);
+            advance(replay, call->wait.in_worker ? 0 : call->wait.site);
     } else if (replay->process->timing.is_blocked) { /* any record may end an open call */
         advance(replay, 0);
     } else {

@@ -9,7 +9,7 @@ struct op_timing {
     int64_t own_ns;        /* the process's own time so far: all but its blocking waits for other ranks */
     uint32_t waited_us;    /* in blocking calls that covered no later operation */
     uint16_t after_site;   /* of the traced call before it */
-    uint8_t stream;        /* an index into `streams`; not for Gloo */
+    uint8_t stream;        /* an index into `streams`; 0 for a back end without a GPU */
     bool is_timed : 1;     /* false if only a checkpoint told of it */
     bool end_is_exact : 1; /* a blocking call returned with it, so `finished_ns` is about when it ended */
     bool is_folded : 1;    /* and so not timed; its `issued_ns` is an estimate */

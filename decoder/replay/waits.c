@@ -5,7 +5,7 @@
 
 /* A call that fails or is aborted sooner did not wait for anyone. */
 static bool is_long(const struct replay *replay, const struct wait *wait) {
-    return replay->now - wait->since_ns >= min64(SECOND, replay->process->stall_ns);
+    return replay->now - wait->since_ns >= min64(SHORTEST_WAIT, replay->process->stall_ns);
 }
 
 static void keep(struct replay *replay, struct wait wait, int64_t until_ns, bool gave_up) {
@@ -54,7 +54,7 @@ static const struct call *telling_call(const struct thread *thread) {
 }
 
 static bool is_still_polled(const struct replay *replay, const struct wait *poll) {
-    return replay->now - poll->until_ns <= 2 * poll_interval_ns(wait_ns(poll)) + SECOND;
+    return replay->now - poll->until_ns <= 2 * poll_interval_ns(wait_ns(poll)) + POLL_SLACK;
 }
 
 static bool is_answered(const struct process *process, const struct wait *poll) {
@@ -99,7 +99,7 @@ static bool has_waited(const struct replay *replay, int64_t ns) {
 }
 
 void waits_abort(struct replay *replay) {
-    if (has_waited(replay, min64(SECOND, replay->process->stall_ns)))
+    if (has_waited(replay, min64(SHORTEST_WAIT, replay->process->stall_ns)))
         freeze(replay);
 }
 
@@ -199,7 +199,7 @@ static void describe_named_wait(struct replay *replay, const struct record *reco
     call->wait.site = site;
     call->wait.text = pool_text(&replay->store->pool, record_text(record, 0));
     if (failed->gave_up && failed->kind == kind && equal(failed->text, call->wait.text) &&
-        replay->now - failed->until_ns < SECOND && wait_ns(failed) >= SECOND)
+        replay->now - failed->until_ns < RETRY_GAP && wait_ns(failed) >= SHORTEST_WAIT)
         call->wait.since_ns = failed->since_ns; /* it tries again */
 }
 
@@ -210,9 +210,11 @@ static void describe_call(struct replay *replay, const struct record *record, st
     case KIND_WORK_WAIT:
         call->wait.dep = table_number(&replay->works, record->fields[0]);
         call->wait.site = record->fields[1];
+        call->wait.in_worker = record->kind == KIND_WORK_RUN;
         call->waits = !replay->process->deps[call->wait.dep].closed;
         /* A worker returns as usual from work that failed. */
-        call->proves = call->waits && !(record->kind == KIND_WORK_RUN && lacks_hook(replay, TORCH_GLOO_FAIL));
+        call->proves = call->waits && !(call->wait.in_worker &&
+                                        lacks_hook(replay, backend_of_kind(record->kind)->failure_hook));
         return;
     case KIND_GROUP_CONNECT:
         call->wait.group_backend = table_pointer(&replay->group_backends, record->fields[0]);
@@ -244,7 +246,7 @@ struct call *waits_note(struct replay *replay, const struct record *record) {
         thread->calls[thread->depth++] = (struct call){0};
     thread->depth = record->depth;
     if (record->kind == KIND_WORK_BIND) {
-        table_set(&replay->works, record->fields[0], thread->last_gloo_node);
+        table_set(&replay->works, record->fields[0], thread->last_hand_over);
         for (unsigned depth = 0; depth < thread->depth; depth++)
             thread->calls[depth].proves &= !(kind_info(thread->calls[depth].wait.call)->traits & OPERATION);
     }
@@ -272,7 +274,7 @@ void waits_forget(struct replay *replay) {
 static bool died_of_timeout(const struct replay *replay) {
     const struct fact *signal = process_fact(replay->process, KIND_FATAL_SIGNAL);
     return signal && FACT(signal, signal)->number == SIGABRT &&
-           has_waited(replay, min64(5 * SECOND, replay->process->stall_ns));
+           has_waited(replay, min64(SHORTEST_TIMEOUT, replay->process->stall_ns));
 }
 
 void waits_conclude(struct replay *replay) {

@@ -91,7 +91,7 @@ static void put_op(struct timeline *timeline, const struct op *op) {
                                   json_taken(format("%s", op->member->comm->name)), "arguments",
                                   json_taken(op_arguments(op)), "site", json_taken(stack_place(op_stack(op))),
                                   "end", end, "issued_us", (json_int_t)microseconds(timeline, op->issued_ns));
-    put_slice(timeline, op->member->comm->is_gloo ? GLOO_TRACK : FIRST_STREAM_TRACK + op->timing.stream,
+    put_slice(timeline, !op->member->backend->uses_gpu ? GLOO_TRACK : FIRST_STREAM_TRACK + op->timing.stream,
               op->issued_ns, end_ns, format("%s", op_name(op)), "operation", arguments);
 }
 

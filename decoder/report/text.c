@@ -51,7 +51,7 @@ enum style report_style(const struct verdict *verdict) {
 
 static bool any_ended_routinely(const struct run *run) {
     FOR_EACH (process, run->processes)
-        if (process->end.ended_by_launcher)
+        if (process->end.ended_while_idle)
             return true;
     return false;
 }

@@ -31,20 +31,6 @@ static struct rates rates_of(const struct process *process, const struct sample 
     return rates;
 }
 
-static const char *foreign_library(const char *function) {
-    static const char *const prefixes[][2] = {{"MPI_", "MPI"},
-                                              {"PMPI_", "MPI"},
-                                              {"ompi_", "MPI"},
-                                              {"nvshmem", "NVSHMEM"},
-                                              {"ucc_", "UCC"},
-                                              {"horovod::", "Horovod"},
-                                              {"custom_all_reduce", "a custom all-reduce"}};
-    for (size_t i = 0; i < COUNT(prefixes); i++)
-        if (starts_with(function, prefixes[i][0]))
-            return prefixes[i][1];
-    return NULL;
-}
-
 static bool find_foreign(const struct process *process, int32_t thread, const struct sample *sample,
                          struct activity_report *report) {
     const char *function = NULL;
@@ -107,8 +93,7 @@ static void describe_block(const struct process *process, const struct sample *s
     }
     if (report->doing == DOING_LOCK && another_thread_takes_input(process))
         report->doing = DOING_INPUT;
-    if (stack_find(report->stack, "/utils/data/dataloader.py") &&
-        report->stack->frames[0] != report->stack->user) {
+    if (stack_find(report->stack, FRAME_DATA_LOADER) && report->stack->frames[0] != report->stack->user) {
         report->doing = DOING_DATA_LOADER;
         text = format("blocked, waiting for its data loader");
     }
@@ -210,9 +195,9 @@ struct row rank_row(const struct graph *graph, const struct rank *rank) {
     if (waiting->wait)
         return (struct row){waiting_text(waiting), waiting_stack(waiting)};
     if (outage == OUTAGE_ENDED)
-        return (struct row){process->end.ended_by_launcher ? "ended by Ray while idle"
-                            : process->end.known           ? ending_text(process->end.status)
-                                                           : "gone"};
+        return (struct row){process->end.ended_while_idle ? "ended by Ray while idle"
+                            : process->end.known          ? ending_text(process->end.status)
+                                                          : "gone"};
     struct activity_report activity =
         activity_of(process, arrlen(rank->members) ? arrlast(rank->members)->issuer : process->identity.pid);
     bool is_past = activity.doing <= DOING_OTHER_OPERATIONS && !process_is_live(process);

@@ -1,4 +1,5 @@
 /* What was and was not seen. */
+#include "decoder/job/launchers.h"
 #include "decoder/replay/process_groups.h"
 #include "decoder/rules/verdict.h"
 #include "decoder/rules/words.h"
@@ -21,13 +22,6 @@ bool run_communicates(const struct run *run) {
     return false;
 }
 
-static bool was_launched_on_several_hosts(const struct process *process) {
-    const char *here = process_variable(process, "LOCAL_WORLD_SIZE")
-                           ?: process_variable(process, "OMPI_COMM_WORLD_LOCAL_SIZE");
-    return here ? strtol(here, NULL, 10) < process->world->size
-                : strtol(process_variable(process, "SLURM_STEP_NUM_NODES") ?: "1", NULL, 10) > 1;
-}
-
 bool run_lacks_other_hosts(const struct run *run) {
     const struct process *seen = NULL;
     bool lacks_ranks = false;
@@ -37,7 +31,7 @@ bool run_lacks_other_hosts(const struct run *run) {
         seen = rank->process ?: seen;
         lacks_ranks |= !rank->process && !rank->launcher;
     }
-    return lacks_ranks && seen && was_launched_on_several_hosts(seen);
+    return lacks_ranks && seen && process_is_launched_on_several_hosts(seen);
 }
 
 static void add_blind_spot(struct coverage *coverage, const char *text) {
@@ -84,36 +78,6 @@ static void cover_notices(struct coverage *coverage, const struct process *proce
     }
 }
 
-static char *missing_hooks_text(const struct process *process) {
-    static const char *const names[] = {
-#define X(bit, NAME, part, loss, since, name) [bit] = (name),
-        TORCH_HOOKS(X)
-#undef X
-    };
-    static const struct {
-        enum torch_loss loss;
-        const char *text;
-    } losses[] = {{LOSS_NAMES, "groups' names"},
-                  {LOSS_BARRIERS, "some barriers"},
-                  {LOSS_CREATION, "whom a group's creation waits for"},
-                  {LOSS_STORE, "waits for the store"},
-                  {LOSS_GLOO, "all of Gloo"},
-                  {LOSS_GLOO_KINDS, "the kinds of some Gloo collectives"},
-                  {LOSS_GLOO_PAIRS, "some of Gloo's sends and receives"},
-                  {LOSS_GLOO_WAITS, "some waits for Gloo"}};
-    unsigned lost = process_losses(process), first = __builtin_ctzll(process->missing_hooks);
-    char *text = NULL;
-    for (size_t i = 0; i < COUNT(losses); i++)
-        if (lost & losses[i].loss &&
-            !(lost & LOSS_GLOO && losses[i].loss > LOSS_STORE && losses[i].loss != LOSS_GLOO))
-            append(&text, "%s%s", text ? ", " : "", losses[i].text);
-    append(&text, "%s: this PyTorch lacks %s", text ? "" : "some calls",
-           first < COUNT(names) ? names[first] : "a function");
-    int others = __builtin_popcountll(process->missing_hooks) - 1;
-    append(&text, others ? " and %d more that ranktrace hooks" : ", which ranktrace hooks", others);
-    return text;
-}
-
 static void cover_members(struct coverage *coverage, const struct process *process) {
     FOR_EACH (member, process->members) {
         if (member->unnumbered)
@@ -123,7 +87,7 @@ static void cover_members(struct coverage *coverage, const struct process *proce
                            "a communicator was made by a call that was not seen, so its members are unknown");
         const struct stack *stack =
             member->group_backend || process->missing_hooks ? NULL : process_stack(process, member->site);
-        if (stack && frame_is_c10d(stack->frames[0]))
+        if (stack && frame_is(stack->frames[0], FRAME_C10D))
             add_blind_spot(coverage,
                            "this PyTorch's groups could not be seen, so barriers and names may be missing");
     }
@@ -147,7 +111,7 @@ void coverage_find(struct verdict *verdict) {
     uint64_t described_hooks = 0;
     FOR_EACH (process, verdict->run->processes) {
         if (process->missing_hooks & ~described_hooks)
-            add_blind_spot(coverage, missing_hooks_text(process));
+            add_blind_spot(coverage, missing_hooks_text(process->missing_hooks));
         described_hooks |= process->missing_hooks;
         uint64_t lost = (process->reading.heartbeat.records_lost & UINT32_MAX) +
                         (process->reading.damaged_records & UINT32_MAX);

@@ -40,7 +40,7 @@ static void advise(struct finding *finding, const struct member *member) {
         finding_advise(
             finding,
             "in the program, before it makes the communicator: cudaSetDevice(its rank on this host)");
-    } else if (!stack_find(process_stack(process, member->site), "_new_process_group_helper")) {
+    } else if (!stack_find(process_stack(process, member->site), FRAME_NEW_GROUP)) {
         finding_advise(finding, "in the script, before init_process_group: "
                                 "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))");
     } else {
@@ -120,7 +120,7 @@ static bool check(struct verdict *verdict, const struct comm *comm) {
 static void apply(struct verdict *verdict) {
     FOR_EACH (world, verdict->run->worlds)
         FOR_EACH (comm, world->comms)
-            if (!comm->is_gloo && check(verdict, comm))
+            if (comm->backend->uses_gpu && check(verdict, comm))
                 break;
 }
 

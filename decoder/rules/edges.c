@@ -27,9 +27,9 @@ static bool may_hold(const struct wait *wait, const struct vertex *host) {
         return true;
     /* A wait for a Future, or one that sleeps between polls, shows only in the stack. */
     const struct stack *python = process_stack(process, sample->thread.python_site);
-    return stack_find(process_stack(process, sample->thread.native_site), "c10d::") ||
-           (python && (strstr(python->frames[0]->file, "/torch/distributed/") ||
-                       strstr(python->frames[0]->file, "/torch/autograd/")));
+    return stack_find(process_stack(process, sample->thread.native_site), FRAME_C10D_NATIVE) ||
+           (python && (frame_is(python->frames[0], FRAME_TORCH_DISTRIBUTED) ||
+                       frame_is(python->frames[0], FRAME_AUTOGRAD)));
 }
 
 /* Whom another library waits for is unknown, so a host inside one is the end of a chain. */

@@ -15,7 +15,7 @@ enum outage graph_outage(const struct graph *graph, const struct process *proces
     bool lags = graph->last_seen_ns - last_seen > min64(process->stall_ns / 2, SECOND);
     if ((process->liveness == LIVENESS_STOPPED || process->seen_stopped) && lags)
         return OUTAGE_STOPPED;
-    if (process->end.known || process->end.ended_by_launcher || process_fact(process, KIND_FATAL_SIGNAL) ||
+    if (process->end.known || process->end.ended_while_idle || process_fact(process, KIND_FATAL_SIGNAL) ||
         (process->liveness == LIVENESS_GONE && process->world && any_peer_is_alive(process)))
         return OUTAGE_ENDED;
     return is_silent && process->reading.heartbeat.flags & HEARTBEAT_BEATING ? OUTAGE_SILENT : OUTAGE_NONE;

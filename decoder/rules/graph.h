@@ -3,9 +3,6 @@
 
 #include "decoder/analysis/align.h"
 
-/* Heartbeats come at least once a second, and hosts' clocks are aligned to about as much. */
-#define SILENCE (5 * SECOND / 2)
-
 /* Something that needs several ranks: an operation at one position, a creation, a teardown, a store key. */
 struct sync_point {
     enum wait_kind kind;        /* WAIT_WORK for an operation */

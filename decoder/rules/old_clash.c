@@ -59,7 +59,7 @@ struct old_clash old_collective_clash(const struct comm *comm, int64_t seq) {
         if (odd)
             clash.suspects = odd, clash.last_seq = hash->seq;
     }
-    if (!clash.suspects && first_read <= seq && !comm->is_gloo)
+    if (!clash.suspects && first_read <= seq && comm->backend->uses_gpu)
         clash.suspects = odd_ones(comm, digest_at, clash.last_seq = first_read - 1);
     FOR_EACH_PTR (hash, comm->members[0]->hashes)
         if (hash->seq < clash.last_seq)
@@ -70,7 +70,7 @@ struct old_clash old_collective_clash(const struct comm *comm, int64_t seq) {
 }
 
 struct old_clash old_pair_clash(const struct comm *comm) {
-    FOR_EACH (member, comm->is_gloo ? NULL : comm->members)
+    FOR_EACH (member, !comm->backend->uses_gpu ? NULL : comm->members)
         FOR_EACH_ENTRY (pair, member->abandoned ? NULL : member->pairs) {
             struct member *peer = pair->key.operation == OP_SEND ? comm_member(comm, pair->key.peer) : NULL;
             const struct op_sequence *sends = pair->value,

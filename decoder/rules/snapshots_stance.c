@@ -32,7 +32,7 @@ static const char *distributed_call(const struct stack *python) {
     const char *call = NULL;
     for (size_t i = 0; python && i < python->count; i++) {
         const char *file = python->frames[i]->file;
-        if (frame_is_c10d(python->frames[i]) || ends_with(file, "/torch/distributed/rendezvous.py"))
+        if (frame_is(python->frames[i], FRAME_C10D) || ends_with(file, "/torch/distributed/rendezvous.py"))
             call = python->frames[i]->function;
         else if (!ends_with(file, "/torch/distributed/c10d_logger.py"))
             break;
@@ -55,7 +55,7 @@ static bool may_act(const struct process *process, const struct sample *sample) 
     const struct stack *native = process_stack(process, sample->thread.native_site);
     const struct stack *stack = process_stack(process, sample->thread.python_site) ?: native;
     return starts_with(sample->name, "pt_autograd") ||
-           (stack && stack->user->is_user && !stack_find(native, "Store::") &&
+           (stack && stack->user->is_user && !stack_find(native, FRAME_STORE) &&
             (sample->thread.python_site || !process->has_python));
 }
 

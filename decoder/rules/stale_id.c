@@ -22,7 +22,7 @@ static bool took_old_id(const struct member *member, const struct member **old_f
 
 static bool lacks_first_member(const struct world *world) {
     FOR_EACH (comm, world->comms)
-        if (!comm->is_gloo && !comm_member(comm, 0))
+        if (comm->backend->uses_gpu && !comm_member(comm, 0))
             return true;
     return false;
 }

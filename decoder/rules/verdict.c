@@ -5,9 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* For a heartbeat to reach a network filesystem, and for wall clocks to differ. */
-#define FRESH (15 * SECOND)
-
 const char *state_name(enum state state) {
     return (const char *[]){"ok", "running", "hung", "failed", "unknown"}[state];
 }
@@ -53,14 +50,6 @@ void finding_explains(struct finding *finding, struct root *root) {
     root->explained = true;
     if (root->overdue || wait_ns(root->longest) >= SECOND / 4)
         finding->waited_ns = max64(finding->waited_ns, wait_ns(root->longest));
-}
-
-bool process_is_live(const struct process *process) {
-    const struct heartbeat *heartbeat = &process->reading.heartbeat;
-    if (process->liveness != LIVENESS_UNKNOWN)
-        return process->liveness != LIVENESS_GONE;
-    return !process->end.known && heartbeat->at.realtime_ns > clock_ns(CLOCK_REALTIME) - FRESH &&
-           heartbeat->at.realtime_ns < clock_ns(CLOCK_REALTIME) + FRESH;
 }
 
 static enum state find_state(const struct verdict *verdict) {

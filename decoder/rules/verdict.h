@@ -92,6 +92,3 @@ bool run_communicates(const struct run *run);
 
 /* Whether the launcher used several hosts, and the traces of all but one are missing. */
 bool run_lacks_other_hosts(const struct run *run);
-
-/* Whether it still runs: by /proc on its own host, else by the age of its heartbeat. */
-bool process_is_live(const struct process *process);

@@ -46,7 +46,7 @@ static void wake(_Atomic uint32_t *word) {
 
 static int64_t period_ns(void) {
     int64_t quarter = (int64_t)settings.stall_ms * MILLISECOND / 4;
-    return quarter < 900 * MILLISECOND ? quarter : 900 * MILLISECOND;
+    return quarter < HEARTBEAT_PERIOD ? quarter : HEARTBEAT_PERIOD;
 }
 
 /* The ring can be mended only on a thread that takes SIGBUS. One that was sent to the job must not come

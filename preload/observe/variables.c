@@ -2,10 +2,11 @@
 
 #include "common/hash.h"
 #include "common/host/variables.h"
+#include "common/launch.h"
 #include "common/secrets.h"
-#include "preload/record/timed_io.h"
-#include "preload/record/ring.h"
 #include "preload/record/private_stack.h"
+#include "preload/record/ring.h"
+#include "preload/record/timed_io.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -85,7 +86,7 @@ void variables_record(void) {
 }
 
 bool variables_give_rank(void) {
-    for (const struct rank_variables *names = rank_variables; names->rank; names++)
+    for (const struct launcher_variables *names = launcher_variables; names->rank; names++)
         if (getenv(names->rank))
             return true;
     return false;

@@ -1,6 +1,7 @@
 #include "tests/fuzz/whole_decoder.h"
 
 #include "decoder/analysis/hosts/run_hosts.h"
+#include "decoder/analysis/prepare.h"
 #include "decoder/cli/diff/diff.h"
 #include "decoder/report/markdown.h"
 #include "decoder/report/page/page.h"
@@ -102,13 +103,14 @@ static void pack_one(const struct process *process) {
     catalog_add_part(&catalog, redact_trace(&key, process, &plain));
     if (!catalog.sources)
         fail("a redacted trace cannot be read", catalog.problems[0]);
-    model_build(&catalog, RECENT_OPERATIONS);
+    model_analyse(model_build(&catalog, RECENT_OPERATIONS, &(struct environment){0}));
 }
 
 void decode_everything(struct catalog *catalog) {
     all_verdicts = NULL;
     if (arrlen(catalog->sources)) {
-        struct model *model = model_build(catalog, RECENT_OPERATIONS);
+        struct model *model = model_build(catalog, RECENT_OPERATIONS, &(struct environment){0});
+        model_analyse(model);
         FOR_EACH (run, model->runs) {
             if (arrlen(run->ranks) > MOST_RANKS)
                 continue;

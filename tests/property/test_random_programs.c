@@ -1,6 +1,7 @@
 /* Over many random programs: no healthy one is blamed, and no wrong rank is named as certain.
  *
  * test_random_programs [COUNT [FIRST_SEED]] prints the verdict of each program that fails. */
+#include "decoder/analysis/prepare.h"
 #include "decoder/report/report.h"
 #include "tests/property/program.h"
 
@@ -56,7 +57,8 @@ static const char *fault_in(const struct program *program, bool hangs, const str
 /* A large job's processes keep few operations whole. That must change nothing. */
 static const char *fault_when_folded(const struct catalog *catalog, const struct verdict *whole,
                                      size_t kept) {
-    const struct model *model = model_build_folded(catalog, RECENT_OPERATIONS, kept);
+    struct model *model = model_build_folded(catalog, RECENT_OPERATIONS, kept, &(struct environment){0});
+    model_analyse(model);
     const struct verdict *folded = verdict_reach(model, arrlast(model->runs));
     json_t *wanted = report_json(whole, NULL), *got = report_json(folded, NULL);
     json_object_del(json_object_get(wanted, "coverage"), "blind_spots"); /* one says that it was folded */
@@ -77,7 +79,8 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
     struct arena *arena = arena_open();
     struct catalog catalog = {0};
     assert_true(catalog_add_path(&catalog, directory));
-    const struct model *model = model_build(&catalog, RECENT_OPERATIONS);
+    struct model *model = model_build(&catalog, RECENT_OPERATIONS, &(struct environment){0});
+    model_analyse(model);
     const struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
     const char *fault = fault_in(&program, hangs, verdict) ?: fault_when_folded(&catalog, verdict, first % 4);
     if (fault) {

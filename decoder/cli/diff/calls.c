@@ -22,7 +22,7 @@ struct member *member_counterpart(const struct run *other, const struct member *
     const struct rank *theirs = rank->index < arrlenu(other->ranks) ? other->ranks[rank->index] : NULL;
     if (!theirs || theirs->number != rank->number || place >= arrlen(theirs->members))
         return NULL;
-    return theirs->members[place]->comm->is_gloo == member->comm->is_gloo ? theirs->members[place] : NULL;
+    return theirs->members[place]->backend == member->backend ? theirs->members[place] : NULL;
 }
 
 static const struct op_sequence *sequence_of(struct member *member, const struct op *like) {

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/hash.h"
+#include "common/launch.h"
 #include "common/procfs.h"
 #include "common/settings.h"
 #include "decoder/base/proc_status.h"
@@ -54,7 +55,7 @@ void witness_start(struct witness *witness, const char *directory, const struct 
     static const char *const launch[] = {"RANKTRACE_RUN", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"};
     for (size_t i = 0; i < COUNT(launch); i++)
         record_variable(witness, launch[i]);
-    for (const struct rank_variables *names = rank_variables; names->rank; names++) {
+    for (const struct launcher_variables *names = launcher_variables; names->rank; names++) {
         record_variable(witness, names->rank);
         record_variable(witness, names->size);
     }
@@ -62,13 +63,14 @@ void witness_start(struct witness *witness, const char *directory, const struct 
 }
 
 struct rank_search {
-    const struct rank_variables *best; /* the earlier in the list, the better */
+    const struct launcher_variables *best; /* the earlier in the list, the better */
     int rank;
 };
 
 static void note_rank(void *context, const char *entry) {
     struct rank_search *search = context;
-    for (const struct rank_variables *names = rank_variables; names->rank && names != search->best; names++)
+    for (const struct launcher_variables *names = launcher_variables; names->rank && names != search->best;
+         names++)
         if (starts_with(entry, names->rank) && entry[strlen(names->rank)] == '=') {
             *search = (struct rank_search){names, (int)strtol(entry + strlen(names->rank) + 1, NULL, 10)};
             return;

@@ -3,6 +3,8 @@
 #include "common/hash.h"
 #include "common/oom.h"
 #include "common/procfs.h"
+#include "decoder/analysis/prepare.h"
+#include "decoder/cli/environment.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/announce.h"
 #include "decoder/cli/run/reader_lease.h"
@@ -43,7 +45,10 @@ static bool is_from_this_job(const char *file_name) {
 static struct model *read_model(bool (*wants)(const char *file_name)) {
     struct catalog *catalog = NEW(struct catalog, .wants = wants);
     catalog_add_path(catalog, directory);
-    return model_for_verdict(catalog, false);
+    struct environment environment = environment_now();
+    struct model *model = model_for_verdict(catalog, false, &environment);
+    model_analyse(model);
+    return model;
 }
 
 static bool is_ours(const struct process *process) {

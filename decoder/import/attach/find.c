@@ -1,4 +1,5 @@
 /* Finds a job's processes, and tells its ranks from launchers and workers. */
+#include "common/launch.h"
 #include "common/settings.h"
 #include "decoder/import/attach/target.h"
 
@@ -83,7 +84,7 @@ static int64_t number_in(const char *text) {
 }
 
 static void read_claim(struct target *target) {
-    for (const struct rank_variables *names = rank_variables; names->rank; names++) {
+    for (const struct launcher_variables *names = launcher_variables; names->rank; names++) {
         int64_t rank = number_in(target_variable(target, names->rank));
         if (rank == UNKNOWN)
             continue;

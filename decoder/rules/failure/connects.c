@@ -120,7 +120,7 @@ static void blame_interface(struct trouble *trouble, const struct dial *dial,
     const struct wait *wait = wait_around(dial->process, dial->fact);
     bool is_nccl = wait && wait->member ? wait->member->origin != ORIGIN_GLOO
                    : wait               ? kind_info(wait->call)->library != LIBRARY_GLOO
-                                        : stack_find(stack, "libnccl") != NULL;
+                                        : stack_find(stack, FRAME_NCCL) != NULL;
     trouble->code = &code_bad_interface;
     trouble->blamed = owner;
     trouble->what = format("listened only on %s%s, which other hosts cannot reach", listener->address,

@@ -88,7 +88,7 @@ static void guess_cause(struct trouble *trouble, const struct signal_fields *sig
         trouble_advise(trouble,
                        "if the depth is intended, before the command that starts the job: ulimit -s %" PRId64,
                        max64(signal->limit / 128, 65536));
-    } else if (stack_find(native, "__cxa_throw") || stack_find(native, "terminate")) {
+    } else if (stack_find(native, FRAME_CXX_THROW)) {
         trouble->cause =
             "A C++ exception was not caught. Its message is in the job's output, after \"terminate called\".";
     } else if (native && signal->number != SIGABRT) {

@@ -92,9 +92,9 @@ struct ending ending_of(struct process *process) {
                                                        : ENDING_KILLED;
         ending.ns = time_of_death(process);
     }
-    bool was_dismissed = process_was_dismissed(process);
+    bool was_dismissed = process_was_ended_by_launcher(process);
     if (was_dismissed) {
-        ending.kind = process->end.ended_by_launcher ? ENDING_CLEAN : ENDING_KILLED;
+        ending.kind = process->end.ended_while_idle ? ENDING_CLEAN : ENDING_KILLED;
         ending.number = 0;
     }
     if (ending.kind == ENDING_CLEAN)
@@ -165,7 +165,7 @@ bool ending_follows_closely(const struct ending *ending, int64_t ns, int64_t sit
         return true;
     /* A wrapper such as multiprocessing caught the exception. These callers tolerate no error. */
     if (!ending->traceback)
-        return strstr(stack->frames[0]->file, "/torch/distributed/") ||
+        return frame_is(stack->frames[0], FRAME_TORCH_DISTRIBUTED) ||
                equal(stack->frames[0]->function, "_lazy_init");
     /* One line of the user's may do much, so the innermost frame has to agree too. */
     return was_raised_at(ending, stack) && equal(ending->traceback->frames[0]->file, stack->frames[0]->file);

@@ -98,7 +98,7 @@ static bool lasted(const struct scene *scene, const struct ending *ending, const
         return !recovered_after(process, fact->record.time_ns);
     if (nature == AT_START)
         return ending_follows_closely(ending, latest, site) ||
-               (ending->traceback && strstr(ending->traceback->frames[0]->file, "/torch/cuda/") &&
+               (ending->traceback && frame_is(ending->traceback->frames[0], FRAME_TORCH_CUDA) &&
                 !process->used_gpu);
     return !was_retried(process, fact) &&
            (ending_follows(ending, latest, site) || scene_is_stuck_since(scene, ending, latest));

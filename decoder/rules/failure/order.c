@@ -32,7 +32,7 @@ static bool follows_own_abort(const struct trouble *trouble) {
 static bool failed_in_communication(const struct trouble *trouble) {
     const struct ending ending = ending_of(trouble->process);
     return trouble->code == &code_nccl_error || trouble->process->gave_up_ns <= trouble->ns ||
-           (ending.traceback && strstr(ending.traceback->frames[0]->file, "/torch/distributed/"));
+           (ending.traceback && frame_is(ending.traceback->frames[0], FRAME_TORCH_DISTRIBUTED));
 }
 
 static bool may_have_provoked(const struct trouble *trouble, const struct fact *disconnect) {

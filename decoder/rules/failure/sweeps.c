@@ -144,7 +144,7 @@ static bool ray_ended_another_meanwhile(struct scene *scene, const struct troubl
 static void doubt_vanishings_under_ray(struct scene *scene) {
     FOR_EACH (trouble, scene->troubles)
         if (trouble->has_vanished && !trouble->is_local && trouble->process->world &&
-            process_is_ray_worker(trouble->process) && ray_ended_another_meanwhile(scene, trouble)) {
+            process_managing_launcher(trouble->process) && ray_ended_another_meanwhile(scene, trouble)) {
             trouble->certainty = POSSIBLE;
             trouble_say(trouble,
                         "other ranks ended at the same time: Ray may have ended the whole job at once");

@@ -76,7 +76,7 @@ static const char *interfaces_of(const struct process *process) {
 
 void advise_on_interfaces(struct finding *finding, const struct comm *comm) {
     const struct process *process = comm->members[0]->process;
-    const char *variable = comm->is_gloo ? "GLOO_SOCKET_IFNAME" : "NCCL_SOCKET_IFNAME";
+    const char *variable = !comm->backend->uses_gpu ? "GLOO_SOCKET_IFNAME" : "NCCL_SOCKET_IFNAME";
     const char *interfaces = interfaces_of(process);
     finding_advise(finding, "set %s to the interface that joins the hosts%s", variable,
                    interfaces ? format("; %s has %s", shell_word(process->identity.host), interfaces) : "");
@@ -98,7 +98,7 @@ static void advise_tests(struct finding *finding, const struct comm *comm, unsig
 static struct connection *proven_connections(const struct comm *stalled) {
     struct connection *proven = NULL;
     FOR_EACH (comm, stalled->world->comms)
-        if (comm != stalled && !comm->is_gloo && comm_has_finished_any(comm))
+        if (comm != stalled && comm->backend->uses_gpu && comm_has_finished_any(comm))
             FOR_EACH (member, comm->members)
                 member_connections(member, &proven);
     return proven;

@@ -20,7 +20,7 @@ enum { MOST_DETAILED = 3 };
 /* Its stream may be waiting for that one's. */
 static bool is_inside_another(const struct member *member) {
     FOR_EACH (other, member->process->members)
-        if (other != member && !other->comm->is_gloo && other->teardown_ns == NEVER &&
+        if (other != member && other->comm->backend->uses_gpu && other->teardown_ns == NEVER &&
             member_standing(other).place == STANDING_INSIDE && other->device == member->device)
             return true;
     return false;

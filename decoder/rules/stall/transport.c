@@ -21,7 +21,7 @@ static bool uses_sockets(const struct sync_point *sync_point, const struct conne
     FOR_EACH_PTR (connection, connections)
         if (connection->transport == TRANSPORT_SOCKET)
             return true;
-    return sync_point->comm->is_gloo || sync_point->kind != WAIT_WORK;
+    return !sync_point->comm->backend->uses_gpu || sync_point->kind != WAIT_WORK;
 }
 
 /* Whether the markers show that no GPU is held up by other work. */
@@ -54,12 +54,12 @@ static void explain(struct finding *finding, const struct sync_point *sync_point
         advise_on_interfaces(finding, comm);
     } else if (worked) {
         advise_on_later_use(finding, comm, connections);
-    } else if (comm->is_gloo) {
+    } else if (!comm->backend->uses_gpu) {
         advise_on_interfaces(finding, comm);
     } else {
         advise_on_first_use(finding, comm, connections);
     }
-    if (!comm->is_gloo && sync_point->kind == WAIT_WORK)
+    if (comm->backend->uses_gpu && sync_point->kind == WAIT_WORK)
         consider_gpus(finding, comm, worked);
 }
 
@@ -81,7 +81,7 @@ static void report(struct verdict *verdict, struct root *root) {
                     worked ? "has finished operations before" : "was never seen to finish an operation");
     if (connections)
         finding_say(finding, "NCCL chose %s", connections_text(connections));
-    else if (!comm->is_gloo)
+    else if (comm->backend->uses_gpu)
         finding_say(finding, "its members are on %s; no transport was seen to connect",
                     comm_spans_hosts(comm) ? "several hosts" : "one host");
     links_say(finding, links);
