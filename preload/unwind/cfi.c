@@ -3,6 +3,7 @@
 #include "preload/unwind/cfi.h"
 
 #include "common/raw.h"
+#include "preload/unwind/eh_frame_hdr.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,6 +1,7 @@
 /* One step up the stack by the call-frame information in .eh_frame, which libunwind interprets. */
 #pragma once
 
+#include "common/code_reader.h"
 #include "preload/unwind/arch.h"
 #include "preload/unwind/workspace.h"
 

@@ -2,13 +2,10 @@
  * 32-bit offsets from the header, of a function and of its rules. */
 #pragma once
 
+#include "common/code_reader.h"
 #include "preload/unwind/workspace.h"
 
 enum { EH_TABLE_OFFSET = 12, EH_ENTRY_BYTES = 8 };
-
-struct extent {
-    uintptr_t start, end;
-};
 
 /* Finds the module around an address, and returns the number of entries in its table, or 0. */
 static inline uint32_t eh_frame_hdr_find(struct workspace *workspace, uintptr_t address,

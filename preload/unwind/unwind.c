@@ -1,19 +1,29 @@
 /* Walks a stack. A frame is reported only if its return address follows a call instruction. */
 #include "preload/unwind/unwind.h"
 
+#include "common/frame_pointer.h"
+#include "common/x86_64.h"
 #include "preload/unwind/cfi.h"
 
 #include <errno.h>
 
-enum {
-    SCAN_BYTES = 1 << 20, /* the largest variable-sized frame that is searched */
-    SCAN_CHECKS = 32,     /* the most candidates that are followed up */
-    FRAMES_TO_CONFIRM = 3,
-    FRAMES_TO_PROVE = 64,
-};
+enum { SCAN_BYTES = 1 << 20 };
 
-static enum call_kind call_before(struct workspace *workspace, uintptr_t address, uintptr_t *target) {
-    return arch_call_before(&workspace->modules, &workspace->memory, address, target);
+static bool read_bytes(void *workspace, uintptr_t address, void *to, size_t bytes) {
+    return memory_read(&((struct workspace *)workspace)->memory, address, to, bytes);
+}
+
+static bool is_code(void *workspace, uintptr_t address) {
+    return modules_is_code(&((struct workspace *)workspace)->modules, address);
+}
+
+static bool find_function(void *workspace, uintptr_t address, struct extent *function) {
+    return cfi_function(workspace, address, function);
+}
+
+static struct code_reader reader_of(struct workspace *workspace) {
+    return (struct code_reader){
+        .context = workspace, .read = read_bytes, .is_code = is_code, .find_function = find_function};
 }
 
 /* Whether the thread was interrupted on its way into something that is not code. */
@@ -33,66 +43,52 @@ static enum step step(struct workspace *workspace, struct frame *frame, uintptr_
         result = STEP_DONE;
     if (result != STEP_DONE)
         return result;
+    struct code_reader reader = reader_of(workspace);
     /* A signal may have interrupted any instruction, on any stack. */
     if (!caller.exact && (caller.registers[ARCH_SP] < frame->registers[ARCH_SP] ||
-                          call_before(workspace, caller.registers[ARCH_PC], called) == CALL_NONE))
+                          x86_call_before(&reader, caller.registers[ARCH_PC], called) == CALL_NONE))
         return STEP_FAILED;
     *frame = caller;
     return STEP_DONE;
 }
 
-static bool may_lead_to(struct workspace *workspace, uintptr_t called, struct extent function) {
-    struct extent other;
-    return called == 0 || called == function.start || !cfi_function(workspace, called, &other) ||
-           arch_may_tail_call(&workspace->memory, other);
-}
+struct stuck_frame {
+    struct workspace *workspace;
+    const struct frame *frame;
+};
 
-/* Whether the stack makes sense for `frames` frames if the frame pointer of `function` is as in `frame`.
- *
- * Uninitialised locals keep the frames of calls that returned long ago, and their chain joins the live one
- * at this function's true slot. There it gives itself away: the call is to this function, but the chain
- * came out of another. */
-static bool holds_up(struct workspace *workspace, struct frame frame, struct extent function, int frames) {
-    uintptr_t called;
-    if (step(workspace, &frame, &called) != STEP_DONE || !may_lead_to(workspace, called, function))
-        return false;
-    for (int i = 1; i < frames; i++) {
-        uintptr_t address = frame_address(&frame);
-        enum step result = step(workspace, &frame, &called);
-        if (result != STEP_DONE)
-            return result == STEP_OUTERMOST || result == STEP_NO_RULE;
-        if (called == function.start && (address < function.start || address >= function.end))
-            return false;
-    }
-    return true;
-}
-
-/* The kernel shows only a sleeper's sp and pc. If no inner frame saved the frame pointer, it is worked out
- * from the size of the frame; where that varies, from a return address that follows a call to this very
- * function. */
-static bool recover_frame_pointer(struct workspace *workspace, struct frame *frame) {
-    uintptr_t sp = frame->registers[ARCH_SP], *fp = &frame->registers[ARCH_FP], depth;
-    struct extent function;
-    if (!cfi_function(workspace, frame_address(frame), &function))
-        return false;
+static void set_frame_pointer(struct frame *frame, uintptr_t value) {
+    frame->registers[ARCH_FP] = value;
     frame->known |= UINT64_C(1) << ARCH_FP;
-    if (arch_frame_depth(&workspace->memory, function, frame->registers[ARCH_PC], &depth)) {
-        *fp = sp + depth;
-        if (holds_up(workspace, *frame, function, FRAMES_TO_CONFIRM))
-            return true;
+}
+
+static size_t unwind_with(void *context, uintptr_t frame_pointer, struct caller *callers, size_t capacity) {
+    const struct stuck_frame *stuck = context;
+    struct frame frame = *stuck->frame;
+    set_frame_pointer(&frame, frame_pointer);
+    for (size_t count = 0; count < capacity; count++) {
+        enum step result = step(stuck->workspace, &frame, &callers[count].callee);
+        if (result != STEP_DONE)
+            return result == STEP_OUTERMOST || result == STEP_NO_RULE ? count : 0;
+        callers[count].address = frame_address(&frame);
     }
-    int checks = 0;
-    for (*fp = sp; *fp - sp < SCAN_BYTES && checks < SCAN_CHECKS; *fp += sizeof *fp) {
-        uintptr_t return_address, called;
-        if (!memory_read(&workspace->memory, *fp + sizeof *fp, &return_address, sizeof return_address))
-            return false;
-        if (call_before(workspace, return_address, &called) != CALL_DIRECT || called != function.start)
-            continue;
-        if (holds_up(workspace, *frame, function, FRAMES_TO_PROVE))
-            return true;
-        checks++;
-    }
-    return false;
+    return capacity;
+}
+
+static bool recover_frame_pointer(struct workspace *workspace, struct frame *frame) {
+    struct frame_pointer_search search = {.reader = reader_of(workspace),
+                                          .pc = frame->registers[ARCH_PC],
+                                          .sp = frame->registers[ARCH_SP],
+                                          .scan_bytes = SCAN_BYTES,
+                                          .unwind = unwind_with,
+                                          .context =
+                                              &(struct stuck_frame){.workspace = workspace, .frame = frame}};
+    if (!cfi_function(workspace, frame_address(frame), &search.function))
+        return false;
+    uintptr_t found = frame_pointer_recover(&search);
+    if (found)
+        set_frame_pointer(frame, found);
+    return found != 0;
 }
 
 static bool advance(struct workspace *workspace, struct frame *frame) {

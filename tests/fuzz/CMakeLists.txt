@@ -26,7 +26,6 @@ foreach(source ${targets})
         target_link_libraries(${name} PRIVATE ranktrace_unwind)
     elseif(name STREQUAL fuzz_stacks)
         target_sources(${name} PRIVATE ${PROJECT_SOURCE_DIR}/preload/unwind/frame_records.c)
-        target_include_directories(${name} SYSTEM PRIVATE ${STB_INCLUDE})
         target_link_libraries(${name} PRIVATE ranktrace_unwind)
     elseif(name STREQUAL fuzz_process)
         target_sources(${name} PRIVATE ${PROJECT_SOURCE_DIR}/preload/observe/limits.c

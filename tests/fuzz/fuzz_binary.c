@@ -1,10 +1,8 @@
 /* The input is a module, whose headers and symbols the library searches, and a function whose code it reads.
  */
+#include "common/x86_64.h"
 #include "preload/unwind/eh_frame_hdr.h"
 #include "preload/unwind/names.c" /* NOLINT(bugprone-suspicious-include): its search is private */
-#ifdef __x86_64__
-#include "preload/unwind/arch.h"
-#endif
 
 #include <err.h>
 #include <sys/mman.h>
@@ -37,24 +35,25 @@ static void read_headers(const uint8_t *data, size_t size) {
     modules_build_id(&workspace.memory, &module, &(struct build_id){0});
 }
 
-#ifdef __x86_64__
+static bool read_bytes(void *memory, uintptr_t address, void *to, size_t bytes) {
+    return memory_read(memory, address, to, bytes);
+}
+
 static void read_code(const uint8_t *data, size_t size) {
     static struct memory memory;
+    struct code_reader reader = {.context = &memory, .read = read_bytes};
     struct extent function = {(uintptr_t)data, (uintptr_t)data + size};
     uintptr_t depth;
     memory_reset(&memory);
-    arch_frame_depth(&memory, function, function.end - 1, &depth);
-    arch_may_tail_call(&memory, function);
+    x86_frame_depth(&reader, function, function.end - 1, &depth);
+    x86_may_tail_call(&reader, function);
 }
-#endif
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < 2)
         return 0;
     search_symbols(data, size, data[size - 2] << 8 | data[size - 1]);
     read_headers(data, size);
-#ifdef __x86_64__
     read_code(data, size < LONGEST_FUNCTION ? size : LONGEST_FUNCTION);
-#endif
     return 0;
 }

@@ -1,9 +1,9 @@
 /* The input is a loaded module with a stack in it, and then four registers as 16-bit offsets into that. */
-#include "decoder/import/attach/callee.h"
+#include "common/x86_64.h"
 #include "preload/unwind/frame_records.h"
 
-#include <elfutils/libdwfl.h>
 #include <err.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* At a fixed place, so that an input can hold pointers into itself. */
@@ -12,13 +12,13 @@ enum { BASE = 0x10000000, PAGE = 4096, MOST_BYTES = 1024, MOST_FRAMES = 8 };
 static struct workspace workspace = {
     .modules = {.asked = true, .count = 1, .mappings = {{BASE, BASE + MOST_BYTES, BASE}}}};
 
-bool target_read(__attribute__((unused)) const struct target *target, uintptr_t address, void *to,
-                 size_t bytes) {
-    return memory_read(&workspace.memory, address, to, bytes);
+static bool read_bytes(void *memory, uintptr_t address, void *to, size_t bytes) {
+    return memory_read(memory, address, to, bytes);
 }
 
-#define dwfl_addrmodule(unused, address) modules_is_code(&workspace.modules, address)
-#include "decoder/import/attach/callee.c" /* NOLINT(bugprone-suspicious-include) */
+static bool is_code(__attribute__((unused)) void *memory, uintptr_t address) {
+    return modules_is_code(&workspace.modules, address);
+}
 
 static void walk_with(void (*follow)(struct walk *, const struct registers *),
                       const struct registers *registers) {
@@ -46,6 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct registers registers = {BASE + offsets[0], BASE + offsets[1], BASE + offsets[2], BASE + offsets[3]};
     walk_with(frame_records_follow_sleeper, &registers);
     walk_with(frame_records_follow_interrupted, &registers);
-    callee_before(NULL, registers.link);
+    struct code_reader reader = {.context = &workspace.memory, .read = read_bytes, .is_code = is_code};
+    x86_call_before(&reader, registers.link, &(uintptr_t){0});
     return 0;
 }

@@ -11,7 +11,9 @@
 
 #include <cmocka.h>
 
+#ifndef COUNT
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+#endif
 
 enum { BUILDS = 4 };
 /* The builds of chain.c. The first has no frame pointers. */

@@ -1,8 +1,9 @@
 #include "decoder/import/attach/unwind.h"
 
+#include "common/frame_pointer.h"
 #include "common/hash.h"
 #include "common/system_call.h"
-#include "decoder/import/attach/callee.h"
+#include "common/x86_64.h"
 #include "decoder/import/attach/halt.h"
 
 #include <elfutils/libdwfl.h>
@@ -10,7 +11,7 @@
 #include <sys/uio.h>
 
 enum { MOST_FRAMES = 128, PAGE_BYTES = 4096, STACK_PAGES = 64, RED_ZONE_BYTES = 128, BUILD_ID_BYTES = 20 };
-enum { SEARCHED_BYTES = 512 }; /* a larger frame may hold what an earlier call left behind */
+enum { SCAN_BYTES = 512 }; /* a larger frame may hold stale ones, so stopping the thread is the safer way */
 
 /* One thread at one instant. It is unwound from this copy, after it has gone on. */
 static struct {
@@ -38,12 +39,17 @@ static void copy_halted(__attribute__((unused)) void *context, const uint64_t *r
     copy_stack();
 }
 
-static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address, Dwarf_Word *word,
-                      __attribute__((unused)) void *context) {
+static bool read_bytes(__attribute__((unused)) void *context, uintptr_t address, void *to, size_t bytes) {
     uintptr_t offset = address - moment.stack_start;
-    if (offset < moment.stack_bytes && moment.stack_bytes - offset >= sizeof *word)
-        memcpy(word, moment.stack + offset, sizeof *word);
-    else if (!target_read(moment.target, address, word, sizeof *word))
+    if (offset >= moment.stack_bytes || moment.stack_bytes - offset < bytes)
+        return target_read(moment.target, address, to, bytes);
+    memcpy(to, moment.stack + offset, bytes);
+    return true;
+}
+
+static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address, Dwarf_Word *word,
+                      void *context) {
+    if (!read_bytes(context, address, word, sizeof *word))
         return false;
 #ifdef __aarch64__
     *word &= (UINT64_C(1) << 48) - 1; /* libdw would take a return address's signature for part of it */
@@ -134,24 +140,61 @@ static bool is_whole(void) {
     return arrlen(moment.pcs) == MOST_FRAMES || (has_left && is_in_c_library(arrlast(moment.pcs)));
 }
 
-/* The stack has been followed as far as a function whose frame hangs on the frame pointer, as all do in the C
- * library of Ubuntu 24.04. That pointer lies just below a return from this very function. */
-static bool follow_from_frame_pointer(void) {
-    Dwarf_Addr pc = arrlen(moment.pcs) ? arrlast(moment.pcs) : 0, offset, word;
-    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, pc);
+static bool is_code(__attribute__((unused)) void *context, uintptr_t address) {
+    return dwfl_addrmodule(moment.target->modules, address);
+}
+
+static bool find_function(__attribute__((unused)) void *context, uintptr_t address, struct extent *function) {
+    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, address);
+    Dwarf_Addr offset;
     GElf_Sym symbol;
-    if (!module || !dwfl_module_addrinfo(module, pc, &offset, &symbol, NULL, NULL, NULL))
+    if (!module || !dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL))
         return false;
-    uintptr_t sp = moment.registers[REGISTER_SP];
-    for (uintptr_t at = sp; at < sp + SEARCHED_BYTES && read_word(NULL, at + sizeof word, &word, NULL);
-         at += sizeof word)
-        if (callee_before(moment.target, word) == pc - offset) {
-            moment.registers[REGISTER_FP] = at;
-            moment.has_frame_pointer = true;
-            follow_stack();
-            if (is_whole())
-                return true;
-        }
+    *function = (struct extent){.start = address - offset, .end = address - offset + symbol.st_size};
+    return true;
+}
+
+static const struct code_reader reader = {
+    .read = read_bytes, .is_code = is_code, .find_function = find_function};
+
+/* libdw starts again from the innermost frame, so `*known` of the frames are not new. */
+static size_t unwind_with(void *known, uintptr_t frame_pointer, struct caller *callers, size_t capacity) {
+    moment.registers[REGISTER_FP] = frame_pointer;
+    moment.has_frame_pointer = true;
+    follow_stack();
+    if (!is_whole())
+        return 0;
+    size_t count = 0;
+    for (ptrdiff_t i = *(ptrdiff_t *)known; i < arrlen(moment.pcs) && count < capacity; i++) {
+        callers[count] = (struct caller){.address = moment.pcs[i]};
+        x86_call_before(&reader, moment.pcs[i] + 1, &callers[count++].callee);
+    }
+    return count;
+}
+
+/* Of the last frame so far. libdw does not give it, but it lies just above that frame's return address. */
+static uintptr_t last_stack_pointer(void) {
+    uintptr_t sp = moment.registers[REGISTER_SP], end = moment.stack_start + moment.stack_bytes;
+    Dwarf_Word word;
+    for (ptrdiff_t i = 1; i < arrlen(moment.pcs) && sp < end && read_word(NULL, sp, &word, NULL);
+         sp += sizeof word)
+        i += word == moment.pcs[i] + 1;
+    return sp;
+}
+
+/* For a stack that has been followed as far as a function whose rules need the frame pointer. */
+static bool follow_from_frame_pointer(void) {
+    ptrdiff_t known = arrlen(moment.pcs);
+    struct frame_pointer_search search = {.reader = reader,
+                                          .sp = last_stack_pointer(),
+                                          .scan_bytes = SCAN_BYTES,
+                                          .unwind = unwind_with,
+                                          .context = &known};
+    if (!IS_X86_64 || !known || !find_function(NULL, arrlast(moment.pcs), &search.function))
+        return false;
+    search.pc = arrlast(moment.pcs) + (known > 1);
+    if (frame_pointer_recover(&search))
+        return true;
     moment.has_frame_pointer = false;
     follow_stack();
     return false;
@@ -176,9 +219,7 @@ static bool is_of_communication(struct place place) {
            starts_with(place.function, "_ZN4c10d16ProcessGroup");
 }
 
-int64_t unwind_thread(struct target *target, pid_t tid) {
-    if (!target->modules || target->attached.memory_error)
-        return 0;
+uintptr_t *unwind_addresses(struct target *target, pid_t tid) {
     moment.target = target;
     arrsetlen(moment.pcs, 0);
     struct system_call call;
@@ -189,8 +230,15 @@ int64_t unwind_thread(struct target *target, pid_t tid) {
         else if (error != ESRCH && error != ETIMEDOUT)
             target->attached.ptrace_error = error;
     }
+    return moment.pcs;
+}
+
+int64_t unwind_thread(struct target *target, pid_t tid) {
+    if (!target->modules || target->attached.memory_error)
+        return 0;
+    uintptr_t *pcs = unwind_addresses(target, tid);
     int64_t *frames = NULL;
-    FOR_EACH (pc, moment.pcs) {
+    FOR_EACH (pc, pcs) {
         struct place place = place_of(pc);
         target->communicates |= is_of_communication(place);
         arrput(frames, draft_frame(&target->draft, LANGUAGE_NATIVE, place.module, place.function,

@@ -1,5 +1,4 @@
-/* Reads x86-64 code: enough to measure instructions, follow the stack pointer and recognise calls. */
-#include "preload/unwind/arch.h"
+#include "common/x86_64.h"
 
 #include <string.h>
 
@@ -103,12 +102,13 @@ static int32_t read_int32(const uint8_t *code) {
     return value;
 }
 
-static bool decode(struct memory *memory, uintptr_t address, uintptr_t end, struct instruction *out) {
+static bool decode(const struct code_reader *reader, uintptr_t address, uintptr_t end,
+                   struct instruction *out) {
     uint8_t code[3 * LONGEST_INSTRUCTION] = {0};
     size_t available = end - address < LONGEST_INSTRUCTION ? end - address : LONGEST_INSTRUCTION;
     unsigned at = 0;
     bool narrow = false;
-    if (!memory_read(memory, address, code, available))
+    if (!reader->read(reader->context, address, code, available))
         return false;
     *out = (struct instruction){0};
     while (ONE_BYTE_FORMS[code[at]] == 'p')
@@ -231,7 +231,8 @@ static void follow(struct depth *depth, enum effect effect, int64_t immediate) {
                          (effect == EFFECT_SUBTRACT && immediate == PROBE_INTERVAL);
 }
 
-bool arch_frame_depth(struct memory *memory, struct extent function, uintptr_t pc, uintptr_t *depth) {
+bool x86_frame_depth(const struct code_reader *reader, struct extent function, uintptr_t pc,
+                     uintptr_t *depth) {
     struct depth state = {0}, at_pc = {0};
     struct instruction instruction;
     bool reached = false;
@@ -239,7 +240,7 @@ bool arch_frame_depth(struct memory *memory, struct extent function, uintptr_t p
         return false;
     /* To the very end, since an alloca that lies after the pc may have run before it. */
     for (uintptr_t at = function.start; at < function.end; at += instruction.length) {
-        if (!decode(memory, at, function.end, &instruction))
+        if (!decode(reader, at, function.end, &instruction))
             return false;
         enum effect effect = effect_of(&instruction);
         if (effect == EFFECT_VARIES)
@@ -254,12 +255,12 @@ bool arch_frame_depth(struct memory *memory, struct extent function, uintptr_t p
     return reached && state.framed && (intptr_t)*depth >= 0;
 }
 
-bool arch_may_tail_call(struct memory *memory, struct extent function) {
+bool x86_may_tail_call(const struct code_reader *reader, struct extent function) {
     struct instruction instruction;
     if (function.end - function.start > LARGEST_FUNCTION)
         return true;
     for (uintptr_t at = function.start; at < function.end; at += instruction.length) {
-        if (!decode(memory, at, function.end, &instruction))
+        if (!decode(reader, at, function.end, &instruction))
             return true;
         enum effect effect = effect_of(&instruction);
         uintptr_t target = at + instruction.length + instruction.immediate;
@@ -271,37 +272,38 @@ bool arch_may_tail_call(struct memory *memory, struct extent function) {
 }
 
 /* A PLT stub is [endbr64] [bnd] jmp *slot(%rip). */
-static uintptr_t through_stub(struct memory *memory, uintptr_t target) {
+static uintptr_t through_stub(const struct code_reader *reader, uintptr_t target) {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     uint8_t code[sizeof endbr64 + 7];
     uintptr_t resolved;
-    if (!memory_read(memory, target, code, sizeof code))
+    if (!reader->read(reader->context, target, code, sizeof code))
         return target;
     size_t at = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
     at += code[at] == 0xf2;
     if (code[at] == 0xff && code[at + 1] == 0x25 &&
-        memory_read(memory, target + at + 6 + read_int32(code + at + 2), &resolved, sizeof resolved))
+        reader->read(reader->context, target + at + 6 + read_int32(code + at + 2), &resolved,
+                     sizeof resolved))
         return resolved;
     return target;
 }
 
-enum call_kind arch_call_before(struct modules *modules, struct memory *memory, uintptr_t address,
-                                uintptr_t *target) {
+enum call_kind x86_call_before(const struct code_reader *reader, uintptr_t address, uintptr_t *target) {
     static const uint8_t sigreturn[] = {0x48, 0xc7, 0xc0, 0x0f, 0,
                                         0,    0,    0x0f, 0x05}; /* mov $15,%rax; syscall */
     enum { LONGEST_CALL = 7 };
     uint8_t code[sizeof sigreturn] = {0};
     const uint8_t *end = code + LONGEST_CALL;
     uintptr_t callee;
-    if (!modules_is_code(modules, address - 1) ||
-        !memory_read(memory, address - LONGEST_CALL, code, LONGEST_CALL))
+    if (!reader->is_code(reader->context, address - 1) ||
+        !reader->read(reader->context, address - LONGEST_CALL, code, LONGEST_CALL))
         return CALL_NONE;
     uintptr_t relative = address + read_int32(end - 4);
-    if (end[-5] == 0xe8 && modules_is_code(modules, relative)) {
-        *target = through_stub(memory, relative);
+    if (end[-5] == 0xe8 && reader->is_code(reader->context, relative)) {
+        *target = through_stub(reader, relative);
         return CALL_DIRECT;
     }
-    if (end[-6] == 0xff && end[-5] == 0x15 && memory_read(memory, relative, &callee, sizeof callee)) {
+    if (end[-6] == 0xff && end[-5] == 0x15 &&
+        reader->read(reader->context, relative, &callee, sizeof callee)) {
         *target = callee; /* call *slot(%rip), from -fno-plt */
         return CALL_DIRECT;
     }
@@ -310,28 +312,8 @@ enum call_kind arch_call_before(struct modules *modules, struct memory *memory, 
         if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 && 1 + operand_length(call + 1) == length)
             return CALL_INDIRECT;
     }
-    if (memory_read(memory, address, code, sizeof code) && memcmp(code, sigreturn, sizeof code) == 0)
+    if (reader->read(reader->context, address, code, sizeof code) &&
+        memcmp(code, sigreturn, sizeof code) == 0)
         return CALL_SIGNAL;
     return CALL_NONE;
-}
-
-bool arch_undo_call(struct memory *memory, struct frame *frame) {
-    uintptr_t sp = frame->registers[ARCH_SP], return_address;
-    /* A call leaves rsp 8 off the 16-byte grid. A return to a smashed address leaves it on the grid. */
-    if (sp % 16 != 8 || !memory_read(memory, sp, &return_address, sizeof return_address))
-        return false;
-    frame->registers[ARCH_PC] = return_address;
-    frame->registers[ARCH_SP] = sp + sizeof return_address;
-    frame->exact = false;
-    return true;
-}
-
-void arch_frame_from_context(const ucontext_t *context, struct frame *frame) {
-    static const uint8_t slots[ARCH_REGISTERS] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                                  REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                                  REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    for (int number = 0; number < ARCH_REGISTERS; number++)
-        frame->registers[number] = context->uc_mcontext.gregs[slots[number]];
-    frame->known = (UINT64_C(1) << ARCH_REGISTERS) - 1;
-    frame->exact = true;
 }
