@@ -10,6 +10,7 @@ target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${library_from_program}"
     SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(report/page/page.c PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/report/page/style.css)
 
 add_executable(ranktrace cli/main.c)
 target_link_libraries(ranktrace PRIVATE ranktrace_decoder)

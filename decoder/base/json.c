@@ -1,5 +1,6 @@
 #include "decoder/base/json.h"
 
+#include "common/records.h"
 #include "decoder/base/text.h"
 
 static void *allocate_value(size_t bytes) {
@@ -24,4 +25,19 @@ json_t *json_texts(const char *const *texts) {
     FOR_EACH_PTR (text, texts)
         json_array_append_new(array, json_text(*text));
     return array;
+}
+
+json_t *json_known(int64_t number) {
+    return number == UNKNOWN ? json_null() : json_integer(number);
+}
+
+json_t *json_seconds(int64_t ns) {
+    int64_t microseconds = ns / 1000;
+    return json_real((double)microseconds / 1e6);
+}
+
+void json_print(FILE *out, json_t *value, size_t flags) {
+    json_dumpf(value, out, flags);
+    fputc('\n', out);
+    json_decref(value);
 }

@@ -186,7 +186,7 @@ void arena_close(struct arena *arena) {
 
 void *array_of(size_t count, size_t size, size_t spare_bytes) {
     stbds_array_header *header = reallocate(NULL, sizeof *header + count * size + spare_bytes);
-    *header = (stbds_array_header){count, count};
+    *header = (stbds_array_header){.length = count, .capacity = count};
     return header + 1;
 }
 

@@ -52,15 +52,15 @@ static int count_workers(size_t tasks) {
 }
 
 void parallel_each(const char *what, size_t count, parallel_task *task, void *context) {
-    struct work work = {what, count, task, context};
-    struct worker workers[MAX_WORKERS] = {{&work}};
+    struct work work = {.what = what, .count = count, .task = task, .context = context};
+    struct worker workers[MAX_WORKERS] = {{.work = &work}};
     int wanted = count_workers(count), started = 1;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     memory_share(wanted > 1);
     for (; started < wanted; started++) {
-        workers[started] = (struct worker){&work, started};
+        workers[started] = (struct worker){.work = &work, .number = started};
         if (pthread_create(&workers[started].thread, NULL, take_tasks, &workers[started]))
             break;
     }

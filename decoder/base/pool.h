@@ -1,4 +1,4 @@
-/* Keeps one copy of bytes that come again and again, as the ranks of a job repeat each other. */
+/* Interning: keeps one copy of equal bytes, since the ranks of a job mostly record the same texts. */
 #pragma once
 
 #include "decoder/base/table.h"

@@ -5,7 +5,8 @@ enum { FIRST_SLOTS = 32 };
 static void grow(struct table *table) {
     struct table old = *table;
     size_t slots = old.slots ? 4 * (old.mask + 1) : FIRST_SLOTS;
-    *table = (struct table){allocate(slots, sizeof *table->slots), slots - 1, old.count};
+    table->slots = allocate(slots, sizeof *table->slots);
+    table->mask = slots - 1;
     for (size_t i = 0; old.slots && i <= old.mask; i++)
         if (old.slots[i].number)
             *table_probe(table, old.slots[i].key) = old.slots[i];
@@ -31,7 +32,7 @@ void table_set(struct table *table, uint64_t key, uint64_t number) {
     struct table_slot *slot = table_probe(table, key);
     if (number) {
         table->count += !slot->number;
-        *slot = (struct table_slot){key, {number}};
+        *slot = (struct table_slot){.key = key, .number = number};
     } else if (slot->number) {
         vacate(table, slot - table->slots);
     }

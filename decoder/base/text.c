@@ -41,11 +41,22 @@ void append(char **text, const char *pattern, ...) {
     va_end(values);
 }
 
+char *joined(const char *const *texts, const char *separator) {
+    char *all = NULL;
+    FOR_EACH_PTR (text, texts)
+        append(&all, "%s%s", all ? separator : "", *text);
+    return all;
+}
+
 /* The length of the character at `at` if it is well formed and harmless, else 0. */
 static size_t harmless_length(const unsigned char *at) {
-    static const uint32_t smallest[] = {0, 0x20, 0xa0, 0x800, 0x10000};
-    size_t length = *at < 0x7f ? 1 : *at < 0xc0 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf8 ? 4 : 0;
-    uint32_t code = length == 1 ? *at : *at & (0x7f >> length);
+    static const uint32_t smallest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+    if (*at < 0x80)
+        return *at >= ' ' && *at != 0x7f;
+    if (*at < 0xc0 || *at >= 0xf8)
+        return 0;
+    size_t length = 2 + (*at >= 0xe0) + (*at >= 0xf0);
+    uint32_t code = *at & (0x7f >> length);
     for (size_t i = 1; i < length; i++) {
         if ((at[i] & 0xc0) != 0x80)
             return 0;
@@ -70,18 +81,27 @@ char *printable(const char *text) {
     return reallocate(shown, out - shown + 1);
 }
 
+char *clipped(const char *text, size_t most) {
+    char *shown = printable(text), *cut = shown;
+    size_t characters = 0;
+    for (char *at = shown; *at; at++) {
+        if ((*at & 0xc0) == 0x80)
+            continue;
+        if (characters + 3 <= most)
+            cut = at;
+        if (++characters > most)
+            return format("%.*s...", (int)(cut - shown), shown);
+    }
+    return shown;
+}
+
 char *shell_word(const char *text) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%";
     if (*text && !text[strspn(text, plain)])
         return format("%s", text);
     char *word = format("'");
-    for (size_t length; *text; text += length) {
-        length = strcspn(text, "'");
-        if (length)
-            append(&word, "%.*s", (int)length, text);
-        else
-            append(&word, "'\\''"), length = 1;
-    }
+    for (; *text; text++)
+        append(&word, *text == '\'' ? "'\\''" : "%c", *text);
     append(&word, "'");
     return word;
 }
@@ -96,11 +116,19 @@ char *duration_text(int64_t ns) {
                           : format("%lldh%02lldm", seconds / 3600, seconds / 60 % 60);
 }
 
+char *fine_duration_text(int64_t ns) {
+    if (ns < MILLISECOND)
+        return ns ? format("%dus", (int)(max64(ns, 0) / 1000)) : format("0");
+    if (ns < 10 * MILLISECOND)
+        return format("%.1fms", (double)ns / MILLISECOND);
+    return ns >= SECOND && ns < 10 * SECOND ? format("%.1fs", (double)ns / SECOND) : duration_text(ns);
+}
+
 char *bytes_text(double bytes) {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
     size_t unit = 0;
-    while (bytes >= 1024 && unit + 1 < COUNT(units))
-        bytes /= 1024, unit++;
+    for (; bytes >= 1024 && unit + 1 < COUNT(units); unit++)
+        bytes /= 1024;
     return format(bytes < 10 && bytes > 0 && bytes != (int)bytes ? "%.1f %s" : "%.0f %s", bytes, units[unit]);
 }
 
@@ -134,8 +162,10 @@ char *ranges_text(int *numbers, size_t most) {
     char *text = format("%s", "");
     sort_unique(numbers);
     for (size_t first = 0, last, ranges = 0; first < arrlenu(numbers); first = last + 1) {
-        if (ranges++ == most)
-            return append(&text, ",..."), text;
+        if (ranges++ == most) {
+            append(&text, ",...");
+            break;
+        }
         for (last = first; last + 1 < arrlenu(numbers) && numbers[last + 1] == numbers[last] + 1;)
             last++;
         append(&text, "%s%d", first ? "," : "", numbers[first]);

@@ -4,7 +4,9 @@
 #include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
-#include "decoder/report/report.h"
+#include "decoder/report/details.h"
+#include "decoder/report/json.h"
+#include "decoder/report/text.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -2,11 +2,11 @@
 #include "common/clock.h"
 #include "common/host/facts.h"
 #include "common/host/variables.h"
-#include "decoder/analysis/hosts/fact_catalog.h"
 #include "decoder/base/json.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/output.h"
+#include "decoder/platform/host_facts.h"
 #include "decoder/trace/read/scrub.h"
 
 #include <errno.h>
@@ -54,9 +54,9 @@ static void print_host(const struct profile *host) {
             printf("  %-24s %s\n", fact_label(shown[i]), printable(fact_value_text(shown[i], value)));
     }
     char *unread = NULL;
-    EACH_TRAIT(entry, &folded)
-    if (!entry->values)
-        append(&unread, "%s%s", unread ? ", " : "", fact_label(entry->key));
+    FOR_EACH_ENTRY (entry, folded.entries)
+        if (!entry->values)
+            append(&unread, "%s%s", unread ? ", " : "", fact_label(entry->key));
     if (unread)
         printf("  %-24s %s\n", "could not be read", printable(unread));
     printf("\n");

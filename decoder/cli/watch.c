@@ -6,6 +6,7 @@
 #include "decoder/cli/environment.h"
 #include "decoder/job/follower.h"
 #include "decoder/report/live.h"
+#include "decoder/report/text.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -54,18 +55,18 @@ static void erase_table(void) {
 
 static void show(const struct verdict *verdict, bool tells, bool is_last) {
     struct live_group *groups = live_groups(verdict);
-    uint64_t gist = live_gist(verdict, groups);
+    uint64_t gist = live_state_hash(verdict, groups);
     bool has_table = !given.json && terminal_is_smart(stdout), changed = gist != memory->shown_gist;
     memory->shown_gist = gist;
     if (given.json) {
-        if (changed &&
-            !json_dumpf(live_json(verdict, groups), stdout, JSON_COMPACT | JSON_REAL_PRECISION(13)))
+        if (changed && !json_dumpf(live_json(verdict, groups, clock_ns(CLOCK_REALTIME)), stdout,
+                                   JSON_COMPACT | JSON_REAL_PRECISION(13)))
             putchar('\n');
         return;
     }
     erase_table();
     if (!has_table && changed)
-        live_line(stdout, verdict, groups);
+        live_line(stdout, verdict, groups, clock_ns(CLOCK_REALTIME));
     if (tells)
         report_text(stdout, verdict, NULL);
     if (tells && !is_last)

@@ -1,5 +1,5 @@
-/* What a report adds on request: a row for each process, and whole stacks. */
-#include "decoder/report/report.h"
+#include "decoder/report/details.h"
+
 #include "decoder/rules/words.h"
 
 const char *role_name(enum role role) {
@@ -19,9 +19,9 @@ void report_processes(FILE *out, const struct verdict *verdict) {
                         format("%s%s%s", row->text, row->stack ? "   " : "", stack_place(row->stack)));
     }
     FOR_EACH (process, verdict->run->processes) {
-        const char *state = process->end.known         ? ending_text(process->end.status)
-                            : process_is_live(process) ? "alive"
-                                                       : "no end recorded";
+        const char *state = process_is_live(process) ? "alive" : "no end recorded";
+        if (process->end.known)
+            state = ending_text(process->end.status);
         if (process->role != ROLE_RANK)
             put_process(out, process, role_name(process->role),
                         format("%s: %s", process_program(process), state));
@@ -43,7 +43,7 @@ static void add_stack(struct shared_stack **stacks, struct stack_pair pair, stru
     if (!pair.python && !pair.native)
         return;
     if (hmgeti(*stacks, pair) < 0)
-        hmputs(*stacks, ((struct shared_stack){pair, NULL, title}));
+        hmputs(*stacks, ((struct shared_stack){.key = pair, .title = title}));
     struct shared_stack *shared = hmgetp(*stacks, pair);
     arrput(shared->value, rank);
 }
@@ -83,11 +83,13 @@ void report_stacks(FILE *out, const struct verdict *verdict) {
         const struct waiting *waiting = &verdict->graph.waiting[rank->index];
         const struct process *process = rank->process;
         if (waiting->wait)
-            add_stack(&calls, (struct stack_pair){waiting_stack(waiting)}, rank,
+            add_stack(&calls, (struct stack_pair){.python = waiting_stack(waiting)}, rank,
                       "the call that is waited for");
-        FOR_EACH_PTR (sample, process ? process->snapshot.threads : NULL) {
-            struct stack_pair pair = {process_stack(process, sample->thread.python_site),
-                                      process_stack(process, sample->thread.native_site)};
+        if (!process)
+            continue;
+        FOR_EACH_PTR (sample, process->snapshot.threads) {
+            struct stack_pair pair = {.python = process_stack(process, sample->thread.python_site),
+                                      .native = process_stack(process, sample->thread.native_site)};
             bool is_main = sample->thread.tid == process->identity.pid;
             add_stack(is_main ? &main_threads : &other_threads, pair, rank,
                       is_main ? "main thread" : format("thread %s", sample->name));

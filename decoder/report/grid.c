@@ -1,7 +1,6 @@
 #include "decoder/report/grid.h"
 
 #include "common/hash.h"
-#include "decoder/report/figures.h"
 #include "decoder/rules/words.h"
 
 enum { COLUMNS_AFTER = 2, SIDES_TRIED = 4 };
@@ -22,21 +21,23 @@ static struct track track_at(const struct op *anchor, int index) {
     bool guessed = false;
     struct rank *rank = comm_rank(anchor->member->comm, index, &guessed);
     if (!member)
-        return (struct track){guessed ? NULL : rank};
+        return (struct track){.rank = guessed ? NULL : rank};
     if (is_collective(anchor->operation))
-        return (struct track){rank, &member->collectives, true};
+        return (struct track){.rank = rank, .sequence = &member->collectives, .is_traced = true};
     bool is_own = member == anchor->member, sends = (anchor->operation == OP_SEND) == is_own;
     int peer = is_own ? anchor->peer : anchor->member->index;
-    return (struct track){rank, member_pair_sequence(member, sends ? OP_SEND : OP_RECV, peer, anchor->tag),
-                          true};
+    const struct op_sequence *pair =
+        member_pair_sequence(member, sends ? OP_SEND : OP_RECV, peer, anchor->tag);
+    return (struct track){.rank = rank, .sequence = pair, .is_traced = true};
 }
 
 static struct track *find_tracks(const struct op *anchor) {
     struct track *tracks = NULL;
     bool pairwise = is_pairwise(anchor->operation);
     const struct comm *comm = anchor->member->comm;
+    const int ends[] = {anchor->member->index, anchor->peer};
     for (int i = 0; i < (pairwise ? 2 : min64(comm->size, arrlen(comm->world->ranks))); i++) {
-        struct track track = track_at(anchor, !pairwise ? i : i ? anchor->peer : anchor->member->index);
+        struct track track = track_at(anchor, pairwise ? ends[i] : i);
         if (track.rank)
             arrput(tracks, track);
     }
@@ -47,42 +48,44 @@ static const struct op *track_op(const struct track *track, int64_t seq) {
     return track->sequence ? sequence_op(track->rank->process, track->sequence, seq) : NULL;
 }
 
-/* What more than half of those that issued it agree on, or NULL. */
+static int vote(const struct op *op, const struct op *candidate) {
+    if (!op)
+        return 0;
+    return op_difference(op, candidate) == SAME ? 1 : -1;
+}
+
+/* What more than half of those that issued it agree on (by Boyer and Moore's vote), or NULL. */
 static const struct op *usual_op(const struct track *tracks, int64_t seq) {
     const struct op *usual = NULL;
     int64_t lead = 0;
     FOR_EACH_PTR (track, tracks) {
         const struct op *op = track_op(track, seq);
         usual = op && !lead ? op : usual;
-        lead += !op ? 0 : op_difference(op, usual) == SAME ? 1 : -1;
+        lead += vote(op, usual);
     }
     lead = 0;
-    FOR_EACH_PTR (track, tracks) {
-        const struct op *op = track_op(track, seq);
-        lead += !op ? 0 : op_difference(op, usual) == SAME ? 1 : -1;
-    }
+    FOR_EACH_PTR (track, tracks)
+        lead += vote(track_op(track, seq), usual);
     return lead > 0 ? usual : NULL;
 }
 
-static struct cell cell_at(const struct verdict *verdict, const struct track *track, int64_t seq,
-                           const struct op *usual) {
+static enum cell_state state_at(const struct verdict *verdict, const struct track *track, int64_t seq,
+                                const struct op *usual) {
     const struct op *op = track_op(track, seq);
-    const struct process *process = track->rank->process;
     if (!op)
-        return (struct cell){track->is_traced && (!track->sequence || track->sequence->last_seq < seq)
-                                 ? CELL_MISSING
-                                 : CELL_UNSEEN};
+        return track->is_traced && (!track->sequence || track->sequence->last_seq < seq) ? CELL_MISSING
+                                                                                         : CELL_UNSEEN;
     if (op_is_aligned(op) && (!usual || op_difference(op, usual) != SAME))
-        return (struct cell){CELL_DIFFERS, op};
+        return CELL_DIFFERS;
     if (verdict->graph.waiting[track->rank->index].op == op)
-        return (struct cell){CELL_WAITING, op};
-    bool finished = op->state == OP_FINISHED ||
-                    (op->state != OP_ABORTED && process->deps[op->dep].completion <= COMPLETION_PASSED);
-    return (struct cell){finished ? CELL_FINISHED : CELL_ISSUED, op};
+        return CELL_WAITING;
+    bool has_passed =
+        op->state != OP_ABORTED && track->rank->process->deps[op->dep].completion <= COMPLETION_PASSED;
+    return op->state == OP_FINISHED || has_passed ? CELL_FINISHED : CELL_ISSUED;
 }
 
 static uint64_t row_hash(const struct grid_row *row) {
-    uint64_t hash = row->has_suspect;
+    uint64_t hash = row->merged.has_suspect;
     for (const struct cell *cell = row->cells; cell < row->cells + GRID_COLUMNS; cell++) {
         const struct op *op = cell->op;
         hash = hash_mix(hash_mix(hash, cell->state), op ? op->operation : OP_COUNT);
@@ -93,12 +96,6 @@ static uint64_t row_hash(const struct grid_row *row) {
     return hash;
 }
 
-static int compare_rows(const void *a, const void *b) {
-    const struct grid_row *first = a, *second = b;
-    return COMPARE(second->has_suspect, first->has_suspect) ?: COMPARE(arrlen(second->ranks), arrlen(first->ranks)) ?:
-           COMPARE(first->ranks[0]->index, second->ranks[0]->index);
-}
-
 static struct grid grid_around(const struct verdict *verdict, const bool *is_suspect,
                                const struct op *anchor) {
     struct track *tracks = find_tracks(anchor);
@@ -106,37 +103,34 @@ static struct grid grid_around(const struct verdict *verdict, const bool *is_sus
     FOR_EACH_PTR (track, tracks)
         last_seq = max64(last_seq,
                          track->sequence ? min64(track->sequence->last_seq, anchor->seq + COLUMNS_AFTER) : 0);
-    struct grid grid = {format("%s on %s",
-                               is_collective(anchor->operation) ? "collectives" : "sends and receives",
-                               anchor->member->comm->name),
-                        max64(last_seq - GRID_COLUMNS + 1, 1), min64(last_seq, GRID_COLUMNS)};
+    const char *calls = is_collective(anchor->operation) ? "collectives" : "sends and receives";
+    struct grid grid = {.title = format("%s on %s", calls, anchor->member->comm->name),
+                        .first_seq = max64(last_seq - GRID_COLUMNS + 1, 1),
+                        .columns = min64(last_seq, GRID_COLUMNS)};
     const struct op *usual[GRID_COLUMNS];
     for (int i = 0; i < grid.columns; i++)
         usual[i] = usual_op(tracks, grid.first_seq + i);
-    struct {
-        uint64_t key;
-        size_t value;
-    } *known = NULL;
+    struct table known = {0}; /* by a row's hash: its index + 1 */
     FOR_EACH_PTR (track, tracks) {
-        struct grid_row row = {.has_suspect = is_suspect[track->rank->index]};
+        struct grid_row row = {.merged.has_suspect = is_suspect[track->rank->index]};
         for (int i = 0; i < grid.columns; i++)
-            row.cells[i] = cell_at(verdict, track, grid.first_seq + i, usual[i]);
+            row.cells[i] = (struct cell){.state = state_at(verdict, track, grid.first_seq + i, usual[i]),
+                                         .op = track_op(track, grid.first_seq + i)};
         uint64_t hash = row_hash(&row);
-        if (!grid.rows || hmgeti(known, hash) < 0) {
-            hmput(known, hash, arrlenu(grid.rows));
+        if (!grid.rows || !table_number(&known, hash)) {
             arrput(grid.rows, row);
+            table_set(&known, hash, arrlenu(grid.rows));
         }
-        struct grid_row *merged = &grid.rows[hmget(known, hash)];
+        struct merged_row *merged = &grid.rows[table_number(&known, hash) - 1].merged;
         arrput(merged->ranks, track->rank);
     }
-    hmfree(known);
     SORT(grid.rows, compare_rows);
     return grid;
 }
 
 /* A mismatch that finished may lie far back. */
 static const struct op *first_to_differ(const struct rank *rank) {
-    FOR_EACH_PTR (op, rank->process ? rank->process->ops : NULL) {
+    FOR_EACH_PTR (op, rank->process->ops) {
         size_t sides = op->member->rank == rank && op_is_aligned(op) ? op_side_count(op) : 0;
         for (size_t i = 0; i < SIDES_TRIED && sides; i++) {
             const struct op *theirs = op_side(op, i * (sides - 1) / (SIDES_TRIED - 1)).op;
@@ -160,21 +154,25 @@ static void add_anchor(const struct op ***anchors, const struct op *op, ptrdiff_
 }
 
 static bool lacks_suspect(const struct sync_point *sync_point, const bool *is_suspect) {
-    FOR_EACH (rank, sync_point ? sync_point->missing : NULL)
+    FOR_EACH (rank, sync_point->missing)
         if (is_suspect[rank->index])
             return true;
     return false;
 }
 
+/* The operations to draw grids around: where a suspect differs or is missed, else any wait, else a last one.
+ */
 static const struct op **find_anchors(const struct verdict *verdict, const bool *is_suspect, ptrdiff_t most) {
     const struct op **anchors = NULL;
     struct rank **suspects = verdict_suspects(verdict);
     struct merged_row *rows = report_merge_rows(verdict);
-    add_anchor(&anchors, arrlen(suspects) ? first_to_differ(suspects[0]) : NULL, most);
+    if (arrlen(suspects) && suspects[0]->process)
+        add_anchor(&anchors, first_to_differ(suspects[0]), most);
     for (int any = 0; any < 2; any++)
         FOR_EACH_PTR (row, rows) {
             const struct waiting *waiting = &verdict->graph.waiting[row->ranks[0]->index];
-            if (any || row->has_suspect || lacks_suspect(waiting->sync_point, is_suspect))
+            if (any || row->has_suspect ||
+                (waiting->sync_point && lacks_suspect(waiting->sync_point, is_suspect)))
                 add_anchor(&anchors, waiting->op, most);
         }
     for (int any = 0; any < 2; any++)
@@ -187,8 +185,7 @@ static const struct op **find_anchors(const struct verdict *verdict, const bool 
 struct grid *grids_find(const struct verdict *verdict, ptrdiff_t most) {
     struct grid *grids = NULL;
     const bool *is_suspect = suspects_by_index(verdict);
-    const struct op **anchors = find_anchors(verdict, is_suspect, most);
-    FOR_EACH (anchor, anchors) {
+    FOR_EACH (anchor, find_anchors(verdict, is_suspect, most)) {
         struct grid grid = grid_around(verdict, is_suspect, anchor);
         if (grid.rows)
             arrput(grids, grid);

@@ -1,7 +1,7 @@
 /* Ranks by operations: one sequence around the place that matters, with equal ranks sharing a row. */
 #pragma once
 
-#include "decoder/report/report.h"
+#include "decoder/report/rows.h"
 
 enum { GRID_COLUMNS = 8 };
 
@@ -18,8 +18,7 @@ struct cell {
 };
 
 struct grid_row {
-    struct rank **ranks;
-    bool has_suspect;
+    struct merged_row merged; /* without texts */
     struct cell cells[GRID_COLUMNS];
 };
 

@@ -1,23 +1,12 @@
-/* The verdict for scripts. Keys are only ever added. */
-#include "decoder/base/json.h"
-#include "decoder/report/report.h"
+#include "decoder/report/json.h"
+
+#include "decoder/report/details.h"
 #include "decoder/rules/words.h"
 
 #include <math.h>
 #include <sys/wait.h>
 
-enum { SCHEMA = 1 };
-
-static json_t *json_lines(const char **lines) {
-    json_t *array = json_array();
-    FOR_EACH (line, lines)
-        json_array_append_new(array, json_text(line));
-    return array;
-}
-
-static json_t *json_known(int64_t number) {
-    return number == UNKNOWN ? json_null() : json_integer(number);
-}
+enum { SCHEMA = 1, LAYOUT = JSON_INDENT(2) | JSON_REAL_PRECISION(12) };
 
 static json_t *json_numbers(struct rank **ranks) {
     int *numbers = NULL;
@@ -46,20 +35,22 @@ static json_t *json_suspect_processes(const struct finding *finding) {
 }
 
 static json_t *json_finding(const struct finding *finding) {
-    json_t *evidence = json_lines(finding->evidence);
+    json_t *evidence = json_texts(finding->evidence);
     FOR_EACH (line, finding->table)
         json_array_append_new(evidence, json_text(line));
     return json_pack("{ss ss ss so so so so so so}", "code", finding->code->name, "severity",
                      severity_name(finding->severity), "certainty", certainty_name(finding->certainty),
                      "suspects", json_numbers(finding->suspects), "processes",
                      json_suspect_processes(finding), "summary", json_text(finding->summary), "cause",
-                     json_text(finding->cause), "evidence", evidence, "advice", json_lines(finding->advice));
+                     json_text(finding->cause), "evidence", evidence, "advice", json_texts(finding->advice));
 }
 
 static json_t *json_site(const struct stack *stack) {
-    return json_text(!stack               ? NULL
-                     : *stack->user->file ? format("%s:%d", base_name(stack->user->file), stack->user->line)
-                                          : frame_place(stack->user));
+    if (!stack)
+        return json_null();
+    const struct frame *frame = stack->user;
+    return json_text(*frame->file ? format("%s:%d", base_name(frame->file), frame->line)
+                                  : frame_place(frame));
 }
 
 static json_t *json_peer(const struct op *op) {
@@ -73,13 +64,10 @@ static json_t *json_waiting(const struct waiting *waiting) {
     if (!waiting->wait)
         return json_null();
     const struct op *op = waiting->op;
-    const struct comm *comm = waiting->wait->member ? waiting->wait->member->comm : NULL;
+    const struct member *member = op ? op->member : waiting->wait->member;
     return json_pack(
         "{so sb so so so so so sf so}", "op", json_text(op ? op_kind_name(op) : wait_name(waiting->wait)),
-        "barrier", op && op->flags & OP_IS_BARRIER, "comm",
-        json_text(op     ? op->member->comm->name
-                  : comm ? comm->name
-                         : NULL),
+        "barrier", op && op->flags & OP_IS_BARRIER, "comm", json_text(member ? member->comm->name : NULL),
         "seq", json_known(op && op->seq ? op->seq : UNKNOWN), "last_seq",
         json_known(waiting->last_op && op_position(waiting->last_op).from == op_position(op).from &&
                            op_position(waiting->last_op).to == op_position(op).to
@@ -128,7 +116,7 @@ json_t *report_json_outline(const struct verdict *verdict, struct verdict **all)
                      "processes", json_array(), "ranks", json_array(), "coverage", "ranks_expected",
                      (json_int_t)coverage->ranks_expected, "ranks_seen", (json_int_t)coverage->ranks_seen,
                      "ranks_missing", json_numbers(coverage->missing), "records_lost",
-                     (json_int_t)coverage->records_lost, "blind_spots", json_lines(coverage->blind_spots));
+                     (json_int_t)coverage->records_lost, "blind_spots", json_texts(coverage->blind_spots));
 }
 
 json_t *report_json(const struct verdict *verdict, struct verdict **all) {
@@ -141,48 +129,33 @@ json_t *report_json(const struct verdict *verdict, struct verdict **all) {
     return report;
 }
 
-struct indented {
-    FILE *out;
-    const char *line_start;
-};
-
-static int put_indented(const char *text, size_t size, void *context) {
-    const struct indented *to = context;
-    if (size == 1 && *text == '\n') /* Jansson gives a line's end alone, and escapes those in strings */
-        fputs(to->line_start, to->out);
-    else
-        fwrite(text, 1, size, to->out);
-    return 0;
-}
-
-static void put_value(FILE *out, const char *line_start, const json_t *value) {
-    json_dump_callback(value, put_indented, &(struct indented){out, line_start},
-                       JSON_INDENT(2) | JSON_REAL_PRECISION(12) | JSON_ENCODE_ANY);
-}
-
 static void put_element(FILE *out, size_t *count, json_t *element) {
-    fputs((*count)++ ? ",\n    " : "[\n    ", out);
-    put_value(out, "\n    ", element);
+    char *text = json_dumps(element, LAYOUT), *rest = text;
+    if ((*count)++)
+        fputc(',', out);
+    while (rest)
+        fprintf(out, "\n    %s", strsep(&rest, "\n"));
+    release(text);
     json_decref(element);
 }
 
+/* Prints the outline up to the inside of that empty array, and returns the rest. */
+static const char *put_until(FILE *out, const char *outline, const char *opening) {
+    const char *inside = strstr(outline, opening) + strlen(opening);
+    fwrite(outline, 1, inside - outline, out);
+    return inside;
+}
+
 void report_print_json(FILE *out, const struct verdict *verdict, struct verdict **all) {
-    json_t *outline = report_json_outline(verdict, all), *value;
-    const char *key, *before = "{";
-    json_object_foreach (outline, key, value) {
-        size_t elements = 0;
-        fprintf(out, "%s\n  \"%s\": ", before, key);
-        FOR_EACH (process, equal(key, "processes") ? verdict->run->processes : NULL)
-            put_element(out, &elements, json_process(process));
-        FOR_EACH (rank, equal(key, "ranks") ? verdict->run->ranks : NULL)
-            if (rank->process)
-                put_element(out, &elements, json_rank(verdict, rank));
-        if (elements)
-            fputs("\n  ]", out);
-        else
-            put_value(out, "\n  ", value);
-        before = ",";
-    }
-    fputs("\n}\n", out);
-    json_decref(outline);
+    size_t processes = 0, ranks = 0;
+    const char *outline = json_dumps(report_json_outline(verdict, all), LAYOUT);
+    outline = put_until(out, outline, "\n  \"processes\": [");
+    FOR_EACH (process, verdict->run->processes)
+        put_element(out, &processes, json_process(process));
+    fputs(processes ? "\n  " : "", out);
+    outline = put_until(out, outline, "\n  \"ranks\": [");
+    FOR_EACH (rank, verdict->run->ranks)
+        if (rank->process)
+            put_element(out, &ranks, json_rank(verdict, rank));
+    fprintf(out, "%s%s\n", ranks ? "\n  " : "", outline);
 }

@@ -1,8 +1,8 @@
 #include "decoder/report/live.h"
 
 #include "common/hash.h"
-#include "decoder/base/json.h"
-#include "decoder/report/figures.h"
+#include "decoder/report/json.h"
+#include "decoder/report/text.h"
 #include "decoder/rules/words.h"
 
 enum { MOST_IN_LINE = 4, WIDEST_RANKS = 28, LINES_AROUND_TABLE = 5 };
@@ -33,36 +33,29 @@ static bool is_moving(const struct verdict *verdict, const struct rank *rank) {
 
 static struct live_group moving_group(const struct rank *rank) {
     const struct op *op = arrlen(rank->process->ops) ? &arrlast(rank->process->ops) : NULL;
-    return (struct live_group){.is_moving = true,
-                               .text = op ? format("issued %s on %s", op_title(op), op->member->comm->name)
-                                          : "starting",
-                               .place = stack_place(op ? op_stack(op) : NULL)};
+    const char *text = op ? format("issued %s on %s", op_title(op), op->member->comm->name) : "starting";
+    return (struct live_group){.row = {.text = text, .place = stack_place(op ? op_stack(op) : NULL)},
+                               .is_moving = true};
 }
 
 static void join_group(struct live_group *group, const struct verdict *verdict, struct rank *rank) {
-    arrput(group->ranks, rank);
+    arrput(group->row.ranks, rank);
     if (!rank->process)
         return;
-    group->rate += (rate_of(rank) - group->rate) / (double)arrlen(group->ranks);
+    group->rate += (rate_of(rank) - group->rate) / (double)arrlen(group->row.ranks);
     if (!group->is_moving && process_is_live(rank->process))
         group->still_ns = max64(group->still_ns, still_for(verdict, rank));
 }
 
-static int compare_groups(const void *a, const void *b) {
-    const struct live_group *first = a, *second = b;
-    return COMPARE(second->has_suspect, first->has_suspect) ?: COMPARE(arrlen(second->ranks), arrlen(first->ranks)) ?:
-           COMPARE(first->ranks[0]->index, second->ranks[0]->index);
-}
-
 struct live_group *live_groups(const struct verdict *verdict) {
     struct live_group *groups = NULL;
-    struct merged_row *rows = report_merge_rows(verdict);
-    FOR_EACH_PTR (row, rows) {
-        struct live_group still = {.has_suspect = row->has_suspect, row->text, row->place};
+    FOR_EACH_PTR (row, report_merge_rows(verdict)) {
+        struct live_group still = {.row = *row};
+        still.row.ranks = NULL;
         FOR_EACH (rank, row->ranks)
             if (!is_moving(verdict, rank))
                 join_group(&still, verdict, rank);
-        if (still.ranks)
+        if (still.row.ranks)
             arrput(groups, still);
     }
     FOR_EACH (world, verdict->run->worlds) {
@@ -70,17 +63,17 @@ struct live_group *live_groups(const struct verdict *verdict) {
         FOR_EACH (rank, world->ranks) {
             if (!is_moving(verdict, rank))
                 continue;
-            moving = moving.ranks ? moving : moving_group(rank);
+            moving = moving.row.ranks ? moving : moving_group(rank);
             join_group(&moving, verdict, rank);
         }
-        if (moving.ranks)
+        if (moving.row.ranks)
             arrput(groups, moving);
     }
-    SORT(groups, compare_groups);
+    SORT(groups, compare_rows);
     return groups;
 }
 
-uint64_t live_gist(const struct verdict *verdict, const struct live_group *groups) {
+uint64_t live_state_hash(const struct verdict *verdict, const struct live_group *groups) {
     uint64_t hash = hash_text(verdict->state, verdict->run->id);
     FOR_EACH (finding, verdict->findings) {
         hash = hash_text(hash, finding->code->name);
@@ -88,8 +81,9 @@ uint64_t live_gist(const struct verdict *verdict, const struct live_group *group
             hash += hash_mix(1, rank->index);
     }
     FOR_EACH_PTR (group, groups) {
-        hash = group->is_moving ? hash_mix(hash, 0) : hash_text(hash_text(hash, group->text), group->place);
-        FOR_EACH (rank, group->ranks)
+        hash = group->is_moving ? hash_mix(hash, 0)
+                                : hash_text(hash_text(hash, group->row.text), group->row.place);
+        FOR_EACH (rank, group->row.ranks)
             hash = hash_mix(hash, rank->index);
     }
     return hash;
@@ -112,36 +106,37 @@ int live_table(FILE *out, const struct verdict *verdict, const struct live_group
     int shown = (int)min64(arrlen(groups), max64(size.rows - LINES_AROUND_TABLE, 1)),
         width = (int)strlen("who");
     for (int i = 0; i < shown; i++)
-        width = (int)max64(width, (int64_t)strlen(clipped(ranks_text(groups[i].ranks), WIDEST_RANKS)));
+        width = (int)max64(width, (int64_t)strlen(clipped(ranks_text(groups[i].row.ranks), WIDEST_RANKS)));
     fprintf(out, "%s\n\n", styled(out, report_style(verdict), clipped(headline(verdict), room)));
-    fprintf(
-        out, "%s\n",
-        styled(out, STYLE_FAINT, clipped(format("%-*s %7s %7s  doing", width, "who", "ops/s", "for"), room)));
+    const char *titles = format("%-*s %7s %7s  doing", width, "who", "ops/s", "for");
+    fprintf(out, "%s\n", styled(out, STYLE_FAINT, clipped(titles, room)));
     for (const struct live_group *group = groups; group < groups + shown; group++) {
-        char *line = format("%-*s %7s %7s  %s   %s", width, clipped(ranks_text(group->ranks), WIDEST_RANKS),
-                            rate_text(group->rate), group->still_ns ? duration_text(group->still_ns) : "-",
-                            group->text, group->place);
-        fprintf(out, "%s\n",
-                styled(out, group->has_suspect ? report_style(verdict) : STYLE_PLAIN, clipped(line, room)));
+        char *line =
+            format("%-*s %7s %7s  %s   %s", width, clipped(ranks_text(group->row.ranks), WIDEST_RANKS),
+                   rate_text(group->rate), group->still_ns ? duration_text(group->still_ns) : "-",
+                   group->row.text, group->row.place);
+        fprintf(
+            out, "%s\n",
+            styled(out, group->row.has_suspect ? report_style(verdict) : STYLE_PLAIN, clipped(line, room)));
     }
     if (shown < arrlen(groups))
         fprintf(out, "%s\n", clipped(format("and %td more groups", arrlen(groups) - shown), room));
     return 3 + shown + (shown < arrlen(groups));
 }
 
-void live_line(FILE *out, const struct verdict *verdict, const struct live_group *groups) {
+void live_line(FILE *out, const struct verdict *verdict, const struct live_group *groups, int64_t now_ns) {
     char clock[16];
     struct tm now;
-    strftime(clock, sizeof clock, "%T", localtime_r(&(time_t){time(NULL)}, &now));
+    strftime(clock, sizeof clock, "%T", localtime_r(&(time_t){now_ns / SECOND}, &now));
     char *line = format("%s %s", clock, state_name(verdict->state));
     FOR_EACH_PTR (group, groups) {
         if (group - groups == MOST_IN_LINE) {
             append(&line, "; and %td more groups", arrlen(groups) - MOST_IN_LINE);
             break;
         }
-        append(&line, "%s %s %s", group == groups ? ":" : ";", ranks_text(group->ranks), group->text);
-        if (*group->place)
-            append(&line, " at %s", group->place);
+        append(&line, "%s %s %s", group == groups ? ":" : ";", ranks_text(group->row.ranks), group->row.text);
+        if (*group->row.place)
+            append(&line, " at %s", group->row.place);
         if (group->is_moving)
             append(&line, ", %s ops/s", rate_text(group->rate));
         else if (group->still_ns)
@@ -152,21 +147,21 @@ void live_line(FILE *out, const struct verdict *verdict, const struct live_group
 
 static json_t *json_group(const struct live_group *group) {
     json_t *numbers = json_array();
-    FOR_EACH (rank, group->ranks)
-        json_array_append_new(numbers, rank->number == UNKNOWN ? json_null() : json_integer(rank->number));
-    return json_pack("{so ss sb so so sf sf}", "ranks", numbers, "world", group->ranks[0]->world->id,
-                     "moving", group->is_moving, "doing", json_text(group->text), "site",
-                     json_text(*group->place ? group->place : NULL), "operations_per_second", group->rate,
-                     "seconds", in_seconds(group->still_ns));
+    FOR_EACH (rank, group->row.ranks)
+        json_array_append_new(numbers, json_known(rank->number));
+    return json_pack("{so ss sb so so sf so}", "ranks", numbers, "world", group->row.ranks[0]->world->id,
+                     "moving", group->is_moving, "doing", json_text(group->row.text), "site",
+                     json_text(*group->row.place ? group->row.place : NULL), "operations_per_second",
+                     group->rate, "seconds", json_seconds(group->still_ns));
 }
 
-json_t *live_json(const struct verdict *verdict, const struct live_group *groups) {
+json_t *live_json(const struct verdict *verdict, const struct live_group *groups, int64_t now_ns) {
     json_t *report = report_json_outline(verdict, NULL), *array = json_array();
     FOR_EACH_PTR (group, groups)
         json_array_append_new(array, json_group(group));
     json_object_del(report, "processes");
     json_object_del(report, "ranks");
     json_object_set_new(report, "groups", array);
-    json_object_set_new(report, "time", json_real(in_seconds(clock_ns(CLOCK_REALTIME))));
+    json_object_set_new(report, "time", json_seconds(now_ns));
     return report;
 }

@@ -1,23 +1,25 @@
 /* A running job at one moment: groups of ranks that do the same. */
 #pragma once
 
-#include "decoder/report/report.h"
+#include "decoder/base/json.h"
+#include "decoder/report/rows.h"
 
 struct live_group {
-    struct rank **ranks;
-    bool is_moving, has_suspect;
-    const char *text, *place; /* for a group that moves, its first rank's latest operation */
-    double rate;              /* operations a second per rank, lately */
-    int64_t still_ns;         /* the longest wait, or time without an operation; 0 if it moves */
+    struct merged_row row; /* for a group that moves, the texts are of its first rank's latest operation */
+    bool is_moving;
+    double rate;      /* operations a second per rank, lately */
+    int64_t still_ns; /* the longest wait, or time without an operation; 0 if it moves */
 };
 
 /* The suspects first, then by size. */
 struct live_group *live_groups(const struct verdict *verdict);
 
 /* Differs when ranks change groups or the findings change, and not as numbers and times go by. */
-uint64_t live_gist(const struct verdict *verdict, const struct live_group *groups);
+uint64_t live_state_hash(const struct verdict *verdict, const struct live_group *groups);
 
 /* Fits the terminal, and returns how many lines it took. */
 int live_table(FILE *out, const struct verdict *verdict, const struct live_group *groups);
-void live_line(FILE *out, const struct verdict *verdict, const struct live_group *groups);
-json_t *live_json(const struct verdict *verdict, const struct live_group *groups);
+
+/* `now_ns` is the time of day. */
+void live_line(FILE *out, const struct verdict *verdict, const struct live_group *groups, int64_t now_ns);
+json_t *live_json(const struct verdict *verdict, const struct live_group *groups, int64_t now_ns);

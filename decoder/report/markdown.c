@@ -1,8 +1,9 @@
-/* Whatever comes from a trace stands in an indented code block, which no text on one line can end. */
 #include "decoder/report/markdown.h"
 
-#include "decoder/report/figures.h"
+#include "decoder/analysis/hosts/compare.h"
+#include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/report/grid.h"
+#include "decoder/report/text.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 enum { VERDICT_LINES = 40, GRID_ROWS = 6, STACKS = 3, FRAMES = 7, CONTRASTS = 5 };
 enum { WIDEST_LINE = 200, WIDEST_RANKS = 30, GRID_COLUMNS_SHOWN = 4 };
 
+/* All that comes from a trace stands in an indented code block, which no text on one line can end. */
 static void put_code(FILE *out, const char *line) {
     fprintf(out, "%s%s\n", *line ? "    " : "", clipped(line, WIDEST_LINE));
 }
@@ -36,7 +38,7 @@ static void put_grid(FILE *out, const struct grid *grid) {
     put_code(out, heading);
     for (const struct grid_row *row = grid->rows; row < grid->rows + min64(arrlen(grid->rows), GRID_ROWS);
          row++) {
-        char *line = format("%-*s", WIDEST_RANKS, clipped(ranks_text(row->ranks), WIDEST_RANKS));
+        char *line = format("%-*s", WIDEST_RANKS, clipped(ranks_text(row->merged.ranks), WIDEST_RANKS));
         for (const struct cell *cell = row->cells + first; cell < row->cells + grid->columns; cell++)
             append(&line, "  %-*s", cell + 1 < row->cells + grid->columns ? 22 : 0,
                    cell->op ? format("%s %s", op_name(cell->op), cell_state_name(cell->state))
@@ -58,9 +60,8 @@ static void put_frames(FILE *out, const struct stack *stack) {
 }
 
 static void put_stacks(FILE *out, const struct verdict *verdict) {
-    struct merged_row *rows = rows_by_weight(verdict);
     int shown = 0;
-    FOR_EACH_PTR (row, rows) {
+    FOR_EACH_PTR (row, rows_by_weight(verdict)) {
         const struct stack *stack = verdict->rows[row->ranks[0]->index].stack;
         if (!stack || shown == STACKS)
             continue;
@@ -74,7 +75,7 @@ static void put_stacks(FILE *out, const struct verdict *verdict) {
 }
 
 static void put_hosts(FILE *out, const struct verdict *verdict) {
-    struct host_contrasts hosts = host_contrasts(verdict->run);
+    struct host_contrasts hosts = host_contrasts(run_hosts(verdict->run));
     if (!arrlen(hosts.contrasts))
         return;
     fputs("\n#### How the hosts differ\n\n", out);
@@ -87,9 +88,8 @@ static void put_hosts(FILE *out, const struct verdict *verdict) {
 }
 
 void report_markdown(FILE *out, const struct verdict *verdict) {
-    struct grid *grids = grids_find(verdict, 1);
     put_verdict(out, verdict);
-    FOR_EACH_PTR (grid, grids)
+    FOR_EACH_PTR (grid, grids_find(verdict, 1))
         put_grid(out, grid);
     put_stacks(out, verdict);
     put_hosts(out, verdict);

@@ -1,6 +1,8 @@
+/* The verdict in under 100 lines of Markdown, for a bug report. */
 #pragma once
 
-#include "decoder/report/report.h"
+#include "decoder/rules/verdict.h"
 
-/* Under 100 lines, for a bug report. */
+#include <stdio.h>
+
 void report_markdown(FILE *out, const struct verdict *verdict);

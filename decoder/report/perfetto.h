@@ -1,6 +1,8 @@
+/* A run as a timeline in the Trace Event Format (JSON), which Perfetto opens. */
 #pragma once
 
-#include "decoder/report/report.h"
+#include "decoder/rules/verdict.h"
 
-/* The run as a timeline in the Trace Event Format (JSON), which Perfetto opens. */
+#include <stdio.h>
+
 void report_perfetto(FILE *out, const struct verdict *verdict);

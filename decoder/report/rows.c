@@ -1,7 +1,23 @@
-/* Lets ranks that do the same share a row. */
+#include "decoder/report/rows.h"
+
 #include "common/hash.h"
-#include "decoder/report/report.h"
 #include "decoder/rules/words.h"
+
+const struct finding *leading_finding(const struct verdict *verdict) {
+    const struct finding *first = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
+    return first && first->severity != SEVERITY_NOTE ? first : NULL;
+}
+
+struct rank **verdict_suspects(const struct verdict *verdict) {
+    return leading_finding(verdict) ? leading_finding(verdict)->suspects : NULL;
+}
+
+bool *suspects_by_index(const struct verdict *verdict) {
+    bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
+    FOR_EACH (rank, verdict_suspects(verdict))
+        is_suspect[rank->index] = true;
+    return is_suspect;
+}
 
 static struct merged_row *merge_equal(const struct verdict *verdict, const bool *is_suspect) {
     struct merged_row *rows = NULL;
@@ -12,7 +28,7 @@ static struct merged_row *merge_equal(const struct verdict *verdict, const bool 
         table_point(&places, (uintptr_t)row->stack, place);
         uint64_t key = hash_text(hash_text((uintptr_t)rank->world, place), row->text);
         if (!rows || !table_number(&known, key)) {
-            arrput(rows, ((struct merged_row){NULL, row->text, place}));
+            arrput(rows, ((struct merged_row){.text = row->text, .place = place}));
             table_set(&known, key, arrlenu(rows));
         }
         struct merged_row *merged = &rows[table_number(&known, key) - 1];
@@ -33,19 +49,15 @@ static const char *purpose_of(const struct comm *comm) {
     return purpose && !equal(purpose, "undefined") ? purpose : "";
 }
 
-/* Equal for rows that wait in the same call, on communicators of one kind. 0 for a row that stays as it is.
- */
+/* Equal for rows that wait in the same call, on communicators of one kind. 0: do not merge the row. */
 static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_row *row,
                             const bool *is_suspect) {
     const struct op *op = awaited_op(verdict, row);
     if (!op || row->has_suspect)
         return 0;
-    bool waits_for_suspect = false;
     const struct sync_point *sync_point = verdict->graph.waiting[row->ranks[0]->index].sync_point;
-    FOR_EACH (rank, sync_point && is_collective(op->operation) && arrlen(sync_point->missing) == 1
-                        ? sync_point->missing
-                        : NULL)
-        waits_for_suspect = is_suspect[rank->index];
+    bool waits_for_suspect = sync_point && is_collective(op->operation) && arrlen(sync_point->missing) == 1 &&
+                             is_suspect[sync_point->missing[0]->index];
     uint64_t key =
         hash_text(hash_text((uintptr_t)row->ranks[0]->world, row->place), purpose_of(op->member->comm));
     return hash_mix(hash_mix(hash_mix(key, op->operation), op->flags & OP_IS_BARRIER), waits_for_suspect) | 1;
@@ -92,13 +104,32 @@ static struct merged_row *merge_alike(const struct verdict *verdict, struct merg
 }
 
 struct merged_row *report_merge_rows(const struct verdict *verdict) {
-    const struct finding *first = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
-    bool *is_suspect = allocate(arrlenu(verdict->run->ranks), sizeof *is_suspect);
-    FOR_EACH (rank, first && first->severity != SEVERITY_NOTE ? first->suspects : NULL)
-        is_suspect[rank->index] = true;
+    bool *is_suspect = suspects_by_index(verdict);
     struct merged_row *rows = merge_equal(verdict, is_suspect);
     if (arrlen(rows) > MOST_TEXT_ROWS)
         rows = merge_alike(verdict, rows, is_suspect);
     release(is_suspect);
+    return rows;
+}
+
+int compare_rows(const void *a, const void *b) {
+    const struct merged_row *first = a, *second = b;
+    return COMPARE(second->has_suspect, first->has_suspect) ?: COMPARE(arrlen(second->ranks), arrlen(first->ranks)) ?:
+           COMPARE(first->ranks[0]->index, second->ranks[0]->index);
+}
+
+struct merged_row *rows_by_weight(const struct verdict *verdict) {
+    const bool *is_suspect = suspects_by_index(verdict);
+    struct merged_row *rows = NULL;
+    FOR_EACH_PTR (row, report_merge_rows(verdict)) { /* a suspect may do just what the others do */
+        struct merged_row parts[] = {{.text = row->text, .place = row->place},
+                                     {.text = row->text, .place = row->place, .has_suspect = true}};
+        FOR_EACH (rank, row->ranks)
+            arrput(parts[is_suspect[rank->index]].ranks, rank);
+        for (size_t i = 0; i < COUNT(parts); i++)
+            if (parts[i].ranks)
+                arrput(rows, parts[i]);
+    }
+    SORT(rows, compare_rows);
     return rows;
 }

@@ -2,29 +2,29 @@
 
 #include "decoder/analysis/usage.h"
 #include "decoder/base/callbacks.h"
-#include "decoder/base/json.h"
-#include "decoder/report/figures.h"
+#include "decoder/base/terminal.h"
+#include "decoder/report/json.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
 
 enum { SCHEMA = 1, MOST_COMMS = 6, MOST_SITES = 6, MOST_LAST = 3, WIDEST_NAME = 90 };
 
-struct columns {
+struct comm_table {
     const struct comm_arrivals *arrivals;
     struct comm_usage used;
 };
 
 static int compare_tables(const void *a, const void *b) {
-    const struct columns *first = a, *second = b;
+    const struct comm_table *first = a, *second = b;
     return usage_compare(&first->used.usage, &second->used.usage)
                ?: COMPARE(first->arrivals, second->arrivals);
 }
 
-static struct columns *find_tables(const struct arrivals *arrivals) {
-    struct columns *tables = NULL;
+static struct comm_table *find_tables(const struct arrivals *arrivals) {
+    struct comm_table *tables = NULL;
     FOR_EACH_PTR (each, arrivals->comms) {
-        struct columns table = {each, usage_find(each->comm)};
+        struct comm_table table = {.arrivals = each, .used = usage_find(each->comm)};
         if (table.used.usage.calls)
             arrput(tables, table);
         progress("counting", each - arrivals->comms + 1, arrlenu(arrivals->comms));
@@ -43,13 +43,15 @@ static bool is_whole_run(const struct run *run) {
 /* The longest time from a rank's first operation that was read to its last. */
 static int64_t covered_ns(const struct run *run) {
     int64_t longest = 0;
-    FOR_EACH (rank, run->ranks)
-        FOR_EACH_PTR (op, rank->process ? rank->process->ops : NULL)
-            if (op->timing.is_timed) {
-                const struct op *last = &arrlast(rank->process->ops);
-                longest = max64(longest, max64(last->issued_ns, last->timing.finished_ns) - op->issued_ns);
-                break;
-            }
+    FOR_EACH (rank, run->ranks) {
+        const struct op *ops = rank->process ? rank->process->ops : NULL;
+        ptrdiff_t first = 0;
+        while (first < arrlen(ops) && !ops[first].timing.is_timed)
+            first++;
+        if (first < arrlen(ops))
+            longest = max64(longest, max64(arrlast(ops).issued_ns, arrlast(ops).timing.finished_ns) -
+                                         ops[first].issued_ns);
+    }
     return longest;
 }
 
@@ -59,7 +61,7 @@ static void put_usage(FILE *out, enum style style, const struct usage *usage, co
             fine_duration_text(usage->waited_ns / usage->ranks), styled(out, style, name));
 }
 
-static void put_table(FILE *out, const struct columns *table, bool all) {
+static void put_table(FILE *out, const struct comm_table *table, bool all) {
     const struct comm_arrivals *arrivals = table->arrivals;
     ptrdiff_t sites = arrlen(table->used.sites), shown = all ? sites : min64(sites, MOST_SITES);
     put_usage(out, STYLE_STRONG, &table->used.usage, clipped(arrivals->comm->name, WIDEST_NAME));
@@ -105,7 +107,7 @@ static const char *clocks_text(const struct skews *skews) {
 }
 
 void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all) {
-    struct columns *tables = find_tables(arrivals);
+    struct comm_table *tables = find_tables(arrivals);
     if (tables) {
         put_stragglers(out, verdict);
         fprintf(out, "%8s %9s %10s %8s   %s\n", "ranks", "calls", "bytes", "waited", "(each per rank)");
@@ -125,15 +127,14 @@ void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals 
 
 static json_t *with_usage(json_t *object, const struct usage *usage) {
     json_t *keys =
-        json_pack("{sI sI sI sf}", "ranks", (json_int_t)usage->ranks, "calls", (json_int_t)usage->calls,
+        json_pack("{sI sI sI so}", "ranks", (json_int_t)usage->ranks, "calls", (json_int_t)usage->calls,
                   "bytes", (json_int_t)(usage->bytes < (double)NEVER ? usage->bytes : (double)NEVER),
-                  "waited_seconds", in_seconds(usage->waited_ns));
+                  "waited_seconds", json_seconds(usage->waited_ns));
     json_object_update(object, keys);
-    json_decref(keys);
     return object;
 }
 
-static json_t *json_table(const struct columns *table) {
+static json_t *json_table(const struct comm_table *table) {
     const struct comm_arrivals *arrivals = table->arrivals;
     json_t *sites = json_array(), *lasts = json_array();
     FOR_EACH_PTR (site, table->used.sites) {
@@ -142,13 +143,10 @@ static json_t *json_table(const struct columns *table) {
                       "site", json_text(op_stack(site->op) ? stack_place(op_stack(site->op)) : NULL));
         json_array_append_new(sites, with_usage(call, &site->usage));
     }
-    FOR_EACH_PTR (last, arrivals->last) {
-        int number = last->member->rank->number;
-        json_array_append_new(lasts, json_pack("{so sI sf}", "rank",
-                                               number == UNKNOWN ? json_null() : json_integer(number),
+    FOR_EACH_PTR (last, arrivals->last)
+        json_array_append_new(lasts, json_pack("{so sI so}", "rank", json_known(last->member->rank->number),
                                                "times", (json_int_t)last->times, "mean_seconds",
-                                               in_seconds(last->late_ns / last->times)));
-    }
+                                               json_seconds(last->late_ns / last->times)));
     return with_usage(json_pack("{so ss so sI so}", "comm", json_text(arrivals->comm->name), "world",
                                 arrivals->comm->world->id, "sites", sites, "collectives_compared",
                                 (json_int_t)arrivals->compared, "arrives_last", lasts),
@@ -156,17 +154,14 @@ static json_t *json_table(const struct columns *table) {
 }
 
 json_t *stats_json(const struct verdict *verdict, const struct arrivals *arrivals) {
-    json_t *comms = json_array(), *report = report_json(verdict, NULL);
-    struct columns *tables = find_tables(arrivals);
-    FOR_EACH_PTR (table, tables)
+    json_t *comms = json_array(), *report = report_json_outline(verdict, NULL);
+    FOR_EACH_PTR (table, find_tables(arrivals))
         json_array_append_new(comms, json_table(table));
     const struct skews *skews = &arrivals->skews;
-    json_t *stats = json_pack(
-        "{si ss sO so sf sb s{sI sI sf} sO}", "schema", SCHEMA, "run", verdict->run->id, "findings",
-        json_object_get(report, "findings"), "communicators", comms, "seconds",
-        in_seconds(covered_ns(verdict->run)), "whole_run", is_whole_run(verdict->run), "clocks", "count",
-        (json_int_t)skews->clocks, "unaligned", (json_int_t)skews->unknown_clocks, "largest_shift_seconds",
-        in_seconds(skews->largest_offset_ns), "coverage", json_object_get(report, "coverage"));
-    json_decref(report);
-    return stats;
+    return json_pack("{si ss sO so so sb s{sI sI so} sO}", "schema", SCHEMA, "run", verdict->run->id,
+                     "findings", json_object_get(report, "findings"), "communicators", comms, "seconds",
+                     json_seconds(covered_ns(verdict->run)), "whole_run", is_whole_run(verdict->run),
+                     "clocks", "count", (json_int_t)skews->clocks, "unaligned",
+                     (json_int_t)skews->unknown_clocks, "largest_shift_seconds",
+                     json_seconds(skews->largest_offset_ns), "coverage", json_object_get(report, "coverage"));
 }

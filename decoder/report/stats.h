@@ -2,7 +2,8 @@
 #pragma once
 
 #include "decoder/analysis/arrivals.h"
-#include "decoder/report/report.h"
+#include "decoder/base/json.h"
+#include "decoder/rules/verdict.h"
 
 /* Without `all`, only the communicators and lines with the longest waits. */
 void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all);

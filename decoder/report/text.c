@@ -1,5 +1,6 @@
-/* The verdict for people: about 25 lines, whatever the number of ranks. */
-#include "decoder/report/report.h"
+#include "decoder/report/text.h"
+
+#include "decoder/report/rows.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
@@ -38,18 +39,13 @@ static void put(FILE *out, const char *label, const char *raw) {
     put_styled(out, STYLE_PLAIN, label, raw);
 }
 
-static const struct finding *first_finding(const struct verdict *verdict) {
-    return arrlen(verdict->findings) && verdict->findings[0]->severity != SEVERITY_NOTE ? verdict->findings[0]
-                                                                                        : NULL;
-}
-
 enum style report_style(const struct verdict *verdict) {
-    return verdict_has_error(verdict)                                  ? STYLE_BAD
-           : first_finding(verdict) || verdict->state == STATE_UNKNOWN ? STYLE_WARNING
-                                                                       : STYLE_GOOD;
+    if (verdict_has_error(verdict))
+        return STYLE_BAD;
+    return leading_finding(verdict) || verdict->state == STATE_UNKNOWN ? STYLE_WARNING : STYLE_GOOD;
 }
 
-static bool any_ended_routinely(const struct run *run) {
+static bool any_ended_by_launcher(const struct run *run) {
     FOR_EACH (process, run->processes)
         if (process->end.ended_while_idle)
             return true;
@@ -57,7 +53,7 @@ static bool any_ended_routinely(const struct run *run) {
 }
 
 char *report_headline(const struct verdict *verdict) {
-    const struct finding *finding = first_finding(verdict);
+    const struct finding *finding = leading_finding(verdict);
     char *text = format("%s", state_name(verdict->state));
     if (finding && verdict->state == STATE_HUNG)
         append(&text, " for %s%s", finding->waited_longer ? "at least " : "",
@@ -66,7 +62,7 @@ char *report_headline(const struct verdict *verdict) {
         append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->summary);
     else if (verdict->state == STATE_OK)
         append(&text, ": every rank %s, and their calls match",
-               any_ended_routinely(verdict->run) ? "ended with its work done" : "exited with status 0");
+               any_ended_by_launcher(verdict->run) ? "ended with its work done" : "exited with status 0");
     else if (verdict->state == STATE_RUNNING)
         append(&text, ": no rank has waited too long");
     else if (verdict->coverage.missing)
@@ -155,12 +151,12 @@ static void put_finding(FILE *out, const struct finding *finding) {
 static void put_others(FILE *out, const struct verdict *verdict, struct verdict **all) {
     const char **lines = NULL, **runs = NULL;
     FOR_EACH (finding, verdict->findings)
-        if (finding != first_finding(verdict))
+        if (finding != leading_finding(verdict))
             arrput(lines, format("%s: %s [%s]", severity_name(finding->severity), finding->summary,
                                  finding->code->name));
     put_lines(out, "also:   ", lines, MOST_OTHERS);
     for (ptrdiff_t i = 0; i < arrlen(all); i++) {
-        const struct finding *finding = first_finding(all[i]);
+        const struct finding *finding = leading_finding(all[i]);
         if (all[i] != verdict && verdict_has_error(all[i]))
             arrput(runs, format("--run %s %s: %s (%s)", all[i]->run->id, state_name(all[i]->state),
                                 finding->summary, finding->code->name));
@@ -210,7 +206,7 @@ static void put_coverage(FILE *out, const struct verdict *verdict) {
 }
 
 void report_text(FILE *out, const struct verdict *verdict, struct verdict **all) {
-    const struct finding *finding = first_finding(verdict);
+    const struct finding *finding = leading_finding(verdict);
     char *headline = report_headline(verdict);
     put_styled(out, report_style(verdict), "",
                finding ? format("%-*s  [%s]", TAG_COLUMN, headline, finding->code->name) : headline);
@@ -220,4 +216,18 @@ void report_text(FILE *out, const struct verdict *verdict, struct verdict **all)
         put_finding(out, finding);
     put_others(out, verdict, all);
     put_coverage(out, verdict);
+}
+
+char **verdict_lines(const struct verdict *verdict) {
+    char *text = NULL, **lines = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&text, &size);
+    if (!memory)
+        return NULL;
+    report_text(memory, verdict, NULL);
+    fclose(memory);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;)
+        arrput(lines, format("%s", line));
+    free(text);
+    return lines;
 }

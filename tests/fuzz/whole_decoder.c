@@ -1,4 +1,7 @@
 #include "tests/fuzz/whole_decoder.h"
+#include "decoder/report/details.h"
+#include "decoder/report/json.h"
+#include "decoder/report/text.h"
 
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/analysis/prepare.h"

@@ -2,7 +2,8 @@
  *
  * test_random_programs [COUNT [FIRST_SEED]] prints the verdict of each program that fails. */
 #include "decoder/analysis/prepare.h"
-#include "decoder/report/report.h"
+#include "decoder/report/json.h"
+#include "decoder/report/text.h"
 #include "tests/property/program.h"
 
 #include <setjmp.h>

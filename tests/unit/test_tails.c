@@ -1,7 +1,7 @@
 /* Reading only the end of a long trace, and folding what was read, must lose no evidence. */
 #include "common/writer.h"
 #include "decoder/analysis/prepare.h"
-#include "decoder/report/report.h"
+#include "decoder/report/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

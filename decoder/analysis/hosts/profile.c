@@ -1,17 +1,18 @@
 #include "decoder/analysis/hosts/profile.h"
+#include "decoder/platform/host_facts.h"
 
 #include <inttypes.h>
 
-static struct trait_entry *entry_for(struct profile *profile, const char *name) {
-    if (!profile->traits)
-        sh_new_strdup(profile->traits);
-    if (shgeti(profile->traits, name) < 0)
-        shputs(profile->traits, ((struct trait_entry){(char *)name}));
-    return shgetp(profile->traits, name);
+static struct profile_entry *entry_for(struct profile *profile, const char *name) {
+    if (!profile->entries)
+        sh_new_strdup(profile->entries);
+    if (shgeti(profile->entries, name) < 0)
+        shputs(profile->entries, ((struct profile_entry){.key = (char *)name}));
+    return shgetp(profile->entries, name);
 }
 
 void profile_add(struct profile *profile, const char *name, const char *value) {
-    struct trait_entry *entry = entry_for(profile, name);
+    struct profile_entry *entry = entry_for(profile, name);
     ptrdiff_t at = 0;
     while (at < arrlen(entry->values) && strverscmp(entry->values[at], value) < 0)
         at++;
@@ -23,7 +24,7 @@ void profile_add(struct profile *profile, const char *name, const char *value) {
 }
 
 void profile_add_unread(struct profile *profile, const char *name, const char *why) {
-    struct trait_entry *entry = entry_for(profile, name);
+    struct profile_entry *entry = entry_for(profile, name);
     entry->unread = entry->unread ?: format("%s", why);
 }
 
@@ -72,18 +73,11 @@ void profile_add_record(struct profile *profile, const struct record *record) {
         add_library(profile, record);
 }
 
-static const char *joined(const struct trait_entry *entry) {
-    if (arrlen(entry->values) < 2)
-        return entry->values ? entry->values[0] : NULL;
-    char *text = NULL;
-    FOR_EACH (value, entry->values)
-        append(&text, "%s%s", text ? " | " : "", value);
-    return text;
-}
-
 const char *profile_value(const struct profile *profile, const char *name) {
-    struct trait_entry *traits = profile->traits, *entry = traits ? shgetp_null(traits, name) : NULL;
-    return entry ? joined(entry) : NULL;
+    struct profile_entry *entries = profile->entries, *entry = entries ? shgetp_null(entries, name) : NULL;
+    if (!entry || !entry->values)
+        return NULL;
+    return arrlen(entry->values) == 1 ? entry->values[0] : joined(entry->values, " | ");
 }
 
 bool profile_number(const struct profile *profile, const char *name, int64_t *number) {
@@ -91,4 +85,54 @@ bool profile_number(const struct profile *profile, const char *name, int64_t *nu
     char *end;
     *number = strtoll(text, &end, 10);
     return *text && !*end;
+}
+
+static int occurrences(const char *text, char wanted) {
+    int count = 0;
+    for (; *text; text++)
+        count += *text == wanted;
+    return count;
+}
+
+/* Devices are compared as a set, whatever their bus addresses: gpu.BUS.model becomes gpu.model. */
+static const char *without_bus(const char *name) {
+    const char *prefix = starts_with(name, "pci.") ? "pci.gpu." : "gpu.";
+    return starts_with(name, prefix) && strchr(name, ':') ? format("%s%s", prefix, strrchr(name, '.') + 1)
+                                                          : name;
+}
+
+static const char *without_serials(const char *name, const char *value) {
+    if (equal(name, "pci.gpu.place"))
+        return format("%d", (int)max64(occurrences(value, '/') - 1, 0));
+    if (starts_with(name, "net.") && ends_with(name, ".addresses") && strpbrk(value, ".:"))
+        return strchr(value, '.') ? "IPv4" : "IPv6 only";
+    if (equal(name, "env.CUDA_VISIBLE_DEVICES") && (starts_with(value, "GPU-") || starts_with(value, "MIG-")))
+        return format("%d by UUID", occurrences(value, ',') + 1);
+    return value;
+}
+
+struct profile comparable(const struct profile *profile) {
+    struct profile result = {.name = profile->name};
+    const char *driver = profile_value(profile, "driver.version");
+    FOR_EACH_ENTRY (entry, profile->entries) {
+        const char *name = without_bus(entry->key);
+        if (equal(name, "driver.kernel_module") && (!driver || equal(profile_value(profile, name), driver)))
+            name = "driver.version";
+        FOR_EACH (value, entry->values)
+            profile_add(&result, name, fact_info(name)->weight ? without_serials(name, value) : "");
+        if (!entry->values)
+            profile_add_unread(&result, name, entry->unread);
+    }
+    return result;
+}
+
+const char *comparable_value(const struct profile *profile, const char *name) {
+    struct profile_entry *entries = profile->entries;
+    if (entries && shgeti(entries, name) >= 0)
+        return profile_value(profile, name);
+    if (starts_with(name, "env."))
+        return "not set";
+    if (starts_with(name, "net."))
+        return profile_value(profile, "net.interfaces") ? "none" : NULL;
+    return starts_with(name, "ib.") && profile_value(profile, "ib.active_ports") ? "none" : NULL;
 }

@@ -1,11 +1,10 @@
-/* What is known about one host, from its processes' traces or from `doctor`. docs/hosts.md lists the names.
- */
+/* What is known about one host, from its traces or from `doctor`. docs/hosts.md lists the facts. */
 #pragma once
 
 #include "common/records.h"
 #include "decoder/base/text.h"
 
-struct trait_entry {
+struct profile_entry {
     char *key;
     const char **values; /* array, sorted: processes of one host may differ */
     const char *unread;  /* why there is no value */
@@ -13,10 +12,8 @@ struct trait_entry {
 
 struct profile {
     const char *name;
-    struct trait_entry *traits; /* a map by name, in the order of first mention */
+    struct profile_entry *entries; /* a map by name, in the order of first mention */
 };
-
-#define EACH_TRAIT(entry, profile) FOR_EACH_ENTRY (entry, (profile)->traits)
 
 /* All three copy their texts. */
 void profile_add(struct profile *profile, const char *name, const char *value);
@@ -35,3 +32,10 @@ bool profile_number(const struct profile *profile, const char *name, int64_t *nu
 /* "2.28.9" from 22809, and "12.4" from 12040. */
 const char *nccl_release_text(int64_t version);
 const char *cuda_release_text(int64_t version);
+
+/* The profile without what always differs: addresses, ports, ranks, serial numbers and bus places. */
+struct profile comparable(const struct profile *profile);
+
+/* The value in a comparable profile. "not set" or "none" for a variable or a device that the host is known
+ * to lack. NULL if it is not known. */
+const char *comparable_value(const struct profile *profile, const char *name);

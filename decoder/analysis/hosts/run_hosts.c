@@ -1,7 +1,6 @@
 #include "decoder/analysis/hosts/run_hosts.h"
 
 #include "common/hash.h"
-#include "decoder/analysis/hosts/fact_catalog.h"
 #include "decoder/base/parallel.h"
 
 static int by_host(const void *a, const void *b) {
@@ -20,18 +19,18 @@ static void add_new_facts(struct profile *profile, struct table *seen, const str
     }
 }
 
-static void free_traits(struct trait_entry *traits) {
-    FOR_EACH_ENTRY (entry, traits) {
+static void free_entries(struct profile_entry *entries) {
+    FOR_EACH_ENTRY (entry, entries) {
         FOR_EACH (value, entry->values)
             release((void *)value);
         arrfree(entry->values);
         release((void *)entry->unread);
     }
-    shfree(traits);
+    shfree(entries);
 }
 
 static struct profile profile_of(struct process *const *processes, size_t count) {
-    struct profile profile = {processes[0]->identity.host};
+    struct profile profile = {.name = processes[0]->identity.host};
     struct table seen = {0};
     for (size_t i = 0; i < count; i++) {
         uint32_t mark = facts_mark(processes[i]->facts);
@@ -42,38 +41,37 @@ static struct profile profile_of(struct process *const *processes, size_t count)
     }
     table_free(&seen);
     struct profile result = comparable(&profile);
-    free_traits(profile.traits);
+    free_entries(profile.entries);
     return result;
 }
 
-/* A large job has thousands of hosts, and few kinds of host. */
-static struct profile share_traits(struct table *known, struct profile profile) {
+/* Equal profiles share their entries: a large job has thousands of hosts, and few kinds of host. */
+static struct profile share_entries(struct table *known, struct profile profile) {
     uint64_t key = 0;
-    EACH_TRAIT(entry, &profile) {
+    FOR_EACH_ENTRY (entry, profile.entries) {
         key = hash_text(hash_text(hash_mix(key, arrlenu(entry->values)), entry->key), entry->unread ?: "");
         FOR_EACH (value, entry->values)
             key = hash_text(key, value);
     }
-    struct trait_entry *same = table_pointer(known, key);
+    struct profile_entry *same = table_pointer(known, key);
     if (same)
-        free_traits(profile.traits);
-    profile.traits = same ?: profile.traits;
-    table_point(known, key, profile.traits);
+        free_entries(profile.entries);
+    profile.entries = same ?: profile.entries;
+    table_point(known, key, profile.entries);
     return profile;
 }
 
-struct survey {
+struct host_work {
     struct process **processes; /* by host */
     size_t *starts;             /* where each host's begin, and then their end */
     struct profile *hosts;
     struct table known[MAX_WORKERS];
 };
 
-static void survey_host(void *context, int worker, size_t host) {
-    struct survey *survey = context;
-    size_t first = survey->starts[host], end = survey->starts[host + 1];
-    survey->hosts[host] =
-        share_traits(&survey->known[worker], profile_of(survey->processes + first, end - first));
+static void profile_host(void *context, int worker, size_t host) {
+    struct host_work *work = context;
+    size_t first = work->starts[host], end = work->starts[host + 1];
+    work->hosts[host] = share_entries(&work->known[worker], profile_of(work->processes + first, end - first));
 }
 
 struct profile *run_hosts(const struct run *run) {
@@ -81,22 +79,23 @@ struct profile *run_hosts(const struct run *run) {
     FOR_EACH (rank, run->ranks)
         if (rank->process)
             arrput(processes, rank->process);
-    FOR_EACH (process, processes ? NULL : run->processes)
-        arrput(processes, process);
+    if (!processes)
+        FOR_EACH (process, run->processes)
+            arrput(processes, process);
     SORT(processes, by_host);
     if (!processes)
         return NULL;
-    struct survey survey = {processes};
+    struct host_work work = {.processes = processes};
     for (size_t i = 0; i <= arrlenu(processes); i++)
         if (!i || i == arrlenu(processes) || by_host(&processes[i - 1], &processes[i]))
-            arrput(survey.starts, i);
-    survey.hosts = array_of(arrlenu(survey.starts) - 1, sizeof *survey.hosts, 0);
-    parallel_each("comparing hosts", arrlenu(survey.hosts), survey_host, &survey);
+            arrput(work.starts, i);
+    work.hosts = array_of(arrlenu(work.starts) - 1, sizeof *work.hosts, 0);
+    parallel_each("comparing hosts", arrlenu(work.hosts), profile_host, &work);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
-        table_free(&survey.known[worker]);
-    arrfree(survey.starts);
+        table_free(&work.known[worker]);
+    arrfree(work.starts);
     arrfree(processes);
-    return survey.hosts;
+    return work.hosts;
 }
 
 /* Whether buffers are shared depends on the kind of operation, not on the machine. */
@@ -117,8 +116,12 @@ void member_connections(const struct member *member, struct connection **connect
             continue;
         const struct member *peer = comm_member(member->comm, (int)fields->peer);
         bool crosses = peer ? !same_host(member->process, peer->process) : fields->transport > TRANSPORT_SHM;
-        arrput(*connections, ((struct connection){member, peer, fields->transport,
-                                                  plain_route(record_text(&fact->record, 0)), crosses}));
+        struct connection connection = {.member = member,
+                                        .peer = peer,
+                                        .transport = fields->transport,
+                                        .route = plain_route(record_text(&fact->record, 0)),
+                                        .crosses_hosts = crosses};
+        arrput(*connections, connection);
     }
 }
 

@@ -166,7 +166,7 @@ static void compare_tests(struct comparison *comparison) {
     FOR_EACH_PTR (difference, differences)
         if (starts_with(difference->name, "test.")) {
             comparison_add(comparison, "result", difference->label, difference->good, difference->bad);
-            comparison->topics |= meaning_of(difference->name)->topics;
+            comparison->topics |= fact_info(difference->name)->topics;
         }
 }
 

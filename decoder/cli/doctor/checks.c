@@ -60,7 +60,7 @@ static void check_bus(struct examination *exam) {
 static void check_link_widths(struct examination *exam) {
     int64_t widest = 0, width;
     for (int pass = 0; pass < 2; pass++)
-        EACH_TRAIT(entry, &exam->profile) {
+        FOR_EACH_ENTRY (entry, exam->profile.entries) {
             if (!starts_with(entry->key, "pci.gpu.") || !ends_with(entry->key, ".link_width") ||
                 (width = number(exam, entry->key)) <= 0)
                 continue;
@@ -114,7 +114,7 @@ static void check_interface(struct examination *exam, const char *variable, bool
     bool exactly = !is_nccl || *list == '=';
     list += is_nccl && exactly;
     char *usable = NULL;
-    EACH_TRAIT(entry, &exam->profile) {
+    FOR_EACH_ENTRY (entry, exam->profile.entries) {
         if (!starts_with(entry->key, "net.") || !ends_with(entry->key, ".addresses") ||
             equal(fact(exam, entry->key), "none"))
             continue;

@@ -5,9 +5,9 @@
 
 void profile_to_json(const struct profile *profile, json_t *snapshot) {
     json_t *facts = json_object(), *unread = json_object();
-    EACH_TRAIT(entry, profile)
-    json_object_set_new(entry->values ? facts : unread, printable(entry->key),
-                        json_text(profile_value(profile, entry->key) ?: entry->unread));
+    FOR_EACH_ENTRY (entry, profile->entries)
+        json_object_set_new(entry->values ? facts : unread, printable(entry->key),
+                            json_text(profile_value(profile, entry->key) ?: entry->unread));
     json_object_set_new(snapshot, "host", json_text(profile->name));
     json_object_set_new(snapshot, "facts", facts);
     json_object_set_new(snapshot, "unread", unread);

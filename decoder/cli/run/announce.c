@@ -1,10 +1,10 @@
 #include "decoder/cli/run/announce.h"
+#include "decoder/report/text.h"
 
 #include "common/files.h"
 #include "common/hash.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/container.h"
-#include "decoder/report/report.h"
 #include "decoder/rules/words.h"
 
 #include <errno.h>

@@ -1,49 +1,23 @@
 #include "decoder/report/page/page.h"
 
+#include "decoder/analysis/hosts/compare.h"
+#include "decoder/analysis/hosts/run_hosts.h"
+#include "decoder/base/embed.h"
+#include "decoder/report/grid.h"
+#include "decoder/report/page/stacks.h"
+#include "decoder/report/page/timeline.h"
+#include "decoder/report/page/waits.h"
+#include "decoder/report/text.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { GROUP_COLOURS = 5, MOST_ROWS = 12, MOST_FINDINGS = 8, MOST_LINES = 16, MOST_CONTRASTS = 20 };
-enum {
-    MAP_PIXELS = 256,
-    LARGEST_SQUARE = 32,
-    NUMBERED_SQUARE = 20,
-    SEPARATE_SQUARE = 8,
-    MOST_RINGS = 16,
-    MOST_MAP_RUNS = 20000
-};
+enum { MOST_ROWS = 12, MOST_FINDINGS = 8, MOST_LINES = 16, MOST_GRIDS = 3, MOST_CONTRASTS = 20 };
+enum { MAP_PIXELS = 256, MOST_RINGS = 16, MOST_MAP_RUNS = 20000 };
+enum { LARGEST_SQUARE = 32, NUMBERED_SQUARE = 20, SEPARATE_SQUARE = 8 }; /* pixels */
 
-char *html(const char *text) {
-    static const char *const entities[] = {
-        ['<'] = "&lt;", ['>'] = "&gt;", ['&'] = "&amp;", ['"'] = "&quot;", ['\''] = "&#39;"};
-    const unsigned char *shown = (const unsigned char *)printable(text);
-    char *escaped = allocate(strlen((const char *)shown) + 1, strlen("&quot;")), *end = escaped;
-    for (; *shown; shown++)
-        if (*shown < COUNT(entities) && entities[*shown])
-            end = stpcpy(end, entities[*shown]);
-        else
-            *end++ = (char)*shown;
-    return escaped;
-}
-
-const char *row_class(const struct page *page, size_t row) {
-    static const char *const groups[GROUP_COLOURS] = {"group0", "group1", "group2", "group3", "group4"};
-    if (page->rows[row].has_suspect)
-        return "suspect";
-    size_t before = 0;
-    while (before < row && before < GROUP_COLOURS && !page->rows[row - before - 1].has_suspect)
-        before++;
-    return before < GROUP_COLOURS ? groups[before] : "rest";
-}
-
-char *page_ranks(const struct page *page, struct rank **ranks) {
-    char *text = ranks_text(ranks);
-    if (arrlen(page->verdict->run->worlds) > 1)
-        append(&text, " of %s", ranks[0]->world->id);
-    return text;
-}
+EMBED_TEXT(page_style, "decoder/report/page/style.css");
 
 static void put_rows(const struct page *page) {
     ptrdiff_t suspects_shown = 0, shown = 0, left_out = 0;
@@ -131,15 +105,9 @@ static void put_finding(FILE *out, const struct finding *finding, bool has_headi
 
 static void put_verdict(const struct page *page) {
     const struct verdict *verdict = page->verdict;
-    const struct finding *first = arrlen(verdict->findings) && verdict->findings[0]->severity != SEVERITY_NOTE
-                                      ? verdict->findings[0]
-                                      : NULL;
-    enum style style = report_style(verdict);
-    fprintf(page->out, "<h1 class=%s>%s",
-            style == STYLE_BAD    ? "suspect"
-            : style == STYLE_GOOD ? "good"
-                                  : "warning",
-            html(report_headline(verdict)));
+    const struct finding *first = leading_finding(verdict);
+    const char *classes[] = {[STYLE_BAD] = "suspect", [STYLE_WARNING] = "warning", [STYLE_GOOD] = "good"};
+    fprintf(page->out, "<h1 class=%s>%s", classes[report_style(verdict)], html(report_headline(verdict)));
     if (first)
         fprintf(page->out, " <span class=tag>%s</span>", first->code->name);
     fputs("</h1>\n<div class=top><div>\n", page->out);
@@ -156,8 +124,46 @@ static void put_verdict(const struct page *page) {
     fputs("</div>\n", page->out);
 }
 
+static void put_cell(FILE *out, const struct cell *cell) {
+    const char *state = cell_state_name(cell->state);
+    if (!cell->op) {
+        fprintf(out, "<td class='cell %s'>%s", state,
+                cell->state == CELL_MISSING ? "not called" : "not seen");
+        return;
+    }
+    const char *arguments = op_arguments(cell->op);
+    fprintf(out, "<td class='cell %s' title='%s'>%s<small>%s</small>", state,
+            html(format("%s %s %s", op_title(cell->op), arguments, stack_place(op_stack(cell->op)))),
+            op_name(cell->op), cell->state == CELL_DIFFERS && *arguments ? html(arguments) : state);
+}
+
+static void put_grid(const struct page *page, const struct grid *grid) {
+    FILE *out = page->out;
+    fprintf(out, "<p class=note>%s</p><div class=wide><table class=grid><tr><th>", html(grid->title));
+    for (int i = 0; i < grid->columns; i++)
+        fprintf(out, "<th>#%" PRId64, grid->first_seq + i);
+    for (const struct grid_row *row = grid->rows; row < grid->rows + min64(arrlen(grid->rows), MOST_ROWS);
+         row++) {
+        fprintf(out, "\n<tr%s><td class=who>%s", row->merged.has_suspect ? " class=suspect" : "",
+                html(page_ranks(page, row->merged.ranks)));
+        for (int i = 0; i < grid->columns; i++)
+            put_cell(out, &row->cells[i]);
+    }
+    fputs("\n</table></div>\n", out);
+    if (arrlen(grid->rows) > MOST_ROWS)
+        fprintf(out, "<p class=note>and %td more rows</p>\n", arrlen(grid->rows) - MOST_ROWS);
+}
+
+static void put_grids(const struct page *page) {
+    struct grid *grids = grids_find(page->verdict, MOST_GRIDS);
+    if (grids)
+        fputs("<h2>Ranks by operation</h2>\n", page->out);
+    FOR_EACH_PTR (grid, grids)
+        put_grid(page, grid);
+}
+
 static void put_hosts(const struct page *page) {
-    struct host_contrasts hosts = host_contrasts(page->verdict->run);
+    struct host_contrasts hosts = host_contrasts(run_hosts(page->verdict->run));
     ptrdiff_t count = arrlen(hosts.contrasts);
     fputs("<h2>How the hosts differ</h2>\n", page->out);
     if (!count) {
@@ -178,26 +184,25 @@ static void put_hosts(const struct page *page) {
 }
 
 void report_page(FILE *out, const struct verdict *verdict) {
-    struct page page = {out, verdict, rows_by_weight(verdict),
-                        allocate(arrlenu(verdict->run->ranks), sizeof(size_t))};
+    struct page page = {.out = out, .verdict = verdict, .rows = rows_by_weight(verdict)};
+    page.row_of = allocate(arrlenu(verdict->run->ranks), sizeof *page.row_of);
     FOR_EACH_PTR (row, page.rows)
         FOR_EACH (rank, row->ranks)
             page.row_of[rank->index] = row - page.rows;
     fprintf(out,
             "<!DOCTYPE html>\n<html lang=en><meta charset=utf-8>\n"
-            "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src "
-            "'unsafe-inline'\">\n"
+            "<meta http-equiv=Content-Security-Policy "
+            "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
             "<meta name=viewport content='width=device-width'>\n<title>%s</title>\n<style>%s</style>\n",
             html(report_headline(verdict)), page_style);
     put_verdict(&page);
-    page_grids(&page);
+    put_grids(&page);
     page_waits(&page);
     page_stacks(&page);
     page_timeline(&page);
     put_hosts(&page);
     fputs("<h2>As text</h2>\n<pre>", out);
-    char **lines = verdict_lines(verdict);
-    FOR_EACH (line, lines)
+    FOR_EACH (line, verdict_lines(verdict))
         fprintf(out, "%s\n", html(line));
     fprintf(out, "</pre>\n<p class=note>Run %s, by ranktrace %s</p>\n</html>\n", verdict->run->id,
             RANKTRACE_VERSION);

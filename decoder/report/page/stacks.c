@@ -1,5 +1,4 @@
-/* All ranks' stacks as one tree, from the outermost frame to where they part and on. */
-#include "decoder/report/page/page.h"
+#include "decoder/report/page/stacks.h"
 
 enum { MOST_BRANCHES = 6, MOST_IN_ALL = 60, LIBRARY_FRAMES_SHOWN = 2 };
 
@@ -33,7 +32,7 @@ static struct branch *branches_at(const struct page *page, struct rank **ranks, 
         if (!frame)
             continue;
         if (hmgeti(map, frame) < 0)
-            hmputs(map, ((struct branch){frame, NULL, PTRDIFF_MAX}));
+            hmputs(map, ((struct branch){.key = frame, .first_row = PTRDIFF_MAX}));
         struct branch *branch = hmgetp(map, frame);
         arrput(branch->value, rank);
         branch->first_row = min64((int64_t)branch->first_row, (int64_t)page->row_of[rank->index]);
@@ -108,5 +107,5 @@ void page_stacks(const struct page *page) {
     fputs("<h2>Stacks, merged</h2>\n<p class=note>Outermost first. For a rank that waits, the call that it "
           "waits for.</p>\n",
           page->out);
-    put_branches(&(struct tree){page}, roots, 0);
+    put_branches(&(struct tree){.page = page}, roots, 0);
 }

@@ -1,6 +1,6 @@
-/* The last operations of a few ranks. In a job that hung, that is the time before it stopped. */
+#include "decoder/report/page/timeline.h"
+
 #include "decoder/analysis/skew.h"
-#include "decoder/report/page/page.h"
 #include "decoder/rules/words.h"
 
 enum { MOST_RANKS = 12, RANKS_OF_ONE_ROW = 4, OPERATIONS_SHOWN = 24, MOST_BARS = 200, TICKS = 4 };
@@ -32,7 +32,8 @@ static struct rank **choose_ranks(const struct page *page) {
 }
 
 static void choose_span(struct plot *plot, struct rank **ranks) {
-    plot->from_ns = 2 * NEVER, plot->last_ns = -2 * NEVER;
+    plot->from_ns = 2 * NEVER;
+    plot->last_ns = -2 * NEVER;
     FOR_EACH (rank, ranks) {
         const struct op *ops = rank->process->ops;
         plot->last_ns = max64(plot->last_ns, aligned_time(&plot->skews, rank, arrlast(ops).issued_ns));
@@ -69,7 +70,7 @@ static void put_ending(const struct plot *plot, const struct rank *rank) {
                             : max64(process->last_progress_ns, arrlast(process->ops).timing.finished_ns),
             until_ns = wait ? wait->until_ns : process->last_seen_ns;
     double from = x_of(plot, rank, since_ns), to = x_of(plot, rank, until_ns);
-    char *text = wait ? format("waiting for %s", duration_text(wait_ns(wait))) : format("%s", row->text);
+    const char *text = wait ? format("waiting for %s", duration_text(wait_ns(wait))) : row->text;
     put_bar(page->out, wait ? "open" : "idle", from, to, row->text);
     size_t room = (size_t)max64((int64_t)(LABEL_WIDTH + PLOT_WIDTH - from) / PIXELS_PER_CHARACTER, 8);
     fprintf(page->out, "<text x=%d y=11 text-anchor=end>%s</text>", LABEL_WIDTH + PLOT_WIDTH - 4,
@@ -102,13 +103,13 @@ void page_timeline(const struct page *page) {
     struct rank **ranks = choose_ranks(page);
     if (!ranks)
         return;
-    struct plot plot = {page, skews_find(page->verdict->run)};
+    struct plot plot = {.page = page, .skews = skews_find(page->verdict->run)};
     choose_span(&plot, ranks);
     int width = LABEL_WIDTH + PLOT_WIDTH, height = (int)arrlen(ranks) * LINE_HEIGHT;
     fprintf(page->out,
-            "<h2>The last operations</h2>\n<p class=note>%td of %td ranks. A black mark is a call; its green "
-            "bar lasts "
-            "until the host saw it finished.%s</p>\n<svg id=timeline width=%d viewBox='0 0 %d %d'>",
+            "<h2>The last operations</h2>\n<p class=note>%td of %td ranks. "
+            "A black mark is a call; its green bar lasts until the host saw it finished.%s</p>\n"
+            "<svg id=timeline width=%d viewBox='0 0 %d %d'>",
             arrlen(ranks), arrlen(page->verdict->run->ranks),
             plot.skews.unknown_clocks ? " Some hosts' clocks may be off by a second." : "", width, width,
             height + LINE_HEIGHT);

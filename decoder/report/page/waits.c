@@ -1,5 +1,4 @@
-/* The wait graph between the page's rows. Arrows lead down to the ranks that hold the others up. */
-#include "decoder/report/page/page.h"
+#include "decoder/report/page/waits.h"
 
 enum { MOST_BOXES = 12, BOXES_IN_LINE = 3, NO_BOX = -1 };
 enum { BOX_WIDTH = 320, BOX_HEIGHT = 68, GAP = 36, MARGIN = 34, TEXT_CHARACTERS = 46 };
@@ -28,12 +27,14 @@ static struct arrow *find_arrows(const struct page *page) {
         const struct sync_point *done = NULL;
         FOR_EACH (rank, row->ranks) {
             const struct sync_point *sync_point = page->verdict->graph.waiting[rank->index].sync_point;
-            FOR_EACH (missing, sync_point && sync_point != done ? sync_point->missing : NULL) {
-                struct arrow arrow = {{row - page->rows, page->row_of[missing->index]}};
+            if (!sync_point || sync_point == done)
+                continue;
+            done = sync_point;
+            FOR_EACH (missing, sync_point->missing) {
+                struct arrow arrow = {.key = {.from = row - page->rows, .to = page->row_of[missing->index]}};
                 if (arrow.key.from != arrow.key.to)
                     hmputs(arrows, arrow);
             }
-            done = sync_point ?: done;
         }
     }
     return arrows;
@@ -43,7 +44,7 @@ static void add_box(struct drawing *drawing, size_t row, int depth) {
     if (drawing->box_of[row] != NO_BOX || arrlen(drawing->boxes) == MOST_BOXES)
         return;
     drawing->box_of[row] = (int)arrlen(drawing->boxes);
-    arrput(drawing->boxes, ((struct box){row, depth}));
+    arrput(drawing->boxes, ((struct box){.row = row, .depth = depth}));
 }
 
 /* Against the arrows, from the suspects, then from rows that wait for nobody, then from any. */
@@ -56,8 +57,10 @@ static void choose_boxes(struct drawing *drawing) {
     for (int round = 0, searched = 0; round < 3; round++) {
         for (size_t row = 0, added = 0; row < arrlenu(rows) && added < BOXES_IN_LINE; row++)
             if (is_awaited[row] && drawing->box_of[row] == NO_BOX &&
-                (round ? round == 2 || !waits[row] : rows[row].has_suspect))
-                add_box(drawing, row, 0), added++;
+                (round ? round == 2 || !waits[row] : rows[row].has_suspect)) {
+                add_box(drawing, row, 0);
+                added++;
+            }
         for (; searched < arrlen(drawing->boxes); searched++)
             FOR_EACH_ENTRY (arrow, drawing->arrows)
                 if (arrow->key.to == drawing->boxes[searched].row)
@@ -108,28 +111,27 @@ static void put_arrow(FILE *out, const struct box *from, const struct box *to) {
 static void put_box(const struct page *page, const struct box *box) {
     const struct merged_row *row = &page->rows[box->row];
     fprintf(page->out,
-            "\n<g class=%s transform='translate(%d %d)'><title>%s</title><rect class=box width=%d height=%d "
-            "rx=6 />"
-            "<text class=bold x=10 y=20>%s</text><text x=10 y=39>%s</text><text class=faint x=10 "
-            "y=57>%s</text></g>",
+            "\n<g class=%s transform='translate(%d %d)'><title>%s</title>"
+            "<rect class=box width=%d height=%d rx=6 /><text class=bold x=10 y=20>%s</text>"
+            "<text x=10 y=39>%s</text><text class=faint x=10 y=57>%s</text></g>",
             row_class(page, box->row), box->x, box->y, html(format("%s %s", row->text, row->place)),
             BOX_WIDTH, BOX_HEIGHT, html(clipped(page_ranks(page, row->ranks), TEXT_CHARACTERS - 8)),
             html(clipped(row->text, TEXT_CHARACTERS)), html(clipped(row->place, TEXT_CHARACTERS)));
 }
 
 void page_waits(const struct page *page) {
-    struct drawing drawing = {page, find_arrows(page), NULL, allocate(arrlenu(page->rows), sizeof(int))};
+    struct drawing drawing = {.page = page, .arrows = find_arrows(page)};
     if (!hmlen(drawing.arrows))
         return;
+    drawing.box_of = allocate(arrlenu(page->rows), sizeof *drawing.box_of);
     for (ptrdiff_t row = 0; row < arrlen(page->rows); row++)
         drawing.box_of[row] = NO_BOX;
     choose_boxes(&drawing);
     int width = 0, height = place_boxes(&drawing, &width), left_out = 0;
     fprintf(page->out,
-            "<h2>Who waits for whom</h2>\n<svg id=waits width=%d viewBox='0 0 %d %d'><marker id=head "
-            "viewBox='0 0 8 8' "
-            "refX=7 refY=4 markerWidth=7 markerHeight=7 orient=auto><path d='M0 0L8 4L0 8z' "
-            "fill='#5b6575'/></marker>\n",
+            "<h2>Who waits for whom</h2>\n<svg id=waits width=%d viewBox='0 0 %d %d'>"
+            "<marker id=head viewBox='0 0 8 8' refX=7 refY=4 markerWidth=7 markerHeight=7 orient=auto>"
+            "<path d='M0 0L8 4L0 8z' fill='#5b6575'/></marker>\n",
             width, width, height - GAP / 4);
     FOR_EACH_ENTRY (arrow, drawing.arrows) {
         int from = drawing.box_of[arrow->key.from], to = drawing.box_of[arrow->key.to];

@@ -1,7 +1,8 @@
-/* What each host fact means: how to show it, whether it may be compared, and what it bears on. */
+/* What each host fact means: how to show it, whether it may be compared, and which symptoms it may explain.
+ */
 #pragma once
 
-#include "decoder/analysis/hosts/profile.h"
+#include <stdbool.h>
 
 /* The parts of a machine that a symptom points to. */
 enum topic {
@@ -16,7 +17,7 @@ enum topic {
     TOPIC_TRANSPORTS = TOPIC_P2P | TOPIC_SHM | TOPIC_NETWORK,
 };
 
-struct meaning {
+struct fact_info {
     const char *pattern; /* of the fact's name */
     int weight;          /* from 1 to 9: how often a difference is the cause. 0: it always differs */
     unsigned topics;
@@ -25,17 +26,10 @@ struct meaning {
     bool is_bytes;
 };
 
-const struct meaning *meaning_of(const char *name); /* never NULL */
+const struct fact_info *fact_info(const char *name); /* never NULL */
 const char *fact_label(const char *name);
 const char *fact_value_text(const char *name, const char *value);
 
 /* The topics that a transport (enum transport) depends on, and those that a finding's code points to. */
 unsigned transport_topics(int transport);
 unsigned code_topics(const char *code);
-
-/* The profile without what always differs: addresses, ports, ranks, serial numbers and bus places. */
-struct profile comparable(const struct profile *profile);
-
-/* The value in a comparable profile. "not set" or "none" for a variable or a device that the host is known
- * to lack. NULL if it is not known. */
-const char *comparable_value(const struct profile *profile, const char *name);
