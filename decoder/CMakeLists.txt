@@ -1,6 +1,6 @@
 add_subdirectory(symbols)
 
-# Objects, not an archive: commands, rules and codes register themselves, and nothing else names them.
+# Objects, not an archive: rules and codes register themselves, and nothing else names them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "decoder/(symbols/|cli/main\\.c$)")
 add_library(ranktrace_decoder OBJECT ${sources})

@@ -1,5 +1,5 @@
 /* Prints the manual page, from the decoder's tables and from docs/reference.md on the standard input. */
-#include "decoder/cli/command.h"
+#include "decoder/cli/commands.h"
 #include "decoder/rules/verdict.h"
 
 #include <stdio.h>
@@ -60,14 +60,14 @@ static void print_details(const char *details) {
 }
 
 static void print_commands(void) {
-    const struct command **commands = all_commands();
     puts(".SH COMMANDS");
-    FOR_EACH (command, commands) {
+    for (size_t i = 0; commands[i]; i++) {
+        const struct command *command = commands[i];
         puts(".SS");
         print_line(command_synopsis(command), true);
         print_details(command->details);
-        for (const struct command_option *option = command->options; option && option->name; option++)
-            print_entry(format("`%s`", option_synopsis(option)), option->help);
+        for (const struct command_option *option = command->options; option && option->usage; option++)
+            print_entry(format("`%s`", option->usage), option->help);
     }
 }
 
@@ -75,8 +75,10 @@ static void print_commands(void) {
 static bool print_table(const char *title, const char *reference, const char *heading) {
     const char *section = strstr(reference, format("\n## %s\n", heading));
     const char *rule = section ? strstr(section, "---|\n|") : NULL;
-    if (!rule)
-        return complain("the reference has no table under '%s'", heading), false;
+    if (!rule) {
+        complain("the reference has no table under '%s'", heading);
+        return false;
+    }
     printf(".SH %s\n", title);
     char *rest = format("%s", strchr(rule, '\n') + 1);
     for (char *row; (row = strsep(&rest, "\n")) && *row++ == '|';) {

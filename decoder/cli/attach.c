@@ -108,23 +108,23 @@ static int attach_to(int count, char **words) {
 }
 
 static const struct command_option options[] = {
-    {"output", 'o', "DIR", "Where the snapshots go (./" USUAL_FOLDER ")", &given.output},
-    {"seconds", 0, "SECONDS", "The time between the two looks (2)", &given.seconds},
-    {"no-ras", 0, NULL, "Do not ask NCCL's RAS service", &given.no_ras},
-    {"json", 0, NULL, "The verdict as JSON", &given.json},
-    {"stacks", 0, NULL, "Add whole Python and native stacks, merged over ranks", &given.stacks},
+    {"-o, --output DIR", "Where the snapshots go (./" USUAL_FOLDER ")", &given.output},
+    {"--seconds SECONDS", "The time between the two looks (2)", &given.seconds},
+    {"--no-ras", "Do not ask NCCL's RAS service", &given.no_ras},
+    {"--json", "The verdict as JSON", &given.json},
+    {"--stacks", "Add whole Python and native stacks, merged over ranks", &given.stacks},
     {0}};
 
-static const struct command attach = {
-    "attach",
-    "[PID...]",
-    "Look at a job that hangs now and was not traced",
-    "Takes two snapshots of the job's processes on this host, saves them as traces, and prints the verdict.\n"
-    "Without a PID it finds this user's GPU job; a launcher's PID stands for all below it. The job runs on.\n"
-    "Exits as `diagnose` does.\n\n"
-    "  ranktrace attach\n"
-    "  srun --overlap --jobid 123 --ntasks-per-node 1 ranktrace attach -o hang; ranktrace diagnose hang",
-    options,
-    attach_to,
-    25};
-REGISTER(commands, attach);
+const struct command attach_command = {
+    .name = "attach",
+    .operands = "[PID...]",
+    .summary = "Look at a job that hangs now and was not traced",
+    .details =
+        "Takes two snapshots of the job's processes on this host, saves them as traces, and prints the\n"
+        "verdict. Without a PID it finds this user's GPU job; a launcher's PID stands for all below it.\n"
+        "The job runs on. Exits as `diagnose` does.\n\n"
+        "  ranktrace attach\n"
+        "  srun --overlap --jobid 123 --ntasks-per-node 1 ranktrace attach -o hang\n"
+        "  ranktrace diagnose hang",
+    .options = options,
+    .run = attach_to};

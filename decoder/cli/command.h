@@ -1,13 +1,11 @@
-/* Commands and their options. A command is one file that ends with REGISTER(commands, its_struct). */
+/* Commands and their options. commands.c lists them. */
 #pragma once
 
 #include "decoder/cli/messages.h"
 #include "decoder/job/model.h"
 
 struct command_option {
-    const char *name;  /* without the dashes */
-    char letter;       /* or 0 */
-    const char *value; /* its name in the help, or NULL for a flag */
+    const char *usage; /* "-o, --output FILE", or "--json" */
     const char *help;
     const char **given; /* set to the value, or to "" for a flag */
 };
@@ -17,21 +15,24 @@ struct command {
     const char *details;                    /* what it does; then examples, indented by two spaces */
     const struct command_option *options;   /* ends with {0}; may be NULL */
     int (*run)(int count, char **operands); /* operands[count] is NULL */
-    int order;                              /* in the list of commands */
     bool takes_program;                     /* options end at the first operand */
 };
 
-int command_main(int count, char **words);
+/* Both return the exit status. words[0] is the command's name. */
+int command_run(const struct command *command, int count, char **words);
+int command_help(const struct command *command);
 
-/* stb_ds arrays, in the order in which they are listed. */
-const struct command **all_commands(void);
+/* An stb_ds array, by name. */
 const struct code **all_codes(void);
 
 /* "ranktrace NAME [OPTION...] OPERANDS" */
 char *command_synopsis(const struct command *command);
 
-/* "-o, --output FILE" */
-char *option_synopsis(const struct command_option *option);
+/* The parts of an option's usage, without the dashes. Those that it lacks are "". */
+struct option_names {
+    char letter[2], name[32], value[32];
+};
+struct option_names option_names(const struct command_option *option);
 
 /* Complains, points to the running command's help, and returns STATUS_USAGE. */
 int usage_error(const char *message);
@@ -45,6 +46,3 @@ bool open_traces(struct catalog *catalog, int count, char **paths);
 
 /* The run with this id, or the newest if `id` is NULL. NULL after a complaint. */
 const struct run *choose_run(const struct model *model, const char *id);
-
-/* The path of libranktrace.so, or NULL after a complaint. */
-const char *library_path(void);

@@ -42,23 +42,22 @@ static int diagnose_traces(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"json", 0, NULL, "The verdict as JSON", &given.json},
-    {"all", 0, NULL, "Add a row for each process", &given.all},
-    {"stacks", 0, NULL, "Add whole Python and native stacks, merged over ranks", &given.stacks},
-    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
-    {"full-history", 0, NULL, "Read all that the files hold, not only their ends", &given.full_history},
+    {"--json", "The verdict as JSON", &given.json},
+    {"--all", "Add a row for each process", &given.all},
+    {"--stacks", "Add whole Python and native stacks, merged over ranks", &given.stacks},
+    {"--run ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"--full-history", "Read all that the files hold, not only their ends", &given.full_history},
     {0}};
 
-static const struct command diagnose = {
-    "diagnose",
-    "[PATH...]",
-    "Say where each rank is stuck, who is at fault, and why",
-    "Reads trace folders or files, of a job that runs or has ended. Without a PATH it reads $RANKTRACE_DIR,\n"
-    "or ./ranktrace-out. Exits with 0 (nothing wrong), 1 (an error was found), 2 (bad usage, or nothing\n"
-    "readable) or 3 (not enough evidence).\n\n"
-    "  ranktrace diagnose\n"
-    "  ranktrace diagnose --json node-a/ranktrace-out node-b/ranktrace-out",
-    options,
-    diagnose_traces,
-    20};
-REGISTER(commands, diagnose);
+const struct command diagnose_command = {
+    .name = "diagnose",
+    .operands = "[PATH...]",
+    .summary = "Say where each rank is stuck, who is at fault, and why",
+    .details =
+        "Reads trace folders or files, of a job that runs or has ended. Without a PATH it reads\n"
+        "$RANKTRACE_DIR, or ./ranktrace-out. Exits with 0 (nothing wrong), 1 (an error was found), 2 (bad\n"
+        "usage, or nothing readable) or 3 (not enough evidence).\n\n"
+        "  ranktrace diagnose\n"
+        "  ranktrace diagnose --json node-a/ranktrace-out node-b/ranktrace-out",
+    .options = options,
+    .run = diagnose_traces};

@@ -21,7 +21,9 @@ static const struct member *member_of(const struct process *process, const struc
     int64_t id = names_comm ? record->fields[0] : 0;
     if (kind_info(record->kind)->shape == SHAPE_comm_call)
         id = record->fields[0] ?: ((const struct comm_call_fields *)record->fields)->child;
-    FOR_EACH (member, id ? process->members : NULL)
+    if (!id)
+        return NULL;
+    FOR_EACH (member, process->members)
         if (member->id == id)
             return member;
     return NULL;
@@ -51,11 +53,7 @@ static void print_line(const struct record *record, double seconds, json_t *valu
         printf(" %s=", name);
         json_dumpf(value, stdout, JSON_COMPACT | JSON_ENCODE_ANY);
     }
-    char *note = format("%s%s%s%s", comm ? "  on " : "", comm ?: "", place ? "  at " : "", place ?: ""),
-         *shown = printable(note);
-    puts(shown);
-    release(note);
-    release(shown);
+    puts(printable(format("%s%s%s%s", comm ? "  on " : "", comm ?: "", place ? "  at " : "", place ?: "")));
 }
 
 static void print_record(void *context, const struct record *record) {
@@ -65,25 +63,25 @@ static void print_record(void *context, const struct record *record) {
     int64_t ns = shared_time(process, min64(max64(record->time_ns, 0), NEVER / 2));
     if (ns < listing->since_ns || ns > listing->until_ns || !is_wanted(listing, record, member))
         return;
+    struct arena *arena = arena_open();
     double seconds = ((double)ns - (double)listing->zero_ns) / SECOND;
     json_t *values = record_values(record);
     const struct stack *stack = process_stack(process, json_integer_value(json_object_get(values, "site")));
     char *place = stack ? stack_place(stack) : NULL;
-    const struct rank *rank = member ? member->rank : arrlen(process->ranks) == 1 ? process->ranks[0] : NULL;
+    const struct rank *rank = member ? member->rank : NULL;
+    if (!member && arrlen(process->ranks) == 1)
+        rank = process->ranks[0];
     if (given.json) {
         json_t *line = json_pack(
             "{ss so sf si si ss so so sO}", "process", process->id, "rank",
-            rank && rank->number != UNKNOWN ? json_integer(rank->number) : json_null(), "time", seconds,
-            "thread", record->thread, "depth", record->depth, "kind", record_kind_name(record->kind), "comm",
+            json_known(rank ? rank->number : UNKNOWN), "time", seconds, "thread", record->thread, "depth",
+            record->depth, "kind", record_kind_name(record->kind), "comm",
             json_text(member ? member->comm->name : NULL), "site", json_text(place), "fields", values);
-        json_dumpf(line, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15));
-        putchar('\n');
-        json_decref(line);
+        json_print(stdout, line, JSON_COMPACT | JSON_REAL_PRECISION(15));
     } else {
         print_line(record, seconds, values, member ? member->comm->name : NULL, place);
     }
-    release(place);
-    json_decref(values);
+    arena_close(arena);
 }
 
 static bool is_listed(const struct listing *listing, const struct process *process) {
@@ -148,25 +146,24 @@ static int dump_records(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"json", 0, NULL, "One JSON object a line", &given.json},
-    {"rank", 0, "N", "Only this global rank", &given.rank},
-    {"process", 0, "PATTERN", "Only processes with this id or pid", &given.process},
-    {"comm", 0, "PATTERN", "Only records of communicators with this name", &given.comm},
-    {"call", 0, "PATTERN", "Only these kinds of record, such as AllReduce, 'nccl*' or connect", &given.call},
-    {"since", 0, "SECONDS", "Only from this time on; a negative one counts back from the end", &given.since},
-    {"until", 0, "SECONDS", "Only up to this time", &given.until},
-    {"run", 0, "ID", "Only this run", &given.run},
+    {"--json", "One JSON object a line", &given.json},
+    {"--rank N", "Only this global rank", &given.rank},
+    {"--process PATTERN", "Only processes with this id or pid", &given.process},
+    {"--comm PATTERN", "Only records of communicators with this name", &given.comm},
+    {"--call PATTERN", "Only these kinds of record, such as AllReduce, 'nccl*' or connect", &given.call},
+    {"--since SECONDS", "Only from this time on; a negative one counts back from the end", &given.since},
+    {"--until SECONDS", "Only up to this time", &given.until},
+    {"--run ID", "Only this run", &given.run},
     {0}};
 
-static const struct command dump = {"dump",
-                                    "[PATH...]",
-                                    "Print the records",
-                                    "Prints each process's records in order: the seconds since the first "
-                                    "process began, the thread, the kind\n"
-                                    "and the fields. Patterns are the shell's.\n\n"
-                                    "  ranktrace dump --rank 5 --since=-30\n"
-                                    "  ranktrace dump --json --comm default_pg --call AllReduce",
-                                    options,
-                                    dump_records,
-                                    30};
-REGISTER(commands, dump);
+const struct command dump_command = {
+    .name = "dump",
+    .operands = "[PATH...]",
+    .summary = "Print the records",
+    .details =
+        "Prints each process's records in order: the seconds since the first process began, the thread,\n"
+        "the kind and the fields. Patterns are the shell's.\n\n"
+        "  ranktrace dump --rank 5 --since=-30\n"
+        "  ranktrace dump --json --comm default_pg --call AllReduce",
+    .options = options,
+    .run = dump_records};

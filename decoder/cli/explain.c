@@ -17,11 +17,9 @@ static int explain_code(int count, char **operands) {
     return count ? STATUS_USAGE : STATUS_FINE;
 }
 
-static const struct command explain = {
-    "explain",
-    "[CODE]",
-    "Say what a finding's code means, and its usual causes",
-    "Explains a code from a verdict, or lists them all.\n\n  ranktrace explain rank-absent",
-    .run = explain_code,
-    .order = 90};
-REGISTER(commands, explain);
+const struct command explain_command = {.name = "explain",
+                                        .operands = "[CODE]",
+                                        .summary = "Say what a finding's code means, and its usual causes",
+                                        .details = "Explains a code from a verdict, or lists them all.\n\n"
+                                                   "  ranktrace explain rank-absent",
+                                        .run = explain_code};

@@ -19,21 +19,20 @@ static int export_timeline(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"perfetto", 0, NULL, "In the Trace Event Format (JSON), for Perfetto", &given.perfetto},
-    {"output", 'o', "FILE", "Write to this file, instead of stdout", &given.output},
-    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
-    {"full-history", 0, NULL, "Read all that the files hold, not only their ends", &given.full_history},
+    {"--perfetto", "In the Trace Event Format (JSON), for Perfetto", &given.perfetto},
+    {"-o, --output FILE", "Write to this file, instead of stdout", &given.output},
+    {"--run ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"--full-history", "Read all that the files hold, not only their ends", &given.full_history},
     {0}};
 
-static const struct command export = {"export",
-                                      "[PATH...]",
-                                      "Write a timeline with a track for each rank and stream",
-                                      "Writes each rank's recent operations and waits as a timeline, to be "
-                                      "opened at ui.perfetto.dev. Times are\n"
-                                      "those that the hosts saw. Exits with 0, or with 2 (bad usage, nothing "
-                                      "readable, or the file not written).\n\n"
-                                      "  ranktrace export --perfetto ranktrace-out -o timeline.json",
-                                      options,
-                                      export_timeline,
-                                      60};
-REGISTER(commands, export);
+const struct command export_command = {
+    .name = "export",
+    .operands = "[PATH...]",
+    .summary = "Write a timeline with a track for each rank and stream",
+    .details =
+        "Writes each rank's recent operations and waits as a timeline, to be opened at ui.perfetto.dev.\n"
+        "Times are those that the hosts saw. Exits with 0, or with 2 (bad usage, nothing readable, or the\n"
+        "file not written).\n\n"
+        "  ranktrace export --perfetto ranktrace-out -o timeline.json",
+    .options = options,
+    .run = export_timeline};

@@ -1,3 +1,5 @@
+#include "decoder/cli/lib.h"
+
 #include "common/executable.h"
 #include "decoder/cli/command.h"
 
@@ -25,12 +27,10 @@ static int print_library(int count, char **operands) {
     return path && puts(path) >= 0 ? STATUS_FINE : STATUS_USAGE;
 }
 
-static const struct command lib = {"lib",
-                                   "",
-                                   "Print the library's path",
-                                   "Prints the path of " LIBRARY_NAME
-                                   ", to trace a job without `ranktrace run`:\n\n"
-                                   "  LD_PRELOAD=$(ranktrace lib) python train.py",
-                                   .run = print_library,
-                                   .order = 100};
-REGISTER(commands, lib);
+const struct command lib_command = {
+    .name = "lib",
+    .operands = "",
+    .summary = "Print the library's path",
+    .details = "Prints the path of libranktrace.so, to trace a job without `ranktrace run`:\n\n"
+               "  LD_PRELOAD=$(ranktrace lib) python train.py",
+    .run = print_library};

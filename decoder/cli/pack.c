@@ -21,33 +21,31 @@ static struct record source_record(const struct frame *frame) {
     enum { MOST = MAX_RECORD_TEXT / 2 - 1 };
     char *text = format("%.*s%c%.*s", MOST, frame->file, 0, MOST, frame->function);
     size_t file_bytes = strlen(text) + 1;
-    struct source_fields *fields = NEW(struct source_fields, (int64_t)frame->place_hash, frame->line);
-    return (struct record){KIND_SOURCE,
-                           CHECKPOINT_DEPTH,
-                           sizeof *fields / sizeof(int64_t),
-                           file_bytes + strlen(text + file_bytes) + 1,
-                           .fields = (const int64_t *)fields,
+    struct source_fields fields = {.place_hash = (int64_t)frame->place_hash, .line = frame->line};
+    return (struct record){.kind = KIND_SOURCE,
+                           .depth = CHECKPOINT_DEPTH,
+                           .field_count = sizeof fields / sizeof(int64_t),
+                           .text_bytes = file_bytes + strlen(text + file_bytes) + 1,
+                           .fields = duplicate(&fields, sizeof fields),
                            .text = text};
 }
 
 /* The source lines that the process's trace lacks. Each member gets its own, so that it can stand alone. */
 static struct record *source_records(const struct process *process) {
     struct record *records = NULL;
-    struct {
-        uint64_t key;
-        bool value;
-    } *known = NULL;
+    struct table known = {0};
     FOR_EACH_FACT (fact, process, KIND_SOURCE)
-        hmput(known, (uint64_t)FACT(source, fact)->place_hash, true);
+        table_set(&known, (uint64_t)FACT(source, fact)->place_hash, true);
     FOR_EACH (stack, process->sites)
         for (size_t i = 0; stack && i < stack->count; i++) {
             const struct frame *frame = stack->frames[i];
-            if (frame->language != LANGUAGE_NATIVE || !frame->resolved || hmget(known, frame->place_hash))
+            if (frame->language != LANGUAGE_NATIVE || !frame->resolved ||
+                table_number(&known, frame->place_hash))
                 continue;
-            hmput(known, frame->place_hash, true);
+            table_set(&known, frame->place_hash, true);
             arrput(records, source_record(frame));
         }
-    hmfree(known);
+    table_free(&known);
     return records;
 }
 
@@ -142,25 +140,23 @@ static int pack_traces(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"output", 'o', "FILE", "Write the pack there, instead of to the standard output", &given.output},
-    {"tail", 0, NULL, "Keep only what a verdict needs: the set-up and the last operations", &given.tail},
-    {"redact", 0, NULL, "Replace the names of hosts, users and jobs, addresses, GPU ids and paths",
-     &given.redact},
-    {"text", 0, NULL, "Write lines of text, which may be mixed with others; the default under a launcher",
+    {"-o, --output FILE", "Write the pack there, instead of to the standard output", &given.output},
+    {"--tail", "Keep only what a verdict needs: the set-up and the last operations", &given.tail},
+    {"--redact", "Replace the names of hosts, users and jobs, addresses, GPU ids and paths", &given.redact},
+    {"--text", "Write lines of text, which may be mixed with others; the default under a launcher",
      &given.text},
     {0}};
 
-static const struct command pack = {
-    "pack",
-    "[PATH...]",
-    "Put traces into one file, to take them to another machine",
-    "Packs the traces, the records that are still in their rings, and the source lines of native frames.\n"
-    "Every command reads a pack. Packs can be packed again, or joined with cat.\n\n"
-    "  ranktrace pack -o job" PACK_SUFFIX "\n"
-    "  ranktrace pack --redact -o for-the-bug-report" PACK_SUFFIX "\n"
-    "  srun --overlap --ntasks-per-node=1 ranktrace pack --tail /tmp/traces > job" PACK_SUFFIX "\n"
-    "  for node in a b; do ssh $node ranktrace pack --tail /tmp/traces; done | ranktrace diagnose -",
-    options,
-    pack_traces,
-    75};
-REGISTER(commands, pack);
+const struct command pack_command = {
+    .name = "pack",
+    .operands = "[PATH...]",
+    .summary = "Put traces into one file, to take them to another machine",
+    .details =
+        "Packs the traces, the records that are still in their rings, and the source lines of native\n"
+        "frames. Every command reads a pack. Packs can be packed again, or joined with cat.\n\n"
+        "  ranktrace pack -o job.rtpack\n"
+        "  ranktrace pack --redact -o for-the-bug-report.rtpack\n"
+        "  srun --overlap --ntasks-per-node=1 ranktrace pack --tail /tmp/traces > job.rtpack\n"
+        "  for node in a b; do ssh $node ranktrace pack --tail /tmp/traces; done | ranktrace diagnose -",
+    .options = options,
+    .run = pack_traces};

@@ -19,22 +19,20 @@ static int write_report(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"output", 'o', "FILE", "Write to this file, instead of stdout", &given.output},
-    {"markdown", 0, NULL, "Under 100 lines to paste into a bug report, instead of a page", &given.markdown},
-    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"-o, --output FILE", "Write to this file, instead of stdout", &given.output},
+    {"--markdown", "Under 100 lines to paste into a bug report, instead of a page", &given.markdown},
+    {"--run ID", "This run or restart attempt, instead of the newest", &given.run},
     {0}};
 
-static const struct command report = {"report",
-                                      "[PATH...]",
-                                      "Write the verdict and its pictures as one web page",
-                                      "Writes one HTML file that needs no network: the verdict, ranks by "
-                                      "operation, who waits for whom, merged\n"
-                                      "stacks, the last operations and how the hosts differ. Exits with 0 "
-                                      "whatever the verdict, or with 2 (bad\n"
-                                      "usage, nothing readable, or the file not written).\n\n"
-                                      "  ranktrace report ranktrace-out -o report.html\n"
-                                      "  ranktrace report --markdown ranktrace-out",
-                                      options,
-                                      write_report,
-                                      50};
-REGISTER(commands, report);
+const struct command report_command = {
+    .name = "report",
+    .operands = "[PATH...]",
+    .summary = "Write the verdict and its pictures as one web page",
+    .details =
+        "Writes one HTML file that needs no network: the verdict, ranks by operation, who waits for whom,\n"
+        "merged stacks, the last operations and how the hosts differ. Exits with 0 whatever the verdict,\n"
+        "or with 2 (bad usage, nothing readable, or the file not written).\n\n"
+        "  ranktrace report ranktrace-out -o report.html\n"
+        "  ranktrace report --markdown ranktrace-out",
+    .options = options,
+    .run = write_report};

@@ -30,23 +30,21 @@ static int show_stats(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"json", 0, NULL, "All figures as JSON", &given.json},
-    {"all", 0, NULL, "Every communicator, line and rank, not only those with most waiting", &given.all},
-    {"run", 0, "ID", "This run or restart attempt, instead of the newest", &given.run},
-    {"full-history", 0, NULL, "Read all that the files hold, not only the last two million calls",
+    {"--json", "All figures as JSON", &given.json},
+    {"--all", "Every communicator, line and rank, not only those with most waiting", &given.all},
+    {"--run ID", "This run or restart attempt, instead of the newest", &given.run},
+    {"--full-history", "Read all that the files hold, not only the last two million calls",
      &given.full_history},
     {0}};
 
-static const struct command stats = {
-    "stats",
-    "[PATH...]",
-    "Show where the time goes, and which rank is regularly late",
-    "Counts calls, bytes and waiting time for each communicator and line, and says who arrives last. A rank\n"
-    "that is regularly late gets a warning, with the lines between which it loses the time. Exits with 0, "
-    "or\n"
-    "with 2 (bad usage, or nothing readable).\n\n"
-    "  ranktrace stats ranktrace-out",
-    options,
-    show_stats,
-    40};
-REGISTER(commands, stats);
+const struct command stats_command = {
+    .name = "stats",
+    .operands = "[PATH...]",
+    .summary = "Show where the time goes, and which rank is regularly late",
+    .details =
+        "Counts calls, bytes and waiting time for each communicator and line, and says who arrives last.\n"
+        "A rank that is regularly late gets a warning, with the lines between which it loses the time.\n"
+        "Exits with 0, or with 2 (bad usage, or nothing readable).\n\n"
+        "  ranktrace stats ranktrace-out",
+    .options = options,
+    .run = show_stats};

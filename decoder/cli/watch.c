@@ -194,23 +194,21 @@ static int watch_folder(int count, char **paths) {
 }
 
 static const struct command_option options[] = {
-    {"json", 0, NULL, "A line of JSON for each change", &given.json},
-    {"exit-on-error", 0, NULL, "Exit with 1 at the first error finding, and leave the job as it is",
+    {"--json", "A line of JSON for each change", &given.json},
+    {"--exit-on-error", "Exit with 1 at the first error finding, and leave the job as it is",
      &given.exit_on_error},
-    {"interval", 0, "SECONDS", "The time from one look to the next (0.5)", &given.interval},
+    {"--interval SECONDS", "The time from one look to the next (0.5)", &given.interval},
     {0}};
 
-static const struct command watch = {
-    "watch",
-    "[DIR]",
-    "Follow a running job, and give the verdict as soon as there is one",
-    "Shows a live table of what each group of ranks is doing; without a terminal, a line for each change. "
-    "It\n"
-    "only reads the traces, and never signals the job. When the job has ended it exits as `diagnose` "
-    "does.\n\n"
-    "  ranktrace watch ranktrace-out\n"
-    "  ranktrace watch --exit-on-error ranktrace-out > watch.log; test $? = 1 && scancel $JOB",
-    options,
-    watch_folder,
-    30};
-REGISTER(commands, watch);
+const struct command watch_command = {
+    .name = "watch",
+    .operands = "[DIR]",
+    .summary = "Follow a running job, and give the verdict as soon as there is one",
+    .details =
+        "Shows a live table of what each group of ranks is doing; without a terminal, a line for each\n"
+        "change. It only reads the traces, and never signals the job. When the job has ended it exits as\n"
+        "`diagnose` does.\n\n"
+        "  ranktrace watch ranktrace-out\n"
+        "  ranktrace watch --exit-on-error ranktrace-out > watch.log; test $? = 1 && scancel $JOB",
+    .options = options,
+    .run = watch_folder};

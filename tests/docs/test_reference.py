@@ -29,7 +29,7 @@ def test_every_code_is_listed():
 
 
 def test_every_variable_is_listed():
-    names = ("common/settings.c", "common/key.c", "decoder/cli/command.c")
+    names = ("common/settings.c", "common/key.c", "decoder/cli/main.c")
     sources = "".join((ROOT / name).read_text() for name in names)
     read = set(re.findall(r'"(RANKTRACE_\w+)"', sources))
     assert read == set(re.findall(r"^\| `(RANKTRACE_\w+)` \|", REFERENCE, re.M))

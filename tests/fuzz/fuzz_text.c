@@ -1,7 +1,7 @@
 /* The input is any text that is parsed: RAS's answer, a line of NCCL's log, a doctor's snapshot, or a name.
  */
 #include "common/host/route.h"
-#include "decoder/cli/diff/diff.h"
+#include "decoder/cli/diff/comparison.h"
 #include "decoder/cli/doctor/snapshot.h"
 #include "decoder/import/attach/ras.h"
 #include "decoder/trace/redact/text.h"

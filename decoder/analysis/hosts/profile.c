@@ -80,11 +80,11 @@ const char *profile_value(const struct profile *profile, const char *name) {
     return arrlen(entry->values) == 1 ? entry->values[0] : joined(entry->values, " | ");
 }
 
-bool profile_number(const struct profile *profile, const char *name, int64_t *number) {
+int64_t profile_number(const struct profile *profile, const char *name) {
     const char *text = profile_value(profile, name) ?: "";
     char *end;
-    *number = strtoll(text, &end, 10);
-    return *text && !*end;
+    int64_t number = strtoll(text, &end, 10);
+    return *text && !*end ? number : -1;
 }
 
 static int occurrences(const char *text, char wanted) {

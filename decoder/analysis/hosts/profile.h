@@ -26,8 +26,8 @@ void profile_add_fact(void *profile, const char *name, const char *value, int er
 /* NULL if the fact is absent or unread. Several values are joined by " | ". */
 const char *profile_value(const struct profile *profile, const char *name);
 
-/* False unless the fact is one whole number. */
-bool profile_number(const struct profile *profile, const char *name, int64_t *number);
+/* -1 unless the fact is one whole number. */
+int64_t profile_number(const struct profile *profile, const char *name);
 
 /* "2.28.9" from 22809, and "12.4" from 12040. */
 const char *nccl_release_text(int64_t version);

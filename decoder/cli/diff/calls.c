@@ -1,5 +1,5 @@
-/* Compares two runs' operations, rank by rank: what they were, and how fast they came. */
-#include "decoder/cli/diff/diff.h"
+#include "decoder/cli/diff/calls.h"
+
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
@@ -8,32 +8,30 @@
 enum { LEAST_TIMED = 16, PARTS = 4 };
 #define SLOWER 1.5
 
-static ptrdiff_t place_among(struct member *const *members, const struct member *wanted) {
-    ptrdiff_t place = 0;
-    while (place < arrlen(members) && members[place] != wanted)
-        place++;
-    return place;
-}
-
-/* Ranks go by number, and worlds and communicators by the order in which they were made. */
-struct member *member_counterpart(const struct run *other, const struct member *member) {
+/* The member of another run that stands where this one does, or NULL. Ranks go by number, and worlds and
+ * communicators by the order in which they were made. */
+static struct member *member_counterpart(const struct run *other, const struct member *member) {
     const struct rank *rank = member->rank;
-    ptrdiff_t place = place_among(rank->members, member);
+    ptrdiff_t place = 0;
+    while (place < arrlen(rank->members) && rank->members[place] != member)
+        place++;
     const struct rank *theirs = rank->index < arrlenu(other->ranks) ? other->ranks[rank->index] : NULL;
     if (!theirs || theirs->number != rank->number || place >= arrlen(theirs->members))
         return NULL;
     return theirs->members[place]->backend == member->backend ? theirs->members[place] : NULL;
 }
 
-static const struct op_sequence *sequence_of(struct member *member, const struct op *like) {
-    return !member ? NULL
-           : is_collective(like->operation)
-               ? &member->collectives
-               : member_pair_sequence(member, like->operation, like->peer, like->tag);
-}
-
-const struct op_sequence *sequence_counterpart(const struct run *other, const struct op *op) {
-    return sequence_of(member_counterpart(other, op->member), op);
+bool finished_in(const struct subject *subject, const struct op *op) {
+    struct member *member = member_counterpart(subject->verdict->run, op->member);
+    if (!member)
+        return false;
+    const struct op_sequence *sequence = is_collective(op->operation)
+                                             ? &member->collectives
+                                             : member_pair_sequence(member, op->operation, op->peer, op->tag);
+    if (!sequence || sequence->last_seq < op->seq)
+        return false;
+    const struct op *theirs = sequence_op(member->process, sequence, op->seq);
+    return !theirs || theirs->state == OP_FINISHED || subject->verdict->state == STATE_OK;
 }
 
 /* Counts and roots may follow from the number of ranks. */
@@ -57,26 +55,31 @@ struct search {
 
 static void compare_hashes(struct search *search, const struct member *good, const struct member *bad) {
     FOR_EACH_PTR (ours, good->hashes)
-        FOR_EACH_PTR (theirs, bad->hashes)
-            if (ours->seq == theirs->seq && good->size == bad->size) {
-                search->compared++;
-                if (ours->hash != theirs->hash && (!search->diverged || ours->seq < search->diverged_by))
-                    search->diverged = bad, search->diverged_by = ours->seq;
+        FOR_EACH_PTR (theirs, bad->hashes) {
+            if (ours->seq != theirs->seq || good->size != bad->size)
+                continue;
+            search->compared++;
+            if (ours->hash != theirs->hash && (!search->diverged || ours->seq < search->diverged_by)) {
+                search->diverged = bad;
+                search->diverged_by = ours->seq;
             }
+        }
 }
 
-static void compare_lanes(struct search *search, const struct member *good,
-                          const struct op_sequence *good_lane, const struct member *bad,
-                          const struct op_sequence *bad_lane) {
-    FOR_EACH (index, bad_lane->ops) {
+static void compare_sequences(struct search *search, const struct member *good,
+                              const struct op_sequence *good_ops, const struct member *bad,
+                              const struct op_sequence *bad_ops) {
+    FOR_EACH (index, bad_ops->ops) {
         const struct op *op = &bad->process->ops[index],
-                        *theirs = sequence_op(good->process, good_lane, op->seq);
+                        *theirs = sequence_op(good->process, good_ops, op->seq);
         search->compared += theirs != NULL;
         if (!theirs || !differ(theirs, op))
             continue;
         if (!search->bad || shared_time(bad->process, op->issued_ns) <
-                                shared_time(search->bad->member->process, search->bad->issued_ns))
-            search->good = theirs, search->bad = op;
+                                shared_time(search->bad->member->process, search->bad->issued_ns)) {
+            search->good = theirs;
+            search->bad = op;
+        }
         return;
     }
 }
@@ -89,28 +92,29 @@ static void compare_lengths(struct comparison *comparison) {
         const struct member *good = subject_holds(&comparison->bad, rank) && rank->members
                                         ? member_counterpart(comparison->good.verdict->run, rank->members[0])
                                         : NULL;
-        if (good && rank_operations(good->rank) != rank_operations(rank))
-            return comparison_add(comparison, "calls", format("operations of %s", rank_text(rank)),
-                                  format("%" PRId64, rank_operations(good->rank)),
-                                  format("%" PRId64, rank_operations(rank)));
+        if (good && rank_operations(good->rank) != rank_operations(rank)) {
+            comparison_add(comparison, "calls", format("operations of %s", rank_text(rank)),
+                           format("%" PRId64, rank_operations(good->rank)),
+                           format("%" PRId64, rank_operations(rank)));
+            return;
+        }
     }
 }
 
 void compare_calls(struct comparison *comparison) {
     struct search search = {0};
     bool has_operations = false;
-    struct member **members = subject_members(&comparison->bad);
-    FOR_EACH (bad, members) {
+    FOR_EACH (bad, comparison->bad.members) {
         struct member *good = member_counterpart(comparison->good.verdict->run, bad);
         has_operations |= arrlen(bad->process->ops) > 0;
         if (!good)
             continue;
         compare_hashes(&search, good, bad);
-        compare_lanes(&search, good, &good->collectives, bad, &bad->collectives);
+        compare_sequences(&search, good, &good->collectives, bad, &bad->collectives);
         FOR_EACH_ENTRY (pair, bad->pairs)
-            compare_lanes(&search, good,
-                          member_pair_sequence(good, pair->key.operation, pair->key.peer, pair->key.tag), bad,
-                          pair->value);
+            compare_sequences(&search, good,
+                              member_pair_sequence(good, pair->key.operation, pair->key.peer, pair->key.tag),
+                              bad, pair->value);
     }
     if (search.diverged && !(search.bad && search.bad->seq <= search.diverged_by))
         comparison_add(
@@ -132,8 +136,7 @@ void compare_calls(struct comparison *comparison) {
 
 static const struct member *busiest_member(const struct subject *subject) {
     const struct member *busiest = NULL;
-    struct member **members = subject_members(subject);
-    FOR_EACH (member, members)
+    FOR_EACH (member, subject->members)
         if (!busiest || arrlen(member->collectives.ops) > arrlen(busiest->collectives.ops))
             busiest = member;
     return busiest;

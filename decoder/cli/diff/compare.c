@@ -1,51 +1,38 @@
-/* Compares results and transports, and then the hosts in the light of those. */
+#include "decoder/cli/diff/compare.h"
+
 #include "decoder/analysis/hosts/run_hosts.h"
-#include "decoder/cli/diff/diff.h"
+#include "decoder/cli/diff/calls.h"
 #include "decoder/rules/words.h"
 
-void comparison_add(struct comparison *comparison, const char *kind, const char *label, const char *good,
-                    const char *bad) {
-    arrput(comparison->changes, ((struct change){kind, {kind, label, good, bad, .bears = true}}));
-}
-
-struct member **subject_members(const struct subject *subject) {
-    struct member **members = NULL;
+static void find_members(struct subject *subject) {
     FOR_EACH (rank, subject->verdict->run->ranks)
         if (subject_holds(subject, rank))
             FOR_EACH (member, rank->members)
-                arrput(members, member);
-    return members;
+                arrput(subject->members, member);
 }
 
 static const struct finding *first_error(const struct subject *subject) {
     return verdict_has_error(subject->verdict) ? subject->verdict->findings[0] : NULL;
 }
 
-static struct rank **suspects_in(const struct subject *subject) {
-    struct rank **suspects = NULL;
+static const char *result_text(const struct subject *subject) {
     const struct finding *error = first_error(subject);
     if (!error)
-        return NULL;
+        return state_name(subject->verdict->state);
+    struct rank **suspects = NULL;
     FOR_EACH (rank, error->suspects)
         if (!subject->host || subject_holds(subject, rank))
             arrput(suspects, rank);
-    return suspects;
-}
-
-static const char *result_text(const struct subject *subject) {
-    const struct finding *error = first_error(subject);
-    char *text = format("%s", state_name(subject->verdict->state));
-    if (error)
-        append(&text, " [%s]", error->code->name);
-    if (suspects_in(subject))
-        append(&text, ", %s suspected", ranks_text(suspects_in(subject)));
+    char *text = format("%s [%s]", state_name(subject->verdict->state), error->code->name);
+    if (suspects)
+        append(&text, ", %s suspected", ranks_text(suspects));
     return text;
 }
 
-/* The operation that a hung run has waited in for longest. */
+/* The operation that the run has waited in for longest. */
 static const struct op *unfinished_op(const struct subject *subject) {
     const struct waiting *longest = NULL;
-    FOR_EACH (rank, subject->verdict->state == STATE_HUNG ? subject->verdict->run->ranks : NULL) {
+    FOR_EACH (rank, subject->verdict->run->ranks) {
         const struct waiting *waiting = &subject->verdict->graph.waiting[rank->index];
         if (waiting->op && subject_holds(subject, rank) &&
             (!longest || wait_ns(waiting->wait) > wait_ns(longest->wait)))
@@ -54,19 +41,10 @@ static const struct op *unfinished_op(const struct subject *subject) {
     return longest ? longest->op : NULL;
 }
 
-static bool finished_in(const struct subject *subject, const struct op *op) {
-    const struct member *member = member_counterpart(subject->verdict->run, op->member);
-    const struct op_sequence *sequence = sequence_counterpart(subject->verdict->run, op);
-    if (!sequence || sequence->last_seq < op->seq)
-        return false;
-    const struct op *theirs = sequence_op(member->process, sequence, op->seq);
-    return theirs ? theirs->state == OP_FINISHED || subject->verdict->state == STATE_OK : true;
-}
-
 static void compare_results(struct comparison *comparison) {
     const char *good = result_text(&comparison->good), *bad = result_text(&comparison->bad);
     const struct op *op = unfinished_op(&comparison->bad);
-    if (op && finished_in(&comparison->good, op))
+    if (comparison->bad.verdict->state == STATE_HUNG && op && finished_in(&comparison->good, op))
         comparison_add(comparison, "result", format("%s on %s", op_title(op), op->member->comm->name),
                        "finished", format("never finished: %s", bad));
     else if (!equal(good, bad))
@@ -75,8 +53,7 @@ static void compare_results(struct comparison *comparison) {
 
 static struct connection *connections_of(const struct subject *subject) {
     struct connection *connections = NULL;
-    struct member **members = subject_members(subject);
-    FOR_EACH (member, members)
+    FOR_EACH (member, subject->members)
         member_connections(member, &connections);
     return connections;
 }
@@ -88,39 +65,32 @@ static unsigned connection_topics(const struct connection *connections) {
     return topics;
 }
 
-static bool joins_known_ranks(const struct connection *connection) {
-    return connection->peer && connection->member->rank->number != UNKNOWN &&
-           connection->peer->rank->number != UNKNOWN;
-}
-
-static int64_t pair_key(const struct connection *connection) {
-    return (int64_t)connection->member->rank->number << 32 | connection->peer->rank->number;
+/* 0 unless the numbers of both ranks are known. */
+static uint64_t pair_key(const struct connection *connection) {
+    int from = connection->member->rank->number,
+        to = connection->peer ? connection->peer->rank->number : UNKNOWN;
+    return from == UNKNOWN || to == UNKNOWN ? 0 : ((uint64_t)from << 32 | to) + 1;
 }
 
 /* Both may use the same transports, but not between the same ranks. */
 static unsigned compare_pairs(struct comparison *comparison, const struct connection *good,
                               const struct connection *bad) {
-    struct {
-        int64_t key;
-        unsigned value;
-    } *transports = NULL;
-    FOR_EACH_PTR (connection, good)
-        if (joins_known_ranks(connection)) {
-            unsigned known = hmget(transports, pair_key(connection));
-            hmput(transports, pair_key(connection), known | 1U << connection->transport);
-        }
+    struct table transports = {0}; /* by pair_key: a bit for each */
+    FOR_EACH_PTR (connection, good) {
+        uint64_t key = pair_key(connection);
+        table_set(&transports, key, table_number(&transports, key) | 1U << connection->transport);
+    }
     FOR_EACH_PTR (connection, bad) {
-        unsigned known = joins_known_ranks(connection) ? hmget(transports, pair_key(connection)) : 0;
-        if (!known || known >> connection->transport & 1)
+        uint64_t key = pair_key(connection), known = table_number(&transports, key);
+        if (!key || !known || known >> connection->transport & 1)
             continue;
-        FOR_EACH_PTR (before, good)
-            if (joins_known_ranks(before) && pair_key(before) == pair_key(connection)) {
-                comparison_add(comparison, "transport",
-                               format("transport from %s to %s", rank_text(connection->member->rank),
-                                      rank_text(connection->peer->rank)),
-                               before->route, connection->route);
-                return transport_topics(before->transport) | transport_topics(connection->transport);
-            }
+        const struct connection *before = good;
+        while (pair_key(before) != key)
+            before++;
+        const char *label = format("transport from %s to %s", rank_text(connection->member->rank),
+                                   rank_text(connection->peer->rank));
+        comparison_add(comparison, "transport", label, before->route, connection->route);
+        return transport_topics(before->transport) | transport_topics(connection->transport);
     }
     return 0;
 }
@@ -148,6 +118,8 @@ static void compare_transports(struct comparison *comparison) {
 static void compare_behaviour(struct comparison *comparison) {
     const struct verdict *good = comparison->good.verdict, *bad = comparison->bad.verdict;
     bool two_runs = !equal(good->run->id, bad->run->id);
+    find_members(&comparison->good);
+    find_members(&comparison->bad);
     if (two_runs)
         compare_calls(comparison);
     compare_results(comparison);
@@ -162,8 +134,7 @@ static void compare_behaviour(struct comparison *comparison) {
 /* The results of doctor's all-reduces are behaviour too. */
 static void compare_tests(struct comparison *comparison) {
     const char **ignored = NULL;
-    struct contrast *differences = compare_hosts(comparison->good.hosts, comparison->bad.hosts, 0, &ignored);
-    FOR_EACH_PTR (difference, differences)
+    FOR_EACH_PTR (difference, compare_hosts(comparison->good.hosts, comparison->bad.hosts, 0, &ignored))
         if (starts_with(difference->name, "test.")) {
             comparison_add(comparison, "result", difference->label, difference->good, difference->bad);
             comparison->topics |= fact_info(difference->name)->topics;
@@ -185,5 +156,5 @@ void compare_subjects(struct comparison *comparison) {
     }
     FOR_EACH_PTR (difference, differences)
         if (!starts_with(difference->name, "test."))
-            arrput(comparison->changes, ((struct change){"host", *difference}));
+            arrput(comparison->changes, ((struct change){.kind = "host", .difference = *difference}));
 }

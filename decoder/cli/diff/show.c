@@ -1,6 +1,6 @@
-/* Shows a comparison, as a table or as JSON. */
+#include "decoder/cli/diff/show.h"
+
 #include "decoder/base/json.h"
-#include "decoder/cli/diff/diff.h"
 
 enum { MOST_ROWS = 16, MOST_UNCOMPARED = 6, WIDEST_COLUMN = 48 };
 
@@ -16,25 +16,27 @@ static int widen(int width, const char *text) {
 
 /* A value that is too long for its column goes on a line of its own, and is never cut. */
 static void put_row(const struct layout *layout, const char *label, const char *good, const char *bad) {
-    label = printable(label), good = printable(good), bad = printable(bad);
-    if (strlen(good) > WIDEST_COLUMN)
-        fprintf(layout->out, "  %s\n      good: %s\n      bad:  %s\n", label, good, bad);
+    char *shown = printable(good);
+    if (strlen(shown) > WIDEST_COLUMN)
+        fprintf(layout->out, "  %s\n      good: %s\n      bad:  %s\n", printable(label), shown,
+                printable(bad));
     else
-        fprintf(layout->out, "  %-*s  %-*s  %s\n", layout->label_width, label, layout->good_width, good, bad);
+        fprintf(layout->out, "  %-*s  %-*s  %s\n", layout->label_width, printable(label), layout->good_width,
+                shown, printable(bad));
 }
 
 static const char *heading_of(const struct change *change, bool any_bears) {
     if (!equal(change->kind, "host"))
         return "behaviour";
-    return !any_bears                 ? "hosts"
-           : change->difference.bears ? "host facts that bear on it, most first"
-                                      : "other host facts";
+    if (!any_bears)
+        return "hosts";
+    return change->difference.bears ? "host facts that bear on it, most first" : "other host facts";
 }
 
 static void put_table(FILE *out, const struct comparison *comparison, ptrdiff_t rows) {
     const char *good = comparison->seeks_odd_host ? "most hosts" : "good",
                *bad = comparison->seeks_odd_host ? "the rest" : "bad";
-    struct layout layout = {out, 0, (int)strlen(good)};
+    struct layout layout = {.out = out, .good_width = (int)strlen(good)};
     bool any_bears = false;
     for (const struct change *change = comparison->changes; change < comparison->changes + rows; change++) {
         layout.label_width = widen(layout.label_width, change->difference.label);
@@ -46,7 +48,8 @@ static void put_table(FILE *out, const struct comparison *comparison, ptrdiff_t 
     for (const struct change *change = comparison->changes; change < comparison->changes + rows; change++) {
         const struct contrast *difference = &change->difference;
         if (!equal(heading, heading_of(change, any_bears)))
-            fprintf(out, "%s\n", heading = heading_of(change, any_bears));
+            fprintf(out, "%s\n", heading_of(change, any_bears));
+        heading = heading_of(change, any_bears);
         put_row(&layout, difference->label, difference->good,
                 difference->why && difference->bears ? format("%s   (%s)", difference->bad, difference->why)
                                                      : difference->bad);
@@ -76,7 +79,8 @@ void comparison_print(FILE *out, const struct comparison *comparison, bool all) 
     ptrdiff_t count = arrlen(comparison->changes), rows = all ? count : min64(count, MOST_ROWS);
     if (!count) {
         fprintf(out, comparison->seeks_odd_host ? "no host stands out\n" : "no differences\n");
-        return put_uncompared(out, comparison->uncompared);
+        put_uncompared(out, comparison->uncompared);
+        return;
     }
     put_table(out, comparison, rows);
     if (rows < count)
@@ -89,13 +93,6 @@ void comparison_print(FILE *out, const struct comparison *comparison, bool all) 
         fprintf(out, "good: %s\nbad:  %s\n", subject_text(&comparison->good), subject_text(&comparison->bad));
 }
 
-static json_t *texts_json(const char **texts) {
-    json_t *array = json_array();
-    FOR_EACH (text, texts)
-        json_array_append_new(array, json_text(text));
-    return array;
-}
-
 static json_t *subject_json(const struct subject *subject) {
     const char **hosts = NULL;
     FOR_EACH_PTR (host, subject->hosts)
@@ -103,7 +100,7 @@ static json_t *subject_json(const struct subject *subject) {
     const struct verdict *verdict = subject->verdict;
     return json_pack("{so so so so}", "path", json_text(subject->operand), "run",
                      json_text(verdict ? verdict->run->id : NULL), "state",
-                     json_text(verdict ? state_name(verdict->state) : NULL), "hosts", texts_json(hosts));
+                     json_text(verdict ? state_name(verdict->state) : NULL), "hosts", json_texts(hosts));
 }
 
 void comparison_print_json(FILE *out, const struct comparison *comparison) {
@@ -115,12 +112,10 @@ void comparison_print_json(FILE *out, const struct comparison *comparison) {
             json_pack("{ss so so so so sb so so}", "kind", change->kind, "name", json_text(difference->name),
                       "label", json_text(difference->label), "good", json_text(difference->good), "bad",
                       json_text(difference->bad), "relevant", difference->bears, "why",
-                      json_text(difference->why), "odd_hosts", texts_json(difference->odd_hosts)));
+                      json_text(difference->why), "odd_hosts", json_texts(difference->odd_hosts)));
     }
     json_t *report = json_pack("{si so so so so}", "schema", 1, "good", subject_json(&comparison->good),
                                "bad", subject_json(&comparison->bad), "differences", differences,
-                               "not_compared", texts_json(comparison->uncompared));
-    json_dumpf(report, out, JSON_INDENT(2));
-    fputc('\n', out);
-    json_decref(report);
+                               "not_compared", json_texts(comparison->uncompared));
+    json_print(out, report, JSON_INDENT(2));
 }

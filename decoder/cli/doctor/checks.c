@@ -1,5 +1,6 @@
-/* The known causes that can be told from a host's facts. */
-#include "decoder/cli/doctor/doctor.h"
+#include "decoder/cli/doctor/checks.h"
+
+#include "decoder/platform/backends.h"
 
 #include <inttypes.h>
 
@@ -10,10 +11,8 @@ static const char *fact(const struct examination *exam, const char *name) {
     return profile_value(&exam->profile, name);
 }
 
-/* -1 if it is unread or unlimited. */
 static int64_t number(const struct examination *exam, const char *name) {
-    int64_t value;
-    return profile_number(&exam->profile, name, &value) ? value : -1;
+    return profile_number(&exam->profile, name);
 }
 
 static void check_shared_memory(struct examination *exam) {
@@ -58,11 +57,11 @@ static void check_bus(struct examination *exam) {
 }
 
 static void check_link_widths(struct examination *exam) {
-    int64_t widest = 0, width;
-    for (int pass = 0; pass < 2; pass++)
+    int64_t widest = 0;
+    for (int pass = 0; pass < 2; pass++) /* the first finds the widest */
         FOR_EACH_ENTRY (entry, exam->profile.entries) {
-            if (!starts_with(entry->key, "pci.gpu.") || !ends_with(entry->key, ".link_width") ||
-                (width = number(exam, entry->key)) <= 0)
+            int64_t width = number(exam, entry->key);
+            if (!starts_with(entry->key, "pci.gpu.") || !ends_with(entry->key, ".link_width") || width <= 0)
                 continue;
             const char *bus = entry->key + strlen("pci.gpu.");
             if (pass && width < widest)
@@ -103,16 +102,15 @@ static bool is_listed(const char *interface, const char *list, bool exactly) {
     return false;
 }
 
-/* NCCL's variable holds prefixes; ^ in front excludes them, and = asks for whole names. Gloo's holds names.
- */
-static void check_interface(struct examination *exam, const char *variable, bool is_nccl) {
+/* A variable holds whole names, or prefixes. Before prefixes, ^ excludes them, and = asks for whole names. */
+static void check_interface(struct examination *exam, const char *variable, bool takes_prefixes) {
     const char *value = fact(exam, format("env.%s", variable)), *list = value;
     if (!value || !*value || !fact(exam, "net.interfaces"))
         return;
-    bool excludes = is_nccl && *list == '^';
+    bool excludes = takes_prefixes && *list == '^';
     list += excludes;
-    bool exactly = !is_nccl || *list == '=';
-    list += is_nccl && exactly;
+    bool exactly = !takes_prefixes || *list == '=';
+    list += takes_prefixes && exactly;
     char *usable = NULL;
     FOR_EACH_ENTRY (entry, exam->profile.entries) {
         if (!starts_with(entry->key, "net.") || !ends_with(entry->key, ".addresses") ||
@@ -136,8 +134,8 @@ void examine_facts(struct examination *exam) {
     check_link_widths(exam);
     check_shared_memory(exam);
     check_infiniband(exam);
-    check_interface(exam, "NCCL_SOCKET_IFNAME", true);
-    check_interface(exam, "GLOO_SOCKET_IFNAME", false);
+    for (size_t i = 0; i < BACKEND_COUNT; i++)
+        check_interface(exam, backends[i].interface_variable, backends[i].takes_interface_prefixes);
     if (arrlen(exam->results) == before)
         conclude(exam, "settings", GRADE_OK, "no known cause among the settings that could be read", NULL);
 }

@@ -18,7 +18,7 @@ struct child child_start(void (*work)(const void *context), const void *context)
     int ends[2];
     fflush(NULL);
     if (pipe2(ends, O_CLOEXEC))
-        return (struct child){0, -1, format("failed: pipe: %s\n", strerror(errno))};
+        return (struct child){.output = -1, .text = format("failed: pipe: %s\n", strerror(errno))};
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -28,9 +28,9 @@ struct child child_start(void (*work)(const void *context), const void *context)
         work(context);
         _exit(0);
     }
-    struct child child = {pid, ends[0], format("%s", "")};
+    struct child child = {.pid = pid, .output = ends[0], .text = format("%s", "")};
     if (pid < 0) {
-        child = (struct child){0, -1, format("failed: fork: %s\n", strerror(errno))};
+        child = (struct child){.output = -1, .text = format("failed: fork: %s\n", strerror(errno))};
         close(ends[0]);
     }
     close(ends[1]);
@@ -61,7 +61,7 @@ bool children_await(struct child *children, size_t count, const char *wanted, in
             if (!said && child_has_ended(&children[i]))
                 return false;
             done += said;
-            outputs[i] = (struct pollfd){children[i].output, POLLIN};
+            outputs[i] = (struct pollfd){.fd = children[i].output, .events = POLLIN};
         }
         int64_t left = deadline - clock_ns(CLOCK_MONOTONIC);
         if (done == count || left <= 0)
@@ -85,8 +85,8 @@ void child_end(struct child *child) {
 
 const char *child_said(const struct child *child, const char *label) {
     const char *last = NULL;
-    for (const char *at = child->text; (at = strstr(at, label));)
-        last = at += strlen(label);
+    for (const char *at = strstr(child->text, label); at; at = strstr(last, label))
+        last = at + strlen(label);
     return last ? format("%.*s", (int)strcspn(last, "\n"), last) : NULL;
 }
 

@@ -1,6 +1,6 @@
-/* What the driver says about the GPUs. No context is made. */
+#include "decoder/cli/doctor/driver.h"
+
 #include "decoder/cli/doctor/child.h"
-#include "decoder/cli/doctor/doctor.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -56,17 +56,15 @@ static void print_facts(const void *unused __attribute__((unused))) {
     CHILD_CALL(cuda, cuDeviceGetCount, (int *), &count);
     for (int ordinal = 0; ordinal < count; ordinal++)
         peers += print_gpu(cuda, ordinal, count);
+    const char *offered = peers == count * (count - 1) ? "all pairs" : "some pairs";
     if (count > 1)
-        printf(FACT "gpu.peer_access=%s\n", peers == count * (count - 1) ? "all pairs"
-                                            : peers                      ? "some pairs"
-                                                                         : "none");
+        printf(FACT "gpu.peer_access=%s\n", peers ? offered : "none");
     printf(FACT "gpu.visible=%d\n" FINISHED, count);
 }
 
 static void explain_failure(struct examination *exam, const struct child *child) {
     const char *cause = child_said(child, "failed: ");
-    int64_t on_bus = 0;
-    profile_number(&exam->profile, "pci.gpus", &on_bus);
+    bool is_on_bus = profile_number(&exam->profile, "pci.gpus") > 0;
     if (!child_has_ended(child))
         conclude(exam, "driver", GRADE_ERROR,
                  format("the driver did not answer within %s", duration_text(START_TIMEOUT_NS)),
@@ -77,7 +75,7 @@ static void explain_failure(struct examination *exam, const struct child *child)
     else if (cause && ends_with(cause, "cuInit gave error 802"))
         conclude(exam, "driver", GRADE_ERROR, "the NVSwitch fabric is not ready",
                  "systemctl status nvidia-fabricmanager");
-    else if (!on_bus && !profile_value(&exam->profile, "cuda.driver.path"))
+    else if (!is_on_bus && !profile_value(&exam->profile, "cuda.driver.path"))
         conclude(exam, "driver", GRADE_NOTE, "this host has no NVIDIA GPU and no driver", NULL);
     else
         conclude(exam, "driver", GRADE_ERROR, format("no GPU can be used: %s", cause ?: "the driver crashed"),
@@ -96,7 +94,5 @@ int examine_driver(struct examination *exam) {
     if (!finished)
         explain_failure(exam, &child);
     child_end(&child);
-    int64_t count = 0;
-    profile_number(&exam->profile, "gpu.visible", &count);
-    return (int)count;
+    return (int)max64(profile_number(&exam->profile, "gpu.visible"), 0);
 }

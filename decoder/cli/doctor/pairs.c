@@ -1,7 +1,7 @@
-/* A small all-reduce between each pair of GPUs, each GPU in a process of its own, as in a job. */
+#include "decoder/cli/doctor/pairs.h"
+
 #include "common/host/route.h"
 #include "decoder/cli/doctor/child.h"
-#include "decoder/cli/doctor/doctor.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -85,7 +85,7 @@ static void reduce_side(const void *context) {
 
 struct series {
     int tested, failed, over_p2p;
-    const char *verdict, *detail; /* of the first failure */
+    const char *failure, *detail; /* of the first failure */
     char *pairs;                  /* those that failed */
     const char *unloadable;       /* why NCCL could not be loaded */
 };
@@ -126,17 +126,19 @@ static void test_pair(struct examination *exam, struct series *series, struct si
         side.ordinal = side.rank ? second : first;
         children[side.rank] = child_start(reduce_side, &side);
     }
-    const char *detail = NULL, *verdict = judge(exam, children, &detail);
+    const char *detail = NULL, *failure = judge(exam, children, &detail);
     const char *release = either_said(children, "doctor: NCCL ");
     if (release)
         profile_add(&exam->profile, "nccl.version", release);
-    else if (verdict)
+    else if (failure)
         series->unloadable = detail;
     series->tested++;
     series->over_p2p += used_p2p(&children[0]);
-    if (verdict && !series->failed++)
-        series->verdict = verdict, series->detail = detail;
-    if (verdict)
+    if (failure && !series->failed++) {
+        series->failure = failure;
+        series->detail = detail;
+    }
+    if (failure)
         append(&series->pairs, "%s%d-%d", series->pairs ? ", " : "", first, second);
     for (int i = 0; i < 2; i++) {
         child_end(&children[i]);
@@ -157,11 +159,11 @@ static void report(struct examination *exam, const struct series *series, int gp
                    const char *advice) {
     const char *name = format("test.%s_peer_access", how), *code = format("all-reduce-%s-peer-access", how);
     int untested = gpus * (gpus - 1) / 2 - series->tested;
-    profile_add(&exam->profile, name, series->verdict ?: "passes");
+    profile_add(&exam->profile, name, series->failure ?: "passes");
     char *text = format("all-reduce %s peer access (experimental) ", how);
     if (series->failed) {
         profile_add(&exam->profile, format("%s.pairs", name), series->pairs);
-        append(&text, "%s between GPUs %s: %s", series->verdict, series->pairs, series->detail);
+        append(&text, "%s between GPUs %s: %s", series->failure, series->pairs, series->detail);
     } else {
         append(&text, "gives the right sums between %d pair%s of GPUs", series->tested,
                series->tested == 1 ? "" : "s");
@@ -174,13 +176,13 @@ static void report(struct examination *exam, const struct series *series, int gp
 }
 
 void examine_pairs(struct examination *exam, int gpus, const char *nccl) {
-    struct series without = test_pairs(exam, gpus, (struct side){nccl, false});
+    struct series without = test_pairs(exam, gpus, (struct side){.nccl = nccl});
     if (without.unloadable) {
         conclude(exam, "all-reduce", GRADE_WARNING, format("no all-reduce was tried: %s", without.unloadable),
                  "name NCCL with --nccl PATH, or add -- COMMAND to use the one that your program loads");
         return;
     }
-    struct series with = test_pairs(exam, gpus, (struct side){nccl, true});
+    struct series with = test_pairs(exam, gpus, (struct side){.nccl = nccl, .peer_access = true});
     const char *general =
         "run the job with NCCL_DEBUG=INFO, and look for Xid errors: sudo dmesg | grep -i xid";
     report(exam, &with, gpus, "with",

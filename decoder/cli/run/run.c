@@ -1,6 +1,7 @@
 #include "common/executable.h"
 #include "common/writer.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/lib.h"
 #include "decoder/cli/run/supervisor.h"
 
 #include <errno.h>
@@ -89,28 +90,26 @@ static int run_traced(int count, char **command) {
 }
 
 static const struct command_option options[] = {
-    {"output", 'o', "DIR", "Where traces go (./ranktrace-out)", &given.directory},
-    {"stall", 0, "SECONDS", "How long a wait lasts before it is a hang (120)", &given.stall},
-    {"kill-after", 0, "SECONDS", "End a job that has been proved stuck for this long, and exit with 124",
+    {"-o, --output DIR", "Where traces go (./ranktrace-out)", &given.directory},
+    {"--stall SECONDS", "How long a wait lasts before it is a hang (120)", &given.stall},
+    {"--kill-after SECONDS", "End a job that has been proved stuck for this long, and exit with 124",
      &given.kill_after},
-    {"ring-dir", 0, "DIR", "Where live rings go; it must be local", &given.ring_directory},
-    {"max-mb", 0, "MB", "The most that one process's files take (64)", &given.max_mb},
-    {"disable", 0, "FAMILIES", "Hooks to turn off, such as python,torch,signals", &given.disable},
-    {"markers", 0, NULL, "Have the GPUs mark what they reach (experimental)", &given.markers},
+    {"--ring-dir DIR", "Where live rings go; it must be local", &given.ring_directory},
+    {"--max-mb MB", "The most that one process's files take (64)", &given.max_mb},
+    {"--disable FAMILIES", "Hooks to turn off, such as python,torch,signals", &given.disable},
+    {"--markers", "Have the GPUs mark what they reach (experimental)", &given.markers},
     {0}};
 
-static const struct command run = {
-    "run",
-    "-- COMMAND...",
-    "Run a job traced, and print the verdict if it hangs or fails",
-    "Runs COMMAND with the library preloaded, forwards signals to it and ends as it does. Prints the verdict "
-    "on\n"
-    "stderr at a hang or a failure. Put it inside srun, mpirun or the container; several may share one "
-    "DIR.\n\n"
-    "  ranktrace run -- torchrun --nproc-per-node 8 train.py\n"
-    "  srun ranktrace run -o /shared/traces --kill-after 60 -- python train.py",
-    options,
-    run_traced,
-    10,
-    true};
-REGISTER(commands, run);
+const struct command run_command = {
+    .name = "run",
+    .operands = "-- COMMAND...",
+    .summary = "Run a job traced, and print the verdict if it hangs or fails",
+    .details =
+        "Runs COMMAND with the library preloaded, forwards signals to it and ends as it does. Prints the\n"
+        "verdict on stderr at a hang or a failure. Put it inside srun, mpirun or the container; several\n"
+        "may share one DIR.\n\n"
+        "  ranktrace run -- torchrun --nproc-per-node 8 train.py\n"
+        "  srun ranktrace run -o /shared/traces --kill-after 60 -- python train.py",
+    .options = options,
+    .run = run_traced,
+    .takes_program = true};

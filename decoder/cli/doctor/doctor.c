@@ -1,10 +1,13 @@
-#include "decoder/cli/doctor/doctor.h"
 #include "common/clock.h"
 #include "common/host/facts.h"
 #include "common/host/variables.h"
 #include "decoder/base/json.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/doctor/checks.h"
+#include "decoder/cli/doctor/driver.h"
+#include "decoder/cli/doctor/pairs.h"
 #include "decoder/cli/doctor/snapshot.h"
+#include "decoder/cli/doctor/tracing.h"
 #include "decoder/cli/output.h"
 #include "decoder/platform/host_facts.h"
 #include "decoder/trace/read/scrub.h"
@@ -82,13 +85,12 @@ static void examine(struct examination *exam, char **command) {
     if (command[0])
         examine_command(exam, command, !given.json);
     const char *loaded = profile_value(&exam->profile, "nccl.path");
+    if (!loaded || access(loaded, R_OK))
+        loaded = "libnccl.so.2";
     if (gpus > 1 && !given.no_all_reduce) {
         if (isatty(STDERR_FILENO))
             complain("trying each pair of %d GPUs twice, which takes a few seconds each", gpus);
-        examine_pairs(exam, gpus,
-                      given.nccl
-                          ?: loaded && access(loaded, R_OK) == 0 ? loaded
-                                                                 : "libnccl.so.2");
+        examine_pairs(exam, gpus, given.nccl ?: loaded);
     }
     examine_facts(exam);
 }
@@ -127,37 +129,33 @@ static int run_doctor(int count __attribute__((unused)), char **command) {
         status = STATUS_USAGE;
     }
     if (given.json) {
-        json_dumpf(snapshot, stdout, JSON_INDENT(2));
-        printf("\n");
+        json_print(stdout, snapshot, JSON_INDENT(2));
     } else {
         print_host(&exam.profile);
         print_results(&exam);
     }
-    json_decref(snapshot);
     return status;
 }
 
 static const struct command_option options[] = {
-    {"output", 'o', "FILE", "Save a snapshot of this host, for `ranktrace diff`", &given.output},
-    {"json", 0, NULL, "Print that snapshot instead of text", &given.json},
-    {"nccl", 0, "LIBRARY", "The NCCL for the all-reduces (default: COMMAND's, else libnccl.so.2)",
-     &given.nccl},
-    {"timeout", 0, "SECONDS", "When an all-reduce counts as hung (default: 20)", &given.timeout},
-    {"no-all-reduce", 0, NULL, "Run nothing on the GPUs", &given.no_all_reduce},
-    {"root", 0, "DIR", "Read proc, sys and dev under DIR", &given.root},
+    {"-o, --output FILE", "Save a snapshot of this host, for `ranktrace diff`", &given.output},
+    {"--json", "Print that snapshot instead of text", &given.json},
+    {"--nccl LIBRARY", "The NCCL for the all-reduces (default: COMMAND's, else libnccl.so.2)", &given.nccl},
+    {"--timeout SECONDS", "When an all-reduce counts as hung (default: 20)", &given.timeout},
+    {"--no-all-reduce", "Run nothing on the GPUs", &given.no_all_reduce},
+    {"--root DIR", "Read proc, sys and dev under DIR", &given.root},
     {0}};
 
-static const struct command doctor = {
-    "doctor",
-    "[-- COMMAND...]",
-    "Check this host for known causes",
-    "Checks this host's driver, bus, limits and interfaces for known causes of hangs. With two GPUs or\n"
-    "more, runs a small all-reduce between each pair, with and without peer access (experimental).\n"
-    "With a COMMAND, which should be a short run, says whether tracing sees NCCL in it.\n"
-    "Exits 1 if it finds an error.\n\n"
-    "  ranktrace doctor -o $(hostname).json -- torchrun --nproc-per-node 2 train.py --steps 1",
-    options,
-    run_doctor,
-    .order = 80,
+const struct command doctor_command = {
+    .name = "doctor",
+    .operands = "[-- COMMAND...]",
+    .summary = "Check this host for known causes",
+    .details =
+        "Checks this host's driver, bus, limits and interfaces for known causes of hangs. With two GPUs\n"
+        "or more, runs a small all-reduce between each pair, with and without peer access (experimental).\n"
+        "With a COMMAND, which should be a short run, says whether tracing sees NCCL in it. Exits 1 if it\n"
+        "finds an error.\n\n"
+        "  ranktrace doctor -o $(hostname).json -- torchrun --nproc-per-node 2 train.py --steps 1",
+    .options = options,
+    .run = run_doctor,
     .takes_program = true};
-REGISTER(commands, doctor);

@@ -1,5 +1,5 @@
-/* Whether tracing can see NCCL in the user's program: it is run once, traced, into a temporary folder. */
-#include "decoder/cli/doctor/doctor.h"
+#include "decoder/cli/doctor/tracing.h"
+
 #include "decoder/trace/read/process_files.h"
 
 #include <errno.h>
@@ -10,13 +10,13 @@
 
 #define HANG_SECONDS "60"
 
-struct sighting {
+struct seen_calls {
     struct profile *profile;
     uint64_t nccl_calls, cuda_calls;
 };
 
 static void note_record(void *context, const struct record *record) {
-    struct sighting *seen = context;
+    struct seen_calls *seen = context;
     const struct kind_info *info = kind_info(record->kind);
     seen->nccl_calls += info->library == LIBRARY_NCCL && info->traits & CALL;
     seen->cuda_calls += info->library == LIBRARY_CUDA;
@@ -53,7 +53,7 @@ static int remove_entry(const char *path, const struct stat *status __attribute_
     return remove(path);
 }
 
-static void judge(struct examination *exam, const struct sighting *seen, const char *program, int status) {
+static void judge(struct examination *exam, const struct seen_calls *seen, const char *program, int status) {
     const char *nccl = profile_value(&exam->profile, "nccl.version");
     if (seen->nccl_calls)
         conclude(exam, "tracing", GRADE_OK,
@@ -89,7 +89,7 @@ void examine_command(struct examination *exam, char **command, bool keeps_stdout
     }
     int status = run_traced(command, folder, keeps_stdout);
     struct catalog catalog = {0};
-    struct sighting seen = {&exam->profile};
+    struct seen_calls seen = {.profile = &exam->profile};
     catalog_add_path(&catalog, folder);
     FOR_EACH_PTR (source, catalog.sources)
         process_files_read(source, RECENT_OPERATIONS, note_record, &seen);

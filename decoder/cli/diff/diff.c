@@ -1,7 +1,8 @@
-#include "decoder/cli/diff/diff.h"
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
+#include "decoder/cli/diff/compare.h"
+#include "decoder/cli/diff/show.h"
 #include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/environment.h"
 
@@ -115,25 +116,23 @@ static int run_diff(int count, char **operands) {
 }
 
 static const struct command_option options[] = {
-    {"json", 0, NULL, "The differences as JSON", &given.json},
-    {"all", 0, NULL, "Every difference, not only the first 16", &given.all},
-    {"full-history", 0, NULL, "Compare all the calls that the files hold, not only the last",
-     &given.full_history},
+    {"--json", "The differences as JSON", &given.json},
+    {"--all", "Every difference, not only the first 16", &given.all},
+    {"--full-history", "Compare all the calls that the files hold, not only the last", &given.full_history},
     {0}};
 
-static const struct command diff = {
-    "diff",
-    "GOOD [BAD]",
-    "Say what differs between two runs or two hosts",
-    "Leads with what differs in behaviour: calls, results, transport and timing. Then come the hosts' "
-    "facts,\n"
-    "by their bearing on that. Each side is a folder of traces or a snapshot from `ranktrace doctor -o`.\n"
-    "PATH@RUN picks a run other than the newest, and PATH@HOST or PATH@RUN@HOST one host. With one operand\n"
-    "it finds the hosts that differ from the rest. Exits with 0 (the same), 1 (different) or 2.\n\n"
-    "  ranktrace diff works/ hangs/\n"
-    "  ranktrace diff ranktrace-out@node-a ranktrace-out@node-b\n"
-    "  ranktrace diff ranktrace-out",
-    options,
-    run_diff,
-    25};
-REGISTER(commands, diff);
+const struct command diff_command = {
+    .name = "diff",
+    .operands = "GOOD [BAD]",
+    .summary = "Say what differs between two runs or two hosts",
+    .details =
+        "Leads with what differs in behaviour: calls, results, transport and timing. Then come the hosts'\n"
+        "facts, by their bearing on that. Each side is a folder of traces or a snapshot from `ranktrace\n"
+        "doctor -o`. PATH@RUN picks a run other than the newest, and PATH@HOST or PATH@RUN@HOST one host.\n"
+        "With one operand it finds the hosts that differ from the rest. Exits with 0 (the same), 1\n"
+        "(different) or 2.\n\n"
+        "  ranktrace diff works/ hangs/\n"
+        "  ranktrace diff ranktrace-out@node-a ranktrace-out@node-b\n"
+        "  ranktrace diff ranktrace-out",
+    .options = options,
+    .run = run_diff};
