@@ -1,12 +1,11 @@
-add_subdirectory(symbols)
-
 # Objects, not an archive: rules and codes register themselves, and nothing else names them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "decoder/(symbols/|cli/main\\.c$)")
+list(FILTER sources EXCLUDE REGEX "decoder/cli/main\\.c$")
 add_library(ranktrace_decoder OBJECT ${sources})
-target_include_directories(ranktrace_decoder SYSTEM PUBLIC ${ARCHIVE_INCLUDE} ${JANSSON_INCLUDE} ${STB_INCLUDE})
-target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python ranktrace_symbols
-    ${ARCHIVE_LIBRARY} ${ARCHIVE_NEEDS} ${JANSSON_LIBRARY} m)
+target_include_directories(ranktrace_decoder SYSTEM PUBLIC ${ARCHIVE_INCLUDE} ${JANSSON_INCLUDE} ${STB_INCLUDE}
+    ${LIBDW_INCLUDE_DIR})
+target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python Threads::Threads ${CMAKE_DL_LIBS}
+    ${LIBDW_LIBRARY} ${LIBELF_LIBRARY} ${LIBDW_NEEDS} ${ARCHIVE_LIBRARY} ${ARCHIVE_NEEDS} ${JANSSON_LIBRARY} m)
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${library_from_program}"
     SOURCE_ROOT="${PROJECT_SOURCE_DIR}")

@@ -1,6 +1,7 @@
 #include "decoder/replay/stacks.h"
 
 #include "common/hash.h"
+#include "decoder/symbols/demangle.h"
 #include "decoder/symbols/symbols.h"
 
 #include <inttypes.h>
@@ -18,9 +19,8 @@ static struct frame *new_frame(const struct record *record, uint64_t hash) {
                    .function = format("%s", function), .line = (int)fields->position, .module = "",
                    .build_id = "", .place_hash = hash, .classes = frame_classes(path, "", function),
                    .is_user = !is_installed_file(path), .resolved = true);
-    char name[256];
-    symbols_demangle(function, name, sizeof name);
-    return NEW(struct frame, .language = LANGUAGE_NATIVE, .file = "", .function = format("%s", name),
+    const char *name = demangle(function);
+    return NEW(struct frame, .language = LANGUAGE_NATIVE, .file = "", .function = name,
                .module = path, .build_id = format("%s", record_text(record, 2)), .offset = fields->position,
                .place_hash = hash, .classes = frame_classes("", path, name),
                .is_user = !is_system_module(path) && !equal(name, "_start"));
@@ -99,18 +99,18 @@ void stacks_apply_source(struct stacks *stacks, const struct record *source_reco
 
 void stacks_resolve(struct stacks *stacks, void (*found)(void *context, const struct frame *frame),
                     void *context) {
-    struct symbols *symbols = symbols_new();
+    struct symbols symbols = {0};
     FOR_EACH_ENTRY (entry, stacks->frames) {
         struct frame *frame = entry->value;
         struct source_place place;
-        if (!symbols || frame->resolved || !frame->is_user ||
-            !symbols_resolve(symbols, frame->module, frame->build_id, frame->offset, &place))
+        if (frame->resolved || !frame->is_user ||
+            !symbols_resolve(&symbols, frame->module, frame->build_id, frame->offset, &place))
             continue;
         set_source(frame, place.file, place.function, place.line);
         if (found)
             found(context, frame);
     }
-    symbols_free(symbols);
+    symbols_close(&symbols);
 }
 
 char *frame_place(const struct frame *frame) {

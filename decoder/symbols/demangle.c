@@ -1,13 +1,11 @@
-#include "decoder/symbols/symbols.h"
+#include "decoder/symbols/demangle.h"
+
+#include "decoder/base/text.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-/* The length at which the tracer cuts names. */
-enum { CUT_LENGTH = 255 };
+enum { CUT_LENGTH = 255 }; /* where the library cuts names */
 
 static char *(*cxa_demangle)(const char *name, char *buffer, size_t *length, int *status);
 
@@ -18,9 +16,9 @@ static void load_demangler(void) {
 }
 
 /* The caller frees the result. NULL if the name cannot be demangled. */
-static char *demangle(const char *raw) {
+static char *demangle_fully(const char *raw) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (strncmp(raw, "_Z", 2) != 0) /* __cxa_demangle would take a function named "f" for a float */
+    if (!starts_with(raw, "_Z")) /* __cxa_demangle would take a function named "f" for a float */
         return NULL;
     pthread_once(&once, load_demangler);
     /* Without a symbol version, or a suffix such as ".cold". */
@@ -29,9 +27,9 @@ static char *demangle(const char *raw) {
         return NULL;
     int status;
     char *text = cxa_demangle(name, NULL, NULL, &status);
-    /* A name that was cut among its parameters still holds all that we show, up to an E. */
+    /* A name that was cut among its parameters still demangles up to the E that ends its qualified name. */
     if (strlen(name) == CUT_LENGTH)
-        for (char *end = name + CUT_LENGTH - 1; !text && end > name; end--)
+for (char *end = name + CUT_LENGTH - 1; !text && end > name; end--)
             if (end[-1] == 'E') {
                 *end = '\0';
                 text = cxa_demangle(name, NULL, NULL, &status);
@@ -73,10 +71,11 @@ static const char *skip_return_type(const char *text) {
     return name;
 }
 
-void symbols_demangle(const char *raw, char *out, size_t size) {
-    char *text = demangle(raw);
+char *demangle(const char *raw) {
+    char *text = demangle_fully(raw);
     if (text)
         drop_parameters(text);
-    snprintf(out, size, "%s", text ? skip_return_type(text) : raw);
+    char *name = format("%.*s", CUT_LENGTH, text ? skip_return_type(text) : raw);
     free(text);
+    return name;
 }

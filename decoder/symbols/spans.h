@@ -1,24 +1,22 @@
-/* Address ranges, each with a value: add them, sort once, then look addresses up. */
+/* An index of a module's functions or compilation units by address: add them to an stb_ds array, sort it
+ * once, then look addresses up. libdwfl would scan the whole symbol table for each address. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include <gelf.h>
 
 struct span {
-    uint64_t start, end;
-    uint64_t value;
-    uint64_t reach; /* the highest end up to here, which bounds the search among nested spans */
-    unsigned rank;  /* among spans with the same range, the lowest wins */
+    uint64_t start, end; /* as in the ELF file */
+    uint64_t reach;      /* the highest end up to here, which bounds the search among nested spans */
+    union {
+        const char *name; /* of a function; it points into the mapped file */
+        uint64_t offset;  /* of a unit's entry in the DWARF */
+    };
+    unsigned rank; /* among spans with the same range, the lowest wins */
 };
 
-struct spans {
-    struct span *items;
-    size_t count, capacity;
-};
+/* Passes over a symbol that is not a function with a name and a size. */
+void spans_add_function(struct span **spans, const char *name, const GElf_Sym *symbol);
+void spans_sort(struct span *spans);
 
-/* Drops the span if memory is short. */
-void spans_add(struct spans *spans, struct span span);
-void spans_sort(struct spans *spans);
 /* The innermost span that covers the address, or NULL. */
-const struct span *spans_find(const struct spans *spans, uint64_t address);
-void spans_free(struct spans *spans);
+const struct span *spans_find(const struct span *spans, uint64_t address);

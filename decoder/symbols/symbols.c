@@ -1,102 +1,58 @@
 #include "decoder/symbols/symbols.h"
 
+#include "decoder/base/text.h"
 #include "decoder/symbols/binary.h"
+#include "decoder/symbols/demangle.h"
 #include "decoder/symbols/spans.h"
 
 #include <dwarf.h>
-#include <gelf.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { MODULES = 128, DEEPEST_SCOPE = 256 };
+enum { MOST_OPEN_MODULES = 128, DEEPEST_SCOPE = 256 };
 
-struct module {
-    char *path; /* NULL: the slot is free */
-    uint64_t last_use;
-    bool indexed;
+struct open_module {
     struct binary binary;
-    struct spans functions; /* the value points to the name, inside the mapped file */
-    struct spans units;     /* the value is the offset of the compilation unit's entry */
+    bool is_indexed;
+    struct span *functions, *units;
 };
 
-struct symbols {
-    uint64_t uses;
-    struct module modules[MODULES];
-};
-
-static void module_close(struct module *module) {
-    if (!module->path)
-        return;
-    spans_free(&module->functions);
-    spans_free(&module->units);
-    binary_close(&module->binary);
-    free(module->path);
-    *module = (struct module){0};
+void symbols_close(struct symbols *symbols) {
+    FOR_EACH_PTR (module, symbols->modules) {
+        arrfree(module->functions);
+        arrfree(module->units);
+        binary_close(&module->binary);
+    }
+    arrfree(symbols->modules);
 }
 
-struct symbols *symbols_new(void) {
-    return calloc(1, sizeof(struct symbols));
-}
-
-void symbols_free(struct symbols *symbols) {
-    for (size_t i = 0; symbols && i < MODULES; i++)
-        module_close(&symbols->modules[i]);
-    free(symbols);
-}
-
-static struct module *module_get(struct symbols *symbols, const char *path) {
-    struct module *oldest = symbols->modules;
-    for (struct module *module = symbols->modules; module < symbols->modules + MODULES; module++) {
-        if (module->path && strcmp(module->path, path) == 0) {
-            module->last_use = ++symbols->uses;
+static struct open_module *open_module(struct symbols *symbols, const char *path) {
+    FOR_EACH_PTR (module, symbols->modules)
+        if (equal(module->binary.path, path))
             return module;
-        }
-        if (module->last_use < oldest->last_use)
-            oldest = module;
-    }
-    struct binary binary;
-    if (!binary_open(&binary, path))
+    Elf *elf = binary_open_elf(path);
+    if (!elf)
         return NULL;
-    char *copy = strdup(path);
-    if (!copy) {
-        binary_close(&binary);
-        return NULL;
-    }
-    module_close(oldest);
-    *oldest = (struct module){.path = copy, .last_use = ++symbols->uses, .binary = binary};
-    return oldest;
+    if (arrlen(symbols->modules) == MOST_OPEN_MODULES)
+        symbols_close(symbols);
+    struct binary binary = {.path = format("%s", path), .build_id = binary_build_id(elf), .elf = elf};
+    arrput(symbols->modules, ((struct open_module){.binary = binary}));
+    return &arrlast(symbols->modules);
 }
 
-/* Of aliases, an exported one with few leading underscores is the name that callers wrote. */
-static unsigned rank_alias(const char *name, const GElf_Sym *symbol) {
-    return 2 * strspn(name, "_") + (GELF_ST_BIND(symbol->st_info) == STB_LOCAL);
-}
-
-static void index_functions(Elf *elf, struct spans *functions) {
-    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+static void index_functions(Elf *elf, struct span **functions) {
+    for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
         GElf_Shdr header;
         GElf_Sym symbol;
         if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
             continue;
         Elf_Data *table = elf_getdata(section, NULL);
-        for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-            int type = GELF_ST_TYPE(symbol.st_info);
-            if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
-                continue;
-            const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-            if (name)
-                spans_add(functions, (struct span){.start = symbol.st_value,
-                                                   .end = symbol.st_value + symbol.st_size,
-                                                   .value = (uintptr_t)name,
-                                                   .rank = rank_alias(name, &symbol)});
-        }
+        for (int i = 0; table && gelf_getsym(table, i, &symbol); i++)
+            spans_add_function(functions, elf_strptr(elf, header.sh_link, symbol.st_name), &symbol);
     }
 }
 
 /* From the units themselves, since clang writes no .debug_aranges. dwarf_get_units is avoided because it
  * opens split debug files. */
-static void index_units(Dwarf *dwarf, struct spans *units) {
+static void index_units(Dwarf *dwarf, struct span **units) {
     size_t header_size;
     for (Dwarf_Off at = 0, next; dwarf_nextcu(dwarf, at, &next, &header_size, NULL, NULL, NULL) == 0;
          at = next) {
@@ -105,20 +61,20 @@ static void index_units(Dwarf *dwarf, struct spans *units) {
         if (!dwarf_offdie(dwarf, at + header_size, &unit))
             continue;
         for (ptrdiff_t i = 0; (i = dwarf_ranges(&unit, i, &base, &start, &end)) > 0;)
-            if (start > 1) /* where linkers put the functions that they discard */
-                spans_add(units, (struct span){.start = start, .end = end, .value = at + header_size});
+            if (start > 1 && start < end) /* linkers put the functions that they discard at 0 or 1 */
+                arrput(*units, ((struct span){.start = start, .end = end, .offset = at + header_size}));
     }
 }
 
-static void module_index(struct module *module) {
-    binary_load_debug(&module->binary, module->path);
+static void index_module(struct open_module *module) {
+    binary_load_debug(&module->binary);
     index_functions(module->binary.elf, &module->functions);
     index_functions(module->binary.debug_elf, &module->functions);
     if (module->binary.dwarf)
         index_units(module->binary.dwarf, &module->units);
-    spans_sort(&module->functions);
-    spans_sort(&module->units);
-    module->indexed = true;
+    spans_sort(module->functions);
+    spans_sort(module->units);
+    module->is_indexed = true;
 }
 
 static bool covers(Dwarf_Die *entry, uint64_t address) {
@@ -156,7 +112,7 @@ static const char *text_of(Dwarf_Die *entry, unsigned name) {
 }
 
 static bool is_mangled(const char *name) {
-    return name && strncmp(name, "_Z", 2) == 0;
+    return name && starts_with(name, "_Z");
 }
 
 /* Mangled names come first, as only they carry the namespace and class. */
@@ -165,15 +121,12 @@ static const char *name_function(Dwarf_Die *unit, uint64_t address, const char *
     if (!find_function(unit, address, false, 0, &function) &&
         !find_function(unit, address, true, 0, &function))
         return symbol;
-    const char *name = text_of(&function, DW_AT_linkage_name);
-    if (!name)
-        name = text_of(&function, DW_AT_MIPS_linkage_name);
+    const char *name = text_of(&function, DW_AT_linkage_name) ?: text_of(&function, DW_AT_MIPS_linkage_name);
     if (is_mangled(name))
         return name;
     if (dwarf_tag(&function) == DW_TAG_subprogram && is_mangled(symbol))
         return symbol;
-    name = text_of(&function, DW_AT_name);
-    return name ? name : symbol;
+    return text_of(&function, DW_AT_name) ?: symbol;
 }
 
 static void find_line(Dwarf_Die *unit, uint64_t address, struct source_place *place) {
@@ -184,31 +137,28 @@ static void find_line(Dwarf_Die *unit, uint64_t address, struct source_place *pl
         return;
     /* A relative build folder, as reproducible builds have, is already part of the name. */
     const char *folder = text_of(unit, DW_AT_comp_dir);
-    if (file[0] != '/' && folder && folder[0] == '/')
-        snprintf(place->file, sizeof place->file, "%s/%s", folder, file);
-    else
-        snprintf(place->file, sizeof place->file, "%s", file);
+    bool needs_folder = file[0] != '/' && folder && folder[0] == '/';
+    place->file = format("%.511s", needs_folder ? format("%s/%s", folder, file) : file);
     place->line = line;
 }
 
 bool symbols_resolve(struct symbols *symbols, const char *module, const char *build_id, uint64_t offset,
                      struct source_place *place) {
-    memset(place, 0, sizeof *place);
-    struct module *opened = module_get(symbols, module);
-    if (!opened || strcmp(opened->binary.build_id, build_id) != 0)
+    *place = (struct source_place){.function = "", .file = ""};
+    struct open_module *opened = open_module(symbols, module);
+    if (!opened || !equal(opened->binary.build_id, build_id))
         return false;
-    if (!opened->indexed)
-        module_index(opened);
-
-    const struct span *function = spans_find(&opened->functions, offset);
-    const struct span *unit_span = spans_find(&opened->units, offset);
-    const char *name = function ? (const char *)(uintptr_t)function->value : NULL;
+    if (!opened->is_indexed)
+        index_module(opened);
+    const struct span *function = spans_find(opened->functions, offset);
+    const struct span *unit_span = spans_find(opened->units, offset);
+    const char *name = function ? function->name : NULL;
     Dwarf_Die unit;
-    if (unit_span && dwarf_offdie(opened->binary.dwarf, unit_span->value, &unit)) {
+    if (unit_span && dwarf_offdie(opened->binary.dwarf, unit_span->offset, &unit)) {
         name = name_function(&unit, offset, name);
         find_line(&unit, offset, place);
     }
     if (name)
-        symbols_demangle(name, place->function, sizeof place->function);
+        place->function = demangle(name);
     return true;
 }

@@ -36,7 +36,7 @@ foreach(name lines anonymous)
 endforeach()
 
 native_test(describe ranktrace_unwind)
-native_test(symbols ranktrace_symbols)
+native_test(symbols ranktrace_decoder)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     native_test(sleeper ranktrace_unwind)
     native_test(context ranktrace_unwind)

@@ -1,3 +1,4 @@
+#include "decoder/symbols/demangle.h"
 #include "decoder/symbols/symbols.h"
 #include "tests/native/support.h"
 
@@ -6,12 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct symbols *symbols;
+static struct symbols symbols;
 static struct sites sites, anonymous_sites;
 
 static void expect_line(const char *module, const char *build_id, struct site site, const char *function) {
     struct source_place place;
-    assert_true(symbols_resolve(symbols, module, build_id, offset_of(site.pc), &place));
+    assert_true(symbols_resolve(&symbols, module, build_id, offset_of(site.pc), &place));
     assert_string_equal(place.function, function);
     assert_string_equal(place.file, site.file);
     assert_int_equal(place.line, site.line);
@@ -23,7 +24,7 @@ static void expect_no_line(const char *module, const char *build_id, struct site
 
 static void expect_refusal(const char *module, const char *build_id) {
     struct source_place place = {.function = "x", .line = 1};
-    assert_false(symbols_resolve(symbols, module, build_id, offset_of(sites.exported.pc), &place));
+    assert_false(symbols_resolve(&symbols, module, build_id, offset_of(sites.exported.pc), &place));
     assert_string_equal(place.function, "");
     assert_int_equal(place.line, 0);
 }
@@ -117,35 +118,28 @@ static void names_lose_their_parameters(void **state) {
         {"_ZN3joblsIiEEvT_", "job::operator<< <int>"},
         {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()"},
     };
-    char out[256];
     (void)state;
-    for (size_t i = 0; i < COUNT(names); i++) {
-        symbols_demangle(names[i][0], out, sizeof out);
-        assert_string_equal(out, names[i][1]);
-    }
-    symbols_demangle("_ZNK3job5Model4sizeEv", out, 4);
-    assert_string_equal(out, "job");
+    for (size_t i = 0; i < COUNT(names); i++)
+assert_string_equal(demangle(names[i][0]), names[i][1]);
 }
 
 static void a_name_cut_among_its_parameters_is_demangled(void **state) {
-    char raw[256] = "_ZN3job4stepEN2at6TensorE300", out[256];
+    char raw[256] = "_ZN3job4stepEN2at6TensorE300";
     (void)state;
     memset(raw + strlen(raw), 'x', sizeof raw - 1 - strlen(raw));
-    symbols_demangle(raw, out, sizeof out);
-    assert_string_equal(out, "job::step");
+    assert_string_equal(demangle(raw), "job::step");
 }
 
 static int set_up(void **state) {
     (void)state;
     run_lines(FIXTURES "/lines.so", &sites);
     run_lines(FIXTURES "/anonymous.so", &anonymous_sites);
-    symbols = symbols_new();
-    return symbols ? 0 : -1;
+    return 0;
 }
 
 static int tear_down(void **state) {
     (void)state;
-    symbols_free(symbols);
+    symbols_close(&symbols);
     return 0;
 }
 

@@ -10,7 +10,6 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { MOST_STRANGERS = 64 };
@@ -175,18 +174,10 @@ static void watch(struct target **targets, int64_t interval_ns, bool asks_ras) {
     record_ras(targets, &first, &second);
 }
 
-/* libdw keeps each library of each process open. */
-static void allow_many_files(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 struct trace_file *attach_snapshot(pid_t *given, int64_t interval_ns, bool asks_ras) {
     pid_t *pids = arrlen(given) ? find_under(given) : find_jobs();
     struct target **targets = NULL;
-    allow_many_files();
-    FOR_EACH_PTR (pid, pids) {
+        FOR_EACH_PTR (pid, pids) {
         progress("opening processes", pid - pids + 1, arrlen(pids));
         struct target *target = open_target(*pid);
         if (target)

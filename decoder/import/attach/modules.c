@@ -2,13 +2,13 @@
 #include "common/hash.h"
 #include "common/python/memory.h"
 #include "decoder/import/attach/target.h"
+#include "decoder/symbols/binary.h"
 
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 bool target_read(const struct target *target, uintptr_t address, void *to, size_t bytes) {
@@ -18,14 +18,13 @@ bool target_read(const struct target *target, uintptr_t address, void *to, size_
     return was_read;
 }
 
-/* Through the process's own root, since it may be in a container. */
+/* Through the process's own root, since it may be in a container. No descriptor is kept. */
 static int find_file(Dwfl_Module *module, void **target, const char *name, Dwarf_Addr base, char **path,
                      Elf **elf) {
     if (*name != '/' || ends_with(name, " (deleted)"))
         return dwfl_linux_proc_find_elf(module, target, name, base, path, elf);
-    char *inside = format("/proc/%d/root%s", ((const struct target *)*target)->pid, name);
-    struct stat status;
-    return stat(inside, &status) == 0 && S_ISREG(status.st_mode) ? open(inside, O_RDONLY | O_CLOEXEC) : -1;
+    *elf = binary_open_elf(format("/proc/%d/root%s", ((const struct target *)*target)->pid, name));
+return -1;
 }
 
 /* libdw's own search may ask a debuginfod server. */

@@ -3,7 +3,7 @@
 #include "common/hash.h"
 #include "common/host/variables.h"
 #include "decoder/base/text.h"
-#include "decoder/symbols/symbols.h"
+#include "decoder/symbols/demangle.h"
 #include "decoder/trace/redact/vocabulary.h"
 
 #include <inttypes.h>
@@ -82,9 +82,9 @@ static char *redact_fact_name(const struct redactor *redactor, const char *name)
 /* ---- Texts ---- */
 
 static char *redact_function(const struct redactor *redactor, const char *text) {
-    char name[256];
-    symbols_demangle(text, name, sizeof name);
-    return redact_symbol(redactor, name);
+    char *name = demangle(text), *hidden = redact_symbol(redactor, name);
+release(name);
+return hidden;
 }
 
 static char *redact_build_id(const struct redactor *redactor, const char *text) {
