@@ -91,7 +91,7 @@ static int attach_to(int count, char **words) {
     FOR_EACH_PTR (trace, traces) {
         trace->path = format("%s/%s", folder, trace->path);
         error = error ?: save(trace);
-        catalog_add_part(&catalog, *trace);
+        catalog_add_file(&catalog, *trace);
     }
     struct environment environment = environment_now();
     struct model *model = model_build(&catalog, WHOLE_HISTORY, &environment);

@@ -2,7 +2,9 @@
 
 #include "common/clock.h"
 #include "common/settings.h"
+#include "decoder/import/flight/flight.h"
 #include "decoder/rules/verdict.h"
+#include "decoder/trace/read/search.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -84,7 +86,15 @@ bool seconds_option(const char *name, const char *value, int64_t *ns) {
     return true;
 }
 
+void configure_catalog(struct catalog *catalog) {
+    catalog->converter = &flight_converter;
+    catalog->ring_folder = getenv("RANKTRACE_RING_DIR");
+    if (!parse_thousandths(getenv("RANKTRACE_STALL_SECONDS") ?: "", &catalog->stall_ms))
+        catalog->stall_ms = 0;
+}
+
 bool open_traces(struct catalog *catalog, int count, char **paths) {
+    configure_catalog(catalog);
     progress_enable(true);
     const char *usual = getenv("RANKTRACE_DIR");
     usual = usual && *usual ? usual : "ranktrace-out";
@@ -96,14 +106,14 @@ bool open_traces(struct catalog *catalog, int count, char **paths) {
         complain("%s", catalog->problems[i]);
     if (arrlen(catalog->problems) > MOST_PROBLEMS)
         complain("and %td more files could not be used", arrlen(catalog->problems) - MOST_PROBLEMS);
-    if (all_exist && !arrlen(catalog->sources))
+    if (all_exist && !arrlen(catalog->processes))
         complain("no trace in %s. Traces are named *" TRACE_SUFFIX
                  "; `ranktrace run -- COMMAND` makes them, and "
                  "`ranktrace attach` looks at a job that hangs now",
                  count > 1 ? "these paths"
                  : count   ? paths[0]
                            : usual);
-    return all_exist && arrlen(catalog->sources);
+    return all_exist && arrlen(catalog->processes);
 }
 
 const struct run *choose_run(const struct model *model, const char *id) {

@@ -46,3 +46,6 @@ bool open_traces(struct catalog *catalog, int count, char **paths);
 
 /* The run with this id, or the newest if `id` is NULL. NULL after a complaint. */
 const struct run *choose_run(const struct model *model, const char *id);
+
+/* Sets the options that come from the environment. open_traces does so itself. */
+void configure_catalog(struct catalog *catalog);

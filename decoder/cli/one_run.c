@@ -9,7 +9,7 @@ struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64
     if (!open_traces(catalog, count, paths))
         return NULL;
     if (operations != WHOLE_HISTORY)
-        operations = max64((int64_t)(operations / (arrlenu(catalog->sources) ?: 1)), RECENT_OPERATIONS);
+        operations = max64((int64_t)(operations / (arrlenu(catalog->processes) ?: 1)), RECENT_OPERATIONS);
     struct environment environment = environment_now();
     struct model *model = model_build(catalog, operations, &environment);
     model_analyse(model);

@@ -1,7 +1,8 @@
 #include "decoder/cli/output.h"
 
 #include "decoder/cli/messages.h"
-#include "decoder/trace/read/catalog.h"
+#include "decoder/import/flight/flight.h"
+#include "decoder/trace/read/detect_format.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -22,7 +23,7 @@ bool output_is_free(const char *path, int count, char **inputs) {
     if (!path || equal(path, "-"))
         return true;
     bool has_contents = stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size;
-    const char *evidence = has_contents ? catalog_name_evidence(path) : NULL;
+    const char *evidence = has_contents ? detect_evidence(&flight_converter, path) : NULL;
     if (!evidence && has_contents && is_an_input(&file, count, inputs))
         evidence = "one of the inputs";
     if (!evidence && (ends_with(path, TRACE_SUFFIX) || ends_with(path, RING_SUFFIX)))

@@ -65,8 +65,9 @@ static int compare_sources(const void *a, const void *b) {
 static struct trace_file member_for(const struct process *process, const struct key *key) {
     bool is_redacted = process->reading.heartbeat.redaction;
     struct record *sources = is_redacted ? NULL : source_records(process);
-    struct trace_file plain = given.tail ? excerpt_tail(process->source, count_unfinished(process), sources)
-                                         : excerpt_whole(process->source, sources);
+    struct trace_file plain = given.tail
+                                  ? copy_trace_tail(process->source, count_unfinished(process), sources)
+                                  : copy_whole_trace(process->source, sources);
     FOR_EACH_PTR (record, sources) {
         release((void *)record->fields);
         release((void *)record->text);

@@ -7,6 +7,7 @@
 #include "decoder/job/follower.h"
 #include "decoder/report/live.h"
 #include "decoder/report/text.h"
+#include "decoder/trace/read/search.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -135,7 +136,7 @@ static bool find_traces(struct catalog *catalog, const char *folder) {
     catalog->spent = (__typeof__(catalog->spent)){0};
     if (!catalog_add_path(catalog, folder))
         return complain("%s", arrlast(catalog->problems)), false;
-    FOR_EACH_PTR (source, catalog->sources) {
+    FOR_EACH_PTR (source, catalog->processes) {
         note_files(source->files);
         note_files(source->rings);
     }
@@ -147,6 +148,7 @@ static int follow(const char *folder, int64_t interval_ns) {
     static bool told_empty;
     struct follower follower = {0};
     struct catalog *catalog = NEW(struct catalog, .wants = is_new_file);
+    configure_catalog(catalog);
     known_files = (struct table){0};
     for (size_t most_bytes = 0; !follower.lost_track && (!most_bytes || memory_in_use() < most_bytes);) {
         int64_t began_ns = clock_ns(CLOCK_MONOTONIC);

@@ -12,14 +12,14 @@ static bool has_grown(struct followed *followed) {
     struct heartbeat heartbeat = followed->reading.heartbeat;
     uint64_t bytes = 0, before = followed->file_bytes;
     FOR_EACH_PTR (part, followed->source->files) {
-        struct part_reader reader;
-        struct heading heading;
-        if (!part_open(&reader, part) && !part_heading(&reader, &heading) &&
+        struct trace_reader reader;
+        struct trace_info heading;
+        if (!trace_open_info(&reader, part, &heading) &&
             heading.heartbeat.at.monotonic_ns >= heartbeat.at.monotonic_ns)
             heartbeat = heading.heartbeat;
-        part_measure(&reader);
+        trace_measure(&reader);
         bytes += reader.size;
-        part_close(&reader);
+        trace_close(&reader);
     }
     followed->file_bytes = bytes;
     if (bytes == before)
@@ -47,7 +47,7 @@ void follower_read(struct follower *follower, const struct catalog *catalog) {
     ptrdiff_t known_frames = hmlen(follower->model.stacks.frames);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         follower->stores[worker].stacks = &follower->model.stacks;
-    FOR_EACH_PTR (source, catalog->sources) {
+    FOR_EACH_PTR (source, catalog->processes) {
         uint64_t id = source->identity.id;
         if (hmgeti(follower->processes, id) < 0) {
             struct process_files *own = duplicate(source, sizeof *source);

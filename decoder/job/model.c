@@ -36,7 +36,7 @@ static struct process *load_process(const struct process_files *source, uint64_t
 
 static void load(void *context, int worker, size_t index) {
     struct loading *loading = context;
-    loading->model->processes[index] = load_process(&loading->catalog->sources[index], loading->operations,
+    loading->model->processes[index] = load_process(&loading->catalog->processes[index], loading->operations,
                                                     loading->kept_operations, &loading->stores[worker]);
 }
 
@@ -56,8 +56,8 @@ struct model *model_build_folded(const struct catalog *catalog, uint64_t operati
     struct loading loading = {catalog, model, operations, kept_operations};
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         loading.stores[worker].stacks = &model->stacks;
-    arrsetlen(model->processes, arrlenu(catalog->sources));
-    parallel_each("reading traces", arrlenu(catalog->sources), load, &loading);
+    arrsetlen(model->processes, arrlenu(catalog->processes));
+    parallel_each("reading traces", arrlenu(catalog->processes), load, &loading);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         table_free(&loading.stores[worker].pool.known);
     model_link(model, environment);
@@ -79,7 +79,7 @@ uint64_t operations_to_read(size_t processes) {
 
 struct model *model_for_verdict(const struct catalog *catalog, bool is_full,
                                 const struct environment *environment) {
-    size_t processes = arrlenu(catalog->sources) ?: 1;
+    size_t processes = arrlenu(catalog->processes) ?: 1;
     if (is_full)
         return model_build_folded(catalog, WHOLE_HISTORY, KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes,
                                   environment);

@@ -7,8 +7,8 @@ static struct catalog *catalog_of(const uint8_t *data, size_t size) {
     uint8_t *file = duplicate(data, size);
     if (size % 8)
         repair_checksums(file, size);
-    catalog_add_part(catalog, (struct trace_file){"input" TRACE_SUFFIX, file, size});
-    catalog_add_part(catalog, (struct trace_file){"an earlier copy" TRACE_SUFFIX, file, size / 2});
+    catalog_add_file(catalog, (struct trace_file){"input" TRACE_SUFFIX, file, size});
+    catalog_add_file(catalog, (struct trace_file){"an earlier copy" TRACE_SUFFIX, file, size / 2});
     return catalog;
 }
 

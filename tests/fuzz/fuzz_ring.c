@@ -19,7 +19,7 @@ static struct catalog *catalog_of(const uint8_t *data, size_t size) {
     }
     repair_checksums(file, end);
     struct catalog *catalog = allocate(1, sizeof *catalog);
-    catalog_add_part(catalog, (struct trace_file){"input" RING_SUFFIX, reallocate(file, end), end});
+    catalog_add_file(catalog, (struct trace_file){"input" RING_SUFFIX, reallocate(file, end), end});
     return catalog;
 }
 

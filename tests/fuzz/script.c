@@ -69,7 +69,7 @@ static struct record process_step(const struct process_files *source, struct hea
 
 struct record *script_from_catalog(const struct catalog *catalog) {
     struct record *steps = NULL;
-    FOR_EACH_PTR (source, catalog->sources) {
+    FOR_EACH_PTR (source, catalog->processes) {
         size_t first = arraddnindex(steps, 1);
         struct reading reading = process_files_read(source, 1, add_step, &steps);
         steps[first] = process_step(source, reading.heartbeat);
@@ -122,7 +122,7 @@ static const struct record *add_process(const struct record *step, const struct 
         frame.number += 1 + (uint64_t)step->fields[1];
     }
     end_frame(&file, &frame);
-    catalog_add_part(catalog, (struct trace_file){"script" TRACE_SUFFIX, file, arrlenu(file)});
+    catalog_add_file(catalog, (struct trace_file){"script" TRACE_SUFFIX, file, arrlenu(file)});
     return step;
 }
 

@@ -102,17 +102,17 @@ static void pack_one(const struct process *process) {
     const struct key key = {{1, 2}};
     const struct process_files *source = process->source;
     struct trace_file plain =
-        source->identity.pid % 2 ? excerpt_tail(source, 0, NULL) : excerpt_whole(source, NULL);
+        source->identity.pid % 2 ? copy_trace_tail(source, 0, NULL) : copy_whole_trace(source, NULL);
     struct catalog catalog = {0};
-    catalog_add_part(&catalog, redact_trace(&key, process, &plain));
-    if (!catalog.sources)
+    catalog_add_file(&catalog, redact_trace(&key, process, &plain));
+    if (!catalog.processes)
         fail("a redacted trace cannot be read", catalog.problems[0]);
     model_analyse(model_build(&catalog, RECENT_OPERATIONS, &(struct environment){0}));
 }
 
 void decode_everything(struct catalog *catalog) {
     all_verdicts = NULL;
-    if (arrlen(catalog->sources)) {
+    if (arrlen(catalog->processes)) {
         struct model *model = model_build(catalog, RECENT_OPERATIONS, &(struct environment){0});
         model_analyse(model);
         FOR_EACH (run, model->runs) {
@@ -141,9 +141,9 @@ static void show_record(void *context, const struct record *record) {
 
 void read_everything(struct catalog *catalog) {
     size_t shown = 0;
-    FOR_EACH_PTR (source, catalog->sources) {
+    FOR_EACH_PTR (source, catalog->processes) {
         process_files_read(source, WHOLE_HISTORY, show_record, &shown);
-        excerpt_whole(source, NULL);
-        excerpt_tail(source, 0, NULL);
+        copy_whole_trace(source, NULL);
+        copy_trace_tail(source, 0, NULL);
     }
 }

@@ -2,6 +2,7 @@
  * in order, without a gap, and reach as far as its calls did. Prints whether the oldest were rotated away. */
 #include "common/hash.h"
 #include "decoder/trace/read/process_files.h"
+#include "decoder/trace/read/search.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,9 +48,9 @@ int main(int argc, char **argv) {
     struct catalog catalog = {0};
     FILE *file = argc == 3 ? fopen(argv[2], "r") : NULL;
     if (!file || fread(reached, sizeof reached, 1, file) != 1 || !catalog_add_path(&catalog, argv[1]) ||
-        !catalog_finish(&catalog) || arrlen(catalog.sources) != 1)
+        !catalog_finish(&catalog) || arrlen(catalog.processes) != 1)
         return 2;
-    struct reading reading = process_files_read(catalog.sources, WHOLE_HISTORY, visit, NULL);
+    struct reading reading = process_files_read(catalog.processes, WHOLE_HISTORY, visit, NULL);
     require(!reading.damage && !reading.heartbeat.records_lost, "records were lost", UNKNOWN, UNKNOWN);
     for (int i = 0; i < WRITERS; i++) {
         require(seen[i].last == reached[i] || seen[i].last == reached[i] + 1, "it is missing", i, reached[i]);

@@ -4,6 +4,7 @@
 #include "decoder/analysis/prepare.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
+#include "decoder/trace/read/search.h"
 #include "tests/property/program.h"
 
 #include <setjmp.h>
@@ -89,7 +90,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
                fault);
         report_text(stdout, verdict, NULL);
     }
-    FOR_EACH_PTR (source, catalog.sources)
+    FOR_EACH_PTR (source, catalog.processes)
         unlink(source->files->path);
     arena_close(arena);
     *hung += hangs;

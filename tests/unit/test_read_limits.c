@@ -1,10 +1,11 @@
 /* The reader's limits that are too large to reach with files. */
-#include "decoder/trace/read/detect_format.h"
+#include "decoder/trace/read/load.h"
 #include "decoder/trace/read/pack.h"
 #include "decoder/trace/read/process_files.h"
 #include "decoder/trace/write/trace_builder.h"
 
 #include "common/hash.h"
+#include "decoder/trace/read/search.h"
 
 #include <setjmp.h>
 /* cmocka needs setjmp.h first. */
@@ -39,8 +40,8 @@ static void count_snapshots(void *count, const struct record *record) {
 
 static struct reading read_trace(struct trace_file trace, uint64_t operations, int *count) {
     struct catalog catalog = {0};
-    catalog_add_part(&catalog, trace);
-    return process_files_read(catalog.sources, operations, count_snapshots, count);
+    catalog_add_file(&catalog, trace);
+    return process_files_read(catalog.processes, operations, count_snapshots, count);
 }
 
 static void a_frame_gives_no_more_records_than_it_claims(void **state __attribute__((unused))) {
@@ -73,10 +74,11 @@ static void an_endless_stream_stops_at_the_memory_that_is_left(void **state __at
     enum { LEFT = 1 << 20 };
     struct catalog catalog = {.spent.held_bytes = MAX_HELD_BYTES - LEFT};
     size_t total = 0;
-    intake_stream(&catalog, "endless", 0, read_endless_trace, &total, (struct place){0});
+    load_stream(&catalog, (struct stream){.path = "endless", .read = read_endless_trace, .context = &total},
+                (struct provenance){0});
     assert_false(catalog_finish(&catalog));
     assert_int_equal(total, LEFT + 1);
-    assert_null(catalog.sources);
+    assert_null(catalog.processes);
     assert_non_null(strstr(catalog.problems[0], "endless: reading on would take more than 4 GiB"));
 }
 
@@ -89,7 +91,7 @@ static void the_members_of_a_pack_count_as_files(void **state __attribute__((unu
         uint8_t *bytes = allocate(2, member);
         for (size_t i = 0; i < 2; i++)
             memcpy(mempcpy(bytes + i * member, &header, sizeof header), trace.bytes, trace.size);
-        intake_file(&catalog, (struct trace_file){"pack", bytes, 2 * member}, (struct place){0});
+        load_file(&catalog, (struct trace_file){"pack", bytes, 2 * member}, (struct provenance){0});
         assert_int_equal(catalog_finish(&catalog), room == 2);
         assert_int_equal(arrlen(catalog.problems), room == 1);
     }

@@ -2,6 +2,7 @@
 #include "common/writer.h"
 #include "decoder/analysis/prepare.h"
 #include "decoder/report/text.h"
+#include "decoder/trace/read/search.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -4,6 +4,7 @@
 #include "common/oom.h"
 #include "common/procfs.h"
 #include "decoder/analysis/prepare.h"
+#include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/announce.h"
@@ -11,6 +12,7 @@
 #include "decoder/cli/run/rings.h"
 #include "decoder/cli/run/supervisor_trace.h"
 #include "decoder/rules/standstill.h"
+#include "decoder/trace/read/search.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -44,6 +46,7 @@ static bool is_from_this_job(const char *file_name) {
 
 static struct model *read_model(bool (*wants)(const char *file_name)) {
     struct catalog *catalog = NEW(struct catalog, .wants = wants);
+    configure_catalog(catalog);
     catalog_add_path(catalog, directory);
     struct environment environment = environment_now();
     struct model *model = model_for_verdict(catalog, false, &environment);

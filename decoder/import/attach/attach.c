@@ -40,18 +40,18 @@ static struct target *open_target(pid_t pid) {
         hash_mix(hash_mix(hash_text(identity.pid_namespace, identity.boot_id), pid), identity.start_ticks);
     int64_t age_ns =
         clock_ns(CLOCK_BOOTTIME) - (int64_t)identity.start_ticks * (SECOND / sysconf(_SC_CLK_TCK));
-    trace_builder_start(&target->draft.builder, &identity, instant_ago(max64(age_ns, 0)));
+    trace_builder_start(&target->trace.builder, &identity, instant_ago(max64(age_ns, 0)));
     char name[100], program[PATH_MAX] = "";
     identity_name(&identity, name, sizeof name);
     target->file_name = format("%s" TRACE_SUFFIX, name);
-    target->draft.now_ns = clock_ns(CLOCK_MONOTONIC);
+    target->trace.now_ns = clock_ns(CLOCK_MONOTONIC);
     target->attached =
         (struct attached_fields){.rank = UNKNOWN, .size = UNKNOWN, .ptrace_scope = yama_scope()};
     target->communicates = has_communication_threads(pid);
     bool has_program = readlink(format("/proc/%d/exe", pid), program, sizeof program - 1) > 0;
     target->program = format("%s", has_program ? program : target->stat.name);
-    draft_add(&target->draft, KIND_PROCESS, DRAFT_FIELDS(process, 0),
-              DRAFT_TEXTS(target->program, RANKTRACE_VERSION));
+    synthetic_add(&target->trace, KIND_PROCESS, FIELDS(process, 0),
+                  TEXTS(target->program, RANKTRACE_VERSION));
     modules_open(target);
     variables_read(target);
     modules_record(target);
@@ -112,16 +112,16 @@ static void record_ras(struct target **targets, const struct ras_answer *first, 
     bool moved = compare_answers(first, second);
     FOR_EACH (target, targets)
         if (second->error || target == second->author)
-            draft_add(&target->draft, KIND_RAS_ANSWER,
-                      DRAFT_FIELDS(ras_answer, second->error, second->port, moved), NULL);
+            synthetic_add(&target->trace, KIND_RAS_ANSWER,
+                          FIELDS(ras_answer, second->error, second->port, moved), NULL);
     FOR_EACH_PTR (member, second->members) {
         struct target *owner = owner_of(targets, member);
         member->fields.is_own = owner != NULL;
         if (!owner && (member->fields.behind || member->fields.state) && strangers++ < MOST_STRANGERS)
             owner = second->author;
         if (owner)
-            draft_add(&owner->draft, KIND_RAS_MEMBER, &member->fields, sizeof member->fields,
-                      DRAFT_TEXTS(member->host, member->operation));
+            synthetic_add(&owner->trace, KIND_RAS_MEMBER, &member->fields, sizeof member->fields,
+                          TEXTS(member->host, member->operation));
     }
 }
 
@@ -177,7 +177,7 @@ static void watch(struct target **targets, int64_t interval_ns, bool asks_ras) {
 struct trace_file *attach_snapshot(pid_t *given, int64_t interval_ns, bool asks_ras) {
     pid_t *pids = arrlen(given) ? find_under(given) : find_jobs();
     struct target **targets = NULL;
-        FOR_EACH_PTR (pid, pids) {
+    FOR_EACH_PTR (pid, pids) {
         progress("opening processes", pid - pids + 1, arrlen(pids));
         struct target *target = open_target(*pid);
         if (target)
@@ -187,8 +187,8 @@ struct trace_file *attach_snapshot(pid_t *given, int64_t interval_ns, bool asks_
         watch(targets, interval_ns, asks_ras);
     struct trace_file *traces = NULL;
     FOR_EACH (target, targets) {
-        draft_add(&target->draft, KIND_ATTACHED, &target->attached, sizeof target->attached, NULL);
-        arrput(traces, draft_finish(&target->draft, instant_ago(0), target->file_name));
+        synthetic_add(&target->trace, KIND_ATTACHED, &target->attached, sizeof target->attached, NULL);
+        arrput(traces, synthetic_finish(&target->trace, instant_ago(0), target->file_name));
         modules_close(target);
     }
     return traces;

@@ -55,15 +55,15 @@ const char *target_variable(const struct target *target, const char *name) {
 
 static void record_host_fact(void *context, const char *name, const char *value, int error) {
     struct target *target = context;
-    draft_add(&target->draft, KIND_HOST_FACT, DRAFT_FIELDS(host_fact, (int64_t)hash_text(0, name), error),
-              DRAFT_TEXTS(name, value));
+    synthetic_add(&target->trace, KIND_HOST_FACT, FIELDS(host_fact, (int64_t)hash_text(0, name), error),
+                  TEXTS(name, value));
 }
 
 void facts_record(struct target *target) {
     FOR_EACH_PTR (variable, target->variables)
-        draft_add(&target->draft, KIND_VARIABLE,
-                  DRAFT_FIELDS(variable, (int64_t)hash_text(0, variable->name), true),
-                  DRAFT_TEXTS(variable->name, variable->value));
+        synthetic_add(&target->trace, KIND_VARIABLE,
+                      FIELDS(variable, (int64_t)hash_text(0, variable->name), true),
+                      TEXTS(variable->name, variable->value));
     host_facts_read_for(target->pid, record_host_fact, target);
 }
 
@@ -111,11 +111,11 @@ void connections_record(struct target *target, int64_t snapshot) {
     for (int64_t slot = 0; slot < min64(arrlen(search.connections), kind_info(KIND_TCP_SOCKET)->quota);
          slot++) {
         const struct tcp_connection *connection = &search.connections[slot];
-        draft_add(&target->draft, KIND_TCP_SOCKET,
-                  DRAFT_FIELDS(tcp_socket, slot, snapshot, connection->port, connection->peer_port,
-                               (int64_t)connection->unacknowledged, (int64_t)connection->unread,
-                               connection->retransmits, connection->probes),
-                  DRAFT_TEXTS(connection->address, connection->peer_address));
+        synthetic_add(&target->trace, KIND_TCP_SOCKET,
+                      FIELDS(tcp_socket, slot, snapshot, connection->port, connection->peer_port,
+                             (int64_t)connection->unacknowledged, (int64_t)connection->unread,
+                             connection->retransmits, connection->probes),
+                      TEXTS(connection->address, connection->peer_address));
     }
     hmfree(search.inodes);
     arrfree(search.connections);

@@ -24,7 +24,7 @@ static int find_file(Dwfl_Module *module, void **target, const char *name, Dwarf
     if (*name != '/' || ends_with(name, " (deleted)"))
         return dwfl_linux_proc_find_elf(module, target, name, base, path, elf);
     *elf = binary_open_elf(format("/proc/%d/root%s", ((const struct target *)*target)->pid, name));
-return -1;
+    return -1;
 }
 
 /* libdw's own search may ask a debuginfod server. */
@@ -146,10 +146,10 @@ static void record_library(struct target *target, const struct module *module) {
                  {"libc.so", LIBRARY_LIBC}};
     for (size_t i = 0; i < COUNT(known); i++)
         if (starts_with(base_name(module->path), known[i].start))
-            draft_add(&target->draft, KIND_LIBRARY,
-                      DRAFT_FIELDS(library, known[i].library, (int64_t)hash_text(0, module->path),
-                                   known[i].library == LIBRARY_NCCL ? nccl_version(module->handle) : 0),
-                      DRAFT_TEXTS(module->path));
+            synthetic_add(&target->trace, KIND_LIBRARY,
+                          FIELDS(library, known[i].library, (int64_t)hash_text(0, module->path),
+                                 known[i].library == LIBRARY_NCCL ? nccl_version(module->handle) : 0),
+                          TEXTS(module->path));
 }
 
 void modules_record(struct target *target) {
@@ -164,9 +164,9 @@ void modules_record(struct target *target) {
     }
     enum python_status status = python_open_other(&target->python, &other);
     if (status != PYTHON_ABSENT)
-        draft_add(&target->draft, KIND_LIBRARY, DRAFT_FIELDS(library, LIBRARY_PYTHON),
-                  DRAFT_TEXTS("", target->python.version));
+        synthetic_add(&target->trace, KIND_LIBRARY, FIELDS(library, LIBRARY_PYTHON),
+                      TEXTS("", target->python.version));
     if (status == PYTHON_UNKNOWN && !target->attached.memory_error)
-        draft_add(&target->draft, KIND_NOTICE, DRAFT_FIELDS(notice, NOTICE_UNKNOWN_PYTHON),
-                  DRAFT_TEXTS(target->python.refusal));
+        synthetic_add(&target->trace, KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_PYTHON),
+                      TEXTS(target->python.refusal));
 }

@@ -13,7 +13,7 @@ struct target {
     pid_t pid;
     struct proc_stat stat;
     const char *program, *file_name;
-    struct draft draft;
+    struct synthetic_trace trace;
     struct attached_fields attached;
     struct variable *variables; /* array; only those on the allow-list */
     struct Dwfl *modules;       /* NULL if its map cannot be read */

@@ -8,7 +8,7 @@
 
 enum { MOST_THREADS = 512, MOST_CHILDREN = 128 };
 
-struct survey {
+struct snapshot {
     struct target *target;
     size_t threads, children;
     struct {
@@ -18,15 +18,15 @@ struct survey {
 };
 
 static void note_python_stack(void *context, pid_t tid, const struct python_frame *frames, size_t count) {
-    struct survey *survey = context;
-    struct draft *draft = &survey->target->draft;
+    struct snapshot *snapshot = context;
+    struct synthetic_trace *trace = &snapshot->target->trace;
     int64_t *ids = NULL;
     struct python_place place;
     for (size_t i = 0; i < count; i++)
-        if (python_describe(&survey->target->python, frames[i], &place))
-            arrput(ids, draft_frame(draft, LANGUAGE_PYTHON, place.file, place.function, place.line, ""));
-    int64_t site = draft_site(draft, ids);
-    hmput(survey->python_sites, tid, site);
+        if (python_describe(&snapshot->target->python, frames[i], &place))
+            arrput(ids, synthetic_frame(trace, LANGUAGE_PYTHON, place.file, place.function, place.line, ""));
+    int64_t site = synthetic_site(trace, ids);
+    hmput(snapshot->python_sites, tid, site);
     arrfree(ids);
 }
 
@@ -48,10 +48,10 @@ static enum activity activity_by_channel(pid_t pid, pid_t tid) {
 }
 
 static void record_thread(void *context, pid_t tid) {
-    struct survey *survey = context;
-    struct target *target = survey->target;
+    struct snapshot *snapshot = context;
+    struct target *target = snapshot->target;
     struct proc_stat stat;
-    if (survey->threads++ >= MOST_THREADS || !proc_stat(target->pid, tid, &stat))
+    if (snapshot->threads++ >= MOST_THREADS || !proc_stat(target->pid, tid, &stat))
         return;
     char io[512], file[256] = "";
     proc_read(io, sizeof io, "/proc/%d/task/%d/io", target->pid, tid);
@@ -62,33 +62,33 @@ static void record_thread(void *context, pid_t tid) {
                                    (int64_t)stat.cpu_ms,
                                    (int64_t)proc_number(io, "rchar:"),
                                    (int64_t)proc_number(io, "wchar:"),
-                                   hmget(survey->python_sites, proc_inner_id(target->pid, tid))};
+                                   hmget(snapshot->python_sites, proc_inner_id(target->pid, tid))};
     struct system_call call;
     if (system_call_read(target->pid, tid, &call) && call.number != SYS_restart_syscall)
         fields.activity = system_call_activity(target->pid, &call, file, sizeof file);
     fields.native_site = unwind_thread(target, tid);
-    draft_add(&target->draft, KIND_THREAD, &fields, sizeof fields, DRAFT_TEXTS(stat.name, file));
+    synthetic_add(&target->trace, KIND_THREAD, &fields, sizeof fields, TEXTS(stat.name, file));
 }
 
 static void record_child(void *context, pid_t pid) {
-    struct survey *survey = context;
+    struct snapshot *snapshot = context;
     struct proc_stat stat;
-    if (survey->children++ < MOST_CHILDREN && proc_stat(pid, 0, &stat))
-        draft_add(&survey->target->draft, KIND_CHILD,
-                  DRAFT_FIELDS(child, pid, stat.wait_status, survey->target->pid, stat.state, UNKNOWN),
-                  DRAFT_TEXTS(stat.name));
+    if (snapshot->children++ < MOST_CHILDREN && proc_stat(pid, 0, &stat))
+        synthetic_add(&snapshot->target->trace, KIND_CHILD,
+                      FIELDS(child, pid, stat.wait_status, snapshot->target->pid, stat.state, UNKNOWN),
+                      TEXTS(stat.name));
 }
 
-void threads_record(struct target *target, int64_t snapshot) {
-    struct survey survey = {target};
-    target->draft.now_ns = clock_ns(CLOCK_MONOTONIC);
-    draft_add(&target->draft, KIND_SNAPSHOT, DRAFT_FIELDS(snapshot, snapshot), NULL);
-    python_each_thread(&target->python, note_python_stack, &survey);
-    proc_each_thread(target->pid, record_thread, &survey);
-    proc_each_child(target->pid, record_child, &survey);
-    connections_record(target, snapshot);
-    draft_add(&target->draft, KIND_SNAPSHOT_END, DRAFT_FIELDS(snapshot, snapshot), NULL);
-    hmfree(survey.python_sites);
+void threads_record(struct target *target, int64_t number) {
+    struct snapshot snapshot = {target};
+    target->trace.now_ns = clock_ns(CLOCK_MONOTONIC);
+    synthetic_add(&target->trace, KIND_SNAPSHOT, FIELDS(snapshot, number), NULL);
+    python_each_thread(&target->python, note_python_stack, &snapshot);
+    proc_each_thread(target->pid, record_thread, &snapshot);
+    proc_each_child(target->pid, record_child, &snapshot);
+    connections_record(target, number);
+    synthetic_add(&target->trace, KIND_SNAPSHOT_END, FIELDS(snapshot, number), NULL);
+    hmfree(snapshot.python_sites);
 }
 
 static int64_t switches_of(pid_t pid, pid_t tid) {
@@ -109,7 +109,7 @@ void wakeups_record(struct target *target) {
     FOR_EACH_PTR (before, target->wakeups) {
         int64_t now = switches_of(target->pid, (pid_t)before->tid);
         if (now != UNKNOWN && before->wakeups != UNKNOWN)
-            draft_add(&target->draft, KIND_WAKEUPS, DRAFT_FIELDS(wakeups, before->tid, now - before->wakeups),
-                      NULL);
+            synthetic_add(&target->trace, KIND_WAKEUPS, FIELDS(wakeups, before->tid, now - before->wakeups),
+                          NULL);
     }
 }

@@ -241,10 +241,10 @@ int64_t unwind_thread(struct target *target, pid_t tid) {
     FOR_EACH (pc, pcs) {
         struct place place = place_of(pc);
         target->communicates |= is_of_communication(place);
-        arrput(frames, draft_frame(&target->draft, LANGUAGE_NATIVE, place.module, place.function,
-                                   (int64_t)place.offset, place.build_id));
+        arrput(frames, synthetic_frame(&target->trace, LANGUAGE_NATIVE, place.module, place.function,
+                                       (int64_t)place.offset, place.build_id));
     }
-    int64_t site = draft_site(&target->draft, frames);
+    int64_t site = synthetic_site(&target->trace, frames);
     arrfree(frames);
     return site;
 }

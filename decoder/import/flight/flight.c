@@ -1,12 +1,10 @@
-/* PyTorch's Flight Recorder dumps, pickled or JSON, as traces. docs/attach.md says what a dump cannot tell.
- */
+#include "decoder/import/flight/flight.h"
+
 #include "common/clock.h"
 #include "common/hash.h"
-#include "common/settings.h"
 #include "decoder/base/callbacks.h"
 #include "decoder/import/flight/pickle.h"
 #include "decoder/import/flight/replay.h"
-#include "decoder/trace/read/converter.h"
 
 #include <sys/stat.h>
 
@@ -14,7 +12,7 @@
 enum { USUAL_STALL_MS = 1000 };
 #define COARSE_FILE_TIME (2 * SECOND)
 
-static bool recognizes(__attribute__((unused)) const char *path, const uint8_t *head, size_t size) {
+static bool recognizes(const uint8_t *head, size_t size) {
     static const char *const keys[] = {"pg_config",    "pg_status",         "comm_lib_version", "record_id",
                                        "nccl_version", "collective_seq_id", "entries"};
     char text[HEAD_BYTES + 1] = "";
@@ -146,7 +144,7 @@ static unsigned flags_of(const struct flight_dump *dump) {
     return flags;
 }
 
-static struct trace_file *replay_all(struct flight_dump *dumps) {
+static struct trace_file *replay_all(struct flight_dump *dumps, uint64_t stall_ms) {
     struct flight_job job = {.origin_ns = INT64_MAX, .is_whole = true};
     const struct flight_dump *latest = dumps;
     int64_t any_written_ns = 0;
@@ -158,9 +156,8 @@ static struct trace_file *replay_all(struct flight_dump *dumps) {
         FOR_EACH_PTR (entry, dump->entries)
             job.origin_ns = min64(job.origin_ns, entry->created_ns - SECOND);
     }
-    if (!parse_thousandths(getenv("RANKTRACE_STALL_SECONDS") ?: "", &job.stall_ms) || !job.stall_ms)
-        job.stall_ms = USUAL_STALL_MS;
-    job.stall_ms = min64((int64_t)(job.stall_ms & INT64_MAX), latest->timeout_ns / MILLISECOND);
+    job.stall_ms =
+        min64((int64_t)((stall_ms ?: USUAL_STALL_MS) & INT64_MAX), latest->timeout_ns / MILLISECOND);
     share_groups(dumps, job.size);
     struct trace_file *traces = NULL;
     FOR_EACH_PTR (dump, dumps) {
@@ -173,7 +170,7 @@ static struct trace_file *replay_all(struct flight_dump *dumps) {
     return traces;
 }
 
-static struct trace_file *convert(const struct trace_file *files, const char ***problems) {
+static struct trace_file *convert(const struct trace_file *files, uint64_t stall_ms, const char ***problems) {
     struct flight_dump *all = NULL;
     bool any_entry = false;
     FOR_EACH_PTR (file, files) {
@@ -196,11 +193,10 @@ static struct trace_file *convert(const struct trace_file *files, const char ***
     struct flight_dump *dumps = any_entry ? one_for_each_rank(all, problems) : NULL;
     FOR_EACH_PTR (dump, all)
         arrfree(dump->entries);
-    struct trace_file *traces = dumps ? replay_all(dumps) : NULL;
+    struct trace_file *traces = dumps ? replay_all(dumps, stall_ms) : NULL;
     FOR_EACH_PTR (dump, dumps)
         arrfree(dump->entries);
     return traces;
 }
 
-static const struct converter flight_recorder = {recognizes, convert};
-REGISTER(converters, flight_recorder);
+const struct converter flight_converter = {.recognizes = recognizes, .convert = convert};

@@ -21,7 +21,7 @@ struct channel {
 struct replay {
     const struct flight_job *job;
     struct flight_dump *dump;
-    struct draft draft;
+    struct synthetic_trace trace;
     unsigned flags;
     struct {
         uint64_t key;
@@ -36,7 +36,7 @@ struct replay {
 };
 
 static void set_time(struct replay *replay, int64_t ns) {
-    replay->draft.now_ns = ns - replay->job->origin_ns;
+    replay->trace.now_ns = ns - replay->job->origin_ns;
 }
 
 static int own_index(const struct replay *replay, const struct flight_group *group) {
@@ -52,10 +52,10 @@ static int64_t backend_id(const struct flight_group *group) {
 
 static void add_backend(struct replay *replay, const struct flight_group *group, int index, int64_t size) {
     int64_t id = backend_id(group);
-    draft_add(&replay->draft, KIND_TORCH_GROUP,
-              DRAFT_FIELDS(group, id, group->is_gloo ? LIBRARY_GLOO : LIBRARY_NCCL, index, size), NULL);
-    draft_add(&replay->draft, KIND_GROUP_NAME, DRAFT_FIELDS(group_call, id), DRAFT_TEXTS(group->name));
-    draft_add(&replay->draft, KIND_GROUP_PURPOSE, DRAFT_FIELDS(group_call, id), DRAFT_TEXTS(group->purpose));
+    synthetic_add(&replay->trace, KIND_TORCH_GROUP,
+                  FIELDS(group, id, group->is_gloo ? LIBRARY_GLOO : LIBRARY_NCCL, index, size), NULL);
+    synthetic_add(&replay->trace, KIND_GROUP_NAME, FIELDS(group_call, id), TEXTS(group->name));
+    synthetic_add(&replay->trace, KIND_GROUP_PURPOSE, FIELDS(group_call, id), TEXTS(group->purpose));
 }
 
 /* NULL for a peer that is not another member. Keys recur from run to run, as their origins say. */
@@ -78,13 +78,13 @@ static struct channel *channel_to(struct replay *replay, const struct flight_gro
         }
         uint64_t key =
             hash_text(hash_bytes(backend_id(group), group->ranks, arrlenu(group->ranks) * sizeof(int)), pair);
-        draft_add(&replay->draft, KIND_COMM,
-                  DRAFT_FIELDS(comm, channel->comm, (int64_t)key, 0,
-                               group->is_gloo ? ORIGIN_GLOO : ORIGIN_FIXED_ID, index, size,
-                               .group = backend_id(group), .device = UNKNOWN),
-                  DRAFT_TEXTS(pair));
-        draft_add(&replay->draft, KIND_COMM_STATE,
-                  DRAFT_FIELDS(comm_state, channel->comm, COMM_READY, index, size, UNKNOWN), NULL);
+        synthetic_add(&replay->trace, KIND_COMM,
+                      FIELDS(comm, channel->comm, (int64_t)key, 0,
+                             group->is_gloo ? ORIGIN_GLOO : ORIGIN_FIXED_ID, index, size,
+                             .group = backend_id(group), .device = UNKNOWN),
+                      TEXTS(pair));
+        synthetic_add(&replay->trace, KIND_COMM_STATE,
+                      FIELDS(comm_state, channel->comm, COMM_READY, index, size, UNKNOWN), NULL);
     }
     hmput(replay->channels, local_key, channel);
     return channel;
@@ -129,9 +129,9 @@ static int64_t site_of(struct replay *replay, const struct flight_frame *stack) 
         return hmget(replay->sites, stack);
     int64_t *frames = NULL;
     FOR_EACH_PTR (frame, stack)
-        arrput(frames,
-               draft_frame(&replay->draft, LANGUAGE_PYTHON, frame->file, frame->function, frame->line, ""));
-    int64_t site = draft_site(&replay->draft, frames);
+        arrput(frames, synthetic_frame(&replay->trace, LANGUAGE_PYTHON, frame->file, frame->function,
+                                       frame->line, ""));
+    int64_t site = synthetic_site(&replay->trace, frames);
     hmput(replay->sites, stack, site);
     arrfree(frames);
     return site;
@@ -151,27 +151,27 @@ static int64_t add_op(struct replay *replay, const struct flight_entry *entry) {
     int64_t *count = &channel->counts[is_pairwise(entry->operation) ? entry->operation - OP_SEND + 1 : 0];
     int64_t stream = PENDING_STREAM + (entry->finished_ns ? channel->comm : 0),
             site = site_of(replay, entry->stack);
-    draft_add(&replay->draft, (entry->group->is_gloo ? KIND_GLOO_OP : KIND_NCCL_OP) + entry->operation,
-              DRAFT_FIELDS(op, channel->comm, channel->peer, 0, is_counted ? ++*count : entry->seq,
-                           is_renumbered ? UNKNOWN : entry->count, is_renumbered ? UNKNOWN : entry->type,
-                           UNKNOWN, stream, site, entry->is_barrier ? OP_IS_BARRIER : 0),
-              NULL);
+    synthetic_add(&replay->trace, (entry->group->is_gloo ? KIND_GLOO_OP : KIND_NCCL_OP) + entry->operation,
+                  FIELDS(op, channel->comm, channel->peer, 0, is_counted ? ++*count : entry->seq,
+                         is_renumbered ? UNKNOWN : entry->count, is_renumbered ? UNKNOWN : entry->type,
+                         UNKNOWN, stream, site, entry->is_barrier ? OP_IS_BARRIER : 0),
+                  NULL);
     if (!entry->group->is_gloo || entry->finished_ns)
-        draft_add(&replay->draft, KIND_RETURN, DRAFT_FIELDS(result, 0), NULL);
+        synthetic_add(&replay->trace, KIND_RETURN, FIELDS(result, 0), NULL);
     return stream;
 }
 
 /* As PyTorch's watchdog does. */
 static void add_query(struct replay *replay, const struct flight_entry *entry, int64_t stream) {
     int64_t event = ++replay->events;
-    draft_add(&replay->draft, KIND_EVENT_RECORD, DRAFT_FIELDS(event, event, stream), NULL);
+    synthetic_add(&replay->trace, KIND_EVENT_RECORD, FIELDS(event, event, stream), NULL);
     if (!entry->finished_ns && arrlen(replay->polled_events) == MOST_POLLS)
         return; /* they only stand behind the others */
     if (!entry->finished_ns)
         arrput(replay->polled_events, event);
     set_time(replay, entry->finished_ns ?: entry->created_ns);
-    draft_add(&replay->draft, KIND_EVENT_QUERY,
-              DRAFT_FIELDS(query, event, 0, entry->finished_ns ? 0 : CUDA_NOT_READY), NULL);
+    synthetic_add(&replay->trace, KIND_EVENT_QUERY,
+                  FIELDS(query, event, 0, entry->finished_ns ? 0 : CUDA_NOT_READY), NULL);
 }
 
 /* Adds the entries of one launch, and returns the next. A Gloo operation that is pending stays an open call,
@@ -181,16 +181,16 @@ static const struct flight_entry *add_launch(struct replay *replay, const struct
     while (last->joins_next)
         last++;
     bool is_open = first->group->is_gloo && !first->finished_ns;
-    replay->draft.thread = is_open ? ++replay->last_thread : HOST_THREAD;
+    replay->trace.thread = is_open ? ++replay->last_thread : HOST_THREAD;
     set_time(replay, first->created_ns);
     if (last > first)
-        draft_add(&replay->draft, KIND_GROUP_START, DRAFT_FIELDS(call, 0), NULL);
+        synthetic_add(&replay->trace, KIND_GROUP_START, FIELDS(call, 0), NULL);
     int64_t *streams = allocate(last - first + 1, sizeof *streams);
     for (const struct flight_entry *entry = first; entry <= last; entry++)
         streams[entry - first] = add_op(replay, entry);
     if (last > first) {
-        draft_add(&replay->draft, KIND_GROUP_END, DRAFT_FIELDS(call, 0), NULL);
-        draft_add(&replay->draft, KIND_RETURN, DRAFT_FIELDS(result, 0), NULL);
+        synthetic_add(&replay->trace, KIND_GROUP_END, FIELDS(call, 0), NULL);
+        synthetic_add(&replay->trace, KIND_RETURN, FIELDS(result, 0), NULL);
     }
     for (const struct flight_entry *entry = first; entry <= last; entry++)
         if (streams[entry - first] && !entry->group->is_gloo && !entry->is_unobserved)
@@ -210,31 +210,31 @@ static struct identity identity_of(const struct flight_job *job, const struct fl
 
 struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
                                 unsigned flags) {
-    struct replay replay = {job, dump, .draft.thread = HOST_THREAD, .flags = flags,
+    struct replay replay = {job, dump, .trace.thread = HOST_THREAD, .flags = flags,
                             .last_thread = HOST_THREAD};
     struct identity identity = identity_of(job, dump);
     int64_t start_ns = arrlen(dump->entries) ? dump->entries->created_ns : end_ns;
-    trace_builder_start(&replay.draft.builder, &identity,
+    trace_builder_start(&replay.trace.builder, &identity,
                         (struct instant){0, start_ns - job->origin_ns, start_ns});
     set_time(&replay, start_ns);
     if (dump->nccl_version)
-        draft_add(&replay.draft, KIND_LIBRARY, DRAFT_FIELDS(library, LIBRARY_NCCL, 0, dump->nccl_version),
-                  NULL);
+        synthetic_add(&replay.trace, KIND_LIBRARY, FIELDS(library, LIBRARY_NCCL, 0, dump->nccl_version),
+                      NULL);
     add_groups(&replay);
     settle_passed(&replay);
     for (const struct flight_entry *entry = dump->entries;
          entry && entry < dump->entries + arrlen(dump->entries);)
         entry = add_launch(&replay, entry);
-    replay.draft.thread = HOST_THREAD;
+    replay.trace.thread = HOST_THREAD;
     set_time(&replay, end_ns);
     FOR_EACH (event, replay.polled_events)
-        draft_add(&replay.draft, KIND_EVENT_QUERY, DRAFT_FIELDS(query, event, 0, CUDA_NOT_READY), NULL);
-    draft_add(&replay.draft, KIND_FLIGHT_DUMP, DRAFT_FIELDS(flight_dump, replay.flags, arrlen(dump->entries)),
-              DRAFT_TEXTS(dump->path));
+        synthetic_add(&replay.trace, KIND_EVENT_QUERY, FIELDS(query, event, 0, CUDA_NOT_READY), NULL);
+    synthetic_add(&replay.trace, KIND_FLIGHT_DUMP, FIELDS(flight_dump, replay.flags, arrlen(dump->entries)),
+                  TEXTS(dump->path));
     FOR_EACH_ENTRY (channel, replay.channels)
         release(channel->value);
     hmfree(replay.channels);
     hmfree(replay.sites);
     arrfree(replay.polled_events);
-    return draft_finish(&replay.draft, (struct instant){0, end_ns - job->origin_ns, end_ns}, dump->path);
+    return synthetic_finish(&replay.trace, (struct instant){0, end_ns - job->origin_ns, end_ns}, dump->path);
 }

@@ -1,33 +1,47 @@
 #include "decoder/trace/read/blocks.h"
 
-#include "common/codec.h"
 #include "common/writer.h"
-#include "decoder/trace/read/limits.h"
-
-#include <zstd.h>
 
 enum { SMALL_WINDOW = 1 << 10, FIRST_WINDOW = 256 << 10 };
 
-static bool unpacks(const struct packed_block *block) {
+static bool decompress(struct unpacker *unpacker, const struct packed_block *block) {
     size_t size = block->header.plain_bytes;
-    void *plain = reallocate(NULL, size);
-    bool sound = ZSTD_decompress(plain, size, block->payload, block->header.packed_bytes) == size;
-    release(plain);
+    unpacker->zstd = unpacker->zstd ?: ZSTD_createDCtx();
+    arrsetlen(unpacker->plain, size + 1);
+    return unpacker->zstd && ZSTD_decompressDCtx(unpacker->zstd, unpacker->plain, size, block->payload,
+                                                 block->header.packed_bytes) == size;
+}
+
+bool unpacker_start(struct unpacker *unpacker, const struct packed_block *block) {
+    if (unpacker->payload != block->payload)
+        unpacker->payload = decompress(unpacker, block) ? block->payload : NULL;
+    return unpacker->payload && block_decoder_start(&unpacker->decoder, &block->header, unpacker->plain);
+}
+
+void unpacker_free(struct unpacker *unpacker) {
+    arrfree(unpacker->plain);
+    ZSTD_freeDCtx(unpacker->zstd);
+}
+
+static bool is_sound(const struct packed_block *block) {
+    struct unpacker unpacker = {0};
+    bool sound = decompress(&unpacker, block);
+    unpacker_free(&unpacker);
     return sound;
 }
 
 /* Of two copies that differ, takes the one that is whole. Returns whether it took this one. */
 static bool add_block(struct blocks *blocks, struct packed_block block) {
-    ptrdiff_t known = hmgeti(blocks->places, block.header.number);
-    if (known < 0) {
-        hmput(blocks->places, block.header.number, arrlenu(blocks->list));
+    uint64_t position = table_number(&blocks->positions, block.header.number);
+    if (!position) {
         arrput(blocks->list, block);
+        table_set(&blocks->positions, block.header.number, arrlenu(blocks->list));
         return true;
     }
-    struct packed_block *other = &blocks->list[blocks->places[known].value];
+    struct packed_block *other = &blocks->list[position - 1];
     if (other->header.checksum != block.header.checksum ||
         other->header.packed_bytes != block.header.packed_bytes ||
-        !memcmp(other->payload, block.payload, block.header.packed_bytes) || !unpacks(&block))
+        !memcmp(other->payload, block.payload, block.header.packed_bytes) || !is_sound(&block))
         return false;
     *other = block;
     return true;
@@ -38,22 +52,25 @@ struct scan {
     bool took_any;
 };
 
-/* Searching for headers serves both a window that opens within a block and a damaged stretch. */
+/* Searches for the headers, since a window may open within a block, and a file may be damaged. */
 static struct scan find_blocks(struct blocks *blocks, const uint8_t *at, const uint8_t *end,
                                const char *path) {
     const uint32_t magic = BLOCK_MAGIC;
-    struct scan scan = {at};
-    struct block_header header;
-    while ((at = memmem(at, end - at, &magic, sizeof magic)) && (size_t)(end - at) >= sizeof header) {
-        memcpy(&header, at, sizeof header);
-        if (!block_is_sound(&header) || header.packed_bytes > end - at - sizeof header) {
+    struct scan scan = {.sound_until = at};
+    for (;;) {
+        struct packed_block block = {.path = path};
+        at = memmem(at, end - at, &magic, sizeof magic);
+        if (!at || (size_t)(end - at) < sizeof block.header)
+            return scan;
+        memcpy(&block.header, at, sizeof block.header);
+        block.payload = at + sizeof block.header;
+        if (block_is_sound(&block.header) && block.header.packed_bytes <= (size_t)(end - block.payload)) {
+            scan.took_any |= add_block(blocks, block);
+            at = scan.sound_until = block.payload + block.header.packed_bytes;
+        } else {
             at++;
-            continue;
         }
-        scan.took_any |= add_block(blocks, (struct packed_block){header, at + sizeof header, path});
-        scan.sound_until = at += sizeof header + header.packed_bytes;
     }
-    return scan;
 }
 
 /* Whether the bytes begin a block that was written after the heartbeat, as in a copy of a growing file. */
@@ -66,24 +83,20 @@ static bool follows_heartbeat(const uint8_t *at, const uint8_t *end, const struc
            header.base_ns >= heartbeat->at.monotonic_ns / TIME_UNIT_NS * TIME_UNIT_NS;
 }
 
-static void load_window(struct blocks *blocks, const struct part_reader *reader,
+static void load_window(struct blocks *blocks, const struct trace_reader *reader,
                         const struct heartbeat *heartbeat, size_t size) {
-    const struct trace_file *part = reader->part;
-    uint8_t *buffer = NULL;
-    const uint8_t *bytes;
-    if (part->bytes) {
-        bytes = part->bytes + reader->size - size;
-    } else {
-        bytes = buffer = reallocate(NULL, size);
-        size = part_read(reader, buffer, size, reader->size - size);
-    }
-    struct scan scan = find_blocks(blocks, bytes, bytes + size, part->path);
-    bool ends_well = scan.sound_until == bytes + size && !part->is_cut;
+    const struct trace_file *file = reader->file;
+    uint8_t *buffer = file->bytes ? NULL : reallocate(NULL, size);
+    const uint8_t *bytes = file->bytes ? file->bytes + reader->size - size : buffer;
+    if (!file->bytes)
+        size = trace_read(reader, buffer, size, reader->size - size);
+    struct scan scan = find_blocks(blocks, bytes, bytes + size, file->path);
+    bool ends_well = scan.sound_until == bytes + size && !file->is_cut;
     if (heartbeat->at.monotonic_ns > blocks->heartbeat.at.monotonic_ns ||
         (heartbeat->at.monotonic_ns == blocks->heartbeat.at.monotonic_ns && ends_well)) {
         blocks->heartbeat = *heartbeat;
-        blocks->heartbeat_path = part->path;
-        blocks->cut_path = ends_well ? NULL : part->path;
+        blocks->heartbeat_path = file->path;
+        blocks->cut_path = ends_well ? NULL : file->path;
         blocks->was_growing = !ends_well && follows_heartbeat(scan.sound_until, bytes + size, heartbeat);
     }
     if (scan.took_any)
@@ -93,18 +106,17 @@ static void load_window(struct blocks *blocks, const struct part_reader *reader,
 }
 
 /* Returns whether the window held the whole file. */
-static bool load_tail(struct blocks *blocks, const struct process_files *source,
-                      const struct trace_file *part, uint64_t window) {
-    struct part_reader reader;
-    struct heading heading;
+static bool load_tail(struct blocks *blocks, const struct process_files *process,
+                      const struct trace_file *file, uint64_t window) {
+    struct trace_reader reader;
+    struct trace_info info;
     uint64_t body = 0;
-    if (!part_open(&reader, part) && !part_heading(&reader, &heading) &&
-        heading.identity.id == source->identity.id) {
-        part_measure(&reader); /* so that the blocks are no older than the heartbeat */
+    if (!trace_open_info(&reader, file, &info) && info.identity.id == process->identity.id) {
+        trace_measure(&reader); /* so that the blocks are no older than the heartbeat */
         body = reader.size > sizeof(struct trace_header) ? reader.size - sizeof(struct trace_header) : 0;
-        load_window(blocks, &reader, &heading.heartbeat, body < window ? body : window);
+        load_window(blocks, &reader, &info.heartbeat, body < window ? body : window);
     }
-    part_close(&reader);
+    trace_close(&reader);
     return body <= window;
 }
 
@@ -114,10 +126,10 @@ static int compare_blocks(const void *a, const void *b) {
 }
 
 /* A file that ends between two blocks looks whole, and so does an older generation without the newer. */
-static void check_end(struct blocks *blocks, const struct process_files *source) {
+static void check_end(struct blocks *blocks, const struct process_files *process) {
     bool has_newer = false;
-    FOR_EACH_PTR (part, source->files)
-        has_newer |= !ends_with(part->path, OLD_TRACE_SUFFIX);
+    FOR_EACH_PTR (file, process->files)
+        has_newer |= !ends_with(file->path, OLD_TRACE_SUFFIX);
     blocks->lacks_blocks =
         blocks->heartbeat.last_block > (arrlen(blocks->list) ? arrlast(blocks->list).header.number : 0);
     if (blocks->lacks_blocks || !has_newer) {
@@ -127,18 +139,19 @@ static void check_end(struct blocks *blocks, const struct process_files *source)
 }
 
 /* Returns whether a wider window would bring nothing more. */
-static bool load_tails(struct blocks *blocks, const struct process_files *source, uint64_t window) {
+static bool load_tails(struct blocks *blocks, const struct process_files *process, uint64_t window) {
     bool whole = true;
-    *blocks = (struct blocks){.heartbeat.at = source->started};
-    FOR_EACH_PTR (part, source->files)
-        whole &= load_tail(blocks, source, part, window);
-    hmfree(blocks->places);
+    *blocks = (struct blocks){.heartbeat.at = process->started};
+    FOR_EACH_PTR (file, process->files)
+        whole &= load_tail(blocks, process, file, window);
+    table_free(&blocks->positions);
     SORT(blocks->list, compare_blocks);
-    check_end(blocks, source);
+    check_end(blocks, process);
     return whole || window >= MAX_FILE_BYTES;
 }
 
-/* Where reading may start, or -1. A gap may only be what the window left out, unless it held everything. */
+/* Where reading may start, or -1 if a wider window is needed. Unless the windows held the `whole` files, a
+ * missing block may just lie outside them. */
 static ptrdiff_t find_start(const struct packed_block *list, uint64_t wanted, bool whole) {
     uint64_t operations = 0, records = 0;
     ptrdiff_t checkpoint = -1;
@@ -180,21 +193,22 @@ static void skip_to_delta(struct blocks *blocks, uint64_t wanted) {
     arrdeln(blocks->list, 0, delta);
 }
 
-void blocks_load(struct blocks *blocks, const struct process_files *source, uint64_t operations) {
+void blocks_load(struct blocks *blocks, const struct process_files *process, uint64_t operations) {
     for (uint64_t window = operations == UINT64_MAX ? MAX_FILE_BYTES : FIRST_WINDOW;; window *= 4) {
-        bool whole = load_tails(blocks, source, window);
+        bool whole = load_tails(blocks, process, window);
         ptrdiff_t start = blocks->lacks_blocks && !whole ? -1 : find_start(blocks->list, operations, whole);
         if (start > 0)
             arrdeln(blocks->list, 0, start);
         if (start >= 0)
-            return skip_to_delta(blocks, operations);
+            break;
         blocks_free(blocks);
     }
+    skip_to_delta(blocks, operations);
 }
 
-void blocks_load_from(struct blocks *blocks, const struct process_files *source, uint64_t number) {
+void blocks_load_from(struct blocks *blocks, const struct process_files *process, uint64_t number) {
     for (uint64_t window = SMALL_WINDOW;; window *= 4) {
-        bool whole = load_tails(blocks, source, window);
+        bool whole = load_tails(blocks, process, window);
         ptrdiff_t count = arrlen(blocks->list), start = 0;
         while (start < count && blocks->list[start].header.number < number)
             start++;

@@ -1,37 +1,72 @@
 #include "decoder/trace/read/catalog.h"
 
-#include "decoder/trace/read/detect_format.h"
-
-#include <errno.h>
+enum { BYTES_PER_FILE = 512 }; /* what the catalog itself holds for one */
 
 /* All that was found of one process. A pack numbers its blocks anew, so its member is never mixed with
  * others. */
 struct copies {
-    size_t source;
+    size_t index;                                 /* in the catalog's processes */
     struct trace_file *files, *rings, *packed;    /* arrays, the last of one */
     struct heartbeat heartbeat, packed_heartbeat; /* the latest of each */
     int64_t ring_ns;
 };
 
-/* False, after noting the problem. */
-static bool read_heading(struct catalog *catalog, const struct trace_file *part, struct heading *heading) {
-    struct part_reader reader;
-    int error = part_open(&reader, part);
-    if (part_has_just_gone(part, error))
-        return false;
-    const char *cause = error ? part_error_text(error) : part_heading(&reader, heading);
-    part_close(&reader);
-    if (error || cause)
-        intake_problem(catalog, part->path, cause);
-    return !error && !cause;
+void catalog_note_problem(struct catalog *catalog, const char *path, const char *cause) {
+    if (!catalog->is_over_limit)
+        arrput(catalog->problems, format("%s: %s", path, cause));
 }
 
-static struct copies *copies_of(struct catalog *catalog, const struct heading *heading) {
-    struct copies *copies = hmget(catalog->by_id, heading->identity.id);
+/* The message goes first, since only the first few problems are shown. */
+static bool refuse(struct catalog *catalog, const char *path, const char *cause) {
+    if (!catalog->is_over_limit)
+        arrins(catalog->problems, 0, format("%s: %s", path, cause));
+    catalog->is_over_limit = true;
+    return false;
+}
+
+bool catalog_count_held(struct catalog *catalog, const char *path, uint64_t bytes) {
+    if (bytes > MAX_HELD_BYTES - catalog->spent.held_bytes)
+        return refuse(catalog, path,
+                      format("reading on would take more than %s of memory: unpack the archives, or gather "
+                             "with `ranktrace pack`",
+                             bytes_text(MAX_HELD_BYTES)));
+    catalog->spent.held_bytes += bytes;
+    return !catalog->is_over_limit;
+}
+
+bool catalog_count_file(struct catalog *catalog, const char *path) {
+    if (++catalog->spent.files > MAX_FILES)
+        return refuse(catalog, path,
+                      format("there are more than %d files: name only the traces' folders", MAX_FILES));
+    return catalog_count_held(catalog, path, BYTES_PER_FILE + strlen(path));
+}
+
+bool catalog_count_unpacked(struct catalog *catalog, const char *path, uint64_t bytes) {
+    if (bytes > MAX_UNPACKED_BYTES - catalog->spent.unpacked_bytes)
+        return refuse(catalog, path,
+                      format("the archives unpack to more than %s: archive only the traces",
+                             bytes_text(MAX_UNPACKED_BYTES)));
+    catalog->spent.unpacked_bytes += bytes;
+    return !catalog->is_over_limit;
+}
+
+/* False, after noting the problem. */
+static bool read_info(struct catalog *catalog, const struct trace_file *file, struct trace_info *info) {
+    struct trace_reader reader;
+    const char *problem = trace_open_info(&reader, file, info);
+    trace_close(&reader);
+    if (problem && !trace_is_gone(file))
+        catalog_note_problem(catalog, file->path, problem);
+    return !problem;
+}
+
+static struct copies *copies_of(struct catalog *catalog, const struct trace_info *info) {
+    struct copies *copies = table_pointer(&catalog->copies, info->identity.id);
     if (!copies) {
-        copies = NEW(struct copies, arrlenu(catalog->sources));
-        hmput(catalog->by_id, heading->identity.id, copies);
-        arrput(catalog->sources, ((struct process_files){heading->identity, heading->started}));
+        copies = NEW(struct copies, .index = arrlenu(catalog->processes));
+        table_point(&catalog->copies, info->identity.id, copies);
+        arrput(catalog->processes,
+               ((struct process_files){.identity = info->identity, .started = info->started}));
     }
     return copies;
 }
@@ -43,54 +78,61 @@ static void choose(struct catalog *catalog, const struct copies *copies) {
                     (!copies->files ||
                      (copies->packed_heartbeat.at.monotonic_ns >= copies->heartbeat.at.monotonic_ns &&
                       !(copies->heartbeat.flags & HEARTBEAT_CLOSED) && !copies->packed_heartbeat.redaction));
-    catalog->sources[copies->source].files = use_pack ? copies->packed : copies->files;
-    catalog->sources[copies->source].rings = use_pack ? NULL : copies->rings;
+    catalog->processes[copies->index].files = use_pack ? copies->packed : copies->files;
+    catalog->processes[copies->index].rings = use_pack ? NULL : copies->rings;
 }
 
-static bool lists(const struct trace_file *parts, const struct trace_file *wanted) {
-    FOR_EACH_PTR (part, wanted->bytes ? NULL : parts)
-        if (!part->bytes && equal(part->path, wanted->path))
+static bool lists(const struct trace_file *files, const struct trace_file *wanted) {
+    FOR_EACH_PTR (file, files)
+        if (!file->bytes && equal(file->path, wanted->path))
             return true;
     return false;
 }
 
-void catalog_add_headed(struct catalog *catalog, struct trace_file part, struct heading heading) {
-    struct copies *copies = copies_of(catalog, &heading);
-    if (lists(heading.is_ring ? copies->rings : copies->files, &part))
+void catalog_add_known(struct catalog *catalog, struct trace_file file, const struct trace_info *info) {
+    struct copies *copies = copies_of(catalog, info);
+    if (!file.bytes && lists(info->is_ring ? copies->rings : copies->files, &file))
         return;
-    int64_t ns = heading.heartbeat.at.monotonic_ns;
-    if (heading.is_ring) { /* only the first that can be read is used, so the newest goes there */
+    int64_t ns = info->heartbeat.at.monotonic_ns;
+    if (info->is_ring) { /* only the first that can be read is used, so the newest goes there */
         size_t at = ns > copies->ring_ns ? 0 : arrlenu(copies->rings);
-        arrins(copies->rings, at, part);
+        arrins(copies->rings, at, file);
         copies->ring_ns = max64(copies->ring_ns, ns);
     } else {
-        arrput(copies->files, part);
+        arrput(copies->files, file);
         if (arrlen(copies->files) == 1) /* most have no more */
             TRIM(copies->files);
-        copies->heartbeat = ns > copies->heartbeat.at.monotonic_ns ? heading.heartbeat : copies->heartbeat;
+        copies->heartbeat = ns > copies->heartbeat.at.monotonic_ns ? info->heartbeat : copies->heartbeat;
     }
     choose(catalog, copies);
 }
 
-void catalog_add_part(struct catalog *catalog, struct trace_file part) {
-    struct heading heading;
-    if (read_heading(catalog, &part, &heading))
-        catalog_add_headed(catalog, part, heading);
+void catalog_add_file(struct catalog *catalog, struct trace_file file) {
+    struct trace_info info;
+    if (read_info(catalog, &file, &info))
+        catalog_add_known(catalog, file, &info);
 }
 
-void catalog_add_packed(struct catalog *catalog, struct trace_file part) {
-    struct heading heading;
-    if (!read_heading(catalog, &part, &heading))
+/* Of two packs' members, the better is not redacted, then whole, then newer, then larger. */
+static bool beats_packed(const struct copies *copies, const struct trace_file *file,
+                         struct heartbeat heartbeat) {
+    const struct heartbeat *rival = &copies->packed_heartbeat;
+    int order =
+        COMPARE(!heartbeat.redaction, !rival->redaction) ?: COMPARE(copies->packed->is_cut, file->is_cut);
+    order = order ?: COMPARE(heartbeat.at.monotonic_ns, rival->at.monotonic_ns);
+    return order ? order > 0 : file->size > copies->packed->size;
+}
+
+void catalog_add_packed(struct catalog *catalog, struct trace_file file) {
+    struct trace_info info;
+    if (!read_info(catalog, &file, &info))
         return;
-    struct copies *copies = copies_of(catalog, &heading);
-    const struct trace_file *rival = copies->packed;
-    if (rival && (COMPARE(!heading.heartbeat.redaction, !copies->packed_heartbeat.redaction) ?: COMPARE(rival->is_cut, part.is_cut)
-                      ?: COMPARE(heading.heartbeat.at.monotonic_ns, copies->packed_heartbeat.at.monotonic_ns)
-                      ?: COMPARE(part.size, rival->size)) <= 0)
+    struct copies *copies = copies_of(catalog, &info);
+    if (copies->packed && !beats_packed(copies, &file, info.heartbeat))
         return;
     arrsetlen(copies->packed, 1);
-    *copies->packed = part;
+    *copies->packed = file;
     copies->packed_heartbeat =
-        part.is_cut ? (struct heartbeat){.redaction = heading.heartbeat.redaction} : heading.heartbeat;
+        file.is_cut ? (struct heartbeat){.redaction = info.heartbeat.redaction} : info.heartbeat;
     choose(catalog, copies);
 }

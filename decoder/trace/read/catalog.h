@@ -1,7 +1,33 @@
-/* Finds the traces among the paths that a user gives, and sorts their files by process. */
+/* The trace files that were found, sorted by process, and the limits on reading them. search.h fills it. */
 #pragma once
 
+#include "decoder/base/table.h"
 #include "decoder/trace/read/trace_file.h"
+
+/* docs/format.md lists these. */
+enum {
+    MAX_FOLDER_DEPTH = 64,
+    MAX_ARCHIVE_DEPTH = 4,
+    MAX_COMPRESSION_LAYERS = 2,
+    MAX_FILES = 4000000,
+    MAX_FILE_BYTES = 1 << 30, /* of a longer trace on disk, the end is read */
+    MAX_CONVERTED_FILE_BYTES = 256 << 20,
+    MAX_RECENT_RECORDS = 8000000,
+};
+#define MAX_HELD_BYTES (UINT64_C(4) << 30)
+#define MAX_UNPACKED_BYTES (UINT64_C(256) << 30)
+
+enum { HEAD_BYTES = 4096 }; /* a file's format is told from this many bytes, or from all of a shorter one */
+
+/* Turns the files of another program into traces. */
+struct converter {
+    bool (*recognizes)(const uint8_t *head, size_t size);
+
+    /* Called once, with an array of all the files that it recognized, whose bytes are in memory until it
+     * returns. Returns an array of traces in memory, and adds "PATH: cause" to *problems for unusable files.
+     */
+    struct trace_file *(*convert)(const struct trace_file *files, uint64_t stall_ms, const char ***problems);
+};
 
 /* One process's files: its generations, its ring, and copies of them. Or else one member of a pack. */
 struct process_files {
@@ -10,35 +36,34 @@ struct process_files {
     struct trace_file *files, *rings; /* arrays */
 };
 
-/* Start with all zeros. */
+/* Start with all zeros but for the options, each of which may be zero too. */
 struct catalog {
-    struct process_files *sources; /* array */
+    bool (*wants)(const char *file_name); /* a filter on the files inside folders */
+    const struct converter *converter;
+    uint64_t stall_ms;       /* the stall limit to give converted traces, which have none of their own */
+    const char *ring_folder; /* where the user has rings put, besides the temporary folders */
+
+    struct process_files *processes; /* array */
     const char **problems; /* array: "PATH: cause" for whatever looked like a trace and could not be used */
-    bool (*wants)(const char *file_name); /* optional: a filter on the files inside folders */
-    bool is_over_limit;                   /* a problem says which, and nothing more was read */
+    bool is_over_limit;    /* a problem says which, and nothing more was read */
 
     /* The rest is private to read/. */
-    struct {
-        uint64_t key;
-        struct copies *value;
-    } * by_id;
-    const char **others; /* array: files in folders that are not named as traces are */
-    struct conversion *conversions;
+    struct table copies;        /* by the process's id */
+    const char **others;        /* array: files in folders that are not named as traces are */
+    struct trace_file *foreign; /* array: for the converter */
     struct {
         uint64_t files, held_bytes, unpacked_bytes;
     } spent;
 };
 
-/* Takes a trace, a pack, an archive, a file for a converter, or "-" for any of these on standard input.
- * In a folder and those below it, takes the files that are named as traces are.
- * False if `path` does not exist, or past a limit. */
-bool catalog_add_path(struct catalog *catalog, const char *path);
+/* These take a trace file or ring; one whose header has been read; and a pack's member. */
+void catalog_add_file(struct catalog *catalog, struct trace_file file);
+void catalog_add_known(struct catalog *catalog, struct trace_file file, const struct trace_info *info);
+void catalog_add_packed(struct catalog *catalog, struct trace_file file);
 
-/* Looks into the folders' other files, and runs the converters. False past a limit. */
-bool catalog_finish(struct catalog *catalog);
+void catalog_note_problem(struct catalog *catalog, const char *path, const char *cause);
 
-/* "a trace", "a pack" and the like, if the file is one or is named like one; else NULL. */
-const char *catalog_name_evidence(const char *path);
-
-/* Takes one trace file or ring. */
-void catalog_add_part(struct catalog *catalog, struct trace_file part);
+/* Each counts toward a limit, and is false once the catalog is over any. */
+bool catalog_count_file(struct catalog *catalog, const char *path);
+bool catalog_count_held(struct catalog *catalog, const char *path, uint64_t bytes); /* in memory */
+bool catalog_count_unpacked(struct catalog *catalog, const char *path, uint64_t bytes);

@@ -1,7 +1,6 @@
 #include "decoder/trace/read/pack.h"
 
 #include "common/hash.h"
-#include "decoder/trace/read/detect_format.h"
 #include "decoder/trace/read/pack_lines.h"
 
 #include <inttypes.h>
@@ -9,7 +8,10 @@
 enum { MARK_BYTES = offsetof(struct pack_header, member_bytes), SEARCH_BYTES = 4096 };
 
 struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after) {
-    struct pack_header header = {PACK_MAGIC, sizeof header - 8, PACK_SIGNATURE, member_bytes, members_after};
+    struct pack_header header = {
+        .magic = PACK_MAGIC, .skip_bytes = sizeof header - 8, .signature = PACK_SIGNATURE};
+    header.member_bytes = member_bytes;
+    header.members_after = members_after;
     header.checksum = checksum(&header, offsetof(struct pack_header, checksum));
     return header;
 }
@@ -19,24 +21,24 @@ static const uint8_t *find_mark(const uint8_t *bytes, size_t size) {
     return memmem(bytes, size, &header, MARK_BYTES);
 }
 
-/* Not only at the start: a login script may have printed something first. */
 bool pack_has_magic(const uint8_t *head, size_t size) {
-    bool has_lines = memmem(head, size, PACK_LINE_MARK, strlen(PACK_LINE_MARK));
-    return (has_lines || find_mark(head, size)) && !archive_has_magic(head, size);
+    return memmem(head, size, PACK_LINE_MARK, strlen(PACK_LINE_MARK)) || find_mark(head, size);
 }
 
-static bool read_header(const struct part_reader *reader, uint64_t at, struct pack_header *header) {
-    if (part_read(reader, header, sizeof *header, at) != sizeof *header)
+static bool read_header(const struct trace_reader *reader, uint64_t at, struct pack_header *header) {
+    if (trace_read(reader, header, sizeof *header, at) != sizeof *header)
         return false;
     struct pack_header right = pack_header_for(header->member_bytes, header->members_after);
     return !memcmp(header, &right, sizeof right);
 }
 
 /* Where the first sound header from `at` on begins, or else the file's size. */
-static uint64_t find_header(const struct part_reader *reader, uint64_t at, struct pack_header *header) {
+static uint64_t find_header(const struct trace_reader *reader, uint64_t at, struct pack_header *header) {
     uint8_t block[SEARCH_BYTES];
-    for (size_t size; !read_header(reader, at, header);) {
-        if ((size = part_read(reader, block, sizeof block, ++at)) < sizeof *header)
+    while (!read_header(reader, at, header)) {
+        at++;
+        size_t size = trace_read(reader, block, sizeof block, at);
+        if (size < sizeof *header)
             return reader->size;
         const uint8_t *mark = find_mark(block, size);
         at += mark ? (size_t)(mark - block) : size - MARK_BYTES;
@@ -44,38 +46,29 @@ static uint64_t find_header(const struct part_reader *reader, uint64_t at, struc
     return at;
 }
 
-static void take_member(struct catalog *catalog, const struct trace_file *pack, uint64_t start, uint64_t size,
-                        bool is_cut) {
-    struct trace_file part = {pack->path, .size = size, .is_cut = is_cut};
-    if (pack->bytes)
-        part.bytes = pack->bytes + start;
-    else
-        part.pack = pack->path, part.offset = start;
-    catalog_add_packed(catalog, part);
-}
-
 /* What lies between members may be a login script's words, or packs as lines. Returns whether it is sound. */
-static bool read_between(const struct part_reader *reader, uint64_t from, uint64_t to,
+static bool read_between(const struct trace_reader *reader, uint64_t from, uint64_t to,
                          struct pack_line **lines) {
     if (to - from > MAX_FILE_BYTES || from == to)
         return from == to;
     char *text = reallocate(NULL, to - from);
-    size_t size = part_read(reader, text, to - from, from);
+    size_t size = trace_read(reader, text, to - from, from);
     bool is_sound = (!lines || pack_lines_read(text, size, lines)) && !memchr(text, 0, size);
     release(text);
     return is_sound;
 }
 
 /* Returns where the first damage is, or else UINT64_MAX. */
-static uint64_t take_members(struct catalog *catalog, const struct part_reader *reader,
+static uint64_t take_members(struct catalog *catalog, const struct trace_reader *reader,
                              struct pack_line **lines) {
+    const struct trace_file *pack = reader->file;
     struct pack_header header = {0}, next = {0};
     uint64_t sound_until = 0, at = find_header(reader, 0, &header), first_loss = UINT64_MAX;
     for (uint32_t owed = 0;; owed = header.members_after, header = next) {
         bool lacks_members = owed && (at == reader->size || header.members_after != owed - 1);
         if ((!read_between(reader, sound_until, at, lines) || lacks_members) && first_loss == UINT64_MAX)
             first_loss = sound_until;
-        if (at == reader->size || !intake_count_file(catalog, reader->part->path))
+        if (at == reader->size || !catalog_count_file(catalog, pack->path))
             return first_loss;
         uint64_t start = at + sizeof header, size = header.member_bytes;
         /* A member that was cut short may be followed by another pack, whose blocks are not its own. */
@@ -85,28 +78,36 @@ static uint64_t take_members(struct catalog *catalog, const struct part_reader *
         sound_until = is_cut ? at : start + size;
         if (is_cut && first_loss == UINT64_MAX)
             first_loss = at;
-        take_member(catalog, reader->part, start, sound_until - start, is_cut);
+        struct trace_file member = {.path = pack->path, .size = sound_until - start, .is_cut = is_cut};
+        if (pack->bytes) {
+            member.bytes = pack->bytes + start;
+        } else {
+            member.pack = pack->path;
+            member.offset = start;
+        }
+        catalog_add_packed(catalog, member);
     }
 }
 
 static uint64_t take_lines(struct catalog *catalog, const char *path, struct pack_line *lines) {
-    size_t size;
-    struct trace_file joined = {path, pack_lines_join(lines, &size)};
-    struct part_reader reader = {&joined, -1, joined.size = size};
-    return intake_hold(catalog, path, size) ? take_members(catalog, &reader, NULL) : UINT64_MAX;
+    struct trace_file joined = pack_lines_join(lines, path);
+    struct trace_reader reader;
+    trace_open(&reader, &joined);
+    return catalog_count_held(catalog, path, joined.size) ? take_members(catalog, &reader, NULL) : UINT64_MAX;
 }
 
-void pack_take(struct catalog *catalog, const struct part_reader *reader) {
-    const char *path = reader->part->path;
+void pack_load(struct catalog *catalog, const struct trace_reader *reader) {
+    const char *path = reader->file->path;
     struct pack_line *lines = NULL;
     uint64_t first_loss = take_members(catalog, reader, &lines);
     if (lines && (take_lines(catalog, path, lines) != UINT64_MAX || first_loss != UINT64_MAX))
-        intake_problem(catalog, path,
-                       "lines are torn or missing, so processes may be missing; the rest was used");
+        catalog_note_problem(catalog, path,
+                             "lines are torn or missing, so processes may be missing; the rest was used");
     else if (first_loss != UINT64_MAX)
-        intake_problem(catalog, path,
-                       format("it is damaged or cut short at byte %" PRIu64
-                              ", so processes may be missing; the rest was used. If a launcher or a terminal "
-                              "carried it, pack with --text",
-                              first_loss));
+        catalog_note_problem(
+            catalog, path,
+            format("it is damaged or cut short at byte %" PRIu64
+                   ", so processes may be missing; the rest was used. If a launcher or a terminal "
+                   "carried it, pack with --text",
+                   first_loss));
 }

@@ -2,7 +2,7 @@
  * So two packs, one after the other, are a pack. */
 #pragma once
 
-#include <stdint.h>
+#include "decoder/trace/read/catalog.h"
 
 #define PACK_SUFFIX ".rtpack"
 #define PACK_SIGNATURE "RANKPACK"
@@ -19,3 +19,7 @@ struct pack_header {
 _Static_assert(sizeof(struct pack_header) == 32, "released layout");
 
 struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after);
+
+/* Anywhere in `head`, since a login script may have printed something first. */
+bool pack_has_magic(const uint8_t *head, size_t size);
+void pack_load(struct catalog *catalog, const struct trace_reader *reader);

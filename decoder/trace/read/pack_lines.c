@@ -31,10 +31,13 @@ static bool put_line(struct line_writer *writer) {
     for (size_t at = MARK_BYTES, bit = 0; at < LINE_BYTES; at++, bit += 6)
         text[at] = digits[(bytes[bit / 8] << 8 | bytes[bit / 8 + 1]) >> (10 - bit % 8) & 63];
     text[LINE_BYTES] = '\n';
-    for (ssize_t done = 0, count; (size_t)done < sizeof text; done += count)
-        if ((count = TEMP_FAILURE_RETRY(write(writer->fd, text + done, sizeof text - done))) <= 0)
+    for (size_t done = 0; done < sizeof text;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(writer->fd, text + done, sizeof text - done));
+        if (count <= 0)
             return false;
-    *line = (struct pack_line){line->pack, line->offset + line->size};
+        done += count;
+    }
+    *line = (struct pack_line){.pack = line->pack, .offset = line->offset + line->size};
     return true;
 }
 
@@ -54,7 +57,7 @@ static int close_lines(void *context) {
 }
 
 FILE *pack_lines_open(int fd) {
-    struct line_writer *writer = NEW(struct line_writer, fd);
+    struct line_writer *writer = NEW(struct line_writer, .fd = fd);
     if (getentropy(&writer->line.pack, sizeof writer->line.pack))
         writer->line.pack = hash_mix(clock_ns(CLOCK_REALTIME), getpid());
     return fopencookie(writer, "w", (cookie_io_functions_t){.write = write_lines, .close = close_lines});
@@ -87,11 +90,9 @@ static bool take_line(struct line_reader *reader, struct piece start, struct pie
     memcpy(text, start.text, start.size);
     memcpy(text + start.size, rest.text + rest.size - lacking, lacking);
     struct pack_line line = {0};
-    uint8_t *byte = (uint8_t *)&line;
-    for (unsigned at = MARK_BYTES, pending = 0, bits = 0; at < LINE_BYTES; at++) {
-        pending = pending << 6 | reader->values[(uint8_t)text[at]];
-        if ((bits += 6) >= 8)
-            *byte++ = (uint8_t)(pending >> (bits -= 8));
+    for (size_t i = 0; i < sizeof line; i++) { /* each byte has its bits in two neighbouring digits */
+        const uint8_t *pair = (const uint8_t *)text + MARK_BYTES + i * 8 / 6;
+        ((uint8_t *)&line)[i] = (reader->values[pair[0]] << 6 | reader->values[pair[1]]) >> (4 - i * 8 % 6);
     }
     if ((line.hash ^ line_hash(&line)) & mask || line.size > sizeof line.data)
         return false;
@@ -99,8 +100,9 @@ static bool take_line(struct line_reader *reader, struct piece start, struct pie
     return true;
 }
 
-/* Returns how much of `rest` it took to complete a start. A start's size is not exact: the short end of
- * another line may cling to it, or a letter of it may have passed for one of that end. */
+/* Completes a torn start with the end of `rest`, and returns how many bytes that took. Several sizes are
+ * tried, since the last few bytes of another line may have been taken for part of the start, or the other way
+ * round. */
 static ptrdiff_t mend_line(struct line_reader *reader, struct piece rest) {
     for (ptrdiff_t i = 0; i < arrlen(reader->starts) && reader->tries_left-- > 0; i++) {
         struct piece start = reader->starts[i];
@@ -115,7 +117,8 @@ static ptrdiff_t mend_line(struct line_reader *reader, struct piece rest) {
     return 0;
 }
 
-/* A short end would fit many starts, so a start that lacks no more is judged by half of its hash. */
+/* Remembers the starts of torn lines. One that lacks only SHORT_END digits has all of its data and half of
+ * its hash, and is taken at once: so short an end would fit many starts. */
 static void keep_starts(struct line_reader *reader, struct piece rest) {
     const char *end = rest.text + rest.size,
                *at = memmem(rest.text, rest.size, PACK_LINE_MARK, MARK_BYTES) ?: end;
@@ -133,7 +136,7 @@ static void keep_starts(struct line_reader *reader, struct piece rest) {
     }
 }
 
-/* The mark need not be whole, since it says nothing. */
+/* A line is recognised by its hash, so its mark may be torn. */
 static void read_line(struct line_reader *reader, struct piece rest) {
     rest.size -= rest.size && rest.text[rest.size - 1] == '\r';
     if (take_line(reader, (struct piece){PACK_LINE_MARK, MARK_BYTES}, rest, UINT64_MAX))
@@ -146,7 +149,7 @@ static void read_line(struct line_reader *reader, struct piece rest) {
 }
 
 bool pack_lines_read(const char *text, size_t size, struct pack_line **lines) {
-    struct line_reader reader = {lines, .end = text + size, .tries_left = (int64_t)size / 8};
+    struct line_reader reader = {.lines = lines, .end = text + size, .tries_left = (int64_t)size / 8};
     for (size_t i = 0; digits[i]; i++)
         reader.values[(uint8_t)digits[i]] = i;
     for (const char *next; text < reader.end; text = next + (next < reader.end)) {
@@ -164,15 +167,15 @@ static int compare_lines(const void *a, const void *b) {
     return COMPARE(first->pack, second->pack) ?: COMPARE(first->offset, second->offset);
 }
 
-uint8_t *pack_lines_join(struct pack_line *lines, size_t *size) {
+struct trace_file pack_lines_join(struct pack_line *lines, const char *path) {
     uint8_t *bytes = reallocate(NULL, arrlenu(lines) * sizeof lines->data);
     SORT(lines, compare_lines);
-    *size = 0;
+    size_t size = 0;
     FOR_EACH_PTR (line, lines)
         if (line == lines || compare_lines(line - 1, line)) {
-            memcpy(bytes + *size, line->data, line->size);
-            *size += line->size;
+            memcpy(bytes + size, line->data, line->size);
+            size += line->size;
         }
     arrfree(lines);
-    return bytes;
+    return (struct trace_file){.path = path, .bytes = bytes, .size = size};
 }

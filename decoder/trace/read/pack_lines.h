@@ -2,7 +2,7 @@
  * carriage return. Each line says which pack it is of, and where in it. */
 #pragma once
 
-#include "decoder/base/text.h"
+#include "decoder/trace/read/trace_file.h"
 
 #include <stdio.h>
 
@@ -24,4 +24,4 @@ FILE *pack_lines_open(int fd);
 bool pack_lines_read(const char *text, size_t size, struct pack_line **lines);
 
 /* The packs, one after the other. Frees the lines. */
-uint8_t *pack_lines_join(struct pack_line *lines, size_t *size);
+struct trace_file pack_lines_join(struct pack_line *lines, const char *path);

@@ -1,21 +1,15 @@
 #include "decoder/trace/read/process_files.h"
 
-#include "common/codec.h"
 #include "decoder/trace/read/blocks.h"
 #include "decoder/trace/read/ring_copy.h"
 #include "decoder/trace/read/scrub.h"
-
-#include <zstd.h>
 
 /* One reading of one process. */
 struct pass {
     struct reading *reading;
     record_visitor *visit;
     void *context;
-    ZSTD_DCtx *zstd;
-    uint8_t *plain;          /* an array */
-    const uint8_t *unpacked; /* the payload that it holds, or NULL */
-    struct block_decoder decoder;
+    struct unpacker unpacker;
     struct blocks blocks;
     struct ring_copy ring;
     uint64_t operations;
@@ -23,21 +17,9 @@ struct pass {
     bool last_block_is_bad;
 };
 
-static bool unpack(struct pass *pass, const struct packed_block *block) {
-    const struct block_header *header = &block->header;
-    if (pass->unpacked != block->payload) {
-        arrsetlen(pass->plain, (size_t)header->plain_bytes + 1);
-        bool is_sound =
-            pass->zstd && ZSTD_decompressDCtx(pass->zstd, pass->plain, header->plain_bytes, block->payload,
-                                              header->packed_bytes) == header->plain_bytes;
-        pass->unpacked = is_sound ? block->payload : NULL;
-    }
-    return pass->unpacked && block_decoder_start(&pass->decoder, header, pass->plain);
-}
-
-static bool is_on_disk(const struct process_files *source) {
-    FOR_EACH_PTR (part, source->files)
-        if (!part->bytes && !part->pack)
+static bool is_on_disk(const struct process_files *process) {
+    FOR_EACH_PTR (file, process->files)
+        if (!file->bytes && !file->pack)
             return true;
     return false;
 }
@@ -47,9 +29,9 @@ static const char *named_ring(struct pass *pass) {
     struct record record;
     const struct blocks *blocks = &pass->blocks;
     if (blocks->heartbeat.flags & HEARTBEAT_CLOSED || !arrlen(blocks->list) ||
-        !unpack(pass, blocks->base ?: blocks->list))
+        !unpacker_start(&pass->unpacker, blocks->base ?: blocks->list))
         return NULL;
-    while (block_decoder_next(&pass->decoder, &record))
+    while (block_decoder_next(&pass->unpacker.decoder, &record))
         if (record.kind == KIND_PROCESS && ends_with(record_text(&record, 2), RING_SUFFIX))
             return format("%s", record_text(&record, 2));
     return NULL;
@@ -67,15 +49,16 @@ static void note_gap(struct pass *pass, const char *path, const char *cause, uin
     if (!pass->reading->damage)
         pass->reading->damage = format("%s: %s; the rest was used", path, cause);
     ring_copy_forget_marks(&pass->ring);
-    pass->visit(pass->context, &(struct record){KIND_GAP, .fields = no_fields});
+    pass->visit(pass->context, &(struct record){.kind = KIND_GAP, .fields = no_fields});
 }
 
 /* Returns whether the block was sound. */
 static bool visit_block(struct pass *pass, const struct packed_block *block) {
     struct record record;
-    if (!unpack(pass, block))
+    if (!unpacker_start(&pass->unpacker, block))
         return false;
-    for (uint32_t left = block->header.records; block_decoder_next(&pass->decoder, &record); left--) {
+    for (uint32_t left = block->header.records; block_decoder_next(&pass->unpacker.decoder, &record);
+         left--) {
         if (!left)
             return false;
         pass->last_record_ns = max64(pass->last_record_ns, record.time_ns);
@@ -85,24 +68,25 @@ static bool visit_block(struct pass *pass, const struct packed_block *block) {
             pass_on(pass, &record);
     }
     pass->operations += block->header.operations;
-    return !pass->decoder.damaged;
+    return !pass->unpacker.decoder.damaged;
 }
 
 /* The calls that were open then are left out, since the delta says which still are. */
 static bool visit_base(struct pass *pass, const struct packed_block *block) {
     struct record record;
-    if (!unpack(pass, block))
+    if (!unpacker_start(&pass->unpacker, block))
         return false;
-    for (uint32_t left = block->header.records; left && block_decoder_next(&pass->decoder, &record); left--)
+    for (uint32_t left = block->header.records; left && block_decoder_next(&pass->unpacker.decoder, &record);
+         left--)
         if (record.depth == CHECKPOINT_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
             pass_on(pass, &record);
-    return !pass->decoder.damaged;
+    return !pass->unpacker.decoder.damaged;
 }
 
 static void visit_blocks(struct pass *pass, const struct packed_block *list) {
     static const char cause[] = "a frame is damaged or missing";
     struct reading *reading = pass->reading;
-    /* A checkpoint repeats what came before it, so only a gap makes it news. */
+    /* A checkpoint repeats what came before it, so it is visited only at the start and after a gap. */
     bool needs_checkpoint = !reading->last_block;
     FOR_EACH_PTR (block, pass->blocks.base)
         if (!visit_base(pass, block))
@@ -138,14 +122,13 @@ static void visit_ring(struct pass *pass, const char *path) {
     struct ring_walk walk;
     struct record record;
     int64_t fields[PREDICTED_FIELDS];
-    uint64_t lost = ring->heading.heartbeat.records_lost > heartbeat->records_lost
-                        ? ring->heading.heartbeat.records_lost
-                        : heartbeat->records_lost;
-    if (ring->heading.heartbeat.at.monotonic_ns > heartbeat->at.monotonic_ns)
-        *heartbeat = ring->heading.heartbeat;
+    const struct heartbeat *own = &ring->info.heartbeat;
+    uint64_t lost = own->records_lost > heartbeat->records_lost ? own->records_lost : heartbeat->records_lost;
+    if (own->at.monotonic_ns > heartbeat->at.monotonic_ns)
+        *heartbeat = *own;
     heartbeat->records_lost = lost;
     ring_walk_start(&walk, ring->cursors, arrlenu(ring->cursors),
-                    tick_scale(ring->heading.started, heartbeat->at), UINT64_MAX);
+                    tick_scale(ring->info.started, heartbeat->at), UINT64_MAX);
     while (ring_walk_next(&walk, &record)) {
         if (record.field_count < PREDICTED_FIELDS) {
             memset(fields, 0, sizeof fields);
@@ -161,18 +144,18 @@ static void visit_ring(struct pass *pass, const char *path) {
 }
 
 /* The ring is copied before the files are read: what leaves it in between is then in them. */
-static const char *load(struct pass *pass, const struct process_files *source, uint64_t operations) {
+static const char *load(struct pass *pass, const struct process_files *process, uint64_t operations) {
     const char *ring_path = NULL;
-    FOR_EACH_PTR (part, source->rings)
-        if (!ring_path && ring_copy_take(&pass->ring, part, source->identity.id))
-            ring_path = part->path;
-    blocks_load(&pass->blocks, source, operations);
-    const char *named = ring_path || !is_on_disk(source) ? NULL : named_ring(pass);
-    if (!named || !ring_copy_take(&pass->ring, &(struct trace_file){named}, source->identity.id))
+    FOR_EACH_PTR (file, process->rings)
+        if (!ring_path && ring_copy_take(&pass->ring, file, process->identity.id))
+            ring_path = file->path;
+    blocks_load(&pass->blocks, process, operations);
+    const char *named = ring_path || !is_on_disk(process) ? NULL : named_ring(pass);
+    if (!named || !ring_copy_take(&pass->ring, &(struct trace_file){.path = named}, process->identity.id))
         return ring_path;
     blocks_free(&pass->blocks);
-    pass->unpacked = NULL;
-    blocks_load(&pass->blocks, source, operations);
+    pass->unpacker.payload = NULL;
+    blocks_load(&pass->blocks, process, operations);
     return named;
 }
 
@@ -182,29 +165,30 @@ static void ignore(void *context __attribute__((unused)),
 static void end_pass(struct pass *pass) {
     ring_copy_free(&pass->ring);
     blocks_free(&pass->blocks);
-    arrfree(pass->plain);
-    ZSTD_freeDCtx(pass->zstd);
+    unpacker_free(&pass->unpacker);
 }
 
 /* A ring that was copied later than its file, or whose file was cut, does not continue that file. */
-static void check_ring(struct pass *pass, const struct process_files *source) {
+static void check_ring(struct pass *pass, const struct process_files *process) {
     struct reading *reading = pass->reading;
     bool saw_all_marks = !reading->damage && (reading->from_start || pass->operations >= RECENT_OPERATIONS);
     bool skips_blocks =
-        pass->blocks.lacks_blocks || pass->ring.heading.heartbeat.last_block > reading->last_block;
+        pass->blocks.lacks_blocks || pass->ring.info.heartbeat.last_block > reading->last_block;
     if (!reading->ring_path || !(skips_blocks || ring_copy_is_ahead(&pass->ring, saw_all_marks)))
         return;
-    if (!arrlen(source->files))
-        return note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
-    reading->ring_path = NULL;
-    reading->heartbeat.flags &= ~HEARTBEAT_BEATING; /* it did not fall silent where the file ends */
+    if (arrlen(process->files)) {
+        reading->ring_path = NULL;
+        reading->heartbeat.flags &= ~HEARTBEAT_BEATING; /* it did not fall silent where the file ends */
+    } else {
+        note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
+    }
 }
 
-/* Otherwise the heartbeat would vouch that the process did nothing more, and it would look stuck. */
-static void note_lost_end(struct pass *pass, const struct process_files *source) {
+/* Moves the heartbeat back to the last record. Otherwise the lost time would look like a stall. */
+static void note_lost_end(struct pass *pass, const struct process_files *process) {
     struct reading *reading = pass->reading;
     struct instant *at = &reading->heartbeat.at;
-    int64_t last_ns = min64(max64(pass->last_record_ns, source->started.monotonic_ns), at->monotonic_ns);
+    int64_t last_ns = min64(max64(pass->last_record_ns, process->started.monotonic_ns), at->monotonic_ns);
     at->realtime_ns = (int64_t)((uint64_t)at->realtime_ns - ((uint64_t)at->monotonic_ns - (uint64_t)last_ns));
     at->monotonic_ns = last_ns;
     reading->heartbeat.flags = 0;
@@ -212,15 +196,15 @@ static void note_lost_end(struct pass *pass, const struct process_files *source)
 }
 
 /* Visits the blocks, and leaves the ring for the caller. */
-static void read_files(struct pass *pass, const struct process_files *source, uint64_t operations) {
+static void read_files(struct pass *pass, const struct process_files *process, uint64_t operations) {
     const struct blocks *blocks = &pass->blocks;
     struct reading *reading = pass->reading;
-    reading->ring_path = load(pass, source, operations);
+    reading->ring_path = load(pass, process, operations);
     reading->heartbeat = blocks->heartbeat;
     reading->from_start = !arrlen(blocks->list) || blocks->list->header.number == 1;
     reading->ends_torn = blocks->cut_path;
     visit_blocks(pass, blocks->list);
-    check_ring(pass, source);
+    check_ring(pass, process);
     bool is_cut = blocks->cut_path && !blocks->was_growing && !reading->ring_path;
     if (is_cut) {
         reading->damage = NULL;
@@ -229,32 +213,36 @@ static void read_files(struct pass *pass, const struct process_files *source, ui
                  1);
     }
     if (is_cut || (pass->last_block_is_bad && !reading->ring_path))
-        note_lost_end(pass, source);
+        note_lost_end(pass, process);
 }
 
-struct reading process_files_read(const struct process_files *source, uint64_t operations,
+struct reading process_files_read(const struct process_files *process, uint64_t operations,
                                   record_visitor *visit, void *context) {
     struct reading reading = {0};
-    struct pass pass = {&reading, visit, context, ZSTD_createDCtx()};
-    read_files(&pass, source, operations);
+    struct pass pass = {.reading = &reading, .visit = visit, .context = context};
+    read_files(&pass, process, operations);
     if (reading.ring_path)
         visit_ring(&pass, reading.ring_path);
     end_pass(&pass);
     return reading;
 }
 
-struct reading process_files_read_ring(const struct process_files *source, record_visitor *visit,
+struct reading process_files_read_ring(const struct process_files *process, record_visitor *visit,
                                        void *context) {
     struct reading reading = {0};
-    struct pass pass = {&reading, ignore, context, ZSTD_createDCtx()};
-    read_files(&pass, source, 1);
+    struct pass pass = {.reading = &reading, .visit = ignore, .context = context};
+    read_files(&pass, process, 1);
     pass.visit = visit;
     if (reading.ring_path)
         visit_ring(&pass, reading.ring_path);
-    FOR_EACH_PTR (cursor, reading.ring_path ? pass.ring.cursors : NULL) {
+    else
+        ring_copy_free(&pass.ring);
+    FOR_EACH_PTR (cursor, pass.ring.cursors) {
         int64_t fields[PREDICTED_FIELDS] = {(int64_t)cursor->serial, cursor->at};
-        visit(context, &(struct record){KIND_RING_MARK, .field_count = 2,
-                                        .time_ns = reading.heartbeat.at.monotonic_ns, .fields = fields});
+        visit(context, &(struct record){.kind = KIND_RING_MARK,
+                                        .field_count = 2,
+                                        .time_ns = reading.heartbeat.at.monotonic_ns,
+                                        .fields = fields});
     }
     end_pass(&pass);
     return reading;
@@ -272,19 +260,20 @@ static void skip_known_block(struct pass *pass) {
     arrdel(blocks->list, 0);
 }
 
-void process_files_read_on(const struct process_files *source, struct reading *reading, bool with_ring,
+void process_files_read_on(const struct process_files *process, struct reading *reading, bool with_ring,
                            record_visitor *visit, void *context) {
-    struct pass pass = {reading, visit, context, ZSTD_createDCtx()};
+    struct pass pass = {.reading = reading, .visit = visit, .context = context};
     const struct blocks *blocks = &pass.blocks;
-    struct trace_file ring = arrlen(source->rings) ? *source->rings : (struct trace_file){reading->ring_path};
-    with_ring = with_ring && ring.path && ring_copy_take(&pass.ring, &ring, source->identity.id);
+    struct trace_file ring =
+        arrlen(process->rings) ? *process->rings : (struct trace_file){.path = reading->ring_path};
+    with_ring = with_ring && ring.path && ring_copy_take(&pass.ring, &ring, process->identity.id);
     if (reading->last_block) {
-        blocks_load_from(&pass.blocks, source, reading->last_block);
+        blocks_load_from(&pass.blocks, process, reading->last_block);
         skip_known_block(&pass);
     } else {
-        blocks_load(&pass.blocks, source, RECENT_OPERATIONS);
+        blocks_load(&pass.blocks, process, RECENT_OPERATIONS);
         reading->from_start = !arrlen(blocks->list) || blocks->list->header.number == 1;
-        reading->ring_path = is_on_disk(source) ? named_ring(&pass) : NULL;
+        reading->ring_path = is_on_disk(process) ? named_ring(&pass) : NULL;
     }
     if (blocks->heartbeat.at.monotonic_ns >= reading->heartbeat.at.monotonic_ns)
         reading->heartbeat = blocks->heartbeat;

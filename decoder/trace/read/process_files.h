@@ -25,14 +25,14 @@ struct reading {
 typedef void record_visitor(void *context, const struct record *record);
 
 /* Visits at least the last `operations` operations, if the files still hold them. */
-struct reading process_files_read(const struct process_files *source, uint64_t operations,
+struct reading process_files_read(const struct process_files *process, uint64_t operations,
                                   record_visitor *visit, void *context);
 
 /* Follows a process that still writes: visits what came after `reading`, which is all zeros at first, and
- * is its delta. The ring's records will be in the files later, so no reading may follow one `with_ring`. */
-void process_files_read_on(const struct process_files *source, struct reading *reading, bool with_ring,
+ * updates it. The ring's records will be in the files later, so no reading may follow one `with_ring`. */
+void process_files_read_on(const struct process_files *process, struct reading *reading, bool with_ring,
                            record_visitor *visit, void *context);
 
 /* Visits only what the ring holds and the files lack, and then the `ring-mark` records that say so. */
-struct reading process_files_read_ring(const struct process_files *source, record_visitor *visit,
+struct reading process_files_read_ring(const struct process_files *process, record_visitor *visit,
                                        void *context);

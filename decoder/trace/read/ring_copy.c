@@ -6,7 +6,7 @@ static bool has_unpacked(const struct chunk_descriptor *chunk) {
 }
 
 /* Returns the new cursor's index, or -1. */
-static ptrdiff_t copy_chunk(struct ring_copy *copy, const struct part_reader *reader, uint32_t index,
+static ptrdiff_t copy_chunk(struct ring_copy *copy, const struct trace_reader *reader, uint32_t index,
                             uint32_t chunk_count, const struct chunk_descriptor *chunk) {
     uint64_t serial = chunk_serial(chunk->tag), tag_afterwards = 0;
     copy->is_damaged |= chunk->used > CHUNK_BYTES;
@@ -14,24 +14,29 @@ static ptrdiff_t copy_chunk(struct ring_copy *copy, const struct part_reader *re
         return -1;
     uint8_t *data = reallocate(NULL, chunk->used);
     uint32_t used =
-        part_read(reader, data, chunk->used, ring_data_offset(chunk_count) + (uint64_t)index * CHUNK_BYTES);
-    part_read(reader, &tag_afterwards, sizeof tag_afterwards, RING_HEADER_BYTES + index * sizeof *chunk);
-    if (chunk_serial(tag_afterwards) != serial) /* it was packed and reused, so its records are in the file */
-        return release(data), -1;
+        trace_read(reader, data, chunk->used, ring_data_offset(chunk_count) + (uint64_t)index * CHUNK_BYTES);
+    trace_read(reader, &tag_afterwards, sizeof tag_afterwards, RING_HEADER_BYTES + index * sizeof *chunk);
+    if (chunk_serial(tag_afterwards) !=
+        serial) { /* it was packed and reused, so its records are in the file */
+        release(data);
+        return -1;
+    }
     copy->is_damaged |= used < chunk->used;
-    arrput(copy->cursors, ((struct chunk_cursor){data, chunk_packed_bytes(chunk->packed, serial), used, index,
-                                                 chunk->thread, serial}));
+    struct chunk_cursor cursor = {
+        .data = data, .end = used, .index = index, .thread = chunk->thread, .serial = serial};
+    cursor.at = chunk_packed_bytes(chunk->packed, serial);
+    arrput(copy->cursors, cursor);
     return arrlen(copy->cursors) - 1;
 }
 
-static void copy_chunks(struct ring_copy *copy, const struct part_reader *reader, uint32_t count) {
+static void copy_chunks(struct ring_copy *copy, const struct trace_reader *reader, uint32_t count) {
     struct chunk_descriptor *chunks = allocate(count, sizeof *chunks);
     copy->is_damaged =
-        part_read(reader, chunks, count * sizeof *chunks, RING_HEADER_BYTES) < count * sizeof *chunks;
+        trace_read(reader, chunks, count * sizeof *chunks, RING_HEADER_BYTES) < count * sizeof *chunks;
     for (uint32_t index = 0; index < count; index++) {
         uint64_t serial = chunk_serial(chunks[index].tag);
-        struct chunk_progress progress = {chunk_packed_bytes(chunks[index].packed, serial), 0,
-                                          copy_chunk(copy, reader, index, count, &chunks[index])};
+        struct chunk_progress progress = {.packed = chunk_packed_bytes(chunks[index].packed, serial),
+                                          .cursor = copy_chunk(copy, reader, index, count, &chunks[index])};
         if (progress.packed || progress.cursor >= 0)
             hmput(copy->chunks, serial, progress);
     }
@@ -42,17 +47,17 @@ static bool has_known_layout(const struct ring_header *header) {
     return header->chunk_count <= MAX_CHUNKS && header->chunk_bytes == CHUNK_BYTES;
 }
 
-bool ring_copy_take(struct ring_copy *copy, const struct trace_file *part, uint64_t id) {
-    struct part_reader reader;
+bool ring_copy_take(struct ring_copy *copy, const struct trace_file *file, uint64_t id) {
+    struct trace_reader reader;
     struct ring_header header;
-    bool is_ours = !part_open(&reader, part) && !part_heading(&reader, &copy->heading) &&
-                   copy->heading.is_ring && copy->heading.identity.id == id &&
-                   part_read(&reader, &header, sizeof header, 0) == sizeof header;
+    bool is_ours = !trace_open_info(&reader, file, &copy->info) && copy->info.is_ring &&
+                   copy->info.identity.id == id &&
+                   trace_read(&reader, &header, sizeof header, 0) == sizeof header;
     if (is_ours && has_known_layout(&header))
         copy_chunks(copy, &reader, header.chunk_count);
     else
         copy->is_damaged = is_ours;
-    part_close(&reader);
+    trace_close(&reader);
     return is_ours;
 }
 
@@ -90,11 +95,11 @@ void ring_copy_free(struct ring_copy *copy) {
 }
 
 /* The descriptors of the other chunks stay, after those that have data. */
-void ring_shrink(struct trace_file *part) {
-    uint8_t *bytes = (uint8_t *)part->bytes;
+void ring_shrink(struct trace_file *file) {
+    uint8_t *bytes = (uint8_t *)file->bytes;
     const struct ring_header *header = (const void *)bytes;
-    if (part->size < sizeof *header || !has_known_layout(header) ||
-        part->size < ring_data_offset(header->chunk_count) + (uint64_t)header->chunk_count * CHUNK_BYTES)
+    if (file->size < sizeof *header || !has_known_layout(header) ||
+        file->size < ring_data_offset(header->chunk_count) + (uint64_t)header->chunk_count * CHUNK_BYTES)
         return;
     struct chunk_descriptor *chunks = (void *)(bytes + RING_HEADER_BYTES), held;
     uint8_t *data = bytes + ring_data_offset(header->chunk_count);
@@ -107,6 +112,6 @@ void ring_shrink(struct trace_file *part) {
         memmove(&chunks[index], &chunks[kept], sizeof held);
         memcpy(&chunks[kept++], &held, sizeof held);
     }
-    part->size = data + kept * CHUNK_BYTES - bytes;
-    part->bytes = reallocate(bytes, part->size);
+    file->size = data + kept * CHUNK_BYTES - bytes;
+    file->bytes = reallocate(bytes, file->size);
 }

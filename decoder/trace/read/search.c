@@ -1,6 +1,10 @@
-/* Walks the paths that a user gives. */
+#include "decoder/trace/read/search.h"
+
+#include "common/files.h"
+#include "common/settings.h"
 #include "decoder/base/parallel.h"
 #include "decoder/trace/read/detect_format.h"
+#include "decoder/trace/read/load.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -21,7 +25,15 @@ struct search {
     } * visited;
 };
 
-static int compare_names(const void *a, const void *b) {
+/* A sound trace or ring needs only its header read. Any other entry goes through load_file, which says what
+ * is wrong. */
+struct entry {
+    const char *path;
+    bool is_trace;
+    struct trace_info info;
+};
+
+static int compare_paths(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
@@ -32,67 +44,94 @@ static bool is_kernel_path(const char *path) {
                                           system.f_type == DEBUGFS_MAGIC || system.f_type == TRACEFS_MAGIC);
 }
 
-static bool is_wanted(const struct catalog *catalog, const char *name) {
-    return !catalog->wants || (has_trace_name(name) && catalog->wants(name));
+static bool is_wanted_trace(const struct catalog *catalog, const char *path) {
+    return has_trace_name(path) && (!catalog->wants || catalog->wants(base_name(path)));
+}
+
+static void take_rings_in(struct catalog *catalog, const char *folder, const char *traces,
+                          const char *real_traces) {
+    DIR *list = folder ? opendir(folder) : NULL;
+    if (!list)
+        return;
+    for (struct dirent *entry = readdir(list); entry; entry = readdir(list)) {
+        if (!ends_with(entry->d_name, RING_SUFFIX) || (catalog->wants && !catalog->wants(entry->d_name)))
+            continue;
+        const char *path = format("%s/%s", folder, entry->d_name);
+        struct ring_page page = {0};
+        trace_read_head(path, &page, sizeof page - 1);
+        if (equal(page.directory, traces) || equal(page.directory, real_traces))
+            catalog_add_file(catalog, (struct trace_file){.path = path});
+    }
+    closedir(list);
+}
+
+/* A ring outside the trace folder is found through its trace file. On a full disk there may be no such file,
+ * so the rings on this node are asked which folder they belong to. */
+static void take_stray_rings(struct catalog *catalog, const char *traces) {
+    if (file_room(&(struct file_request){.path = traces}) != 0)
+        return;
+    char *real = realpath(traces, NULL);
+    take_rings_in(catalog, catalog->ring_folder, traces, real);
+    for (unsigned i = 0; i < TEMPORARY_FOLDERS; i++)
+        take_rings_in(catalog, temporary_folder(i), traces, real);
+    free(real);
 }
 
 /* An array of paths, sorted. */
 static char **list_folder(struct catalog *catalog, const char *path) {
     char **paths = NULL;
     DIR *folder = opendir(path);
-    if (!folder)
-        return intake_problem(catalog, path, strerror(errno)), NULL;
-    for (struct dirent *entry; (entry = readdir(folder)) && intake_count_file(catalog, path);)
-        if (!equal(entry->d_name, ".") && !equal(entry->d_name, "..") &&
-            (entry->d_type != DT_REG || is_wanted(catalog, entry->d_name)))
-            arrput(paths, format("%s%s%s", path, ends_with(path, "/") ? "" : "/", entry->d_name));
+    if (!folder) {
+        catalog_note_problem(catalog, path, strerror(errno));
+        return NULL;
+    }
+    for (struct dirent *at = readdir(folder); at && catalog_count_file(catalog, path); at = readdir(folder))
+        if (!equal(at->d_name, ".") && !equal(at->d_name, "..") &&
+            (at->d_type != DT_REG || !catalog->wants || is_wanted_trace(catalog, at->d_name)))
+            arrput(paths, format("%s%s%s", path, ends_with(path, "/") ? "" : "/", at->d_name));
     closedir(folder);
-    SORT(paths, compare_names);
+    if (catalog->is_over_limit)
+        arrfree(paths);
+    SORT(paths, compare_paths);
     return paths;
 }
 
-/* A sound trace or ring needs only its heading read. Any other entry takes the long way, which says why. */
-struct entry {
-    const char *path;
-    bool is_trace;
-    struct heading heading;
-};
-
-static void glance_at(void *entries, int worker __attribute__((unused)), size_t index) {
+static void read_header(void *entries, int worker __attribute__((unused)), size_t index) {
     struct entry *entry = (struct entry *)entries + index;
-    struct trace_file part = {entry->path};
-    struct part_reader reader;
+    struct trace_file file = {.path = entry->path};
+    struct trace_reader reader;
     if (!entry->is_trace)
         return;
-    entry->is_trace = !part_open(&reader, &part) && !part_heading(&reader, &entry->heading);
-    part_close(&reader);
+    entry->is_trace = !trace_open_info(&reader, &file, &entry->info);
+    trace_close(&reader);
 }
 
 static void search_path(struct search *search, const char *path, int depth);
 
 static void search_folder(struct search *search, const char *path, struct folder_id id, int depth) {
+    struct catalog *catalog = search->catalog;
     if (hmgeti(search->visited, id) >= 0 || is_kernel_path(path))
         return;
     hmput(search->visited, id, true);
     if (depth == 0)
-        stray_rings_take(search->catalog, path);
-    if (depth > MAX_FOLDER_DEPTH)
-        return intake_problem(search->catalog, path,
-                              format("folders are nested more than %d deep", MAX_FOLDER_DEPTH));
-    char **paths = list_folder(search->catalog, path);
+        take_stray_rings(catalog, path);
+    if (depth > MAX_FOLDER_DEPTH) {
+        catalog_note_problem(catalog, path, format("folders are nested more than %d deep", MAX_FOLDER_DEPTH));
+        return;
+    }
+    char **paths = list_folder(catalog, path);
     struct entry *entries = NULL;
     arrsetcap(entries, arrlenu(paths));
-    FOR_EACH (inner, search->catalog->is_over_limit ? NULL : paths)
-        arrput(entries, ((struct entry){inner, has_trace_name(inner) &&
-                                                   is_wanted(search->catalog, base_name(inner))}));
-    parallel_each("finding traces", arrlenu(entries), glance_at, entries);
+    FOR_EACH (inner, paths)
+        arrput(entries, ((struct entry){.path = inner, .is_trace = is_wanted_trace(catalog, inner)}));
+    arrfree(paths);
+    parallel_each("finding traces", arrlenu(entries), read_header, entries);
     FOR_EACH_PTR (entry, entries)
         if (entry->is_trace)
-            catalog_add_headed(search->catalog, (struct trace_file){entry->path}, entry->heading);
-        else if (!search->catalog->is_over_limit)
+            catalog_add_known(catalog, (struct trace_file){.path = entry->path}, &entry->info);
+        else if (!catalog->is_over_limit)
             search_path(search, entry->path, depth + 1);
     arrfree(entries);
-    arrfree(paths);
 }
 
 static void search_path(struct search *search, const char *path, int depth) {
@@ -100,14 +139,11 @@ static void search_path(struct search *search, const char *path, int depth) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && S_ISDIR(status.st_mode))
-        search_folder(search, path, (struct folder_id){status.st_dev, status.st_ino}, depth);
-    else if (depth == 0)
-        intake_file(catalog, (struct trace_file){path}, (struct place){.is_named = true});
-    else if (!is_wanted(catalog, base_name(path)))
-        return;
-    else if (has_trace_name(path))
-        intake_file(catalog, (struct trace_file){path}, (struct place){0});
-    else if (exists && S_ISREG(status.st_mode))
+        search_folder(search, path, (struct folder_id){.device = status.st_dev, .inode = status.st_ino},
+                      depth);
+    else if (depth == 0 || is_wanted_trace(catalog, path))
+        load_file(catalog, (struct trace_file){.path = path}, (struct provenance){.is_named = depth == 0});
+    else if (exists && S_ISREG(status.st_mode) && !catalog->wants)
         arrput(catalog->others, path);
 }
 
@@ -116,15 +152,26 @@ static ptrdiff_t read_input(void *context __attribute__((unused)), void *to, siz
 }
 
 bool catalog_add_path(struct catalog *catalog, const char *path) {
-    struct search search = {catalog};
+    struct search search = {.catalog = catalog};
     if (equal(path, "-")) {
-        if (!intake_stream(catalog, "standard input", 0, read_input, NULL, (struct place){.is_named = true}))
-            intake_problem(catalog, "standard input", "it could not be read to its end");
+        struct stream input = {.path = "standard input", .read = read_input};
+        if (!load_stream(catalog, input, (struct provenance){.is_named = true}))
+            catalog_note_problem(catalog, input.path, "it could not be read to its end");
     } else if (access(path, F_OK)) {
-        return intake_problem(catalog, path, strerror(errno)), false;
+        catalog_note_problem(catalog, path, strerror(errno));
+        return false;
     } else {
         search_path(&search, path, 0);
     }
     hmfree(search.visited);
+    return !catalog->is_over_limit;
+}
+
+bool catalog_finish(struct catalog *catalog) {
+    FOR_EACH (path, catalog->others)
+        if (!catalog->is_over_limit)
+            load_file(catalog, (struct trace_file){.path = path}, (struct provenance){0});
+    arrfree(catalog->others);
+    load_converted(catalog);
     return !catalog->is_over_limit;
 }

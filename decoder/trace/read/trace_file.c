@@ -7,69 +7,77 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int part_open(struct part_reader *reader, const struct trace_file *part) {
-    *reader = (struct part_reader){part, -1, part->size};
-    if (part->bytes)
-        return 0;
+const char *trace_open(struct trace_reader *reader, const struct trace_file *file) {
+    *reader = (struct trace_reader){.file = file, .fd = -1, .size = file->size};
+    if (file->bytes)
+        return NULL;
     struct stat status;
-    const char *path = part->pack ?: part->path;
+    const char *path = file->pack ?: file->path;
     if (stat(path, &status))
-        return -errno;
+        return strerror(errno);
     if (!S_ISREG(status.st_mode)) /* merely opening a device can act on it */
-        return -EINVAL;
+        return "it is not a regular file";
     reader->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (reader->fd < 0)
-        return -errno;
-    part_measure(reader);
-    return 0;
+        return strerror(errno);
+    trace_measure(reader);
+    return NULL;
 }
 
-void part_measure(struct part_reader *reader) {
+void trace_measure(struct trace_reader *reader) {
     struct stat status;
-    if (reader->fd >= 0 && !reader->part->pack)
+    if (reader->fd >= 0 && !reader->file->pack)
         reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
 }
 
-bool part_has_just_gone(const struct trace_file *part, int error) {
+bool trace_is_gone(const struct trace_file *file) {
     struct stat link;
-    return error == -ENOENT && lstat(part->path, &link) != 0;
+    return !file->bytes && lstat(file->path, &link) != 0 && errno == ENOENT;
 }
 
-const char *part_error_text(int error) {
-    return error == -EINVAL ? "it is not a regular file" : strerror(-error);
-}
-
-size_t part_read(const struct part_reader *reader, void *to, size_t bytes, uint64_t offset) {
+size_t trace_read(const struct trace_reader *reader, void *to, size_t bytes, uint64_t offset) {
     bytes = offset < reader->size ? min64((int64_t)bytes, (int64_t)(reader->size - offset)) : 0;
-    if (reader->part->bytes) {
+    if (reader->file->bytes) {
         if (bytes)
-            memcpy(to, reader->part->bytes + offset, bytes);
+            memcpy(to, reader->file->bytes + offset, bytes);
         return bytes;
     }
-    offset += reader->part->offset;
+    offset += reader->file->offset;
     size_t done = 0;
     while (done < bytes) {
-        ssize_t count = pread(reader->fd, (char *)to + done, bytes - done, (off_t)(offset + done));
-        if (count > 0)
-            done += count;
-        else if (count == 0 || errno != EINTR)
+        ssize_t count =
+            TEMP_FAILURE_RETRY(pread(reader->fd, (char *)to + done, bytes - done, (off_t)(offset + done)));
+        if (count <= 0)
             break;
+        done += count;
     }
     return done;
 }
 
-void part_close(struct part_reader *reader) {
+void trace_close(struct trace_reader *reader) {
     if (reader->fd >= 0)
         close(reader->fd);
     reader->fd = -1;
 }
 
-const char *part_heading(const struct part_reader *reader, struct heading *heading) {
+size_t trace_read_head(const char *path, void *to, size_t bytes) {
+    struct trace_file file = {.path = path};
+    struct trace_reader reader;
+    size_t size = trace_open(&reader, &file) ? 0 : trace_read(&reader, to, bytes, 0);
+    trace_close(&reader);
+    return size;
+}
+
+const char *trace_open_info(struct trace_reader *reader, const struct trace_file *file,
+                            struct trace_info *info) {
+    const char *problem = trace_open(reader, file);
+    if (problem)
+        return problem;
     union {
         struct trace_header trace;
         struct ring_header ring;
     } header = {0};
-    size_t size = part_read(reader, &header, sizeof header, 0);
+    size_t size = trace_read(reader, &header, sizeof header, 0);
     bool is_ring = !memcmp(header.ring.signature, RING_SIGNATURE, sizeof header.ring.signature);
     if (!is_ring && memcmp(header.trace.signature, TRACE_SIGNATURE, sizeof header.trace.signature) != 0)
         return size ? "it is not a ranktrace file" : "it is empty";
@@ -80,17 +88,18 @@ const char *part_heading(const struct part_reader *reader, struct heading *headi
             FORMAT_VERSION);
     if (size < (is_ring ? sizeof header.ring : sizeof header.trace))
         return "it is cut short within its header";
-    *heading = is_ring
-                   ? (struct heading){header.ring.identity, header.ring.started, header.ring.heartbeat, true}
-                   : (struct heading){header.trace.identity, header.trace.started, header.trace.heartbeat};
-    if (!version || identity_checksum(&heading->identity, &heading->started) !=
+    info->identity = is_ring ? header.ring.identity : header.trace.identity;
+    info->started = is_ring ? header.ring.started : header.trace.started;
+    info->heartbeat = is_ring ? header.ring.heartbeat : header.trace.heartbeat;
+    info->is_ring = is_ring;
+    if (!version || identity_checksum(&info->identity, &info->started) !=
                         (is_ring ? header.ring.checksum : header.trace.checksum))
         return "its header is damaged";
-    if (heartbeat_checksum(&heading->heartbeat) != heading->heartbeat.checksum)
-        heading->heartbeat = (struct heartbeat){heading->started};
-    if (is_ring && header.ring.records_lost > heading->heartbeat.records_lost)
-        heading->heartbeat.records_lost = header.ring.records_lost;
-    heading->identity.host[sizeof heading->identity.host - 1] = 0;
-    heading->identity.boot_id[sizeof heading->identity.boot_id - 1] = 0;
+    if (heartbeat_checksum(&info->heartbeat) != info->heartbeat.checksum)
+        info->heartbeat = (struct heartbeat){.at = info->started};
+    if (is_ring && header.ring.records_lost > info->heartbeat.records_lost)
+        info->heartbeat.records_lost = header.ring.records_lost;
+    info->identity.host[sizeof info->identity.host - 1] = 0;
+    info->identity.boot_id[sizeof info->identity.boot_id - 1] = 0;
     return NULL;
 }

@@ -111,7 +111,7 @@ static void drop_unused_stacks(struct record *records) {
     hmfree(places);
 }
 
-void thin_out(struct record *records) {
+void prune_tail(struct record *records) {
     drop_repeated_waits(records);
     drop_old_snapshots(records);
     drop_unused_streams(records);

@@ -4,4 +4,4 @@
 #include "common/records.h"
 
 /* Turns them into `ring-mark` records. `records` is an array. */
-void thin_out(struct record *records);
+void prune_tail(struct record *records);

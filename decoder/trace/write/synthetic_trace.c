@@ -5,8 +5,8 @@
 
 enum { MOST_TEXTS = 3, LONGEST_TEXT = MAX_RECORD_TEXT / MOST_TEXTS - 1, MOST_IDS = 65535 };
 
-void draft_add(struct draft *draft, unsigned kind, const void *fields, size_t bytes,
-               const char *const *texts) {
+void synthetic_add(struct synthetic_trace *trace, unsigned kind, const void *fields, size_t bytes,
+                   const char *const *texts) {
     char text[MAX_RECORD_TEXT];
     size_t length = 0;
     for (size_t i = 0; texts && i < MOST_TEXTS && texts[i]; i++) {
@@ -15,10 +15,10 @@ void draft_add(struct draft *draft, unsigned kind, const void *fields, size_t by
         text[length + part] = 0;
         length += part + 1;
     }
-    struct record record = {kind,   0,   bytes / sizeof(int64_t), length, draft->thread, draft->now_ns,
+    struct record record = {kind,   0,   bytes / sizeof(int64_t), length, trace->thread, trace->now_ns,
                             fields, text};
     struct scrubbed space;
-    trace_builder_add(&draft->builder, scrub_record(&space, &record));
+    trace_builder_add(&trace->builder, scrub_record(&space, &record));
 }
 
 /* 0 once the ids have run out. */
@@ -32,31 +32,31 @@ static int64_t intern(struct draft_id **ids, uint64_t key, bool *is_new) {
     return id;
 }
 
-int64_t draft_frame(struct draft *draft, enum language language, const char *file, const char *function,
-                    int64_t position, const char *build_id) {
+int64_t synthetic_frame(struct synthetic_trace *trace, enum language language, const char *file,
+                        const char *function, int64_t position, const char *build_id) {
     bool is_new;
     int64_t id =
-        intern(&draft->frames, hash_mix(hash_text(hash_text(language, file), function), position), &is_new);
+        intern(&trace->frames, hash_mix(hash_text(hash_text(language, file), function), position), &is_new);
     if (is_new)
-        draft_add(draft, KIND_FRAME, DRAFT_FIELDS(frame, id, language, position),
-                  DRAFT_TEXTS(file, function, build_id));
+        synthetic_add(trace, KIND_FRAME, FIELDS(frame, id, language, position),
+                      TEXTS(file, function, build_id));
     return id;
 }
 
-int64_t draft_site(struct draft *draft, const int64_t *frames) {
+int64_t synthetic_site(struct synthetic_trace *trace, const int64_t *frames) {
     size_t bytes = min64(arrlen(frames), MAX_RECORD_FIELDS - 1) * sizeof *frames;
     if (!bytes)
         return 0;
     bool is_new;
-    int64_t fields[MAX_RECORD_FIELDS] = {intern(&draft->sites, hash_bytes(0, frames, bytes), &is_new)};
+    int64_t fields[MAX_RECORD_FIELDS] = {intern(&trace->sites, hash_bytes(0, frames, bytes), &is_new)};
     memcpy(fields + 1, frames, bytes);
     if (is_new)
-        draft_add(draft, KIND_SITE, fields, sizeof *fields + bytes, NULL);
+        synthetic_add(trace, KIND_SITE, fields, sizeof *fields + bytes, NULL);
     return fields[0];
 }
 
-struct trace_file draft_finish(struct draft *draft, struct instant end, const char *path) {
-    hmfree(draft->frames);
-    hmfree(draft->sites);
-    return trace_builder_finish(&draft->builder, (struct heartbeat){end, .flags = HEARTBEAT_CLOSED}, path);
+struct trace_file synthetic_finish(struct synthetic_trace *trace, struct instant end, const char *path) {
+    hmfree(trace->frames);
+    hmfree(trace->sites);
+    return trace_builder_finish(&trace->builder, (struct heartbeat){end, .flags = HEARTBEAT_CLOSED}, path);
 }

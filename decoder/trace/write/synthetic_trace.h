@@ -8,22 +8,23 @@ struct draft_id {
     int64_t value;
 };
 
-struct draft {
+struct synthetic_trace {
     struct trace_builder builder;
     int64_t now_ns; /* the time and the thread of the next record */
     int32_t thread;
     struct draft_id *frames, *sites;
 };
 
-/* draft_add(draft, KIND_X, DRAFT_FIELDS(shape, ...), DRAFT_TEXTS(...) or NULL). Long texts are cut. */
-#define DRAFT_FIELDS(shape, ...) &(struct shape##_fields){__VA_ARGS__}, sizeof(struct shape##_fields)
-#define DRAFT_TEXTS(...) ((const char *const[]){__VA_ARGS__, NULL})
-void draft_add(struct draft *draft, unsigned kind, const void *fields, size_t bytes,
-               const char *const *texts);
+/* synthetic_add(draft, KIND_X, FIELDS(shape, ...), TEXTS(...) or NULL). Long texts are cut. */
+#define FIELDS(shape, ...) &(struct shape##_fields){__VA_ARGS__}, sizeof(struct shape##_fields)
+#define TEXTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+void synthetic_add(struct synthetic_trace *trace, unsigned kind, const void *fields, size_t bytes,
+                   const char *const *texts);
 
 /* These give an id, and record what it stands for the first time. `position` is a line or an offset. */
-int64_t draft_frame(struct draft *draft, enum language language, const char *file, const char *function,
-                    int64_t position, const char *build_id);
-int64_t draft_site(struct draft *draft, const int64_t *frames); /* an array, innermost first; 0 if empty */
+int64_t synthetic_frame(struct synthetic_trace *trace, enum language language, const char *file,
+                        const char *function, int64_t position, const char *build_id);
+int64_t synthetic_site(struct synthetic_trace *trace,
+                       const int64_t *frames); /* an array, innermost first; 0 if empty */
 
-struct trace_file draft_finish(struct draft *draft, struct instant end, const char *path);
+struct trace_file synthetic_finish(struct synthetic_trace *trace, struct instant end, const char *path);

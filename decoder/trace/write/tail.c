@@ -47,13 +47,13 @@ static struct trace_file finish(struct trace_builder *builder, const struct read
     return trace_builder_finish(builder, reading->heartbeat, "");
 }
 
-struct trace_file excerpt_whole(const struct process_files *source, const struct record *extra) {
+struct trace_file copy_whole_trace(const struct process_files *process, const struct record *extra) {
     struct trace_builder builder;
     struct blocks blocks;
     struct record *in_ring = NULL;
-    struct reading reading = process_files_read_ring(source, collect, &in_ring);
-    trace_builder_start(&builder, &source->identity, source->started);
-    blocks_load(&blocks, source, WHOLE_HISTORY);
+    struct reading reading = process_files_read_ring(process, collect, &in_ring);
+    trace_builder_start(&builder, &process->identity, process->started);
+    blocks_load(&blocks, process, WHOLE_HISTORY);
     FOR_EACH_PTR (block, blocks.list)
         if (block->header.number <= reading.last_block) /* later ones repeat what was in the ring */
             trace_builder_copy(&builder, &block->header, block->payload);
@@ -143,10 +143,10 @@ static struct record *add_checkpoint(struct tail *tail, const struct record *rec
     return copies;
 }
 
-static struct trace_file write_tail(const struct process_files *source, const struct reading *reading,
+static struct trace_file write_tail(const struct process_files *process, const struct reading *reading,
                                     const struct tail *tail) {
     struct trace_builder builder;
-    trace_builder_start(&builder, &source->identity, source->started);
+    trace_builder_start(&builder, &process->identity, process->started);
     builder.squeezes = true;
     builder.last_block = tail->retained > 0; /* block 1 would say that the process began here */
     builder.flags = tail->retained ? BLOCK_CHECKPOINT : 0;
@@ -162,7 +162,7 @@ static struct trace_file write_tail(const struct process_files *source, const st
 }
 
 struct cut {
-    const struct process_files *source;
+    const struct process_files *process;
     struct reading reading;
     struct record *records; /* array */
     ptrdiff_t start;        /* of those that are kept as they are */
@@ -174,17 +174,17 @@ static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
     struct record *copies = cut->start ? add_checkpoint(&tail, cut->records, recent, cut->start) : NULL;
     for (ptrdiff_t i = cut->start; i < arrlen(cut->records); i++)
         arrput(tail.records, cut->records[i]);
-    thin_out(tail.records);
-    struct trace_file part = write_tail(cut->source, &cut->reading, &tail);
+    prune_tail(tail.records);
+    struct trace_file file = write_tail(cut->process, &cut->reading, &tail);
     free_records(copies);
     arrfree(tail.records);
-    return part;
+    return file;
 }
 
-struct trace_file excerpt_tail(const struct process_files *source, int64_t unfinished,
-                               const struct record *extra) {
-    struct cut cut = {source};
-    cut.reading = process_files_read(source, RECENT_OPERATIONS, collect, &cut.records);
+struct trace_file copy_trace_tail(const struct process_files *process, int64_t unfinished,
+                                  const struct record *extra) {
+    struct cut cut = {process};
+    cut.reading = process_files_read(process, RECENT_OPERATIONS, collect, &cut.records);
     cut.start = start_of_tail(cut.records, unfinished + SPARE_OPERATIONS);
     FOR_EACH_PTR (record, extra)
         collect(&cut.records, record);

@@ -4,9 +4,9 @@
 #include "decoder/trace/read/process_files.h"
 
 /* `extra` is an array of records to add at the end. What is damaged or missing stays so. */
-struct trace_file excerpt_whole(const struct process_files *source, const struct record *extra);
+struct trace_file copy_whole_trace(const struct process_files *process, const struct record *extra);
 
 /* The set-up, the last operations, and whatever bears on a verdict from shortly before the last `unfinished`
  * ones. */
-struct trace_file excerpt_tail(const struct process_files *source, int64_t unfinished,
-                               const struct record *extra);
+struct trace_file copy_trace_tail(const struct process_files *process, int64_t unfinished,
+                                  const struct record *extra);

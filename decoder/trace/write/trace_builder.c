@@ -85,11 +85,11 @@ struct trace_file trace_builder_finish(struct trace_builder *builder, struct hea
     heartbeat.last_block = builder->last_block;
     heartbeat.checksum = heartbeat_checksum(&heartbeat);
     memcpy(builder->bytes + offsetof(struct trace_header, heartbeat), &heartbeat, sizeof heartbeat);
-    struct trace_file part = {path, duplicate(builder->bytes, arrlenu(builder->bytes)),
+    struct trace_file file = {path, duplicate(builder->bytes, arrlenu(builder->bytes)),
                               arrlenu(builder->bytes)};
     arrfree(builder->bytes);
     encoder_free(builder->encoder);
     release(builder->encoder);
     buffer_free(&builder->plain);
-    return part;
+    return file;
 }
