@@ -14,7 +14,7 @@ struct entry {
     int64_t fields[];
 };
 
-#define EACH(entry_name, checkpoint)                                                                    \
+#define FOR_EACH_KEPT(entry_name, checkpoint)                                                           \
     for (struct entry *entry_name = (struct entry *)(checkpoint)->entries.data;                         \
          entry_name && (uint8_t *)entry_name < (checkpoint)->entries.data + (checkpoint)->entries.size; \
          entry_name = (struct entry *)((uint8_t *)entry_name + entry_name->bytes))
@@ -74,19 +74,27 @@ static bool is_end_of_comm(const struct record *record, const int64_t *fields) {
     return record->kind == KIND_COMM_STATE && record->field_count > 1 && fields[1] == COMM_ENDED;
 }
 
+static void retire_if_among(struct checkpoint *checkpoint, struct entry *entry, const int64_t *comms,
+                            size_t count) {
+    for (size_t i = 0; i < count && !entry->dead; i++)
+        if (entry->fields[0] == comms[i])
+            retire(checkpoint, entry);
+}
+
 /* Keeps the first few and the latest of the communicators that have ended. */
 static void forget_ended_comms(struct checkpoint *checkpoint) {
-    int64_t doomed[KEPT_ENDED_COMMS / 2];
+    int64_t dropped[KEPT_ENDED_COMMS / 2];
     size_t seen = 0, count = 0;
-    EACH(entry, checkpoint)
-    if (!entry->dead && is_end_of_comm(&entry->record, entry->fields) && ++seen > KEPT_ENDED_COMMS / 8 &&
-        count < KEPT_ENDED_COMMS / 2)
-        doomed[count++] = entry->fields[0];
-    EACH(entry, checkpoint)
-    if (kind_info(entry->record.kind)->traits & OF_COMM)
-        for (size_t i = 0; i < count && !entry->dead; i++)
-            if (entry->fields[0] == doomed[i])
-                retire(checkpoint, entry);
+    FOR_EACH_KEPT (entry, checkpoint) {
+        if (entry->dead || !is_end_of_comm(&entry->record, entry->fields))
+            continue;
+        seen++;
+        if (seen > KEPT_ENDED_COMMS / 8 && count < KEPT_ENDED_COMMS / 2)
+            dropped[count++] = entry->fields[0];
+    }
+    FOR_EACH_KEPT (entry, checkpoint)
+        if (kind_info(entry->record.kind)->traits & OF_COMM)
+            retire_if_among(checkpoint, entry, dropped, count);
     checkpoint->ended_comms = seen - count;
     rebuild(checkpoint);
 }
@@ -100,7 +108,8 @@ static void fill(struct checkpoint *checkpoint, struct entry *entry, const struc
         memcpy(entry->fields + record->field_count, record->text, record->text_bytes);
 }
 
-/* Of the operations before `op`, given the sequence's last. A call that failed leaves its number to the next.
+/* The digest of the operations before `op`. `last` is the one before it in its sequence, which has the same
+ * number if that call failed.
  */
 static uint64_t digest_before(const struct op_fields *op, const struct entry *last) {
     if (op->seq == 1)
@@ -109,7 +118,9 @@ static uint64_t digest_before(const struct op_fields *op, const struct entry *la
         return 0;
     const struct op_fields *before = (const void *)last->fields;
     uint64_t digest = last->fields[DIGEST_FIELD], step = (uint64_t)op->seq - before->seq;
-    return step == 0 ? digest : step == 1 ? digest_add(digest, kind_operation(last->record.kind), before) : 0;
+    if (step == 0)
+        return digest;
+    return step == 1 ? digest_add(digest, kind_operation(last->record.kind), before) : 0;
 }
 
 static void store(struct checkpoint *checkpoint, const struct record *record, uint64_t key, uint32_t *slot,
@@ -147,8 +158,10 @@ static void keep(struct checkpoint *checkpoint, const struct record *record, con
         key = key_of(KIND_NCCL_OP, record->fields, 1); /* all collectives share one sequence */
     uint32_t *slot = find_slot(checkpoint, key);
     struct entry *old = *slot && !entry_at(checkpoint, *slot)->dead ? entry_at(checkpoint, *slot) : NULL;
-    if (!(info->traits & OPERATION) || record->field_count != DIGEST_FIELD)
-        return store(checkpoint, record, key, slot, old);
+    if (!(info->traits & OPERATION) || record->field_count != DIGEST_FIELD) {
+        store(checkpoint, record, key, slot, old);
+        return;
+    }
     const struct op_fields *op = (const void *)record->fields;
     if (old && op->flags & OP_IS_CAPTURED) /* it has no place in the sequence */
         return;
@@ -159,14 +172,16 @@ static void keep(struct checkpoint *checkpoint, const struct record *record, con
     store(checkpoint, &with_digest, key, slot, old);
 }
 
-/* A thread keeps its place only while it has an open call. NULL when all places are taken. */
+/* A thread keeps its slot only while it has an open call. NULL when all slots are taken. */
 static struct thread_calls *calls_of(struct checkpoint *checkpoint, int32_t thread) {
     if (checkpoint->last_thread && checkpoint->last_thread->thread == thread)
         return checkpoint->last_thread;
     struct thread_calls *idle = NULL;
     for (struct thread_calls *t = checkpoint->threads; t < checkpoint->threads + CHECKPOINT_THREADS; t++) {
-        if (t->thread == thread)
-            return checkpoint->last_thread = t;
+        if (t->thread == thread) {
+            checkpoint->last_thread = t;
+            return t;
+        }
         if (!idle && !t->depth)
             idle = t;
         if (!t->thread)
@@ -174,7 +189,8 @@ static struct thread_calls *calls_of(struct checkpoint *checkpoint, int32_t thre
     }
     if (idle)
         idle->thread = thread;
-    return checkpoint->last_thread = idle;
+    checkpoint->last_thread = idle;
+    return idle;
 }
 
 static void track_calls(struct checkpoint *checkpoint, const struct record *record, bool opens) {
@@ -208,7 +224,7 @@ void checkpoint_note(struct checkpoint *checkpoint, const struct record *record)
 
 static bool visit_checkpoint(struct checkpoint *checkpoint, bool only_changes, checkpoint_visitor *visit,
                              void *context) {
-    EACH(entry, checkpoint) {
+    FOR_EACH_KEPT (entry, checkpoint) {
         struct record record = entry->record;
         record.fields = entry->fields;
         record.text = (const char *)(entry->fields + record.field_count);
@@ -236,8 +252,8 @@ bool checkpoint_each_change(struct checkpoint *checkpoint, checkpoint_visitor *v
 }
 
 void checkpoint_settle(struct checkpoint *checkpoint) {
-    EACH(entry, checkpoint)
-    entry->changed = false;
+    FOR_EACH_KEPT (entry, checkpoint)
+        entry->changed = false;
     checkpoint->changed = 0;
 }
 

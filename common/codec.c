@@ -4,7 +4,7 @@
 
 enum { MAX_VARINT_BYTES = 10 };
 
-/* Takes and returns the end of what is written, which so stays in a register. */
+/* Writes a varint and returns its end. Passing the position by value keeps it in a register. */
 static inline uint8_t *put(uint8_t *at, uint64_t value) {
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
@@ -26,7 +26,7 @@ static void end_at(struct buffer *column, const uint8_t *end) {
     column->size = end - column->data;
 }
 
-/* Fields past the predicted ones, as in a long stack, each follow the field before them. */
+/* Fields past PREDICTED_FIELDS, as in a long stack, are each predicted by the field before them. */
 static int64_t *prediction(struct predictor *previous, unsigned kind, unsigned field) {
     return &previous->fields[kind % KIND_LIMIT][field < PREDICTED_FIELDS ? field : PREDICTED_FIELDS - 1];
 }
@@ -40,7 +40,7 @@ bool encoder_add(struct encoder *encoder, const struct record *record) {
         encoder->base_ns = record->time_ns / TIME_UNIT_NS * TIME_UNIT_NS;
     encoder->operations += (kind_info(record->kind)->traits & OPERATION) != 0;
 
-    const struct record copy = *record; /* a store of a byte might change the original, for all C knows */
+    const struct record copy = *record; /* or byte stores, which may alias it, force reloads */
     struct predictor *previous = &encoder->previous;
     uint8_t *at = put(put(end_of(&columns[COLUMN_HEADS]), copy.kind), copy.depth);
     end_at(&columns[COLUMN_HEADS], put(put(at, copy.field_count), copy.text_bytes));
@@ -108,14 +108,20 @@ static inline const uint8_t *read_number(const uint8_t *at, const uint8_t *end, 
 }
 
 static inline bool take(struct column_cursor *column, uint64_t *value) {
-    if (__builtin_expect(column->at < column->end && *column->at < 0x80, true))
-        return *value = *column->at++, true;
+    if (__builtin_expect(column->at < column->end && *column->at < 0x80, true)) {
+        *value = *column->at++;
+        return true;
+    }
     const uint8_t *next = read_number(column->at, column->end, value);
-    return next && (column->at = next);
+    if (!next)
+        return false;
+    column->at = next;
+    return true;
 }
 
 static inline int64_t add_difference(int64_t *previous, uint64_t folded) {
-    return *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
+    *previous = (int64_t)((uint64_t)*previous + (folded >> 1 ^ -(folded & 1)));
+    return *previous;
 }
 
 static __attribute__((noinline)) const int64_t *take_odd_fields(struct block_decoder *decoder, unsigned kind,
@@ -145,8 +151,11 @@ static inline const int64_t *take_fields(struct block_decoder *decoder, unsigned
         uint64_t folded = *column.at++;
         if (!folded)
             continue;
-        if (folded >= 0x80 && !(column.at = read_number(column.at - 1, column.end, &folded)))
-            return NULL;
+        if (folded >= 0x80) {
+            column.at = read_number(column.at - 1, column.end, &folded);
+            if (!column.at)
+                return NULL;
+        }
         add_difference(field, folded);
     }
     decoder->columns[COLUMN_FIELDS].at = column.at;
@@ -178,8 +187,10 @@ bool block_decoder_next(struct block_decoder *decoder, struct record *record) {
     if (!take(&heads, &kind) || !take(&heads, &depth) || !take(&heads, &field_count) ||
         !take(&heads, &text_bytes) || (kind | depth) > UINT16_MAX || field_count > MAX_RECORD_FIELDS ||
         text_bytes > MAX_RECORD_TEXT || text_bytes > (uint64_t)(text->end - text->at) ||
-        !take(&decoder->columns[COLUMN_THREADS], &thread) || !take(&decoder->columns[COLUMN_TIMES], &time))
-        return decoder->damaged = true, false;
+        !take(&decoder->columns[COLUMN_THREADS], &thread) || !take(&decoder->columns[COLUMN_TIMES], &time)) {
+        decoder->damaged = true;
+        return false;
+    }
     decoder->columns[COLUMN_HEADS].at = heads.at;
     uint64_t units = add_difference(&decoder->previous.time, time);
     *record =

@@ -1,5 +1,6 @@
-/* The digest of a sequence's NCCL operations: equal on two ranks if their calls agreed. A carried operation holds
- * that of the operations before it, so a reader who starts there still notices an older difference.
+/* The digest of a sequence's NCCL operations: equal on two ranks if their calls agreed. A checkpointed
+ * operation holds that of the operations before it, so a reader who starts there still notices an older
+ * difference.
  *
  * Digests are stored in traces, so these never change. 0 is "unknown", and stays so. */
 #pragma once

@@ -53,7 +53,9 @@ long file_write(const struct file_request *request) {
     if (!error && request->flags & FILE_SYNC)
         RAW(fdatasync, fd);
     long closing = RAW(close, fd); /* NFS reports its errors only here */
-    return error ?: closing == -EINTR ? 0 : closing;
+    if (error || closing == -EINTR)
+        return error;
+    return closing;
 }
 
 long file_read(const struct file_request *request) {
@@ -139,7 +141,7 @@ long file_room(const struct file_request *request) {
     return free_bytes - reserve < LONG_MAX / 2 ? (long)(free_bytes - reserve) : LONG_MAX / 2;
 }
 
-/* A hole that cannot be filled later is a SIGBUS. Both ends are multiples of a block. */
+/* A store into a hole raises SIGBUS if the disk is full by then. Both ends are multiples of BLOCK_BYTES. */
 static long reserve(long fd, uint64_t from, uint64_t to) {
     long error = RAW(fallocate, fd, 0, from, to - from);
     if (error != -EOPNOTSUPP)
@@ -193,8 +195,10 @@ long file_is_locked(const struct file_request *request) {
 /* ---- Names. No function of libc's, since a sanitizer's replacement needs a thread that it knows. ---- */
 
 static const char *after_prefix(const char *name, const char *prefix) {
-    while (*prefix && *name == *prefix)
-        name++, prefix++;
+    while (*prefix && *name == *prefix) {
+        name++;
+        prefix++;
+    }
     return *prefix ? NULL : name;
 }
 
@@ -226,12 +230,16 @@ static long each_name(const char *path, bool (*visit)(void *context, const char 
     if (fd < 0)
         return fd;
     bool is_done = false;
-    for (long size; !is_done && (size = RAW(getdents64, fd, entries, sizeof entries)) > 0;)
+    while (!is_done) {
+        long size = RAW(getdents64, fd, entries, sizeof entries);
+        if (size <= 0)
+            break;
         for (long at = 0; at < size && !is_done;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             is_done = visit(context, entry->d_name);
             at += entry->d_reclen; /* NOLINT(clang-analyzer-core.uninitialized.Assign): the kernel set it */
         }
+    }
     RAW(close, fd);
     return is_done;
 }
@@ -260,9 +268,11 @@ static bool list_name(void *context, const char *name) {
     struct listing *listing = context;
     const struct name_list *list = listing->list;
     struct timespec now = {0};
-    if (name_has_suffix(name, list->suffix) && after_prefix(name, list->prefix))
-        while ((list->names[listing->used++] = *name++))
-            continue;
+    if (name_has_suffix(name, list->suffix) && after_prefix(name, list->prefix)) {
+        do
+            list->names[listing->used++] = *name;
+        while (*name++);
+    }
     if (++listing->seen % NAMES_PER_CLOCK == 0)
         RAW(clock_gettime, CLOCK_MONOTONIC, &now);
     return listing->used + NAME_MAX >= list->room || now.tv_sec * SECOND + now.tv_nsec > list->deadline_ns;

@@ -1,5 +1,6 @@
-/* All that is done to the trace folder, as tasks that a thread unknown to libc can checkpoint out: they call
- * nothing but the kernel. Each returns a negative errno on failure, and leaves no descriptor open. */
+/* File operations, as tasks that can be handed to another thread and given up on. They make raw system calls
+ * only, so that thread need not be known to libc. Each returns a negative errno on failure, and leaves no
+ * descriptor open. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +14,7 @@ enum file_flags {
     FILE_SYNC = 4,
 };
 
-/* A task may outlive its caller's patience, so what this points at must not be on a stack. */
+/* A task may go on after its caller has timed out, so what this points at must not be on a stack. */
 struct file_request {
     const char *path;
     const void *data;
@@ -59,7 +60,7 @@ file_task file_map_new;
 /* Reserves a file's blocks up to `size`. Fails with -ENOENT if it has been cut to less than `offset`. */
 file_task file_extend;
 
-/* 1 if the mapping from file_map_new keeps its flock. Not on every filesystem does it. */
+/* 1 if the mapping from file_map_new keeps its flock, which depends on the filesystem. */
 file_task file_is_locked;
 
 /* `data` is a name_list, to which the folder's names go, each with its NUL. Returns their bytes. */

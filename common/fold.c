@@ -105,7 +105,9 @@ static int skip_what_block_holds(struct fold *fold, const struct block_header *h
         return -EIO;
     for (struct record record; block_decoder_next(&fold->decoder, &record);) {
         const struct mark_fields *mark = (const void *)record.fields;
-        for (size_t i = 0; record.kind == KIND_RING_MARK && i < fold->cursor_count; i++) {
+        if (record.kind != KIND_RING_MARK)
+            continue;
+        for (size_t i = 0; i < fold->cursor_count; i++) {
             struct chunk_cursor *cursor = &cursors_of(fold)[i];
             if (cursor->serial == (uint64_t)mark->serial && mark->bytes > cursor->at)
                 cursor->at = mark->bytes < cursor->end ? mark->bytes : cursor->end;
@@ -190,7 +192,8 @@ static int choose_new_trace(struct fold *fold, const struct folder_access *acces
 
 /* ---- Writing ---- */
 
-/* Every block marks all that has been written, so that the last one tells the next folder where to go on. */
+/* Every block marks all that has been written, so that another process can go on from the last one if this
+ * one is killed. */
 static int finish_block(struct fold *fold, int64_t time_ns) {
     int error = 0;
     for (size_t i = 0; i < fold->cursor_count && !error; i++) {
@@ -231,7 +234,7 @@ static int save_records(struct fold *fold, const struct folder_access *access) {
         return error ?: append_records(fold);
     if (!fold->cursor_count)
         return 0;
-    if (!ring->page->directory[0]) /* an earlier release's, and nothing says whose */
+    if (!ring->page->directory[0]) /* an earlier release made it, and did not name the trace folder */
         return -ENOENT;
     return choose_new_trace(fold, access) ?: append_records(fold);
 }

@@ -7,12 +7,13 @@
 #include "common/format.h"
 
 struct dead_ring {
-    int fd; /* open for writing, and locked against other folders */
+    int fd; /* open for writing, and locked so that no other process folds it too */
     const char *folder, *path;
     const struct ring_page *page;
 };
 
-/* A job must not wait for another job's trace folder as it does for its own. */
+/* How to reach this job's trace folder, and those of other jobs. A stall of theirs must not count as one of
+ * ours. */
 struct folder_access {
     const char *own_directory;
     file_runner *own, *other;

@@ -49,7 +49,7 @@ static int make_own_folder(struct key_file *file, file_runner *run) {
     char *folder =
         strcpy(file->other_path, file->path); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
     long error = -ENOENT;
-    for (char *end; error == -ENOENT && (end = strrchr(folder, '/'));) {
+    for (char *end = strrchr(folder, '/'); end && error == -ENOENT; end = strrchr(folder, '/')) {
         *end = 0;
         error = run(file_status, (struct file_request){folder, &file->folder});
     }

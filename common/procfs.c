@@ -23,14 +23,19 @@ ssize_t proc_read(char *text, size_t size, const char *path_format, ...) {
     va_end(arguments);
     text[0] = 0;
     long fd = RAW(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return errno = (int)-fd, -1;
+    if (fd < 0) {
+        errno = (int)-fd;
+        return -1;
+    }
     size_t length = 0;
-    long count = 0;
-    while (length + 1 < size && (count = RAW(read, fd, text + length, size - 1 - length)) > 0)
+    while (length + 1 < size) {
+        long count = RAW(read, fd, text + length, size - 1 - length);
+        if (count < 0)
+            errno = (int)-count;
+        if (count <= 0)
+            break;
         length += count;
-    if (count < 0)
-        errno = (int)-count;
+    }
     RAW(close, fd);
     text[length] = 0;
     return (ssize_t)length;
@@ -80,12 +85,15 @@ void directory_each(const char *directory, void (*visit)(void *context, const ch
     int fd = (int)syscall(SYS_openat, AT_FDCWD, directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
-    for (long size; (size = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0;)
+    long size;
+    do {
+        size = syscall(SYS_getdents64, fd, entries, sizeof entries);
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             visit(context, entry->d_name);
             at += entry->d_reclen;
         }
+    } while (size > 0);
     RAW(close, fd);
 }
 
@@ -121,8 +129,8 @@ static void visit_children_of_thread(void *context, pid_t tid) {
     const struct child_search *search = context;
     char text[4096], *at = text;
     proc_read(text, sizeof text, "/proc/%d/task/%d/children", search->pid, tid);
-    for (pid_t child; (child = (pid_t)strtol(at, &at, 10)) > 0 && *at;)
-        search->visit(search->context, child);
+    for (long child = strtol(at, &at, 10); child > 0 && *at; child = strtol(at, &at, 10))
+        search->visit(search->context, (pid_t)child);
 }
 
 static void visit_if_child(void *context, pid_t pid) {

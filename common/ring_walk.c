@@ -27,12 +27,13 @@ static void swap(struct chunk_cursor *a, struct chunk_cursor *b) {
 
 static void sift_down(struct ring_walk *walk, size_t parent) {
     struct chunk_cursor *heap = walk->cursors;
-    for (size_t child; (child = 2 * parent + 1) < walk->active; parent = child) {
+    for (size_t child = 2 * parent + 1; child < walk->active; child = 2 * parent + 1) {
         if (child + 1 < walk->active && earlier(&heap[child + 1], &heap[child]))
             child++;
         if (!earlier(&heap[child], &heap[parent]))
             return;
         swap(&heap[child], &heap[parent]);
+        parent = child;
     }
 }
 

@@ -91,7 +91,7 @@ static size_t login_in_url(struct scan *scan, const char *at) {
     const char *sign = memrchr(at, '@', strcspn(at, WORD_ENDS)), *host = sign ? sign + 1 : at;
     size_t length = strcspn(host, "/?" WORD_ENDS);
     if (host[length] == '/' && (follows(scan->text, colon, "http") || follows(scan->text, colon, "https")))
-        scan->url_path = host + length + 1; /* that of a webhook is its password */
+        scan->url_path = host + length + 1; /* a webhook's path is its password */
     if (sign)
         return sign - at;
     const char *port = *at == '[' ? NULL : memrchr(at, ':', length);

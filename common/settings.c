@@ -66,9 +66,9 @@ static void read_path(struct settings *settings, const char *name, const char *o
 
 static unsigned read_disabled(struct settings *settings) {
     unsigned disabled = 0;
-    const char *word = getenv("RANKTRACE_DISABLE");
-    for (size_t length; word && *(word += strspn(word, ", ")); word += length) {
-        length = strcspn(word, ", ");
+    const char *word = getenv("RANKTRACE_DISABLE") ?: "";
+    for (word += strspn(word, ", "); *word; word += strspn(word, ", ")) {
+        size_t length = strcspn(word, ", ");
         unsigned found = length == 3 && !strncmp(word, "all", 3) ? FAMILY_ALL : 0;
         for (size_t i = 0; i < sizeof family_names / sizeof *family_names; i++)
             if (strlen(family_names[i]) == length && !strncmp(word, family_names[i], length))
@@ -78,6 +78,7 @@ static unsigned read_disabled(struct settings *settings) {
                      "a list of nccl, cuda, sockets, python, torch, signals, process, snapshots, host, "
                      "driver, transports or all");
         disabled |= found;
+        word += length;
     }
     return disabled;
 }

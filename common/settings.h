@@ -7,7 +7,8 @@
 
 #define THREAD_NAME "ranktrace" /* of the library's heartbeat */
 
-/* Each has a name in settings.c, for RANKTRACE_DISABLE. */
+/* The families of hooks, and other parts of the library, that RANKTRACE_DISABLE turns off. settings.c names
+ * them. */
 enum family {
     FAMILY_NONE = 0, /* for what cannot be turned off */
     FAMILY_NCCL = 1,

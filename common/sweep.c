@@ -27,7 +27,8 @@ static bool is_sound(const struct ring_page *page) {
            !page->directory[sizeof page->directory - 1];
 }
 
-/* The lock tells across pid namespaces, execs and reboots, but a forked child keeps it up. */
+/* A free lock proves the owner dead, across pid namespaces, execs and reboots. A held one proves nothing,
+ * since a forked child inherits it. */
 static bool owner_is_dead(int fd, const struct ring_page *page, const struct identity *here) {
     if (page->holds_lock && RAW(flock, fd, LOCK_EX | LOCK_NB) == 0) {
         RAW(flock, fd, LOCK_UN);
@@ -54,7 +55,7 @@ static void fold_if_dead(struct sweep *sweep, const char *folder, const char *pa
     struct flock folding = {.l_type = F_WRLCK};
     if (is_own_file(fd) && RAW(pread64, fd, &page, sizeof page, 0) == sizeof page && is_sound(&page) &&
         owner_is_dead(fd, &page, sweep->here) && RAW(fcntl, fd, F_SETLK, &folding) == 0 &&
-        is_own_file(fd) /* still: another folder may just have removed it */)
+        is_own_file(fd) /* again: another process may just have folded and removed it */)
         sweep->has_stalled =
             fold_ring(&(struct dead_ring){fd, folder, path, &page}, &sweep->access) == -ETIMEDOUT;
     RAW(close, fd);

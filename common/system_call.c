@@ -64,8 +64,12 @@ bool system_call_read(pid_t pid, pid_t tid, struct system_call *call) {
     size_t count = 0;
     proc_read(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid);
     long number = strtol(text, &at, 10);
-    for (; count < 8 && (words[count] = strtoull(at, &end, 16), end != at); at = end)
-        count++;
+    for (; count < 8; count++) {
+        words[count] = strtoull(at, &end, 16);
+        if (end == at)
+            break;
+        at = end;
+    }
     if (count >= 2)
         *call = (struct system_call){number, words[0], words[count - 2], words[count - 1]};
     return count >= 2;

@@ -13,9 +13,9 @@ enum { BULK_BYTES_PER_CALL = 512, MOST_PROCESSES = 256 };
 struct thresholds {
     int64_t bytes, faults;
 };
-static const struct thresholds for_main_thread = {16 << 10, 64}, for_family = {256 << 10, 2560};
+static const struct thresholds for_main_thread = {16 << 10, 64}, for_tree = {256 << 10, 2560};
 
-struct survey {
+struct tree_scan {
     struct counters *sum;
     pid_t pid;
     int processes;
@@ -39,21 +39,21 @@ static void add_counters(struct counters *sum, int64_t sign, pid_t pid, pid_t ti
 }
 
 static void leave_out_our_thread(void *context, pid_t tid) {
-    const struct survey *survey = context;
+    const struct tree_scan *scan = context;
     char name[32];
-    proc_read(name, sizeof name, "/proc/%d/task/%d/comm", survey->pid, tid);
+    proc_read(name, sizeof name, "/proc/%d/task/%d/comm", scan->pid, tid);
     if (!strcmp(name, THREAD_NAME "\n"))
-        add_counters(survey->sum, -1, survey->pid, tid);
+        add_counters(scan->sum, -1, scan->pid, tid);
 }
 
-static void add_family(void *context, pid_t pid) {
-    struct survey *survey = context;
-    if (survey->processes++ >= MOST_PROCESSES)
+static void add_tree(void *context, pid_t pid) {
+    struct tree_scan *scan = context;
+    if (scan->processes++ >= MOST_PROCESSES)
         return;
-    survey->pid = pid;
-    add_counters(survey->sum, 1, pid, 0);
-    proc_each_thread(pid, leave_out_our_thread, survey);
-    proc_each_child(pid, add_family, survey);
+    scan->pid = pid;
+    add_counters(scan->sum, 1, pid, 0);
+    proc_each_thread(pid, leave_out_our_thread, scan);
+    proc_each_child(pid, add_tree, scan);
 }
 
 static bool is_bulk(int64_t bytes, int64_t calls, double least_bytes) {
@@ -76,12 +76,12 @@ enum busy workload_renew(struct workload *workload, pid_t pid) {
     struct workload before = *workload;
     *workload = (struct workload){clock_ns(CLOCK_MONOTONIC)};
     add_counters(&workload->main_thread, 1, pid, pid);
-    add_family(&(struct survey){&workload->family}, pid);
+    add_tree(&(struct tree_scan){&workload->tree}, pid);
     double seconds = (double)(workload->ns - before.ns) / SECOND;
     if (!before.ns)
         return BUSY_NOT;
     return judge(&before.main_thread, &workload->main_thread, for_main_thread, seconds)
-               ?: judge(&before.family, &workload->family, for_family, seconds);
+               ?: judge(&before.tree, &workload->tree, for_tree, seconds);
 }
 
 int64_t workload_period_ns(int64_t stall_ns) {

@@ -11,7 +11,7 @@ struct workload {
     int64_t ns; /* 0 if it was never read */
     struct counters {
         int64_t read_bytes, reads, written_bytes, writes, faults;
-    } main_thread, family; /* the second: all threads and descendants, less the library's threads */
+    } main_thread, tree; /* the second: all threads and descendants, less the library's threads */
 };
 
 /* Reads the counters anew, and says what the process has done since *workload was last read. */

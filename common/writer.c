@@ -218,7 +218,8 @@ static bool delta_is_due(const struct writer *writer) {
 /* Runs before a block's first record, so that a checkpoint holds exactly what precedes it. */
 static int prepare_block(struct writer *writer) {
     uint64_t limit = file_size_limit();
-    uint64_t generation = writer->generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
+    uint64_t generation = writer->max_bytes / 2 < limit ? writer->max_bytes / 2 : limit;
+    writer->generation = generation;
     if (writer->continues)
         return writer->file_bytes ? 0 : create_file(writer);
     if ((writer->file_bytes > generation - generation / 4 || writer->rotation_owed) && writer->file_records) {

@@ -47,7 +47,8 @@ bool writer_is_full(const struct writer *writer);
 
 int writer_set_heartbeat(struct writer *writer, struct heartbeat heartbeat);
 
-/* For when blocks cannot be written: the heartbeat keeps its time, stops beating and gives the loss. */
+/* For when blocks cannot be written: rewrites the heartbeat with its old time, without HEARTBEAT_BEATING, and
+ * with that count of lost records. */
 int writer_report_loss(struct writer *writer, uint64_t records_lost);
 void writer_free(struct writer *writer);
 

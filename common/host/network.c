@@ -13,7 +13,7 @@
 
 enum { MAX_INTERFACES = 64, MAX_ADDRESSES = 128, GIDS_READ = 16 };
 
-struct survey {
+struct interface_scan {
     const struct host_reader *reader;
     int probe, probe_error; /* a socket for asking the kernel, which is never bound or connected */
     unsigned interfaces;
@@ -40,31 +40,31 @@ static void add_ipv6_address(void *context, char *line) {
         host_add_word(search->list, sizeof search->list, text);
 }
 
-static void read_addresses(const struct survey *survey, const char *interface) {
+static void read_addresses(const struct interface_scan *scan, const char *interface) {
     struct address_search search = {interface};
-    for (const struct ifreq *entry = survey->addresses; entry < survey->addresses + survey->address_count;
+    for (const struct ifreq *entry = scan->addresses; entry < scan->addresses + scan->address_count;
          entry++) {
         char text[INET_ADDRSTRLEN];
         if (!strncmp(entry->ifr_name, interface, IFNAMSIZ) &&
             inet_ntop(AF_INET, &((const struct sockaddr_in *)&entry->ifr_addr)->sin_addr, text, sizeof text))
             host_add_word(search.list, sizeof search.list, text);
     }
-    host_each_line(survey->reader, "/proc/net/if_inet6", add_ipv6_address, &search);
-    host_emit(survey->reader, HOST_NAME("net.%s.addresses", interface), search.list[0] ? search.list : "none",
-              search.list[0] ? 0 : survey->probe_error);
+    host_each_line(scan->reader, "/proc/net/if_inet6", add_ipv6_address, &search);
+    host_emit(scan->reader, HOST_NAME("net.%s.addresses", interface), search.list[0] ? search.list : "none",
+              search.list[0] ? 0 : scan->probe_error);
 }
 
 /* The kernel's answer comes first: /sys may have been mounted in another network namespace. */
-static void read_link(const struct survey *survey, const char *interface) {
-    const struct host_reader *reader = survey->reader;
+static void read_link(const struct interface_scan *scan, const char *interface) {
+    const struct host_reader *reader = scan->reader;
     const char *mtu = HOST_NAME("net.%s.mtu", interface), *state = HOST_NAME("net.%s.state", interface);
     struct ifreq request = {0};
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface);
-    if (survey->probe >= 0 && ioctl(survey->probe, SIOCGIFMTU, &request) == 0)
+    if (scan->probe >= 0 && ioctl(scan->probe, SIOCGIFMTU, &request) == 0)
         host_emit(reader, mtu, HOST_NAME("%d", request.ifr_mtu), 0);
     else
         host_emit_file(reader, mtu, HOST_PATH("/sys/class/net/%s/mtu", interface));
-    if (survey->probe >= 0 && ioctl(survey->probe, SIOCGIFFLAGS, &request) == 0)
+    if (scan->probe >= 0 && ioctl(scan->probe, SIOCGIFFLAGS, &request) == 0)
         host_emit(reader, state, request.ifr_flags & IFF_RUNNING ? "up" : "down", 0);
     else
         host_emit_file(reader, state, HOST_PATH("/sys/class/net/%s/operstate", interface));
@@ -80,27 +80,27 @@ static bool belongs_to_container(const char *interface) {
 }
 
 static void read_interface(void *context, char *line) {
-    struct survey *survey = context;
+    struct interface_scan *scan = context;
     line += strspn(line, " ");
     const char *interface = strsep(&line, ":");
-    if (!line || belongs_to_container(interface) || survey->interfaces++ >= MAX_INTERFACES)
+    if (!line || belongs_to_container(interface) || scan->interfaces++ >= MAX_INTERFACES)
         return;
-    read_link(survey, interface);
-    read_addresses(survey, interface);
+    read_link(scan, interface);
+    read_addresses(scan, interface);
 }
 
 static void read_interfaces(const struct host_reader *reader) {
-    struct survey survey = {reader, -1, ENOTSUP};
+    struct interface_scan scan = {reader, -1, ENOTSUP};
     if (!reader->root[0]) {
-        struct ifconf list = {sizeof survey.addresses, .ifc_req = survey.addresses};
-        survey.probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-        survey.probe_error = survey.probe < 0 || ioctl(survey.probe, SIOCGIFCONF, &list) ? errno : 0;
-        survey.address_count = survey.probe_error ? 0 : list.ifc_len / sizeof *survey.addresses;
+        struct ifconf list = {sizeof scan.addresses, .ifc_req = scan.addresses};
+        scan.probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        scan.probe_error = scan.probe < 0 || ioctl(scan.probe, SIOCGIFCONF, &list) ? errno : 0;
+        scan.address_count = scan.probe_error ? 0 : list.ifc_len / sizeof *scan.addresses;
     }
-    int error = host_each_line(reader, "/proc/net/dev", read_interface, &survey);
-    host_emit(reader, "net.interfaces", HOST_NAME("%u", survey.interfaces), error);
-    if (survey.probe >= 0)
-        close(survey.probe);
+    int error = host_each_line(reader, "/proc/net/dev", read_interface, &scan);
+    host_emit(reader, "net.interfaces", HOST_NAME("%u", scan.interfaces), error);
+    if (scan.probe >= 0)
+        close(scan.probe);
 }
 
 struct adapter {
@@ -109,7 +109,20 @@ struct adapter {
     unsigned ports, active;
 };
 
-/* The addresses differ from host to host. Which index holds which type must not: NCCL_IB_GID_INDEX. */
+static const char *roce_version(const char *type) {
+    if (!type[0])
+        return "unread";
+    return strstr(type, "v2") ? "v2" : "v1";
+}
+
+static const char *gid_scope(const char *gid) {
+    if (strstr(gid, "0000:0000:0000:0000:0000:ffff") == gid)
+        return "ipv4";
+    return strncmp(gid, "fe80:", 5) ? "global" : "link-local";
+}
+
+/* The addresses differ from host to host. The type at each index must not, as NCCL_IB_GID_INDEX picks one by
+ * index. */
 static void read_gids(const struct host_reader *reader, const char *folder, const char *prefix) {
     char gids[2 * HOST_VALUE_BYTES] = "", types[HOST_VALUE_BYTES] = "", gid[64], type[32];
     int error = ENOENT;
@@ -122,11 +135,7 @@ static void read_gids(const struct host_reader *reader, const char *folder, cons
             continue;
         host_read(reader, HOST_PATH("%s/gid_attrs/types/%d", folder, index), type, sizeof type);
         host_add_word(gids, sizeof gids, HOST_NAME("%d=%s", index, gid));
-        host_add_word(types, sizeof types,
-                      HOST_NAME("%d=%s/%s", index, type[0] ? strstr(type, "v2") ? "v2" : "v1" : "unread",
-                                strstr(gid, "0000:0000:0000:0000:0000:ffff") == gid ? "ipv4"
-                                : id != gid                                         ? "link-local"
-                                                                                    : "global"));
+        host_add_word(types, sizeof types, HOST_NAME("%d=%s/%s", index, roce_version(type), gid_scope(gid)));
     }
     host_emit(reader, HOST_NAME("%s.gids", prefix), gids[0] ? gids : "none", error);
     host_emit(reader, HOST_NAME("%s.gid_types", prefix), types[0] ? types : "none", error);

@@ -17,7 +17,7 @@ enum {
     ACS_REDIRECTS = 0x04 | 0x08 | 0x20, /* requests, completions, egress control */
 };
 
-struct survey {
+struct pci_scan {
     const struct host_reader *reader;
     unsigned gpus, translated, passed_through, untyped;
     int acs_error;
@@ -53,23 +53,23 @@ static int read_acs(const struct host_reader *reader, const char *bridge, bool *
 }
 
 /* The link reads ../../../devices/pci0000:00/BRIDGE/BRIDGE/DEVICE. */
-static void read_place(struct survey *survey, const char *address) {
-    const struct host_reader *reader = survey->reader;
+static void read_place(struct pci_scan *scan, const char *address) {
+    const struct host_reader *reader = scan->reader;
     char link[HOST_VALUE_BYTES] = "";
     int error =
         readlink(HOST_PATH("%s" DEVICES "/%s", reader->root, address), link, sizeof link - 1) < 0 ? errno : 0;
     char *place = strstr(link, "/pci");
     place = place ? place + 1 : link;
     host_emit(reader, HOST_NAME("pci.gpu.%s.place", address), place, error);
-    survey->acs_error = survey->acs_error ?: error;
-    for (char *bridge; (bridge = strsep(&place, "/")) && place;) {
+    scan->acs_error = scan->acs_error ?: error;
+    for (char *bridge = strsep(&place, "/"); place; bridge = strsep(&place, "/")) {
         bool redirects = false;
         if (!strchr(bridge, '.') || !strchr(bridge, ':'))
             continue;
         error = read_acs(reader, bridge, &redirects);
-        survey->acs_error = survey->acs_error ?: error;
-        if (redirects && !strstr(survey->redirecting, bridge))
-            host_add_word(survey->redirecting, sizeof survey->redirecting, bridge);
+        scan->acs_error = scan->acs_error ?: error;
+        if (redirects && !strstr(scan->redirecting, bridge))
+            host_add_word(scan->redirecting, sizeof scan->redirecting, bridge);
     }
 }
 
@@ -77,40 +77,45 @@ static void read_device(void *context, const char *address) {
     static const struct {
         const char *name, *file;
     } attributes[] = {{"device", "device"}, {"numa_node", "numa_node"}, {"link_width", "current_link_width"}};
-    struct survey *survey = context;
-    const struct host_reader *reader = survey->reader;
+    struct pci_scan *scan = context;
+    const struct host_reader *reader = scan->reader;
     if (!is_gpu(reader, address))
         return;
-    survey->gpus++;
+    scan->gpus++;
     for (size_t i = 0; i < sizeof attributes / sizeof *attributes; i++)
         host_emit_file(reader, HOST_NAME("pci.gpu.%s.%s", address, attributes[i].name),
                        HOST_PATH(DEVICES "/%s/%s", address, attributes[i].file));
-    read_place(survey, address);
+    read_place(scan, address);
     char type[32];
     if (!host_has(reader, HOST_PATH(DEVICES "/%s/iommu_group", address)))
         return;
     if (host_read(reader, HOST_PATH(DEVICES "/%s/iommu_group/type", address), type, sizeof type))
-        survey->untyped++;
+        scan->untyped++;
     else if (!strcmp(type, "identity"))
-        survey->passed_through++;
+        scan->passed_through++;
     else
-        survey->translated++;
+        scan->translated++;
+}
+
+static const char *iommu_mode(const struct pci_scan *scan) {
+    if (scan->translated)
+        return "translated";
+    if (scan->untyped)
+        return "on";
+    return scan->passed_through ? "passthrough" : "off";
 }
 
 void host_read_pci(const struct host_reader *reader) {
-    struct survey survey = {reader};
-    int error = host_each_name(reader, DEVICES, read_device, &survey);
-    host_emit(reader, "pci.gpus", HOST_NAME("%u", survey.gpus), error);
-    if (!error && !survey.gpus)
+    struct pci_scan scan = {reader};
+    int error = host_each_name(reader, DEVICES, read_device, &scan);
+    host_emit(reader, "pci.gpus", HOST_NAME("%u", scan.gpus), error);
+    if (!error && !scan.gpus)
         error = ENODEV;
-    host_emit(reader, "iommu.mode",
-              survey.translated       ? "translated"
-              : survey.untyped        ? "on"
-              : survey.passed_through ? "passthrough"
-                                      : "off",
-              error);
-    if (survey.redirecting[0])
-        host_emit(reader, "pci.acs_bridges", survey.redirecting, 0);
-    host_emit(reader, "pci.acs", survey.redirecting[0] ? "on" : "off",
-              survey.redirecting[0] ? 0 : error ?: survey.acs_error);
+    host_emit(reader, "iommu.mode", iommu_mode(&scan), error);
+    if (scan.redirecting[0]) {
+        host_emit(reader, "pci.acs_bridges", scan.redirecting, 0);
+        host_emit(reader, "pci.acs", "on", 0);
+    } else {
+        host_emit(reader, "pci.acs", "off", error ?: scan.acs_error);
+    }
 }

@@ -48,9 +48,11 @@ int host_each_line(const struct host_reader *reader, const char *path,
     do {
         count = read(fd, text + held, sizeof text - 1 - held);
         char *line = text, *end = text + held + (count > 0 ? count : 0);
-        for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
+        for (char *newline = memchr(line, '\n', end - line); newline;
+             newline = memchr(line, '\n', end - line)) {
             *newline = 0;
             visit(context, line);
+            line = newline + 1;
         }
         held = end - line;
         memmove(text, line, held);
@@ -91,12 +93,16 @@ int host_read_labelled(const struct host_reader *reader, const char *path, const
     int error = host_read(reader, path, start, sizeof start);
     size_t length = strlen(label);
     text[0] = 0;
-    for (char *rest = start, *line; !error && (line = strsep(&rest, "\n"));)
+    if (error)
+        return error;
+    for (char *rest = start; rest;) {
+        const char *line = strsep(&rest, "\n");
         if (!strncmp(line, label, length)) {
             snprintf(text, size, "%s", line + length + strspn(line + length, " \t:"));
             return 0;
         }
-    return error ?: ENODATA;
+    }
+    return ENODATA;
 }
 
 bool host_has(const struct host_reader *reader, const char *path) {

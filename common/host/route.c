@@ -23,12 +23,18 @@ static bool parse_end(const char **at, int *rank) {
 }
 
 static enum transport transport_of(const char *text) {
-    return skip(&text, "P2P/")          ? TRANSPORT_P2P
-           : skip(&text, "SHM/")        ? TRANSPORT_SHM
-           : skip(&text, "NET/Socket/") ? TRANSPORT_SOCKET
-           : skip(&text, "NET/IB")      ? TRANSPORT_IB
-           : skip(&text, "NET/")        ? TRANSPORT_PLUGIN
-                                        : 0;
+    static const struct {
+        const char *prefix;
+        enum transport transport;
+    } rows[] = {{"P2P/", TRANSPORT_P2P},
+                {"SHM/", TRANSPORT_SHM},
+                {"NET/Socket/", TRANSPORT_SOCKET},
+                {"NET/IB", TRANSPORT_IB},
+                {"NET/", TRANSPORT_PLUGIN}};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        if (skip(&text, rows[i].prefix))
+            return rows[i].transport;
+    return 0;
 }
 
 bool route_parse(const char *line, struct route *route) {

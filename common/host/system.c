@@ -6,19 +6,21 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
-/* The rest of the command line may hold anything, secrets too. */
 #define PROCESS_FILE(reader, name) \
     ((reader)->pid ? HOST_NAME("/proc/%d/" name, (reader)->pid) : "/proc/self/" name)
 
+/* Only these, since the rest of the command line may hold anything, secrets too. */
 static void read_boot_options(const struct host_reader *reader) {
     static const char *const wanted[] = {
         "iommu=", "iommu.", "intel_iommu=", "amd_iommu=", "pci=", "pcie_acs_override="};
     char line[4096], options[HOST_VALUE_BYTES] = "";
     int error = host_read(reader, "/proc/cmdline", line, sizeof line);
-    for (char *rest = line, *word; (word = strsep(&rest, " "));)
+    for (char *rest = line; rest;) {
+        const char *word = strsep(&rest, " ");
         for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
             if (!strncmp(word, wanted[i], strlen(wanted[i])))
                 host_add_word(options, sizeof options, word);
+    }
     host_emit(reader, "iommu.boot_options", options[0] ? options : "none", error);
 }
 
@@ -27,9 +29,11 @@ static void read_driver(const struct host_reader *reader) {
     int error = host_read_labelled(reader, "/proc/driver/nvidia/version", "NVRM version", line, sizeof line);
     host_emit(reader, "driver.flavor", strstr(line, "Open Kernel") ? "open" : "proprietary", error);
     const char *release = NULL;
-    for (char *rest = line, *word; !release && (word = strsep(&rest, " "));)
+    for (char *rest = line; rest && !release;) {
+        const char *word = strsep(&rest, " ");
         if (strchr(word, '.') && !word[strspn(word, "0123456789.")])
             release = word;
+    }
     if (release)
         host_emit(reader, "driver.kernel_module", release, 0);
     else
@@ -48,8 +52,8 @@ static void read_processor(const struct host_reader *reader) {
     host_emit(reader, "cpu.virtual_machine", strstr(text, "hypervisor") ? "yes" : "no", error);
     host_emit_file(reader, "cpu.online", "/sys/devices/system/cpu/online");
     error = host_read_labelled(reader, "/proc/meminfo", "MemTotal", text, sizeof text);
-    unsigned long long gibibytes =
-        (strtoull(text, NULL, 10) + (1 << 19)) >> 20; /* like hosts differ a little */
+    /* Rounded, since identical hosts differ a little. */
+    unsigned long long gibibytes = (strtoull(text, NULL, 10) + (1 << 19)) >> 20;
     host_emit(reader, "memory.total", HOST_NAME("%llu", gibibytes << 30), error);
 }
 
@@ -88,8 +92,10 @@ static void find_cgroup(void *context, char *line) {
     struct cgroup_search *search = context;
     strsep(&line, ":");
     char *controllers = strsep(&line, ":");
-    for (char *name; line && (name = strsep(&controllers, ","));)
-        if (!strcmp(name, search->controller)) {
+    if (!line)
+        return;
+    while (controllers)
+        if (!strcmp(strsep(&controllers, ","), search->controller)) {
             snprintf(search->path, sizeof search->path, "%s", line);
             search->found = true;
         }
@@ -101,7 +107,9 @@ static int lowest_limit(const struct host_reader *reader, const char *controller
     const unsigned long long no_limit = 1ULL << 62; /* version 1 writes a huge number, or -1 */
     struct cgroup_search search = {controller};
     int error = host_each_line(reader, PROCESS_FILE(reader, "cgroup"), find_cgroup, &search) ?: ENOENT;
-    for (char *slash = strchr(search.path, 0); search.found && slash; slash = strrchr(search.path, '/')) {
+    if (!search.found)
+        return error;
+    for (char *slash = strchr(search.path, 0); slash; slash = strrchr(search.path, '/')) {
         char text[64];
         *slash = 0;
         if (host_read(reader, HOST_PATH("/sys/fs/cgroup/%s%s/%s", controller, search.path, file), text,

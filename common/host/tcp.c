@@ -47,9 +47,11 @@ static bool parse_address(const char *hex, char text[INET6_ADDRSTRLEN]) {
 static void parse_line(void *context, char *line) {
     const struct search *search = context;
     char *columns[COLUMNS], *rest = NULL;
-    for (size_t i = 0; i < COLUMNS; i++)
-        if (!(columns[i] = strtok_r(i ? NULL : line, " :", &rest)))
+    for (size_t i = 0; i < COLUMNS; i++) {
+        columns[i] = strtok_r(i ? NULL : line, " :", &rest);
+        if (!columns[i])
             return;
+    }
     struct tcp_connection connection = {.port = strtoul(columns[PORT], NULL, 16),
                                         .peer_port = strtoul(columns[PEER_PORT], NULL, 16),
                                         .inode = strtoull(columns[INODE], NULL, 10),

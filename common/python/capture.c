@@ -56,7 +56,9 @@ __attribute__((hot)) uint64_t python_outline(const struct python *python, size_t
                              (uint32_t)int_at((const char *)code, witness);
             unsigned __int128 product =
                 (unsigned __int128)(code ^ 0xd6e8feb86659fd93) * (place ^ 0x9e3779b97f4a7c15);
-            outline = 9 * outline + ((uint64_t)product ^ (uint64_t)(product >> 64)); /* a short chain */
+            outline =
+                9 * outline + ((uint64_t)product ^
+                               (uint64_t)(product >> 64)); /* little that must wait for the last frame */
         }
         frame = (const char *)word_at(frame, at.frame_previous);
         if (fetch_word(NULL, finalizing))

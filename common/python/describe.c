@@ -36,19 +36,22 @@ static int table_byte(struct table *table) {
 
 /* 3.9: pairs of steps, in bytes and in lines, to the start of the next line. */
 static int64_t line_from_starts(struct table *table, int64_t line, int64_t offset) {
-    for (int bytes; (bytes = table_byte(table)) >= 0 && (offset -= bytes) >= 0;)
+    for (int bytes = table_byte(table); bytes >= 0 && bytes <= offset; bytes = table_byte(table)) {
+        offset -= bytes;
         line += (int8_t)table_byte(table);
+    }
     return line;
 }
 
 /* 3.10: pairs of a range's length and its step in lines. */
 static int64_t line_from_ranges(struct table *table, int64_t line, int64_t offset) {
     enum { NO_LINE = 0x80 };
-    for (int bytes; (bytes = table_byte(table)) >= 0;) {
+    for (int bytes = table_byte(table); bytes >= 0; bytes = table_byte(table)) {
         int step = table_byte(table);
         if (step != NO_LINE)
             line += (int8_t)step;
-        if ((offset -= bytes) < 0)
+        offset -= bytes;
+        if (offset < 0)
             return step == NO_LINE ? 0 : line;
     }
     return 0;
@@ -67,7 +70,7 @@ static int64_t signed_varint(struct table *table) {
 /* From 3.11: an entry's first byte, the only one with its top bit set, gives its form and length. */
 static int64_t line_from_locations(struct table *table, int64_t line, int64_t offset) {
     enum { STEP_0 = 10, STEP_2 = 12, NO_COLUMNS = 13, LONG_FORM = 14, NO_LINE = 15 };
-    for (int byte; (byte = table_byte(table)) >= 0;) {
+    for (int byte = table_byte(table); byte >= 0; byte = table_byte(table)) {
         if (!(byte & 0x80))
             continue;
         int form = byte >> 3 & 0xf;
@@ -75,7 +78,8 @@ static int64_t line_from_locations(struct table *table, int64_t line, int64_t of
             line += signed_varint(table);
         else if (form >= STEP_0 && form <= STEP_2)
             line += form - STEP_0;
-        if ((offset -= ((byte & 7) + 1) * PYTHON_CODE_UNIT) < 0)
+        offset -= ((byte & 7) + 1) * PYTHON_CODE_UNIT;
+        if (offset < 0)
             return form == NO_LINE ? 0 : line;
     }
     return 0;

@@ -56,7 +56,9 @@ static void copy_attribute(object *owner, const char *name, char *out, size_t si
     uint32_t characters[sizeof((struct python_place *)0)->file];
     object *string = attribute(owner, name);
     ssize_t length = string ? api.PyUnicode_GetLength(string) : 0;
-    size_t count = length <= 0 ? 0 : ((size_t)length < size ? (size_t)length : size);
+    if (length < 0)
+        length = 0;
+    size_t count = (size_t)length < size ? (size_t)length : size;
     for (size_t i = 0; i < count; i++)
         characters[i] = api.PyUnicode_ReadChar(string, i + (keep == PYTHON_KEEP_END ? length - count : 0));
     python_text_encode(out, size, characters, sizeof *characters, count, keep);
@@ -127,7 +129,9 @@ static bool find_api(void *(*find_symbol)(const char *name)) {
     api.traceback_type = find_symbol("PyTraceBack_Type");
     api.type_type = find_symbol("PyType_Type");
     bool found = api.traceback_type && api.type_type;
-#define X(result, name, parameters) found = found && (api.name = (result(*) parameters)find_symbol(#name));
+#define X(result, name, parameters)                                     \
+    api.name = found ? (result(*) parameters)find_symbol(#name) : NULL; \
+    found = api.name != NULL;
     API(X)
 #undef X
     return found;

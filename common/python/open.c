@@ -14,6 +14,15 @@ enum { RUNTIME_WORDS = 128 }; /* covers every index in layout.c */
 /* A build that has it keeps handles in its frames, in place of pointers. */
 #define HANDLES_SYMBOL "_Py_stackref_get_object"
 
+static const char *const level_names[FINAL + 1] = {[ALPHA] = "a", [BETA] = "b", [CANDIDATE] = "rc"};
+
+static unsigned parse_level(char letter) {
+    for (unsigned level = ALPHA; level <= CANDIDATE; level++)
+        if (letter == level_names[level][0])
+            return level;
+    return FINAL;
+}
+
 /* "3.9.18 (main, ...", "3.10.0rc2" or "3.9.2+" in the form of PY_VERSION_HEX. */
 static uint32_t parse_version(const char *text) {
     uint32_t version = 0;
@@ -22,7 +31,7 @@ static uint32_t parse_version(const char *text) {
         version |= (strtoul(text, &end, 10) & 0xff) << shift;
         text = end + (*end == '.');
     }
-    unsigned level = *text == 'a' ? ALPHA : *text == 'b' ? BETA : *text == 'r' ? CANDIDATE : FINAL;
+    unsigned level = parse_level(*text);
     if (level == FINAL)
         return version | FINAL << 4;
     return version | level << 4 | (strtoul(text + strspn(text, "abrc"), NULL, 10) & 0xf);
@@ -32,8 +41,7 @@ static void format_version(char *text, size_t size, uint32_t version) {
     unsigned level = version >> 4 & 0xf;
     int length = snprintf(text, size, "%u.%u.%u", version >> 24, version >> 16 & 0xff, version >> 8 & 0xff);
     if (level != FINAL)
-        snprintf(text + length, size - length, "%s%u", level == ALPHA ? "a" : (level == BETA ? "b" : "rc"),
-                 version & 0xf);
+        snprintf(text + length, size - length, "%s%u", level_names[level] ?: "rc", version & 0xf);
 }
 
 /* 0 without Python. The constant is preferred because Py_GetVersion writes to a shared buffer. */

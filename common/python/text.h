@@ -1,3 +1,4 @@
+/* Python's strings as UTF-8. */
 #pragma once
 
 #include <stddef.h>

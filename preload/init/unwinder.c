@@ -17,7 +17,7 @@ static void record_failure(void) {
     record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_UNWINDER), NULL);
 }
 
-static void *load(void *unused __attribute__((unused))) {
+static void *load(void *unused UNUSED) {
     thread.ours = true;
     state_reset_thread();
     loader = (pid_t)RAW(gettid);
@@ -39,8 +39,10 @@ void unwinder_load(void) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&id, NULL, load, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        return record_failure();
+    if (error) {
+        record_failure();
+        return;
+    }
     int64_t deadline = clock_ns(CLOCK_REALTIME) + SECOND / 4;
     if (pthread_timedjoin_np(id, NULL, &(struct timespec){deadline / SECOND, deadline % SECOND}))
         pthread_detach(id);

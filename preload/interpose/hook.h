@@ -8,7 +8,6 @@
 #include "preload/interpose/hook_table.h"
 
 #define UNPACK(...) __VA_ARGS__
-#define UNUSED __attribute__((unused))
 
 #define HOOK_BODY(type, id, parameters)          \
     static inline __attribute__((always_inline)) \

@@ -1,6 +1,8 @@
 /* The table of all hooks: each one's name, its entry points, and the functions that they pass calls on to. */
 #pragma once
 
+#include "common/compiler.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>

@@ -28,7 +28,7 @@ static struct {
     atomic_int closing;
     const struct link_map *unmapped;
     const struct link_map *maps[MAX_OBJECTS];
-} stock;
+} inherited;
 
 void inherited_remember(const struct object *object) {
     const struct dl_phdr_info *info = object->info;
@@ -45,24 +45,24 @@ static bool is_unmapped(const void *address) {
 
 /* A dlclose that the fork interrupted may have unmapped an object that is still listed. That is looked for
  * now, before the child maps something else there. */
-void inherited_take_stock(void) {
+void inherited_after_fork(void) {
     const struct link_map *map = _r_debug.r_map;
-    stock.lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    stock.depth = stock.count = 0;
-    stock.closing = 0;
-    for (; map && stock.count < MAX_OBJECTS; map = map->l_next) {
-        stock.maps[stock.count++] = map;
+    inherited.lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    inherited.depth = inherited.count = 0;
+    inherited.closing = 0;
+    for (; map && inherited.count < MAX_OBJECTS; map = map->l_next) {
+        inherited.maps[inherited.count++] = map;
         if (_r_debug.r_state != RT_CONSISTENT && is_unmapped(map->l_ld))
-            stock.unmapped = map;
+            inherited.unmapped = map;
     }
-    stock.is_current = !map;
+    inherited.is_current = !map;
 }
 
 /* Follows no pointer to an object that was not inherited, since that may be on its way out again. */
 static bool list_is_unchanged(void) {
     const struct link_map *next = _r_debug.r_map;
-    for (unsigned i = 0; i < stock.count; i++) {
-        if (next != stock.maps[i])
+    for (unsigned i = 0; i < inherited.count; i++) {
+        if (next != inherited.maps[i])
             return false;
         next = __atomic_load_n(&next->l_next, __ATOMIC_ACQUIRE);
     }
@@ -94,46 +94,47 @@ static struct segments segments_of(const struct link_map *map, unsigned position
     return guess_segments(map);
 }
 
-static void visit_stock(object_visitor *visit, void *context) {
-    for (unsigned i = 0; i < stock.count; i++) {
-        const struct link_map *map = stock.maps[i];
+static void visit_inherited(object_visitor *visit, void *context) {
+    for (unsigned i = 0; i < inherited.count; i++) {
+        const struct link_map *map = inherited.maps[i];
         struct segments segments = segments_of(map, i);
         struct dl_phdr_info info = {.dlpi_addr = map->l_addr,
                                     .dlpi_name = map->l_name,
                                     .dlpi_phdr = segments.headers,
                                     .dlpi_phnum = segments.count,
-                                    .dlpi_adds = ~0ULL - stock.count, /* unlike any count of the loader's */
+                                    .dlpi_adds =
+                                        ~0ULL - inherited.count, /* unlike any count of the loader's */
                                     .dlpi_subs = seen.unloads};
-        if (map != stock.unmapped && visit(context, &(struct object){&info, i, map->l_ld}))
+        if (map != inherited.unmapped && visit(context, &(struct object){&info, i, map->l_ld}))
             return;
     }
 }
 
 bool inherited_each(object_visitor *visit, void *context) {
-    if (!stock.is_current)
+    if (!inherited.is_current)
         return false;
-    pthread_mutex_lock(&stock.lock);
-    if (!stock.depth && stock.is_current && (stock.closing || !list_is_unchanged()))
-        stock.is_current = false;
-    bool is_current = stock.is_current;
+    pthread_mutex_lock(&inherited.lock);
+    if (!inherited.depth && inherited.is_current && (inherited.closing || !list_is_unchanged()))
+        inherited.is_current = false;
+    bool is_current = inherited.is_current;
     if (is_current) {
-        stock.depth++;
-        visit_stock(visit, context);
-        stock.depth -= stock.depth > 0; /* a signal handler may have forked meanwhile */
+        inherited.depth++;
+        visit_inherited(visit, context);
+        inherited.depth -= inherited.depth > 0; /* a signal handler may have forked meanwhile */
     }
-    pthread_mutex_unlock(&stock.lock);
+    pthread_mutex_unlock(&inherited.lock);
     return is_current;
 }
 
 void inherited_close_begins(void) {
-    if (!stock.is_current)
+    if (!inherited.is_current)
         return;
-    pthread_mutex_lock(&stock.lock); /* waits for a visit that is under way */
-    stock.closing++;
-    pthread_mutex_unlock(&stock.lock);
+    pthread_mutex_lock(&inherited.lock); /* waits for a visit that is under way */
+    inherited.closing++;
+    pthread_mutex_unlock(&inherited.lock);
 }
 
 void inherited_close_ends(void) {
-    if (stock.closing > 0)
-        stock.closing--;
+    if (inherited.closing > 0)
+        inherited.closing--;
 }

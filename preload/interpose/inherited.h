@@ -1,9 +1,9 @@
 /* The objects that a forked child inherited, which it visits without the loader's lock.
  *
  * glibc does not free the lock of dl_iterate_phdr in a child. A fork during another thread's visit, as C++
- * exceptions and profilers make, leaves it held for good, and the job's child may never need it. The loader
- * changes its list only under that lock. So while the list is as it was inherited the lock is not needed, and
- * once the list has changed the lock is known to work. */
+ * exceptions and profilers make, leaves it held for good. The job's own child may never take it, so we must
+ * not either. The loader changes its list only under that lock. So while the list is as it was inherited the
+ * lock is not needed, and once the list has changed the lock is known to work. */
 #pragma once
 
 #include "preload/interpose/object.h"
@@ -12,7 +12,7 @@
 void inherited_remember(const struct object *object);
 
 /* For a forked child, before it has a second thread. */
-void inherited_take_stock(void);
+void inherited_after_fork(void);
 
 /* As objects_each. False, with nothing visited, if this is no forked child or the list has changed. An object
  * that the parent never visited may lack its segments. */

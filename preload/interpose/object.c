@@ -5,7 +5,9 @@
 enum { HIDDEN_VERSION = 0x8000 };
 
 uintptr_t object_value(const struct object *object, int64_t tag) {
-    for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++)
+    if (!object->dynamic)
+        return 0;
+    for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == tag)
             return entry->d_un.d_val;
     return 0;
@@ -49,7 +51,9 @@ static uint32_t find_by_gnu_hash(const struct tables *tables, const char *name) 
         hash = hash * 33 + *c;
     const uint32_t *buckets = (const uint32_t *)((const uintptr_t *)(table + 4) + bloom_words);
     const uint32_t *chain = buckets + bucket_count;
-    for (uint32_t i = bucket_count ? buckets[hash % bucket_count] : 0; i && i >= first; i++) {
+    if (!bucket_count)
+        return 0;
+    for (uint32_t i = buckets[hash % bucket_count]; i && i >= first; i++) {
         if ((chain[i - first] | 1) == (hash | 1) && defines(tables, i, name))
             return i;
         if (chain[i - first] & 1)
@@ -75,9 +79,11 @@ const ElfW(Sym) * object_entry(const struct object *object, const char *name) {
     struct tables tables = object_tables(object);
     if (!tables.symbols || !tables.names)
         return NULL;
-    uint32_t index = tables.gnu_hash    ? find_by_gnu_hash(&tables, name)
-                     : tables.sysv_hash ? find_by_sysv_hash(&tables, name)
-                                        : 0;
+    uint32_t index = 0;
+    if (tables.gnu_hash)
+        index = find_by_gnu_hash(&tables, name);
+    else if (tables.sysv_hash)
+        index = find_by_sysv_hash(&tables, name);
     return index ? &tables.symbols[index] : NULL;
 }
 

@@ -7,14 +7,18 @@
 
 /* Not strncmp: a sanitizer replaces that, and calls our dlsym before its replacements work. */
 static inline bool name_begins(const char *name, const char *prefix) {
-    while (*prefix && *name == *prefix)
-        name++, prefix++;
+    while (*prefix && *name == *prefix) {
+        name++;
+        prefix++;
+    }
     return !*prefix;
 }
 
 static inline bool name_is(const char *name, const char *other) {
-    while (*other && *name == *other)
-        name++, other++;
+    while (*other && *name == *other) {
+        name++;
+        other++;
+    }
     return *name == *other;
 }
 

@@ -1,5 +1,6 @@
 #include "preload/interpose/objects.h"
 
+#include "common/compiler.h"
 #include "common/raw.h"
 #include "preload/interpose/inherited.h"
 
@@ -8,7 +9,7 @@
 
 /* A child inherits the lock that dl_iterate_phdr holds, and would hang in its first dlopen. So fork and
  * our visits wait for each other, but never for long: the wait itself must not become a deadlock. */
-enum { PATIENCE_STEPS = 2000 };
+enum { MOST_PAUSES = 2000 };
 static atomic_int visiting, forking;
 static __thread unsigned nesting __attribute__((tls_model("initial-exec")));
 
@@ -18,8 +19,9 @@ static void pause_briefly(void) {
 
 static void before_fork(void) {
     forking++;
-    for (int i = 0; !nesting && visiting && i < PATIENCE_STEPS; i++)
-        pause_briefly();
+    if (!nesting)
+        for (int i = 0; visiting && i < MOST_PAUSES; i++)
+            pause_briefly();
     nesting++; /* other fork handlers may look symbols up */
 }
 
@@ -32,7 +34,7 @@ static void after_fork_in_child(void) {
     nesting--;
     forking = 0;
     visiting = nesting > 0;
-    inherited_take_stock();
+    inherited_after_fork();
 }
 
 void objects_guard_fork(void) {
@@ -45,7 +47,7 @@ struct visit {
     unsigned position;
 };
 
-static int visit_one(struct dl_phdr_info *info, size_t size __attribute__((unused)), void *context) {
+static int visit_one(struct dl_phdr_info *info, size_t size UNUSED, void *context) {
     struct visit *visit = context;
     struct object object = {info, visit->position++};
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++)
@@ -56,12 +58,13 @@ static int visit_one(struct dl_phdr_info *info, size_t size __attribute__((unuse
 }
 
 void objects_hold_forks(void) {
-    for (int i = 0; !nesting; i++) {
+    if (!nesting) {
         visiting++;
-        if (!forking || i == PATIENCE_STEPS)
-            break;
-        visiting--;
-        pause_briefly();
+        for (int i = 0; forking && i < MOST_PAUSES; i++) {
+            visiting--;
+            pause_briefly();
+            visiting++;
+        }
     }
     nesting++;
 }
@@ -73,7 +76,8 @@ void objects_release_forks(void) {
 
 typedef __typeof__(dl_iterate_phdr) iterator;
 
-/* libc's own, for the same reason as name_is. The list needs no lock as far as libc, which never leaves. */
+/* libc's own, and not a sanitizer's; see name_begins. The list needs no lock as far as libc, which is never
+ * unloaded. */
 static iterator *find_iterator(void) {
     for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
         struct dl_phdr_info info;
@@ -99,8 +103,7 @@ void objects_each(object_visitor *visit, void *context) {
     objects_release_forks();
 }
 
-static int stop_at_once(struct dl_phdr_info *info, size_t size, void *context) {
-    (void)info, (void)size, (void)context;
+static int stop_at_once(struct dl_phdr_info *info UNUSED, size_t size UNUSED, void *context UNUSED) {
     return 1;
 }
 

@@ -52,7 +52,9 @@ struct definition_search {
 static bool needs(const struct object *importer, const struct object *library) {
     uintptr_t soname = object_value(library, DT_SONAME);
     const char *own_names = object_table(importer, DT_STRTAB), *names = object_table(library, DT_STRTAB);
-    for (const ElfW(Dyn) *entry = importer->dynamic; soname && entry->d_tag != DT_NULL; entry++)
+    if (!soname)
+        return false;
+    for (const ElfW(Dyn) *entry = importer->dynamic; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_NEEDED && !strcmp(own_names + entry->d_un.d_val, names + soname))
             return true;
     return false;
@@ -120,7 +122,9 @@ static void rebind_slot(const struct object *object, void **slot, const struct i
 
 static void rebind_table(const struct object *object, const ElfW(Rela) * table, size_t first, size_t bytes,
                          const struct import *imports, size_t count) {
-    for (size_t i = first; table && i < bytes / sizeof *table; i++) {
+    if (!table)
+        return;
+    for (size_t i = first; i < bytes / sizeof *table; i++) {
         uint32_t symbol = ELF64_R_SYM(table[i].r_info), type = ELF64_R_TYPE(table[i].r_info);
         if (symbol < imports[0].symbol || symbol > imports[count - 1].symbol || table[i].r_addend ||
             (type != JUMP_SLOT && type != GLOBAL_DATA && type != ABSOLUTE))
@@ -145,12 +149,17 @@ static void rebind_object(const struct object *object) {
     struct import imports[MAX_IMPORTS];
     size_t count = 0;
     bool is_nccl = object_symbol(object, "ncclGetUniqueId", NULL);
-    /* A GNU hash table leaves out the undefined symbols, which come first. */
-    uint32_t end = tables.gnu_hash ? tables.gnu_hash[1] : tables.sysv_hash ? tables.sysv_hash[1] : 0;
-    for (uint32_t i = 1; tables.symbols && tables.names && i < end && count < MAX_IMPORTS; i++) {
+    /* Word 1 bounds the undefined symbols. It is the count of all in a System V hash table. A GNU one leaves
+     * them out, and gives the first index after them. */
+    const uint32_t *hash = tables.gnu_hash ?: tables.sysv_hash;
+    if (!hash || !tables.symbols || !tables.names)
+        return;
+    for (uint32_t i = 1; i < hash[1] && count < MAX_IMPORTS; i++) {
         const ElfW(Sym) *symbol = &tables.symbols[i];
         const char *name = symbol->st_shndx == SHN_UNDEF ? tables.names + symbol->st_name : "";
-        struct hook *hook = hook_named(name) ?: is_nccl ? hook_in_nccl_named(name) : NULL;
+        struct hook *hook = hook_named(name);
+        if (!hook && is_nccl)
+            hook = hook_in_nccl_named(name);
         if (!hook)
             continue;
         imports[count] = (struct import){i, ELF64_ST_BIND(symbol->st_info) == STB_WEAK, hook,
@@ -208,7 +217,7 @@ static bool count_object(void *context, const struct object *object) {
     return false;
 }
 
-static bool forget_unloaded_functions(void *unused __attribute__((unused)), const struct object *first) {
+static bool forget_unloaded_functions(void *unused UNUSED, const struct object *first) {
     if (first->info->dlpi_subs == scanned.forgotten_subs)
         return true;
     scanned.forgotten_subs = first->info->dlpi_subs;
@@ -278,7 +287,9 @@ void rebind_new_objects(void) {
 
 void rebind_past_hook(struct hook *hook, void *real) {
     hook->is_bypassed = true;
-    for (unsigned copy = 0; real && copy < HOOK_COPIES; copy++)
+    if (!real)
+        return;
+    for (unsigned copy = 0; copy < HOOK_COPIES; copy++)
         if (hook->real[copy] == real)
             scan(&(struct bypass){hook->name, hook->entries[copy], real});
 }

@@ -137,7 +137,7 @@ void crash_give_up_if_reporting(void) {
 /* A second thread that crashes waits for the first to end the process. */
 static bool claim(void) {
     pid_t self = getpid();
-    for (int naps = 0; naps < DEADLINE_SECONDS * 110; naps++) {
+    for (int sleeps = 0; sleeps < DEADLINE_SECONDS * 110; sleeps++) {
         pid_t owner = report.owner;
         if (owner != self && atomic_compare_exchange_strong(&report.owner, &owner, self))
             return true;

@@ -60,7 +60,10 @@ static bool find_mapped_file(uintptr_t address, uint64_t *offset, char file[FAUL
     int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    for (ssize_t count; !found && (count = read(fd, block, sizeof block)) > 0;)
+    while (!found) {
+        ssize_t count = read(fd, block, sizeof block);
+        if (count <= 0)
+            break;
         for (ssize_t i = 0; i < count && !found; i++) {
             if (block[i] == '\n') {
                 line[length] = 0;
@@ -70,6 +73,7 @@ static bool find_mapped_file(uintptr_t address, uint64_t *offset, char file[FAUL
                 line[length++] = block[i];
             }
         }
+    }
     close(fd);
     return found;
 }

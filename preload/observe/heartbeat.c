@@ -49,8 +49,9 @@ static int64_t period_ns(void) {
     return quarter < HEARTBEAT_PERIOD ? quarter : HEARTBEAT_PERIOD;
 }
 
-/* The ring can be mended only on a thread that takes SIGBUS. One that was sent to the job must not come
- * here, though, so it is blocked between rounds and while one is pending. */
+/* If the ring's file is truncated, this thread must take the SIGBUS so that the handler can replace the
+ * mapping. But a SIGBUS that was sent to the job must not come here, so it is blocked between rounds and
+ * while one is pending. */
 static void take_bus_errors(bool wanted) {
     sigset_t bus, pending;
     sigemptyset(&bus);
@@ -71,7 +72,7 @@ static bool do_round(void) {
     return packed;
 }
 
-static void *beat(void *unused __attribute__((unused))) {
+static void *beat(void *unused UNUSED) {
     thread.ours = true;
     state_reset_thread();
     heartbeat.tid = (pid_t)RAW(gettid);
@@ -143,7 +144,7 @@ bool heartbeat_finish(uint32_t heartbeat_flags) {
     if (!request(FINISH))
         return false;
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + SECOND;
-    for (int64_t left; heartbeat.running && (left = deadline - clock_ns(CLOCK_MONOTONIC)) > 0;)
+    for (int64_t left = SECOND; heartbeat.running && left > 0; left = deadline - clock_ns(CLOCK_MONOTONIC))
         wait_while(&heartbeat.running, true, left);
     warn_if_waiting(SECOND * 9 / 10);
     return true;
@@ -201,7 +202,7 @@ bool heartbeat_pause(void) {
 }
 
 /* No warning: a process that has moved to a new pid namespace cannot start a thread. */
-static void resume_thread(void *unused __attribute__((unused))) {
+static void resume_thread(void *unused UNUSED) {
     if (!main_thread_ended)
         start();
     stop_if_main_thread_ended();

@@ -18,7 +18,7 @@ void host_record_fact(const char *name, const char *value, int error) {
         record_fact(KIND_HOST_FACT, FIELDS(host_fact, (int64_t)name_hash, error), TEXTS(name, value));
 }
 
-static void visit_fact(void *unused __attribute__((unused)), const char *name, const char *value, int error) {
+static void visit_fact(void *unused UNUSED, const char *name, const char *value, int error) {
     host_record_fact(name, value, error);
 }
 
@@ -29,7 +29,7 @@ void host_record_facts(void) {
 
 enum { INODE_SLOTS = 1 << 16, MAX_INODES = INODE_SLOTS / 2 };
 
-struct survey {
+struct socket_scan {
     char folder[32];
     uint64_t *inodes; /* of this process's sockets, by open addressing */
     size_t inode_count;
@@ -37,40 +37,40 @@ struct survey {
     struct buffer quiet; /* connections with nothing queued, which get what is left of the quota */
 };
 
-static uint64_t *inode_slot(const struct survey *survey, uint64_t inode) {
+static uint64_t *inode_slot(const struct socket_scan *scan, uint64_t inode) {
     size_t index = hash_mix(0, inode) % INODE_SLOTS;
-    while (survey->inodes[index] && survey->inodes[index] != inode)
+    while (scan->inodes[index] && scan->inodes[index] != inode)
         index = (index + 1) % INODE_SLOTS;
-    return &survey->inodes[index];
+    return &scan->inodes[index];
 }
 
 static void note_descriptor(void *context, const char *number) {
-    struct survey *survey = context;
+    struct socket_scan *scan = context;
     char path[64], target[48] = "";
-    snprintf(path, sizeof path, "%s/%s", survey->folder, number);
+    snprintf(path, sizeof path, "%s/%s", scan->folder, number);
     uint64_t inode = readlink(path, target, sizeof target - 1) > 0 ? proc_number(target, "socket:[") : 0;
-    if (inode && survey->inode_count++ < MAX_INODES)
-        *inode_slot(survey, inode) = inode;
+    if (inode && scan->inode_count++ < MAX_INODES)
+        *inode_slot(scan, inode) = inode;
 }
 
-static void record_connection(struct survey *survey, const struct tcp_connection *connection) {
-    if (survey->recorded < kind_info(KIND_TCP_SOCKET)->quota)
+static void record_connection(struct socket_scan *scan, const struct tcp_connection *connection) {
+    if (scan->recorded < kind_info(KIND_TCP_SOCKET)->quota)
         record_fact(KIND_TCP_SOCKET,
-                    FIELDS(tcp_socket, survey->recorded++, survey->snapshot, connection->port,
+                    FIELDS(tcp_socket, scan->recorded++, scan->snapshot, connection->port,
                            connection->peer_port, (int64_t)connection->unacknowledged,
                            (int64_t)connection->unread, connection->retransmits, connection->probes),
                     TEXTS(connection->address, connection->peer_address));
 }
 
 static void note_connection(void *context, const struct tcp_connection *connection) {
-    struct survey *survey = context;
-    if (!*inode_slot(survey, connection->inode))
+    struct socket_scan *scan = context;
+    if (!*inode_slot(scan, connection->inode))
         return;
     if (connection->unacknowledged || connection->unread) {
-        record_connection(survey, connection);
-    } else if (buffer_reserve(&survey->quiet, sizeof *connection)) {
-        memcpy(survey->quiet.data + survey->quiet.size, connection, sizeof *connection);
-        survey->quiet.size += sizeof *connection;
+        record_connection(scan, connection);
+    } else if (buffer_reserve(&scan->quiet, sizeof *connection)) {
+        memcpy(scan->quiet.data + scan->quiet.size, connection, sizeof *connection);
+        scan->quiet.size += sizeof *connection;
     }
 }
 
@@ -79,13 +79,13 @@ void host_record_connections(int64_t snapshot) {
     struct buffer inodes = {0};
     if (settings.disabled & FAMILY_SOCKETS || !buffer_reserve(&inodes, INODE_SLOTS * sizeof(uint64_t)))
         return;
-    struct survey survey = {.inodes = (uint64_t *)inodes.data, .snapshot = snapshot};
-    snprintf(survey.folder, sizeof survey.folder, "/proc/%d/fd", getpid());
-    directory_each(survey.folder, note_descriptor, &survey);
-    if (survey.inode_count)
-        tcp_each_connection("", note_connection, &survey);
-    for (size_t at = 0; at < survey.quiet.size; at += sizeof(struct tcp_connection))
-        record_connection(&survey, (const struct tcp_connection *)(survey.quiet.data + at));
-    buffer_free(&survey.quiet);
+    struct socket_scan scan = {.inodes = (uint64_t *)inodes.data, .snapshot = snapshot};
+    snprintf(scan.folder, sizeof scan.folder, "/proc/%d/fd", getpid());
+    directory_each(scan.folder, note_descriptor, &scan);
+    if (scan.inode_count)
+        tcp_each_connection("", note_connection, &scan);
+    for (size_t at = 0; at < scan.quiet.size; at += sizeof(struct tcp_connection))
+        record_connection(&scan, (const struct tcp_connection *)(scan.quiet.data + at));
+    buffer_free(&scan.quiet);
     buffer_free(&inodes);
 }

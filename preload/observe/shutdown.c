@@ -18,7 +18,7 @@ static bool pack_the_rest(uint32_t heartbeat_flags) {
     if (heartbeat_finish(heartbeat_flags))
         return heartbeat_packed_all();
     int error = packer_run(heartbeat_flags);
-    for (int naps = 0; error == -EBUSY && naps < 1000; naps++) {
+    for (int sleeps = 0; error == -EBUSY && sleeps < 1000; sleeps++) {
         raw_sleep(MILLISECOND);
         error = packer_run(heartbeat_flags);
     }
@@ -28,15 +28,15 @@ static bool pack_the_rest(uint32_t heartbeat_flags) {
 /* A ring that no trace file leads to is kept only for a rank: others would fill the node's disk. */
 static bool close_trace(void) {
     bool closed = pack_the_rest(HEARTBEAT_CLOSED);
-    bool is_litter = ring_file_temporary_folder() && !process.has_heartbeat && !packer_has_file();
-    if ((closed || is_litter) && !ring_file_error())
+    bool is_unreachable = ring_file_temporary_folder() && !process.has_heartbeat && !packer_has_file();
+    if ((closed || is_unreachable) && !ring_file_error())
         timed_io_run(file_remove, (struct file_request){ring_file_path()});
     warning_print();
     return closed;
 }
 
 /* A rank's other threads go on recording until the signal ends them. */
-static void pack_before_signal(void *unused __attribute__((unused))) {
+static void pack_before_signal(void *unused UNUSED) {
     if (process.has_heartbeat)
         pack_the_rest(0);
     else

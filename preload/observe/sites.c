@@ -38,13 +38,17 @@ const struct python *sites_python(void) {
 /* Sets *is_new for the one caller that is to record the definition. */
 static inline int64_t intern(struct table *table, uint64_t hash, bool *is_new) {
     _Atomic uint64_t *slots = state_table(&table->slots, SLOTS * sizeof *slots);
-    for (unsigned probe = 0; slots && probe < PROBES; probe++) {
+    if (!slots)
+        return 0;
+    for (unsigned probe = 0; probe < PROBES; probe++) {
         _Atomic uint64_t *slot = &slots[(hash + probe) % SLOTS];
         uint64_t held = atomic_load_explicit(slot, memory_order_relaxed);
         if (unlikely(!held) && table->count < SLOTS) {
             uint64_t id = ++table->count;
-            if (atomic_compare_exchange_strong(slot, &held, hash >> ID_BITS << ID_BITS | id))
-                return *is_new = true, (int64_t)id;
+            if (atomic_compare_exchange_strong(slot, &held, hash >> ID_BITS << ID_BITS | id)) {
+                *is_new = true;
+                return (int64_t)id;
+            }
         }
         if (likely(held >> ID_BITS == hash >> ID_BITS))
             return (int64_t)(held & ID_MASK);
@@ -124,8 +128,7 @@ struct backward_search {
     unsigned found;
 };
 
-static void match_backward(void *context, pid_t tid __attribute__((unused)), const struct python_frame *stack,
-                           size_t count) {
+static void match_backward(void *context, pid_t tid UNUSED, const struct python_frame *stack, size_t count) {
     struct backward_search *search = context;
     struct python_place place;
     if (python_describe(&python, stack[0], &place) && strstr(place.file, "/torch/autograd/") &&
@@ -151,12 +154,13 @@ static __attribute__((noinline)) int64_t backward_site(void) {
     autograd.doubts = autograd.site && site != autograd.site ? DOUBTS_AFTER_CHANGE
                                                              : autograd.doubts - (autograd.doubts > 0);
     autograd.due_ns = now + IDLE_TO_BUSY * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
-    return autograd.site = site;
+    autograd.site = site;
+    return site;
 }
 
-/* The site that an outline has led to. Since an outline can deceive, it stands in for the stack only after
- * it has agreed with it several times, never once it has disagreed, and only until the period of its last
- * check ends. A period is about a second, or less. */
+/* A cache from python_outline, a cheap hash of the stack, to the site. Two stacks may have one outline. So an
+ * entry is used only after the full stack has confirmed it TRUSTED times, and never after one disagreement.
+ * It is checked again in each period, of about a second or less. */
 struct shortcut {
     uint32_t tag;
     uint16_t site, period : 12, agreements : 4;

@@ -16,8 +16,8 @@ int64_t site_of_native(const uintptr_t *pcs, size_t count);
 
 /* Private, but for the functions below. A slot holds a native caller's address and, below it, its site. */
 enum { CALLER_SLOTS = 512, SITE_BITS = 16 };
-extern _Atomic uint64_t sites_by_caller[CALLER_SLOTS] NEARBY;
-extern atomic_bool sites_have_python NEARBY;
+extern _Atomic uint64_t sites_by_caller[CALLER_SLOTS] HIDDEN;
+extern atomic_bool sites_have_python HIDDEN;
 
 static inline _Atomic uint64_t *caller_slot(const void *caller) {
     return &sites_by_caller[(uintptr_t)caller / 4 % CALLER_SLOTS];

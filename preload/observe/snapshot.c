@@ -18,7 +18,7 @@ static struct {
     atomic_bool is_steady;
 } schedule PER_PROCESS;
 
-struct survey {
+struct thread_scan {
     pid_t pid, own_thread;
     size_t python_count, threads, children;
     struct {
@@ -36,53 +36,53 @@ static int64_t native_site(pid_t pid, pid_t tid, const struct system_call *call)
 }
 
 static void record_thread(void *context, pid_t tid) {
-    struct survey *survey = context;
+    struct thread_scan *scan = context;
     struct proc_stat stat;
-    if (tid == survey->own_thread || survey->threads++ >= MAX_THREADS || !proc_stat(survey->pid, tid, &stat))
+    if (tid == scan->own_thread || scan->threads++ >= MAX_THREADS || !proc_stat(scan->pid, tid, &stat))
         return;
     char text[512], file[256] = "";
-    proc_read(text, sizeof text, "/proc/%d/task/%d/io", survey->pid, tid);
+    proc_read(text, sizeof text, "/proc/%d/task/%d/io", scan->pid, tid);
     struct thread_fields fields = {tid,
                                    stat.state,
                                    stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
                                    (int64_t)stat.cpu_ms,
                                    (int64_t)proc_number(text, "rchar:"),
                                    (int64_t)proc_number(text, "wchar:")};
-    for (size_t i = 0; i < survey->python_count; i++)
-        if (survey->python[i].tid == tid)
-            fields.python_site = survey->python[i].site;
+    for (size_t i = 0; i < scan->python_count; i++)
+        if (scan->python[i].tid == tid)
+            fields.python_site = scan->python[i].site;
     struct system_call call;
-    if (system_call_read(survey->pid, tid, &call)) {
-        fields.activity = system_call_activity(survey->pid, &call, file, sizeof file);
-        fields.native_site = native_site(survey->pid, tid, &call);
+    if (system_call_read(scan->pid, tid, &call)) {
+        fields.activity = system_call_activity(scan->pid, &call, file, sizeof file);
+        fields.native_site = native_site(scan->pid, tid, &call);
     }
     record_fact(KIND_THREAD, &fields, sizeof fields, TEXTS(stat.name, file));
 }
 
 static void record_child(void *context, pid_t pid) {
-    struct survey *survey = context;
+    struct thread_scan *scan = context;
     struct proc_stat stat;
-    if (survey->children++ < MAX_CHILDREN && proc_stat(pid, 0, &stat))
-        record_fact(KIND_CHILD, FIELDS(child, pid, stat.wait_status, survey->pid, stat.state, UNKNOWN),
+    if (scan->children++ < MAX_CHILDREN && proc_stat(pid, 0, &stat))
+        record_fact(KIND_CHILD, FIELDS(child, pid, stat.wait_status, scan->pid, stat.state, UNKNOWN),
                     TEXTS(stat.name));
 }
 
 static void note_python_stack(void *context, pid_t tid, const struct python_frame *frames, size_t count) {
-    struct survey *survey = context;
-    if (survey->python_count == MAX_THREADS)
+    struct thread_scan *scan = context;
+    if (scan->python_count == MAX_THREADS)
         return;
-    survey->python[survey->python_count].tid = tid;
-    survey->python[survey->python_count++].site = site_of_python(frames, count);
+    scan->python[scan->python_count].tid = tid;
+    scan->python[scan->python_count++].site = site_of_python(frames, count);
 }
 
 static void take_snapshot(int64_t idle_ns) {
-    struct survey survey = {getpid(), (pid_t)syscall(SYS_gettid)};
+    struct thread_scan scan = {getpid(), (pid_t)syscall(SYS_gettid)};
     struct snapshot_fields fields = {++schedule.taken, idle_ns / MILLISECOND};
     record_fact(KIND_SNAPSHOT, &fields, sizeof fields, NULL);
     if (sites_python())
-        python_each_thread(sites_python(), note_python_stack, &survey);
-    proc_each_thread(survey.pid, record_thread, &survey);
-    proc_each_child(survey.pid, record_child, &survey);
+        python_each_thread(sites_python(), note_python_stack, &scan);
+    proc_each_thread(scan.pid, record_thread, &scan);
+    proc_each_child(scan.pid, record_child, &scan);
     host_record_connections(fields.number);
     record_fact(KIND_SNAPSHOT_END, &fields, sizeof fields, NULL);
 }

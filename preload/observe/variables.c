@@ -22,7 +22,8 @@ static struct {
     size_t count;
 } recorded PER_PROCESS;
 
-/* A forked child keeps it. The home may be on a filesystem that stalls, so it is tried once. */
+/* The user's key, which a forked child keeps. The home may be on a filesystem that stalls, so it is tried
+ * once. */
 static struct {
     bool was_sought;
     int error;
@@ -30,7 +31,7 @@ static struct {
     struct key_file file;
 } user;
 
-static void load_key(void *unused __attribute__((unused))) {
+static void load_key(void *unused UNUSED) {
     user.error = key_load(&user.key, &user.file, timed_io_run);
     user.was_sought = true;
 }
@@ -62,7 +63,9 @@ static void note(const char *name, const char *value, enum variable_use use) {
 void variables_record(void) {
     if (atomic_exchange(&recorded.busy, true))
         return;
-    for (char **entry = environ; entry && *entry; entry++) {
+    static char *no_variables[] = {NULL};
+    char **entries = environ ?: no_variables; /* NULL after clearenv */
+    for (char **entry = entries; *entry; entry++) {
         char name[MAX_NAME];
         size_t length = strcspn(*entry, "=");
         if (length >= sizeof name || !(*entry)[length])

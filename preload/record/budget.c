@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #define ROOM_PERIOD (5 * SECOND)
-#define PATIENCE (SECOND / 2) /* a longer pause of the heartbeat would look like silence */
+#define TIMEOUT (SECOND / 2) /* a longer pause of the heartbeat would look like silence */
 
 enum {
     SHARE_OF_ROOM = 4,
@@ -20,7 +20,7 @@ enum {
     LARGEST_STEP = 8 << 20,
     MOST_ENDED_HELPERS = 256,
     SPARED_HELPERS = 16, /* the latest may be why the job is failing now */
-    PROCESSES_PER_LOOK = 16,
+    PROCESSES_PER_SCAN = 16,
     MOST_FILES = 8192,
     NAME_BYTES = 128,
     BLOCK_BYTES = 4096,
@@ -33,8 +33,8 @@ struct trace {
     bool is_helper, has_ended;
 };
 
-/* Mapped for one look. Tasks use it, so it is left mapped after a timeout. */
-struct look {
+/* One scan of the trace folder. File tasks write to it, so it is left mapped after a timeout. */
+struct folder_scan {
     int64_t deadline_ns, room, usage, limit;
     size_t count;
     bool has_stalled;
@@ -56,7 +56,9 @@ static struct {
 } budget PER_PROCESS;
 
 static int64_t clamp(int64_t value, int64_t least, int64_t most) {
-    return value < least ? least : value > most ? most : value;
+    if (value < least)
+        return least;
+    return value > most ? most : value;
 }
 
 static void notice(enum notice what, enum drop_reason reason) {
@@ -73,66 +75,68 @@ static int64_t limit_for(int64_t room, int64_t usage) {
 /* ---- The folder ---- */
 
 /* Does a task on a trace's newest file, or on its older generation. */
-static long on_file(struct look *look, const struct trace *trace, const char *suffix, file_task *task,
+static long on_file(struct folder_scan *scan, const struct trace *trace, const char *suffix, file_task *task,
                     void *data, size_t size) {
-    if (look->has_stalled || clock_ns(CLOCK_MONOTONIC) > look->deadline_ns)
+    if (scan->has_stalled || clock_ns(CLOCK_MONOTONIC) > scan->deadline_ns)
         return -EAGAIN;
     int stem = (int)(strlen(trace->name) - strlen(TRACE_SUFFIX));
-    snprintf(look->path, sizeof look->path, "%s/%.*s%s", settings.directory, stem, trace->name, suffix);
-    long result = timed_io_in_folder(task, (struct file_request){look->path, data, size});
-    look->has_stalled = result == -ETIMEDOUT;
+    snprintf(scan->path, sizeof scan->path, "%s/%.*s%s", settings.directory, stem, trace->name, suffix);
+    long result = timed_io_in_folder(task, (struct file_request){scan->path, data, size});
+    scan->has_stalled = result == -ETIMEDOUT;
     return result;
 }
 
-static int64_t measure(struct look *look, const struct trace *trace, const char *suffix) {
-    if (on_file(look, trace, suffix, file_status, &look->status, 0))
+static int64_t measure(struct folder_scan *scan, const struct trace *trace, const char *suffix) {
+    if (on_file(scan, trace, suffix, file_status, &scan->status, 0))
         return 0;
-    return (look->status.st_size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+    return (scan->status.st_size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
 }
 
-static void list_traces_of_host(struct look *look) {
-    host_prefix(&ring.header->identity, look->prefix, sizeof look->prefix);
-    look->list = (struct name_list){look->prefix, TRACE_SUFFIX, look->names, sizeof look->names,
-                                    look->deadline_ns - PATIENCE / 2};
-    long size = timed_io_in_folder(file_list, (struct file_request){settings.directory, &look->list});
-    look->has_stalled = size == -ETIMEDOUT;
-    for (long at = 0; at < size && look->count < MOST_FILES; at += (long)strlen(look->names + at) + 1) {
-        struct trace trace = {look->names + at};
-        if (name_has_suffix(trace.name, OLD_TRACE_SUFFIX) ||
-            !(trace.bytes = measure(look, &trace, TRACE_SUFFIX)))
+static void list_traces_of_host(struct folder_scan *scan) {
+    host_prefix(&ring.header->identity, scan->prefix, sizeof scan->prefix);
+    scan->list = (struct name_list){scan->prefix, TRACE_SUFFIX, scan->names, sizeof scan->names,
+                                    scan->deadline_ns - TIMEOUT / 2};
+    long size = timed_io_in_folder(file_list, (struct file_request){settings.directory, &scan->list});
+    scan->has_stalled = size == -ETIMEDOUT;
+    for (long at = 0; at < size && scan->count < MOST_FILES; at += (long)strlen(scan->names + at) + 1) {
+        struct trace trace = {scan->names + at};
+        if (name_has_suffix(trace.name, OLD_TRACE_SUFFIX))
             continue;
-        trace.changed_ns = look->status.st_mtim.tv_sec * SECOND + look->status.st_mtim.tv_nsec;
-        trace.old_bytes = measure(look, &trace, OLD_TRACE_SUFFIX);
-        look->usage += trace.bytes + trace.old_bytes;
-        look->traces[look->count++] = trace;
+        trace.bytes = measure(scan, &trace, TRACE_SUFFIX);
+        if (!trace.bytes)
+            continue;
+        trace.changed_ns = scan->status.st_mtim.tv_sec * SECOND + scan->status.st_mtim.tv_nsec;
+        trace.old_bytes = measure(scan, &trace, OLD_TRACE_SUFFIX);
+        scan->usage += trace.bytes + trace.old_bytes;
+        scan->traces[scan->count++] = trace;
     }
-    look->limit = limit_for(look->room, look->usage);
+    scan->limit = limit_for(scan->room, scan->usage);
 }
 
 /* Other jobs' traces are not ours to drop. */
-static void keep_traces_of_job(struct look *look) {
-    const struct trace_header *header = &look->header;
+static void keep_traces_of_job(struct folder_scan *scan) {
+    const struct trace_header *header = &scan->header;
     size_t kept = 0;
-    look->usage = 0;
-    for (struct trace *trace = look->traces; trace < look->traces + look->count; trace++) {
-        if (on_file(look, trace, TRACE_SUFFIX, file_read, &look->header, sizeof *header) != sizeof *header ||
+    scan->usage = 0;
+    for (struct trace *trace = scan->traces; trace < scan->traces + scan->count; trace++) {
+        if (on_file(scan, trace, TRACE_SUFFIX, file_read, &scan->header, sizeof *header) != sizeof *header ||
             header->heartbeat.checksum != heartbeat_checksum(&header->heartbeat) ||
             header->heartbeat.job != settings.job)
             continue;
         trace->is_helper = header->heartbeat.flags & HEARTBEAT_HELPER;
         trace->has_ended = header->heartbeat.flags & HEARTBEAT_CLOSED ||
                            process_has_ended(&header->identity, &ring.header->identity);
-        look->usage += trace->bytes + trace->old_bytes;
-        look->traces[kept++] = *trace;
+        scan->usage += trace->bytes + trace->old_bytes;
+        scan->traces[kept++] = *trace;
     }
-    look->count = kept;
-    look->limit = limit_for(look->room, look->usage);
+    scan->count = kept;
+    scan->limit = limit_for(scan->room, scan->usage);
 }
 
 /* ---- Dropping ---- */
 
-static bool is_over(const struct look *look) {
-    return look->usage > look->limit * 3 / 4; /* the rest is for what is written before the next look */
+static bool is_over(const struct folder_scan *scan) {
+    return scan->usage > scan->limit * 3 / 4; /* the rest is for what is written before the next scan */
 }
 
 static bool is_ended_helper(const struct trace *trace) {
@@ -144,9 +148,9 @@ static bool has_spare_history(const struct trace *trace) {
 }
 
 /* Helpers before ranks, and the oldest first. */
-static struct trace *first_to_go(struct look *look, bool (*fits)(const struct trace *trace)) {
+static struct trace *first_to_go(struct folder_scan *scan, bool (*fits)(const struct trace *trace)) {
     struct trace *first = NULL;
-    for (struct trace *trace = look->traces; trace < look->traces + look->count; trace++)
+    for (struct trace *trace = scan->traces; trace < scan->traces + scan->count; trace++)
         if (fits(trace) &&
             (!first || (trace->is_helper == first->is_helper ? trace->changed_ns < first->changed_ns
                                                              : trace->is_helper)))
@@ -154,43 +158,44 @@ static struct trace *first_to_go(struct look *look, bool (*fits)(const struct tr
     return first;
 }
 
-static bool drop_file(struct look *look, struct trace *trace, const char *suffix, int64_t *bytes) {
-    long error = *bytes ? on_file(look, trace, suffix, file_remove, NULL, 0) : 0;
+static bool drop_file(struct folder_scan *scan, struct trace *trace, const char *suffix, int64_t *bytes) {
+    long error = *bytes ? on_file(scan, trace, suffix, file_remove, NULL, 0) : 0;
     if (error && error != -ENOENT)
         return false;
-    look->usage -= *bytes;
+    scan->usage -= *bytes;
     *bytes = 0;
     return true;
 }
 
-static void drop_ended_helpers(struct look *look) {
+static void drop_ended_helpers(struct folder_scan *scan) {
     size_t left = 0;
-    for (const struct trace *trace = look->traces; trace < look->traces + look->count; trace++)
+    for (const struct trace *trace = scan->traces; trace < scan->traces + scan->count; trace++)
         left += is_ended_helper(trace);
-    for (; left > SPARED_HELPERS && (is_over(look) || left > MOST_ENDED_HELPERS); left--) {
-        enum drop_reason reason = is_over(look) ? budget.reason : DROPPED_FOR_NUMBER;
-        struct trace *trace = first_to_go(look, is_ended_helper);
-        if (!trace || !drop_file(look, trace, OLD_TRACE_SUFFIX, &trace->old_bytes) ||
-            !drop_file(look, trace, TRACE_SUFFIX, &trace->bytes))
+    for (; left > SPARED_HELPERS && (is_over(scan) || left > MOST_ENDED_HELPERS); left--) {
+        enum drop_reason reason = is_over(scan) ? budget.reason : DROPPED_FOR_NUMBER;
+        struct trace *trace = first_to_go(scan, is_ended_helper);
+        if (!trace || !drop_file(scan, trace, OLD_TRACE_SUFFIX, &trace->old_bytes) ||
+            !drop_file(scan, trace, TRACE_SUFFIX, &trace->bytes))
             return;
         notice(NOTICE_HELPERS_DROPPED, reason);
     }
 }
 
-static void drop_older_generations(struct look *look) {
-    for (struct trace *trace; is_over(look) && (trace = first_to_go(look, has_spare_history));) {
-        if (!drop_file(look, trace, OLD_TRACE_SUFFIX, &trace->old_bytes))
+static void drop_older_generations(struct folder_scan *scan) {
+    while (is_over(scan)) {
+        struct trace *trace = first_to_go(scan, has_spare_history);
+        if (!trace || !drop_file(scan, trace, OLD_TRACE_SUFFIX, &trace->old_bytes))
             return;
         notice(NOTICE_HISTORY_DROPPED, budget.reason);
     }
 }
 
 /* What this process's files may take. Living ranks share all that cannot be dropped. */
-static int64_t own_share(const struct look *look) {
-    int64_t ranks = 0, left = look->limit;
+static int64_t own_share(const struct folder_scan *scan) {
+    int64_t ranks = 0, left = scan->limit;
     if (is_helper())
-        return look->usage > look->limit / 2 ? 0 : left;
-    for (const struct trace *trace = look->traces; trace < look->traces + look->count; trace++)
+        return scan->usage > scan->limit / 2 ? 0 : left;
+    for (const struct trace *trace = scan->traces; trace < scan->traces + scan->count; trace++)
         if (!trace->is_helper && !trace->has_ended)
             ranks++;
         else if (!is_ended_helper(trace))
@@ -198,27 +203,27 @@ static int64_t own_share(const struct look *look) {
     return left / (ranks ?: 1);
 }
 
-static void look_at_folder(struct look *look, struct writer *writer) {
+static void scan_folder(struct folder_scan *scan, struct writer *writer) {
     int64_t share = (int64_t)settings.max_bytes;
-    list_traces_of_host(look);
-    if (look->usage > look->limit / 2 || look->count > MOST_ENDED_HELPERS) {
-        keep_traces_of_job(look);
-        budget.reason = look->limit < (int64_t)settings.host_bytes ? DROPPED_FOR_DISK : DROPPED_FOR_CAP;
-        drop_ended_helpers(look);
-        drop_older_generations(look);
-        share = own_share(look);
+    list_traces_of_host(scan);
+    if (scan->usage > scan->limit / 2 || scan->count > MOST_ENDED_HELPERS) {
+        keep_traces_of_job(scan);
+        budget.reason = scan->limit < (int64_t)settings.host_bytes ? DROPPED_FOR_DISK : DROPPED_FOR_CAP;
+        drop_ended_helpers(scan);
+        drop_older_generations(scan);
+        share = own_share(scan);
     }
     /* Each file starts with the checkpoint, so a smaller one would hold nothing else. */
     int64_t least = clamp((int64_t)writer->checkpoint.entries.size, LEAST_MAX_BYTES, INT64_MAX);
     writer->max_bytes = clamp(share > least ? share : least, 0, (int64_t)settings.max_bytes);
-    int64_t step = (look->limit - look->usage) / (int64_t)(2 * look->count + 2);
+    int64_t step = (scan->limit - scan->usage) / (int64_t)(2 * scan->count + 2);
     budget.due_at_bytes = writer->bytes_written + clamp(step, SMALLEST_STEP, LARGEST_STEP);
 }
 
-/* ---- When to look ---- */
+/* ---- When to scan ---- */
 
 bool budget_count_new_process(void) {
-    budget.is_due = ring.header->identity.id % PROCESSES_PER_LOOK == 0;
+    budget.is_due = ring.header->identity.id % PROCESSES_PER_SCAN == 0;
     return budget.is_due;
 }
 
@@ -247,13 +252,13 @@ void budget_keep(struct writer *writer) {
     struct buffer memory = {0};
     if (!(atomic_exchange(&budget.is_due, false) || writer->bytes_written > budget.due_at_bytes ||
           room_is_short(writer, room)) ||
-        !buffer_reserve(&memory, sizeof(struct look)))
+        !buffer_reserve(&memory, sizeof(struct folder_scan)))
         return;
-    struct look *look = (struct look *)memory.data;
-    look->deadline_ns = now + PATIENCE;
-    look->room = room;
-    look_at_folder(look, writer);
-    budget.has_stalled = look->has_stalled;
-    if (!look->has_stalled)
+    struct folder_scan *scan = (struct folder_scan *)memory.data;
+    scan->deadline_ns = now + TIMEOUT;
+    scan->room = room;
+    scan_folder(scan, writer);
+    budget.has_stalled = scan->has_stalled;
+    if (!scan->has_stalled)
         buffer_free(&memory);
 }

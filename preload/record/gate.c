@@ -49,7 +49,7 @@ static bool in_vfork_child(void) {
 }
 
 /* The thread that starts may need a lock that a waiting one holds, so no wait is endless. */
-static void start_or_wait(void *unused __attribute__((unused))) {
+static void start_or_wait(void *unused UNUSED) {
     static _Atomic int64_t began_ns;
     int idle = IDLE;
     if (!state_map_guard())

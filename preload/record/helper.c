@@ -3,12 +3,12 @@
 #include "common/buffer.h"
 #include "common/executable.h"
 #include "common/procfs.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/ring.h"
+#include "preload/record/timed_io.h"
 
 enum { MOST_CHILDREN = 64, ENVIRONMENT_BYTES = 1 << 20 };
 
-static atomic_bool has_rank_in_family; /* a forked child keeps it */
+static atomic_bool is_or_descends_from_rank; /* a forked child keeps it */
 
 static struct {
     atomic_bool may_be_rank;
@@ -19,11 +19,11 @@ static struct {
 
 void helper_becomes_rank(void) {
     helper.may_be_rank = true;
-    has_rank_in_family = true;
+    is_or_descends_from_rank = true;
 }
 
 void helper_resembles_rank(void) {
-    if (!has_rank_in_family)
+    if (!is_or_descends_from_rank)
         helper.may_be_rank = true;
 }
 
@@ -38,12 +38,13 @@ static bool child_matters(const struct child_fields *child) {
     return false;
 }
 
-/* Lookups and connections do not, even failed ones: no verdict blames a process that got past them. */
+/* Whether a verdict could need the record. Not lookups and connections, even failed ones: no verdict blames a
+ * process that got past them. */
 static bool matters(const struct record *record) {
     switch (record->kind) {
     case KIND_CHILD_STATUS:
         return child_matters((const struct child_fields *)record->fields);
-    case KIND_SIGNAL_RECEIVED: /* a parent dismisses its workers so */
+    case KIND_SIGNAL_RECEIVED: /* one from its parent is a normal way to end a worker */
         return ((const struct kill_fields *)record->fields)->pid != ring.header->identity.parent_pid;
     case KIND_NOTICE:
         return record->fields[0] == NOTICE_HELPERS_DROPPED || record->fields[0] == NOTICE_HISTORY_DROPPED;
@@ -64,7 +65,7 @@ void helper_note(const struct record *record) {
     helper.is_eventful = helper.is_eventful || matters(record);
 }
 
-/* Otherwise this is the command that the user asked to have traced. */
+/* If it is not, this process is the command that the user asked to trace, and its trace must stay. */
 static bool parent_is_traced(void) {
     struct buffer environment = {0};
     if (!buffer_reserve(&environment, ENVIRONMENT_BYTES))

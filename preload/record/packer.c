@@ -107,7 +107,7 @@ static int finish_block(const struct chunk_cursor *cursors, size_t count, int64_
     return error;
 }
 
-/* A query is only a poll, and so is whatever a monitoring thread does. */
+/* Queries only poll, so they do not count. Nor do the waits of other threads, which may be monitors. */
 static bool is_gpu_work(const struct record *record) {
     bool waits_for_work = kind_info(record->kind)->shape == SHAPE_sync && record->kind != KIND_FREE &&
                           record->kind != KIND_DEVICE_RESET;
@@ -167,7 +167,8 @@ static struct heartbeat renew_heartbeat(uint32_t flags) {
                                   flags | HEARTBEAT_MASKED | (is_helper() ? HEARTBEAT_HELPER : 0),
                                   settings.job, writer ? writer->blocks : 0};
     heartbeat.checksum = heartbeat_checksum(&heartbeat);
-    return ring.header->heartbeat = heartbeat;
+    ring.header->heartbeat = heartbeat;
+    return heartbeat;
 }
 
 void packer_renew_heartbeat(uint32_t heartbeat_flags) {
@@ -186,8 +187,8 @@ static void give_up_ring_file(int error) {
 /* A file that was truncated and then extended raises no SIGBUS, but has lost its signature. */
 static void check_ring(void) {
     if (memcmp(ring.header->signature, RING_SIGNATURE, sizeof ring.header->signature) != 0)
-        ring_mend(ring.header);
-    if (ring.damage != RING_MENDED)
+        ring_replace_mapping(ring.header);
+    if (ring.damage != RING_REPLACED)
         return;
     warning_note("records were lost: the ring file was truncated from outside, or its disk failed", "", 0);
     give_up_ring_file(EFAULT);

@@ -39,8 +39,10 @@ struct instant ring_now(void) {
         uint64_t before = ring_tick();
         int64_t monotonic = clock_ns(CLOCK_MONOTONIC), realtime = clock_ns(CLOCK_REALTIME);
         uint64_t spread = ring_tick() - before;
-        if (spread < best_spread)
-            best = (struct instant){before, monotonic, realtime}, best_spread = spread;
+        if (spread < best_spread) {
+            best = (struct instant){before, monotonic, realtime};
+            best_spread = spread;
+        }
     }
     return best;
 }
@@ -52,7 +54,7 @@ static bool kernel_trusts_cycle_counter(void) {
     return !strcmp(source, "tsc\n");
 }
 
-static void at_thread_end(void *unused __attribute__((unused))) {
+static void at_thread_end(void *unused UNUSED) {
     if (thread.epoch != process_epoch())
         return;
     while (thread.depth) /* it was cancelled in a call */
@@ -72,7 +74,8 @@ void ring_attach(void *memory, uint32_t chunk_count, const struct identity *iden
     ring.header = memory;
     ring.chunks = (struct chunk_descriptor *)((uint8_t *)memory + RING_HEADER_BYTES);
     ring.data = (uint8_t *)memory + ring_data_offset(chunk_count);
-    ring.chunk_count = ring.capacity = chunk_count;
+    ring.capacity = chunk_count;
+    ring.chunk_count = chunk_count;
     ring.cycle_counter = kernel_trusts_cycle_counter();
     ring.when_filling = when_filling;
     struct instant now = ring_now();
@@ -97,12 +100,12 @@ void ring_count_lost(uint64_t records) {
     ring.header->records_lost += records;
 }
 
-bool ring_mend(const void *address) {
+bool ring_replace_mapping(const void *address) {
     __typeof__(+ring.damage) whole = RING_WHOLE;
     uint64_t bytes = ring_bytes(ring.capacity);
     if (!ring.header || (uintptr_t)address - (uintptr_t)ring.header >= bytes)
         return false;
-    if (!atomic_compare_exchange_strong(&ring.damage, &whole, RING_MENDING))
+    if (!atomic_compare_exchange_strong(&ring.damage, &whole, RING_REPLACING))
         return true;
     if (RAW(mmap, ring.header, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1) <
         0) {
@@ -111,7 +114,7 @@ bool ring_mend(const void *address) {
     }
     ring.chunks_in_use = 0;
     ring_count_lost(1); /* at least; the count went with the records */
-    ring.damage = RING_MENDED;
+    ring.damage = RING_REPLACED;
     return true;
 }
 
@@ -191,8 +194,11 @@ static struct chunk_descriptor *take_oldest_chunk(uint64_t claim) {
         uint64_t tag = atomic_load_explicit(&chunk->tag, memory_order_relaxed);
         bool spared = chunk->holds_facts && chunk - ring.chunks < ring.chunk_count * 3 / 4;
         uint64_t rank = chunk_serial(tag) | (uint64_t)spared << 62;
-        if (chunk_state(tag) == CHUNK_CLOSED && rank < oldest_rank && !*holder_of(chunk))
-            oldest = chunk, oldest_tag = tag, oldest_rank = rank;
+        if (chunk_state(tag) == CHUNK_CLOSED && rank < oldest_rank && !*holder_of(chunk)) {
+            oldest = chunk;
+            oldest_tag = tag;
+            oldest_rank = rank;
+        }
     }
     if (!oldest || !hold(oldest, oldest_tag, oldest_tag))
         return NULL;
@@ -218,7 +224,7 @@ static struct place open_chunk(void) {
         __atomic_store_n(&chunk->thread, thread.tid, __ATOMIC_RELAXED);
         if (retag(chunk, claim, chunk_tag(serial, CHUNK_OPEN)))
             return (struct place){chunk, serial, CHUNK_BYTES};
-        let_go(chunk); /* the ring was mended meanwhile */
+        let_go(chunk); /* the mapping was replaced meanwhile */
     }
     return (struct place){0};
 }
@@ -267,8 +273,10 @@ static void keep_or_close_chunk(void) {
         own.keeps = true;
         ring.chunks_kept++;
     }
-    if (!own.keeps)
-        return close_chunk(&own.place);
+    if (!own.keeps) {
+        close_chunk(&own.place);
+        return;
+    }
     thread.chunk = own.place.chunk;
     thread.chunk_end = data_of(own.place.chunk) + CHUNK_BYTES;
     thread.room = own.place.room;
@@ -285,7 +293,7 @@ static void write_record(struct place *place, struct ring_record head, const voi
     *record = head;
     memcpy(record->fields, fields, head.field_count * sizeof(int64_t));
     char *text = (char *)(record->fields + head.field_count);
-    for (size_t at = 0, i = 0; at < head.text_bytes && texts && texts[i]; i++) {
+    for (size_t at = 0, i = 0; at < head.text_bytes && texts[i]; i++) {
         size_t length =
             secrets_mask(text + at, head.text_bytes - at - 1, texts[i], text_role(head.kind, i, *texts));
         text[at + length] = 0;
@@ -301,8 +309,10 @@ static void write_record(struct place *place, struct ring_record head, const voi
 /* A thread's chunks are read in the order of their serials, so its next record must be in a later one. */
 static void append_from_handler(struct ring_record head, const void *fields, const char *const *texts) {
     struct place place = open_chunk();
-    if (!place.chunk)
-        return ring_count_lost(1);
+    if (!place.chunk) {
+        ring_count_lost(1);
+        return;
+    }
     write_record(&place, head, fields, texts);
     close_chunk(&place);
     thread.open_tag = UINT64_MAX;
@@ -333,8 +343,10 @@ static bool append(struct ring_record head, const void *fields, const char *cons
 void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t field_bytes,
                         const char *const *texts) {
     int saved_errno = errno;
+    static const char *const no_texts[] = {NULL};
+    texts = texts ?: no_texts;
     size_t text_bytes = 0;
-    for (size_t i = 0; texts && texts[i] && text_bytes < MAX_RECORD_TEXT; i++)
+    for (size_t i = 0; texts[i] && text_bytes < MAX_RECORD_TEXT; i++)
         text_bytes += secrets_mask(NULL, text_limit(text_bytes), texts[i], text_role(kind, i, *texts)) + 1;
     struct ring_record head = {kind, field_bytes / 8, text_bytes, thread.depth, tick};
     if (thread.writing) {

@@ -24,10 +24,10 @@ struct ring {
     _Atomic uint32_t next_chunk;
     atomic_int chunks_in_use, chunks_kept;
     _Atomic uint64_t records_lost;
-    _Atomic enum { RING_WHOLE, RING_MENDING, RING_MENDED } damage;
+    _Atomic enum { RING_WHOLE, RING_REPLACING, RING_REPLACED } damage;
     atomic_bool held[MAX_CHUNKS]; /* out of the file, so that its truncation frees no chunk that is in use */
 };
-extern struct ring ring NEARBY;
+extern struct ring ring HIDDEN;
 
 /* Call early: glibc allocates memory for all but the first few thread-specific keys. */
 void ring_prepare(void);
@@ -51,7 +51,7 @@ static inline uint64_t ring_tick(void) {
 __attribute__((cold)) void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields,
                                               size_t field_bytes, const char *const *texts);
 
-/* The packer read these lines last, perhaps on a distant core. */
+/* Prefetches for later records. The packer read those cache lines last, perhaps on a distant core. */
 static inline __attribute__((always_inline)) void ring_fetch_ahead(const void *record, uint32_t bytes) {
     enum { AHEAD = 512, LINE = 64 };
     for (uint32_t at = AHEAD; at < AHEAD + bytes; at += LINE)
@@ -75,8 +75,10 @@ static inline __attribute__((always_inline)) void copy_fields(int64_t *to, const
 static inline __attribute__((always_inline)) void ring_append(unsigned kind, uint64_t tick,
                                                               const void *fields, size_t field_bytes) {
     uint32_t bytes = sizeof(struct ring_record) + field_bytes;
-    if (field_bytes > MAX_QUICK_FIELDS * sizeof(int64_t))
-        return ring_append_slowly(kind, tick, fields, field_bytes, NULL);
+    if (field_bytes > MAX_QUICK_FIELDS * sizeof(int64_t)) {
+        ring_append_slowly(kind, tick, fields, field_bytes, NULL);
+        return;
+    }
     bool was_writing = thread.writing;
     thread.writing = true;
     atomic_signal_fence(memory_order_seq_cst);
@@ -84,10 +86,11 @@ static inline __attribute__((always_inline)) void ring_append(unsigned kind, uin
     struct chunk_descriptor *chunk = thread.chunk;
     if (unlikely(was_writing) || unlikely(room < bytes) ||
         unlikely(atomic_load_explicit(&chunk->tag, memory_order_relaxed) != thread.open_tag)) {
-        int64_t copy[MAX_QUICK_FIELDS]; /* so that the fields need no address otherwise */
+        int64_t copy[MAX_QUICK_FIELDS]; /* so that the fast path can keep the fields in registers */
         copy_fields(copy, fields, field_bytes);
         thread.writing = was_writing;
-        return ring_append_slowly(kind, tick, copy, field_bytes, NULL);
+        ring_append_slowly(kind, tick, copy, field_bytes, NULL);
+        return;
     }
     struct ring_record *record = (struct ring_record *)(thread.chunk_end - room);
     *record = (struct ring_record){kind, field_bytes / 8, 0, thread.depth, tick};
@@ -145,4 +148,4 @@ uint64_t ring_count_unpacked(void);
 
 /* For a SIGBUS at `address`, as when the file was truncated. If that is in the ring, moves the ring to
  * private memory, without what it held, and returns true: the access may then be repeated. */
-bool ring_mend(const void *address);
+bool ring_replace_mapping(const void *address);

@@ -12,8 +12,8 @@
 enum {
     FIRST_CHUNKS = 16,
     LEAST_CHUNKS_OF_RANK = 128,
-    LEAST_ROOM_IN_SHM = 256 << 20, /* it is what NCCL runs out of */
-    GROWTH_NAPS = 30000,
+    LEAST_ROOM_IN_SHM = 256 << 20, /* since NCCL needs /dev/shm too */
+    MOST_SLEEPS = 30000,
 };
 
 static struct {
@@ -81,8 +81,8 @@ struct growth {
 
 static void grow_here(void *context) {
     const struct growth *growth = context;
-    for (int naps = 0; atomic_exchange(&file.is_growing, true); naps++) {
-        if (naps == GROWTH_NAPS)
+    for (int sleeps = 0; atomic_exchange(&file.is_growing, true); sleeps++) {
+        if (sleeps == MOST_SLEEPS)
             return;
         raw_sleep(MILLISECOND / 10);
     }

@@ -1,17 +1,12 @@
 /* What the library keeps for the process and for each thread, and how both survive fork. */
 #pragma once
 
+#include "common/compiler.h"
 #include "common/format.h"
 #include "common/settings.h"
 
 #include <stddef.h>
 #include <sys/types.h>
-
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-
-/* For a variable on the hot path. Without it, each use first works out the address. */
-#define NEARBY __attribute__((visibility("hidden")))
 
 /* A variable that starts as zeros again when a forked child begins its own trace. */
 #define PER_PROCESS __attribute__((section("per_process")))
@@ -72,9 +67,9 @@ struct thread_state {
 };
 
 extern __thread struct thread_state thread __attribute__((tls_model("initial-exec")));
-extern struct fork_guard *_Atomic fork_guard NEARBY;
-extern struct settings settings NEARBY;
-extern struct process_state process NEARBY;
+extern struct fork_guard *_Atomic fork_guard HIDDEN;
+extern struct settings settings HIDDEN;
+extern struct process_state process HIDDEN;
 
 static inline uint64_t process_epoch(void) {
     return atomic_load_explicit(&atomic_load_explicit(&fork_guard, memory_order_acquire)->epoch,

@@ -1,11 +1,11 @@
 #include "preload/record/sweeper.h"
 
 #include "common/sweep.h"
-#include "preload/record/timed_io.h"
 #include "preload/record/ring.h"
 #include "preload/record/ring_file.h"
+#include "preload/record/timed_io.h"
 
-#define PATIENCE (SECOND / 4)
+#define TIMEOUT (SECOND / 4)
 
 static struct {
     atomic_bool is_busy; /* stays set once a folder has stalled */
@@ -16,8 +16,10 @@ static void run(pid_t pid, bool everywhere) {
     if (timed_io_is_stuck() || atomic_exchange(&sweeper.is_busy, true))
         return;
     struct identity here = ring.header->identity;
-    struct sweep sweep = {
-        &here, {settings.directory, timed_io_in_folder, timed_io_run}, pid, clock_ns(CLOCK_MONOTONIC) + PATIENCE};
+    struct sweep sweep = {&here,
+                          {settings.directory, timed_io_in_folder, timed_io_run},
+                          pid,
+                          clock_ns(CLOCK_MONOTONIC) + TIMEOUT};
     if (ring_file_usual_folder())
         sweep_folder(&sweep, ring_file_usual_folder());
     if (ring_file_temporary_folder() && !everywhere)

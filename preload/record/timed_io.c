@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#define PATIENCE (2 * SECOND)
+#define TIMEOUT (2 * SECOND)
 
 enum { STACK_BYTES = 64 << 10 };
 
@@ -62,7 +62,7 @@ static bool is_runnable(pid_t tid) {
 }
 
 static bool await(struct timed_io *io, pid_t tid) {
-    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE;
+    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT;
     struct timespec step = {0, 100 * MILLISECOND};
     while (io->tid) {
         bool late = clock_ns(CLOCK_MONOTONIC) > deadline && !is_runnable(tid);

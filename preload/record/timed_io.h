@@ -15,7 +15,7 @@ file_runner timed_io_run;
 file_runner timed_io_in_folder;
 bool timed_io_is_stuck(void);
 
-/* From now on the calling thread, which is ours, runs the folder's tasks itself. */
+/* From now on the calling thread, which is ours, runs the folder's tasks itself, with no timeout. */
 void timed_io_run_inline(void);
 
 /* Whether that thread has been waiting for the folder for that long. */

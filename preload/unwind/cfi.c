@@ -2,6 +2,7 @@
  * and probes addresses through a pipe, whose descriptors the job may close and reuse. */
 #include "preload/unwind/cfi.h"
 
+#include "common/compiler.h"
 #include "common/raw.h"
 #include "preload/unwind/eh_frame_hdr.h"
 
@@ -79,12 +80,11 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
     return -UNW_EINVAL; /* UNW_ENOINFO would make unw_step guess */
 }
 
-static void release_procedure(unw_addr_space_t space, unw_proc_info_t *procedure, void *argument) {
-    (void)space, (void)procedure, (void)argument;
-}
+static void release_procedure(unw_addr_space_t space UNUSED, unw_proc_info_t *procedure UNUSED,
+                              void *argument UNUSED) {}
 
-static int find_dynamic_list(unw_addr_space_t space, unw_word_t *address, void *argument) {
-    (void)space, (void)address, (void)argument;
+static int find_dynamic_list(unw_addr_space_t space UNUSED, unw_word_t *address UNUSED,
+                             void *argument UNUSED) {
     return -UNW_ENOINFO;
 }
 
@@ -112,9 +112,8 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     return 0;
 }
 
-static int access_float(unw_addr_space_t space, unw_regnum_t number, unw_fpreg_t *value, int writing,
-                        void *argument) {
-    (void)space, (void)number, (void)value, (void)writing, (void)argument;
+static int access_float(unw_addr_space_t space UNUSED, unw_regnum_t number UNUSED, unw_fpreg_t *value UNUSED,
+                        int writing UNUSED, void *argument UNUSED) {
     return -UNW_EBADREG;
 }
 
@@ -214,12 +213,16 @@ static void *open_library(void) {
 
 static bool find_functions(void *(*find_symbol)(void *handle, const char *name)) {
     void *handle = open_library();
-    if (!handle || !(libunwind.create_space = find_symbol(handle, SYMBOL(unw_create_addr_space))) ||
-        !(libunwind.init = find_symbol(handle, SYMBOL(unw_init_remote))) ||
-        !(libunwind.step = find_symbol(handle, SYMBOL(unw_step))) ||
-        !(libunwind.get_register = find_symbol(handle, SYMBOL(unw_get_reg))) ||
-        !(libunwind.left_signal_frame = find_symbol(handle, SYMBOL(unw_is_signal_frame))) ||
-        !(libunwind.search = find_symbol(handle, SYMBOL(UNW_OBJ(dwarf_search_unwind_table))))) {
+    if (handle) {
+        libunwind.create_space = find_symbol(handle, SYMBOL(unw_create_addr_space));
+        libunwind.init = find_symbol(handle, SYMBOL(unw_init_remote));
+        libunwind.step = find_symbol(handle, SYMBOL(unw_step));
+        libunwind.get_register = find_symbol(handle, SYMBOL(unw_get_reg));
+        libunwind.left_signal_frame = find_symbol(handle, SYMBOL(unw_is_signal_frame));
+        libunwind.search = find_symbol(handle, SYMBOL(UNW_OBJ(dwarf_search_unwind_table)));
+    }
+    if (!handle || !libunwind.create_space || !libunwind.init || !libunwind.step || !libunwind.get_register ||
+        !libunwind.left_signal_frame || !libunwind.search) {
         dlerror(); /* the job must not find our error there */
         return false;
     }

@@ -61,10 +61,13 @@ static struct extent function_around(struct workspace *workspace, uintptr_t addr
         uint32_t middle = low + (high - low) / 2;
         uintptr_t entry = module.eh_frame_hdr + EH_TABLE_OFFSET + (uintptr_t)middle * EH_ENTRY_BYTES;
         uintptr_t start = module.eh_frame_hdr + (int32_t)code_at(workspace, entry);
-        if (start <= address)
-            function.start = start, low = middle + 1;
-        else
-            function.end = start, high = middle;
+        if (start <= address) {
+            function.start = start;
+            low = middle + 1;
+        } else {
+            function.end = start;
+            high = middle;
+        }
     }
     return function.start && function.end - function.start <= LARGEST_FUNCTION ? function
                                                                                : (struct extent){0};
@@ -81,12 +84,14 @@ static bool record_depth(struct workspace *workspace, struct extent function, ui
             return false;
         if (at >= pc || has_returned)
             continue;
-        if (!framed && MATCHES(code, 0xff8003ff, 0x910003fd)) /* add x29, sp, #N */
-            framed = true, *depth = immediate_of(code);
-        else if (framed && MATCHES(code, 0xff8003ff, 0xd10003ff)) /* sub sp, sp, #N */
+        if (!framed && MATCHES(code, 0xff8003ff, 0x910003fd)) { /* add x29, sp, #N */
+            framed = true;
+            *depth = immediate_of(code);
+        } else if (framed && MATCHES(code, 0xff8003ff, 0xd10003ff)) { /* sub sp, sp, #N */
             *depth += immediate_of(code);
-        else if (framed && MATCHES(code, 0xfffff000, 0xd65f0000)) /* ret, retaa */
+        } else if (framed && MATCHES(code, 0xfffff000, 0xd65f0000)) { /* ret, retaa */
             has_returned = true;
+        }
     }
     return framed;
 }
@@ -120,8 +125,10 @@ static int count_calls(struct workspace *workspace, uintptr_t caller, uintptr_t 
     int count = 0;
     for (uintptr_t at = function.start, found; at < function.end; at += INSTRUCTION)
         if (target_of(workspace, at) == leaf && record_depth(workspace, function, at, &found) &&
-            found == depth)
-            *site = at, count++;
+            found == depth) {
+            *site = at;
+            count++;
+        }
     return count;
 }
 
@@ -137,8 +144,10 @@ static void follow_leaf(struct walk *walk, uintptr_t sp, uintptr_t leaf) {
         int calls = count_calls(workspace, caller, leaf, depth, &site);
         if (calls == 1)
             add_caller(walk, site + INSTRUCTION);
-        if (calls)
-            return follow_records(walk, sp + depth);
+        if (calls) {
+            follow_records(walk, sp + depth);
+            return;
+        }
     }
 }
 

@@ -110,8 +110,11 @@ static void search_image(const struct image *image, const ElfW(Ehdr) * elf, ElfW
 static bool search_module(struct workspace *workspace, const struct named_module *module,
                           struct search *search) {
     struct image image = {-1, &workspace->memory, module->header};
-    if (module->inode != 0 && (image.descriptor = file_open(module->path)) < 0)
-        return false;
+    if (module->inode != 0) {
+        image.descriptor = file_open(module->path);
+        if (image.descriptor < 0)
+            return false;
+    }
     if (image_is_loaded(&image, module))
         search_image(&image, &module->elf, workspace->names.batch, search);
     if (image.descriptor >= 0)

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { NAP_NS = 2000000, PATIENCE_NAPS = 2000 };
+enum { SLEEP_NS = 2000000, MOST_SLEEPS = 2000 };
 
 struct shared_stack {
     size_t count;
@@ -21,10 +21,10 @@ struct shared_stack {
 };
 
 static void end_child(pid_t child) {
-    for (int naps = 0; naps < PATIENCE_NAPS; naps++) {
+    for (int sleeps = 0; sleeps < MOST_SLEEPS; sleeps++) {
         if (syscall(SYS_wait4, child, NULL, __WCLONE | WNOHANG, NULL))
             return;
-        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){0, NAP_NS}, NULL);
+        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){0, SLEEP_NS}, NULL);
     }
     syscall(SYS_kill, child, SIGKILL);
     syscall(SYS_wait4, child, NULL, __WCLONE, NULL);

@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { WORKSPACES = 4, NAP_NS = 100000, PATIENCE_NAPS = 1000 };
+enum { WORKSPACES = 4, SLEEP_NS = 100000, MOST_SLEEPS = 1000 };
 
 static struct workspace workspaces[WORKSPACES];
 static atomic_int forks_under_way;
@@ -35,7 +35,7 @@ static struct workspace *take_any(void) {
 struct workspace *workspace_claim(void) {
     struct workspace *workspace = take_any();
     if (workspace) {
-        workspace->patience = PATIENCE_NAPS;
+        workspace->sleeps_left = MOST_SLEEPS;
         memory_reset(&workspace->memory);
         modules_begin(&workspace->modules);
     }
@@ -47,18 +47,18 @@ void workspace_release(struct workspace *workspace) {
 }
 
 /* Raw, as nanosleep is a cancellation point. */
-static void nap(void) {
-    struct timespec length = {.tv_nsec = NAP_NS};
+static void sleep_briefly(void) {
+    struct timespec length = {.tv_nsec = SLEEP_NS};
     syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &length, NULL);
 }
 
 static void before_fork(void) {
-    int saved_errno = errno, patience = PATIENCE_NAPS;
+    int saved_errno = errno, sleeps_left = MOST_SLEEPS;
     pid_t self = getpid();
     forks_under_way++;
     for (struct workspace *each = workspaces; each < workspaces + WORKSPACES; each++)
-        while (each->in_libunwind && each->owner == self && patience-- > 0)
-            nap();
+        while (each->in_libunwind && each->owner == self && sleeps_left-- > 0)
+            sleep_briefly();
     errno = saved_errno;
 }
 
@@ -87,13 +87,13 @@ bool workspace_enter(struct workspace *workspace) {
     if (inherited_a_visit(workspace->owner))
         return false;
     for (;;) {
-        while (forks_under_way > 0 && workspace->patience > 0) {
-            workspace->patience--;
-            nap();
+        while (forks_under_way > 0 && workspace->sleeps_left > 0) {
+            workspace->sleeps_left--;
+            sleep_briefly();
         }
         /* Each side announces itself before it looks for the other, so one of them gives way. */
         workspace->in_libunwind = true;
-        if (forks_under_way <= 0 || workspace->patience == 0)
+        if (forks_under_way <= 0 || workspace->sleeps_left == 0)
             return true;
         workspace->in_libunwind = false;
     }

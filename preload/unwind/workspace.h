@@ -11,7 +11,7 @@
 struct workspace {
     _Atomic pid_t owner;      /* the process whose thread holds it, or 0 */
     atomic_bool in_libunwind; /* so one of libunwind's mutexes may be held */
-    int patience;             /* how many more naps this call will take for a fork's sake */
+    int sleeps_left;          /* how many more times this call will sleep while a fork is under way */
     struct memory memory;
     struct modules modules;
     struct names names;

@@ -66,7 +66,7 @@ struct caller_search {
     bool is_traced;
 };
 
-/* A shared runtime is traced at its own entry points, and what NCCL does inside is its own affair. */
+/* A shared runtime is traced at its own entry points, and NCCL's internal calls are not traced. */
 static bool inspect_caller(void *context, const struct object *object) {
     struct caller_search *search = context;
     if (!object_holds(object, search->caller))

@@ -43,8 +43,10 @@ static __thread struct {
 
 /* With NULL as `wanted`, finds a free slot and gives it to `handle`. */
 static struct graph *probe(struct graph_table *graphs, void *handle, void *wanted) {
+    if (!graphs || !handle)
+        return NULL;
     size_t first = hash_mix(0, (uintptr_t)handle) % (GRAPH_SLOTS - GRAPH_PROBES);
-    for (size_t i = first; graphs && handle && i < first + GRAPH_PROBES; i++) {
+    for (size_t i = first; i < first + GRAPH_PROBES; i++) {
         void *held = atomic_load_explicit(&graphs->handles[i], memory_order_acquire);
         if (held == wanted && (wanted || atomic_compare_exchange_strong(&graphs->handles[i], &held, handle)))
             return &graphs->graphs[i];
@@ -93,8 +95,9 @@ static struct graph *find_or_add(void *handle) {
 static void add(void *handle, const struct captured *captured) {
     int saved_errno = errno;
     struct graph *graph = find_or_add(handle);
-    while (graph && atomic_exchange(&graph->busy, true))
-        sched_yield();
+    if (graph)
+        while (atomic_exchange(&graph->busy, true))
+            sched_yield();
     if (!graph || graph->is_body || !append(graph, *captured))
         record_fact(KIND_GRAPH_UNTRACKED, FIELDS(call, captured->op.site), NULL);
     if (graph)
@@ -116,7 +119,9 @@ static void forget(void *handle) {
 
 static void add_all(void *handle, void *source) {
     const struct graph *graph = handle != source ? find(source) : NULL;
-    for (size_t i = 0; graph && i < graph->count; i++)
+    if (!graph)
+        return;
+    for (size_t i = 0; i < graph->count; i++)
         add(handle, &graph->ops[i]);
 }
 
@@ -128,8 +133,9 @@ static void *capturing_into(int64_t stream) {
     void *graph = NULL;
     if (!get_info)
         get_info = objects_find("cuStreamGetCaptureInfo_v2");
-    return get_info && get_info((void *)stream, &status, &id, &graph, NULL, NULL) == 0 && status ? graph
-                                                                                                 : NULL;
+    if (!get_info || get_info((void *)stream, &status, &id, &graph, NULL, NULL) != 0)
+        return NULL;
+    return status == CAPTURE_NONE ? NULL : graph;
 }
 
 void graph_capture(struct comm *comm, enum operation operation, const struct op_fields *op) {
@@ -144,8 +150,9 @@ void graph_capture(struct comm *comm, enum operation operation, const struct op_
 
 void graph_end_group(bool cancelled) {
     struct graph *graph = cancelled && open_group.id ? find(open_group.graph) : NULL;
-    while (graph && graph->count && graph->ops[graph->count - 1].group == open_group.id)
-        count_holder(&graph->ops[--graph->count], -1);
+    if (graph)
+        while (graph->count && graph->ops[graph->count - 1].group == open_group.id)
+            count_holder(&graph->ops[--graph->count], -1);
     open_group.id = 0;
 }
 

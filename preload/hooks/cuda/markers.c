@@ -78,10 +78,15 @@ static const char *register_counters(int *error) {
     size_t bytes = SLOTS * sizeof(struct counters);
     if (!state_table(&markers.slots, SLOTS * sizeof(struct slot)) || !state_table(&markers.counters, bytes))
         return "mmap";
-    madvise(markers.counters, bytes, MADV_DONTFORK); /* or a fork would part our page from the GPU's */
-    if (!lock || (*error = lock(markers.counters, bytes, REGISTER_PORTABLE | REGISTER_DEVICE_MAP)))
+    madvise(markers.counters, bytes,
+            MADV_DONTFORK); /* or copy-on-write would give us another page than the GPU's */
+    if (lock)
+        *error = lock(markers.counters, bytes, REGISTER_PORTABLE | REGISTER_DEVICE_MAP);
+    if (!lock || *error)
         return "cuMemHostRegister";
-    if (!device_address || (*error = device_address(&markers.device_address, markers.counters, 0)))
+    if (device_address)
+        *error = device_address(&markers.device_address, markers.counters, 0);
+    if (!device_address || *error)
         return "cuMemHostGetDevicePointer";
     return NULL;
 }
@@ -149,7 +154,9 @@ static struct launch *launch_at(struct slot *slot, uint32_t number) {
 void markers_add(const struct comm *comm, enum operation operation, const struct op_fields *op) {
     if (markers.phase == CLOSED)
         markers_open();
-    struct slot *slot = markers.phase == OPEN ? slot_for(comm, op->stream ?: STREAM_LEGACY) : NULL;
+    if (markers.phase != OPEN)
+        return;
+    struct slot *slot = slot_for(comm, op->stream ?: STREAM_LEGACY);
     if (!slot || slot->in_launch)
         return;
     *launch_at(slot, slot->enqueued + 1) =
@@ -175,7 +182,11 @@ static bool write_counter(const struct slot *slot, const _Atomic uint32_t *count
         return false;
     int saved_errno = errno;
     int error = markers.stream_context(stream, &context) ?: markers.current_context(&current);
-    bool pushed = !error && context != current && !(error = markers.push_context(context));
+    bool pushed = false;
+    if (!error && context != current) {
+        error = markers.push_context(context);
+        pushed = !error;
+    }
     if (!error)
         error = markers.write(stream, address, value, 0);
     if (pushed)
@@ -205,8 +216,12 @@ void markers_after_launch(unsigned flags) {
 }
 
 void markers_cancel(void) {
-    for (struct slot *slot; (slot = next_launch); slot->in_launch = slot->marked = false)
+    while (next_launch) {
+        struct slot *slot = next_launch;
         next_launch = slot->next_in_launch;
+        slot->marked = false;
+        slot->in_launch = false;
+    }
 }
 
 /* The counters have 32 bits and wrap, so they are compared by how far they are behind the host. */
@@ -233,7 +248,9 @@ static void record_slot(struct slot *slot) {
 }
 
 void markers_record(void) {
-    struct slot *slots = markers.phase == OPEN ? markers.slots : NULL;
-    for (struct slot *slot = slots; slot && slot < slots + SLOTS && slot->owner; slot++)
+    if (markers.phase != OPEN)
+        return;
+    struct slot *slots = markers.slots;
+    for (struct slot *slot = slots; slot < slots + SLOTS && slot->owner; slot++)
         record_slot(slot);
 }

@@ -21,7 +21,8 @@ void markers_after_launch(unsigned flags);
 /* Forgets what was added. */
 void markers_cancel(void);
 
-/* For good, since the driver refused `call`, or the context that holds the memory is going away. */
+/* Turns markers off for good: the driver refused `call`, or the context that holds the memory is going away.
+ */
 void markers_stop(const char *call, int error);
 
 /* Records the counters that have changed. Heartbeat thread only. */

@@ -37,8 +37,9 @@ TWIN_HOOKS(cudaStreamCreateWithPriority, cuStreamCreateWithPriority,
     return created(stream, flags, real(stream, flags, priority), caller);
 }
 
-/* When each event was last recorded, as that makes its next answer news. Unlike poll_forget, a store waits
- * for no memory. Events that share a slot only cost an extra record. */
+/* The tick of each event's last cudaEventRecord. It is part of a query's answer, so the first query after it
+ * is recorded. poll_forget would do the same, but stalls on a cache miss where a store does not. Events that
+ * share a slot only cost an extra record. */
 static _Atomic uint32_t recorded_ticks[1 << RECORDED_BITS];
 
 static inline _Atomic uint32_t *recorded_tick(const void *event) {
@@ -81,16 +82,19 @@ HOT_TWIN_STREAM_HOOKS(cudaStreamWaitEvent, cuStreamWaitEvent, (void *stream, voi
     return cuda_check("cudaStreamWaitEvent", real(stream, event, flags), caller);
 }
 
-/* The answer is about the work that was there before the call, so that is when it is dated. */
+/* The answer covers only work that was enqueued before the call, so the record gets the time of the call's
+ * start. */
 static inline int query(unsigned kind, int (*real)(void *), void *handle, int64_t name, uint64_t key,
                         const void *caller) {
     if (!enter_job(FAMILY_CUDA))
         return real(handle);
     uint64_t asked = ring_tick();
     int result = real(handle);
-    int64_t answer = kind == KIND_EVENT_QUERY ? (int64_t)*recorded_tick(handle) << 16 | result
-                     : result                 ? result
-                                              : (thread.device + 1) * 1024;
+    int64_t answer = result;
+    if (kind == KIND_EVENT_QUERY)
+        answer |= (int64_t)*recorded_tick(handle) << 16;
+    else if (result == 0)
+        answer = (int64_t)(thread.device + 1) * 1024;
     if (result == CUDA_NOT_READY ? poll_due(key, answer) : poll_changed(key, answer))
         ring_append(
             kind, asked,

@@ -51,14 +51,17 @@ TWIN_HOOKS(cudaEventSynchronize, cuEventSynchronize, (void *event), (event)) {
 }
 
 /* Freeing may wait for the whole device. */
-#define FREE_HOOK(name)                                                        \
-    GPU_HOOK(name, (void *memory), (memory)) {                                 \
-        return memory ? WAIT(KIND_FREE, 0, 0, 0, real(memory)) : real(memory); \
+#define FREE_HOOK(name)                                \
+    GPU_HOOK(name, (void *memory), (memory)) {         \
+        if (!memory)                                   \
+            return real(memory);                       \
+        return WAIT(KIND_FREE, 0, 0, 0, real(memory)); \
     }
 FREE_HOOK(cudaFree)
 FREE_HOOK(cudaFreeHost)
 
-/* A copy within the device never holds the host. An asynchronous one does, if its host side is pageable. */
+/* A copy within the device never blocks the caller. Others may, even asynchronous ones if the host memory is
+ * pageable. */
 #define COPY(kind, stream, bytes, direction, call)                          \
     ((direction) == COPY_ON_DEVICE ? cuda_check("cudaMemcpy", call, caller) \
                                    : WAIT(kind, stream, bytes, direction, call))

@@ -1,4 +1,5 @@
-/* The end of a connection, as the side that did not end it learns of it. No data is looked at. */
+/* Records that a peer has closed or reset a connection, when a send or a receive shows it. No data is looked
+ * at. */
 #include "preload/hooks/libc/addresses.h"
 #include "preload/hooks/libc/failed_calls.h"
 #include "preload/hooks/libc/sockets.h"

@@ -33,7 +33,9 @@ struct entry {
 };
 
 static struct entry find_entry(char *const *environment) {
-    for (size_t i = 0; environment && environment[i]; i++) {
+    if (!environment)
+        return (struct entry){0};
+    for (size_t i = 0; environment[i]; i++) {
         const char *text = environment[i];
         const char *start = library_in_variable(text);
         if (!start)
@@ -49,7 +51,7 @@ static bool has_prefix(struct entry entry) {
     return !strncmp(entry.start, GLIBC_ONLY_PREFIX, strlen(GLIBC_ONLY_PREFIX));
 }
 
-/* As after a chroot, or a change of user. */
+/* Whether the library's file can no longer be opened, as after a chroot or a change of user. */
 static bool is_out_of_reach(struct entry entry) {
     const char *start = entry.start + (has_prefix(entry) ? strlen(GLIBC_ONLY_PREFIX) : 0);
     size_t length = entry.end - start;
@@ -164,7 +166,7 @@ static int start_child(const struct launch *launch, char *const *environment) {
 SPAWN_HOOK(posix_spawn, false)
 SPAWN_HOOK(posix_spawnp, true)
 
-/* ---- The others, which glibc passes on to those within itself ---- */
+/* ---- The others. glibc builds them on those above, by internal calls that no hook sees. ---- */
 
 static int start_with_own_environment(const struct launch *launch, char *const *environment) {
     __typeof__(execv) *real = launch->real;

@@ -75,12 +75,13 @@ static void record(const struct failed_call *call, enum resource resource, const
         path[0] = 0;
     bool of_nccl = is_nccl_file(path);
     int64_t hash = (int64_t)hash_text(0, call->name);
-    /* A data loader's worker has no trace until then. */
+    /* A full /dev/shm starts a trace, since a data loader's worker has none before. */
     bool fills_shm = resource == RESOURCE_SPACE && !strncmp(path, SHM_FOLDER, strlen(SHM_FOLDER));
     if (!(of_nccl || fills_shm ? enter_recording(FAMILY_PROCESS)
                                : resource && enter_if_recording(FAMILY_PROCESS)))
         return;
-    /* Dated now: it also stands for other threads' failures, which may end the process before it is written.
+    /* The time is taken first: poll_due now hides other threads' failures, and one of them may end the
+     * process before this record is written.
      */
     uint64_t tick = ring_tick();
     if (!poll_due(hash_mix(hash, KIND_FAILED_CALL), call->error))
@@ -106,13 +107,21 @@ void failed_call(const struct failed_call *call, const void *caller) {
     errno = saved_errno;
 }
 
+static enum resource memory_of_mapping(int flags, int error) {
+    if (flags & MAP_HUGETLB)
+        return RESOURCE_NONE;
+    if (error == ENOMEM)
+        return RESOURCE_ADDRESS_SPACE;
+    return error == EAGAIN ? RESOURCE_LOCKED_MEMORY : RESOURCE_NONE;
+}
+
 /* Defines a hook from the test for failure, the error, and the other members of struct failed_call. */
-#define CHECK_AS(type, name, parameters, arguments, failure, error, ...)             \
-    LIBC_HOOK(type, name, parameters, arguments) {                                   \
-        type result = real arguments;                                                \
-        if (unlikely(failure))                                                       \
-            failed_call(&(struct failed_call){#name, error, ##__VA_ARGS__}, caller); \
-        return result;                                                               \
+#define CHECK_AS(type, function, parameters, arguments, failure, code, ...)                                \
+    LIBC_HOOK(type, function, parameters, arguments) {                                                     \
+        type result = real arguments;                                                                      \
+        if (unlikely(failure))                                                                             \
+            failed_call(&(struct failed_call){.name = #function, .error = (code), ##__VA_ARGS__}, caller); \
+        return result;                                                                                     \
     }
 #define CHECK(name, parameters, arguments, ...) \
     CHECK_AS(int, name, parameters, arguments, result < 0, errno, __VA_ARGS__)
@@ -124,7 +133,7 @@ void failed_call(const struct failed_call *call, const void *caller) {
 #define CHECK_MAPPING(name, parameters, arguments, ...) \
     CHECK_AS(void *, name, parameters, arguments, result == MAP_FAILED, errno, __VA_ARGS__)
 
-/* An optional integer travels as a fixed one does on the supported processors. */
+/* open's `mode` is variadic. On the supported processors that is passed as a fixed argument is. */
 /* clang-format off */
 TWINS(CHECK, open, (const char *path, int flags, mode_t mode), (path, flags, mode), .path = path, .fd = -1)
 TWINS(CHECK, openat, (int at, const char *path, int flags, mode_t mode), (at, path, flags, mode), .path = path, .fd = -1)
@@ -135,9 +144,8 @@ TWINS(CHECK, fallocate, (int fd, int mode, off_t at, off_t bytes), (fd, mode, at
 TWINS(CHECK_ERROR, posix_fallocate, (int fd, off_t at, off_t bytes), (fd, at, bytes), .fd = fd, .bytes = bytes)
 TWINS(CHECK_MAPPING, mmap, (void *at, size_t bytes, int access, int flags, int fd, off_t offset),
       (at, bytes, access, flags, fd, offset),
-      flags & MAP_HUGETLB ? RESOURCE_NONE : errno == ENOMEM ? RESOURCE_ADDRESS_SPACE :
-      errno == EAGAIN ? RESOURCE_LOCKED_MEMORY : RESOURCE_NONE, .fd = flags & MAP_ANONYMOUS ? -1 : fd, .bytes = bytes)
-CHECK(mlock, (const void *at, size_t bytes), (at, bytes), RESOURCE_LOCKED_MEMORY, .fd = -1, .bytes = bytes)
+      .memory = memory_of_mapping(flags, errno), .fd = flags & MAP_ANONYMOUS ? -1 : fd, .bytes = bytes)
+CHECK(mlock, (const void *at, size_t bytes), (at, bytes), .memory = RESOURCE_LOCKED_MEMORY, .fd = -1, .bytes = bytes)
 CHECK(socket, (int family, int type, int protocol), (family, type, protocol), .fd = -1)
 CHECK(socketpair, (int family, int type, int protocol, int *ends), (family, type, protocol, ends), .fd = -1)
 CHECK(pipe, (int *ends), (ends), .fd = -1)
@@ -151,7 +159,7 @@ CHECK(epoll_create1, (int flags), (flags), .fd = -1)
 
 CHECK_AS(int, ioctl, (int fd, unsigned long request, void *argument), (fd, request, argument),
          result < 0 && (uint32_t)request == RDMA_VERBS_REQUEST && errno == ENOMEM, errno,
-         RESOURCE_LOCKED_MEMORY, .fd = fd)
+         .memory = RESOURCE_LOCKED_MEMORY, .fd = fd)
 
 LIBC_HOOK(int, shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode)) {
     int fd = real(name, flags, mode), error = errno;

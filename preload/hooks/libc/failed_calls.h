@@ -1,4 +1,4 @@
-/* Records a libc call that failed for want of something, with the limit at that instant. */
+/* Records a libc call that failed because a resource ran out, with the limit at that instant. */
 #pragma once
 
 #include "common/records.h"

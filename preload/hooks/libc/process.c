@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* A shell or `timeout` records nothing of its own, but may be the only witness of a rank's death. */
-static bool enter_as_witness(pid_t pid, int signal_number) {
+static bool enter_as_observer(pid_t pid, int signal_number) {
     if (enter_if_recording(FAMILY_PROCESS))
         return true;
     if (thread.ours || settings.disabled & FAMILY_PROCESS || !signal_number || signal_number == SIGPIPE)
@@ -37,7 +37,7 @@ static pid_t collected(pid_t pid, int status, int *out) {
     if (out)
         *out = status;
     int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    if (!(WIFEXITED(status) || signal_number) || !enter_as_witness(pid, signal_number))
+    if (!(WIFEXITED(status) || signal_number) || !enter_as_observer(pid, signal_number))
         return pid;
     if (signal_number == SIGKILL)
         private_stack_run(record_oom, &pid);
@@ -86,7 +86,7 @@ static bool is_worth_a_search(pid_t pid) {
 /* Before the call, which may end the sender too. A process group is a negative pid. */
 static void note_kill(pid_t pid, int number) {
     if (number && number != SIGCONT && number != SIGWINCH && number != SIGURG &&
-        (process_epoch() || is_worth_a_search(pid)) && enter_as_witness(pid, number))
+        (process_epoch() || is_worth_a_search(pid)) && enter_as_observer(pid, number))
         record_fact(KIND_KILL, FIELDS(kill, pid, number), NULL);
 }
 

@@ -44,7 +44,7 @@ static bool will_recur(int number, const siginfo_t *info) {
 }
 
 static bool is_fault_of_ring(int number, const siginfo_t *info) {
-    return number == SIGBUS && info->si_code == BUS_ADRERR && ring_mend(info->si_addr);
+    return number == SIGBUS && info->si_code == BUS_ADRERR && ring_replace_mapping(info->si_addr);
 }
 
 /* The signal comes again once this returns, so the core dump shows the original place and cause. */
@@ -85,10 +85,14 @@ static void on_fatal(int number, siginfo_t *info, void *context) {
 }
 
 static void dispatch(int number, siginfo_t *info, void *context, info_handler *entry) {
-    if (is_fault_of_ring(number, info))
-        return rearm(number, entry);
-    if (crash_is_fatal(number))
-        return on_fatal(number, info, context);
+    if (is_fault_of_ring(number, info)) {
+        rearm(number, entry);
+        return;
+    }
+    if (crash_is_fatal(number)) {
+        on_fatal(number, info, context);
+        return;
+    }
     pid_t sender = info->si_code <= 0 && info->si_code != SI_TIMER ? info->si_pid : 0;
     if (enter_if_recording(FAMILY_SIGNALS) && poll_due(hash_mix(KIND_SIGNAL_RECEIVED, number), sender))
         record_fact(KIND_SIGNAL_RECEIVED, FIELDS(kill, sender, number), NULL);

@@ -1,4 +1,4 @@
-/* Runs before the program's signal handlers, which cannot tell. */
+/* Wraps the program's signal handlers, invisibly to it, so that signals and crashes are recorded. */
 #pragma once
 
 void signals_start(void);

@@ -34,7 +34,8 @@ static uint64_t result_key(unsigned kind, int64_t hash, int error) {
     return hash_mix(hash_mix(hash, kind), error);
 }
 
-/* Retries are counted, and recorded ever less often. A success that follows a recorded failure is news. */
+/* Retries are counted, and recorded ever less often. A success that follows a recorded failure is always
+ * recorded. */
 static void record_result(unsigned kind, const struct address *address, int error, const void *caller) {
     int64_t hash = address_hash(address);
     int64_t attempts = (int64_t)poll_due(result_key(kind, hash, error), error);
@@ -208,7 +209,9 @@ LIBC_HOOK(struct hostent *, gethostbyname, (const char *name), (name)) {
         return real(name);
     bool begun = begin_lookup(name, caller);
     struct hostent *found = real(name);
-    int result = found ? 0 : h_errno == TRY_AGAIN ? EAI_AGAIN : EAI_NONAME;
+    int result = 0;
+    if (!found)
+        result = h_errno == TRY_AGAIN ? EAI_AGAIN : EAI_NONAME;
     char first[INET6_ADDRSTRLEN] = "";
     if (found && found->h_addr_list[0])
         inet_ntop(found->h_addrtype, found->h_addr_list[0], first, sizeof first);

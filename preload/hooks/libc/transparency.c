@@ -6,7 +6,7 @@
 
 #include <linux/sched.h>
 
-/* The library's addresses would outlive it, and another may be loaded in its place. */
+/* Hooks must forget the closed library's functions, since another library may be loaded at its addresses. */
 LIBC_HOOK(int, dlclose, (void *handle), (handle)) {
     inherited_close_begins();
     int result = real(handle);
@@ -16,7 +16,7 @@ LIBC_HOOK(int, dlclose, (void *handle), (handle)) {
 }
 
 /* The kernel refuses these to a process with a second thread. A container runtime that was started as a
- * rank may have earned the heartbeat by a mere name lookup. */
+ * rank may have our heartbeat thread after a mere name lookup. */
 LIBC_HOOK(int, unshare, (int flags), (flags)) {
     bool paused = flags & (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM) && heartbeat_pause();
     int result = real(flags);

@@ -6,7 +6,7 @@
 
 /* Counts the calls that answered "in progress", so that the next poll of ncclCommGetAsyncError is recorded
  * even if it agrees with the one before. */
-extern _Atomic int64_t nccl_async_calls NEARBY;
+extern _Atomic int64_t nccl_async_calls HIDDEN;
 
 static inline bool nccl_failed(int result) {
     return result != 0 && result != NCCL_IN_PROGRESS;

@@ -134,7 +134,8 @@ static void end_creation(struct comm *comm, void **handle, int result) {
 
 void nccl_settle_group(int result) {
     comms_collect_handles();
-    for (struct comm *comm; (comm = thread.group_comms);) {
+    while (thread.group_comms) {
+        struct comm *comm = thread.group_comms;
         thread.group_comms = comm->next_in_group;
         settle(comm, result);
     }
@@ -276,8 +277,9 @@ NEW_GPU_HOOK(ncclCommShrink, (void *handle, int *excluded, int count, void **out
     struct comm_fields fields = {.origin = ORIGIN_SHRINK, .size = parent->size - count, .color = flags};
     struct comm *child =
         begin_child(KIND_SHRINK, parent, fields, shrink_salt(parent, excluded, count), real, caller);
-    for (int i = 0; child && i < count; i++)
-        record_fact(KIND_EXCLUDED, FIELDS(exclusion, child->id, excluded[i]), NULL);
+    if (child)
+        for (int i = 0; i < count; i++)
+            record_fact(KIND_EXCLUDED, FIELDS(exclusion, child->id, excluded[i]), NULL);
     return end_init(KIND_SHRINK, child, out, real(handle, excluded, count, out, config, flags), real, caller);
 }
 

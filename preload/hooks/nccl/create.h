@@ -16,5 +16,6 @@ static inline struct comm *nccl_comm(void *handle, const void *real) {
     return likely(comm && comm->described) ? comm : nccl_comm_slowly(handle, real);
 }
 
-/* Settles the communicators that the calling thread began inside the group that has just ended. */
+/* Records the outcome of the communicators that the calling thread began inside the group that has just
+ * ended. */
 void nccl_settle_group(int result);

@@ -22,6 +22,7 @@
 /* Another release may print in a way that is not caught here. */
 enum { OLDEST_KNOWN_RELEASE = 21400, NEWEST_KNOWN_RELEASE = 23299, LINE_BYTES = 1024 };
 
+/* What the job's own NCCL_DEBUG asks for. With WANTS_AS_IS, NCCL is told the truth and no line is hidden. */
 enum wish { WANTS_AS_IS, WANTS_NOTHING, WANTS_VERSION, WANTS_WARNINGS };
 
 /* Not PER_PROCESS: a forked child's NCCL keeps its level. */
@@ -52,10 +53,13 @@ static bool can_hide_lines(const void *caller) {
 
 static enum wish read_wish(const void *caller) {
     const char *level = getenv("NCCL_DEBUG") ?: "";
-    enum wish wish = !*level                         ? WANTS_NOTHING
-                     : !strcasecmp(level, "VERSION") ? WANTS_VERSION
-                     : !strcasecmp(level, "WARN")    ? WANTS_WARNINGS
-                                                     : WANTS_AS_IS;
+    enum wish wish = WANTS_AS_IS;
+    if (!*level)
+        wish = WANTS_NOTHING;
+    else if (!strcasecmp(level, "VERSION"))
+        wish = WANTS_VERSION;
+    else if (!strcasecmp(level, "WARN"))
+        wish = WANTS_WARNINGS;
     if (!wish || settings.disabled & (FAMILY_NCCL | FAMILY_TRANSPORTS) || !can_hide_lines(caller))
         return WANTS_AS_IS;
     return wish;

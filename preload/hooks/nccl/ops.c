@@ -14,10 +14,12 @@ static __thread struct {
 
 /* A group that fails or is only simulated gives its numbers back. */
 static void release_group(bool cancelled) {
-    for (struct op_sequence *sequence; (sequence = thread.group_sequences); sequence->in_group = false) {
+    while (thread.group_sequences) {
+        struct op_sequence *sequence = thread.group_sequences;
         thread.group_sequences = sequence->next_in_group;
         if (cancelled)
             sequence->now = sequence->at_group_start;
+        sequence->in_group = false;
     }
 }
 
@@ -26,7 +28,8 @@ static inline bool is_watched(void) {
     return unlikely(atomic_load_explicit(&cuda_captures, memory_order_relaxed) | settings.markers);
 }
 
-/* NCCL goes on with a launch that is in progress on a thread of its own, where no marker can follow it. */
+/* If the result is "in progress", NCCL launches later from a thread of its own, so no "done" marker can
+ * follow. */
 static void end_launch(int result) {
     markers_after_launch(result == NCCL_IN_PROGRESS ? MARKER_HAS_NO_DONE : 0);
 }
@@ -60,7 +63,8 @@ record_op(enum operation operation, struct comm *comm, struct op_fields *op, uin
     return sequence;
 }
 
-/* NCCL connects at first use, on the host, even in a capture. The count tells who has not come that far. */
+/* NCCL connects at first use, on the host, even in a capture. So captured operations are counted, to show
+ * which ranks have not reached the one that blocks. */
 static void count_captured(enum operation operation, struct comm *comm, const struct op_fields *op) {
     struct op_sequence *sequence = comm ? comm_sequence(comm, operation, op) : NULL;
     bool is_pair = is_pairwise(operation);
@@ -184,8 +188,12 @@ static bool begin_group_end(unsigned kind) {
     if (!enter_job(FAMILY_NCCL) || !thread.group_depth || --thread.group_depth)
         return false;
     nccl_begin(kind, FIELDS(call, 0));
-    if (unlikely(settings.markers))
-        kind == KIND_GROUP_END ? markers_before_launch() : markers_cancel();
+    if (unlikely(settings.markers)) {
+        if (kind == KIND_GROUP_END)
+            markers_before_launch();
+        else
+            markers_cancel();
+    }
     return true;
 }
 

@@ -14,7 +14,7 @@ static struct {
     _Atomic int64_t ids;
 } table PER_PROCESS;
 
-#define EACH(each)                                                                                          \
+#define FOR_EACH_COMM(each)                                                                                 \
     for (struct comm *each = table.entries; each && each < (struct comm *)table.entries + table.high_water; \
          each++)
 
@@ -27,7 +27,9 @@ struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     if (!entries || index == MAX_COMMS)
         return NULL;
     struct comm *comm = &entries[index];
-    comm->live_id = comm->id = fields->comm = ++table.ids;
+    fields->comm = ++table.ids;
+    comm->id = fields->comm;
+    comm->live_id = fields->comm;
     comm->key = fields->key;
     comm->rank = (int)fields->rank;
     comm->size = (int)fields->size;
@@ -59,7 +61,7 @@ void comm_await(struct comm *comm, void **handle) {
 }
 
 void comm_adopt(struct comm *comm, void *handle) {
-    EACH (other) { /* its destroyer may not have returned yet */
+    FOR_EACH_COMM (other) { /* its destroyer may not have returned yet */
         void *same = handle;
         if (other != comm)
             atomic_compare_exchange_strong(&other->handle, &same, NULL);
@@ -84,7 +86,7 @@ void comms_collect_handles(void) {
     if (!table.awaited)
         return;
     int saved_errno = errno;
-    EACH (comm) {
+    FOR_EACH_COMM (comm) {
         /* The job may have freed that memory if it gave the communicator up. */
         void *handle = NULL, **place = comm->awaited_handle;
         struct iovec to = {&handle, sizeof handle}, from = {place, sizeof handle};
@@ -100,7 +102,7 @@ struct comm *comm_search(void *handle) {
     if (!handle)
         return NULL;
     comms_collect_handles();
-    EACH (comm)
+    FOR_EACH_COMM (comm)
         if (comm->handle == handle) {
             *comm_cache_slot(handle) = comm;
             return comm;
@@ -110,14 +112,15 @@ struct comm *comm_search(void *handle) {
 
 const struct comm *comm_connecting(int rank, int peer) {
     const struct comm *latest = NULL;
-    EACH (comm)
+    FOR_EACH_COMM (comm)
         if (comm->taken && comm->library && (comm->rank == rank || comm->rank == UNKNOWN) &&
             (comm->size > peer || comm->size == UNKNOWN) && (!latest || comm->used_tick > latest->used_tick))
             latest = comm;
     return latest;
 }
 
-struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operation, int64_t peer, int64_t tag) {
+struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operation, int64_t peer,
+                                       int64_t tag) {
     size_t slots = 2 * (size_t)(comm->size > 0 ? comm->size : 0) + SPARE_SEQUENCES;
     if (unlikely(comm->pair_slots < slots)) {
         void *_Atomic fresh = NULL;
@@ -128,7 +131,9 @@ struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operati
              key = (uint64_t)tag << 32 | (uint32_t)(index + 1);
     if (tag)
         index = hash_mix(0, key);
-    for (unsigned probe = 0; comm->pairs && probe < SEQUENCE_PROBES; probe++) {
+    if (!comm->pairs)
+        return NULL;
+    for (unsigned probe = 0; probe < SEQUENCE_PROBES; probe++) {
         struct op_sequence *sequence =
             &comm->pairs[index + probe < comm->pair_slots ? index + probe
                                                           : (index + probe) % comm->pair_slots];
@@ -140,7 +145,8 @@ struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operati
     return NULL;
 }
 
-/* Slots decide what outlives rotation: every power of two, and the latest few. */
+/* A checkpoint keeps one record for each slot: so those at powers of two, and the latest few, outlive
+ * rotation. */
 void comm_record_hash(const struct comm *comm) {
     struct position now = comm->collectives.now;
     int64_t slot =

@@ -54,7 +54,7 @@ void comm_end(struct comm *comm, enum comm_state state, int result);
 void comms_collect_handles(void);
 
 enum { COMM_CACHE_SLOTS = 256 };
-extern struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS] NEARBY;
+extern struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS] HIDDEN;
 __attribute__((cold)) struct comm *comm_search(void *handle);
 
 static inline struct comm *_Atomic *comm_cache_slot(const void *handle) {
@@ -69,7 +69,8 @@ static inline struct comm *comm_find(void *handle) {
 }
 
 /* NULL if there is no room for another sequence. */
-struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operation, int64_t peer, int64_t tag);
+struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operation, int64_t peer,
+                                       int64_t tag);
 
 /* The sequence of an NCCL operation. NULL for one that needs no peer, such as an empty collective. */
 static inline __attribute__((always_inline)) struct op_sequence *
@@ -86,8 +87,10 @@ const struct comm *comm_connecting(int rank, int peer);
 __attribute__((cold)) void comm_record_hash(const struct comm *comm);
 
 /* Gives the operation the sequence's next number, and adds what must agree between ranks to the hash. */
-static inline __attribute__((always_inline)) void
-sequence_advance(struct comm *comm, struct op_sequence *sequence, enum operation operation, struct op_fields *op) {
+static inline __attribute__((always_inline)) void sequence_advance(struct comm *comm,
+                                                                   struct op_sequence *sequence,
+                                                                   enum operation operation,
+                                                                   struct op_fields *op) {
     op->seq = ++sequence->now.seq;
     if (!is_collective(operation))
         return;

@@ -29,13 +29,14 @@ void error_in_nccl(const char *call, int result, const void *real, const void *c
         return;
     int saved_errno = errno;
     const char *(*last_error)(void *) = objects_find_beside(real, "ncclGetLastError");
-    record_error(LIBRARY_NCCL, call, result, 0, (last_error ? last_error(NULL) : NULL) ?: "", caller);
+    const char *text = last_error ? last_error(NULL) : NULL;
+    record_error(LIBRARY_NCCL, call, result, 0, text ?: "", caller);
     errno = saved_errno;
 }
 
 void error_in_cuda_start(const char *call, int result, const void *real, const void *caller) {
     thread.cuda_error = result;
-    /* The call that the program cannot do without may closely follow one that merely asked. */
+    /* Each call site counts apart: a failure that ends the program may closely follow a harmless probe. */
     if (!poll_due(hash_text(KIND_ERROR, call), site_here(caller) << 16 | result))
         return;
     int saved_errno = errno, driver = 0, runtime = 0;

@@ -124,9 +124,11 @@ static struct op_fields describe_op(struct method method, const struct arguments
 static void begin_op(struct method method, struct comm *comm, const struct arguments *arguments,
                      const void *caller) {
     struct op_fields op = describe_op(method, arguments, caller);
-    struct op_sequence *sequence = is_collective(method.operation) ? &comm->collectives
-                        : op.peer >= 0 ? comm_pair_sequence(comm, method.operation, op.peer, op.tag)
-                                       : NULL;
+    struct op_sequence *sequence = NULL;
+    if (is_collective(method.operation))
+        sequence = &comm->collectives;
+    else if (op.peer >= 0)
+        sequence = comm_pair_sequence(comm, method.operation, op.peer, op.tag);
     op.comm = comm->id;
     if (sequence)
         sequence_advance(comm, sequence, method.operation, &op);

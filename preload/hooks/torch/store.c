@@ -29,7 +29,7 @@ static void *wait_for_workers(torch_function *real, struct arguments *arguments,
  * that is: ".../GROUP/p2p-A-B-ATTEMPT/...". */
 static void record_pair(const char *key) {
     const char *pair = NULL;
-    for (const char *at = key; (at = strstr(at, "/p2p-")); at++)
+    for (const char *at = strstr(key, "/p2p-"); at; at = strstr(at + 1, "/p2p-"))
         pair = at;
     const char *group = pair ? memrchr(key, '/', pair - key) : NULL;
     char low[12], high[12], name[128], ranks[24];
