@@ -59,6 +59,7 @@ def rows():
 @pytest.mark.parametrize(("case", "version"), list(rows()))
 def test_case(new_job, pytestconfig, case, version):
     job = start(new_job, case, version, pytestconfig.getoption("--real-launchers"))
+    job.blame.allowed |= case.numbers("also")
     job.wait_ready(1 if case.outcome == "fail" else case.ranks)
     job.wait_output(case.get("output", "^"))
     announced = "|".join(rf"\[{code}\]" for code in case.codes)
@@ -75,7 +76,8 @@ def test_case(new_job, pytestconfig, case, version):
         statuses = job.wait_end()
         with job.explained():
             assert any(statuses) == (case.outcome == "fail")
-            case.check(job.diagnose())
+            case.check(verdict := job.diagnose())
+        job.accept(verdict)
         if case.outcome == "fail":
             job.wait_output(announced)
 

@@ -29,6 +29,7 @@ def start(new_job, pytestconfig, case: Case, stall: float, *arguments: str) -> J
 @each_case
 def test_fault(new_job, pytestconfig, case):
     job = start(new_job, pytestconfig, case, 2)
+    job.blame.allowed |= case.numbers("also")
     job.wait_ready(case.ranks)
     job.expect_standing(case.check)
 

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import DEPS, RANKTRACE, ROOT, Job, Verdict, line_of, wait_until
-from harness.job import VERDICT_PATIENCE
+from harness import ANY_VERDICT, DEPS, ROOT, Job, Verdict, line_of
 from harness.pytorch import torch_python
 
 PTRACE_GETREGS, PTRACE_DETACH, PTRACE_INTERRUPT = 12, 17, 0x4207
@@ -22,30 +21,16 @@ PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.1
 
 def attach(job: Job, *arguments, before=(), env=None) -> Verdict:
     """Attaches once, and requires that `diagnose` on the files says the same."""
-    result = job.run(*before, RANKTRACE, "attach", "-o", job.traces, "--seconds", "0.3", *arguments, env=env)
-    assert result.returncode in (0, 1, 3), result.stderr
+    words = ["attach", "-o", job.traces, "--seconds", "0.3", *arguments]
+    result = job.ranktrace.under(*before)(*words, status=ANY_VERDICT, env=env)
     verdict = job.diagnose()
-    assert (result.stdout, [result.returncode] * 2) == (verdict.text, verdict.statuses)
+    assert (result.stdout, [result.status] * 2) == (verdict.text, verdict.statuses)
     return verdict
 
 
 def attach_until(job: Job, check, *arguments, **options) -> Verdict:
     """The ranks need a moment to get from ready() to where they hang."""
-    failures = []
-
-    def passes():
-        try:
-            check(verdict := attach(job, *arguments, **options))
-        except AssertionError as failure:
-            failures.append(failure)
-            return None
-        return verdict
-
-    with job.explained():
-        try:
-            return wait_until(passes, "the verdict", VERDICT_PATIENCE)
-        except AssertionError:
-            raise failures[-1] from None
+    return job.wait_verdict(check, ask=lambda: attach(job, *arguments, **options))
 
 
 def start_c(new_job, name: str, *words: str, ranks: int = 4, **options) -> Job:
@@ -135,9 +120,10 @@ def test_snapshots_taken_apart_make_one_verdict(new_job):
         job, lambda seen: check_guess(seen, "no-odd-rank", [], elsewhere), pid_of(job, 0), pid_of(job, 1)
     )
     on_node_b = ["unshare", "--uts", "sh", "-c", 'hostname node-b; exec "$@"', "sh"]
-    job.run(*on_node_b, RANKTRACE, "attach", "--seconds", "0.3", "-o", "b", pid_of(job, 2), pid_of(job, 3))
+    others = [pid_of(job, 2), pid_of(job, 3)]
+    job.ranktrace.under(*on_node_b)("attach", "--seconds", "0.3", "-o", "b", *others, status=ANY_VERDICT)
     job.kill()
-    assert job.run(RANKTRACE, "pack", "-o", "both.rtpack", job.traces, "b").returncode == 0
+    job.ranktrace("pack", "-o", "both.rtpack", job.traces, "b")
     for paths in ([job.traces, job.folder / "b"], [job.folder / "both.rtpack"]):
         verdict = job.diagnose(*paths, elsewhere=True)
         verdict.check_fault("rank-absent", [2], state="hung", mention=["4 of 4 ranks", "node-b, pid"])
@@ -148,8 +134,7 @@ def test_diff_compares_snapshots(new_job):
     for job in jobs:
         attach(job, pid_of(job, 0))
         job.kill()
-    result = jobs[0].run(RANKTRACE, "diff", *(job.traces for job in jobs))
-    assert result.returncode == 1
+    result = jobs[0].ranktrace("diff", *(job.traces for job in jobs), status=1)
     assert re.search("NCCL_PROTO.*LL.*Simple", result.stdout, re.DOTALL)
 
 
@@ -173,7 +158,7 @@ def test_another_jobs_ras_answer_is_not_used(new_job):
         assert {record["fields"]["pid"] for record in job.dump() if record["kind"] == "ras-member"} <= set(
             pids
         )
-    assert job.run(RANKTRACE, "attach", "-o", job.traces, "--seconds", "0.3").returncode == 1
+    job.ranktrace("attach", "-o", job.traces, "--seconds", "0.3", status=1)
     both = job.diagnose()
     assert len(both.report["runs"]) == 2
 
@@ -196,7 +181,7 @@ def test_no_call_is_cut_short_and_no_signal_lost(new_job):
     job = start_c(new_job, "touchy", ranks=1)
     for _ in range(8):
         attach(job, "--seconds", "0.1", pid_of(job, 0))
-    stacks = job.run(RANKTRACE, "diagnose", "--stacks", job.traces).stdout
+    stacks = job.ranktrace("diagnose", "--stacks", job.traces, status=ANY_VERDICT).stdout
     for name in ("wait_for_events", "wait_below_frame", "receive_with_timeout", "write_too_much", "main"):
         assert name in stacks
     (job.folder / "go").touch()
@@ -207,7 +192,7 @@ def test_no_call_is_cut_short_and_no_signal_lost(new_job):
 def test_the_job_outlives_a_killed_attach(new_job, request_number):
     job = start_c(new_job, "touchy", ranks=1)
     env = {**ptrace_faults(job), "DIE_BEFORE": str(request_number)}
-    assert job.run(RANKTRACE, "attach", pid_of(job, 0), env=env).returncode == -signal.SIGKILL
+    job.ranktrace("attach", pid_of(job, 0), env=env, status=-signal.SIGKILL)
     (job.folder / "go").touch()
     assert job.wait_end() == [0], job.output
 
@@ -262,7 +247,9 @@ def test_python_stacks_and_late_variables(new_job, python):
     process = job.start("sh", "-c", 'ulimit -Sn 321; exec "$0" nap.py', python, tracer=None)
     job.wait_ready(1)
     attach_until(job, lambda seen: seen.check_text([r"rank 1 .* nap\.py:8"]), process.pid)
-    assert re.search(r"nap +\S*nap\.py:5", job.run(RANKTRACE, "diagnose", "--stacks", job.traces).stdout)
+    assert re.search(
+        r"nap +\S*nap\.py:5", job.ranktrace("diagnose", "--stacks", job.traces, status=ANY_VERDICT).stdout
+    )
     records = [record["fields"] for record in job.dump()]
     named = {record["name"]: record["value"] for record in records if "value" in record}
     assert (named["NCCL_DEBUG"], named["limit.nofile"]) == ("WARN", "321")
@@ -281,9 +268,7 @@ def test_python_stacks_and_late_variables(new_job, python):
     ],
 )
 def test_bad_usage(new_job, arguments, said):
-    result = new_job(private=True).run(RANKTRACE, "attach", *arguments)
-    assert result.returncode == 2
-    assert said in result.stderr
+    assert said in new_job(private=True).ranktrace("attach", *arguments, status=2).stderr
 
 
 # ---- PyTorch ----

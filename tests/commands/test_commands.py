@@ -1,13 +1,11 @@
 """The commands' contract: statuses, signals, output streams and usage errors."""
 
-import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import LIBRARY, NCCLS, RANKTRACE
+from harness import LIBRARY, NCCLS, ranktrace
 
 CODES = ["rank-absent", "collective-mismatch", "deadlock", "transport-stall", "gpu-stall", "init-incomplete"]
 CODES += ["duplicate-gpu", "crash", "rank-killed", "rank-exited", "rank-silent", "cuda-error", "nccl-error"]
@@ -15,24 +13,19 @@ CODES += ["resource-exhausted", "name-resolution", "bad-interface", "port-in-use
 CODES += ["teardown-stall", "straggler"]
 
 
-@pytest.fixture
-def ranktrace(tmp_path):
-    def run(*words, **options):
-        command = [RANKTRACE, *words]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60, **options)
-
-    return run
+@pytest.fixture(autouse=True)
+def in_own_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
 
 
-def test_lib_prints_the_library(ranktrace):
+def test_lib_prints_the_library():
     assert Path(ranktrace("lib").stdout.removesuffix("\n")) == LIBRARY
 
 
 @pytest.mark.parametrize("code", CODES)
-def test_explain(ranktrace, code):
-    result = ranktrace("explain", code)
-    assert (result.returncode, result.stderr) == (0, "")
-    assert code in result.stdout and len(result.stdout.split()) > 20
+def test_explain(code):
+    page = ranktrace.output("explain", code)
+    assert code in page and len(page.split()) > 20
 
 
 @pytest.mark.parametrize(
@@ -56,43 +49,38 @@ def test_explain(ranktrace, code):
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
-def test_bad_usage_exits_2_and_names_the_cause(ranktrace, tmp_path, words, named):
+def test_bad_usage_exits_2_and_names_the_cause(tmp_path, words, named):
     (tmp_path / "empty").mkdir()
     (tmp_path / "junk.rtrace").write_bytes(bytes(range(256)) * 4)
-    result = ranktrace(*words)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert named.lower() in result.stderr.lower()
+    assert named.lower() in ranktrace.refusal(*words).lower()
 
 
 @pytest.mark.parametrize("status", [0, 1, 7, 255])
-def test_run_passes_on_the_status_and_the_streams(ranktrace, status):
-    result = ranktrace("run", "--", "sh", "-c", f"cat; echo complaint >&2; exit {status}", input="data\n")
-    assert (result.returncode, result.stdout) == (status, "data\n")
+def test_run_passes_on_the_status_and_the_streams(status):
+    script = f"cat; echo complaint >&2; exit {status}"
+    result = ranktrace("run", "--", "sh", "-c", script, stdin=b"data\n", status=status)
+    assert result.stdout == "data\n"
     assert result.stderr.startswith("complaint\n")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_run_passes_on_a_fatal_signal(ranktrace, number):
-    assert ranktrace("run", "--", "sh", "-c", f"kill -{number:d} $$").returncode == -number
+def test_run_passes_on_a_fatal_signal(number):
+    ranktrace("run", "--", "sh", "-c", f"kill -{number:d} $$", status=-number)
 
 
-def test_run_names_a_command_that_is_not_there(ranktrace):
-    result = ranktrace("run", "--", "no-such-program")
-    assert result.returncode == 127
-    assert "no-such-program" in result.stderr
+def test_run_names_a_command_that_is_not_there():
+    assert "no-such-program" in ranktrace("run", "--", "no-such-program", status=127).stderr
 
 
-def test_an_unusable_folder_does_not_stop_the_job(ranktrace):
+def test_an_unusable_folder_does_not_stop_the_job():
     result = ranktrace("run", "-o", "/dev/null/traces", "--", "echo", "ran")
-    assert (result.returncode, result.stdout) == (0, "ran\n")
+    assert result.stdout == "ran\n"
     assert "/dev/null/traces" in result.stderr
 
 
-def test_run_prepends_to_the_preload_and_makes_the_folder_absolute(ranktrace, tmp_path):
+def test_run_prepends_to_the_preload_and_makes_the_folder_absolute(tmp_path):
     script = 'echo "$LD_PRELOAD"; echo "$RANKTRACE_DIR"'
-    result = ranktrace(
-        "run", "-o", "out", "--", "sh", "-c", script, env={**os.environ, "LD_PRELOAD": "libm.so.6"}
-    )
+    result = ranktrace("run", "-o", "out", "--", "sh", "-c", script, env={"LD_PRELOAD": "libm.so.6"})
     assert result.stdout.replace(":", " ").split() == [str(LIBRARY), "libm.so.6", str(tmp_path / "out")]
 
 
@@ -135,7 +123,7 @@ def test_two_runs_in_one_folder_stay_apart(new_job):
     start_three(job, "healthy")
     assert sorted(run["state"] for run in job.expect_healthy(3).report["runs"]) == ["hung", "ok"]
     job.diagnose("--run", hung["id"], job.traces).check_fault("rank-absent", [2])
-    assert job.run(RANKTRACE, "diagnose", "--run", "no-such-run", job.traces).returncode == 2
+    assert "no-such-run" in job.ranktrace.refusal("diagnose", "--run", "no-such-run", job.traces)
 
 
 def test_dump_filters(new_job):
@@ -148,5 +136,5 @@ def test_dump_filters(new_job):
     assert {record["process"] for record in records} == {job.diagnose().ranks[1]["process"]}
 
 
-def test_run_says_how_a_command_without_a_trace_ended(ranktrace):
-    assert "the command exited with status 3" in ranktrace("run", "--", "sh", "-c", "exit 3").stderr
+def test_run_says_how_a_command_without_a_trace_ended():
+    assert "the command exited with status 3" in ranktrace("run", "--", "sh", "-c", "exit 3", status=3).stderr

@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from harness.synthetic import attempt, output_of, synthetic_traces
+from harness import ranktrace
+from harness.synthetic import synthetic_traces
 
 
 def tracks_of(text):
@@ -35,7 +36,7 @@ def test_a_hung_job_with_two_streams(new_job):
     job.start_ranks(3, job.build("deadlock"), "streams")
     job.wait_ready(3)
     job.expect_hang("deadlock", [0, 1])
-    tracks = tracks_of(output_of("export", "--perfetto", job.traces))
+    tracks = tracks_of(ranktrace.output("export", "--perfetto", job.traces))
     first, second = (
         slices for (rank, name), slices in tracks.items() if rank == "rank 0" and "stream" in name
     )
@@ -47,7 +48,9 @@ def test_a_hung_job_with_two_streams(new_job):
 
 
 def test_hosts_share_one_timeline(tmp_path):
-    tracks = tracks_of(output_of("export", "--perfetto", synthetic_traces(tmp_path, 24, 30, "late", 9)))
+    tracks = tracks_of(
+        ranktrace.output("export", "--perfetto", synthetic_traces(tmp_path, 24, 30, "late", 9))
+    )
     ends = [tracks[f"rank {rank}", "stream 0x7f01"][-1] for rank in range(24)]
     ends = [each["ts"] + each["dur"] for each in ends]
     assert max(ends) - min(ends) < 500
@@ -55,10 +58,9 @@ def test_hosts_share_one_timeline(tmp_path):
 
 
 def test_names_stay_text(tmp_path):
-    text = output_of("export", "--perfetto", synthetic_traces(tmp_path, 8, 3, "markup", 1))
+    text = ranktrace.output("export", "--perfetto", synthetic_traces(tmp_path, 8, 3, "markup", 1))
     assert len(tracks_of(text)) == 8 * 4 and "\\u001B" not in text
 
 
 def test_the_format_must_be_named(tmp_path):
-    result = attempt("export", tmp_path)
-    assert (result.returncode, result.stdout) == (2, "") and "--perfetto" in result.stderr
+    assert "--perfetto" in ranktrace.refusal("export", tmp_path)

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from harness import ROOT
-from harness.stored import Decoder, stored
+from harness import ROOT, ranktrace
+from harness.stored import stored
 
 COMMANDS = [["report"], ["report", "--markdown"], ["export", "--perfetto"], ["pack"], ["pack", "--redact"]]
 
@@ -18,15 +18,13 @@ def evidence(kind):
     if kind == "dump":
         return (ROOT / "tests/input/dumps/healthy-2.16.0.jsonl").read_bytes().splitlines()[0]
     if kind == "text pack":
-        return Decoder().run("pack", "--text", stored("absent").path).stdout
+        return ranktrace("pack", "--text", stored("absent").path).data
     return (ROOT / f"tests/traces/v1/absent.{kind}").read_bytes()
 
 
 def check_refusal(folder, *words, stdin=b""):
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    result = Decoder().run(*words, stdin=stdin)
-    assert (result.returncode, result.stdout) == (2, b"")
-    assert b"will not be written over" in result.stderr
+    assert "will not be written over" in ranktrace.refusal(*words, stdin=stdin)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
@@ -58,11 +56,11 @@ def test_a_new_file_is_not_named_like_a_trace(tmp_path):
 def test_an_earlier_report_is_replaced_even_among_the_traces(tmp_path, command):
     shutil.copy(stored("absent").path, tmp_path)
     for _ in range(2):
-        assert Decoder().run(*command, "-o", tmp_path / "out", tmp_path).returncode == 0
+        ranktrace(*command, "-o", tmp_path / "out", tmp_path)
     assert b"AllReduce" in (tmp_path / "out").read_bytes()
 
 
 def test_an_empty_file_from_mktemp_takes_a_pack(tmp_path):
     (path := tmp_path / "job.rtpack").touch()
-    assert Decoder().run("pack", "-o", path, stored("absent").path).returncode == 0
-    stored("absent").check(Decoder().diagnose(path))
+    ranktrace("pack", "-o", path, stored("absent").path)
+    stored("absent").check(ranktrace.diagnose(path))

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, line_of
-from harness.synthetic import attempt, output_of, synthetic_traces
+from harness import PATIENCE, line_of, ranktrace
+from harness.synthetic import synthetic_traces
 
 RED = "rgb(217, 33, 40)"
 
@@ -34,7 +34,7 @@ def in_chromium(traces, folder):
     offline = ["unshare", "--map-root-user", "--net"]
     if not shutil.which("chromium") or subprocess.run([*offline, "true"], timeout=PATIENCE).returncode:
         pytest.skip("needs chromium, and a network namespace")
-    output_of("report", traces, "-o", folder / "report.html")
+    ranktrace.output("report", traces, "-o", folder / "report.html")
     (folder / "probe.html").write_text(PROBE)
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files", "--dump-dom"]
     command = [
@@ -69,7 +69,7 @@ def hung(new_job, program, *words, code, suspects):
 
 def test_a_chain_of_waits(new_job):
     job = hung(new_job, "absent", "chain", code="rank-absent", suspects=[2])
-    page = output_of("report", job.traces)
+    page = ranktrace.output("report", job.traces)
     assert grid_of(page) == {
         "rank 2": ["finished"] * 3 + ["missing"],
         "rank 1": ["finished"] * 3 + ["waiting"],
@@ -77,7 +77,7 @@ def test_a_chain_of_waits(new_job):
     assert arrows_of(page) == 2
     stacks = page[page.index("Stacks, merged") : page.index("The last operations")]
     assert re.search(line_of("absent", "ALL_REDUCE(pairs[i])"), stacks)
-    markdown = output_of("report", "--markdown", job.traces)
+    markdown = ranktrace.output("report", "--markdown", job.traces)
     assert "[rank-absent]" in markdown and re.search(
         r"^    rank 2 +(AllReduce finished +){3}missing$", markdown, re.M
     )
@@ -85,7 +85,9 @@ def test_a_chain_of_waits(new_job):
 
 @pytest.mark.slow
 def test_a_cycle_of_receives(new_job):
-    page = output_of("report", hung(new_job, "deadlock", "receives", code="deadlock", suspects=[0, 1]).traces)
+    page = ranktrace.output(
+        "report", hung(new_job, "deadlock", "receives", code="deadlock", suspects=[0, 1]).traces
+    )
     assert grid_of(page) == {"rank 0": ["finished", "waiting"], "rank 1": ["finished", "issued"]}
     assert arrows_of(page) == 4  # the cycle, and from rank 2 to both
 
@@ -94,7 +96,7 @@ def test_a_mismatch_that_finished(new_job):
     job = new_job()
     job.start_ranks(3, job.build("mismatch"), "reduction")
     job.expect_ended("collective-mismatch", [2])
-    page = output_of("report", job.traces)
+    page = ranktrace.output("report", job.traces)
     assert grid_of(page) == {
         "rank 2": ["finished"] * 4 + ["differs", "finished"],
         "ranks 0-1": ["finished"] * 6,
@@ -103,7 +105,7 @@ def test_a_mismatch_that_finished(new_job):
 
 
 def test_a_healthy_job_has_no_odd_rank(tmp_path):
-    page = output_of("report", synthetic_traces(tmp_path, 16, 12, "even"))
+    page = ranktrace.output("report", synthetic_traces(tmp_path, 16, 12, "even"))
     assert grid_of(page) == {"ranks 0-15": ["finished"] * 8}
     assert "class=suspect" not in page and "None of the 2 hosts stands out" in page
 
@@ -129,7 +131,9 @@ def test_markup_stays_text_in_chromium(tmp_path):
 
 
 def test_markdown_is_short_and_holds_names_in_code_blocks(tmp_path):
-    lines = output_of("report", "--markdown", synthetic_traces(tmp_path, 24, 3, "markup", 9)).splitlines()
+    lines = ranktrace.output(
+        "report", "--markdown", synthetic_traces(tmp_path, 24, 3, "markup", 9)
+    ).splitlines()
     assert len(lines) < 100 and "\033" not in "".join(lines)
     assert any("<script>" in line for line in lines)
     assert [line for line in lines if line and not line.startswith("    ")] == [
@@ -143,5 +147,5 @@ def test_markdown_is_short_and_holds_names_in_code_blocks(tmp_path):
 def test_a_file_that_cannot_be_written(tmp_path):
     traces = synthetic_traces(tmp_path, 8, 3, "even")
     for path, cause in ((tmp_path / "no/r.html", "No such file"), ("/dev/full", "No space")):
-        result = attempt("report", traces, "-o", path)
-        assert result.returncode == 2 and str(path) in result.stderr and cause in result.stderr
+        complaint = ranktrace.refusal("report", traces, "-o", path)
+        assert str(path) in complaint and cause in complaint

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from harness import RANKTRACE, line_of
-from harness.synthetic import output_of, synthetic_traces
+from harness import line_of, ranktrace
+from harness.synthetic import synthetic_traces
 
 STEPS, WARM_STEPS, CALL_BYTES = 40, 3, 1024
 
@@ -18,9 +18,8 @@ def run_uneven(new_job, *words):
 
 
 def stats(job, *options):
-    result = job.run(RANKTRACE, "stats", *options, job.traces)
-    assert (result.returncode, result.stderr) == (0, "")
-    return json.loads(result.stdout) if "--json" in options else result.stdout
+    text = job.ranktrace.output("stats", *options, job.traces)
+    return json.loads(text) if "--json" in options else text
 
 
 def blamed(findings):
@@ -63,7 +62,7 @@ def test_an_even_job_is_not_blamed(new_job, words):
 
 def test_clocks_that_are_off_and_drift_are_aligned(tmp_path):
     """The hosts are up to 400 ms apart, and drift by up to 8 ms. Rank 21 makes its whole host late."""
-    report = json.loads(output_of("stats", "--json", synthetic_traces(tmp_path, 40, 400, "late", 21)))
+    report = json.loads(ranktrace.output("stats", "--json", synthetic_traces(tmp_path, 40, 400, "late", 21)))
     assert blamed(report["findings"]) == [("straggler", "warning", [21])]
     assert "between train.py:90 and train.py:72: 50ms" in report["findings"][0]["evidence"][1]
     assert (report["clocks"]["count"], report["clocks"]["unaligned"]) == (5, 0)
@@ -74,6 +73,5 @@ def test_clocks_that_are_off_and_drift_are_aligned(tmp_path):
 
 def test_among_many_ranks_chance_makes_no_straggler(tmp_path):
     """Each is late about every other step, so some are late three times in four."""
-    assert output_of("stats", synthetic_traces(tmp_path, 400, 17, "even")).startswith(
-        "no rank is regularly late\n"
-    )
+    traces = synthetic_traces(tmp_path, 400, 17, "even")
+    assert ranktrace.output("stats", traces).startswith("no rank is regularly late\n")

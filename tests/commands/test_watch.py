@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from harness import PATIENCE, RANKTRACE, line_of, wait_until
-from harness.synthetic import attempt, synthetic_traces
+from harness import PATIENCE, RANKTRACE, line_of, ranktrace, wait_until
+from harness.synthetic import synthetic_traces
 
 
 def start_watch(job, *options):
@@ -52,9 +52,10 @@ def on_terminal(*words, columns=200, **env):
         os.close(ours)
 
 
-def shown_on_terminal(*words, **env):
-    with on_terminal(*words, **env) as (process, screen):
+def hang_on_terminal(traces, **env):
+    with on_terminal("diagnose", traces, **env) as (process, screen):
         wait_until(lambda: (screen(), process.poll())[1] is not None, "the command to end")
+        assert process.returncode == 1
         return screen()
 
 
@@ -129,18 +130,17 @@ def test_bad_usage(tmp_path):
         [["a", "b"], "one folder"],
         [["--interval", "x"], "--interval"],
     ):
-        result = attempt("watch", *words)
-        assert (result.returncode, result.stdout) == (2, "") and named in result.stderr
+        assert named in ranktrace.refusal("watch", *words)
 
 
 def test_colour_follows_the_terminal(tmp_path):
     traces = synthetic_traces(tmp_path, 8, 3, "absent", 5)
-    plain = attempt("diagnose", traces).stdout
-    coloured = shown_on_terminal("diagnose", traces).replace("\r\n", "\n")
+    plain = ranktrace.output("diagnose", traces, status=1)
+    coloured = hang_on_terminal(traces).replace("\r\n", "\n")
     assert "\033[1;31mhung for 11m" in coloured and "\033[1;31mrank 5 " in coloured
     assert re.sub(r"\033\[[\d;]*m", "", coloured).endswith(plain)
-    assert "\033[1" not in plain + shown_on_terminal("diagnose", traces, NO_COLOR="1")
-    assert "\033" not in shown_on_terminal("diagnose", traces, TERM="dumb")
+    assert "\033[1" not in plain + hang_on_terminal(traces, NO_COLOR="1")
+    assert "\033" not in hang_on_terminal(traces, TERM="dumb")
 
 
 def test_long_work_shows_progress_and_erases_it(tmp_path):

@@ -30,7 +30,7 @@ def test_every_kind_is_listed_with_its_shape_and_texts():
         for row in ROWS
         if row[0].isdigit() and len(row) == 5
     }
-    assert listed == declared_kinds()
+    assert listed and listed == declared_kinds()
 
 
 def test_every_shape_is_listed_with_its_fields_in_order():
@@ -39,7 +39,7 @@ def test_every_shape_is_listed_with_its_fields_in_order():
     }
     shapes = declared_shapes()
     assert {shape for _, shape, _ in declared_kinds().values()} <= set(shapes)
-    assert {name: listed.get(name) for name in shapes} == shapes
+    assert shapes and {name: listed.get(name) for name in shapes} == shapes
 
 
 def test_every_operation_is_listed():

@@ -37,6 +37,7 @@ def test_deaths_that_cannot_be_ordered_are_reported_together(new_job):
 def test_the_last_to_die_is_the_cause_if_the_others_died_of_its_disconnect(new_job, fault, code):
     job = new_job(stall=PATIENT)
     first, _, third = start(job, fault, "linked", "late")
+    job.blame.allowed |= {0, 2}  # their own `run` ends while rank 1 still lives, and knows only their deaths
     assert first.wait() and third.wait()
     (job.folder / "peers-are-dead").touch()
     job.expect_ended(code, [1], state="failed", mention=["ranks 0,2 failed after losing a connection"])

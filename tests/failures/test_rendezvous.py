@@ -110,6 +110,7 @@ def test_nccl_listens_where_its_peer_cannot_reach(cluster, interface):
 
 def test_a_firewall_between_nccl_ranks(cluster):
     cluster.firewall(0, f"ip saddr {address(1)} tcp flags syn drop")
+    cluster.job.blame.allowed.add(0)  # the wait is overdue a moment before the connect: a stall of both ends
     start_nccl(cluster)
     expect(cluster, "connect-failed", [1], "no answer", "firewall")
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, DEPS, ROOT
-from harness.stored import Decoder, sanitized_build, stored
+from harness import BUILD, DEPS, ROOT, ranktrace
+from harness.stored import sanitized_build, stored
 
 pytestmark = pytest.mark.slow
 
@@ -28,8 +28,8 @@ OPTIONS = ["-max_len=65536", "-len_control=0", "-entropic=0", "-timeout=120", "-
 def input_seeds(folder):
     """Small archives and packs of the traces in `folder`, and Flight Recorder dumps."""
     trace = min(folder.glob("*.rtrace"), key=lambda path: path.stat().st_size)
-    yield (packed := Decoder().run("pack", trace).stdout) * 2
-    yield Decoder().run("pack", "--text", trace).stdout
+    yield (packed := ranktrace("pack", trace).data) * 2
+    yield ranktrace("pack", "--text", trace).data
     yield gzip.compress(trace.read_bytes(), mtime=0)
     for compression in ("", "gz", "bz2", "xz"):
         with tarfile.open(fileobj=(out := io.BytesIO()), mode=f"w:{compression}") as archive:

@@ -12,12 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import RANKTRACE, wait_until
+from harness import ANY_VERDICT, RANKTRACE, ranktrace, wait_until
 from harness.mock_jobs import (
     DONE,
     counts,
-    decode,
-    diagnose,
     expect_line,
     finish,
     records,
@@ -44,7 +42,7 @@ def traces_in(folder):
 
 
 def spots(traces):
-    return "; ".join(diagnose(traces).coverage["blind_spots"])
+    return "; ".join(ranktrace.diagnose(traces).coverage["blind_spots"])
 
 
 def repeat(count, *words):
@@ -126,7 +124,7 @@ def test_a_fold_changes_no_record_and_survives_a_torn_frame(tmp_path):
     assert [(row["kind"], row["fields"]) for row in records(traces)] == [
         (row["kind"], row["fields"]) for row in before
     ]
-    assert (len(counts(traces)), diagnose(traces).coverage["records_lost"]) == (107, 0)
+    assert (len(counts(traces)), ranktrace.diagnose(traces).coverage["records_lost"]) == (107, 0)
 
 
 def test_damaged_leftovers_do_not_harm_whoever_folds_them(tmp_path):
@@ -207,7 +205,7 @@ def test_a_launcher_whose_rank_ended_well_keeps_its_trace(tmp_path):
     run(tmp_path, *words, "helper", 0)
     assert traces_in(tmp_path / "traces") == []
     run(tmp_path, *words, "simple")
-    assert sorted(row["role"] for row in diagnose(tmp_path / "traces").report["processes"]) == [
+    assert sorted(row["role"] for row in ranktrace.diagnose(tmp_path / "traces").report["processes"]) == [
         "launcher",
         "rank",
     ]
@@ -217,7 +215,8 @@ def test_files_that_come_and_go_are_no_problem_to_a_reader(tmp_path):
     run(tmp_path, with_mock("work.c"), "simple")
     with started(tmp_path, *repeat(100000, "helper", 0)):
         for _ in range(100):
-            assert "No such file" not in decode("diagnose", tmp_path / "traces").stderr
+            result = ranktrace("diagnose", tmp_path / "traces", status=ANY_VERDICT)
+            assert "No such file" not in result.stderr
 
 
 def test_failing_helpers_are_dropped_the_oldest_first_and_only_within_their_job(tmp_path):
@@ -263,8 +262,10 @@ def long_hang(folder, operations, ranks=2, **env):
 
 
 def check_hang(traces, operations):
-    wait_until(lambda: re.match("(?s)hung.*asleep", diagnose(traces).text), "the snapshots")
-    (verdict := diagnose(traces)).check_fault("rank-absent", [1], state="hung", waiting={"AllReduce": [0]})
+    wait_until(lambda: re.match("(?s)hung.*asleep", ranktrace.diagnose(traces).text), "the snapshots")
+    (verdict := ranktrace.diagnose(traces)).check_fault(
+        "rank-absent", [1], state="hung", waiting={"AllReduce": [0]}
+    )
     assert verdict.ranks[0]["waiting_in"]["seq"] == operations + 1
 
 

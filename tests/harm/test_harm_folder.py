@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import RANKTRACE, wait_until
-from harness.mock_jobs import DONE, build, counts, diagnose, finish, namespaces, run, started, tell, with_mock
+from harness import RANKTRACE, ranktrace, wait_until
+from harness.mock_jobs import DONE, build, counts, finish, namespaces, run, started, tell, with_mock
 
 SMALL = {"RANKTRACE_RING_MB": 0.25, "RANKTRACE_STALL_SECONDS": 0.4}
 
@@ -27,7 +27,7 @@ def check_one_warning(outcome, pattern):
 
 
 def check_loss_is_shown(traces, least):
-    verdict = diagnose(traces)
+    verdict = ranktrace.diagnose(traces)
     assert verdict.coverage["records_lost"] >= least
     assert re.search(r"\d or more records lost", verdict.text)
     assert verdict.errors == []
@@ -87,7 +87,7 @@ def test_a_low_file_size_limit_rotates_sooner(tmp_path):
         tell(job, "join", "pace 1", "limit 40000", "reduce 50000")
         assert finish(job).errors == ""
     assert max(path.stat().st_size for path in (tmp_path / "traces").iterdir()) <= 40000
-    verdict = diagnose(tmp_path / "traces")
+    verdict = ranktrace.diagnose(tmp_path / "traces")
     assert (verdict.ranks[0]["operations"], verdict.coverage["records_lost"]) == (50000, 0)
 
 
@@ -116,7 +116,7 @@ def test_traces_that_are_removed_in_mid_run(tmp_path, how):
         tell(job, "round", "round", "reduce 10")
         check_one_warning(finish(job), f"deleted or truncated in {traces}")
     check_loss_is_shown(traces, 1000)
-    assert diagnose(traces).ranks[0]["operations"] == 510
+    assert ranktrace.diagnose(traces).ranks[0]["operations"] == 510
 
 
 def cut_ring(folder, *sizes):
@@ -267,7 +267,7 @@ def test_a_stall_that_passes_costs_only_what_is_counted(tmp_path):
         server.send_signal(signal.SIGCONT)
         tell(job, "round")
         assert finish(job).status == 0
-    lost = diagnose(tmp_path / "server").coverage["records_lost"]
+    lost = ranktrace.diagnose(tmp_path / "server").coverage["records_lost"]
     kept = len(counts(tmp_path / "server"))
     assert 0 < 2 * (20100 - kept) - 4 <= lost <= 2 * 20100
 

@@ -4,7 +4,8 @@ import signal
 
 import pytest
 
-from harness.mock_jobs import DONE, Outcome, counts, diagnose, records, run, run_both_ways, with_mock
+from harness import ranktrace
+from harness.mock_jobs import DONE, Outcome, counts, records, run, run_both_ways, with_mock
 
 
 def scenario(folder, *words, **options):
@@ -58,7 +59,7 @@ def test_spawn_and_exec_pass_nothing_of_ours_on(tmp_path):
 def test_the_job_may_take_over_every_descriptor(tmp_path):
     small = {"RANKTRACE_RING_MB": 0.25, "RANKTRACE_STALL_SECONDS": 0.1}
     assert scenario(tmp_path, "descriptors_are_taken_over", env=small) == DONE
-    verdict = diagnose(tmp_path / "traces")
+    verdict = ranktrace.diagnose(tmp_path / "traces")
     assert (verdict.ranks[0]["operations"], verdict.coverage["records_lost"]) == (60000, 0)
 
 

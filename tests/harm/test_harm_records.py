@@ -8,8 +8,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import BUILD, PATIENCE, wait_until
-from harness.mock_jobs import DONE, counts, diagnose, expect_line, records, run, started, with_mock
+from harness import BUILD, PATIENCE, ranktrace, wait_until
+from harness.mock_jobs import DONE, counts, expect_line, records, run, started, with_mock
 
 WEEK = 7 * 24 * 3600
 
@@ -65,8 +65,8 @@ def test_a_long_run_stays_within_the_cap_and_gets_its_verdict(tmp_path, operatio
             command = [with_mock("work.c"), "run_long_and_hang", rank, operations]
             job = started(tmp_path, *command, env=env | {"RANK": rank, "WORLD_SIZE": 2})
             expect_line(stack.enter_context(job), "ready", 3000)
-        wait_until(lambda: diagnose(traces).state == "hung", "the hang")
-    verdict = diagnose(traces)
+        wait_until(lambda: ranktrace.diagnose(traces).state == "hung", "the hang")
+    verdict = ranktrace.diagnose(traces)
     verdict.check_fault("rank-absent", [1], state="hung", waiting={"AllReduce": [0]})
     assert verdict.ranks[0]["waiting_in"]["seq"] == operations + 1
     assert verdict.coverage["records_lost"] == 0
@@ -80,7 +80,7 @@ def test_a_long_run_stays_within_the_cap_and_gets_its_verdict(tmp_path, operatio
 def test_a_signal_handler_may_record_in_the_middle_of_a_record(tmp_path):
     outcome = run(tmp_path, with_mock("work.c"), "be_interrupted")
     steps, interruptions = map(int, outcome.output.split()[:2])
-    verdict = diagnose(tmp_path / "traces")
+    verdict = ranktrace.diagnose(tmp_path / "traces")
     assert (verdict.ranks[0]["operations"], verdict.coverage["records_lost"]) == (steps, 0)
     assert len(records(tmp_path / "traces", "kill")) == interruptions
 
@@ -101,4 +101,4 @@ def test_short_lived_threads_and_communicators_leak_nothing(tmp_path):
     assert third[1] == second[1], "descriptors"
     assert third[2] <= second[2] + 400, "kB"
     assert len(counts(tmp_path / "traces")) == 9000
-    assert diagnose(tmp_path / "traces").coverage["records_lost"] == 0
+    assert ranktrace.diagnose(tmp_path / "traces").coverage["records_lost"] == 0

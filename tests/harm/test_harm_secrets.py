@@ -1,13 +1,13 @@
 """No secret is recorded, and none that an earlier release recorded is passed on."""
 
-import json
 import os
 import signal
 import sys
 
 import pytest
 
-from harness.mock_jobs import decode, diagnose, records, run, with_mock
+from harness import ranktrace
+from harness.mock_jobs import records, run, with_mock
 from harness.stored import stored
 from harness.trace_bytes import hash_bytes, next_frame
 
@@ -31,7 +31,7 @@ def trace_with(folder, **env):
 
 
 def diff(*folders):
-    report = json.loads(decode("diff", "--json", *folders).stdout)
+    report = ranktrace("diff", "--json", *folders, status=(0, 1)).json()
     return [row["label"] for row in report["differences"]], report["not_compared"]
 
 
@@ -133,9 +133,9 @@ def old_traces(folder, secret):
 )  # redaction keeps numbers and common words
 def test_an_old_trace_passes_no_secret_on(tmp_path, secret):
     old, other = old_traces(tmp_path / "old", secret), old_traces(tmp_path / "other", "something-else")
-    stored("absent").check(diagnose(old))
+    stored("absent").check(ranktrace.diagnose(old))
     assert diff(old, other)[0] == ["NCCL_DSN"]
-    assert decode("pack", "--redact", "-o", pack := tmp_path / "a.rtpack", old).returncode == 0
+    ranktrace("pack", "--redact", "-o", pack := tmp_path / "a.rtpack", old)
     for traces in (old, pack):
         assert variables(traces)["NCCL_DSN"].startswith("withheld ")
         for kind in ("lookup-result", "storeSet", "nccl-warning"):
@@ -144,4 +144,4 @@ def test_an_old_trace_passes_no_secret_on(tmp_path, secret):
             assert secret not in "".join(texts)
     assert records(old, "lookup-result") == records(other, "lookup-result")  # their hashes too
     for words in (["report", old], ["report", "--markdown", old], ["diff", "--all", old, other]):
-        assert SECRET not in decode(*words).stdout
+        assert SECRET not in ranktrace(*words, status=int(words[0] == "diff")).stdout

@@ -20,18 +20,24 @@ The fixture `new_job` makes a Job: a folder, and a simulated machine with its ow
         assert process.wait() == -signal.SIGSEGV
         job.expect_ended("crash", [], state="failed")
 
-PyTorch jobs are started by harness.pytorch.
+    def test_a_command():
+        assert "rank-absent" in ranktrace("diagnose", stored("absent").path, status=1).stdout
+
+`ranktrace` runs here, and `job.ranktrace` on the job's machine. PyTorch jobs are started by harness.pytorch.
 
 Every wait is for a condition, and gives up after PATIENCE seconds. A test's folder, under pytest's
 --basetemp, holds the traces, the job's output and the last verdict.
 """
 
 from .build import DEFAULT_NCCL, NCCLS, build_c, line_of
-from .job import PATIENCE, Job, Process, wait_until
+from .command import ANY_VERDICT, Ranktrace, ranktrace
+from .job import Job, Process
 from .paths import BUILD, DEPS, LIBRARY, RANKTRACE, ROOT
 from .verdict import Verdict
+from .waiting import PATIENCE, wait_until
 
 __all__ = [
+    "ANY_VERDICT",
     "BUILD",
     "DEFAULT_NCCL",
     "DEPS",
@@ -42,8 +48,10 @@ __all__ = [
     "ROOT",
     "Job",
     "Process",
+    "Ranktrace",
     "Verdict",
     "build_c",
     "line_of",
+    "ranktrace",
     "wait_until",
 ]

@@ -4,20 +4,23 @@ Host N is called node-N. Its eth0 is 10.1.0.N+1, on a bridge that leads to the o
 """
 
 import shutil
+from collections.abc import Mapping
 
 import pytest
 
-from harness import RANKTRACE
+from .command import Variables, Word
+from .job import Job, Process
+from .paths import RANKTRACE
 
 PATH = "PATH=$PATH:/usr/sbin:/sbin"
 
 
-def address(host):
+def address(host: int) -> str:
     return f"10.1.0.{host + 1}"
 
 
 class Cluster:
-    def __init__(self, job, hosts=2):
+    def __init__(self, job: Job, hosts: int = 2) -> None:
         self.job = job
         self.shell("mount -t tmpfs tmpfs /run; ip link add switch type bridge; ip link set switch up")
         for host in range(hosts):
@@ -30,25 +33,25 @@ class Cluster:
             )
             self.set_names(host, {f"node-{each}": address(each) for each in range(hosts)})
 
-    def shell(self, script, host=None):
+    def shell(self, script: str, host: int | None = None) -> None:
         inside = [] if host is None else ["nsenter", f"--net=/run/netns/host{host}"]
         result = self.job.run(*inside, "sh", "-ec", f"{PATH}; {script}")
         assert result.returncode == 0, result.stderr
 
-    def set_names(self, host, addresses):
+    def set_names(self, host: int, addresses: Mapping[str, str]) -> None:
         lines = [f"{each} {name}\n" for name, each in {"localhost": "127.0.0.1", **addresses}.items()]
         (self.job.folder / f"hosts.{host}").write_text("".join(lines))
 
-    def firewall(self, host, rule):
+    def firewall(self, host: int, rule: str) -> None:
         if not shutil.which("nft", path="/usr/sbin:/sbin:/usr/bin"):
             pytest.skip("needs nftables")
         chain = "'{ type filter hook input priority 0; }'"
         self.shell(f"nft add table ip t; nft add chain ip t in {chain}; nft add rule ip t in {rule}", host)
 
-    def start(self, host, *command, env):
+    def start(self, host: int, *command: Word, env: Variables) -> Process:
         """Starts rank `host` there, with no interface chosen for Gloo."""
         furnish = f"hostname node-{host}; mount --bind hosts.{host} /etc/hosts; unset GLOO_SOCKET_IFNAME"
         inside = f"nsenter --net=/run/netns/host{host} unshare --uts --mount sh -ec".split()
-        traced = [RANKTRACE, "run", "-o", self.job.traces, "--", *command]
+        traced: list[Word] = [RANKTRACE, "run", "-o", self.job.traces, "--", *command]
         own = {"RANK": str(host), "LOCAL_RANK": str(host), **env}
         return self.job.start(*inside, f'{furnish}; exec "$@"', "sh", *traced, env=own, tracer=None)

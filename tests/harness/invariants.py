@@ -1,27 +1,28 @@
 """What must hold for the traces of any job: its packs give its verdict, and its advice can be pasted."""
 
-import json
-import os
 import shlex
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
-from harness import PATIENCE, RANKTRACE, Job
-from harness.trace_bytes import members, packed, with_header
+from .command import ANY_VERDICT, Ranktrace, Word, ranktrace
+from .job import Job
+from .trace_bytes import host_of, members, packed, with_header
 
+KEY = {"RANKTRACE_REDACT_KEY": "for the tests"}
+# Redaction hides that the traces are from this machine, so until its heartbeat is too old, a process that
+# /proc shows to be dead may pass for alive.
 AGEING_SECONDS = 17
-ODD_HOST = "a b;$(c)"
+HOSTILE = " b;$(c)"
+Report = dict[str, Any]
 
 
-def ranktrace(*words: str | Path, stdin: bytes = b"") -> bytes:
-    env = os.environ | {"RANKTRACE_REDACT_KEY": "for the tests"}
-    command = [str(word) for word in (RANKTRACE, *words)]
-    return subprocess.run(command, input=stdin, env=env, capture_output=True, timeout=PATIENCE).stdout
+def report_on(decoder: Ranktrace, path: Word, stdin: bytes = b"") -> Report:
+    report: Report = decoder("diagnose", "--json", path, stdin=stdin, status=ANY_VERDICT).json()
+    return report
 
 
-def essence(report: dict[str, Any], warnings: bool = True) -> dict[str, Any]:
+def essence(report: Report, warnings: bool = True) -> Report:
     """All of `diagnose --json` that holds no name."""
     findings = [
         [finding[key] for key in ("code", "severity", "certainty", "suspects")]
@@ -38,30 +39,46 @@ def essence(report: dict[str, Any], warnings: bool = True) -> dict[str, Any]:
     return {"state": report["state"], "findings": findings, "ranks": ranks, "counts": counts}
 
 
-def check_same_verdict(traces: Path, *options: str) -> None:
-    """The traces must have stopped changing. While they are fresh, their age may still change a verdict."""
-    pack, deadline = ranktrace("pack", *options, traces), time.monotonic() + AGEING_SECONDS
-    while pack:
-        is_last = time.monotonic() > deadline
-        reports = ranktrace("diagnose", "--json", traces), ranktrace("diagnose", "--json", "-", stdin=pack)
-        expected, seen = (essence(json.loads(report), "--tail" not in options) for report in reports)
+def check_same_verdict(
+    traces: Path, *options: str, ageing_seconds: float = 0, decoder: Ranktrace = ranktrace
+) -> Report:
+    """Returns the report on the traces, which must have stopped changing."""
+    pack = decoder("pack", *options, traces, env=KEY).data
+    deadline, warnings = time.monotonic() + ageing_seconds, "--tail" not in options
+    while True:
+        is_last = time.monotonic() >= deadline
+        report = report_on(decoder, traces)
+        expected, seen = essence(report, warnings), essence(report_on(decoder, "-", pack), warnings)
         if seen == expected:
-            return
+            return report
         assert not is_last, f"pack {' '.join(options)} {traces} gives\n{seen}\nand not\n{expected}"
-        time.sleep(1)
-    assert not ranktrace("diagnose", "--json", traces), f"{traces} cannot be packed"
+        time.sleep(0.2)
 
 
-def check_advice_is_quoted(traces: Path) -> None:
-    """Gives every host a name that a shell would obey."""
-    pack = [with_header(trace, host=ODD_HOST.encode()) for trace in members(ranktrace("pack", traces))]
-    report = json.loads(ranktrace("diagnose", "--json", "-", stdin=packed(pack)) or "{}")
-    lines = [line for finding in report.get("findings", []) for line in finding["advice"] if ODD_HOST in line]
-    assert [line for line in lines if ODD_HOST in line.replace(shlex.quote(ODD_HOST), "")] == []
+def advice_in(report: Report) -> list[str]:
+    return [line for finding in report["findings"] for line in finding["advice"]]
+
+
+def check_advice_is_quoted(traces: Path, decoder: Ranktrace = ranktrace) -> int:
+    """Gives each host a name that a shell would obey. Returns how many lines of advice hold one."""
+    files = list(members(decoder("pack", traces).data))
+    assert files, f"the pack of {traces} is empty"
+    names = {host_of(file): host_of(file)[:40] + HOSTILE for file in files}
+    pack = packed([with_header(file, host=names[host_of(file)].encode()) for file in files])
+    lines = [line for line in advice_in(report_on(decoder, "-", pack)) if HOSTILE in line]
+    for line in lines:
+        unquoted = line
+        for name in names.values():
+            unquoted = unquoted.replace(shlex.quote(name), "")
+        assert HOSTILE not in unquoted, f"a host's name is not quoted in: {line}"
+    return len(lines)
 
 
 def check_any_job(job: Job) -> None:
-    """For a job that has been diagnosed, and whose processes are gone."""
-    if (job.folder / "verdict.json").exists() and job.traces.is_dir():
-        check_same_verdict(job.traces, "--redact", "--tail")
+    """For a job whose processes are gone. It passes over one that left no trace, or was never diagnosed."""
+    if not (job.last_verdict and any(job.traces.glob("*.rtrace"))):
+        return
+    report = check_same_verdict(job.traces, "--redact", "--tail", ageing_seconds=AGEING_SECONDS)
+    hosts = {process["host"] for process in report["processes"]}
+    if any(host in line for line in advice_in(report) for host in hosts):
         check_advice_is_quoted(job.traces)

@@ -1,7 +1,5 @@
 """A job: its folder, its machine, its processes and its verdicts."""
 
-import json
-import os
 import re
 import subprocess
 import time
@@ -9,30 +7,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pytest
 
+from .blame import Blame
 from .build import DEFAULT_NCCL, build_c
+from .command import Ranktrace, Refused, Result, Variables, Word, ranktrace
 from .machine import Machine, count_gpus
 from .paths import LIBRARY, RANKTRACE
 from .verdict import Verdict
+from .waiting import PATIENCE, wait_until
 
-PATIENCE = float(os.environ.get("RANKTRACE_TEST_PATIENCE", 120))
 VERDICT_PATIENCE = PATIENCE / 4
+POLL_SECONDS = 0.2
 
-T = TypeVar("T")
-Word = str | int | Path
 Tracer = Literal["run", "preload"] | None
-
-
-def wait_until(condition: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
-    """Returns the condition's first true value."""
-    deadline, pause = time.monotonic() + seconds, 0.002
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(pause := min(pause * 1.5, 0.05))
-    return value
+Check = Callable[[Verdict], object]
 
 
 @dataclass
@@ -80,6 +71,9 @@ class Job:
         self.env = {"JOB_DIR": str(folder), "RANKTRACE_STALL_SECONDS": str(stall), **(env or {})}
         self.processes: list[Process] = []
         self.machine = Machine(nccl, shm, private, real_gpus)
+        self.ranktrace = Ranktrace(execute=self.execute)
+        self.blame = Blame()
+        self.last_verdict: Verdict | None = None
 
     def close(self) -> None:
         self.machine.close()
@@ -129,22 +123,34 @@ class Job:
         words = [str(word) for word in command]
         return Process(self.machine, self.machine.call("spawn", words, env, self.folder, output, errors))
 
-    def run(self, *command: Word, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
-        """Runs an untraced command on the job's machine, to its end."""
-        files = [self.folder / "last.stdout", self.folder / "last.stderr"]
-        for file in files:
-            file.unlink(missing_ok=True)
-        status = self.spawn(command, env or {}, *files).wait()
+    def execute(self, command: list[str], env: Variables, stdin: bytes = b"") -> Result:
+        assert not stdin, "a job's machine takes no input"
+        output, errors = self.folder / "last.stdout", self.folder / "last.stderr"
+        output.unlink(missing_ok=True)
+        errors.unlink(missing_ok=True)
+        status = self.spawn(command, env, output, errors).wait()
         assert status is not None
-        output, errors = (file.read_text(errors="replace") for file in files)
-        return subprocess.CompletedProcess([str(word) for word in command], status, output, errors)
+        return Result(status, output.read_bytes(), errors.read_text(errors="replace"))
+
+    def run(self, *command: Word, env: Variables | None = None) -> subprocess.CompletedProcess[str]:
+        """Runs an untraced command on the job's machine, to its end. For ours, use `ranktrace`."""
+        words = [str(word) for word in command]
+        result = self.execute(words, env or {})
+        output = result.data.decode(errors="replace")
+        return subprocess.CompletedProcess(words, result.status, output, result.stderr)
 
     # ---- Waiting and ending ----
 
     @property
     def output(self) -> str:
         """The stdout and stderr of all that `start` started."""
-        return self.log.read_text(errors="replace")
+        read_at, text = time.monotonic(), self.log.read_text(errors="replace")
+        self.blame.note_output(text, read_at)
+        return text
+
+    def note_output(self) -> None:
+        """The more often the output is read, the better it is known when `run` printed a verdict."""
+        _ = self.output
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -152,12 +158,12 @@ class Job:
         try:
             yield
         except AssertionError as error:
-            verdict = self.folder / "verdict.txt"
-            text = verdict.read_text() if verdict.exists() else ""
+            text = self.last_verdict.text if self.last_verdict else ""
             context = f"-- in {self.folder}\n{text}-- output\n{self.output[-1500:]}"
             raise AssertionError(f"{error}\n{context}") from None
 
     def ended(self) -> bool:
+        self.note_output()
         return all(process.poll() is not None for process in self.processes)
 
     def wait_for(self, condition: Callable[[], object], what: str) -> None:
@@ -179,7 +185,8 @@ class Job:
 
     def wait_end(self) -> list[int | None]:
         with self.explained():
-            return [process.wait() for process in self.processes]
+            wait_until(self.ended, "the job to end")
+        return [process.poll() for process in self.processes]
 
     def kill(self) -> None:
         """Stops and then SIGKILLs every process, `run` included, so that none sees another die."""
@@ -189,37 +196,47 @@ class Job:
 
     def diagnose(self, *arguments: Word, elsewhere: bool = False) -> Verdict:
         """Diagnoses the job's traces, or the `arguments`. From `elsewhere` its processes cannot be seen."""
-        results = []
-        for flags, name in ((["--json"], "verdict.json"), ([], "verdict.txt")):
-            command = [str(word) for word in (RANKTRACE, "diagnose", *flags, *(arguments or [self.traces]))]
-            if elsewhere:
-                results.append(subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE))
-            else:
-                results.append(self.run(*command))
-            (self.folder / name).write_text(results[-1].stdout + results[-1].stderr)
-        text = results[1].stdout or results[1].stderr
-        return Verdict(results[0].stdout, text, [result.returncode for result in results])
+        decoder = ranktrace if elsewhere else self.ranktrace
+        self.last_verdict = verdict = decoder.diagnose(*(arguments or [self.traces]))
+        (self.folder / "verdict.json").write_text(verdict.json_text)
+        (self.folder / "verdict.txt").write_text(verdict.text)
+        return verdict
 
     def dump(self, *arguments: Word) -> list[dict[str, Any]]:
         """The records, as `dump --json` gives them."""
-        result = self.run(RANKTRACE, "dump", "--json", *arguments, self.traces)
-        assert result.returncode == 0, result.stderr
-        return [json.loads(line) for line in result.stdout.splitlines()]
+        return self.ranktrace.dump(*arguments, self.traces)
 
-    def wait_verdict(self, check: Callable[[Verdict], object], elsewhere: bool = False) -> Verdict:
-        """Diagnoses the live job until `check` raises no AssertionError."""
+    def accept(self, verdict: Verdict) -> Verdict:
+        """Takes a fresh verdict as right. Fails if an earlier one, or one that `run` printed, was wrong."""
+        self.note_output()
+        self.blame.settle(verdict)
+        return verdict
+
+    def wait_verdict(
+        self, check: Check, elsewhere: bool = False, ask: Callable[[], Verdict] | None = None
+    ) -> Verdict:
+        """Diagnoses the live job, or calls `ask`, until `check` raises no AssertionError."""
         deadline = time.monotonic() + VERDICT_PATIENCE
         with self.explained():
             while True:
+                asked_at = time.monotonic()
+                self.note_output()
                 try:
-                    check(verdict := self.diagnose(elsewhere=elsewhere))
-                    return verdict
-                except AssertionError:
-                    if time.monotonic() > deadline:
+                    verdict = ask() if ask else self.diagnose(elsewhere=elsewhere)
+                except Refused:
+                    if asked_at > deadline:
                         raise
-                time.sleep(0.2)
+                else:
+                    try:
+                        check(verdict)
+                        return self.accept(verdict)
+                    except AssertionError:
+                        self.blame.note_verdict(verdict, asked_at)
+                        if asked_at > deadline:
+                            raise
+                time.sleep(POLL_SECONDS)
 
-    def stop_at_verdict(self, check: Callable[[Verdict], object]) -> Verdict:
+    def stop_at_verdict(self, check: Check) -> Verdict:
         """Like wait_verdict, and leaves the job stopped in the waits that the verdict shows.
 
         On a busy machine a slow step outlasts the stall time and then ends. Such a job is let go on."""
@@ -234,7 +251,7 @@ class Job:
                 assert time.monotonic() < deadline, "the job does not stand still"
             self.machine.call("resume", stopped)
 
-    def expect_standing(self, check: Callable[[Verdict], object]) -> Verdict:
+    def expect_standing(self, check: Check) -> Verdict:
         """Requires `check` of the live job, kills it, and requires the same verdict of the dead one."""
         live = self.stop_at_verdict(check)
         with self.explained():
@@ -265,7 +282,7 @@ class Job:
         self.wait_end()
         with self.explained():
             (verdict := self.diagnose()).check_fault(code, suspects, **details)
-        return verdict
+        return self.accept(verdict)
 
     def expect_healthy(self, ranks: int) -> Verdict:
         """Every process exits 0, and the verdict is `ok` with that many ranks."""
@@ -273,4 +290,4 @@ class Job:
         with self.explained():
             assert set(statuses) == {0}
             (verdict := self.diagnose()).check_healthy(ranks)
-        return verdict
+        return self.accept(verdict)

@@ -1,9 +1,8 @@
-"""Builds the programs in c/, runs them without a network, traced or not, and reads their traces."""
+"""Builds the programs in tests/harm/c, which call a mock of NCCL, and runs them without a network."""
 
 import fcntl
 import functools
 import hashlib
-import json
 import os
 import select
 import signal
@@ -15,12 +14,13 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from harness import BUILD, LIBRARY, PATIENCE, RANKTRACE, ROOT, Verdict
-from harness.machine import clean_environment
+from .command import Word, ranktrace
+from .machine import clean_environment
+from .paths import BUILD, LIBRARY, ROOT
+from .waiting import PATIENCE
 
 SOURCES = ROOT / "tests/harm/c"
 SHARED = ("-shared", "-fPIC")
-Word = str | int | Path
 
 
 @functools.cache
@@ -123,21 +123,10 @@ def tell(process: subprocess.Popen[str], *commands: str) -> None:
         expect_line(process, "ok")
 
 
-def decode(*words: Word) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([RANKTRACE, *map(str, words)], capture_output=True, text=True, timeout=PATIENCE)
-
-
 def records(traces: Path, kind: str = "*") -> list[dict[str, Any]]:
-    result = decode("dump", "--json", "--call", kind, traces)
-    assert result.returncode == 0, result.stderr
-    return [json.loads(line) for line in result.stdout.splitlines()]
+    return ranktrace.dump("--call", kind, traces)
 
 
 def counts(traces: Path) -> Sequence[int]:
     """Of the all-reduces, sorted."""
     return sorted(record["fields"]["count"] for record in records(traces, "ncclAllReduce"))
-
-
-def diagnose(traces: Path) -> Verdict:
-    as_json, as_text = decode("diagnose", "--json", traces), decode("diagnose", traces)
-    return Verdict(as_json.stdout, as_text.stdout or as_text.stderr, [as_json.returncode, as_text.returncode])

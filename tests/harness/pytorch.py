@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from .job import Job, Tracer, Word
+from .command import Word
+from .job import Job, Tracer
 from .paths import DEPS, ROOT
 
 DEFAULT_TORCH = "2.16.0"

@@ -1,4 +1,4 @@
-"""The stored traces in tests/traces, and commands on traces that no job is writing."""
+"""The stored traces in tests/traces, and the decoder under the sanitizers."""
 
 import functools
 import json
@@ -8,8 +8,8 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from .job import PATIENCE, Word
-from .paths import BUILD, RANKTRACE, ROOT
+from .command import ranktrace
+from .paths import BUILD, ROOT
 from .verdict import Verdict
 
 TRACES = ROOT / "tests/traces"
@@ -17,36 +17,7 @@ TRACES = ROOT / "tests/traces"
 
 @functools.cache
 def format_version() -> int:
-    return int(re.findall(rb"trace format (\d+)", Decoder().run("--version").stdout)[0])
-
-
-class Decoder:
-    """One build of `ranktrace`."""
-
-    def __init__(self, program: Path = RANKTRACE) -> None:
-        self.program = program
-
-    def run(self, *words: Word, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        command = [str(word) for word in (self.program, *words)]
-        result = subprocess.run(command, input=stdin, capture_output=True, timeout=PATIENCE)
-        assert b"Sanitizer" not in result.stderr, result.stderr.decode(errors="replace")
-        return result
-
-    def diagnose(self, *arguments: Word, stdin: bytes = b"") -> Verdict:
-        as_json, as_text = (self.run("diagnose", *flag, *arguments, stdin=stdin) for flag in (["--json"], []))
-        text = (as_text.stdout or as_text.stderr).decode()
-        return Verdict(as_json.stdout.decode(), text, [as_json.returncode, as_text.returncode])
-
-    def refusal(self, *arguments: Word) -> str:
-        """What `diagnose` says when it must exit with 2."""
-        result = self.run("diagnose", *arguments)
-        assert (result.returncode, result.stdout) == (2, b"")
-        return result.stderr.decode()
-
-    def dump(self, *arguments: Word) -> list[dict[str, Any]]:
-        result = self.run("dump", "--json", *arguments)
-        assert result.returncode == 0, result.stderr
-        return [json.loads(line) for line in result.stdout.splitlines()]
+    return int(re.findall(r"trace format (\d+)", ranktrace.output("--version"))[0])
 
 
 class Stored:

@@ -10,7 +10,7 @@ IDENTITY |= {"boot_id": (64, "40s"), "host": (104, "72s"), "last_frame": (240, "
 REALTIMES = (192, 216)
 
 
-def hash_bytes(value: int, data: bytes) -> int:
+def hash_bytes(value: int, data: bytes | bytearray) -> int:
     whole, rest = divmod(len(data), 8)
     last = int.from_bytes(data[8 * whole :], "little") | rest << 56
     for word in (*struct.unpack_from(f"<{whole}Q", data), last):
@@ -19,12 +19,12 @@ def hash_bytes(value: int, data: bytes) -> int:
     return value
 
 
-def checksum(data: bytes, seed: int = 0) -> bytes:
+def checksum(data: bytes | bytearray, seed: int = 0) -> bytes:
     return struct.pack("<I", hash_bytes(seed, data) & 0xFFFFFFFF)
 
 
 def with_header(trace: bytes, later_ns: int = 0, **identity: int | bytes) -> bytes:
-    """Changes the identity or the pulse, and moves the wall clock."""
+    """Changes the identity or the heartbeat, and moves the wall clock."""
     data = bytearray(trace)
     for name, value in identity.items():
         offset, layout = IDENTITY[name]
@@ -34,6 +34,12 @@ def with_header(trace: bytes, later_ns: int = 0, **identity: int | bytes) -> byt
     data[20:24] = checksum(data[176:200], hash_bytes(0, data[24:176]))
     data[252:256] = checksum(data[200:252])
     return bytes(data)
+
+
+def host_of(trace: bytes) -> str:
+    offset, layout = IDENTITY["host"]
+    name: bytes = struct.unpack_from(layout, trace, offset)[0]
+    return name.partition(b"\0")[0].decode()
 
 
 def frames(trace: bytes) -> Iterator[tuple[int, int]]:
@@ -71,7 +77,7 @@ def varints(values: Iterable[int]) -> bytes:
 
 
 def next_frame(trace: bytes, kind: int, fields: Sequence[int], texts: Sequence[bytes] = ()) -> bytes:
-    """A frame that follows the file's last. It holds one record, from the time of the pulse."""
+    """A frame that follows the file's last. It holds one record, from the time of the heartbeat."""
     last = max(start for start, _ in frames(trace))
     number = struct.unpack_from("<Q", trace, last + 8)[0] + 1
     text = b"".join(part + b"\0" for part in texts)

@@ -22,7 +22,7 @@ class Verdict:
     """`report` is the JSON and `text` the text. Making one checks both against the contract's shape."""
 
     def __init__(self, json_text: str, text: str, statuses: list[int]) -> None:
-        assert set(statuses) <= {0, 1, 3}, f"diagnose exited {statuses}: {text}"
+        self.json_text = json_text
         self.report: dict[str, Any] = json.loads(json_text)
         self.text = text
         self.statuses = statuses
@@ -57,17 +57,18 @@ class Verdict:
         wait = self.ranks[rank]["waiting_in"] if rank in self.ranks else None
         return wait and ("barrier" if wait["barrier"] else wait["op"])
 
-    def waits_on_since(self, earlier: "Verdict") -> bool:
-        """Whether every rank is in the wait that it was in then, or still in none."""
-
-        def is_same(now: dict[str, Any] | None, then: dict[str, Any] | None) -> bool:
-            if not (now and then):
-                return now == then
-            return now["seconds"] >= then["seconds"] and all(now[key] == then[key] for key in ("op", "seq"))
-
-        return self.ranks.keys() == earlier.ranks.keys() and all(
-            is_same(row["waiting_in"], earlier.ranks[rank]["waiting_in"]) for rank, row in self.ranks.items()
+    def is_in_same_wait(self, rank: int, earlier: "Verdict") -> bool:
+        """Whether the rank is in the wait that it was in then, or still in none."""
+        now, then = (
+            each.ranks[rank]["waiting_in"] if rank in each.ranks else None for each in (self, earlier)
         )
+        if not (now and then):
+            return not (now or then)
+        return now["seconds"] >= then["seconds"] and all(now[key] == then[key] for key in ("op", "seq"))
+
+    def waits_on_since(self, earlier: "Verdict") -> bool:
+        same_ranks = self.ranks.keys() == earlier.ranks.keys()
+        return same_ranks and all(self.is_in_same_wait(rank, earlier) for rank in self.ranks)
 
     def gist(self) -> tuple[str, list[tuple[str, list[int]]], dict[int, str | None]]:
         """What must not change when a hung job is killed."""

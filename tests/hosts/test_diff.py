@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import RANKTRACE, ROOT
+from harness import ROOT
 from harness.pytorch import start_torch
 
 HOST_A = {"SIMGPU_P2P": "off", "SIMGPU_DRIVER": "535.129.03", "SIMGPU_NAME": "RTX 4090"}
@@ -19,9 +19,9 @@ def finished(job, *words, name="hosts", size=2, env=None):
 
 def diff(job, *operands):
     """The differences, after checking that text, JSON and exit status agree."""
-    text, report = job.run(RANKTRACE, "diff", *operands), job.run(RANKTRACE, "diff", "--json", *operands)
-    differences = json.loads(report.stdout)["differences"]
-    assert text.returncode == report.returncode == bool(differences)
+    report = job.ranktrace("diff", "--json", *operands, status=(0, 1))
+    text, differences = job.ranktrace("diff", *operands, status=report.status), report.json()["differences"]
+    assert report.status == bool(differences)
     places = [text.stdout.index(f"  {difference['label']}") for difference in differences[:16]]
     assert places[:1] == sorted(places)[:1]
     return differences
@@ -69,8 +69,7 @@ def test_two_healthy_runs_do_not_differ(new_job):
         new_job(env={"MASTER_PORT": port, "SLURM_JOB_ID": port, "STEPS": "40"}) for port in ("29500", "29501")
     ]
     folders = [finished(job, "second", "grouped") for job in jobs]
-    result = jobs[0].run(RANKTRACE, "diff", *folders)
-    assert (result.returncode, result.stdout) == (0, "no differences\n")
+    assert jobs[0].ranktrace("diff", *folders).stdout == "no differences\n"
 
 
 def test_the_settings_of_pytorch_and_of_network_plugins_differ(new_job):
@@ -121,9 +120,9 @@ def test_snapshots_lead_with_the_failed_all_reduce(new_job):
     job = new_job()
     pair = {"CUDA_VISIBLE_DEVICES": "0,1"}
     idle = job.build("idle_nccl", ["-shared", "-fPIC"], link=False)
-    job.run(RANKTRACE, "doctor", "-o", "a.json", env=pair | HOST_A)
-    job.run(RANKTRACE, "doctor", "-o", "again", env=pair | HOST_A)
-    job.run(RANKTRACE, "doctor", "-o", "b.json", "--nccl", idle, env=pair | HOST_B)
+    job.ranktrace("doctor", "-o", "a.json", env=pair | HOST_A)
+    job.ranktrace("doctor", "-o", "again", env=pair | HOST_A)
+    job.ranktrace("doctor", "-o", "b.json", "--nccl", idle, env=pair | HOST_B, status=1)
     assert diff(job, "a.json", "again") == []
     assert brief(diff(job, "a.json", "b.json"))[1:3] == [
         ("result", "passes", "gives wrong sums"),
@@ -159,14 +158,14 @@ def test_what_always_differs_is_hidden_and_what_is_unread_is_no_difference(new_j
 
     good = snapshot(job, "a", {**facts(1), "pci.acs": "off"})
     assert diff(job, good, snapshot(job, "b", facts(2), unread=["pci.acs"])) == []
-    assert "another key): PCIe ACS" in job.run(RANKTRACE, "diff", "a", "b").stdout
+    assert "another key): PCIe ACS" in job.ranktrace("diff", "a", "b").stdout
     bad = snapshot(job, "c", {**facts(2), "net.ib0.mtu": "2044", "env.NCCL_ALGO": "\x1b[2J", "pci.acs": "on"})
     assert [(name, good) for name, good, _ in brief(diff(job, good, bad))] == [
         ("pci.acs", "off"),
         ("net.ib0.mtu", "none"),
         ("env.NCCL_ALGO", "not set"),
     ]
-    assert "\x1b" not in job.run(RANKTRACE, "diff", "a", "c").stdout
+    assert "\x1b" not in job.ranktrace("diff", "a", "c", status=1).stdout
 
 
 def test_bad_usage_names_its_cause(new_job):
@@ -182,6 +181,4 @@ def test_bad_usage_names_its_cause(new_job):
         (["cut.json", traces], "line 1"),
         (["other.json", traces], "no snapshot"),
     ]:
-        result = job.run(RANKTRACE, "diff", *operands)
-        assert (result.returncode, result.stdout) == (2, ""), operands
-        assert cause in result.stderr
+        assert cause in job.ranktrace.refusal("diff", *operands)

@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from harness import RANKTRACE
 from harness.machine import need_gpus
 
 PAIR = {"CUDA_VISIBLE_DEVICES": "0,1"}
@@ -14,9 +13,9 @@ GPUS = ["0000:01:00.0", "0000:02:00.0"]
 
 def doctor(job, *arguments, env=None):
     """The exit status, the checks by code, and the snapshot."""
-    result = job.run(RANKTRACE, "doctor", "--json", *arguments, env=env)
-    snapshot = json.loads(result.stdout)
-    return result.returncode, {check["code"]: check for check in snapshot["checks"]}, snapshot
+    result = job.ranktrace("doctor", "--json", *arguments, env=env, status=(0, 1))
+    snapshot = result.json()
+    return result.status, {check["code"]: check for check in snapshot["checks"]}, snapshot
 
 
 def grades(checks):
@@ -107,7 +106,7 @@ def test_the_snapshot_is_private_and_holds_no_secret(new_job):
         "HOME_TOWN": "hunter2",
         "SIMGPU_NAME": "A\x1b[2J",
     }
-    result = job.run(RANKTRACE, "doctor", "--no-all-reduce", "-o", "host.json", env=env)
+    result = job.ranktrace("doctor", "--no-all-reduce", "-o", "host.json", env=env, status=(0, 1))
     saved = job.folder / "host.json"
     assert "\x1b" not in result.stdout
     assert "hunter2" not in saved.read_text()
@@ -189,6 +188,4 @@ def test_it_says_whether_tracing_sees_nccl(new_job):
     ],
 )
 def test_bad_usage_names_its_cause(new_job, arguments, cause):
-    result = new_job().run(RANKTRACE, "doctor", *arguments)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert cause in result.stderr
+    assert cause in new_job().ranktrace.refusal("doctor", *arguments)

@@ -1,10 +1,7 @@
 """Stalls between hosts, and hosts that differ."""
 
-import json
-
 import pytest
 
-from harness import RANKTRACE
 from harness.cluster import Cluster, address
 
 pytestmark = pytest.mark.slow
@@ -62,7 +59,7 @@ def test_a_transport_that_has_worked_is_not_the_one_to_test(new_job):
 
 
 def differences(job, *operands):
-    report = json.loads(job.run(RANKTRACE, "diff", "--json", *operands).stdout)
+    report = job.ranktrace("diff", "--json", *operands, status=(0, 1)).json()
     return [(each["name"], each["good"], each["bad"]) for each in report["differences"]]
 
 

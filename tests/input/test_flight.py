@@ -1,21 +1,20 @@
 """`diagnose` on PyTorch's Flight Recorder dumps.
 
 Each file in dumps/ holds the four JSON dumps, a line each, that PyTorch wrote for a scene of
-python/flight.py on simulated GPUs. test_scene_anew runs those scenes again.
+tests/programs/flight.py on simulated GPUs. test_scene_anew runs those scenes again.
 """
 
 import json
 import os
 import pickle
 import shutil
-import subprocess
 import tarfile
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, RANKTRACE, ROOT, Job, Verdict, wait_until
+from harness import ANY_VERDICT, ROOT, Job, Verdict, ranktrace, wait_until
 from harness.pytorch import DEFAULT_TORCH, OLDER_TORCHES, torch_python
 
 HERE = Path(__file__).parent
@@ -33,16 +32,9 @@ SAMPLES = sorted(path.stem for path in (HERE / "dumps").glob("*.jsonl"))
 ANEW_IN_CI = {f"{scene}-{DEFAULT_TORCH}" for scene in ("batch", "crossed")}
 
 
-def run(*arguments, env=None) -> subprocess.CompletedProcess[str]:
-    command = [RANKTRACE, "diagnose", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, env=env or {})
-
-
-def diagnose(*paths, env=None) -> Verdict:
-    results = [run("--json", *paths, env=env), run(*paths, env=env)]
-    return Verdict(
-        results[0].stdout, results[1].stdout or results[1].stderr, [each.returncode for each in results]
-    )
+def verdict_so_far(folder: Path) -> str:
+    """Empty until the first dump is there."""
+    return ranktrace("diagnose", folder, status=(*ANY_VERDICT, 2)).stdout
 
 
 def check_scene(verdict: Verdict, scene: str) -> None:
@@ -85,7 +77,7 @@ def save(folder: Path, dumps, encode=as_json, name: str = "trace_{}", seconds_la
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_scene(tmp_path, name):
-    check_scene(diagnose(save(tmp_path, sample(name))), name.partition("-")[0])
+    check_scene(ranktrace.diagnose(save(tmp_path, sample(name))), name.partition("-")[0])
 
 
 @pytest.mark.parametrize("name", [name for name in SAMPLES if not name.startswith("sizes")])
@@ -93,25 +85,25 @@ def test_scene_with_its_first_entries_overwritten(tmp_path, name):
     dumps = sample(name)
     for rank, dump in enumerate(dumps):
         del dump["entries"][: min(1 + rank % 2 * 2, len(dump["entries"]) - 1) if "receive" not in name else 1]
-    check_scene(diagnose(save(tmp_path, dumps)), name.partition("-")[0])
+    check_scene(ranktrace.diagnose(save(tmp_path, dumps)), name.partition("-")[0])
 
 
 def test_a_rank_without_a_dump_is_named(tmp_path):
     dumps = sample("receive-2.10.0")
-    verdict = diagnose(save(tmp_path, [dumps[0], None, *dumps[2:]]))
+    verdict = ranktrace.diagnose(save(tmp_path, [dumps[0], None, *dumps[2:]]))
     verdict.check_fault("rank-absent", [1], mention=["wrote no dump", "3 of 4 ranks"])
     assert verdict.findings[0]["certainty"] != "certain"
 
 
 def test_ranks_without_a_dump_may_only_have_missed_their_timeout(tmp_path):
-    verdict = diagnose(save(tmp_path, [*sample("batch-2.16.0")[:2], None, None]))
+    verdict = ranktrace.diagnose(save(tmp_path, [*sample("batch-2.16.0")[:2], None, None]))
     assert "ended before its own timeout" in verdict.findings[0]["cause"]
     blame = [(error["suspects"], error["certainty"]) for error in verdict.errors]
     assert blame == [([2], "possible"), ([3], "possible")]
 
 
 def test_the_nccl2_back_end_has_no_pairs(tmp_path):
-    diagnose(save(tmp_path, sample("receive-2.16.0"))).check_text(
+    ranktrace.diagnose(save(tmp_path, sample("receive-2.16.0"))).check_text(
         ["Send #2 to rank 2 on default_pg"], ["pair"]
     )
 
@@ -122,10 +114,10 @@ def test_a_back_end_that_reports_no_completion_is_not_hung(tmp_path):
         for entry in dump["entries"]:
             entry["profiling_name"] = entry["profiling_name"].replace("nccl2:", "mpi:")
             entry.update(state="scheduled", retired=True, time_discovered_completed_ns=0)
-    check_scene(verdict := diagnose(save(tmp_path, dumps)), "healthy")
+    check_scene(verdict := ranktrace.diagnose(save(tmp_path, dumps)), "healthy")
     verdict.check_text(["whether the last operations finished"])
     dumps[0]["entries"][-1]["input_sizes"] = [[7]]
-    diagnose(save(tmp_path, dumps)).check_fault("collective-mismatch", [0], never=["it finished"])
+    ranktrace.diagnose(save(tmp_path, dumps)).check_fault("collective-mismatch", [0], never=["it finished"])
 
 
 def test_a_dump_that_an_earlier_run_left_is_another_run(tmp_path):
@@ -133,14 +125,17 @@ def test_a_dump_that_an_earlier_run_left_is_another_run(tmp_path):
     for entry in dumps[1]["entries"]:
         for key in ("time_created_ns", "time_discovered_completed_ns"):
             entry[key] = max(entry[key] - 86400 * SECOND, 0)
-    verdict = diagnose(save(tmp_path, dumps))
+    verdict = ranktrace.diagnose(save(tmp_path, dumps))
     verdict.check_fault("rank-absent", [1], mention=["wrote no dump", "the newest of 2"])
 
 
 def test_a_moments_wait_is_no_hang(tmp_path):
-    assert diagnose(save(tmp_path, sample("receive-2.10.0"), seconds_later=0.1)).errors == []
+    assert ranktrace.diagnose(save(tmp_path, sample("receive-2.10.0"), seconds_later=0.1)).errors == []
     assert (
-        diagnose(save(tmp_path, sample("receive-2.10.0")), env={"RANKTRACE_STALL_SECONDS": "60"}).errors == []
+        ranktrace.diagnose(
+            save(tmp_path, sample("receive-2.10.0")), env={"RANKTRACE_STALL_SECONDS": "60"}
+        ).errors
+        == []
     )
 
 
@@ -152,11 +147,11 @@ def test_a_copy_of_a_running_jobs_dumps_is_no_hang(tmp_path):
             entry["time_discovered_completed_ns"] = min(entry["time_discovered_completed_ns"], now)
             entry["time_created_ns"] = entry["time_created_ns"] if entry["retired"] else now
     dumps[0]["entries"][-1].update(retired=False, time_discovered_completed_ns=now)
-    assert diagnose(save(tmp_path, dumps, seconds_later=86400)).errors == []
+    assert ranktrace.diagnose(save(tmp_path, dumps, seconds_later=86400)).errors == []
 
 
 def test_a_copys_time_is_not_taken_for_the_wait(tmp_path):
-    verdict = diagnose(save(tmp_path, sample("receive-2.10.0"), seconds_later=86400))
+    verdict = ranktrace.diagnose(save(tmp_path, sample("receive-2.10.0"), seconds_later=86400))
     verdict.check_fault("rank-absent", [1], mention=["hung for 10m", "until their timeout"])
 
 
@@ -175,21 +170,21 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(tmp_path, form):
-    check_scene(diagnose(save(tmp_path, sample("receive-2.10.0"), FORMS[form])), "receive")
+    check_scene(ranktrace.diagnose(save(tmp_path, sample("receive-2.10.0"), FORMS[form])), "receive")
 
 
 @pytest.mark.parametrize(
     "name", ["nccl_trace_rank_{}", "job77_{}.pkl", "rank{}-attempt2.json", "trace_rank_{} (1)"]
 )
 def test_names(tmp_path, name):
-    check_scene(diagnose(save(tmp_path, sample("receive-2.10.0"), name=name)), "receive")
+    check_scene(ranktrace.diagnose(save(tmp_path, sample("receive-2.10.0"), name=name)), "receive")
 
 
 def test_both_forms_in_an_archive(tmp_path):
     with tarfile.open(tmp_path / "dumps.tar.gz", "w:gz") as archive:
         for name, encode in (("json", as_json), ("pickle", pickle.dumps)):
             archive.add(save(tmp_path / name, sample("order-2.10.0"), encode), name)
-    check_scene(diagnose(tmp_path / "dumps.tar.gz"), "order")
+    check_scene(ranktrace.diagnose(tmp_path / "dumps.tar.gz"), "order")
 
 
 class Touch:
@@ -203,8 +198,7 @@ class Touch:
 def test_a_pickle_is_not_executed(tmp_path):
     dump = {"pg_config": {}, "entries": [Touch(tmp_path / "touched")]}
     (tmp_path / "trace_0").write_bytes(pickle.dumps(dump))
-    result = run(tmp_path / "trace_0")
-    assert (result.returncode, "never executed" in result.stderr) == (2, True)
+    assert "never executed" in ranktrace.refusal("diagnose", tmp_path / "trace_0")
     assert not (tmp_path / "touched").exists()
 
 
@@ -235,10 +229,8 @@ def holding_itself() -> bytes:
 )
 def test_unusable_files(tmp_path, name, contents, said):
     (tmp_path / name).write_bytes(contents())
-    result = run(tmp_path / name)
-    assert result.returncode == 2
-    assert f"{name}: " in result.stderr
-    assert said in result.stderr
+    complaint = ranktrace.refusal("diagnose", tmp_path / name)
+    assert f"{name}: " in complaint and said in complaint
 
 
 # ---- PyTorch ----
@@ -277,7 +269,7 @@ def test_a_rank_behind_two_groups(new_job, version):
             assert job.run("sh", "-c", f"echo > ask_{rank}.pipe").returncode == 0
         time.sleep(1.5)  # PyTorch looks at its pipe once a second
         shutil.copytree(job.folder / "dumps", job.folder / "kept", dirs_exist_ok=True)
-        text = run(job.folder / "kept").stdout
+        text = verdict_so_far(job.folder / "kept")
         return "4 of 4 ranks" in text and text.count("waiting in") == 2 and text.startswith("hung")
 
     wait_until(ask, "dumps of the hang")
@@ -300,7 +292,7 @@ def test_the_dumps_of_a_watchdogs_timeout(new_job, tmp_path, version, dumps):
     source = (ROOT / "tests/cases/faults/absent_behind_two_groups.py").read_text()
     (tmp_path / "impatient.py").write_text(source.replace("])", "], datetime.timedelta(seconds=20))"))
     job = start(new_job, tmp_path / "impatient.py", version)
-    wait_until(lambda: f"{dumps} of 4 ranks" in run(job.folder / "dumps").stdout, "all dumps")
+    wait_until(lambda: f"{dumps} of 4 ranks" in verdict_so_far(job.folder / "dumps"), "all dumps")
     with job.explained():
         mention = [r"job\.py:\d+ from train\.py:18", r"job\.py:\d+ from train\.py:20"]
         job.diagnose(job.folder / "dumps").check_fault("rank-absent", [3], state="hung", mention=mention)

@@ -2,8 +2,7 @@
 
 import shutil
 
-from harness import NCCLS, RANKTRACE, line_of
-from harness.stored import Decoder
+from harness import NCCLS, line_of, ranktrace
 
 
 def test_a_pack_holds_the_rings_and_the_source_lines(new_job):
@@ -16,11 +15,11 @@ def test_a_pack_holds_the_rings_and_the_source_lines(new_job):
     job.wait_verdict(lambda verdict: verdict.check_fault("rank-absent", [2]))
     job.kill()
     assert len(list(rings.rglob("*.ring"))) == 3
-    assert job.run(RANKTRACE, "pack", "-o", "job.rtpack", job.traces).returncode == 0
+    job.ranktrace("pack", "-o", "job.rtpack", job.traces)
     records = job.dump()
     program.unlink()
     shutil.rmtree(rings)
     site = line_of("absent", "the others wait here")
-    Decoder().diagnose(job.folder / "job.rtpack").check_fault("rank-absent", [2], mention=[site])
-    packed = Decoder().dump(job.folder / "job.rtpack")
+    ranktrace.diagnose(job.folder / "job.rtpack").check_fault("rank-absent", [2], mention=[site])
+    packed = ranktrace.dump(job.folder / "job.rtpack")
     assert [row["fields"] for row in packed if row["kind"] != "source"] == [row["fields"] for row in records]

@@ -13,7 +13,8 @@ import zipfile
 
 import pytest
 
-from harness.stored import TRACES, Decoder, Stored, sanitized_build, stored
+from harness import ANY_VERDICT, Ranktrace, ranktrace
+from harness.stored import TRACES, Stored, sanitized_build, stored
 from harness.trace_bytes import FRAME_HEADER_BYTES, HEADER_BYTES, checksum, frames, next_frame, with_header
 
 MINUTE = 60 * 10**9
@@ -23,7 +24,7 @@ ALL_STORED = sorted([*TRACES.glob("v*/*.tar.gz"), *TRACES.glob("v*/*.rtpack")])
 
 @pytest.fixture(params=["plain", pytest.param("sanitized", marks=pytest.mark.slow)])
 def decoder(request):
-    return Decoder() if request.param == "plain" else Decoder(sanitized_build() / "ranktrace")
+    return ranktrace if request.param == "plain" else Ranktrace(sanitized_build() / "ranktrace")
 
 
 class Sample:
@@ -32,7 +33,7 @@ class Sample:
     def __init__(self, name, rings=False):
         self.check = stored(name).check
         self.files = {n: data for n, data in stored(name).files().items() if rings or n.endswith(".rtrace")}
-        rows = Decoder().diagnose(stored(name).path).ranks
+        rows = ranktrace.diagnose(stored(name).path).ranks
         self.of_rank = {rank: f"{row['process']}.rtrace" for rank, row in rows.items()}
 
 
@@ -120,13 +121,13 @@ WRAPPERS = {
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_an_archive_is_read_as_its_folder_is(decoder, tmp_path, name):
     files = Sample("absent", rings=True).files
-    expected = decoder.run("diagnose", "--json", write(tmp_path / "plain", files)).stdout
+    expected = decoder("diagnose", "--json", write(tmp_path / "plain", files), status=1).stdout
     data = WRAPPERS[name](files | {"notes.txt": b"hello"})
     write(tmp_path, {f"a/b/{name}": data, "no suffix": data})
     before = set(tmp_path.rglob("*"))
     for path in (tmp_path / "a", tmp_path / "no suffix", "-"):
-        result = decoder.run("diagnose", "--json", path, stdin=data if path == "-" else b"")
-        assert (result.returncode, result.stdout, result.stderr) == (1, expected, b"")
+        result = decoder("diagnose", "--json", path, stdin=data if path == "-" else b"", status=1)
+        assert (result.stdout, result.stderr) == (expected, "")
     assert set(tmp_path.rglob("*")) == before
 
 
@@ -203,7 +204,7 @@ def test_a_cut_between_two_frames_is_named_and_blames_no_one_with_confidence(tmp
     for name in sample.of_rank.values():
         data = sample.files[name]
         for start, _ in list(frames(data))[: int.from_bytes(data[240:248], "little")]:
-            verdict = Decoder().diagnose(write(tmp_path, {name: data[:start]}))
+            verdict = ranktrace.diagnose(write(tmp_path, {name: data[:start]}))
             assert f"{name}: it is cut short" in spots(verdict)
             check_doubts(verdict, stored(job).expected)
         write(tmp_path, {name: data})
@@ -229,7 +230,7 @@ def test_a_ring_does_not_hide_that_its_file_is_cut_short_or_missing(decoder, tmp
     write(tmp_path, sample.files | {name: data[: HEADER_BYTES + 100]})
     assert f"{name}: it is cut short" in spots(decoder.diagnose(tmp_path))
     (tmp_path / name).unlink()
-    assert ".rtrace file is missing" in decoder.run("dump", tmp_path).stderr.decode()
+    assert ".rtrace file is missing" in decoder("dump", tmp_path).stderr
 
 
 def test_unknown_kinds_and_fields_are_passed_over(decoder, tmp_path, absent):
@@ -271,13 +272,13 @@ REFUSALS = {
 def test_a_refusal_names_the_file_and_the_cause(decoder, tmp_path, absent, name):
     make, cause = REFUSALS[name]
     write(tmp_path, {name: make(absent.files[absent.of_rank[0]])})
-    assert re.search(f"{name}.*{cause}", decoder.refusal(tmp_path / name))
+    assert re.search(f"{name}.*{cause}", decoder.refusal("diagnose", tmp_path / name))
 
 
 def test_what_is_no_file_or_lies_too_deep(decoder, tmp_path, absent):
     os.mkfifo(tmp_path / "pipe.rtrace")
     write(tmp_path.joinpath(*"d" * 65), absent.files)
-    message = decoder.refusal(tmp_path)
+    message = decoder.refusal("diagnose", tmp_path)
     assert "pipe.rtrace: it is not a regular file" in message
     assert "/d: folders are nested more than 64 deep" in message
     absent.check(decoder.diagnose(tmp_path / "d"))
@@ -289,27 +290,25 @@ def test_text_stays_text(decoder, tmp_path, absent):
         write(tmp_path, {name: with_header(data, host=HOSTILE)})
     write(tmp_path, {os.fsdecode(HOSTILE) + ".rtrace": b"junk"})
     for words in (["diagnose", "--all", "--stacks"], ["diagnose", "--json"], ["dump"], ["dump", "--json"]):
-        result = decoder.run(*words, tmp_path)
-        assert b"x1b[2J" in result.stdout and b"x1b[2J" in result.stderr
-        assert (result.stdout + result.stderr).decode().replace("\n", "").isprintable()
+        result = decoder(*words, tmp_path, status=int(words[0] == "diagnose"))
+        assert "x1b[2J" in result.stdout and "x1b[2J" in result.stderr
+        assert (result.stdout + result.stderr).replace("\n", "").isprintable()
 
 
 # ---- Packs ----
 
 
 def pack(decoder, *arguments):
-    result = decoder.run("pack", *arguments)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    return decoder("pack", *arguments).data
 
 
 @pytest.mark.parametrize("name", ["healthy", "mismatch", "crash", "rotated", "torch"])
 @pytest.mark.parametrize("options", [[], ["--tail"]], ids=["whole", "tail"])
 def test_a_pack_and_a_pack_of_it_give_the_same_verdict(decoder, tmp_path, name, options):
-    expected = decoder.run("diagnose", "--json", source := stored(name).path).stdout
+    expected = decoder("diagnose", "--json", source := stored(name).path, status=ANY_VERDICT)
     for path in (paths := [tmp_path / "first.rtpack", tmp_path / "second.rtpack"]):
         assert pack(decoder, *options, "-o", path, source) == b""
-        assert decoder.run("diagnose", "--json", source := path).stdout == expected
+        assert decoder("diagnose", "--json", source := path, status=expected.status).data == expected.data
     assert {file: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == dict.fromkeys(paths, 0o600)
 
 
@@ -337,10 +336,8 @@ def test_a_tail_is_small(decoder):
 
 def test_a_tail_of_a_tail_loses_no_operation(decoder):
     once = pack(decoder, "--tail", stored("rotated").path)
-    twice = decoder.run("pack", "--tail", "-", stdin=once).stdout
-    first, second = (
-        decoder.run("dump", "-", stdin=data).stdout.count(b"ncclAllReduce") for data in (once, twice)
-    )
+    twice = decoder("pack", "--tail", "-", stdin=once).data
+    first, second = (decoder("dump", "-", stdin=data).stdout.count("ncclAllReduce") for data in (once, twice))
     assert first == second >= 3 * 256
 
 
@@ -373,6 +370,6 @@ def test_a_pack_does_not_hide_damage(decoder, tmp_path, absent, damage, options)
 
 
 def test_a_pack_that_cannot_be_written(decoder, tmp_path):
-    result = decoder.run("pack", "-o", output := tmp_path / "missing/job.rtpack", stored("absent").path)
-    assert result.returncode == 2
-    assert f"cannot write {output}: No such file" in result.stderr.decode()
+    output = tmp_path / "missing/job.rtpack"
+    complaint = decoder.refusal("pack", "-o", output, stored("absent").path)
+    assert f"cannot write {output}: No such file" in complaint

@@ -6,18 +6,18 @@ import re
 import shutil
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import NCCLS, PATIENCE, RANKTRACE, ROOT
+from harness import ANY_VERDICT, NCCLS, RANKTRACE, ROOT, ranktrace
 from harness.cluster import Cluster, address
 from harness.invariants import check_same_verdict, essence
 from harness.pytorch import start_torch
-from harness.stored import TRACES, Decoder, stored
+from harness.stored import TRACES, stored
 from harness.trace_bytes import members, next_frame, packed, with_header
 
 KEY = "RANKTRACE_REDACT_KEY"
-DECODER = Decoder()
 
 
 @pytest.fixture(autouse=True)
@@ -28,13 +28,13 @@ def own_key(monkeypatch, tmp_path):
 
 
 def pack(*arguments, stdin=b""):
-    result = DECODER.run("pack", *arguments, stdin=stdin)
-    assert (result.returncode, result.stderr) == (0, b"")
-    return result.stdout
+    result = ranktrace("pack", *arguments, stdin=stdin)
+    assert result.stderr == ""
+    return result.data
 
 
 def diagnose(data):
-    return DECODER.diagnose("-", stdin=data)
+    return ranktrace.diagnose("-", stdin=data)
 
 
 def spots(verdict):
@@ -64,9 +64,9 @@ def nodes(tmp_path):
 
 
 def check_whole(stream, *paths):
-    result = DECODER.run("pack", "-", stdin=stream)
-    assert result.stderr == b""
-    assert sorted(members(result.stdout)) == sorted(members(pack("-", stdin=b"".join(map(pack, paths)))))
+    separately = b"".join(map(pack, paths))
+    gathered = sorted(members(pack("-", stdin=stream)))
+    assert gathered and gathered == sorted(members(pack("-", stdin=separately)))
 
 
 def test_lines_may_be_mixed_labelled_and_carried_by_a_terminal(nodes):
@@ -107,8 +107,8 @@ def test_a_pack_that_is_cut_between_two_members(nodes):
 
 
 def test_bytes_that_a_terminal_has_changed(nodes):
-    result = DECODER.run("diagnose", "-", stdin=pack(*nodes).replace(b"\n", b"\r\n"))
-    assert b"pack with --text" in result.stderr
+    result = ranktrace("diagnose", "-", stdin=pack(*nodes).replace(b"\n", b"\r\n"), status=(*ANY_VERDICT, 2))
+    assert "pack with --text" in result.stderr
 
 
 @pytest.mark.slow
@@ -138,12 +138,11 @@ COMMANDS = [
 def test_every_command_reads_a_pack(tmp_path, options):
     """The stored job's binary is not on this machine."""
     pack(*options, "-o", path := tmp_path / "job.rtpack", stored("absent").path)
-    line = re.search(r"\.c:\d+", DECODER.diagnose(stored("absent").path).text)[0].encode()
+    line = re.search(r"\.c:\d+", ranktrace.diagnose(stored("absent").path).text)[0]
     for words in COMMANDS:
-        result = DECODER.run(*words, path)
-        assert result.returncode == (words[0] == "diagnose") and line in result.stdout, words
-    assert DECODER.run("diff", path, path).returncode == 0
-    assert b"rank-absent" in DECODER.run("watch", "--exit-on-error", path).stdout
+        assert line in ranktrace(*words, path, status=int(words[0] == "diagnose")).stdout, words
+    ranktrace("diff", path, path)
+    assert "rank-absent" in ranktrace("watch", "--exit-on-error", path, status=1).stdout
 
 
 # ---- Redaction ----
@@ -159,10 +158,8 @@ def test_a_redacted_pack_of_a_stored_job(path, options):
 
 
 def test_nodes_that_share_a_home_redact_alike_and_only_once(nodes, tmp_path):
-    starts = [
-        subprocess.Popen([RANKTRACE, "pack", "--redact", node], stdout=subprocess.PIPE) for node in nodes
-    ]
-    apart = [process.communicate(timeout=PATIENCE)[0] for process in starts]
+    with ThreadPoolExecutor(len(nodes)) as pool:
+        apart = list(pool.map(lambda node: pack("--redact", node), nodes))
     (key,) = (tmp_path / "home/.config/ranktrace").iterdir()
     assert key.stat().st_mode & 0o777 == 0o600
     together = diagnose(pack("--redact", *nodes))
@@ -177,8 +174,8 @@ def test_the_variable_stands_in_for_the_key_file(nodes, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", os.devnull)
     assert pack("--redact", *nodes) == data
     monkeypatch.delenv(KEY)
-    result = DECODER.run("pack", "--redact", *nodes)
-    assert KEY.encode() in result.stderr and result.stdout not in (b"", data)
+    result = ranktrace("pack", "--redact", *nodes)
+    assert KEY in result.stderr and result.data not in (b"", data)
 
 
 def test_packs_with_different_keys_give_no_confident_verdict(nodes, monkeypatch):
@@ -192,9 +189,9 @@ def test_packs_with_different_keys_give_no_confident_verdict(nodes, monkeypatch)
 
 
 def test_the_original_wins_over_its_redacted_copy(nodes):
-    expected = DECODER.diagnose(*nodes).report
+    expected = ranktrace.diagnose(*nodes).report
     pack("--redact", "-o", nodes[0] / "shared.rtpack", *nodes)
-    assert DECODER.diagnose(*nodes).report == expected
+    assert ranktrace.diagnose(*nodes).report == expected
 
 
 def test_what_a_newer_version_records_is_dropped():
@@ -204,7 +201,7 @@ def test_what_a_newer_version_records_is_dropped():
     for options, is_there in (([], True), (["--redact"], False)):
         data = pack(*options, "-", stdin=packed([trace]))
         assert (b"falcon" in laid_bare(data)) == is_there
-        assert (b"4815162" in DECODER.run("dump", "--json", "-", stdin=data).stdout) == is_there
+        assert ("4815162" in ranktrace("dump", "--json", "-", stdin=data).stdout) == is_there
 
 
 def test_a_redacted_pack_does_not_hide_damage():
@@ -245,7 +242,7 @@ def test_a_job_on_two_hosts_names_nobody(new_job):
     diagnose(data).check_fault("crash", [1], state=plain.state)
 
     before, after = laid_bare(pack(job.traces)), laid_bare(data)
-    records, redacted = DECODER.dump(job.traces), DECODER.dump(write(job.folder / "job.rtpack", data))
+    records, redacted = ranktrace.dump(job.traces), ranktrace.dump(write(job.folder / "job.rtpack", data))
     uuids = {row["fields"]["uuid"] for row in records if row["kind"] == "gpu"}
     boot = struct.unpack_from("36s", before, 32 + 64)[0].decode()
     names = ["amelie", "falcon", "kestrel", "4815162", "node-0", "node-1", str(job.folder), str(ROOT)]

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from arm import DEBIAN, GLIBC_2_28, GUEST, HARM, SHARED, build, install_guest
 
-from harness import BUILD, DEPS, PATIENCE, line_of, wait_until
-from harness.mock_jobs import DONE, Outcome, counts, diagnose, expect_line, finish, records, run, started
-from harness.stored import TRACES, Decoder, Stored
+from harness import BUILD, DEPS, PATIENCE, Ranktrace, line_of, ranktrace, wait_until
+from harness.mock_jobs import DONE, Outcome, counts, expect_line, finish, records, run, started
+from harness.stored import TRACES, Stored
 
 JOBS = Path(__file__).with_name("jobs")
 slow = pytest.mark.slow
@@ -31,7 +31,7 @@ def programs(tmp_path_factory):
 
 @pytest.fixture
 def traced(aarch64):
-    """The words and options that `unharmed` needs to run a program with the library."""
+    """The words that run a program with the library."""
 
     def command(*words, system=DEBIAN):
         preload = f"LD_PRELOAD={aarch64.prefix}/libexec/ranktrace/libranktrace.so"
@@ -75,8 +75,8 @@ def test_a_hung_job(aarch64, programs, traced, tmp_path, system):
             env = {"RANK": rank, "WORLD_SIZE": 2, "RANKTRACE_STALL_SECONDS": 0.5}
             command = traced(programs / "work", "run_long_and_hang", rank, 300, system=system)
             expect_line(stack.enter_context(started(tmp_path, *command, env=env, traced=False)), "ready")
-        wait_until(lambda: diagnose(tmp_path / "traces").state == "hung", "the hang")
-    verdict = diagnose(tmp_path / "traces")
+        wait_until(lambda: ranktrace.diagnose(tmp_path / "traces").state == "hung", "the hang")
+    verdict = ranktrace.diagnose(tmp_path / "traces")
     verdict.check_fault("rank-absent", [1], state="hung", waiting={"AllReduce": [0]}, mention=["#301"])
 
 
@@ -107,14 +107,12 @@ def test_pytorchs_hooks_pass_on_a_returned_object_and_an_exception(aarch64, prog
 
 
 @slow
-def test_the_decoder_reads_the_stored_traces(aarch64, tmp_path):
-    program = tmp_path / "ranktrace"
-    program.write_text(f'#!/bin/sh\nexec qemu-aarch64 -L {GLIBC_2_28} {aarch64.prefix}/bin/ranktrace "$@"\n')
-    program.chmod(0o755)
+def test_the_decoder_reads_the_stored_traces(aarch64):
+    decoder = Ranktrace(aarch64.prefix / "bin/ranktrace").under("qemu-aarch64", "-L", GLIBC_2_28)
     paths = sorted([*TRACES.glob("v*/*.tar.gz"), *TRACES.glob("v*/*.rtpack")])
     assert paths
     for path in paths:
-        Stored(path).check(Decoder(program).diagnose(path))
+        Stored(path).check(decoder.diagnose(path))
 
 
 @pytest.mark.long
@@ -137,7 +135,7 @@ def test_pytorch_on_gloo(aarch64, traced, tmp_path, fault):
         assert (tmp_path / "ready").exists(), finish(job)
         if fault == "healthy":
             assert finish(job).status == 0
-            return diagnose(tmp_path / "traces").check_healthy(2)
-        wait_until(lambda: diagnose(tmp_path / "traces").state == "hung", "the hang")
+            return ranktrace.diagnose(tmp_path / "traces").check_healthy(2)
+        wait_until(lambda: ranktrace.diagnose(tmp_path / "traces").state == "hung", "the hang")
     mention = ["barrier #2 on default_pg", line_of(JOBS / "gloo_job.py", "where rank 0 waits")]
-    diagnose(tmp_path / "traces").check_fault("rank-absent", [1], state="hung", mention=mention)
+    ranktrace.diagnose(tmp_path / "traces").check_fault("rank-absent", [1], state="hung", mention=mention)

@@ -5,8 +5,8 @@ import re
 import pytest
 from arm import GUEST, HARM, SHARED, boot, build, install_guest
 
-from harness import ROOT, line_of
-from harness.mock_jobs import counts, decode
+from harness import ROOT, line_of, ranktrace
+from harness.mock_jobs import counts
 
 pytestmark = pytest.mark.long
 NATIVE = ROOT / "tests/native"
@@ -77,7 +77,7 @@ def test_run_and_attach_on_a_hung_job(aarch64, programs, tmp_path):
     log = (out / "log").read_text()
     assert "run: 124" in log and re.search(r"rank 1 has not reached AllReduce #101.*\[rank-absent]", log), log
     for stacks in (
-        decode("diagnose", "--stacks", out / "ranktrace-out").stdout,
+        ranktrace("diagnose", "--stacks", out / "ranktrace-out", status=1).stdout,
         (out / "attached").read_text(),
     ):
         assert re.search(line_of(HARM / "mock.c", "pause();"), stacks), stacks

@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, PATIENCE, RANKTRACE, ROOT
+from harness import BUILD, PATIENCE, ROOT, ranktrace
+from harness.sources import product_variables
 
 COMPLETION = BUILD / "packaging/ranktrace.bash"
 MANUAL = BUILD / "packaging/ranktrace.1"
@@ -19,9 +20,9 @@ def output(*command):
 
 @pytest.fixture(scope="module")
 def helps():
-    names = re.findall(r"^  ([a-z]+) ", output(RANKTRACE, "--help"), re.M)
+    names = re.findall(r"^  ([a-z]+) ", ranktrace.output("--help"), re.M)
     assert "run" in names
-    return {name: output(RANKTRACE, name, "--help") for name in names}
+    return {name: ranktrace.output(name, "--help") for name in names}
 
 
 def options_in(text):
@@ -30,13 +31,12 @@ def options_in(text):
 
 def test_the_version_is_the_projects():
     (version,) = re.findall(r"project\(ranktrace VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())
-    assert output(RANKTRACE, "--version").startswith(f"ranktrace {version} ")
+    assert ranktrace.output("--version").startswith(f"ranktrace {version} ")
 
 
 def test_help_takes_a_command(helps):
-    assert output(RANKTRACE, "help", "pack") == helps["pack"]
-    refusal = subprocess.run([RANKTRACE, "help", "pick"], capture_output=True, text=True, timeout=PATIENCE)
-    assert refusal.returncode == 2 and "unknown command 'pick'" in refusal.stderr
+    assert ranktrace.output("help", "pack") == helps["pack"]
+    assert "unknown command 'pick'" in ranktrace.refusal("help", "pick")
 
 
 def test_each_command_has_examples_whose_options_exist(helps):
@@ -56,9 +56,9 @@ def test_the_manual_page_holds_the_help_the_codes_and_the_variables(helps):
     page = re.sub(r".\x08|\s|`", "", output("mandoc", "-Tascii", "-Owidth=500", MANUAL))
     for text in helps.values():
         assert re.sub(r"^usage:|\s|`", "", text) in page
-    for line in output(RANKTRACE, "explain").splitlines():
+    for line in ranktrace.output("explain").splitlines():
         assert re.sub(r"\s|`", "", line) in page
-    variables = re.findall(r'"(RANKTRACE_\w+)"', (ROOT / "common/settings.c").read_text())
+    variables = product_variables()
     assert variables and [name for name in variables if name not in page.split("ENVIRONMENT")[1]] == []
     assert "124" in page.split("EXITSTATUS")[1] and "](" not in page
 
@@ -76,7 +76,7 @@ def test_every_command_option_and_code_completes(helps):
     assert complete(" ") == [*helps, "help", "--help", "--version"]
     for name, text in helps.items():
         assert complete(f"{name} --") == options_in(text)
-    assert complete("explain ") == [line.split()[0] for line in output(RANKTRACE, "explain").splitlines()]
+    assert complete("explain ") == [line.split()[0] for line in ranktrace.output("explain").splitlines()]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, DEFAULT_NCCL, DEPS, PATIENCE, ROOT, line_of
+from harness import BUILD, DEFAULT_NCCL, DEPS, PATIENCE, ROOT, Ranktrace, line_of
 from harness.paths import CUDA, nccl_folder
 
 HANG = ROOT / "examples/hang.c"
@@ -34,15 +34,16 @@ def pip_install(folder, *words, **options):
     return run(folder / "bin/pip", "install", *words, cwd=folder, **options)
 
 
-def check_a_hang(job, program, *ranktrace, env=None):
-    """`ranktrace` is the command that starts it. The stack takes libunwind, and its line libdw."""
+def check_a_hang(job, program, *command, env=None):
+    """`command` starts ranktrace. The stack takes libunwind, and its line libdw."""
     options = ["-o", job.traces, "--stall", 1, "--kill-after", 2]
-    status = job.start(*ranktrace, "run", *options, "--", program, env=env, tracer=None).wait()
+    status = job.start(*command, "run", *options, "--", program, env=env, tracer=None).wait()
     assert status == 124 and re.search(r"rank 2 has not reached AllReduce #20.*\[rank-absent]", job.output), (
         job.output
     )
-    stacks = job.run(*ranktrace, "diagnose", "--stacks", job.traces, env=env)
-    assert stacks.returncode == 1, stacks.stderr
+    stacks = Ranktrace(command[-1], command[:-1], job.execute)(
+        "diagnose", "--stacks", job.traces, env=env, status=1
+    )
     whole = rf"rank 2, main thread:\n.* pause .*\n.*{line_of(HANG, 'pause();')}\n(.+\n)* +_start "
     assert re.search(whole, stacks.stdout), stacks.stdout
 

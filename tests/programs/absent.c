@@ -1,6 +1,8 @@
-/* absent asleep|computing|chain [ahead] [dawdles] [watched] [healthy]: rank 2 never reaches an all-reduce.
+/* absent asleep|computing|chain [ahead] [dawdles] [tardy] [watched] [healthy]:
+ * rank 2 never reaches an all-reduce.
  * With "ahead" the others enqueue many more before they wait, which fills a bounded queue.
  * With "dawdles" it comes to the one before only when the file "go" exists.
+ * With "tardy" rank 1 comes to it only when that file exists.
  * With "watched" each rank has a thread that never chose a device, and so synchronises device 0. */
 #include "job.h"
 
@@ -32,6 +34,8 @@ static void train(ncclComm_t world) {
         ALL_REDUCE(world);
         WAIT();
     }
+    if (given("tardy") && rank == 1)
+        await_file("go", NULL, 0);
     if (at_fault(CULPRIT))
         go_missing();
     for (int step = 0; step < (given("ahead") ? AHEAD : 1); step++)

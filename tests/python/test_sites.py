@@ -1,13 +1,11 @@
 """The call site of each collective, through the library, where it is tempted to reuse an earlier answer."""
 
-import json
-import subprocess
 from pathlib import Path
 
 import pytest
-from interpreters import PROBE, every_python, output
+from interpreters import every_python, output
 
-BUILD = PROBE.parents[1]
+from harness import BUILD, ranktrace
 
 # Each collective's count is the line that it must be shown at.
 PRELUDE = """\
@@ -46,8 +44,7 @@ assert len(set(addresses)) < 10, "addresses were not reused"
 def all_reduces(python: Path, folder: Path, program: str) -> list[dict]:
     noop, library = BUILD / "tests/bench/libbench_noop.so", BUILD / "libranktrace.so"
     output(python, "-c", PRELUDE + program, noop, LD_PRELOAD=str(library), RANKTRACE_DIR=str(folder))
-    dump = subprocess.check_output([BUILD / "ranktrace", "dump", "--json", folder], text=True, timeout=60)
-    return [record for record in map(json.loads, dump.splitlines()) if record["kind"] == "ncclAllReduce"]
+    return ranktrace.dump("--call", "ncclAllReduce", folder)
 
 
 @every_python

@@ -4,13 +4,12 @@ import io
 import json
 import os
 import re
-import subprocess
 import sys
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import RANKTRACE, ROOT, Job
+from harness import ROOT, Job, ranktrace
 from harness.pytorch import start_torch
 from harness.stored import Stored, format_version
 
@@ -47,12 +46,8 @@ def archive(folder: Path, path: Path) -> None:
             tar.addfile(member, io.BytesIO(data))
 
 
-def ranktrace(*words: str | Path) -> str:
-    return subprocess.check_output([RANKTRACE, *words], text=True, timeout=120)
-
-
 def check_anonymous(path: Path) -> None:
-    text = ranktrace("dump", "--json", path)
+    text = ranktrace("dump", "--json", path).stdout
     for private in os.environ["PRIVATE_PATHS"].splitlines():
         assert not re.search(f'{re.escape(private)}[/"]', text), f"{path} names {private}"
 
@@ -76,7 +71,7 @@ def record(name: str) -> int:
     for pack, options in PACKS.items():
         if pack.startswith(f"{name}."):
             ranktrace("pack", *options, "-o", FOLDER / pack, stored.path)
-    return len(ranktrace("dump", "--json", stored.path).splitlines())
+    return len(ranktrace.dump(stored.path))
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """Verdicts on made-up jobs with tensor, pipeline and data groups. measure.py runs the larger ones."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,21 +8,20 @@ from pathlib import Path
 import pytest
 from large_jobs import FAULTS, MOST_LINES, LargeJob, generator, measure
 
-from harness import BUILD, PATIENCE, RANKTRACE
+from harness import ANY_VERDICT, BUILD, PATIENCE, RANKTRACE, Ranktrace, ranktrace
 
 ABSENT = LargeJob(256, 100, "absent")
-KEY = "RANKTRACE_REDACT_KEY=0123456789abcdef0123456789abcdef"
+KEY = {"RANKTRACE_REDACT_KEY": "0123456789abcdef0123456789abcdef"}
 
 
-def ranktrace(*words: str | Path, before: str = "") -> subprocess.CompletedProcess[str]:
-    command = ["sh", "-c", f'{before} exec "$@"', "sh", RANKTRACE, *words]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+def within(megabytes: int | str) -> Ranktrace:
+    return ranktrace.under("env", f"RANKTRACE_DECODER_MB={megabytes}")
 
 
-def check(job: LargeJob, *words: str | Path, before: str = "") -> str:
-    result = ranktrace(*words, before=before)
-    assert job.is_right(result.stdout) and not result.stderr, result.stdout + result.stderr
-    return result.stdout
+def check(job: LargeJob, *words: str | Path, decoder: Ranktrace = ranktrace) -> str:
+    text = decoder.output(*words, status=ANY_VERDICT)
+    assert job.is_right(text), text
+    return text
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +44,7 @@ def test_a_store_key_for_each_rank_does_not_cost_their_square(tmp_path):
     for fault, *options in (["own-keys"], ["all-keys", "-p"]):
         job = LargeJob(2048, 20, fault)
         job.write(BUILD, tmp_path, *options)
-        check(job, "diagnose", tmp_path, before="RANKTRACE_DECODER_MB=80")
+        check(job, "diagnose", tmp_path, decoder=within(80))
 
 
 @pytest.mark.slow
@@ -54,8 +52,10 @@ def test_tails_of_a_large_job_say_what_all_of_it_says(tmp_path):
     job = LargeJob(1024, 1600, "absent")
     job.write(BUILD, tmp_path)
     assert measure([RANKTRACE, "diagnose", tmp_path]).megabytes < 150
-    brief, whole = (ranktrace("diagnose", "--json", *more, tmp_path) for more in ([], ["--full-history"]))
-    assert json.loads(brief.stdout) == json.loads(whole.stdout)
+    brief, whole = (
+        ranktrace("diagnose", "--json", *more, tmp_path, status=1) for more in ([], ["--full-history"])
+    )
+    assert brief.json() == whole.json()
     for fault in FAULTS[1]:
         job = LargeJob(1024, 1600, fault)
         job.write(BUILD, tmp_path, "-p")
@@ -70,7 +70,7 @@ def test_a_mismatch_long_before_the_tail_is_found(tmp_path):
     assert "this is collective #2 on data" in check(job, "diagnose", "--full-history", tmp_path)
     pack = tmp_path.with_suffix(".rtpack")
     for more in ([], ["--redact"]):
-        assert ranktrace("pack", "--tail", *more, "-o", pack, tmp_path, before=KEY).returncode == 0
+        ranktrace("pack", "--tail", *more, "-o", pack, tmp_path, env=KEY)
         check(job, "diagnose", pack)
         pack.unlink()
 
@@ -87,39 +87,36 @@ def test_a_mismatch_long_before_the_tail_is_found(tmp_path):
 def test_a_fault_in_every_pipeline_makes_a_short_report(tmp_path, fault, code):
     job = LargeJob(640, 40, fault)
     job.write(BUILD, tmp_path, "-e")
-    findings = json.loads(ranktrace("diagnose", "--json", tmp_path).stdout)["findings"]
+    findings = ranktrace("diagnose", "--json", tmp_path, status=1).json()["findings"]
     assert {finding["code"] for finding in findings} == {code}
     assert {rank % 8 for finding in findings for rank in finding["suspects"]} == {job.culprit % 8}
-    assert len(ranktrace("diagnose", tmp_path).stdout.splitlines()) <= MOST_LINES
+    assert len(ranktrace("diagnose", tmp_path, status=1).stdout.splitlines()) <= MOST_LINES
 
 
 @pytest.mark.parametrize("limit", [6, 16])
 def test_more_files_than_descriptors(absent, limit):
     assert len(os.listdir(absent)) > 10 * limit
-    check(ABSENT, "diagnose", absent, before=f"ulimit -n {limit};")
+    check(ABSENT, "diagnose", absent, decoder=ranktrace.under("prlimit", f"--nofile={limit}"))
 
 
 def test_past_the_ceiling_on_memory_it_refuses(absent):
-    result = ranktrace("diagnose", absent, before="RANKTRACE_DECODER_MB=2")
-    assert (result.returncode, result.stdout) == (2, "")
-    assert (
-        result.stderr.count("need more than 2 MiB of memory") == 1 and "RANKTRACE_DECODER_MB" in result.stderr
-    )
-    check(ABSENT, "diagnose", absent, before="RANKTRACE_DECODER_MB=50")
+    complaint = within(2).refusal("diagnose", absent)
+    assert complaint.count("need more than 2 MiB of memory") == 1 and "RANKTRACE_DECODER_MB" in complaint
+    check(ABSENT, "diagnose", absent, decoder=within(50))
 
 
 def test_a_ceiling_that_is_no_number_is_ignored(absent):
-    result = ranktrace("diagnose", absent, before="RANKTRACE_DECODER_MB=2G")
+    result = within("2G")("diagnose", absent, status=1)
     assert ABSENT.is_right(result.stdout) and "RANKTRACE_DECODER_MB is not a whole number" in result.stderr
 
 
 def test_watch_gives_the_same_verdict(absent):
-    result = ranktrace("watch", absent)
-    assert result.returncode == 1 and result.stdout.endswith(check(ABSENT, "diagnose", absent))
+    result = ranktrace("watch", absent, status=1)
+    assert result.stdout.endswith(check(ABSENT, "diagnose", absent))
 
 
 def test_a_pack_of_tails_gives_the_same_verdict(absent, tmp_path):
-    assert ranktrace("pack", "--tail", "-o", tmp_path / "job.rtpack", absent).returncode == 0
+    ranktrace("pack", "--tail", "-o", tmp_path / "job.rtpack", absent)
     check(ABSENT, "diagnose", tmp_path / "job.rtpack")
 
 
@@ -128,5 +125,5 @@ def test_flight_recorder_dumps_show_the_same_job(tmp_path):
     calls = subprocess.run([generator(BUILD), "-", *job.words()], capture_output=True, check=True).stdout
     converter = Path(__file__).with_name("flight_dumps.py")
     subprocess.run([sys.executable, converter, tmp_path], input=calls, check=True, timeout=PATIENCE)
-    first = json.loads(ranktrace("diagnose", "--json", tmp_path).stdout)["findings"][0]
+    first = ranktrace("diagnose", "--json", tmp_path, status=1).json()["findings"][0]
     assert (first["code"], first["suspects"]) == ("collective-mismatch", [job.culprit])
