@@ -174,6 +174,7 @@ RECORD_SHAPES(X)
 #undef X
 
 enum shape {
+    SHAPE_NONE, /* of an unknown kind */
 #define X(name, ...) SHAPE_##name,
     RECORD_SHAPES(X)
 #undef X

@@ -3,7 +3,8 @@
 #include "common/digest.h"
 
 struct position op_position(const struct op *op) {
-    struct position position = {op->member->comm, op->seq, UNKNOWN, UNKNOWN, op->tag};
+    struct position position = {
+        .comm = op->member->comm, .seq = op->seq, .from = UNKNOWN, .to = UNKNOWN, .tag = op->tag};
     if (is_pairwise(op->operation)) {
         position.from = op->operation == OP_SEND ? op->member->index : op->peer;
         position.to = op->operation == OP_SEND ? op->peer : op->member->index;
@@ -17,12 +18,13 @@ size_t op_side_count(const struct op *op) {
 
 struct side op_side(const struct op *op, size_t side) {
     if (is_pairwise(op->operation) && side == 0)
-        return (struct side){op->member, op->member->index, true, (struct op *)op};
+        return (struct side){
+            .member = op->member, .index = op->member->index, .issued = true, .op = (struct op *)op};
     bool pairwise = is_pairwise(op->operation);
     struct member *member =
         pairwise ? comm_member(op->member->comm, op->peer) : op->member->comm->members[side];
     if (!member)
-        return (struct side){NULL, op->peer};
+        return (struct side){.index = op->peer};
     const struct op_sequence *sequence =
         pairwise ? member_pair_sequence(member, op->operation == OP_SEND ? OP_RECV : OP_SEND,
                                         op->member->index, op->tag)
@@ -30,7 +32,8 @@ struct side op_side(const struct op *op, size_t side) {
     struct op *theirs = sequence_op(member->process, sequence, op->seq);
     bool issued =
         theirs ? theirs->issued_ns <= member->process->gave_up_ns : sequence && sequence->last_seq >= op->seq;
-    return (struct side){member, member->index, issued, issued ? theirs : NULL};
+    return (struct side){
+        .member = member, .index = member->index, .issued = issued, .op = issued ? theirs : NULL};
 }
 
 bool op_is_aligned(const struct op *op) {
@@ -74,18 +77,22 @@ static enum difference size_difference(const struct op *a, const struct op *b) {
     if (is_pairwise(a->operation) && a->member->backend->allows_longer_receive &&
         receive->count > send->count)
         other_count = false;
-    return other_type ? OTHER_TYPE : other_count ? OTHER_COUNT : SAME;
+    if (other_type)
+        return OTHER_TYPE;
+    return other_count ? OTHER_COUNT : SAME;
 }
 
 enum difference op_difference(const struct op *a, const struct op *b) {
+    enum difference sizes = size_difference(a, b);
     if (is_pairwise(a->operation))
-        return size_difference(a, b);
+        return sizes;
     bool one_barrier = (a->flags ^ b->flags) & OP_IS_BARRIER;
     if (a->operation != b->operation || (a->flags ^ b->flags) & OP_IS_OF_UNKNOWN_KIND ||
-        (one_barrier && (a->member->backend->has_own_barrier || size_difference(a, b))))
+        (one_barrier && (a->member->backend->has_own_barrier || sizes)))
         return OTHER_KIND;
-    return size_difference(a, b)
-               ?: differ(a->peer, b->peer)         ? OTHER_ROOT
-              : differ(a->reduction, b->reduction) ? OTHER_REDUCTION
-                                                   : SAME;
+    if (sizes)
+        return sizes;
+    if (differ(a->peer, b->peer))
+        return OTHER_ROOT;
+    return differ(a->reduction, b->reduction) ? OTHER_REDUCTION : SAME;
 }

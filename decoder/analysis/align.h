@@ -1,7 +1,8 @@
 /* Aligns operations across ranks: by communicator and sequence number, sends and receives by pair. */
 #pragma once
 
-#include "decoder/job/model.h"
+#include "decoder/job/comms.h"
+#include "decoder/replay/history.h"
 
 /* The same for every rank's operation at one position. */
 struct position {

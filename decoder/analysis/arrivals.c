@@ -2,62 +2,64 @@
 
 #include "decoder/base/callbacks.h"
 
-struct survey {
+struct comparison {
     struct arrivals found;
-    /* By rank->index, then like process->ops. First the time at which the last member arrived, on the
-     * process's clock; then the process's own time so far, without what may have been waiting. */
+    /* By the index of a process's first rank, then like process->ops. First the time at which the last member
+     * arrived, on the process's clock; then the process's own time so far, without what may have been
+     * waiting. */
     int64_t **notes;
     /* By the index in comm->members, for the collective at hand. */
     const struct op **ops;
     int64_t *arrived_ns, *own_ns, *scratch;
 };
 
-static int64_t *note_of(const struct survey *survey, const struct op *op) {
-    return &survey->notes[op->member->rank->index][op - op->member->process->ops];
+static int64_t *note_of(const struct comparison *comparison, const struct op *op) {
+    return &comparison->notes[op->member->process->ranks[0]->index][op - op->member->process->ops];
 }
 
-static int64_t arrival_of(const struct survey *survey, const struct op *op) {
-    return aligned_time(&survey->found.skews, op->member->rank, op->issued_ns);
+static int64_t arrival_of(const struct comparison *comparison, const struct op *op) {
+    return aligned_time(&comparison->found.skews, op->member->rank, op->issued_ns);
 }
 
 /* Returns the member that came last, or -1 unless all are known. */
-static ptrdiff_t gather(struct survey *survey, const struct comm *comm, int64_t seq) {
+static ptrdiff_t gather(struct comparison *comparison, const struct comm *comm, int64_t seq) {
     ptrdiff_t last = 0;
     for (ptrdiff_t i = 0; i < arrlen(comm->members); i++) {
         const struct member *member = comm->members[i];
-        const struct op *op = survey->ops[i] = sequence_whole_op(member->process, &member->collectives, seq);
+        const struct op *op = sequence_whole_op(member->process, &member->collectives, seq);
+        comparison->ops[i] = op;
         if (!op || !op->timing.is_timed)
             return -1;
-        survey->arrived_ns[i] = arrival_of(survey, op);
-        last = survey->arrived_ns[i] > survey->arrived_ns[last] ? i : last;
+        comparison->arrived_ns[i] = arrival_of(comparison, op);
+        last = comparison->arrived_ns[i] > comparison->arrived_ns[last] ? i : last;
     }
     return last;
 }
 
-static void note_last_arrivals(struct survey *survey, const struct comm *comm) {
+static void note_last_arrivals(struct comparison *comparison, const struct comm *comm) {
     const struct member *first = comm->members[0];
     FOR_EACH (index, first->collectives.ops) {
-        ptrdiff_t last = gather(survey, comm, first->process->ops[index].seq);
+        ptrdiff_t last = gather(comparison, comm, first->process->ops[index].seq);
         for (ptrdiff_t i = 0; last >= 0 && i < arrlen(comm->members); i++)
-            *note_of(survey, survey->ops[i]) =
-                survey->ops[i]->issued_ns + (survey->arrived_ns[last] - survey->arrived_ns[i]);
+            *note_of(comparison, comparison->ops[i]) =
+                comparison->ops[i]->issued_ns + (comparison->arrived_ns[last] - comparison->arrived_ns[i]);
     }
 }
 
 static const struct op *other_end(const struct op *op) {
     const struct op *other = is_pairwise(op->operation) && op_is_aligned(op) ? op_side(op, 1).op : NULL;
-    return other && !other->timing.is_folded ? other : NULL;
+    return other && !other->timing.is_compacted ? other : NULL;
 }
 
-/* A host also waits where we cannot see it: it polls, or its launch queue is full. So the time until the
+/* A process also waits where we cannot see it: it polls, or its launch queue is full. So the time until the
  * peers of its earlier operations had come is never held against it. */
-static void discount_unseen_waits(struct survey *survey, const struct process *process, int64_t *notes) {
+static void discount_unseen_waits(struct comparison *comparison, const struct process *process) {
     int64_t free_since_ns = 0, seen_ns = 0, sure_ns = 0;
     FOR_EACH_PTR (op, process->ops) {
-        int64_t *note = &notes[op - process->ops];
+        int64_t *note = note_of(comparison, op);
         const struct op *other = other_end(op);
         int64_t all_in_ns =
-            other ? op->issued_ns + (arrival_of(survey, other) - arrival_of(survey, op)) : *note;
+            other ? op->issued_ns + (arrival_of(comparison, other) - arrival_of(comparison, op)) : *note;
         if (op->timing.is_timed) {
             sure_ns += max64(min64(op->timing.own_ns - seen_ns, op->issued_ns - free_since_ns), 0);
             seen_ns = max64(seen_ns, op->timing.own_ns);
@@ -67,8 +69,8 @@ static void discount_unseen_waits(struct survey *survey, const struct process *p
     }
 }
 
-static int64_t median_of(const struct survey *survey, const int64_t *values, size_t count) {
-    return median(memcpy(survey->scratch, values, count * sizeof *values), count);
+static int64_t median_of(const struct comparison *comparison, const int64_t *values, size_t count) {
+    return median(memcpy(comparison->scratch, values, count * sizeof *values), count);
 }
 
 static const struct op *op_before(const struct op *op) {
@@ -81,27 +83,28 @@ static bool feeds_the_others(const struct op *op) {
     return (op->operation == OP_BROADCAST || op->operation == OP_SCATTER) && op_may_finish_alone(op);
 }
 
-static void note_losses(struct survey *survey, size_t count, int64_t usual_arrival_ns) {
+static void note_losses(struct comparison *comparison, size_t count, int64_t usual_arrival_ns) {
     for (size_t i = 0; i < count; i++) {
-        const struct op *before = op_before(survey->ops[i]);
+        const struct op *before = op_before(comparison->ops[i]);
         if (!before)
             return;
-        survey->own_ns[i] = survey->ops[i]->timing.own_ns - before->timing.own_ns;
+        comparison->own_ns[i] = comparison->ops[i]->timing.own_ns - before->timing.own_ns;
     }
-    int64_t usual_own_ns = median_of(survey, survey->own_ns, count);
+    int64_t usual_own_ns = median_of(comparison, comparison->own_ns, count);
     for (size_t i = 0; i < count; i++) {
-        const struct op *op = survey->ops[i];
-        int64_t late_ns = survey->arrived_ns[i] - usual_arrival_ns;
+        const struct op *op = comparison->ops[i];
+        int64_t late_ns = comparison->arrived_ns[i] - usual_arrival_ns;
         if (late_ns < LEAST_LOSS || feeds_the_others(op))
             continue;
         int64_t lost_ns =
-            min64(late_ns, *note_of(survey, op) - *note_of(survey, op_before(op)) - usual_own_ns);
+            min64(late_ns, *note_of(comparison, op) - *note_of(comparison, op_before(op)) - usual_own_ns);
         struct loss_key key = {op->member, op->site, op->timing.after_site};
         if (lost_ns < LEAST_LOSS)
             continue;
-        if (hmgeti(survey->found.losses, key) < 0)
-            hmputs(survey->found.losses, ((struct loss){key, .comm = arrlenu(survey->found.comms)}));
-        struct loss *loss = hmgetp(survey->found.losses, key);
+        if (hmgeti(comparison->found.losses, key) < 0)
+            hmputs(comparison->found.losses,
+                   ((struct loss){.key = key, .comm = arrlenu(comparison->found.comms)}));
+        struct loss *loss = hmgetp(comparison->found.losses, key);
         loss->op = op;
         loss->times++;
         loss->lost_ns = min64(loss->lost_ns + lost_ns, NEVER);
@@ -113,24 +116,27 @@ static int compare_last(const void *a, const void *b) {
     return COMPARE(second->times, first->times) ?: COMPARE(first->member->index, second->member->index);
 }
 
-static struct comm_arrivals compare_members(struct survey *survey, const struct comm *comm) {
-    struct comm_arrivals result = {comm};
+static struct comm_arrivals compare_members(struct comparison *comparison, const struct comm *comm) {
+    struct comm_arrivals result = {.comm = comm};
     size_t count = arrlenu(comm->members);
+    if (count < 2)
+        return result;
     const struct member *first = comm->members[0];
     struct last_arrivals *tallies = allocate(count, sizeof *tallies);
-    FOR_EACH (index, count > 1 ? first->collectives.ops : NULL) {
+    FOR_EACH (index, first->collectives.ops) {
         int64_t seq = first->process->ops[index].seq;
-        ptrdiff_t last = gather(survey, comm, seq);
+        ptrdiff_t last = gather(comparison, comm, seq);
         if (last < 0)
             continue;
-        int64_t usual_ns = median_of(survey, survey->arrived_ns, count),
-                late_ns = survey->arrived_ns[last] - usual_ns;
+        int64_t usual_ns = median_of(comparison, comparison->arrived_ns, count),
+                late_ns = comparison->arrived_ns[last] - usual_ns;
         result.first_seq = result.compared++ ? result.first_seq : seq;
         result.last_seq = seq;
-        tallies[last] = (struct last_arrivals){comm->members[last], tallies[last].times + 1,
-                                               min64(tallies[last].late_ns + min64(late_ns, NEVER), NEVER)};
+        tallies[last].member = comm->members[last];
+        tallies[last].times++;
+        tallies[last].late_ns = min64(tallies[last].late_ns + min64(late_ns, NEVER), NEVER);
         if (late_ns >= LEAST_LOSS)
-            note_losses(survey, count, usual_ns);
+            note_losses(comparison, count, usual_ns);
     }
     for (size_t i = 0; i < count; i++)
         if (tallies[i].times)
@@ -140,45 +146,40 @@ static struct comm_arrivals compare_members(struct survey *survey, const struct 
     return result;
 }
 
-static struct comm **comms_of(const struct run *run, size_t *widest) {
-    struct comm **comms = NULL;
-    FOR_EACH (world, run->worlds)
-        FOR_EACH (comm, world->comms) {
-            arrput(comms, comm);
-            *widest = max64((int64_t)*widest, arrlen(comm->members));
-        }
-    return comms;
+static bool is_first_of_process(const struct rank *rank) {
+    return rank->process && rank == rank->process->ranks[0];
 }
 
 struct arrivals arrivals_find(const struct run *run) {
+    struct comparison comparison = {.found.skews = skews_find(run)};
+    struct comm **comms = NULL;
     size_t widest = 0;
-    struct comm **comms = comms_of(run, &widest);
-    struct survey survey = {{skews_find(run)},
-                            allocate(arrlenu(run->ranks), sizeof *survey.notes),
-                            allocate(widest, sizeof *survey.ops),
-                            allocate(widest, sizeof(int64_t)),
-                            allocate(widest, sizeof(int64_t)),
-                            allocate(widest, sizeof(int64_t))};
     FOR_EACH (world, run->worlds)
-        FOR_EACH (process, world->processes) {
-            int64_t *notes = allocate(arrlenu(process->ops), sizeof *notes);
-            FOR_EACH (rank, process->ranks)
-                survey.notes[rank->index] = notes;
+        FOR_EACH (comm, world->comms) {
+            arrput(comms, comm);
+            widest = max64((int64_t)widest, arrlen(comm->members));
         }
-    FOR_EACH (comm, comms)
-        note_last_arrivals(&survey, comm);
+    comparison.ops = allocate(widest, sizeof *comparison.ops);
+    comparison.arrived_ns = allocate(widest, sizeof(int64_t));
+    comparison.own_ns = allocate(widest, sizeof(int64_t));
+    comparison.scratch = allocate(widest, sizeof(int64_t));
+    comparison.notes = allocate(arrlenu(run->ranks), sizeof *comparison.notes);
     FOR_EACH (rank, run->ranks)
-        if (rank->process && rank == rank->process->ranks[0])
-            discount_unseen_waits(&survey, rank->process, survey.notes[rank->index]);
+        if (is_first_of_process(rank))
+            comparison.notes[rank->index] = allocate(arrlenu(rank->process->ops), sizeof(int64_t));
+    FOR_EACH (comm, comms)
+        note_last_arrivals(&comparison, comm);
+    FOR_EACH (rank, run->ranks)
+        if (is_first_of_process(rank))
+            discount_unseen_waits(&comparison, rank->process);
     FOR_EACH (comm, comms) {
-        struct comm_arrivals compared = compare_members(&survey, comm);
-        arrput(survey.found.comms, compared);
-        progress("comparing arrivals", arrlenu(survey.found.comms), arrlenu(comms));
+        struct comm_arrivals compared = compare_members(&comparison, comm);
+        arrput(comparison.found.comms, compared);
+        progress("comparing arrivals", arrlenu(comparison.found.comms), arrlenu(comms));
     }
     FOR_EACH (rank, run->ranks)
-        if (rank->process && rank == rank->process->ranks[0])
-            release(survey.notes[rank->index]);
-    return survey.found;
+        release(comparison.notes[rank->index]);
+    return comparison.found;
 }
 
 int64_t loss_chances(const struct arrivals *arrivals, const struct loss *loss) {

@@ -2,6 +2,7 @@
 
 #include "decoder/analysis/align.h"
 
+/* One operation, as all its members issue it. */
 struct instance {
     int unstarted;        /* sides that have yet to start */
     bool lacks_side;      /* one has not been issued, or they differ */
@@ -10,6 +11,7 @@ struct instance {
     uint32_t *started; /* tasks */
 };
 
+/* A dep that is not known to have finished. */
 struct task {
     struct stream_dep *dep;
     const struct op *op; /* NULL unless it has to meet its peers */
@@ -86,13 +88,14 @@ static void mark_passed(struct solver *solver, struct process *process) {
 
 static void add_task(struct solver *solver, struct process *process, struct stream_dep *dep,
                      uint32_t *task_of) {
-    struct task task = {dep, unfinished_op(process, dep)};
-    uint32_t number = task_of[dep - process->deps] = arrlen(solver->tasks);
+    struct task task = {.dep = dep, .op = unfinished_op(process, dep)};
+    uint32_t number = arrlen(solver->tasks);
+    task_of[dep - process->deps] = number;
     for (int i = 0; i < 2; i++) {
         if (process->deps[dep->after[i]].completion <= COMPLETION_PASSED)
             continue;
         struct task *before = &solver->tasks[task_of[dep->after[i]]];
-        arrput(solver->links, ((struct link){number, before->first_link}));
+        arrput(solver->links, ((struct link){.task = number, .next = before->first_link}));
         before->first_link = arrlen(solver->links) - 1;
         task.blockers++;
     }
@@ -149,16 +152,20 @@ static void try_to_finish(struct solver *solver, uint32_t number) {
 static void start(struct solver *solver, uint32_t number) {
     const struct task *task = &solver->tasks[number];
     struct instance *instance = task->instance;
-    if (!task->op)
-        return finish(solver, number);
+    if (!task->op) {
+        finish(solver, number);
+        return;
+    }
     bool is_root = task->op->peer == task->op->member->index;
     instance->root_is_pending &= !is_root;
     instance->unstarted--;
     arrput(instance->started, number);
-    if (!is_root && !is_complete(instance))
-        return try_to_finish(solver, number);
-    FOR_EACH (other, instance->started)
-        try_to_finish(solver, other);
+    if (is_root || is_complete(instance)) {
+        FOR_EACH (other, instance->started)
+            try_to_finish(solver, other);
+    } else {
+        try_to_finish(solver, number);
+    }
 }
 
 static void run_round(struct solver *solver, enum completion completion) {

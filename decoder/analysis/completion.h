@@ -1,5 +1,5 @@
 /* Finds which unfinished operations can finish, by running the ranks' pending work against each other.
- * Each round grants one more benefit of the doubt. */
+ * There is a round for each value of enum completion, which allows what that value says. */
 #pragma once
 
 #include "decoder/job/model.h"

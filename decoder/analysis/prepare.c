@@ -2,7 +2,6 @@
 
 #include "decoder/analysis/completion.h"
 #include "decoder/analysis/inferred_waits.h"
-#include "decoder/analysis/unhooked_waits.h"
 #include "decoder/job/launchers.h"
 
 /* Where nobody waited, the workers that a launcher ended were idle. */
@@ -19,10 +18,8 @@ void model_analyse(struct model *model) {
     FOR_EACH (run, model->runs)
         FOR_EACH (world, run->worlds) {
             completion_find(world);
-            FOR_EACH (process, world->processes) {
+            FOR_EACH (process, world->processes)
                 inferred_waits_find(process);
-                unhooked_waits_find(process);
-            }
             note_idle_ends(world);
         }
     FOR_EACH (process, model->processes)

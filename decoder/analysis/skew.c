@@ -39,9 +39,9 @@ static struct skew fit(int64_t *times, int64_t *offsets, size_t count) {
         int64_t first = median(offsets, half), second = median(offsets + half, count - half);
         double drift = (double)(second - first) / (double)max64(late - early, 1);
         if (late - early >= SHORTEST_FOR_DRIFT && fabs(drift) <= LARGEST_DRIFT)
-            return (struct skew){first, early, drift, true};
+            return (struct skew){.offset_ns = first, .origin_ns = early, .drift = drift, .is_known = true};
     }
-    return (struct skew){median(offsets, count), .is_known = true};
+    return (struct skew){.offset_ns = median(offsets, count), .is_known = true};
 }
 
 static struct skew measure(const struct skews *skews, const struct member *member,
@@ -76,9 +76,9 @@ static bool align_within(struct skews *skews, const struct comm *comm) {
     FOR_EACH (member, comm->members)
         if (!reference && skew_of(skews, member)->is_known)
             reference = member;
-    FOR_EACH (member, reference ? comm->members : NULL) {
+    FOR_EACH (member, comm->members) {
         struct skew *skew = skew_of(skews, member);
-        if (skew->is_known)
+        if (!reference || skew->is_known)
             continue;
         *skew = measure(skews, member, reference);
         gained |= skew->is_known;
@@ -89,22 +89,21 @@ static bool align_within(struct skews *skews, const struct comm *comm) {
 }
 
 struct skews skews_find(const struct run *run) {
-    struct skews skews = {allocate(arrlenu(run->ranks), sizeof *skews.by_rank)};
-    struct {
-        const struct clock *key;
-        struct skew *value;
-    } *by_clock = NULL;
+    struct skews skews = {.by_rank = allocate(arrlenu(run->ranks), sizeof *skews.by_rank)};
+    struct table by_clock = {0};
     FOR_EACH (rank, run->ranks) {
         if (!rank->process)
             continue;
-        if (hmgeti(by_clock, rank->process->clock) < 0) { /* the first is the reference */
-            struct skew *skew = NEW(struct skew, .is_known = !skews.clocks++);
+        struct skew *skew = table_pointer(&by_clock, (uintptr_t)rank->process->clock);
+        if (!skew) {
+            skew = NEW(struct skew, .is_known = !by_clock.count); /* the first is the reference */
             skews.unknown_clocks += !skew->is_known;
-            hmput(by_clock, rank->process->clock, skew);
+            table_point(&by_clock, (uintptr_t)rank->process->clock, skew);
         }
-        skews.by_rank[rank->index] = hmget(by_clock, rank->process->clock);
+        skews.by_rank[rank->index] = skew;
     }
-    hmfree(by_clock);
+    skews.clocks = by_clock.count;
+    table_free(&by_clock);
     bool gained = true;
     for (int hop = 0; hop < MOST_HOPS && gained && skews.unknown_clocks; hop++) {
         gained = false;

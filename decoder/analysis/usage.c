@@ -17,8 +17,8 @@ static void count(struct usage *usage, const struct op *op) {
     usage->waited_ns = min64(usage->waited_ns + op->timing.waited_us * INT64_C(1000), NEVER);
 }
 
-static void count_lane(struct usage *total, struct site_entry **sites, const struct member *member,
-                       const struct op_sequence *sequence) {
+static void count_sequence(struct usage *total, struct site_entry **sites, const struct member *member,
+                           const struct op_sequence *sequence) {
     FOR_EACH (index, sequence->ops) {
         const struct op *op = &member->process->ops[index];
         if (!op->timing.is_timed)
@@ -28,7 +28,7 @@ static void count_lane(struct usage *total, struct site_entry **sites, const str
                                op->flags & OP_IS_BARRIER};
         struct site_entry *site = hmgetp_null(*sites, key);
         if (!site) {
-            hmputs(*sites, ((struct site_entry){key, {op}}));
+            hmputs(*sites, ((struct site_entry){.key = key, .value.op = op}));
             site = hmgetp(*sites, key);
         }
         site->value.usage.ranks += site->latest != member;
@@ -47,12 +47,12 @@ static int compare_sites(const void *a, const void *b) {
 }
 
 struct comm_usage usage_find(const struct comm *comm) {
-    struct comm_usage found = {{arrlen(comm->members)}};
+    struct comm_usage found = {.usage.ranks = arrlen(comm->members)};
     struct site_entry *sites = NULL;
     FOR_EACH (member, comm->members) {
-        count_lane(&found.usage, &sites, member, &member->collectives);
+        count_sequence(&found.usage, &sites, member, &member->collectives);
         FOR_EACH_ENTRY (pair, member->pairs)
-            count_lane(&found.usage, &sites, member, pair->value);
+            count_sequence(&found.usage, &sites, member, pair->value);
     }
     FOR_EACH_ENTRY (site, sites)
         arrput(found.sites, site->value);

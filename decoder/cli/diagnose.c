@@ -1,6 +1,7 @@
 #include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
+#include "decoder/job/build.h"
 #include "decoder/report/details.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"

@@ -1,6 +1,7 @@
 #include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
+#include "decoder/job/build.h"
 #include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
 

@@ -3,6 +3,7 @@
 #include "decoder/analysis/prepare.h"
 #include "decoder/cli/environment.h"
 #include "decoder/cli/output.h"
+#include "decoder/job/build.h"
 
 struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations) {
     struct catalog *catalog = allocate(1, sizeof *catalog);

@@ -7,6 +7,7 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
 #include "decoder/cli/output.h"
+#include "decoder/job/build.h"
 #include "decoder/trace/read/pack_lines.h"
 #include "decoder/trace/redact/redact.h"
 #include "decoder/trace/write/tail.h"

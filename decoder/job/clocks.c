@@ -1,24 +1,21 @@
-/* Puts all processes on one timeline. It orders starts and silences, and never operations. */
+#include "decoder/job/clocks.h"
+
 #include "common/hash.h"
-#include "decoder/job/model.h"
 
 /* Containers on one kernel may have clocks of their own. */
 static void assign_clocks(struct model *model) {
-    struct {
-        uint64_t key;
-        struct clock **value;
-    } *by_boot = NULL;
+    struct table by_boot = {0}; /* arrays of clocks */
     FOR_EACH (process, model->processes) {
-        int64_t offset = min64(max64(process->source->started.realtime_ns, 0), NEVER) - process->started_ns;
+        int64_t offset = process_wall_offset(process);
         uint64_t boot = hash_text(0, process->identity.boot_id);
-        struct clock **clocks = hmget(by_boot, boot);
+        struct clock **clocks = table_pointer(&by_boot, boot);
         FOR_EACH (clock, clocks)
             if (llabs(clock->offset_ns - offset) < SAME_CLOCK)
                 process->clock = clock;
         if (!process->clock) {
-            process->clock = NEW(struct clock, offset);
+            process->clock = NEW(struct clock, .offset_ns = offset);
             arrput(clocks, process->clock);
-            hmput(by_boot, boot, clocks);
+            table_point(&by_boot, boot, clocks);
         }
     }
 }

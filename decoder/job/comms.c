@@ -1,11 +1,7 @@
-/* Joins members into communicators, and says which global rank belongs at each index. */
+#include "decoder/job/comms.h"
+
 #include "common/hash.h"
 #include "decoder/job/launchers.h"
-
-struct comm_table {
-    uint64_t key;
-    struct comm *value;
-};
 
 /* Other keys come back in every run, so they join members only within a world. */
 static bool has_unique_key(const struct member *member) {
@@ -15,11 +11,11 @@ static bool has_unique_key(const struct member *member) {
     return member->key && root->origin != ORIGIN_FIXED_ID && root->backend->uses_gpu;
 }
 
-static void join(struct comm_table **table, struct comm ***comms, struct member *member, uint64_t key) {
-    struct comm *comm = key ? hmget(*table, key) : NULL;
+static void join(struct table *by_key, struct comm ***comms, struct member *member, uint64_t key) {
+    struct comm *comm = key ? table_pointer(by_key, key) : NULL;
     if (!comm) {
         comm = NEW(struct comm, .size = UNKNOWN, .backend = member->backend, .joinable = key);
-        hmput(*table, key, comm);
+        table_point(by_key, key, comm);
         arrput(*comms, comm);
     }
     comm->size = (int)max64(comm->size, member->size);
@@ -28,30 +24,24 @@ static void join(struct comm_table **table, struct comm ***comms, struct member 
 }
 
 struct comm **comms_join_by_id(struct model *model) {
-    struct comm_table *table = NULL;
+    struct table by_key = {0}, aliases = {0}, firsts = {0}; /* the last: the members at index 0 */
     struct comm **comms = NULL;
-    struct {
-        uint64_t key, value;
-    } *aliases = NULL;
     FOR_EACH (process, model->processes)
         FOR_EACH_FACT (fact, process, KIND_COMM_ALIAS)
-            hmput(aliases, (uint64_t)FACT(comm_alias, fact)->alias, (uint64_t)FACT(comm_alias, fact)->key);
-    struct {
-        uint64_t key;
-        const struct member *value;
-    } *firsts = NULL;
+            table_set(&aliases, FACT(comm_alias, fact)->alias, FACT(comm_alias, fact)->key);
     FOR_EACH (process, model->processes)
         FOR_EACH (member, process->members)
             if (member->index == 0)
-                hmput(firsts, member->key, member);
+                table_point(&firsts, member->key, member);
     FOR_EACH (process, model->processes)
         FOR_EACH (member, process->members) {
-            const struct member *first = member->ready_ns == NEVER ? hmget(firsts, member->key) : NULL;
+            const struct member *first =
+                member->ready_ns == NEVER ? table_pointer(&firsts, member->key) : NULL;
             if (has_unique_key(member) && !(first && member_has_stale_id(member, first)))
-                join(&table, &comms, member, hmget(aliases, member->key) ?: member->key);
+                join(&by_key, &comms, member, table_number(&aliases, member->key) ?: member->key);
         }
-    hmfree(firsts);
-    hmfree(table);
+    table_free(&firsts);
+    table_free(&by_key);
     return comms;
 }
 
@@ -72,21 +62,19 @@ static int compare_members(const void *a, const void *b) {
 }
 
 void comms_join_within(struct world *world) {
-    struct comm_table *table = NULL;
+    struct table by_key = {0};
     FOR_EACH (process, world->processes) {
-        struct {
-            uint64_t key, value;
-        } *uses = NULL; /* a process that sets its groups up again repeats their keys */
+        struct table uses = {0}; /* a process that sets its groups up again repeats their keys */
         FOR_EACH (member, process->members) {
             uint64_t key = scoped_key(member), use_key = hash_mix(key, member->index),
-                     use = hmget(uses, use_key);
-            hmput(uses, use_key, use + 1);
+                     use = table_number(&uses, use_key);
+            table_set(&uses, use_key, use + 1);
             if (!member->comm)
-                join(&table, &world->comms, member, key ? hash_mix(key, use) : 0);
+                join(&by_key, &world->comms, member, key ? hash_mix(key, use) : 0);
         }
-        hmfree(uses);
+        table_free(&uses);
     }
-    hmfree(table);
+    table_free(&by_key);
     FOR_EACH (comm, world->comms) {
         comm->world = world;
         SORT(comm->members, compare_members);
@@ -120,9 +108,9 @@ struct neighbour {
     int index, number;
 };
 
-/* Groups list their ranks in rising order, so those between two known neighbours may just fill the gap.
- * If more would fit, take those that can be missing: without a trace, or, before the group has been made,
- * not waiting elsewhere. */
+/* A group lists its global ranks in rising order, so the rank at `index` lies between the two neighbours. If
+ * more ranks lie there than the group has places, only those count that could be missing from it: ranks
+ * without a trace and, until the group is made, ranks that wait nowhere. */
 static struct rank *guess_rank(const struct world *world, struct neighbour below, struct neighbour above,
                                int index, bool was_made, bool *guessed) {
     int gap = above.index - below.index - 1, candidates = 0;
@@ -210,18 +198,15 @@ static char *name_with_ranks(const struct comm *comm) {
 }
 
 void comms_name(struct world *world) {
-    struct {
-        char *key;
-        int value;
-    } *uses = NULL;
+    struct table uses = {0};
     FOR_EACH (comm, world->comms) {
         FOR_EACH (member, comm->members)
             if (member->group_backend && member->group_backend->group)
                 comm->group = member->group_backend->group;
         char *name = name_with_ranks(comm);
-        int use = shget(uses, name) + 1;
-        shput(uses, name, use);
+        int use = (int)table_number(&uses, hash_text(0, name)) + 1;
+        table_set(&uses, hash_text(0, name), use);
         comm->name = use > 1 ? format("%s, no. %d", name, use) : name;
     }
-    shfree(uses);
+    table_free(&uses);
 }

@@ -1,4 +1,7 @@
 #include "decoder/job/follower.h"
+#include "decoder/job/build.h"
+#include "decoder/replay/compact.h"
+#include "decoder/replay/replay.h"
 
 /* Binaries are opened only when there is a new frame to look up. */
 static void name_new_frames(struct model *model, ptrdiff_t known) {
@@ -6,8 +9,7 @@ static void name_new_frames(struct model *model, ptrdiff_t known) {
         stacks_resolve(&model->stacks, NULL, NULL);
 }
 
-/* Renews the heartbeat if the files have not grown. They are measured last, so that no block is older than
- * it. */
+/* Renews the heartbeat if the files have not grown. They are measured last, so no block is older. */
 static bool has_grown(struct followed *followed) {
     struct heartbeat heartbeat = followed->reading.heartbeat;
     uint64_t bytes = 0, before = followed->file_bytes;
@@ -31,14 +33,14 @@ static void read_on(void *context, int worker, size_t index) {
     struct follower *follower = context;
     struct followed *followed = &follower->processes[index];
     struct reading before = followed->reading;
-    struct intern_pools *store = &follower->stores[worker];
+
     if (!has_grown(followed))
         return;
-    replay_move(followed->replay, store);
+    followed->replay->pools = &follower->pools[worker]; /* it may be on another thread than last time */
     process_files_read_on(followed->source, &followed->reading, false, replay_note, followed->replay);
     size_t kept = operations_to_keep(hmlenu(follower->processes));
-    if (replay_operations(followed->replay) > kept + kept / 2)
-        replay_fold(followed->replay, kept);
+    if (arrlenu(followed->replay->process->ops) > kept + kept / 2)
+        replay_compact(followed->replay, kept);
     if (before.last_block && followed->reading.damaged_records > before.damaged_records)
         follower->lost_track = true;
 }
@@ -46,12 +48,14 @@ static void read_on(void *context, int worker, size_t index) {
 void follower_read(struct follower *follower, const struct catalog *catalog) {
     ptrdiff_t known_frames = hmlen(follower->model.stacks.frames);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
-        follower->stores[worker].stacks = &follower->model.stacks;
+        follower->pools[worker].stacks = &follower->model.stacks;
     FOR_EACH_PTR (source, catalog->processes) {
         uint64_t id = source->identity.id;
         if (hmgeti(follower->processes, id) < 0) {
             struct process_files *own = duplicate(source, sizeof *source);
-            hmputs(follower->processes, ((struct followed){id, own, replay_open(own, follower->stores)}));
+            hmputs(
+                follower->processes,
+                ((struct followed){.key = id, .source = own, .replay = replay_open(own, follower->pools)}));
         }
         *hmgetp(follower->processes, id)->source = *source;
     }

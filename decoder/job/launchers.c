@@ -64,14 +64,10 @@ bool process_is_launched_on_several_hosts(const struct process *process) {
 }
 
 /* By the wall clock, which is all that there is before the communicators are joined. */
-static int64_t wall_time(const struct process *process, int64_t ns) {
-    return min64(max64(process->source->started.realtime_ns, 0), NEVER) + (ns - process->started_ns);
-}
-
 bool member_has_stale_id(const struct member *member, const struct member *first) {
     const struct process *late = member->process, *maker = first->process;
     return member->ready_ns == NEVER && maker->end.known &&
-           wall_time(late, late->started_ns) > wall_time(maker, maker->last_seen_ns) &&
+           late->started_ns + process_wall_offset(late) > maker->last_seen_ns + process_wall_offset(maker) &&
            process_uses_launchers_store(late);
 }
 

@@ -1,26 +1,11 @@
-/* Links parents and children, and learns from others' records and from /proc how each process ended. */
+#include "decoder/job/process_tree.h"
+
 #include "common/hash.h"
-#include "decoder/job/model.h"
+#include "common/launch.h"
 
 #include <sys/wait.h>
 
 enum { MAX_GENERATIONS = 256 };
-
-struct pid_table {
-    uint64_t key;
-    struct process **value;
-};
-
-bool same_host(const struct process *a, const struct process *b) {
-    return equal(a->identity.boot_id, b->identity.boot_id) && equal(a->identity.host, b->identity.host);
-}
-
-bool descends_from(const struct process *process, const struct process *ancestor) {
-    while ((process = process->parent))
-        if (process == ancestor)
-            return true;
-    return false;
-}
 
 static uint64_t pid_key(const struct process *neighbour, int64_t pid) {
     return hash_mix(hash_text(neighbour->identity.pid_namespace, neighbour->identity.boot_id), pid);
@@ -28,9 +13,9 @@ static uint64_t pid_key(const struct process *neighbour, int64_t pid) {
 
 /* Pids are reused, so take the latest that began before `ns`. A parent may begin its trace after its
  * child does, which is why ticks decide where they are known. */
-static struct process *with_pid(struct pid_table **table, const struct process *neighbour, int64_t pid,
+static struct process *with_pid(const struct table *by_pid, const struct process *neighbour, int64_t pid,
                                 int64_t ns, uint64_t ticks) {
-    struct process *best = NULL, **all = hmget(*table, pid_key(neighbour, pid));
+    struct process *best = NULL, **all = table_pointer(by_pid, pid_key(neighbour, pid));
     FOR_EACH (process, all)
         if (process != neighbour && process->started_ns <= ns && process->identity.start_ticks <= ticks &&
             (!best || process->started_ns > best->started_ns))
@@ -49,13 +34,13 @@ static void adopt(struct process *parent, struct process *child) {
     }
 }
 
-static void link_relatives(struct pid_table **table, struct process *process) {
+static void link_relatives(const struct table *by_pid, struct process *process) {
     const struct identity *identity = &process->identity;
     struct process *before =
-        with_pid(table, process, identity->pid, process->started_ns - 1, identity->start_ticks);
+        with_pid(by_pid, process, identity->pid, process->started_ns - 1, identity->start_ticks);
     if (before && before->identity.start_ticks == identity->start_ticks)
         before->successor = process;
-    struct process *parent = with_pid(table, process, identity->parent_pid, NEVER, identity->start_ticks);
+    struct process *parent = with_pid(by_pid, process, identity->parent_pid, NEVER, identity->start_ticks);
     /* A parent that had exited before this one began is an earlier holder of that pid. */
     if (parent && !(process_fact(parent, KIND_EXIT) && parent->last_seen_ns < process->started_ns))
         adopt(parent, process);
@@ -67,12 +52,13 @@ static void note_end(struct process *process, int64_t status, struct process *re
     process->end.reaped_by = reaped_by;
 }
 
-static void take_testimony(struct pid_table **table, struct process *reaped_by, unsigned kind) {
+/* What a process recorded of its children or descendants. */
+static void note_children(const struct table *by_pid, struct process *reaped_by, unsigned kind) {
     FOR_EACH_FACT (fact, reaped_by, kind) {
         const struct child_fields *child = FACT(child, fact);
         bool collected = kind == KIND_CHILD_STATUS;
         struct process *process =
-            with_pid(table, reaped_by, child->pid, collected ? fact->record.time_ns : NEVER, UINT64_MAX);
+            with_pid(by_pid, reaped_by, child->pid, collected ? fact->record.time_ns : NEVER, UINT64_MAX);
         if (!process || process->identity.start_ticks < reaped_by->identity.start_ticks)
             continue;
         if (collected || child->state == 'Z')
@@ -84,10 +70,10 @@ static void take_testimony(struct pid_table **table, struct process *reaped_by, 
 
 /* A process that died of a signal from `run` lived until then, which may be a heartbeat after its last
  * record. That decides whether the job had hung first. */
-static void note_deaths_by_run(struct pid_table **table, const struct process *run) {
+static void note_deaths_by_run(const struct table *by_pid, const struct process *run) {
     FOR_EACH_FACT (fact, run, KIND_KILL) {
         const struct kill_fields *kill = FACT(kill, fact);
-        struct process *victim = with_pid(table, run, kill->pid, fact->first_ns, UINT64_MAX);
+        struct process *victim = with_pid(by_pid, run, kill->pid, fact->first_ns, UINT64_MAX);
         if (victim && victim->end.known && WIFSIGNALED(victim->end.status) &&
             WTERMSIG(victim->end.status) == kill->number &&
             fact->first_ns - victim->last_seen_ns < HEARTBEAT_LATE)
@@ -123,38 +109,36 @@ static void find_liveness(struct process *process, const struct environment *env
 
 /* A shell between `ranktrace run` and the job leaves no trace, but the run's token is inherited. */
 static void link_to_runs(struct model *model) {
-    struct {
-        char *key;
-        struct process *value;
-    } *runs = NULL;
+    const char *name = launcher_variables[LAUNCHER_RUN].job;
+    struct table by_token = {0};
     FOR_EACH (process, model->processes)
-        if (process_is_run(process) && process_variable(process, "RANKTRACE_RUN"))
-            shput(runs, (char *)process_variable(process, "RANKTRACE_RUN"), process);
+        if (process_is_run(process) && process_variable(process, name))
+            table_point(&by_token, hash_text(0, process_variable(process, name)), process);
     FOR_EACH (process, model->processes)
-        if (process_variable(process, "RANKTRACE_RUN"))
-            adopt(shget(runs, (char *)process_variable(process, "RANKTRACE_RUN")), process);
-    shfree(runs);
+        if (process_variable(process, name))
+            adopt(table_pointer(&by_token, hash_text(0, process_variable(process, name))), process);
+    table_free(&by_token);
 }
 
 void process_tree_link(struct model *model, const struct environment *environment) {
-    struct pid_table *table = NULL;
+    struct table by_pid = {0}; /* arrays of processes */
 
     FOR_EACH (process, model->processes) {
         uint64_t key = pid_key(process, process->identity.pid);
-        struct process **all = hmget(table, key);
+        struct process **all = table_pointer(&by_pid, key);
         arrput(all, process);
-        hmput(table, key, all);
+        table_point(&by_pid, key, all);
     }
     FOR_EACH (process, model->processes)
-        link_relatives(&table, process);
+        link_relatives(&by_pid, process);
     link_to_runs(model);
     FOR_EACH (process, model->processes) {
-        take_testimony(&table, process, KIND_DESCENDANT);
-        take_testimony(&table, process, KIND_CHILD_STATUS);
+        note_children(&by_pid, process, KIND_DESCENDANT);
+        note_children(&by_pid, process, KIND_CHILD_STATUS);
     }
     FOR_EACH (process, model->processes)
         if (process_is_run(process))
-            note_deaths_by_run(&table, process);
+            note_deaths_by_run(&by_pid, process);
     FOR_EACH (process, model->processes)
         find_liveness(process, environment);
 }

@@ -1,9 +1,10 @@
-/* Finds a world's global ranks. What processes did outranks their variables. */
+#include "decoder/job/ranks.h"
+
 #include "common/hash.h"
-#include "decoder/job/model.h"
 #include "decoder/replay/process_groups.h"
 
-/* A few bytes can claim any size. Past these limits a world's size counts as unknown. */
+/* A damaged trace can claim any size, and each rank costs memory. Past these limits a world's size counts as
+ * unknown. */
 enum { MOST_UNSEEN_IN_MODEL = 1 << 20, ALWAYS_ALLOWED_UNSEEN = 1024 };
 
 /* The first of the largest communicators, unless it is plainly only a part of the world. */
@@ -30,7 +31,7 @@ static const struct comm *world_comm(const struct world *world) {
 static struct rank *place(struct world *world, struct process *process, int number) {
     struct rank *rank = number >= 0 && number < world->size ? world->ranks[number] : NULL;
     if (!rank || rank->process) { /* it is unknown, or two processes claim it */
-        rank = NEW(struct rank, rank || number >= world->size ? number : UNKNOWN, world);
+        rank = NEW(struct rank, .number = rank || number >= world->size ? number : UNKNOWN, .world = world);
         arrput(world->ranks, rank);
     }
     rank->process = process;
@@ -38,7 +39,7 @@ static struct rank *place(struct world *world, struct process *process, int numb
     return rank;
 }
 
-static void attach(struct member *member, struct rank *rank) {
+static void add_member(struct member *member, struct rank *rank) {
     member->rank = rank;
     arrput(rank->members, member);
 }
@@ -82,19 +83,16 @@ static void place_process(struct world *world, struct process *process, const st
                           bool by_variables) {
     FOR_EACH (member, process->members)
         if (member->comm == whole && member->index != UNKNOWN)
-            attach(member, place(world, process, member->index));
+            add_member(member, place(world, process, member->index));
     if (!arrlen(process->ranks))
         place(world, process, best_claim(process, by_variables).rank);
     FOR_EACH (member, process->members)
         if (!member->rank)
-            attach(member, rank_beside(process, member) ?: place(world, process, UNKNOWN));
+            add_member(member, rank_beside(process, member) ?: place(world, process, UNKNOWN));
 }
 
 static void join_groups(struct world *world) {
-    struct {
-        uint64_t key;
-        struct group *value;
-    } *groups = NULL;
+    struct table groups = {0};
     FOR_EACH (process, world->processes)
         FOR_EACH (group_backend, process->group_backends) {
             const char *name =
@@ -102,15 +100,16 @@ static void join_groups(struct world *world) {
             if (!name)
                 continue;
             uint64_t key = hash_text(group_backend->size, name);
-            struct group *group =
-                hmget(groups, key) ?: NEW(struct group, name, group_backend->purpose, group_backend->size);
-            hmput(groups, key, group);
+            struct group *group = table_pointer(&groups, key)
+                                      ?: NEW(struct group, .name = name, .purpose = group_backend->purpose,
+                                             .size = group_backend->size);
+            table_point(&groups, key, group);
             bool disputed = hmgeti(group->ranks, group_backend->rank) >= 0 &&
                             hmget(group->ranks, group_backend->rank) != process->ranks[0];
             hmput(group->ranks, group_backend->rank, disputed ? NULL : process->ranks[0]);
             group_backend->group = group;
         }
-    hmfree(groups);
+    table_free(&groups);
 }
 
 void ranks_assign(struct model *model, struct world *world) {
@@ -119,19 +118,23 @@ void ranks_assign(struct model *model, struct world *world) {
     FOR_EACH (process, world->processes)
         has_default_group |= last_default_group(process) != NULL;
     world->size = whole ? whole->size : UNKNOWN;
-    FOR_EACH (process, whole ? NULL : world->processes)
-        world->size = (int)max64(world->size, best_claim(process, by_variables && !has_default_group).size);
+    if (!whole)
+        FOR_EACH (process, world->processes)
+            world->size =
+                (int)max64(world->size, best_claim(process, by_variables && !has_default_group).size);
     int64_t unseen = max64(world->size - arrlen(world->processes), 0);
     if (unseen > max64(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN))
         world->size = UNKNOWN;
     else
         model->unseen_ranks += unseen;
     for (int number = 0; number < world->size; number++)
-        arrput(world->ranks, NEW(struct rank, number, world));
-    for (int by_deeds = 1; by_deeds >= 0; by_deeds--)
-        FOR_EACH (process, world->processes)
-            if ((arrlen(process->members) || arrlen(process->group_backends)) == by_deeds)
-                place_process(world, process, whole, by_variables);
+        arrput(world->ranks, NEW(struct rank, .number = number, .world = world));
+    FOR_EACH (process, world->processes) /* those that communicated have the first choice */
+        if (process_communicates(process))
+            place_process(world, process, whole, by_variables);
+    FOR_EACH (process, world->processes)
+        if (!process_communicates(process))
+            place_process(world, process, whole, by_variables);
     join_groups(world);
 }
 

@@ -1,19 +1,11 @@
-/* Sorts worlds, launchers and helpers into runs. */
+#include "decoder/job/runs.h"
+
 #include "decoder/job/launchers.h"
 
-struct sorter {
-    struct run **runs;
-    struct {
-        const struct process *key;
-        struct run *value; /* the latest that holds it */
-    } * homes;
-};
-
-static void include(struct sorter *sorter, struct run *run, struct process *process) {
-    if (hmget(sorter->homes, process) == run)
-        return;
-    hmput(sorter->homes, process, run);
-    arrput(run->processes, process);
+static void include(struct run *run, struct process *process) {
+    if (process->run != run)
+        arrput(run->processes, process);
+    process->run = run;
 }
 
 static const struct process *eldest(const struct process *process) {
@@ -22,20 +14,19 @@ static const struct process *eldest(const struct process *process) {
     return process;
 }
 
-static struct run *begin_run(struct sorter *sorter, const struct process *first, int64_t started_ns) {
-    struct run *run = NEW(struct run, format("%08x", (unsigned)first->identity.id), .started_ns = started_ns,
-                          .ended_ns = started_ns);
-    arrput(sorter->runs, run);
+static struct run *begin_run(struct model *model, const struct process *first, int64_t started_ns) {
+    struct run *run = NEW(struct run, .id = format("%08x", (unsigned)first->identity.id),
+                          .started_ns = started_ns, .ended_ns = started_ns);
+    arrput(model->runs, run);
     return run;
 }
 
 /* Worlds that one launcher runs side by side are one run. One after the other, they are attempts. */
-static void add_world(struct sorter *sorter, struct world *world) {
-    struct run *run = hmget(sorter->homes, eldest(world->processes[0]));
+static void add_world(struct model *model, struct world *world) {
+    struct run *run = eldest(world->processes[0])->run;
     if (!run || run->ended_ns < world->started_ns)
-        run = begin_run(sorter, world->processes[0], world->started_ns);
+        run = begin_run(model, world->processes[0], world->started_ns);
     arrput(run->worlds, world);
-
     run->ended_ns = max64(run->ended_ns, world->ended_ns);
     FOR_EACH (rank, world->ranks) {
         rank->index = arrlenu(run->ranks);
@@ -43,7 +34,7 @@ static void add_world(struct sorter *sorter, struct world *world) {
     }
     FOR_EACH (process, world->processes)
         for (struct process *above = process; above; above = above->parent)
-            include(sorter, run, above);
+            include(run, above);
 }
 
 /* A process that starts a job may be a rank of another, before or after. It belongs to its own run only. */
@@ -65,14 +56,14 @@ static bool holds(const struct run *run, const struct process *wanted) {
 }
 
 /* The parent's run; if the parent is in several, the one that was under way. */
-static struct run *run_of_parent(struct sorter *sorter, const struct process *process) {
+static struct run *run_of_parent(struct model *model, const struct process *process) {
     struct run *latest = NULL;
     for (const struct process *above = process->parent; above && !latest; above = above->parent)
-        latest = hmget(sorter->homes, above);
+        latest = above->run;
     int64_t started = shared_time(process, process->started_ns);
-    for (ptrdiff_t i = arrlen(sorter->runs); latest && latest->started_ns > started && i--;)
-        if (sorter->runs[i]->started_ns <= started && holds(sorter->runs[i], process->parent))
-            return sorter->runs[i];
+    for (ptrdiff_t i = arrlen(model->runs); latest && latest->started_ns > started && i--;)
+        if (model->runs[i]->started_ns <= started && holds(model->runs[i], process->parent))
+            return model->runs[i];
     return latest;
 }
 
@@ -92,29 +83,29 @@ static bool lacks_ranks(const struct run *run) {
 }
 
 /* A launcher whose workers left no trace belongs with a run of that time which lacks some. */
-static struct run *run_of_stray(struct sorter *sorter, const struct process *process) {
+static struct run *run_of_orphan(struct model *model, const struct process *process) {
     int64_t started = shared_time(process, process->started_ns),
             ended = shared_time(process, process->last_seen_ns);
     bool matters = has_part_in_jobs(process);
-    for (ptrdiff_t i = arrlen(sorter->runs); i--;) {
-        struct run *run = sorter->runs[i];
+    for (ptrdiff_t i = arrlen(model->runs); i--;) {
+        struct run *run = model->runs[i];
         /* Tasks that fail at once need not overlap in time. */
         int64_t slack = share_a_launch(process, run->processes[0]) ? LAUNCH_SPREAD : 0;
         if (started <= run->ended_ns + slack &&
-            ended >= run->started_ns - LAUNCH_SPREAD * (process_claim(process).rank != UNKNOWN) &&
+            ended >= run->started_ns - (process_claim(process).rank == UNKNOWN ? 0 : LAUNCH_SPREAD) &&
             (!matters || lacks_ranks(run)))
             return run;
     }
-    return matters || !sorter->runs ? begin_run(sorter, process, started) : arrlast(sorter->runs);
+    return matters || !model->runs ? begin_run(model, process, started) : arrlast(model->runs);
 }
 
-static void add_other(struct sorter *sorter, struct process *process) {
-    if (hmget(sorter->homes, process))
+static void add_other(struct model *model, struct process *process) {
+    if (process->run)
         return;
     if (process->parent)
-        add_other(sorter, process->parent);
-    struct run *run = run_of_parent(sorter, process) ?: run_of_stray(sorter, process);
-    include(sorter, run, process);
+        add_other(model, process->parent);
+    struct run *run = run_of_parent(model, process) ?: run_of_orphan(model, process);
+    include(run, process);
     if (!run->worlds)
         run->ended_ns = max64(run->ended_ns, shared_time(process, process->last_seen_ns));
     if (!run->worlds && process_fact(process, KIND_STORE_OPEN) && process_claim(process).rank == UNKNOWN)
@@ -128,8 +119,7 @@ static void note_untraced(const struct world *world, int64_t number, struct proc
     world->ranks[number]->pid = (int)pid;
 }
 
-/* `ranktrace run` notes its descendants' ranks and its own, so a rank may be known to exist without a trace.
- */
+/* `ranktrace run` notes its descendants' ranks and its own, so a rank without a trace may be known. */
 static void find_untraced_ranks(const struct run *run) {
     if (arrlen(run->worlds) != 1)
         return;
@@ -153,17 +143,15 @@ static int compare_runs(const void *a, const void *b) {
 }
 
 void runs_find(struct model *model, struct world **worlds) {
-    struct sorter sorter = {0};
+
     SORT(worlds, compare_worlds);
     FOR_EACH (world, worlds)
-        add_world(&sorter, world);
-    FOR_EACH (run, sorter.runs)
+        add_world(model, world);
+    FOR_EACH (run, model->runs)
         drop_foreign_ranks(run);
     FOR_EACH (process, model->processes)
-        add_other(&sorter, process);
-    FOR_EACH (run, sorter.runs)
+        add_other(model, process);
+    FOR_EACH (run, model->runs)
         find_untraced_ranks(run);
-    SORT(sorter.runs, compare_runs);
-    model->runs = sorter.runs;
-    hmfree(sorter.homes);
+    SORT(model->runs, compare_runs);
 }

@@ -7,7 +7,7 @@ struct backend {
     enum library library;
     const char *name, *interface_variable;
     enum asker asker; /* who lists the host's interfaces for it */
-    bool uses_gpu;    /* so it has streams, transports, markers, a GPU for each member, a unique id */
+    bool uses_gpu;    /* with streams, transports, markers, a GPU each, a unique id */
     bool has_digests; /* of the operations that were not read */
     bool teardown_needs_peers;
     bool binds_to_host_name;       /* takes its address from the host's name, and may fall back to loopback */

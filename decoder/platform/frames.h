@@ -4,40 +4,52 @@
 #include <stdbool.h>
 
 #define DEFAULT_GROUP_PURPOSE "default_pg" /* PyTorch's description of its default process group */
+#define C10D_FILE "/torch/distributed/distributed_c10d.py" /* has the collectives, and makes the groups */
+
+/* X(class, its test of the source file's path, the binary's name and the function) */
+/* clang-format off */
+#define FRAME_CLASSES(X) \
+    X(FRAME_TORCH,             strstr(file, "/torch/")) \
+    X(FRAME_TORCH_DISTRIBUTED, strstr(file, "/torch/distributed/")) \
+    X(FRAME_C10D,              ends_with(file, C10D_FILE)) \
+    X(FRAME_C10D_INIT,         ends_with(file, C10D_FILE) && equal(function, "init_process_group")) \
+    X(FRAME_C10D_BARRIER,      ends_with(file, C10D_FILE) && equal(function, "barrier")) \
+    X(FRAME_C10D_LOGGER,       ends_with(file, "/torch/distributed/c10d_logger.py")) \
+    X(FRAME_RENDEZVOUS,        ends_with(file, "/torch/distributed/rendezvous.py")) \
+    X(FRAME_AUTOGRAD,          strstr(file, "/torch/autograd/")) \
+    X(FRAME_TORCH_CUDA,        strstr(file, "/torch/cuda/")) \
+    X(FRAME_DATA_LOADER,       strstr(file, "/utils/data/dataloader.py")) \
+    X(FRAME_CUDA_INIT,         equal(function, "_lazy_init")) \
+    X(FRAME_INIT_GROUP,        strstr(function, "init_process_group")) \
+    X(FRAME_NEW_GROUP,         strstr(function, "_new_process_group_helper")) \
+    X(FRAME_NEW_STORE,         strstr(function, "_create_c10d_store")) \
+    X(FRAME_TORCH_NATIVE,      strstr(module, "libtorch")) \
+    X(FRAME_C10D_NATIVE,       strstr(function, "c10d::")) \
+    X(FRAME_C10D_METHOD,       starts_with(function, "c10d::")) \
+    X(FRAME_STORE,             strstr(function, "Store::")) \
+    X(FRAME_NCCL,              starts_with(module, "libnccl")) \
+    X(FRAME_COMMUNICATION,     starts_with(function, "c10d::") || starts_with(function, "gloo::") || \
+                               starts_with(function, "nccl") || starts_with(module, "libnccl")) \
+    X(FRAME_CUDA_LIBRARY,      starts_with(module, "libcuda")) \
+    X(FRAME_CUDA,              starts_with(module, "libcuda") || starts_with(function, "cuda")) \
+    X(FRAME_INTERPRETER,       starts_with(module, "python") || starts_with(module, "libpython")) \
+    X(FRAME_EVAL,              strstr(function, "PyEval_EvalFrame")) \
+    X(FRAME_LIBC,              starts_with(module, "libc.")) \
+    X(FRAME_RANKTRACE,         starts_with(module, "libranktrace")) \
+    X(FRAME_CXX_THROW,         strstr(function, "__cxa_throw") || strstr(function, "terminate"))
+/* clang-format on */
 
 enum frame_class {
-    /* PyTorch's Python */
-    FRAME_TORCH = 1 << 0,
-    FRAME_TORCH_DISTRIBUTED = 1 << 1,
-    FRAME_C10D = 1 << 2, /* the module that holds the collectives and makes the groups */
-    FRAME_C10D_LOGGER = 1 << 3,
-    FRAME_RENDEZVOUS = 1 << 4,
-    FRAME_AUTOGRAD = 1 << 5,
-    FRAME_TORCH_CUDA = 1 << 6,
-    FRAME_DATA_LOADER = 1 << 7,
-    FRAME_CUDA_INIT = 1 << 8,
-    FRAME_INIT_GROUP = 1 << 9, /* makes the default group */
-    FRAME_NEW_GROUP = 1 << 10,
-    FRAME_NEW_STORE = 1 << 11,
-    FRAME_BARRIER = 1 << 12,
-    /* Native code */
-    FRAME_TORCH_NATIVE = 1 << 13,
-    FRAME_C10D_NATIVE = 1 << 14, /* its name mentions the namespace c10d */
-    FRAME_C10D_METHOD = 1 << 15, /* its name begins with that */
-    FRAME_STORE = 1 << 16,
-    FRAME_NCCL = 1 << 17,
-    FRAME_COMMUNICATION = 1 << 18, /* of c10d or a back end */
-    FRAME_CUDA_LIBRARY = 1 << 19,
-    FRAME_CUDA = 1 << 20, /* in such a library, or in a runtime that is linked statically */
-    FRAME_INTERPRETER = 1 << 21,
-    FRAME_EVAL = 1 << 22, /* the interpreter runs Python code here */
-    FRAME_LIBC = 1 << 23,
-    FRAME_RANKTRACE = 1 << 24,
-    FRAME_CXX_THROW = 1 << 25,
+#define X(class, test) class##_BIT,
+    FRAME_CLASSES(X)
+#undef X
+#define X(class, test) class = 1 << class##_BIT,
+        FRAME_CLASSES(X)
+#undef X
 };
 
-/* Each of the three may be "". `module` is the path of a native frame's binary. */
-unsigned frame_classes(const char *file, const char *module, const char *function);
+/* Each of the three may be "". `binary` is the path of a native frame's module. */
+unsigned frame_classes(const char *file, const char *binary, const char *function);
 
 /* Whether it is not the user's own code. */
 bool is_installed_file(const char *path);

@@ -1,20 +1,20 @@
-/* Folds the older operations that nothing can wait for any more, and drops their nodes. See past.h. */
+#include "decoder/replay/compact.h"
+
 #include "decoder/replay/history.h"
-#include "decoder/replay/state.h"
 
 enum { DROPPED = UINT32_MAX };
 
-struct folding {
+struct compaction {
     struct replay *replay;
-    size_t first_kept;  /* no operation from here on is folded */
-    bool *is_settled;   /* by node: it and all before it have finished, or only a checkpoint told of it */
+    size_t first_kept;  /* no operation from here on is compacted */
+    bool *is_settled;   /* by dep: it and all before it have finished, or only a checkpoint told of it */
     uint32_t *op_moves; /* by operation: its new index, or DROPPED */
-    uint32_t *node_moves;
+    uint32_t *dep_moves;
 };
 
-static void find_settled(struct folding *folding) {
-    const struct process *process = folding->replay->process;
-    bool *is_settled = folding->is_settled;
+static void find_settled(struct compaction *compaction) {
+    const struct process *process = compaction->replay->process;
+    bool *is_settled = compaction->is_settled;
     is_settled[0] = true;
     for (ptrdiff_t i = 1; i < arrlen(process->deps); i++) {
         const struct stream_dep *dep = &process->deps[i];
@@ -26,62 +26,62 @@ static void find_settled(struct folding *folding) {
             !op->timing.is_timed && !process->deps[op->dep].op && !process->deps[op->dep].after[0];
 }
 
-/* A lane keeps its last operation, and all from the first that must be kept. */
-static void fold_lane(struct folding *folding, struct op_sequence *sequence) {
-    const struct process *process = folding->replay->process;
+/* A sequence keeps its last operation, and all from the first that must be kept. */
+static void compact_sequence(struct compaction *compaction, struct op_sequence *sequence) {
+    const struct process *process = compaction->replay->process;
     ptrdiff_t count = 0;
-    for (; count + 1 < arrlen(sequence->ops) && sequence->ops[count] < folding->first_kept; count++) {
+    for (; count + 1 < arrlen(sequence->ops) && sequence->ops[count] < compaction->first_kept; count++) {
         const struct op *op = &process->ops[sequence->ops[count]];
-        if (!folding->is_settled[op->dep] || op->issued_ns > process->gave_up_ns)
+        if (!compaction->is_settled[op->dep] || op->issued_ns > process->gave_up_ns)
             break;
-        folding->op_moves[sequence->ops[count]] = DROPPED;
+        compaction->op_moves[sequence->ops[count]] = DROPPED;
     }
     if (!count)
         return;
-    history_add(sequence, process->ops, count, &folding->replay->store->pool);
+    history_add(sequence, process->ops, count, &compaction->replay->pools->pool);
     arrdeln(sequence->ops, 0, count);
     TRIM(sequence->ops);
 }
 
-static void move_lane(struct folding *folding, struct op_sequence *sequence) {
+static void move_sequence(struct compaction *compaction, struct op_sequence *sequence) {
     FOR_EACH_PTR (index, sequence->ops)
-        *index = folding->op_moves[*index];
+        *index = compaction->op_moves[*index];
 }
 
-static void each_lane(struct folding *folding,
-                      void (*visit)(struct folding *folding, struct op_sequence *sequence)) {
-    FOR_EACH (member, folding->replay->process->members) {
-        visit(folding, &member->collectives);
+static void each_sequence(struct compaction *compaction,
+                          void (*visit)(struct compaction *compaction, struct op_sequence *sequence)) {
+    FOR_EACH (member, compaction->replay->process->members) {
+        visit(compaction, &member->collectives);
         FOR_EACH_ENTRY (pair, member->pairs)
-            visit(folding, pair->value);
+            visit(compaction, pair->value);
     }
 }
 
-static void squeeze_ops(struct folding *folding) {
-    struct process *process = folding->replay->process;
+static void squeeze_ops(struct compaction *compaction) {
+    struct process *process = compaction->replay->process;
     uint32_t kept = 0;
     for (ptrdiff_t i = 0; i < arrlen(process->ops); i++) {
-        if (folding->op_moves[i] == DROPPED)
+        if (compaction->op_moves[i] == DROPPED)
             continue;
-        folding->is_settled[process->ops[i].dep] = false; /* so it keeps its node */
+        compaction->is_settled[process->ops[i].dep] = false; /* so it keeps its dep */
         process->ops[kept] = process->ops[i];
-        folding->op_moves[i] = kept++;
+        compaction->op_moves[i] = kept++;
     }
     arrsetlen(process->ops, kept);
 }
 
-/* A node that is dropped becomes node 0, which has ended too. */
-static void squeeze_nodes(struct folding *folding) {
-    struct process *process = folding->replay->process;
-    uint32_t kept = 1, *moves = folding->node_moves;
+/* A dep that is dropped becomes dep 0, which has ended too. */
+static void squeeze_deps(struct compaction *compaction) {
+    struct process *process = compaction->replay->process;
+    uint32_t kept = 1, *moves = compaction->dep_moves;
     for (ptrdiff_t i = 1; i < arrlen(process->deps); i++) {
         struct stream_dep dep = process->deps[i];
-        if (folding->is_settled[i])
+        if (compaction->is_settled[i])
             continue;
-        process->deps[kept] = (struct stream_dep){{moves[dep.after[0]], moves[dep.after[1]]},
-                                                  dep.op ? folding->op_moves[dep.op - 1] + 1 : 0,
-                                                  dep.closed,
-                                                  dep.is_guess};
+        dep.after[0] = moves[dep.after[0]];
+        dep.after[1] = moves[dep.after[1]];
+        dep.op = dep.op ? compaction->op_moves[dep.op - 1] + 1 : 0;
+        process->deps[kept] = dep;
         moves[i] = kept++;
     }
     arrsetlen(process->deps, kept);
@@ -93,7 +93,7 @@ static void squeeze_nodes(struct folding *folding) {
         member->tail = moves[member->tail];
 }
 
-static void move_nodes_in(struct table *table, const uint32_t *moves) {
+static void move_deps_in(struct table *table, const uint32_t *moves) {
     struct table moved = {0};
     for (size_t i = 0; table->slots && i <= table->mask; i++)
         table_set(&moved, table->slots[i].key, moves[table->slots[i].number]);
@@ -101,11 +101,11 @@ static void move_nodes_in(struct table *table, const uint32_t *moves) {
     *table = moved;
 }
 
-static void move_loader(struct folding *folding) {
-    struct replay *replay = folding->replay;
-    const uint32_t *moves = folding->node_moves;
-    move_nodes_in(&replay->events, moves);
-    move_nodes_in(&replay->works, moves);
+static void move_replay(struct compaction *compaction) {
+    struct replay *replay = compaction->replay;
+    const uint32_t *moves = compaction->dep_moves;
+    move_deps_in(&replay->events, moves);
+    move_deps_in(&replay->works, moves);
     FOR_EACH_PTR (poll, replay->polls)
         poll->wait.dep = moves[poll->wait.dep];
     FOR_EACH (stream, replay->streams)
@@ -115,33 +115,36 @@ static void move_loader(struct folding *folding) {
         for (struct call *call = thread->calls; call < thread->calls + MAX_CALL_DEPTH; call++) {
             call->wait.dep = moves[call->wait.dep];
             if (call < thread->calls + thread->depth && call->op_count)
-                call->first_op = folding->op_moves[call->first_op];
+                call->first_op = compaction->op_moves[call->first_op];
         }
     }
 }
 
-void replay_fold(struct replay *replay, size_t kept_operations) {
+void replay_compact(struct replay *replay, size_t kept_operations) {
     struct process *process = replay->process;
     size_t ops = arrlenu(process->ops), deps = arrlenu(process->deps);
     if (ops <= kept_operations)
         return;
-    struct folding folding = {replay, ops - kept_operations, allocate(deps, sizeof(bool)),
-                              allocate(ops, sizeof(uint32_t)), allocate(deps, sizeof(uint32_t))};
+    struct compaction compaction = {.replay = replay,
+                                    .first_kept = ops - kept_operations,
+                                    .is_settled = allocate(deps, sizeof(bool)),
+                                    .op_moves = allocate(ops, sizeof(uint32_t)),
+                                    .dep_moves = allocate(deps, sizeof(uint32_t))};
     FOR_EACH (thread, replay->threads)
         for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
-            if (call->op_count && call->first_op < folding.first_kept)
-                folding.first_kept = call->first_op;
-    find_settled(&folding);
-    each_lane(&folding, fold_lane);
-    squeeze_ops(&folding);
-    each_lane(&folding, move_lane);
-    squeeze_nodes(&folding);
-    move_loader(&folding);
+            if (call->op_count && call->first_op < compaction.first_kept)
+                compaction.first_kept = call->first_op;
+    find_settled(&compaction);
+    each_sequence(&compaction, compact_sequence);
+    squeeze_ops(&compaction);
+    each_sequence(&compaction, move_sequence);
+    squeeze_deps(&compaction);
+    move_replay(&compaction);
     if (arrlenu(process->ops) < ops)
-        process->folded_to = kept_operations;
+        process->compacted_to = kept_operations;
     TRIM(process->ops);
     TRIM(process->deps);
-    release(folding.is_settled);
-    release(folding.op_moves);
-    release(folding.node_moves);
+    release(compaction.is_settled);
+    release(compaction.op_moves);
+    release(compaction.dep_moves);
 }

@@ -13,23 +13,23 @@ struct fact {
 };
 
 /* While records are read. All zeros at first. */
-struct fact_pile {
+struct fact_builder {
     struct table places; /* by kind and key: an index into `facts`, plus one */
-    struct piled_fact *facts;
+    struct pending_fact *facts;
     int64_t *fields;
 };
 
-struct fact_shelves;
+struct packed_facts;
 
-void facts_note(struct fact_pile *pile, struct pool *pool, const struct record *record, int64_t now);
+void facts_note(struct fact_builder *builder, struct pool *pool, const struct record *record, int64_t now);
 
-/* Frees the pile. */
-struct fact_shelves *facts_pack(struct fact_pile *pile);
+/* Frees the builder. */
+struct packed_facts *facts_pack(struct fact_builder *builder);
 
 /* An array in the order of their first records, or NULL. */
-struct fact *facts_of_kind(struct fact_shelves *shelves, unsigned kind);
+struct fact *facts_of_kind(struct packed_facts *packed, unsigned kind);
 
 /* For a pass over all ranks that keeps no pointer to a fact: frees the kinds that were unpacked since the
  * mark. Texts stay. */
-uint32_t facts_mark(const struct fact_shelves *shelves);
-void facts_drop_cache(struct fact_shelves *shelves, uint32_t mark);
+uint32_t facts_mark(const struct packed_facts *packed);
+void facts_drop_cache(struct packed_facts *packed, uint32_t mark);

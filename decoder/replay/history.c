@@ -2,76 +2,75 @@
 
 #include "common/digest.h"
 
-static struct folded_op fold(const struct op *op) {
-    return (struct folded_op){op->count,     is_collective(op->operation) ? op->peer : 0,
-                              op->site,      op->type,
-                              op->reduction, op->operation,
-                              op->flags,     op->state};
+static struct compact_op compact(const struct op *op) {
+    return (struct compact_op){.count = op->count,
+                               .root = is_collective(op->operation) ? op->peer : 0,
+                               .site = op->site,
+                               .type = op->type,
+                               .reduction = op->reduction,
+                               .operation = op->operation,
+                               .flags = op->flags,
+                               .state = op->state};
 }
 
-static struct op unfold(const struct history *history, const struct op_run *span, int64_t at) {
-    const struct folded_op *op = &span->ops[at];
-    int64_t ns = span->first_ns + (at ? (span->last_ns - span->first_ns) / (span->count - 1) * at : 0);
-    return (struct op){history->member,
-                       span->first_seq + at,
-                       op->count,
-                       ns,
-                       is_collective(op->operation) ? op->root : history->peer,
-                       history->tag,
-                       0,
-                       op->site,
-                       op->type,
-                       op->reduction,
-                       op->operation,
-                       op->flags,
-                       op->state,
-                       .timing.is_folded = true};
+static struct op expand(const struct history *history, const struct op_run *op_run, int64_t at) {
+    const struct compact_op *op = &op_run->ops[at];
+    int64_t ns =
+        op_run->first_ns + (at ? (op_run->last_ns - op_run->first_ns) / (op_run->count - 1) * at : 0);
+    return (struct op){.member = history->member,
+                       .seq = op_run->first_seq + at,
+                       .count = op->count,
+                       .issued_ns = ns,
+                       .peer = is_collective(op->operation) ? op->root : history->peer,
+                       .tag = history->tag,
+                       .site = op->site,
+                       .type = op->type,
+                       .reduction = op->reduction,
+                       .operation = op->operation,
+                       .flags = op->flags,
+                       .state = op->state,
+                       .timing.is_compacted = true};
 }
 
 void history_add(struct op_sequence *sequence, const struct op *ops, size_t count, struct pool *pool) {
     const struct op *first = &ops[sequence->ops[0]];
-    struct history *history = sequence->history =
-        sequence->history ?: NEW(struct history, first->member, first->peer, first->tag);
-    for (size_t done = 0; done < count;) {
-        struct folded_op folded[SPAN_OPERATIONS];
-        const struct op *op = &ops[sequence->ops[done]];
-        struct op_run span = {op->seq, .first_ns = op->issued_ns};
-        do {
-            folded[span.count++] = fold(op);
-            span.last_ns = op->issued_ns;
-        } while (++done < count && op->seq % SPAN_OPERATIONS &&
-                 (op = &ops[sequence->ops[done]])->seq == span.first_seq + span.count);
-        span.ops = pool_bytes(pool, folded, span.count * sizeof *folded);
-        arrput(history->spans, span);
+    if (!sequence->history)
+        sequence->history =
+            NEW(struct history, .member = first->member, .peer = first->peer, .tag = first->tag);
+    struct compact_op compacted[OP_RUN_LENGTH];
+    struct op_run op_run = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct op *op = &ops[sequence->ops[i]];
+        if (!op_run.count)
+            op_run = (struct op_run){.first_seq = op->seq, .first_ns = op->issued_ns};
+        compacted[op_run.count++] = compact(op);
+        op_run.last_ns = op->issued_ns;
+        if (i + 1 < count && op->seq % OP_RUN_LENGTH && ops[sequence->ops[i + 1]].seq == op->seq + 1)
+            continue;
+        op_run.ops = pool_bytes(pool, compacted, op_run.count * sizeof *compacted);
+        arrput(sequence->history->op_runs, op_run);
+        op_run.count = 0;
     }
-    history->count += (int64_t)count;
-    TRIM(history->spans);
+    sequence->history->count += (int64_t)count;
+    TRIM(sequence->history->op_runs);
 }
 
 void history_withdraw(struct history *history, int64_t seq) {
-    while (arrlen(history->spans)) {
-        struct op_run *span = &arrlast(history->spans);
-        int64_t kept = min64(max64(seq - span->first_seq, 0), span->count);
-        history->count -= span->count - kept;
-        span->count = kept;
+    while (arrlen(history->op_runs)) {
+        struct op_run *op_run = &arrlast(history->op_runs);
+        int64_t kept = min64(max64(seq - op_run->first_seq, 0), op_run->count);
+        history->count -= op_run->count - kept;
+        op_run->count = kept;
         if (kept)
             return;
-        (void)arrpop(history->spans);
+        (void)arrpop(history->op_runs);
     }
 }
 
-static const struct op_run *span_with(const struct history *history, int64_t seq) {
-    for (ptrdiff_t low = 0, high = history ? arrlen(history->spans) : 0; low < high;) {
-        ptrdiff_t middle = (low + high) / 2;
-        const struct op_run *span = &history->spans[middle];
-        if (seq < span->first_seq)
-            high = middle;
-        else if (seq >= span->first_seq + span->count)
-            low = middle + 1;
-        else
-            return span;
-    }
-    return NULL;
+static int compare_with_op_run(const void *key, const void *element) {
+    const struct op_run *op_run = element;
+    int64_t seq = *(const int64_t *)key;
+    return seq < op_run->first_seq ? -1 : seq >= op_run->first_seq + op_run->count;
 }
 
 struct op *sequence_whole_op(const struct process *process, const struct op_sequence *sequence, int64_t seq) {
@@ -79,8 +78,8 @@ struct op *sequence_whole_op(const struct process *process, const struct op_sequ
         return NULL;
     int64_t low = max64(arrlen(sequence->ops) - 1 - (sequence->last_seq - seq), 0),
             high = arrlen(sequence->ops) - 1;
-    for (int64_t at = low; low <= high;
-         at = (low + high) / 2) { /* the first try hits unless there are gaps */
+    /* The first try hits unless there are gaps. */
+    for (int64_t at = low; low <= high; at = (low + high) / 2) {
         struct op *op = &process->ops[sequence->ops[at]];
         if (op->seq == seq)
             return op;
@@ -95,10 +94,14 @@ struct op *sequence_whole_op(const struct process *process, const struct op_sequ
 const struct op *sequence_peek(const struct process *process, const struct op_sequence *sequence, int64_t seq,
                                struct op *room) {
     const struct op *whole = sequence_whole_op(process, sequence, seq);
-    const struct op_run *span = whole || !sequence ? NULL : span_with(sequence->history, seq);
-    if (span)
-        *room = unfold(sequence->history, span, seq - span->first_seq);
-    return span ? room : whole;
+    if (whole || !sequence || !sequence->history || !sequence->history->op_runs)
+        return whole;
+    const struct op_run *all = sequence->history->op_runs,
+                        *found = bsearch(&seq, all, arrlenu(all), sizeof *all, compare_with_op_run);
+    if (!found)
+        return NULL;
+    *room = expand(sequence->history, found, seq - found->first_seq);
+    return room;
 }
 
 struct op *sequence_op(const struct process *process, const struct op_sequence *sequence, int64_t seq) {
@@ -112,30 +115,31 @@ struct op *sequence_op(const struct process *process, const struct op_sequence *
 }
 
 uint64_t sequence_digest(const struct process *process, const struct op_sequence *sequence, int64_t seq) {
-    int64_t at = sequence->digest_seq ?: 1;
-    uint64_t digest = at > seq ? 0 : sequence->digest_seq ? sequence->digest : FIRST_DIGEST;
-    for (; at < seq && digest; at++) {
+    int64_t first = sequence->digest_seq ?: 1;
+    uint64_t digest = sequence->digest_seq ? sequence->digest : FIRST_DIGEST;
+    for (int64_t at = first; at < seq && digest; at++) {
         struct op room;
         const struct op *op = sequence_peek(process, sequence, at, &room);
-        digest = op && op->issued_ns <= process->gave_up_ns
-                     ? digest_add(digest, op->operation,
-                                  &(struct op_fields){.peer = op->peer,
-                                                      .count = op->count,
-                                                      .type = op->type,
-                                                      .reduction = op->reduction})
-                     : 0;
+        if (!op || op->issued_ns > process->gave_up_ns)
+            return 0;
+        struct op_fields fields = {
+            .peer = op->peer, .count = op->count, .type = op->type, .reduction = op->reduction};
+        digest = digest_add(digest, op->operation, &fields);
     }
-    return digest;
+    return first > seq ? 0 : digest;
 }
 
 bool sequence_step(struct sequence_cursor *cursor) {
     const struct history *history = cursor->sequence->history;
-    if (cursor->span && cursor->at == cursor->span->count)
-        cursor->spans_done++, cursor->at = 0;
-    cursor->span =
-        history && cursor->spans_done < arrlen(history->spans) ? &history->spans[cursor->spans_done] : NULL;
-    if (cursor->span) {
-        cursor->room = unfold(history, cursor->span, cursor->at++);
+    if (cursor->op_run && cursor->at == cursor->op_run->count) {
+        cursor->op_runs_done++;
+        cursor->at = 0;
+    }
+    cursor->op_run = history && cursor->op_runs_done < arrlen(history->op_runs)
+                         ? &history->op_runs[cursor->op_runs_done]
+                         : NULL;
+    if (cursor->op_run) {
+        cursor->room = expand(history, cursor->op_run, cursor->at++);
         cursor->op = &cursor->room;
         return true;
     }

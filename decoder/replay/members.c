@@ -1,6 +1,8 @@
-/* Replays the records of communicators, process groups and operations. */
+#include "decoder/replay/members.h"
+
 #include "common/digest.h"
-#include "decoder/replay/state.h"
+#include "decoder/replay/streams.h"
+#include "decoder/replay/waits.h"
 
 enum { MAX_COMM_SIZE = 1 << 22 };
 
@@ -21,7 +23,7 @@ static void add_member(struct replay *replay, const struct record *record) {
             .site = fields->site, .issuer = record->thread, .created_ns = replay->now, .ready_ns = NEVER,
             .teardown_ns = NEVER, .aborted_ns = NEVER);
     if (*record_text(record, 0))
-        member->pair = pool_text(&replay->store->pool, record_text(record, 0));
+        member->pair = pooled_text(replay, record, 0);
     member->receives_from_any = lacks_hook(replay, member->backend->receive_any_hook);
     if (member->origin == ORIGIN_GROW && member->parent)
         member->index = member->parent->index;
@@ -42,7 +44,7 @@ static void note_state(struct replay *replay, struct member *member, const struc
     member->size = bounded(fields->size, MAX_COMM_SIZE);
     member->device = bounded(fields->device, INT32_MAX);
     if (member->created_ns > replay->process->gave_up_ns)
-        waits_recover(replay);
+        process_recover(replay->process);
 }
 
 static void note_hash(struct member *member, const struct comm_hash_fields *hash) {
@@ -55,16 +57,23 @@ static void note_async_answer(struct replay *replay, struct member *member, int6
     int64_t key = (int64_t)hash_mix(KIND_ASYNC_ERROR, member->id);
     if (result != NCCL_IN_PROGRESS) {
         waits_end_poll(replay, key);
-        if (result && member->state == COMM_CREATING)
-            member->state = COMM_FAILED, member->result = (int)result;
+        if (result && member->state == COMM_CREATING) {
+            member->state = COMM_FAILED;
+            member->result = (int)result;
+        }
         return;
     }
-    struct wait wait = {WAIT_WORK, .call = KIND_ASYNC_ERROR, .site = member->site, .dep = member->tail,
+    struct wait wait = {.kind = WAIT_WORK,
+                        .call = KIND_ASYNC_ERROR,
+                        .site = member->site,
+                        .dep = member->tail,
                         .member = member};
-    if (member->teardown_ns != NEVER)
-        wait.kind = WAIT_TEARDOWN, wait.site = member->teardown_site;
-    else if (member->state == COMM_CREATING)
+    if (member->teardown_ns != NEVER) {
+        wait.kind = WAIT_TEARDOWN;
+        wait.site = member->teardown_site;
+    } else if (member->state == COMM_CREATING) {
         wait.kind = WAIT_CREATE;
+    }
     waits_poll(replay, key, wait);
 }
 
@@ -103,8 +112,8 @@ static void note_comm_call(struct replay *replay, const struct record *record, s
         abort_member(replay, member);
     if (member && counted_call_slot(kind) != UNKNOWN)
         member->calls[counted_call_slot(kind)] = fields->ordinal;
-    if (member && call)
-        member->issuer = kind == KIND_ABORT ? member->issuer : record->thread;
+    if (member && call && kind != KIND_ABORT)
+        member->issuer = record->thread;
     if (child && kind == KIND_SPLIT)
         child->split_ordinal = fields->ordinal;
     if (call) {
@@ -121,7 +130,7 @@ static void note_comm_call(struct replay *replay, const struct record *record, s
 static void launch(struct replay *replay, struct issued *issued, size_t count, struct call *call) {
     call->first_op = arrlenu(replay->process->ops);
     call->op_count = count;
-    call->wait.dep = work_launch(replay, issued, count);
+    call->wait.dep = streams_launch(replay, issued, count);
     call->wait.site = count ? issued->op.site : 0;
     call->waits = count;
 }
@@ -142,33 +151,40 @@ static void note_op(struct replay *replay, const struct record *record, struct c
     if (!member)
         return;
     enum operation operation = kind_operation(record->kind);
-    const struct backend *backend = member->backend;
     bool from_any = operation == OP_RECV && fields->peer < 0;
-    struct issued issued = {{member, fields->seq,
-                             fields->count < 0 ? UNKNOWN : min64(fields->count, NEVER / 8), replay->now,
-                             bounded(fields->peer, MAX_COMM_SIZE), (int32_t)fields->tag, 0, fields->site,
-                             (int8_t)fields->type, (int8_t)fields->reduction, operation, fields->flags}};
+    struct issued issued = {.op = {.member = member,
+                                   .seq = fields->seq,
+                                   .count = fields->count < 0 ? UNKNOWN : min64(fields->count, NEVER / 8),
+                                   .issued_ns = replay->now,
+                                   .peer = bounded(fields->peer, MAX_COMM_SIZE),
+                                   .tag = (int32_t)fields->tag,
+                                   .site = fields->site,
+                                   .type = (int8_t)fields->type,
+                                   .reduction = (int8_t)fields->reduction,
+                                   .operation = operation,
+                                   .flags = fields->flags}};
     member->issuer = record->thread;
     member->receives_from_any |= from_any;
     member->unnumbered += is_one_sided(operation);
-    if (call && fields->flags & OP_IS_CAPTURED && !is_one_sided(operation))
-        return note_captured(replay, &issued.op, call);
-    if (fields->seq < 0 || fields->seq >= NEVER || (!fields->seq && !from_any) || is_one_sided(operation))
+    if (is_one_sided(operation))
         return;
-    if (!call) {
+    bool has_place = fields->seq >= (from_any ? 0 : 1) && fields->seq < NEVER;
+    if (call && fields->flags & OP_IS_CAPTURED) {
+        note_captured(replay, &issued.op, call);
+    } else if (has_place && !call) {
         member->finished_any |= fields->seq > 1;
-        return work_remember(replay, issued.op, record->fields[DIGEST_FIELD]);
-    }
-    issued.stream = backend->uses_gpu ? work_stream(replay, fields->stream, member->device) : NULL;
-    if (replay->thread->in_group && backend->uses_gpu) {
-        arrput(replay->thread->grouped, issued);
-        return;
-    }
-    launch(replay, &issued, 1, call);
-    if (!backend->uses_gpu) {
+        streams_add_checkpointed(replay, issued.op, record->fields[DIGEST_FIELD]);
+    } else if (has_place && member->backend->uses_gpu) {
+        issued.stream = streams_find(replay, fields->stream, member->device);
+        if (replay->thread->in_group)
+            arrput(replay->thread->grouped, issued);
+        else
+            launch(replay, &issued, 1, call);
+    } else if (has_place) {
+        launch(replay, &issued, 1, call);
         replay->thread->last_hand_over = call->wait.dep;
-        /* unless it hands the work to another thread */
-        call->proves = is_collective(operation) && !lacks_hook(replay, backend->enqueue_hook);
+        /* A later record takes this back if the call hands its work to another thread. */
+        call->proves = is_collective(operation) && !lacks_hook(replay, member->backend->enqueue_hook);
     }
 }
 
@@ -184,7 +200,7 @@ static void note_group_edge(struct replay *replay, const struct record *record, 
     arrsetlen(thread->grouped, 0);
 }
 
-static void note_backend(struct replay *replay, const struct record *record) {
+static void note_group(struct replay *replay, const struct record *record) {
     const struct group_fields *fields = (const void *)record->fields;
     struct process_group_backend *group_backend = table_pointer(&replay->group_backends, fields->group);
     bool is_repeat =
@@ -193,16 +209,18 @@ static void note_backend(struct replay *replay, const struct record *record) {
         return;
     if (record->kind == KIND_TORCH_GROUP && !is_repeat) {
         group_backend =
-            NEW(struct process_group_backend, (int)fields->backend, bounded(fields->rank, MAX_COMM_SIZE),
-                bounded(fields->size, MAX_COMM_SIZE), .site = fields->site, .created_ns = replay->now);
+            NEW(struct process_group_backend, .library = (int)fields->backend,
+                .rank = bounded(fields->rank, MAX_COMM_SIZE), .size = bounded(fields->size, MAX_COMM_SIZE),
+                .site = fields->site, .created_ns = replay->now);
         table_point(&replay->group_backends, fields->group, group_backend);
         arrput(replay->process->group_backends, group_backend);
     } else if (group_backend && record->kind == KIND_GROUP_PAIR) {
-        group_backend->pair_of = pool_text(&replay->store->pool, record_text(record, 0));
-        group_backend->pair = pool_text(&replay->store->pool, record_text(record, 1));
-    } else if (group_backend && record->kind != KIND_TORCH_GROUP) {
-        *(record->kind == KIND_GROUP_NAME ? &group_backend->name : &group_backend->purpose) =
-            pool_text(&replay->store->pool, record_text(record, 0));
+        group_backend->pair_of = pooled_text(replay, record, 0);
+        group_backend->pair = pooled_text(replay, record, 1);
+    } else if (group_backend && record->kind == KIND_GROUP_NAME) {
+        group_backend->name = pooled_text(replay, record, 0);
+    } else if (group_backend && record->kind == KIND_GROUP_PURPOSE) {
+        group_backend->purpose = pooled_text(replay, record, 0);
     }
 }
 
@@ -219,36 +237,23 @@ static void note_member_record(struct replay *replay, const struct record *recor
             table_pointer(&replay->group_backends, ((const struct comm_group_fields *)record->fields)->group);
     else if (record->kind == KIND_ASYNC_ERROR)
         note_async_answer(replay, member, ((const struct answer_fields *)record->fields)->result);
-    else
+    else if (kind_info(record->kind)->shape == SHAPE_comm_alias && backend_of_kind(record->kind))
         member->key = ((const struct comm_alias_fields *)record->fields)->key;
 }
 
 void members_note(struct replay *replay, const struct record *record, struct call *call) {
-    switch (record->kind) {
-    case KIND_COMM:
-        return add_member(replay, record);
-    case KIND_COMM_STATE:
-    case KIND_COMM_HASH:
-    case KIND_COMM_GROUP:
-    case KIND_ASYNC_ERROR:
-
-        return note_member_record(replay, record);
-
-    case KIND_GROUP_START:
-    case KIND_GROUP_END:
-    case KIND_GROUP_SIMULATE:
-        return note_group_edge(replay, record, call);
-    case KIND_TORCH_GROUP:
-    case KIND_GROUP_NAME:
-    case KIND_GROUP_PURPOSE:
-    case KIND_GROUP_PAIR:
-        return note_backend(replay, record);
-    default:
-        if (replay->traits & OPERATION)
-            note_op(replay, record, call);
-        else if (kind_info(record->kind)->shape == SHAPE_comm_call)
-            note_comm_call(replay, record, call);
-        else if (kind_info(record->kind)->shape == SHAPE_comm_alias && backend_of_kind(record->kind))
-            note_member_record(replay, record);
-    }
+    unsigned kind = record->kind;
+    enum shape shape = kind_info(kind)->shape;
+    if (replay->traits & OPERATION)
+        note_op(replay, record, call);
+    else if (kind == KIND_GROUP_START || kind == KIND_GROUP_END || kind == KIND_GROUP_SIMULATE)
+        note_group_edge(replay, record, call);
+    else if (kind == KIND_COMM)
+        add_member(replay, record);
+    else if (shape == SHAPE_comm_call)
+        note_comm_call(replay, record, call);
+    else if (replay->traits & OF_COMM)
+        note_member_record(replay, record);
+    else if (describes_group(kind))
+        note_group(replay, record);
 }

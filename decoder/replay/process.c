@@ -40,11 +40,11 @@ bool process_hosts_store(const struct process *process) {
 }
 
 struct claim process_claim(const struct process *process) {
-    FOR_EACH_FACT (fact, process, KIND_ATTACHED) {
-        int64_t rank = FACT(attached, fact)->rank, size = FACT(attached, fact)->size;
-        if (rank >= 0 && rank < INT32_MAX)
-            return (struct claim){(int)rank, size > 0 && size < INT32_MAX ? (int)size : UNKNOWN};
-    }
+    const struct fact *fact = process_fact(process, KIND_ATTACHED);
+    const struct attached_fields *found = fact ? FACT(attached, fact) : NULL;
+    if (found && found->rank >= 0 && found->rank < INT32_MAX)
+        return (struct claim){(int)found->rank,
+                              found->size > 0 && found->size < INT32_MAX ? (int)found->size : UNKNOWN};
     for (const struct launcher_variables *names = launcher_variables; names->rank; names++) {
         int rank = number_in(process_variable(process, names->rank));
         if (rank != UNKNOWN)
@@ -85,6 +85,21 @@ bool process_exited_cleanly(const struct process *process) {
     return (process->end.known && process->end.status == 0) || process->end.ended_while_idle;
 }
 
+bool same_host(const struct process *a, const struct process *b) {
+    return equal(a->identity.boot_id, b->identity.boot_id) && equal(a->identity.host, b->identity.host);
+}
+
+bool descends_from(const struct process *process, const struct process *ancestor) {
+    return process->parent && (process->parent == ancestor || descends_from(process->parent, ancestor));
+}
+
+void process_recover(struct process *process) {
+    arrsetlen(process->waits, 0);
+    process->gave_up_ns = NEVER;
+    FOR_EACH (member, process->members)
+        member->abandoned = member->aborted_ns != NEVER || member->state == COMM_FAILED;
+}
+
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread) {
     FOR_EACH_PTR (sample, snapshot->threads)
         if (sample->thread.tid == thread)
@@ -103,8 +118,10 @@ struct op_sequence *member_pair_sequence(struct member *member, enum operation o
 }
 
 int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence) {
-    int64_t reached = sequence ? sequence->last_seq : 0;
-    for (ptrdiff_t i = sequence ? arrlen(sequence->ops) : 0;
+    if (!sequence)
+        return 0;
+    int64_t reached = sequence->last_seq;
+    for (ptrdiff_t i = arrlen(sequence->ops);
          i-- && process->ops[sequence->ops[i]].issued_ns > process->gave_up_ns;)
         reached = process->ops[sequence->ops[i]].seq - 1;
     return reached;

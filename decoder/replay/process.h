@@ -6,7 +6,7 @@
 #include "decoder/platform/torch_hooks.h"
 #include "decoder/replay/facts.h"
 #include "decoder/replay/stacks.h"
-#include "decoder/replay/timing.h"
+
 #include "decoder/trace/read/process_files.h"
 
 #define NEVER (INT64_C(1) << 61) /* later than any time in the model */
@@ -15,6 +15,35 @@ enum op_state {
     OP_UNOBSERVED, /* enqueued, and not known to have finished */
     OP_FINISHED,
     OP_ABORTED, /* not known to have finished when it failed or its communicator was aborted */
+};
+
+struct op_timing {
+    int64_t finished_ns;   /* when the host learnt that it had finished, which may be long after; or 0 */
+    int64_t own_ns;        /* the process's own time so far: all but its blocking waits for other ranks */
+    uint32_t waited_us;    /* in blocking calls that covered no later operation */
+    uint16_t after_site;   /* of the traced call before it */
+    uint8_t stream;        /* an index into `streams`; 0 for a back end without a GPU */
+    bool is_timed : 1;     /* false if only a checkpoint told of it */
+    bool end_is_exact : 1; /* a blocking call returned with it, so `finished_ns` is about when it ended */
+    bool is_compacted : 1; /* then it is not timed, and its `issued_ns` is an estimate */
+};
+
+/* The own time from one traced call to the next, or within one call if the sites are the same. */
+struct interval {
+    struct interval_ends {
+        uint16_t from_site, to_site;
+    } key;
+    int64_t count, ns;
+};
+
+struct process_timing {
+    struct interval *intervals;
+    int64_t *streams; /* the handles that operations were issued on */
+
+    /* While records are replayed. */
+    int64_t mark_ns, own_ns, interval_ns;
+    uint16_t site;
+    bool is_blocked;
 };
 
 struct op {
@@ -28,19 +57,19 @@ struct op {
     struct op_timing timing;
 };
 
-/* How a node stands, given all ranks' records. It never stands better than a node before it. */
+/* Whether a stream_dep can finish, given all ranks' records. The later values are worse, and a dep is never
+ * better off than one that it comes after. */
 enum completion {
     COMPLETION_DONE,
     COMPLETION_PASSED,       /* not seen to end here, but a peer has finished it or something later */
     COMPLETION_CAN_FINISH,   /* all that it needs has been enqueued */
-    COMPLETION_NEEDS_UNSEEN, /* only if members that have no trace, or whose records have ended, do their part
-                              */
+    COMPLETION_NEEDS_UNSEEN, /* only if members without a trace, or whose records have ended, do their part */
     COMPLETION_MAY_FINISH,   /* only if a send, a root or the like finishes without its peers */
     COMPLETION_CANNOT_FINISH,
 };
 
-/* The order of work within a process. A node is an operation that starts after one node, or the point
- * where two have both ended. It refers only to earlier nodes, and node 0 is "nothing". */
+/* A point in the order of a process's GPU work: an operation that starts after one dep, or the moment at
+ * which two have both ended. Deps are known by their index and refer only to earlier ones; 0 is "nothing". */
 struct stream_dep {
     uint32_t after[2];
     uint32_t op;   /* its index plus one, or 0 */
@@ -52,7 +81,7 @@ struct stream_dep {
 /* One sequence: a communicator's collectives, or its sends to or receives from one peer. */
 struct op_sequence {
     uint32_t *ops;           /* indices, by seq; only the recent ones */
-    struct history *history; /* those before them, if they were folded */
+    struct history *history; /* those before them, if they were compacted */
     int64_t last_seq;
     int64_t digest_seq; /* if a checkpoint gave one: the digest of the operations before this seq */
     uint64_t digest;
@@ -80,7 +109,7 @@ struct member {
     struct rank *rank;
     struct member *parent;
     struct process_group_backend *group_backend;
-    const char *pair; /* "A:B", the ranks in `backend` of a communicator made for sends and receives */
+    const char *pair; /* "A:B", the ranks in its group of a communicator made for sends and receives */
     int64_t id;
     uint64_t key;
     enum origin origin;
@@ -100,7 +129,7 @@ struct member {
         struct op_sequence *value;
     } * pairs;
     struct comm_hash_fields *hashes;
-    uint32_t tail;      /* the node after all its work */
+    uint32_t tail;      /* the dep after all its work */
     int64_t unnumbered; /* one-sided operations and the like */
     bool finished_any, receives_from_any;
     bool in_open_group; /* it has operations after an ncclGroupStart that has not ended */
@@ -108,13 +137,12 @@ struct member {
 };
 
 enum wait_kind {
-    WAIT_WORK,     /* for `node`: a synchronisation, a copy, a poll, or an NCCL call that has not returned */
+    WAIT_WORK,     /* for `dep`: a synchronisation, a copy, a poll, or an NCCL call that has not returned */
     WAIT_CREATE,   /* for the other members of `member` to be made */
     WAIT_CALL,     /* for the other members of `member` to enter `call` for the `ordinal`th time */
-    WAIT_CAPTURE,  /* to connect for the operation `call`, with `peer` or all, while it is captured into a
-                      graph */
-    WAIT_TEARDOWN, /* for `node`, then for the other members of `member` to tear down */
-    WAIT_GROUP_ID, /* for NCCL's id from the first rank of `backend`, or of the pair in `text` */
+    WAIT_CAPTURE,  /* to connect with `peer` or all, for the operation `call` that a graph captures */
+    WAIT_TEARDOWN, /* for `dep`, then for the other members of `member` to tear down */
+    WAIT_GROUP_ID, /* for NCCL's id from the first rank of `group_backend`, or of the pair in `text` */
     WAIT_STORE,    /* to connect to the store on the host in `text` */
     WAIT_WORKERS,  /* as the store's host, for all ranks to connect */
     WAIT_KEY,      /* for the store key in `text` */
@@ -178,19 +206,18 @@ struct process {
     int64_t started_ns, last_seen_ns; /* its last record or heartbeat */
     int64_t last_progress_ns;         /* its last operation or new communicator; else its start */
     int64_t last_success_ns; /* when the latest operation that is known to have finished was issued */
-    int64_t
-        gave_up_ns; /* when it gave up a wait without recovering, or NEVER. What it did later is no cause. */
+    int64_t gave_up_ns;      /* on a wait, without recovering; or NEVER. What it did later is no cause. */
     int64_t stall_ns;
     unsigned shows; /* bits of enum evidence */
     bool used_gpu, has_python;
     uint64_t missing_hooks; /* torch_bit of each */
 
-    struct fact_shelves *facts;
+    struct packed_facts *facts;
     const struct stack **sites; /* by id */
     struct process_group_backend **group_backends;
     struct member **members;
     struct op *ops;
-    size_t folded_to; /* if some were folded: how many of the latest are all still whole */
+    size_t compacted_to; /* if some were compacted: how many of the latest are all still whole */
     struct stream_dep *deps;
     struct stacks *stacks_if_brief; /* set if less than RECENT_OPERATIONS was read of a longer trace */
     struct wait *waits;
@@ -204,6 +231,7 @@ struct process {
     struct process *successor;          /* what it became by exec */
     struct rank **ranks;
     struct world *world;
+    struct run *run; /* the last that it was added to */
     struct clock *clock;
     enum liveness liveness;
     bool is_live;      /* by that, or else by a fresh heartbeat */
@@ -211,7 +239,7 @@ struct process {
     struct {
         bool known;
         int status;                /* as from wait() */
-        bool ended_while_idle;     /* its launcher ends idle workers in that way, which may leave no status */
+        bool ended_while_idle;     /* by its launcher while nobody waited, which may leave no status */
         struct process *reaped_by; /* NULL: its own `exit` record, or /proc */
     } end;
 };
@@ -220,30 +248,6 @@ struct process {
 struct claim {
     int rank, size; /* or UNKNOWN */
 };
-
-/* What the processes that one thread loads have in common. All zeros at first, but for `stacks`. */
-struct intern_pools {
-    struct stacks *stacks; /* of all threads */
-    struct stack_memo memo;
-    struct pool pool;
-};
-
-/* Loads a process from records that may come in parts. replay_note is a record_visitor. */
-struct replay *replay_open(const struct process_files *source, struct intern_pools *store);
-void replay_note(void *replay, const struct record *record);
-struct process *replay_close(struct replay *replay, struct reading reading);
-
-/* Folds what has finished, but for the last `kept_operations`. More records may follow. */
-void replay_fold(struct replay *replay, size_t kept_operations);
-size_t replay_operations(const struct replay *replay); /* those that are whole */
-
-/* False if work that is still pending may be older than the first record, as when the GPU is far behind its
- * host. It is then better to discard the loader, and to read more. */
-bool replay_saw_all_pending(const struct replay *replay);
-void replay_discard(struct replay *replay);
-
-/* For another thread to go on with it. */
-void replay_move(struct replay *replay, struct intern_pools *store);
 
 /* The stack for a site's id, or NULL. */
 const struct stack *process_stack(const struct process *process, int64_t site);
@@ -265,14 +269,13 @@ bool process_has_notice(const struct process *process, enum notice notice);
 unsigned process_losses(const struct process *process);     /* the torch_loss of each missing hook */
 bool process_may_hide_waits(const struct process *process); /* for want of a hook */
 bool process_exited_cleanly(const struct process *process);
+bool same_host(const struct process *a, const struct process *b);
+bool descends_from(const struct process *process, const struct process *ancestor);
+void process_recover(struct process *process); /* it went on after giving up, so its waits are forgotten */
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */
 
 /* NULL if it has made no such send or receive. */
 struct op_sequence *member_pair_sequence(struct member *member, enum operation operation, int peer, int tag);
-
-/* NULL if it is not issued, or older than what was read. The second gives no folded one; see past.h. */
-struct op *sequence_op(const struct process *process, const struct op_sequence *sequence, int64_t seq);
-struct op *sequence_whole_op(const struct process *process, const struct op_sequence *sequence, int64_t seq);
 
 /* The last seq that was issued before the process gave up. */
 int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence);
@@ -280,6 +283,15 @@ int64_t sequence_reached(const struct process *process, const struct op_sequence
 /* Whether it was still running when the environment was sampled. */
 static inline bool process_is_live(const struct process *process) {
     return process->is_live;
+}
+
+static inline bool process_communicates(const struct process *process) {
+    return arrlen(process->members) || arrlen(process->group_backends);
+}
+
+/* From its monotonic clock to its wall clock. */
+static inline int64_t process_wall_offset(const struct process *process) {
+    return min64(max64(process->source->started.realtime_ns, 0), NEVER) - process->started_ns;
 }
 
 static inline int64_t wait_ns(const struct wait *wait) {

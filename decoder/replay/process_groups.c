@@ -4,9 +4,9 @@ bool backend_is_default(const struct process_group_backend *group_backend) {
     return equal(group_backend->purpose, DEFAULT_GROUP_PURPOSE);
 }
 
+/* With MPI, the rank is chosen only after the group is made. */
 static bool gives_place(const struct process_group_backend *group_backend) {
-    return backend_is_default(group_backend) &&
-           group_backend->rank != UNKNOWN; /* MPI chooses the rank later */
+    return backend_is_default(group_backend) && group_backend->rank != UNKNOWN;
 }
 
 const struct process_group_backend *first_default_group(const struct process *process) {
@@ -40,11 +40,7 @@ bool process_uses_groups(const struct process *process) {
 }
 
 static bool is_in_init(const struct process *process, int64_t site) {
-    const struct stack *stack = process_stack(process, site);
-    for (size_t i = 0; stack && i < stack->count; i++)
-        if (frame_is(stack->frames[i], FRAME_C10D) && frame_is(stack->frames[i], FRAME_INIT_GROUP))
-            return true;
-    return false;
+    return stack_find(process_stack(process, site), FRAME_C10D_INIT);
 }
 
 /* A group gets its name only once it is made, and the hooks may have missed the name or the group. Whatever
@@ -66,11 +62,14 @@ static void find_default_groups(struct process *process) {
     }
 }
 
-/* The nccl-lazy back end makes another back end for each pair. That one stands for the pair in its group. */
+/* The nccl-lazy back end makes another back end for each pair. Its members and waits are moved to the group
+ * that the pair is of. */
 static void join_pairs_to_groups(struct process *process) {
     FOR_EACH (pair, process->group_backends) {
+        if (!pair->pair)
+            continue;
         struct process_group_backend *whole = NULL;
-        FOR_EACH (group_backend, pair->pair ? process->group_backends : NULL)
+        FOR_EACH (group_backend, process->group_backends)
             if (equal(group_backend->name, pair->pair_of) && group_backend->created_ns <= pair->created_ns)
                 whole = group_backend;
         if (!whole)
@@ -94,13 +93,12 @@ static void find_barriers(struct process *process) {
         return;
     FOR_EACH_PTR (op, process->ops) {
         const struct stack *stack = process_stack(process, op->site);
-        if (!op->member->backend->has_own_barrier && stack && frame_is(stack->frames[0], FRAME_C10D) &&
-            frame_is(stack->frames[0], FRAME_BARRIER))
+        if (!op->member->backend->has_own_barrier && stack && frame_is(stack->frames[0], FRAME_C10D_BARRIER))
             op->flags |= OP_IS_BARRIER;
     }
 }
 
-void groups_conclude(struct process *process) {
+void process_groups_conclude(struct process *process) {
     find_default_groups(process);
     join_pairs_to_groups(process);
     find_barriers(process);

@@ -3,8 +3,8 @@
 
 #include "decoder/replay/process.h"
 
-/* For replay_close, once sites and facts are there: fills in what the hooks could not record. */
-void groups_conclude(struct process *process);
+/* Once sites and facts are there: fills in what the hooks could not record. */
+void process_groups_conclude(struct process *process);
 
 bool backend_is_default(const struct process_group_backend *group_backend);
 

@@ -1,7 +1,11 @@
-/* Turns one process's records into a `struct process`. */
+#include "decoder/replay/replay.h"
+
 #include "common/writer.h"
+#include "decoder/replay/members.h"
 #include "decoder/replay/process_groups.h"
-#include "decoder/replay/state.h"
+#include "decoder/replay/streams.h"
+#include "decoder/replay/timing.h"
+#include "decoder/replay/waits.h"
 
 #include <sys/wait.h>
 
@@ -29,11 +33,13 @@ static void resolve_sites(struct replay *replay) {
         const struct frame *frames[MAX_RECORD_FIELDS];
         size_t count = 0;
         int64_t id = replay->sites[at++];
-        for (int64_t left = replay->sites[at++]; left; left--)
-            count += (frames[count] = table_pointer(&replay->frames, replay->sites[at++])) != NULL;
+        for (int64_t left = replay->sites[at++]; left; left--) {
+            frames[count] = table_pointer(&replay->frames, replay->sites[at++]);
+            count += frames[count] != NULL;
+        }
         while (arrlen(process->sites) <= id)
             arrput(process->sites, NULL);
-        process->sites[id] = stacks_add(replay->store->stacks, &replay->store->memo, frames, count);
+        process->sites[id] = stacks_add(replay->pools->stacks, &replay->pools->memo, frames, count);
     }
 }
 
@@ -56,8 +62,8 @@ static void note_snapshot(struct replay *replay, const struct record *record) {
         *growing = (struct snapshot){0};
     } else {
         struct sample sample = {.thread = *(const struct thread_fields *)record->fields,
-                                .name = pool_text(&replay->store->pool, record_text(record, 0)),
-                                .file = pool_text(&replay->store->pool, record_text(record, 1))};
+                                .name = pooled_text(replay, record, 0),
+                                .file = pooled_text(replay, record, 1)};
         if (record->kind == KIND_THREAD)
             arrput(growing->threads, sample);
         else
@@ -68,17 +74,16 @@ static void note_snapshot(struct replay *replay, const struct record *record) {
 static void select_thread(struct replay *replay, int32_t id) {
     replay->thread = table_pointer(&replay->threads_by_id, id);
     if (!replay->thread) {
-        replay->thread = NEW(struct thread, id);
+        replay->thread = NEW(struct thread, .id = id);
         table_point(&replay->threads_by_id, id, replay->thread);
         arrput(replay->threads, replay->thread);
     }
 }
 
-/* The model holds these in its own form. */
+/* These become members, groups and operations, so they are not kept as facts too. */
 static bool is_modelled(unsigned kind) {
     return kind_info(kind)->traits & OPERATION || kind == KIND_COMM || kind == KIND_COMM_STATE ||
-           kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || kind == KIND_GROUP_PAIR ||
-           kind == KIND_TORCH_GROUP || kind == KIND_GROUP_NAME || kind == KIND_GROUP_PURPOSE;
+           kind == KIND_COMM_HASH || kind == KIND_COMM_GROUP || describes_group(kind);
 }
 
 /* These open no call and are no facts, so they skip most of replay_note. */
@@ -90,7 +95,10 @@ static void note_stream_record(struct replay *replay, const struct record *recor
         thread->last_ns = max64(thread->last_ns, replay->now);
     else
         waits_note(replay, record);
-    work_note(replay, record);
+    if (kind_info(record->kind)->shape == SHAPE_query)
+        waits_note_query(replay, record);
+    else
+        streams_note(replay, record);
     if (replay->process->timing.is_blocked)
         timing_note(replay, record, NULL);
 }
@@ -99,17 +107,20 @@ void replay_note(void *context, const struct record *record) {
     struct replay *replay = context;
     struct process *process = replay->process;
     unsigned kind = record->kind;
-    if (kind == KIND_GAP)
-        return waits_forget(replay);
+    if (kind == KIND_GAP) {
+        waits_forget(replay);
+        return;
+    }
     replay->now = sane_time(record->time_ns);
     process->last_seen_ns = max64(process->last_seen_ns, replay->now);
     if (!replay->thread || replay->thread->id != record->thread)
         select_thread(replay, record->thread);
     const struct kind_info *info = kind_info(kind);
     replay->traits = info->traits;
-    if (info->traits & OF_STREAMS) /* most records */
-        return note_stream_record(replay, record);
-
+    if (info->traits & OF_STREAMS) { /* most records */
+        note_stream_record(replay, record);
+        return;
+    }
     if (info->traits & PROGRESS)
         process->last_progress_ns = max64(process->last_progress_ns, replay->now);
     process->used_gpu |= info->library == LIBRARY_CUDA;
@@ -117,7 +128,7 @@ void replay_note(void *context, const struct record *record) {
     members_note(replay, record, call);
     timing_note(replay, record, call);
     if (kind == KIND_FRAME) {
-        const struct frame *frame = stacks_add_frame(replay->store->stacks, &replay->store->memo, record);
+        const struct frame *frame = stacks_add_frame(replay->pools->stacks, &replay->pools->memo, record);
         table_point(&replay->frames, record->fields[0], frame);
         process->has_python |= frame->language == LANGUAGE_PYTHON;
     } else if (kind == KIND_SITE) {
@@ -127,17 +138,19 @@ void replay_note(void *context, const struct record *record) {
     } else if (info->traits & OF_SNAPSHOT) {
         note_snapshot(replay, record);
     } else if (info->quota && !is_modelled(kind)) {
-        facts_note(&replay->facts, &replay->store->pool, record, replay->now);
+        facts_note(&replay->facts, &replay->pools->pool, record, replay->now);
     }
 }
 
-static void free_loader(struct replay *replay) {
-    struct table *tables[] = {&replay->threads_by_id, &replay->streams_by_handle,
-                              &replay->members,       &replay->group_backends,
-                              &replay->frames,        &replay->events,
-                              &replay->works,         &replay->intervals,
-                              &replay->known_sites,   &replay->strange_events,
-                              &replay->poll_places};
+static void free_replay(struct replay *replay) {
+    struct table *tables[] = {
+        &replay->threads_by_id, &replay->streams_by_handle,
+        &replay->members,       &replay->group_backends,
+        &replay->frames,        &replay->events,
+        &replay->works,         &replay->intervals,
+        &replay->known_sites,   &replay->unrecorded_events,
+        &replay->poll_places,
+    };
     for (size_t i = 0; i < COUNT(tables); i++)
         table_free(tables[i]);
     FOR_EACH (thread, replay->threads) {
@@ -166,8 +179,8 @@ static bool is_programs_own(const struct process *process, const struct thread_f
     return found;
 }
 
-/* The earlier snapshot only serves to tell whether the program's own threads have moved. Without records,
- * as after `attach`, any thread may be one. */
+/* The earlier snapshot only serves to tell whether the program's own threads have moved. Without a history,
+ * any thread may be one. */
 static void thin_earlier_snapshot(struct process *process) {
     struct sample *samples = process->earlier_snapshot.threads;
     size_t kept = 0;
@@ -200,27 +213,23 @@ static void trim(struct process *process) {
     TRIM(process->earlier_snapshot.threads);
 }
 
-struct replay *replay_open(const struct process_files *source, struct intern_pools *store) {
+struct replay *replay_open(const struct process_files *source, struct intern_pools *pools) {
     char id[100];
     identity_name(&source->identity, id, sizeof id);
     int64_t started = sane_time(source->started.monotonic_ns);
     uint64_t stall_ms = source->identity.stall_ms;
     struct process *process =
-        NEW(struct process, format("%s", id), source, source->identity, .started_ns = started,
-            .last_seen_ns = started, .last_progress_ns = started, .gave_up_ns = NEVER,
+        NEW(struct process, .id = format("%s", id), .source = source, .identity = source->identity,
+            .started_ns = started, .last_seen_ns = started, .last_progress_ns = started, .gave_up_ns = NEVER,
             .stall_ns = stall_ms < NEVER / 8 / MILLISECOND ? (int64_t)stall_ms * MILLISECOND : NEVER / 8,
             .store_opened_ns = NEVER);
     arrput(process->deps, ((struct stream_dep){.closed = true}));
-    return NEW(struct replay, process, store);
-}
-
-size_t replay_operations(const struct replay *replay) {
-    return arrlenu(replay->process->ops);
+    return NEW(struct replay, .process = process, .pools = pools);
 }
 
 bool replay_saw_all_pending(const struct replay *replay) {
     const struct process *process = replay->process;
-    if (replay->strange_events.count)
+    if (replay->unrecorded_events.count)
         return false;
     FOR_EACH_PTR (wait, process->waits)
         if (wait->kind == WAIT_WORK && process->deps[wait->dep].closed)
@@ -244,12 +253,8 @@ void replay_discard(struct replay *replay) {
     free_snapshot(&process->earlier_snapshot);
     FOR_EACH (member, process->members)
         arrfree(member->collectives.ops);
-    free_loader(replay);
+    free_replay(replay);
     release(process);
-}
-
-void replay_move(struct replay *replay, struct intern_pools *store) {
-    replay->store = store;
 }
 
 struct process *replay_close(struct replay *replay, struct reading reading) {
@@ -261,8 +266,8 @@ struct process *replay_close(struct replay *replay, struct reading reading) {
     process->facts = facts_pack(&replay->facts);
     process->shows = evidence_of(process);
     waits_conclude(replay);
-    free_loader(replay);
-    groups_conclude(process);
+    free_replay(replay);
+    process_groups_conclude(process);
 
     if (process->earlier_snapshot.ns < process->last_progress_ns)
         free_snapshot(&process->earlier_snapshot);

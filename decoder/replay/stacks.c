@@ -74,8 +74,8 @@ const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, c
     if (stack || !count)
         return stack;
     pthread_mutex_lock(&adding);
-    stack = hmget(stacks->stacks, hash) ?: new_stack(frames, count, hash);
-    hmput(stacks->stacks, hash, stack);
+    stack = table_pointer(&stacks->stacks, hash) ?: new_stack(frames, count, hash);
+    table_point(&stacks->stacks, hash, stack);
     pthread_mutex_unlock(&adding);
     if (memo)
         table_point(&memo->stacks, hash, stack);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/records.h"
-#include "decoder/base/table.h"
+#include "decoder/base/pool.h"
 #include "decoder/base/text.h"
 #include "decoder/platform/frames.h"
 
@@ -30,15 +30,19 @@ struct stacks {
         uint64_t key;
         struct frame *value;
     } * frames;
-    struct {
-        uint64_t key;
-        const struct stack *value;
-    } * stacks;
+    struct table stacks;
 };
 
 /* What one thread has found in `stacks` before, so that it seldom needs the lock. All zeros at first. */
 struct stack_memo {
     struct table frames, stacks;
+};
+
+/* What the processes that one thread loads have in common. All zeros at first, but for `stacks`. */
+struct intern_pools {
+    struct stacks *stacks; /* of all threads */
+    struct stack_memo memo;
+    struct pool pool;
 };
 
 /* Threads may call these two at once, each with its own memo. That may be NULL. */

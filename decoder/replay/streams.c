@@ -1,23 +1,24 @@
-/* Replays CUDA's ordering rules, to learn which operations a wait covers and which have finished. */
+#include "decoder/replay/streams.h"
+
 #include "common/hash.h"
 #include "decoder/replay/history.h"
-#include "decoder/replay/state.h"
 
 enum { OPERATIONS_THAT_SHOW_RECOVERY = 3 };
 
-static uint32_t add_node(struct process *process, struct stream_dep dep) {
+static uint32_t add_dep(struct process *process, struct stream_dep dep) {
     arrput(process->deps, dep);
     return arrlen(process->deps) - 1;
 }
 
-uint32_t work_join(struct replay *replay, uint32_t a, uint32_t b) {
+/* The dep after both. */
+static uint32_t streams_join(struct replay *replay, uint32_t a, uint32_t b) {
     const struct stream_dep *deps = replay->process->deps;
     uint32_t earlier = min64(a, b), later = max64(a, b);
     if (deps[later].closed)
         return deps[earlier].closed ? 0 : earlier;
     if (a == b || deps[earlier].closed || deps[later].after[0] == earlier || deps[later].after[1] == earlier)
         return later;
-    return add_node(replay->process, (struct stream_dep){{a, b}});
+    return add_dep(replay->process, (struct stream_dep){.after = {a, b}});
 }
 
 /* A thread that never called cudaSetDevice uses device 0, unless it chose one in a way that we cannot see. */
@@ -33,18 +34,18 @@ static int device_or_guess(const struct replay *replay, int64_t device) {
     return only == UNKNOWN ? 0 : only;
 }
 
-bool work_is_guessed(const struct replay *replay, int64_t stream, int64_t device) {
+bool streams_device_is_guess(const struct replay *replay, int64_t stream, int64_t device) {
     return (uint64_t)stream <= STREAM_PER_THREAD && device < 0 && device_or_guess(replay, device) != 0;
 }
 
-/* What an event takes from a stream, or gives to one. */
+/* An event ties two streams together. Where one of them is a guess, so is the dep that it passes on. */
 static uint32_t doubt_if_guessed(struct replay *replay, uint32_t dep, const struct event_fields *event) {
-    if (replay->process->deps[dep].closed || !work_is_guessed(replay, event->stream, event->device))
+    if (replay->process->deps[dep].closed || !streams_device_is_guess(replay, event->stream, event->device))
         return dep;
-    return add_node(replay->process, (struct stream_dep){{dep}, .is_guess = true});
+    return add_dep(replay->process, (struct stream_dep){.after = {dep}, .is_guess = true});
 }
 
-struct stream *work_stream(struct replay *replay, int64_t handle, int64_t device) {
+struct stream *streams_find(struct replay *replay, int64_t handle, int64_t device) {
     bool is_legacy = handle == 0 || handle == STREAM_LEGACY, per_thread = handle == STREAM_PER_THREAD;
     int64_t key = handle;
     if (is_legacy || per_thread)
@@ -52,30 +53,31 @@ struct stream *work_stream(struct replay *replay, int64_t handle, int64_t device
                                 per_thread ? replay->thread->id : 0);
     struct stream *stream = table_pointer(&replay->streams_by_handle, key);
     if (!stream) {
-        stream = NEW(struct stream, device_or_guess(replay, device), is_legacy, per_thread);
+        stream = NEW(struct stream, .device = device_or_guess(replay, device), .is_legacy = is_legacy,
+                     .is_blocking = per_thread);
         table_point(&replay->streams_by_handle, key, stream);
         arrput(replay->streams, stream);
     }
     return stream;
 }
 
-uint32_t work_on_stream(struct replay *replay, struct stream *stream) {
+uint32_t streams_tail(struct replay *replay, struct stream *stream) {
     if (stream->is_blocking)
         stream->tail =
-            work_join(replay, stream->tail, work_stream(replay, STREAM_LEGACY, stream->device)->tail);
+            streams_join(replay, stream->tail, streams_find(replay, STREAM_LEGACY, stream->device)->tail);
     if (stream->is_legacy)
         FOR_EACH (other, replay->streams)
             if (other->is_blocking && other->device == stream->device)
-                stream->tail = work_join(replay, stream->tail, other->tail);
+                stream->tail = streams_join(replay, stream->tail, other->tail);
     return stream->tail;
 }
 
-uint32_t work_on_device(struct replay *replay, int64_t device) {
+uint32_t streams_device_tail(struct replay *replay, int64_t device) {
     uint32_t dep = 0;
     device = device_or_guess(replay, device);
     FOR_EACH (stream, replay->streams)
         if (stream->device == device)
-            dep = work_join(replay, dep, stream->tail);
+            dep = streams_join(replay, dep, stream->tail);
     return dep;
 }
 
@@ -109,12 +111,12 @@ static uint32_t add_op(struct process *process, struct op op, uint32_t after) {
         arrput(sequence->ops, arrlen(process->ops));
         sequence->last_seq = op.seq;
     }
-    op.dep = add_node(process, (struct stream_dep){{after}, arrlen(process->ops) + 1});
+    op.dep = add_dep(process, (struct stream_dep){.after = {after}, .op = arrlen(process->ops) + 1});
     arrput(process->ops, op);
     return op.dep;
 }
 
-void work_remember(struct replay *replay, struct op op, uint64_t digest) {
+void streams_add_checkpointed(struct replay *replay, struct op op, uint64_t digest) {
     if (!op.seq || op.seq <= sequence_for(&op)->last_seq)
         return;
     add_op(replay->process, op, 0);
@@ -127,27 +129,25 @@ void work_remember(struct replay *replay, struct op op, uint64_t digest) {
 
 /* NCCL runs a communicator's launches in order, whatever their streams. Within one group, the operations
  * of a communicator start and end together, and different communicators are taken to be independent. */
-uint32_t work_launch(struct replay *replay, struct issued *issued, size_t count) {
+uint32_t streams_launch(struct replay *replay, struct issued *issued, size_t count) {
     uint32_t all = 0;
-    for (size_t i = 0; i < count; i++)
-        if (issued[i].stream)
-            issued[i].op.member->tail =
-                work_join(replay, issued[i].op.member->tail, work_on_stream(replay, issued[i].stream));
-    for (size_t i = 0; i < count; i++)
-        issued[i].op.dep =
-            add_op(replay->process, issued[i].op, issued[i].stream ? issued[i].op.member->tail : 0);
-    for (size_t i = 0; i < count; i++) {
-        issued[i].op.member->tail = work_join(replay, issued[i].op.member->tail, issued[i].op.dep);
-        all = work_join(replay, all, issued[i].op.dep);
+    const struct issued *end = count ? issued + count : issued;
+    for (struct issued *at = issued; at != end; at++)
+        if (at->stream)
+            at->op.member->tail = streams_join(replay, at->op.member->tail, streams_tail(replay, at->stream));
+    for (struct issued *at = issued; at != end; at++)
+        at->op.dep = add_op(replay->process, at->op, at->stream ? at->op.member->tail : 0);
+    for (struct issued *at = issued; at != end; at++) {
+        at->op.member->tail = streams_join(replay, at->op.member->tail, at->op.dep);
+        all = streams_join(replay, all, at->op.dep);
     }
-    for (size_t i = 0; i < count; i++)
-        if (issued[i].stream && (!i || issued[i].stream != issued[i - 1].stream ||
-                                 issued[i].op.member != issued[i - 1].op.member))
-            issued[i].stream->tail = work_join(replay, issued[i].stream->tail, issued[i].op.member->tail);
+    for (struct issued *at = issued; at != end; at++)
+        if (at->stream && (at == issued || at->stream != at[-1].stream || at->op.member != at[-1].op.member))
+            at->stream->tail = streams_join(replay, at->stream->tail, at->op.member->tail);
     return all;
 }
 
-void work_cancel(struct replay *replay, size_t first_op, size_t count) {
+void streams_cancel(struct replay *replay, size_t first_op, size_t count) {
     struct process *process = replay->process;
     for (size_t i = first_op + count; i-- > first_op;) {
         const struct op *op = &process->ops[i];
@@ -168,10 +168,10 @@ static void finish_op(struct replay *replay, struct op *op) {
     /* An abort that breaks a deadlock lets an operation or two through, and the process still dies. */
     if (op->issued_ns > process->gave_up_ns &&
         ++replay->finished_since_giving_up >= OPERATIONS_THAT_SHOW_RECOVERY)
-        waits_recover(replay);
+        process_recover(replay->process);
 }
 
-void work_finish(struct replay *replay, uint32_t last) {
+void streams_finish(struct replay *replay, uint32_t last) {
     arrput(replay->unvisited, last);
     while (arrlen(replay->unvisited)) {
         struct stream_dep *dep = &replay->process->deps[arrpop(replay->unvisited)];
@@ -187,23 +187,6 @@ void work_finish(struct replay *replay, uint32_t last) {
     }
 }
 
-static void note_query(struct replay *replay, const struct record *record) {
-    const struct query_fields *query = (const void *)record->fields;
-    uint32_t dep = record->kind == KIND_EVENT_QUERY
-                       ? table_number(&replay->events, query->handle)
-                       : work_on_stream(replay, work_stream(replay, query->handle, query->device));
-    int64_t key = (int64_t)hash_mix(hash_mix(record->kind, query->handle),
-                                    record->kind == KIND_EVENT_QUERY ? 0 : query->device);
-    if (record->kind == KIND_EVENT_QUERY && (!dep || replay->strange_events.count))
-        table_set(&replay->strange_events, query->handle, !dep && query->result == CUDA_NOT_READY);
-    if (query->result == CUDA_NOT_READY && !replay->process->deps[dep].closed)
-        return waits_poll(replay, key, (struct wait){WAIT_WORK, .call = record->kind, .dep = dep});
-    waits_end_poll(replay, key);
-    if (query->result == 0 &&
-        (record->kind == KIND_EVENT_QUERY || !work_is_guessed(replay, query->handle, query->device)))
-        work_finish(replay, dep);
-}
-
 /* The stream itself stays, since an open group may hold it. */
 static void forget_stream(struct replay *replay, int64_t handle) {
     const struct stream *stream = table_pointer(&replay->streams_by_handle, handle);
@@ -215,37 +198,21 @@ static void forget_stream(struct replay *replay, int64_t handle) {
         }
 }
 
-void work_note(struct replay *replay, const struct record *record) {
+void streams_note(struct replay *replay, const struct record *record) {
     const struct event_fields *event = (const void *)record->fields;
     const struct stream_fields *made = (const void *)record->fields;
-    switch (record->kind) {
-    case KIND_STREAM_CREATE:
-        forget_stream(replay, made->stream);
-        if (!(made->flags &
-              STREAM_NON_BLOCKING)) /* PyTorch makes over a hundred of the others, and uses few */
-            work_stream(replay, made->stream, made->device)->is_blocking = true;
-        break;
-    case KIND_EVENT_RECORD: {
-        uint32_t dep = work_on_stream(replay, work_stream(replay, event->stream, event->device));
+    if (record->kind == KIND_EVENT_RECORD) {
+        uint32_t dep = streams_tail(replay, streams_find(replay, event->stream, event->device));
         table_set(&replay->events, event->event, doubt_if_guessed(replay, dep, event));
-        break;
-    }
-    case KIND_EVENT_DESTROY:
+    } else if (record->kind == KIND_STREAM_WAIT) {
+        struct stream *stream = streams_find(replay, event->stream, event->device);
+        uint32_t dep = doubt_if_guessed(replay, table_number(&replay->events, event->event), event);
+        stream->tail = streams_join(replay, stream->tail, dep);
+    } else if (record->kind == KIND_EVENT_DESTROY) {
         table_set(&replay->events, event->event, 0);
-        break;
-    case KIND_STREAM_WAIT: {
-        struct stream *stream = work_stream(replay, event->stream, event->device);
-        stream->tail =
-            work_join(replay, stream->tail,
-                      doubt_if_guessed(replay, table_number(&replay->events, event->event), event));
-        break;
-    }
-    case KIND_EVENT_QUERY:
-    case KIND_STREAM_QUERY:
-        note_query(replay, record);
-        break;
-
-    default:
-        break;
+    } else if (record->kind == KIND_STREAM_CREATE) {
+        forget_stream(replay, made->stream);
+        if (!(made->flags & STREAM_NON_BLOCKING)) /* PyTorch makes over 100 of the others, and uses few */
+            streams_find(replay, made->stream, made->device)->is_blocking = true;
     }
 }

@@ -1,4 +1,4 @@
-#include "decoder/replay/state.h"
+#include "decoder/replay/timing.h"
 
 /* A back end's workers wait on threads of their own, while the program goes on. */
 static bool waits_for_peers(const struct process *process, const struct call *call) {
@@ -13,10 +13,11 @@ static bool any_thread_waits(struct replay *replay) {
     thread->is_blocked = false;
     for (unsigned depth = 0; depth < thread->depth; depth++)
         thread->is_blocked |= thread->calls[depth].for_peers;
-    return replay->blocked_threads += thread->is_blocked;
+    replay->blocked_threads += thread->is_blocked;
+    return replay->blocked_threads;
 }
 
-/* A call without a site does not end a stretch. */
+/* A call without a site does not end an interval. */
 static void advance(struct replay *replay, uint16_t site) {
     struct process_timing *timing = &replay->process->timing;
     int64_t elapsed = timing->mark_ns && !timing->is_blocked ? max64(replay->now - timing->mark_ns, 0) : 0;
@@ -30,7 +31,8 @@ static void advance(struct replay *replay, uint16_t site) {
         timing->intervals[place - 1].count++;
         timing->intervals[place - 1].ns += timing->interval_ns;
     } else if (timing->interval_ns) {
-        arrput(timing->intervals, ((struct interval){{timing->site, site}, 1, timing->interval_ns}));
+        arrput(timing->intervals,
+               ((struct interval){.key = {timing->site, site}, .count = 1, .ns = timing->interval_ns}));
         table_set(&replay->intervals, key, arrlenu(timing->intervals));
     }
     timing->interval_ns = 0;
@@ -52,9 +54,9 @@ static void note_issue(struct replay *replay, const struct record *record, const
     const struct op_fields *fields = (const void *)record->fields;
     struct process_timing *timing = &replay->process->timing;
     struct issued *grouped = replay->thread->grouped;
-    struct op *op = call->op_count    ? &replay->process->ops[call->first_op]
-                    : arrlen(grouped) ? &arrlast(grouped).op
-                                      : NULL;
+    struct op *op = arrlen(grouped) ? &arrlast(grouped).op : NULL;
+    if (call->op_count)
+        op = &replay->process->ops[call->first_op];
     uint16_t after_site = timing->site;
     advance(replay, fields->site);
     if (op && !op->timing.is_timed)

@@ -1,9 +1,9 @@
-/* Follows each thread's open calls and polls, and keeps those that did not end well as waits. */
-#include "decoder/replay/state.h"
+#include "decoder/replay/waits.h"
+#include "common/hash.h"
+#include "decoder/replay/streams.h"
 
 #include <signal.h>
 
-/* A call that fails or is aborted sooner did not wait for anyone. */
 static bool is_long(const struct replay *replay, const struct wait *wait) {
     return replay->now - wait->since_ns >= min64(SHORTEST_WAIT, replay->process->stall_ns);
 }
@@ -43,13 +43,14 @@ static void keep_call(struct replay *replay, const struct thread *thread, const 
 
 /* The outermost call says best what a thread waits for. The exceptions are opening the store, and another
  * library that itself uses CUDA or NCCL. */
-static const struct call *telling_call(const struct thread *thread) {
+static const struct call *blocking_call(const struct thread *thread) {
     const struct call *found = NULL;
-    for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
-        if (found ? call->waits && (call->wait.kind == WAIT_WORKERS || found->wait.kind == WAIT_FOREIGN)
-                  : call->waits || (ends_busy_members(call) &&
-                                    (arrlen(thread->busy_members) || arrlen(thread->captured))))
+    bool holds_members = arrlen(thread->busy_members) || arrlen(thread->captured);
+    for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++) {
+        bool may_replace = !found || call->wait.kind == WAIT_WORKERS || found->wait.kind == WAIT_FOREIGN;
+        if ((call->waits && may_replace) || (!found && holds_members && ends_busy_members(call)))
             found = call;
+    }
     return found;
 }
 
@@ -65,7 +66,7 @@ static bool is_answered(const struct process *process, const struct wait *poll) 
 /* A watchdog stops asking at its timeout, long before it ends the process. */
 static void keep_all(struct replay *replay, bool gave_up) {
     FOR_EACH (thread, replay->threads) {
-        const struct call *call = telling_call(thread);
+        const struct call *call = blocking_call(thread);
         if (call)
             keep_call(replay, thread, call, gave_up);
     }
@@ -78,7 +79,7 @@ static void keep_all(struct replay *replay, bool gave_up) {
     }
 }
 
-static void freeze(struct replay *replay) {
+static void give_up(struct replay *replay) {
     if (replay->process->gave_up_ns != NEVER)
         return;
     keep_all(replay, true);
@@ -88,7 +89,7 @@ static void freeze(struct replay *replay) {
 
 static bool has_waited(const struct replay *replay, int64_t ns) {
     FOR_EACH (thread, replay->threads) {
-        const struct call *call = telling_call(thread);
+        const struct call *call = blocking_call(thread);
         if (call && call->wait.kind != WAIT_KEY && replay->now - call->wait.since_ns >= ns)
             return true;
     }
@@ -100,22 +101,15 @@ static bool has_waited(const struct replay *replay, int64_t ns) {
 
 void waits_abort(struct replay *replay) {
     if (has_waited(replay, min64(SHORTEST_WAIT, replay->process->stall_ns)))
-        freeze(replay);
-}
-
-void waits_recover(struct replay *replay) {
-    struct process *process = replay->process;
-    arrsetlen(process->waits, 0);
-    process->gave_up_ns = NEVER;
-    FOR_EACH (member, process->members)
-        member->abandoned = member->aborted_ns != NEVER || member->state == COMM_FAILED;
+        give_up(replay);
 }
 
 void waits_poll(struct replay *replay, int64_t key, struct wait wait) {
     size_t place = table_number(&replay->poll_places, key);
     if (!place) {
-        arrput(replay->polls, (struct open_poll){key});
-        table_set(&replay->poll_places, key, place = arrlenu(replay->polls));
+        arrput(replay->polls, (struct open_poll){.key = key});
+        place = arrlenu(replay->polls);
+        table_set(&replay->poll_places, key, place);
     }
     struct wait *held = &replay->polls[place - 1].wait;
     bool goes_on = held->polled && held->dep == wait.dep && held->kind == wait.kind;
@@ -136,6 +130,22 @@ void waits_end_poll(struct replay *replay, int64_t key) {
     arrdelswap(replay->polls, place - 1);
 }
 
+void waits_note_query(struct replay *replay, const struct record *record) {
+    const struct query_fields *query = (const void *)record->fields;
+    bool of_event = record->kind == KIND_EVENT_QUERY;
+    uint32_t dep = of_event ? table_number(&replay->events, query->handle)
+                            : streams_tail(replay, streams_find(replay, query->handle, query->device));
+    int64_t key = (int64_t)hash_mix(hash_mix(record->kind, query->handle), of_event ? 0 : query->device);
+    if (of_event && (!dep || replay->unrecorded_events.count))
+        table_set(&replay->unrecorded_events, query->handle, !dep && query->result == CUDA_NOT_READY);
+    if (query->result == CUDA_NOT_READY && !replay->process->deps[dep].closed)
+        waits_poll(replay, key, (struct wait){.kind = WAIT_WORK, .call = record->kind, .dep = dep});
+    else
+        waits_end_poll(replay, key);
+    if (query->result == 0 && (of_event || !streams_device_is_guess(replay, query->handle, query->device)))
+        streams_finish(replay, dep);
+}
+
 /* Programs try the store with short timeouts, so such a failure is the end only if nothing follows. */
 static void note_failure(struct replay *replay, struct thread *thread, const struct call *call) {
     if (call->wait.kind == WAIT_KEY || call->wait.kind == WAIT_STORE) {
@@ -144,12 +154,12 @@ static void note_failure(struct replay *replay, struct thread *thread, const str
         thread->failed_store_wait.gave_up = true;
     } else if (call->op_count && !is_long(replay, &call->wait) &&
                kind_info(call->wait.call)->library == LIBRARY_NCCL) {
-        work_cancel(replay, call->first_op, call->op_count);
+        streams_cancel(replay, call->first_op, call->op_count);
     } else if (call->wait.kind == WAIT_CAPTURE || arrlen(thread->captured)) {
         if (is_long(replay, &call->wait))
-            freeze(replay);
+            give_up(replay);
     } else if (call->wait.kind != WAIT_WORK || !replay->process->deps[call->wait.dep].closed) {
-        freeze(replay);
+        give_up(replay);
     }
 }
 
@@ -157,16 +167,16 @@ static void end_call(struct replay *replay, struct thread *thread, unsigned dept
     const struct call *call = &thread->calls[depth];
     thread->depth = depth + 1;
     bool in_progress = result == NCCL_IN_PROGRESS && kind_info(call->wait.call)->library == LIBRARY_NCCL;
-    if (result && !in_progress && call == telling_call(thread))
+    if (result && !in_progress && call == blocking_call(thread))
         note_failure(replay, thread, call);
     if (!result && call->proves)
-        work_finish(replay, call->wait.dep);
+        streams_finish(replay, call->wait.dep);
     if (!result && call->waits && (call->wait.kind == WAIT_STORE || call->wait.kind == WAIT_KEY))
         thread->failed_store_wait.gave_up = false;
     if (!result && call->wait.call == KIND_STORE_OPEN) {
         replay->process->store_opened_ns = min64(replay->process->store_opened_ns, replay->now);
         if (call->wait.since_ns > replay->process->gave_up_ns)
-            waits_recover(replay);
+            process_recover(replay->process);
     }
     if (ends_busy_members(call)) {
         arrsetlen(thread->busy_members, 0);
@@ -182,12 +192,12 @@ static void describe_gpu_wait(struct replay *replay, const struct record *record
     if (kind == KIND_EVENT_SYNC)
         call->wait.dep = table_number(&replay->events, sync->handle);
     else if (kind == KIND_DEVICE_SYNC || kind == KIND_FREE || kind == KIND_DEVICE_RESET)
-        call->wait.dep = work_on_device(replay, sync->device);
+        call->wait.dep = streams_device_tail(replay, sync->device);
     else
-        call->wait.dep = work_on_stream(replay, work_stream(replay, sync->handle, sync->device));
+        call->wait.dep = streams_tail(replay, streams_find(replay, sync->handle, sync->device));
     call->proves =
         replay->traits & PROVES || (kind == KIND_MEMCPY && sync->direction == COPY_TO_HOST && sync->bytes);
-    if (kind != KIND_EVENT_SYNC && work_is_guessed(replay, sync->handle, sync->device))
+    if (kind != KIND_EVENT_SYNC && streams_device_is_guess(replay, sync->handle, sync->device))
         call->proves = false;
 }
 
@@ -197,17 +207,23 @@ static void describe_named_wait(struct replay *replay, const struct record *reco
     call->waits = true;
     call->wait.kind = kind;
     call->wait.site = site;
-    call->wait.text = pool_text(&replay->store->pool, record_text(record, 0));
+    call->wait.text = pooled_text(replay, record, 0);
     if (failed->gave_up && failed->kind == kind && equal(failed->text, call->wait.text) &&
         replay->now - failed->until_ns < RETRY_GAP && wait_ns(failed) >= SHORTEST_WAIT)
         call->wait.since_ns = failed->since_ns; /* it tries again */
 }
 
 static void describe_call(struct replay *replay, const struct record *record, struct call *call) {
-    switch (record->kind) {
-
-    case KIND_WORK_RUN:
-    case KIND_WORK_WAIT:
+    static const uint8_t named_waits[KIND_LIMIT] = {
+        [KIND_STORE_OPEN] = WAIT_STORE,
+        [KIND_STORE_WORKERS] = WAIT_WORKERS,
+        [KIND_STORE_WAIT] = WAIT_KEY,
+        [KIND_FOREIGN_CALL] = WAIT_FOREIGN,
+    };
+    enum shape shape = kind_info(record->kind)->shape;
+    if (shape == SHAPE_sync) {
+        describe_gpu_wait(replay, record, call);
+    } else if (shape == SHAPE_work) {
         call->wait.dep = table_number(&replay->works, record->fields[0]);
         call->wait.site = record->fields[1];
         call->wait.in_worker = record->kind == KIND_WORK_RUN;
@@ -215,23 +231,12 @@ static void describe_call(struct replay *replay, const struct record *record, st
         /* A worker returns as usual from work that failed. */
         call->proves = call->waits && !(call->wait.in_worker &&
                                         lacks_hook(replay, backend_of_kind(record->kind)->failure_hook));
-        return;
-    case KIND_GROUP_CONNECT:
+    } else if (record->kind == KIND_GROUP_CONNECT) {
         call->wait.group_backend = table_pointer(&replay->group_backends, record->fields[0]);
         if (call->wait.group_backend)
             describe_named_wait(replay, record, call, WAIT_GROUP_ID, record->fields[1]);
-        return;
-    case KIND_STORE_OPEN:
-        return describe_named_wait(replay, record, call, WAIT_STORE, record->fields[0]);
-    case KIND_STORE_WORKERS:
-        return describe_named_wait(replay, record, call, WAIT_WORKERS, record->fields[0]);
-    case KIND_STORE_WAIT:
-        return describe_named_wait(replay, record, call, WAIT_KEY, record->fields[0]);
-    case KIND_FOREIGN_CALL:
-        return describe_named_wait(replay, record, call, WAIT_FOREIGN, record->fields[0]);
-    default:
-        if (kind_info(record->kind)->shape == SHAPE_sync)
-            describe_gpu_wait(replay, record, call);
+    } else if (named_waits[record->kind]) {
+        describe_named_wait(replay, record, call, named_waits[record->kind], record->fields[0]);
     }
 }
 
@@ -253,7 +258,11 @@ struct call *waits_note(struct replay *replay, const struct record *record) {
     if (!(replay->traits & CALL))
         return NULL;
     struct call *call = &thread->calls[thread->depth++];
-    *call = (struct call){{WAIT_WORK, replay->process, record->kind, thread->id, .since_ns = replay->now}};
+    *call = (struct call){.wait = {.kind = WAIT_WORK,
+                                   .process = replay->process,
+                                   .call = record->kind,
+                                   .thread = thread->id,
+                                   .since_ns = replay->now}};
     describe_call(replay, record, call);
     return call;
 }
@@ -288,7 +297,7 @@ void waits_conclude(struct replay *replay) {
         return;
     keep_all(replay, died_of_timeout(replay));
     FOR_EACH (thread, replay->threads) {
-        if (thread->failed_store_wait.gave_up && !telling_call(thread) &&
+        if (thread->failed_store_wait.gave_up && !blocking_call(thread) &&
             thread->failed_store_wait.until_ns > process->last_progress_ns)
             arrput(process->waits, thread->failed_store_wait);
         FOR_EACH_PTR (issued, thread->grouped)

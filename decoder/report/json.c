@@ -1,5 +1,6 @@
 #include "decoder/report/json.h"
 
+#include "decoder/job/ranks.h"
 #include "decoder/report/details.h"
 #include "decoder/rules/words.h"
 

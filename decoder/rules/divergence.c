@@ -1,5 +1,6 @@
 #include "decoder/rules/divergence.h"
 
+#include "decoder/job/build.h"
 #include "decoder/replay/history.h"
 #include "decoder/rules/words.h"
 

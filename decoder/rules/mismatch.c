@@ -80,8 +80,8 @@ static const struct op *first_collective_clash(const struct comm *comm) {
             if ((clash && at.op->seq >= clash->seq) || !counts(at.op))
                 break;
             size_t place = table_number(&places, at.op->seq);
-            if (at.span && at.op->seq == at.span->first_seq && is_repeat(&spans, at.span)) {
-                sequence_skip_span(&at);
+            if (at.op_run && at.op->seq == at.op_run->first_seq && is_repeat(&spans, at.op_run)) {
+                sequence_skip_op_run(&at);
             } else if (!place) {
                 arrput(firsts, *at.op);
                 table_set(&places, at.op->seq, arrlenu(firsts));

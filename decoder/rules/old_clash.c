@@ -1,5 +1,6 @@
 #include "decoder/rules/old_clash.h"
 
+#include "decoder/job/comms.h"
 #include "decoder/replay/history.h"
 
 /* What a member's calls up to `seq` come to; 0 if it is not known. */

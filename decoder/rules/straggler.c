@@ -173,7 +173,7 @@ static void apply(struct verdict *verdict) {
     stragglers_find(verdict, &arrivals);
     size_t fewest = RECENT_OPERATIONS;
     FOR_EACH (process, verdict->run->processes)
-        fewest = process->folded_to && process->folded_to < fewest ? process->folded_to : fewest;
+        fewest = process->compacted_to && process->compacted_to < fewest ? process->compacted_to : fewest;
     if (fewest < RECENT_OPERATIONS)
         arrput(verdict->coverage.blind_spots,
                format("slow ranks before each one's last %zu operations; --full-history looks further back",

@@ -15,6 +15,7 @@
 #include "decoder/rules/straggler.h"
 #include "decoder/trace/redact/redact.h"
 #include "decoder/trace/write/tail.h"
+#include "decoder/job/build.h"
 
 /* One field can claim a million ranks, and each such input would take a minute under the sanitizers. */
 enum { MOST_RANKS = 1024 };

@@ -2,6 +2,7 @@
  *
  * test_random_programs [COUNT [FIRST_SEED]] prints the verdict of each program that fails. */
 #include "decoder/analysis/prepare.h"
+#include "decoder/job/build.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
 #include "decoder/trace/read/search.h"
@@ -57,9 +58,9 @@ static const char *fault_in(const struct program *program, bool hangs, const str
 }
 
 /* A large job's processes keep few operations whole. That must change nothing. */
-static const char *fault_when_folded(const struct catalog *catalog, const struct verdict *whole,
-                                     size_t kept) {
-    struct model *model = model_build_folded(catalog, RECENT_OPERATIONS, kept, &(struct environment){0});
+static const char *fault_when_compacted(const struct catalog *catalog, const struct verdict *whole,
+                                        size_t kept) {
+    struct model *model = model_build_compacted(catalog, RECENT_OPERATIONS, kept, &(struct environment){0});
     model_analyse(model);
     const struct verdict *folded = verdict_reach(model, arrlast(model->runs));
     json_t *wanted = report_json(whole, NULL), *got = report_json(folded, NULL);
@@ -84,7 +85,8 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
     struct model *model = model_build(&catalog, RECENT_OPERATIONS, &(struct environment){0});
     model_analyse(model);
     const struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
-    const char *fault = fault_in(&program, hangs, verdict) ?: fault_when_folded(&catalog, verdict, first % 4);
+    const char *fault =
+        fault_in(&program, hangs, verdict) ?: fault_when_compacted(&catalog, verdict, first % 4);
     if (fault) {
         printf("seed %lu, fault %d in rank %d: %s\n", (unsigned long)first, program.fault, program.culprit,
                fault);

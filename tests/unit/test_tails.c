@@ -1,6 +1,7 @@
 /* Reading only the end of a long trace, and folding what was read, must lose no evidence. */
 #include "common/writer.h"
 #include "decoder/analysis/prepare.h"
+#include "decoder/job/build.h"
 #include "decoder/report/text.h"
 #include "decoder/trace/read/search.h"
 
@@ -84,7 +85,7 @@ static const char *report_on(void (*program)(void), bool healthy, uint64_t opera
         write_rank(folder, program);
     struct catalog catalog = {0};
     assert_true(catalog_add_path(&catalog, folder));
-    struct model *model = model_build_folded(&catalog, operations, 8, &(struct environment){0});
+    struct model *model = model_build_compacted(&catalog, operations, 8, &(struct environment){0});
     model_analyse(model);
     FILE *out = open_memstream(&text, &size);
     report_text(out, verdict_reach(model, arrlast(model->runs)), NULL);

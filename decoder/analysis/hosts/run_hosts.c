@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "decoder/base/parallel.h"
+#include "decoder/job/comms.h"
 
 static int by_host(const void *a, const void *b) {
     return strverscmp((*(struct process *const *)a)->identity.host,

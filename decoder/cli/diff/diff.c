@@ -5,6 +5,7 @@
 #include "decoder/cli/diff/show.h"
 #include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/environment.h"
+#include "decoder/job/build.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

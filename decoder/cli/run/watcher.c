@@ -11,6 +11,7 @@
 #include "decoder/cli/run/reader_lease.h"
 #include "decoder/cli/run/rings.h"
 #include "decoder/cli/run/supervisor_trace.h"
+#include "decoder/job/build.h"
 #include "decoder/rules/standstill.h"
 #include "decoder/trace/read/search.h"
 

@@ -36,7 +36,7 @@ static const struct stack *read_traceback(const struct process *process, const s
         count++;
     const struct stack *stack = stacks_add(&stacks, NULL, frames, count);
     hmfree(stacks.frames);
-    hmfree(stacks.stacks);
+    table_free(&stacks.stacks);
     return stack;
 }
 

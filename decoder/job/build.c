@@ -1,6 +1,14 @@
-#include "decoder/job/model.h"
+#include "decoder/job/build.h"
 
 #include "decoder/base/parallel.h"
+#include "decoder/job/clocks.h"
+#include "decoder/job/comms.h"
+#include "decoder/job/process_tree.h"
+#include "decoder/job/ranks.h"
+#include "decoder/job/runs.h"
+#include "decoder/job/worlds.h"
+#include "decoder/replay/compact.h"
+#include "decoder/replay/replay.h"
 
 /* Operations that are kept whole: by each process, and shared out among all. */
 enum { KEPT_BY_EACH = 8, KEPT_BY_ALL = 700000, KEPT_OF_FULL_HISTORY = 16 * KEPT_BY_ALL, FEWEST_READ = 64 };
@@ -16,75 +24,71 @@ struct loading {
     struct model *model;
     uint64_t operations;
     size_t kept_operations;
-    struct intern_pools stores[MAX_WORKERS];
+    struct intern_pools pools[MAX_WORKERS];
 };
 
 static struct process *load_process(const struct process_files *source, uint64_t operations,
-                                    size_t kept_operations, struct intern_pools *store) {
-    struct replay *replay = replay_open(source, store);
+                                    size_t kept_operations, struct intern_pools *pools) {
+    struct replay *replay = replay_open(source, pools);
     struct reading reading = process_files_read(source, operations, replay_note, replay);
     bool is_brief = operations < RECENT_OPERATIONS && !reading.from_start;
     if (is_brief && !replay_saw_all_pending(replay)) {
         replay_discard(replay);
-        return load_process(source, RECENT_OPERATIONS, kept_operations, store);
+        return load_process(source, RECENT_OPERATIONS, kept_operations, pools);
     }
-    replay_fold(replay, kept_operations);
+    replay_compact(replay, kept_operations);
     struct process *process = replay_close(replay, reading);
-    process->stacks_if_brief = is_brief ? store->stacks : NULL;
+    process->stacks_if_brief = is_brief ? pools->stacks : NULL;
     return process;
 }
 
 static void load(void *context, int worker, size_t index) {
     struct loading *loading = context;
     loading->model->processes[index] = load_process(&loading->catalog->processes[index], loading->operations,
-                                                    loading->kept_operations, &loading->stores[worker]);
+                                                    loading->kept_operations, &loading->pools[worker]);
 }
 
 const struct member *member_at_length(const struct member *member) {
-    struct intern_pools store = {member->process->stacks_if_brief};
-    const struct process *again =
-        store.stacks ? load_process(member->process->source, RECENT_OPERATIONS, SIZE_MAX, &store) : NULL;
-    FOR_EACH (other, again ? again->members : NULL)
+    struct intern_pools pools = {.stacks = member->process->stacks_if_brief};
+    if (!pools.stacks)
+        return member;
+    const struct process *again = load_process(member->process->source, RECENT_OPERATIONS, SIZE_MAX, &pools);
+    FOR_EACH (other, again->members)
         if (other->id == member->id)
             return other;
     return member;
 }
 
-struct model *model_build_folded(const struct catalog *catalog, uint64_t operations, size_t kept_operations,
-                                 const struct environment *environment) {
+struct model *model_build_compacted(const struct catalog *catalog, uint64_t operations,
+                                    size_t kept_operations, const struct environment *environment) {
     struct model *model = allocate(1, sizeof *model);
-    struct loading loading = {catalog, model, operations, kept_operations};
+    struct loading loading = {
+        .catalog = catalog, .model = model, .operations = operations, .kept_operations = kept_operations};
     for (int worker = 0; worker < MAX_WORKERS; worker++)
-        loading.stores[worker].stacks = &model->stacks;
+        loading.pools[worker].stacks = &model->stacks;
     arrsetlen(model->processes, arrlenu(catalog->processes));
     parallel_each("reading traces", arrlenu(catalog->processes), load, &loading);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
-        table_free(&loading.stores[worker].pool.known);
+        table_free(&loading.pools[worker].pool.known);
     model_link(model, environment);
     return model;
 }
 
 struct model *model_build(const struct catalog *catalog, uint64_t operations,
                           const struct environment *environment) {
-    return model_build_folded(catalog, operations, SIZE_MAX, environment);
+    return model_build_compacted(catalog, operations, SIZE_MAX, environment);
 }
 
 size_t operations_to_keep(size_t processes) {
     return KEPT_BY_EACH + KEPT_BY_ALL / (processes ?: 1);
 }
 
-uint64_t operations_to_read(size_t processes) {
-    return min64(max64((int64_t)operations_to_keep(processes), FEWEST_READ), RECENT_OPERATIONS);
-}
-
 struct model *model_for_verdict(const struct catalog *catalog, bool is_full,
                                 const struct environment *environment) {
     size_t processes = arrlenu(catalog->processes) ?: 1;
-    if (is_full)
-        return model_build_folded(catalog, WHOLE_HISTORY, KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes,
-                                  environment);
-    return model_build_folded(catalog, operations_to_read(processes), operations_to_keep(processes),
-                              environment);
+    size_t kept = is_full ? KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes : operations_to_keep(processes);
+    uint64_t recent = min64(max64((int64_t)kept, FEWEST_READ), RECENT_OPERATIONS);
+    return model_build_compacted(catalog, is_full ? WHOLE_HISTORY : recent, kept, environment);
 }
 
 void model_link(struct model *model, const struct environment *environment) {
