@@ -111,7 +111,7 @@ static void note_comm_call(struct replay *replay, const struct record *record, s
     if (member && (kind == KIND_ABORT || kind == KIND_REVOKE))
         abort_member(replay, member);
     if (member && counted_call_slot(kind) != UNKNOWN)
-        member->calls[counted_call_slot(kind)] = fields->ordinal;
+        member->by_all_counts[counted_call_slot(kind)] = fields->ordinal;
     if (member && call && kind != KIND_ABORT)
         member->issuer = record->thread;
     if (child && kind == KIND_SPLIT)

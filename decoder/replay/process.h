@@ -121,8 +121,8 @@ struct member {
     int64_t issuer_seen_ns;                                /* that thread's last record */
     int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
     uint16_t teardown_site;
-    int64_t split_ordinal;        /* which of its parent's splits made it */
-    int64_t calls[COUNTED_CALLS]; /* how often it entered each, by counted_call_slot */
+    int64_t split_ordinal;                /* which of its parent's splits made it */
+    int64_t by_all_counts[COUNTED_CALLS]; /* read with member_call_count: a kind has no fixed slot */
     struct op_sequence collectives;
     struct {
         struct pair_key key;
@@ -283,6 +283,11 @@ int64_t sequence_reached(const struct process *process, const struct op_sequence
 /* Whether it was still running when the environment was sampled. */
 static inline bool process_is_live(const struct process *process) {
     return process->is_live;
+}
+
+/* How often it has entered a call that all members make. */
+static inline int64_t member_call_count(const struct member *member, unsigned kind) {
+    return counted_call_slot(kind) == UNKNOWN ? 0 : member->by_all_counts[counted_call_slot(kind)];
 }
 
 static inline bool process_communicates(const struct process *process) {

@@ -143,9 +143,9 @@ static bool has_come(const struct member *member, const struct wait *wait) {
     if (wait->kind == WAIT_TEARDOWN)
         return member->teardown_ns <= member->process->gave_up_ns && member->teardown_ns != NEVER;
     if (wait->kind == WAIT_CREATE)
-        return member->calls[0] >= wait->member->split_ordinal;
-    int slot = counted_call_slot(wait->call);
-    return slot == UNKNOWN || member->calls[slot] >= wait->ordinal;
+        return member_call_count(member, KIND_SPLIT) >= wait->member->split_ordinal;
+    return !(kind_info(wait->call)->traits & BY_ALL) ||
+           member_call_count(member, wait->call) >= wait->ordinal;
 }
 
 /* A split, a teardown or another call that all members of a communicator make. */
