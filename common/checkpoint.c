@@ -139,7 +139,7 @@ static void store(struct checkpoint *checkpoint, const struct record *record, ui
         return;
     *slot = checkpoint->entries.size + 1;
     struct entry *entry = entry_at(checkpoint, *slot);
-    *entry = (struct entry){key, bytes};
+    *entry = (struct entry){.key = key, .bytes = bytes};
     fill(checkpoint, entry, record);
     checkpoint->entries.size += bytes;
     checkpoint->per_kind[record->kind]++;

@@ -30,7 +30,7 @@ struct tick_scale {
 static inline struct tick_scale tick_scale(struct instant earlier, struct instant later) {
     double ticks = (double)(int64_t)(later.tick - earlier.tick);
     double ns = (double)later.monotonic_ns - (double)earlier.monotonic_ns;
-    return (struct tick_scale){later, ticks > 0 && ns > 0 ? ns / ticks : 1};
+    return (struct tick_scale){.origin = later, .ns_per_tick = ticks > 0 && ns > 0 ? ns / ticks : 1};
 }
 
 static inline int64_t tick_to_ns(const struct tick_scale *scale, uint64_t tick) {

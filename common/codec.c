@@ -164,7 +164,7 @@ static inline const int64_t *take_fields(struct block_decoder *decoder, unsigned
 
 bool block_decoder_start(struct block_decoder *decoder, const struct block_header *header,
                          const void *plain) {
-    struct column_cursor whole = {plain, (const uint8_t *)plain + header->plain_bytes};
+    struct column_cursor whole = {.at = plain, .end = (const uint8_t *)plain + header->plain_bytes};
     memset(decoder->widest, 0, sizeof decoder->widest);
     decoder->previous.thread = decoder->previous.time = 0;
     decoder->damaged = false;
@@ -173,7 +173,7 @@ bool block_decoder_start(struct block_decoder *decoder, const struct block_heade
         uint64_t size;
         if (!take(&whole, &size) || size > (uint64_t)(whole.end - whole.at))
             return false;
-        decoder->columns[i] = (struct column_cursor){whole.at, whole.at + size};
+        decoder->columns[i] = (struct column_cursor){.at = whole.at, .end = whole.at + size};
         whole.at += size;
     }
     return true;
@@ -193,14 +193,14 @@ bool block_decoder_next(struct block_decoder *decoder, struct record *record) {
     }
     decoder->columns[COLUMN_HEADS].at = heads.at;
     uint64_t units = add_difference(&decoder->previous.time, time);
-    *record =
-        (struct record){kind,
-                        depth,
-                        field_count,
-                        text_bytes,
-                        (int32_t)add_difference(&decoder->previous.thread, thread),
-                        (int64_t)((uint64_t)decoder->header.base_ns + units * decoder->header.time_unit_ns),
-                        .text = (const char *)text->at};
+    *record = (struct record){
+        .kind = kind,
+        .depth = depth,
+        .field_count = field_count,
+        .text_bytes = text_bytes,
+        .thread = (int32_t)add_difference(&decoder->previous.thread, thread),
+        .time_ns = (int64_t)((uint64_t)decoder->header.base_ns + units * decoder->header.time_unit_ns),
+        .text = (const char *)text->at};
     text->at += text_bytes;
     record->fields = take_fields(decoder, kind, field_count);
     decoder->damaged = !record->fields;

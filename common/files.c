@@ -17,7 +17,7 @@
 enum { ZFS_MAGIC = 0x2fc12fc1, BLOCK_BYTES = 4096, LARGEST_RESERVE = 1 << 30, RESERVED_INODES = 64 };
 
 uint64_t file_size_limit(void) {
-    struct rlimit limit = {RLIM_INFINITY};
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
     RAW(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
     return limit.rlim_cur;
 }
@@ -279,7 +279,7 @@ static bool list_name(void *context, const char *name) {
 }
 
 long file_list(const struct file_request *request) {
-    struct listing listing = {request->data};
+    struct listing listing = {.list = request->data};
     long result = each_name(request->path, list_name, &listing);
     return result < 0 ? result : (long)listing.used;
 }

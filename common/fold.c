@@ -56,8 +56,12 @@ static int read_chunks(struct fold *fold) {
             continue;
         if (used > CHUNK_BYTES || RAW(pread64, fd, copy, used, offset) != used)
             return -EIO;
-        cursors_of(fold)[fold->cursor_count++] =
-            (struct chunk_cursor){copy, packed, used, index, chunk->thread, serial};
+        cursors_of(fold)[fold->cursor_count++] = (struct chunk_cursor){.data = copy,
+                                                                       .at = packed,
+                                                                       .end = used,
+                                                                       .index = index,
+                                                                       .thread = chunk->thread,
+                                                                       .serial = serial};
         needed = offset + used;
     }
     RAW(ftruncate, fd, needed);
@@ -72,7 +76,7 @@ static bool is_intact(const struct heartbeat *heartbeat) {
 static struct heartbeat last_heartbeat(const struct fold *fold) {
     const struct ring_header *ring = &fold->ring->page->header;
     const struct heartbeat *both[] = {&fold->on_disk.heartbeat, &ring->heartbeat};
-    struct heartbeat last = {ring->started};
+    struct heartbeat last = {.at = ring->started};
     uint64_t lost = ring->records_lost;
     for (size_t i = 0; i < 2; i++) {
         if (!is_intact(both[i]))
@@ -124,7 +128,9 @@ static int seek_end(struct fold *fold, uint64_t file_bytes) {
     if (!buffer_reserve(&fold->tail, file_bytes - start + 1))
         return -ENOMEM;
     long size =
-        run(fold, file_read, (struct file_request){writer->path, fold->tail.data, file_bytes - start, start});
+        run(fold, file_read,
+            (struct file_request){
+                .path = writer->path, .data = fold->tail.data, .size = file_bytes - start, .offset = start});
     if (size < 0)
         return (int)size;
     struct block_header header;
@@ -140,16 +146,19 @@ static int seek_end(struct fold *fold, uint64_t file_bytes) {
     writer->file_bytes = at < 0 ? start : start + at + sizeof header + header.packed_bytes;
     int error = at < 0 ? 0 : skip_what_block_holds(fold, &header, fold->tail.data + at + sizeof header);
     if (!error && writer->file_bytes < file_bytes)
-        error = (int)run(fold, file_cut, (struct file_request){writer->path, .offset = writer->file_bytes});
+        error = (int)run(fold, file_cut,
+                         (struct file_request){.path = writer->path, .offset = writer->file_bytes});
     return error;
 }
 
 /* -ENOENT if there is no file with a header. */
 static int open_trace(struct fold *fold) {
     const char *path = fold->writer.path;
-    long result = run(fold, file_status, (struct file_request){path, &fold->status});
+    long result = run(fold, file_status, (struct file_request){.path = path, .data = &fold->status});
     if (!result)
-        result = run(fold, file_read, (struct file_request){path, &fold->on_disk, sizeof fold->on_disk});
+        result =
+            run(fold, file_read,
+                (struct file_request){.path = path, .data = &fold->on_disk, .size = sizeof fold->on_disk});
     if (result < 0)
         return (int)result;
     if (result < (long)sizeof fold->on_disk || fold->status.st_size < result)
@@ -168,7 +177,8 @@ static int open_trace_in(struct fold *fold, const char *directory, const struct 
     int error = open_trace(fold);
     if (error != -ENOENT && (error || writer->blocks))
         return error;
-    int renaming = (int)run(fold, file_rename, (struct file_request){writer->old_path, writer->path});
+    int renaming =
+        (int)run(fold, file_rename, (struct file_request){.path = writer->old_path, .data = writer->path});
     if (renaming)
         return renaming == -ENOENT ? error : renaming;
     return open_trace(fold);
@@ -182,7 +192,7 @@ static int choose_new_trace(struct fold *fold, const struct folder_access *acces
     if (!strcmp(directory, ring->folder) || !strcmp(directory, access->own_directory))
         return 0;
     if (!heartbeat->last_block &&
-        run(fold, file_status, (struct file_request){directory, &fold->status}) == 0)
+        run(fold, file_status, (struct file_request){.path = directory, .data = &fold->status}) == 0)
         return 0;
     if (clock_ns(CLOCK_REALTIME) - ORPHAN_GRACE < heartbeat->at.realtime_ns)
         return -ENOENT;
@@ -197,9 +207,12 @@ static int choose_new_trace(struct fold *fold, const struct folder_access *acces
 static int finish_block(struct fold *fold, int64_t time_ns) {
     int error = 0;
     for (size_t i = 0; i < fold->cursor_count && !error; i++) {
-        struct mark_fields mark = {(int64_t)cursors_of(fold)[i].serial, cursors_of(fold)[i].at};
-        error = writer_add(&fold->writer, &(struct record){KIND_RING_MARK, .field_count = 2,
-                                                           .time_ns = time_ns, .fields = &mark.serial});
+        struct mark_fields mark = {.serial = (int64_t)cursors_of(fold)[i].serial,
+                                   .bytes = cursors_of(fold)[i].at};
+        error = writer_add(&fold->writer, &(struct record){.kind = KIND_RING_MARK,
+                                                           .field_count = 2,
+                                                           .time_ns = time_ns,
+                                                           .fields = &mark.serial});
     }
     return error ?: writer_flush(&fold->writer);
 }

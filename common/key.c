@@ -31,13 +31,15 @@ static int key_from_text(struct key *key, const char *text) {
     size_t length = strcspn(text, "\r\n");
     while (length && strchr(BLANKS, text[length - 1]))
         length--;
-    *key = (struct key){
-        {key_hash(&(struct key){{1}}, text, length), key_hash(&(struct key){{2}}, text, length)}};
+    *key = (struct key){.halves = {key_hash(&(struct key){.halves = {1}}, text, length),
+                                   key_hash(&(struct key){.halves = {2}}, text, length)}};
     return length ? 0 : -ENODATA;
 }
 
 static int read_key(struct key *key, struct key_file *file, file_runner *run) {
-    long length = run(file_read, (struct file_request){file->path, file->line, sizeof file->line - 1});
+    long length =
+        run(file_read,
+            (struct file_request){.path = file->path, .data = file->line, .size = sizeof file->line - 1});
     if (length < 0)
         return (int)length;
     file->line[length] = 0;
@@ -51,7 +53,7 @@ static int make_own_folder(struct key_file *file, file_runner *run) {
     long error = -ENOENT;
     for (char *end = strrchr(folder, '/'); end && error == -ENOENT; end = strrchr(folder, '/')) {
         *end = 0;
-        error = run(file_status, (struct file_request){folder, &file->folder});
+        error = run(file_status, (struct file_request){.path = folder, .data = &file->folder});
     }
     if (error)
         return (int)error;
@@ -59,7 +61,7 @@ static int make_own_folder(struct key_file *file, file_runner *run) {
         return -EPERM;
     snprintf(folder, sizeof file->other_path, "%.*s", (int)(strrchr(file->path, '/') - file->path),
              file->path);
-    return (int)run(file_make_folder, (struct file_request){folder});
+    return (int)run(file_make_folder, (struct file_request){.path = folder});
 }
 
 /* Nodes that share a home all come here at once. The first link wins, and is of a whole file. */
@@ -73,12 +75,13 @@ static int create_key(struct key_file *file, file_runner *run) {
     size_t length =
         snprintf(file->line, sizeof file->line, "%016" PRIx64 "%016" PRIx64 "\n", words[0], words[1]);
     snprintf(file->other_path, sizeof file->other_path, "%s.%016" PRIx64, file->path, words[2]);
-    error =
-        run(file_write, (struct file_request){file->other_path, file->line, length, .flags = FILE_CREATE});
+    error = run(file_write,
+                (struct file_request){
+                    .path = file->other_path, .data = file->line, .size = length, .flags = FILE_CREATE});
     if (!error)
-        error = run(file_link, (struct file_request){file->other_path, file->path});
+        error = run(file_link, (struct file_request){.path = file->other_path, .data = file->path});
     if (error != -ETIMEDOUT)
-        run(file_remove, (struct file_request){file->other_path});
+        run(file_remove, (struct file_request){.path = file->other_path});
     return error == -EEXIST ? 0 : (int)error;
 }
 

@@ -110,7 +110,7 @@ static void visit_if_number(void *context, const char *name) {
 }
 
 static void each_number_in(const char *directory, proc_visitor *visit, void *context) {
-    directory_each(directory, visit_if_number, &(struct id_search){visit, context});
+    directory_each(directory, visit_if_number, &(struct id_search){.visit = visit, .context = context});
 }
 
 void proc_each_thread(pid_t pid, proc_visitor *visit, void *context) {
@@ -141,7 +141,7 @@ static void visit_if_child(void *context, pid_t pid) {
 }
 
 void proc_each_child(pid_t pid, proc_visitor *visit, void *context) {
-    struct child_search search = {pid, visit, context};
+    struct child_search search = {.pid = pid, .visit = visit, .context = context};
     if (access("/proc/thread-self/children", R_OK) == 0)
         proc_each_thread(pid, visit_children_of_thread, &search);
     else

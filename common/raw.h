@@ -33,6 +33,6 @@ int __clone(int (*routine)(void *), void *stack, int flags, void *argument, ...)
 
 /* Less than a second. */
 static inline void raw_sleep(long ns) {
-    struct timespec length = {0, ns};
+    struct timespec length = {.tv_sec = 0, .tv_nsec = ns};
     RAW(clock_nanosleep, CLOCK_MONOTONIC, 0, &length);
 }

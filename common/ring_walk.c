@@ -39,7 +39,7 @@ static void sift_down(struct ring_walk *walk, size_t parent) {
 
 void ring_walk_start(struct ring_walk *walk, struct chunk_cursor *cursors, size_t count,
                      struct tick_scale scale, uint64_t until_tick) {
-    *walk = (struct ring_walk){cursors, 0, scale, until_tick};
+    *walk = (struct ring_walk){.cursors = cursors, .active = 0, .scale = scale, .until_tick = until_tick};
     for (size_t i = 0; i < count; i++)
         if (has_record(walk, &cursors[i]))
             swap(&cursors[i], &cursors[walk->active++]);
@@ -52,10 +52,14 @@ bool ring_walk_next(struct ring_walk *walk, struct record *record) {
         return false;
     struct chunk_cursor *first = walk->cursors;
     const struct ring_record *raw = head(first);
-    *record = (struct record){raw->kind,        raw->depth,
-                              raw->field_count, raw->text_bytes,
-                              first->thread,    tick_to_ns(&walk->scale, raw->tick),
-                              raw->fields,      (const char *)(raw->fields + raw->field_count)};
+    *record = (struct record){.kind = raw->kind,
+                              .depth = raw->depth,
+                              .field_count = raw->field_count,
+                              .text_bytes = raw->text_bytes,
+                              .thread = first->thread,
+                              .time_ns = tick_to_ns(&walk->scale, raw->tick),
+                              .fields = raw->fields,
+                              .text = (const char *)(raw->fields + raw->field_count)};
     first->at += ring_record_bytes(raw->field_count, raw->text_bytes);
     if (!has_record(walk, first))
         swap(first, &walk->cursors[--walk->active]);

@@ -172,7 +172,7 @@ static size_t next_secret(struct scan *scan, const char **at) {
 /* ---- Masking ---- */
 
 static struct scan begin(const char *text, enum text_role role) {
-    return (struct scan){text, role, strrchr(text, '@')};
+    return (struct scan){.text = text, .role = role, .last_at = strrchr(text, '@')};
 }
 
 static size_t put(char *to, size_t used, size_t room, const char *part, size_t length) {

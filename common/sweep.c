@@ -57,7 +57,8 @@ static void fold_if_dead(struct sweep *sweep, const char *folder, const char *pa
         owner_is_dead(fd, &page, sweep->here) && RAW(fcntl, fd, F_SETLK, &folding) == 0 &&
         is_own_file(fd) /* again: another process may just have folded and removed it */)
         sweep->has_stalled =
-            fold_ring(&(struct dead_ring){fd, folder, path, &page}, &sweep->access) == -ETIMEDOUT;
+            fold_ring(&(struct dead_ring){.fd = fd, .folder = folder, .path = path, .page = &page},
+                      &sweep->access) == -ETIMEDOUT;
     RAW(close, fd);
 }
 
@@ -73,13 +74,13 @@ static void visit_name(void *context, const char *name) {
 }
 
 void sweep_folder(struct sweep *sweep, const char *folder) {
-    directory_each(folder, visit_name, &(struct search){sweep, folder});
+    directory_each(folder, visit_name, &(struct search){.sweep = sweep, .folder = folder});
 }
 
 void sweep_temporary_folders(struct sweep *sweep) {
     for (unsigned i = 0; i < TEMPORARY_FOLDERS && !sweep->has_stalled; i++) {
         const char *folder = temporary_folder(i);
-        if (folder && sweep->access.other(file_is_local, (struct file_request){folder}) == 1)
+        if (folder && sweep->access.other(file_is_local, (struct file_request){.path = folder}) == 1)
             sweep_folder(sweep, folder);
     }
 }

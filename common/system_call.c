@@ -71,7 +71,8 @@ bool system_call_read(pid_t pid, pid_t tid, struct system_call *call) {
         at = end;
     }
     if (count >= 2)
-        *call = (struct system_call){number, words[0], words[count - 2], words[count - 1]};
+        *call = (struct system_call){
+            .number = number, .descriptor = words[0], .sp = words[count - 2], .pc = words[count - 1]};
     return count >= 2;
 }
 

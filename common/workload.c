@@ -13,7 +13,8 @@ enum { BULK_BYTES_PER_CALL = 512, MOST_PROCESSES = 256 };
 struct thresholds {
     int64_t bytes, faults;
 };
-static const struct thresholds for_main_thread = {16 << 10, 64}, for_tree = {256 << 10, 2560};
+static const struct thresholds for_main_thread = {.bytes = 16 << 10, .faults = 64},
+                               for_tree = {.bytes = 256 << 10, .faults = 2560};
 
 struct tree_scan {
     struct counters *sum;
@@ -74,9 +75,9 @@ static enum busy judge(const struct counters *before, const struct counters *now
 
 enum busy workload_renew(struct workload *workload, pid_t pid) {
     struct workload before = *workload;
-    *workload = (struct workload){clock_ns(CLOCK_MONOTONIC)};
+    *workload = (struct workload){.ns = clock_ns(CLOCK_MONOTONIC)};
     add_counters(&workload->main_thread, 1, pid, pid);
-    add_tree(&(struct tree_scan){&workload->tree}, pid);
+    add_tree(&(struct tree_scan){.sum = &workload->tree}, pid);
     double seconds = (double)(workload->ns - before.ns) / SECOND;
     if (!before.ns)
         return BUSY_NOT;

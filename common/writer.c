@@ -49,7 +49,7 @@ bool block_is_sound(const struct block_header *header) {
 }
 
 int make_directories(const char *path) {
-    return (int)file_make_folder(&(struct file_request){path});
+    return (int)file_make_folder(&(struct file_request){.path = path});
 }
 
 void writer_init(struct writer *writer, const char *directory, const struct identity *identity,
@@ -62,14 +62,14 @@ void writer_init(struct writer *writer, const char *directory, const struct iden
     writer->run = file_run_here;
     writer->max_bytes = max_bytes;
     writer->generation = max_bytes / 2;
-    writer->header = (struct trace_header){TRACE_MAGIC,
-                                           sizeof(struct trace_header) - 8,
-                                           TRACE_SIGNATURE,
-                                           FORMAT_VERSION,
-                                           identity_checksum(identity, &started),
-                                           *identity,
-                                           started,
-                                           {started}};
+    writer->header = (struct trace_header){.magic = TRACE_MAGIC,
+                                           .skip_bytes = sizeof(struct trace_header) - 8,
+                                           .signature = TRACE_SIGNATURE,
+                                           .version = FORMAT_VERSION,
+                                           .checksum = identity_checksum(identity, &started),
+                                           .identity = *identity,
+                                           .started = started,
+                                           .heartbeat = {.at = started}};
     writer->header.heartbeat.checksum = heartbeat_checksum(&writer->header.heartbeat);
 }
 
@@ -78,8 +78,12 @@ static int run(const struct writer *writer, file_task *task, struct file_request
 }
 
 static int create_file(struct writer *writer) {
-    struct file_request header = {writer->path, &writer->header, sizeof writer->header, 0, FILE_CREATE};
-    int error = run(writer, file_make_folder, (struct file_request){writer->directory})
+    struct file_request header = {.path = writer->path,
+                                  .data = &writer->header,
+                                  .size = sizeof writer->header,
+                                  .offset = 0,
+                                  .flags = FILE_CREATE};
+    int error = run(writer, file_make_folder, (struct file_request){.path = writer->directory})
                     ?: run(writer, file_write, header);
     if (!error)
         writer->file_bytes = sizeof writer->header;
@@ -93,7 +97,9 @@ static void begin_file(struct writer *writer) {
 }
 
 static int write_part(struct writer *writer, const void *data, size_t size, uint64_t offset, unsigned flags) {
-    int error = run(writer, file_write, (struct file_request){writer->path, data, size, offset, flags});
+    int error = run(writer, file_write,
+                    (struct file_request){
+                        .path = writer->path, .data = data, .size = size, .offset = offset, .flags = flags});
     if (error == -ESTALE) /* how NFS says that another node has deleted it */
         error = -ENOENT;
     if (error == -ENOENT) {
@@ -124,9 +130,16 @@ static int compress(struct writer *writer) {
 static int write_block(struct writer *writer, uint32_t flags) {
     struct encoder *encoder = &writer->encoder;
     int packed = encoder_finish(encoder, &writer->plain) ? compress(writer) : -ENOMEM;
-    struct block_header header = {
-        BLOCK_MAGIC, sizeof header - 8, writer->blocks + 1,  encoder->base_ns, TIME_UNIT_NS,
-        flags,       encoder->records,  encoder->operations, packed,           writer->plain.size};
+    struct block_header header = {.magic = BLOCK_MAGIC,
+                                  .skip_bytes = sizeof header - 8,
+                                  .number = writer->blocks + 1,
+                                  .base_ns = encoder->base_ns,
+                                  .time_unit_ns = TIME_UNIT_NS,
+                                  .flags = flags,
+                                  .records = encoder->records,
+                                  .operations = encoder->operations,
+                                  .packed_bytes = packed,
+                                  .plain_bytes = writer->plain.size};
     encoder_reset(encoder);
     if (packed < 0)
         return packed;
@@ -173,7 +186,7 @@ static bool add_to_checkpoint(void *context, const struct record *record, bool o
 }
 
 static int write_checkpoint(struct writer *writer) {
-    struct checkpoint_progress progress = {writer, BLOCK_CHECKPOINT};
+    struct checkpoint_progress progress = {.writer = writer, .flags = BLOCK_CHECKPOINT};
     writer->checkpoint_records = 0;
     if (checkpoint_each(&writer->checkpoint, add_to_checkpoint, &progress) && writer->encoder.records)
         progress.error = write_block(writer, progress.flags);
@@ -223,7 +236,8 @@ static int prepare_block(struct writer *writer) {
     if (writer->continues)
         return writer->file_bytes ? 0 : create_file(writer);
     if ((writer->file_bytes > generation - generation / 4 || writer->rotation_owed) && writer->file_records) {
-        int error = run(writer, file_rename, (struct file_request){writer->path, writer->old_path});
+        int error =
+            run(writer, file_rename, (struct file_request){.path = writer->path, .data = writer->old_path});
         if (error && error != -ENOENT)
             return error;
         writer->rotations++;
@@ -277,8 +291,10 @@ int writer_set_heartbeat(struct writer *writer, struct heartbeat heartbeat) {
 int writer_report_loss(struct writer *writer, uint64_t records_lost) {
     const struct heartbeat *last = &writer->header.heartbeat;
     return writer_set_heartbeat(
-        writer, (struct heartbeat){last->at, records_lost,
-                                   last->flags & (HEARTBEAT_HELPER | HEARTBEAT_MASKED), last->job});
+        writer, (struct heartbeat){.at = last->at,
+                                   .records_lost = records_lost,
+                                   .flags = last->flags & (HEARTBEAT_HELPER | HEARTBEAT_MASKED),
+                                   .job = last->job});
 }
 
 void writer_free(struct writer *writer) {

@@ -11,9 +11,9 @@ static void read_all(const struct host_reader *reader) {
 }
 
 void host_facts_read(const char *root, host_fact_visitor *visit, void *context) {
-    read_all(&(struct host_reader){root, visit, context});
+    read_all(&(struct host_reader){.root = root, .visit = visit, .context = context});
 }
 
 void host_facts_read_for(int pid, host_fact_visitor *visit, void *context) {
-    read_all(&(struct host_reader){"", visit, context, pid});
+    read_all(&(struct host_reader){.root = "", .visit = visit, .context = context, .pid = pid});
 }

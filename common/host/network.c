@@ -41,7 +41,7 @@ static void add_ipv6_address(void *context, char *line) {
 }
 
 static void read_addresses(const struct interface_scan *scan, const char *interface) {
-    struct address_search search = {interface};
+    struct address_search search = {.interface = interface};
     for (const struct ifreq *entry = scan->addresses; entry < scan->addresses + scan->address_count;
          entry++) {
         char text[INET_ADDRSTRLEN];
@@ -90,9 +90,9 @@ static void read_interface(void *context, char *line) {
 }
 
 static void read_interfaces(const struct host_reader *reader) {
-    struct interface_scan scan = {reader, -1, ENOTSUP};
+    struct interface_scan scan = {.reader = reader, .probe = -1, .probe_error = ENOTSUP};
     if (!reader->root[0]) {
-        struct ifconf list = {sizeof scan.addresses, .ifc_req = scan.addresses};
+        struct ifconf list = {.ifc_len = sizeof scan.addresses, .ifc_req = scan.addresses};
         scan.probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
         scan.probe_error = scan.probe < 0 || ioctl(scan.probe, SIOCGIFCONF, &list) ? errno : 0;
         scan.address_count = scan.probe_error ? 0 : list.ifc_len / sizeof *scan.addresses;
@@ -166,7 +166,7 @@ static void read_adapter(void *context, const char *name) {
 }
 
 static void read_infiniband(const struct host_reader *reader) {
-    struct adapter adapter = {reader};
+    struct adapter adapter = {.reader = reader};
     int error = host_each_name(reader, ADAPTERS, read_adapter, &adapter);
     if (error == ENOENT && host_has(reader, "/sys/class"))
         error = 0;

@@ -106,7 +106,7 @@ static const char *iommu_mode(const struct pci_scan *scan) {
 }
 
 void host_read_pci(const struct host_reader *reader) {
-    struct pci_scan scan = {reader};
+    struct pci_scan scan = {.reader = reader};
     int error = host_each_name(reader, DEVICES, read_device, &scan);
     host_emit(reader, "pci.gpus", HOST_NAME("%u", scan.gpus), error);
     if (!error && !scan.gpus)

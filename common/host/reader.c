@@ -83,7 +83,7 @@ int host_each_name(const struct host_reader *reader, const char *path,
     const char *folder = HOST_PATH("%s%s", reader->root, path);
     if (access(folder, R_OK))
         return errno;
-    directory_each(folder, visit_unless_hidden, &(struct name_search){visit, context});
+    directory_each(folder, visit_unless_hidden, &(struct name_search){.visit = visit, .context = context});
     return 0;
 }
 

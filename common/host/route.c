@@ -49,7 +49,10 @@ bool route_parse(const char *line, struct route *route) {
     skip(&at, " [send]");
     if (!skip(&at, " via "))
         return false;
-    *route = (struct route){receives ? to : from, receives ? from : to, receives, transport_of(at)};
+    *route = (struct route){.rank = receives ? to : from,
+                            .peer = receives ? from : to,
+                            .receives = receives,
+                            .transport = transport_of(at)};
     snprintf(route->text, sizeof route->text, "%.*s", (int)strcspn(at, "\n"), at);
     return route->transport;
 }

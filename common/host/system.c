@@ -105,7 +105,7 @@ static void find_cgroup(void *context, char *line) {
 static int lowest_limit(const struct host_reader *reader, const char *controller, const char *file,
                         unsigned long long *lowest) {
     const unsigned long long no_limit = 1ULL << 62; /* version 1 writes a huge number, or -1 */
-    struct cgroup_search search = {controller};
+    struct cgroup_search search = {.controller = controller};
     int error = host_each_line(reader, PROCESS_FILE(reader, "cgroup"), find_cgroup, &search) ?: ENOENT;
     if (!search.found)
         return error;

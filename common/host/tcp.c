@@ -66,15 +66,15 @@ static void parse_line(void *context, char *line) {
 }
 
 static void search_tables(const char *root, struct search search) {
-    struct host_reader reader = {root};
+    struct host_reader reader = {.root = root};
     host_each_line(&reader, "/proc/net/tcp", parse_line, &search);
     host_each_line(&reader, "/proc/net/tcp6", parse_line, &search);
 }
 
 void tcp_each_connection(const char *root, tcp_visitor *visit, void *context) {
-    search_tables(root, (struct search){TCP_ESTABLISHED, visit, context});
+    search_tables(root, (struct search){.state = TCP_ESTABLISHED, .visit = visit, .context = context});
 }
 
 void tcp_each_listener(const char *root, tcp_visitor *visit, void *context) {
-    search_tables(root, (struct search){TCP_LISTEN, visit, context});
+    search_tables(root, (struct search){.state = TCP_LISTEN, .visit = visit, .context = context});
 }

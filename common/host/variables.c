@@ -90,7 +90,9 @@ static const struct {
 
 static bool lists(const char *list, const char *name) {
     size_t length = strlen(name);
-    for (const char *at = list; length && (at = strstr(at, name)); at++)
+    if (!length)
+        return false;
+    for (const char *at = strstr(list, name); at; at = strstr(at + 1, name))
         if (at > list && at[-1] == ' ' && at[length] == ' ')
             return !strchr(name, ' ');
     return false;

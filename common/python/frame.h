@@ -70,7 +70,7 @@ struct string_form {
 
 PYTHON_INLINE struct string_form string_form(const struct python_layout *at, const char *string) {
     unsigned state = (unsigned)int_at(string, at->string_state) >> at->string_kind_bit;
-    return (struct string_form){state & 7, state & 8, state & 16};
+    return (struct string_form){.width = state & 7, .compact = state & 8, .ascii = state & 16};
 }
 
 /* The length and last eight bytes of some data that follows an object. For shorter data the read begins in
@@ -175,7 +175,8 @@ PYTHON_INLINE enum frame_kind frame_step(const struct python *python, struct pyt
             offset < (intptr_t)int_at(code, at->code_first_traceable) * PYTHON_CODE_UNIT)
             return FRAME_HIDDEN;
     }
-    *out = (struct python_frame){address, offset, code_stamp(at, memory, code)};
+    *out =
+        (struct python_frame){.code = address, .instruction = offset, .stamp = code_stamp(at, memory, code)};
     return int_at(code, at->code_flags) & PYTHON_CODE_RESUMABLE ? FRAME_RESUMABLE : FRAME_CALL;
 }
 

@@ -34,8 +34,8 @@ static int open_file(const struct python_memory *memory) {
 
 bool python_memory_read(struct python_memory *memory, uintptr_t address, void *buffer, size_t size) {
     if (!memory->refused) {
-        struct iovec to = {buffer, size};
-        struct iovec from = {(void *)address, size};
+        struct iovec to = {.iov_base = buffer, .iov_len = size};
+        struct iovec from = {.iov_base = (void *)address, .iov_len = size};
         long got = syscall(SYS_process_vm_readv, memory->pid, &to, 1UL, &from, 1UL, 0UL);
         if (got >= 0 || errno == EFAULT)
             return got == (long)size;

@@ -116,7 +116,8 @@ void python_each_thread(const struct python *python,
         return;
     int saved_errno = errno;
     const struct python_layout *at = &python->layout;
-    struct walk walk = {python, python_memory_open(python->pid), .visit = visit, .context = context};
+    struct walk walk = {
+        .python = python, .memory = python_memory_open(python->pid), .visit = visit, .context = context};
     walk.interpreter = fetch_word(&walk.memory, python->runtime + at->runtime_interpreters);
     for (int i = 0; i < INTERPRETERS_MAX && walk.interpreter && !is_finalizing(python, &walk.memory); i++) {
         visit_interpreter(&walk);

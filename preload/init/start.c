@@ -51,13 +51,14 @@ static void record_process(int ring_error) {
     char program[512] = "";
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         program[0] = 0;
-    record_fact(KIND_PROCESS, FIELDS(process, 0),
+    record_fact(KIND_PROCESS, FIELDS(process, .command_pid = 0),
                 TEXTS(program, RANKTRACE_VERSION, ring_error ? "" : ring_file_path()));
     if (ring_error)
-        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_RING_FILE, ring_error), NULL);
+        record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_NO_RING_FILE, .detail = ring_error), NULL);
     for (unsigned family = 1; family < FAMILY_ALL; family *= 2)
         if (settings.disabled & family)
-            record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_DISABLED, family), TEXTS(family_name(family)));
+            record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_DISABLED, .detail = family),
+                        TEXTS(family_name(family)));
     variables_record();
     sites_open();
     torch_record_coverage();

@@ -14,7 +14,7 @@ static atomic_bool loaded; /* a forked child keeps it */
 static _Atomic pid_t loader;
 
 static void record_failure(void) {
-    record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_UNWINDER), NULL);
+    record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_NO_UNWINDER), NULL);
 }
 
 static void *load(void *unused UNUSED) {
@@ -44,7 +44,8 @@ void unwinder_load(void) {
         return;
     }
     int64_t deadline = clock_ns(CLOCK_REALTIME) + SECOND / 4;
-    if (pthread_timedjoin_np(id, NULL, &(struct timespec){deadline / SECOND, deadline % SECOND}))
+    if (pthread_timedjoin_np(id, NULL,
+                             &(struct timespec){.tv_sec = deadline / SECOND, .tv_nsec = deadline % SECOND}))
         pthread_detach(id);
     else
         own_thread_await_exit(loader);

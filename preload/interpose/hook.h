@@ -19,8 +19,8 @@
         return trace_##id(hook_real(&hook_##id, copy), __builtin_return_address(0) PREPEND_COMMA arguments); \
     }
 
-#define HOOK_ROW(id, ...)                         \
-    static struct hook hook_##id = {__VA_ARGS__}; \
+#define HOOK_ROW(id, symbol, its_route, ...)                                                         \
+    static struct hook hook_##id = {.name = (symbol), .route = (its_route), .entries = __VA_ARGS__}; \
     static struct hook *const row_##id __attribute__((used, section("hooks"))) = &hook_##id;
 
 #define HOOK_EXPORT(id, symbol, ...)                           \

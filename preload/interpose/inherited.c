@@ -34,8 +34,10 @@ void inherited_remember(const struct object *object) {
     const struct dl_phdr_info *info = object->info;
     seen.unloads = info->dlpi_subs;
     if (object->position < MAX_OBJECTS)
-        seen.of[object->position] =
-            (struct segments){object->dynamic, info->dlpi_name, info->dlpi_phdr, info->dlpi_phnum};
+        seen.of[object->position] = (struct segments){.dynamic = object->dynamic,
+                                                      .name = info->dlpi_name,
+                                                      .headers = info->dlpi_phdr,
+                                                      .count = info->dlpi_phnum};
 }
 
 static bool is_unmapped(const void *address) {
@@ -73,7 +75,8 @@ static bool list_is_unchanged(void) {
 static struct segments guess_segments(const struct link_map *map) {
     enum { SMALLEST_PAGE = 4096 };
     ElfW(Ehdr) elf = {0};
-    struct iovec to = {&elf, sizeof elf}, from = {(void *)map->l_addr, sizeof elf};
+    struct iovec to = {.iov_base = &elf, .iov_len = sizeof elf},
+                 from = {.iov_base = (void *)map->l_addr, .iov_len = sizeof elf};
     long pid = RAW(getpid);
     RAW(process_vm_readv, pid, &to, 1, &from, 1);
     if (elf.e_phoff != sizeof elf || sizeof elf + elf.e_phnum * sizeof(ElfW(Phdr)) > SMALLEST_PAGE)
@@ -81,7 +84,8 @@ static struct segments guess_segments(const struct link_map *map) {
     const ElfW(Phdr) *headers = (const void *)(map->l_addr + sizeof elf);
     for (unsigned i = 0; i < elf.e_phnum; i++)
         if (headers[i].p_type == PT_DYNAMIC && map->l_addr + headers[i].p_vaddr == (uintptr_t)map->l_ld)
-            return (struct segments){map->l_ld, map->l_name, headers, elf.e_phnum};
+            return (struct segments){
+                .dynamic = map->l_ld, .name = map->l_name, .headers = headers, .count = elf.e_phnum};
     return (struct segments){0};
 }
 
@@ -105,7 +109,8 @@ static void visit_inherited(object_visitor *visit, void *context) {
                                     .dlpi_adds =
                                         ~0ULL - inherited.count, /* unlike any count of the loader's */
                                     .dlpi_subs = seen.unloads};
-        if (map != inherited.unmapped && visit(context, &(struct object){&info, i, map->l_ld}))
+        if (map != inherited.unmapped &&
+            visit(context, &(struct object){.info = &info, .position = i, .dynamic = map->l_ld}))
             return;
     }
 }

@@ -32,9 +32,11 @@ bool object_is_ours(const struct object *object) {
 }
 
 struct tables object_tables(const struct object *object) {
-    return (struct tables){object_table(object, DT_SYMTAB), object_table(object, DT_STRTAB),
-                           object_table(object, DT_GNU_HASH), object_table(object, DT_HASH),
-                           object_table(object, DT_VERSYM)};
+    return (struct tables){.symbols = object_table(object, DT_SYMTAB),
+                           .names = object_table(object, DT_STRTAB),
+                           .gnu_hash = object_table(object, DT_GNU_HASH),
+                           .sysv_hash = object_table(object, DT_HASH),
+                           .versions = object_table(object, DT_VERSYM)};
 }
 
 static bool defines(const struct tables *tables, uint32_t index, const char *name) {

@@ -49,7 +49,7 @@ struct visit {
 
 static int visit_one(struct dl_phdr_info *info, size_t size UNUSED, void *context) {
     struct visit *visit = context;
-    struct object object = {info, visit->position++};
+    struct object object = {.info = info, .position = visit->position++};
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++)
         if (header->p_type == PT_DYNAMIC)
             object.dynamic = (const ElfW(Dyn) *)(info->dlpi_addr + header->p_vaddr);
@@ -82,7 +82,7 @@ static iterator *find_iterator(void) {
     for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
         struct dl_phdr_info info;
         info.dlpi_addr = map->l_addr;
-        struct object object = {&info, 0, map->l_ld};
+        struct object object = {.info = &info, .position = 0, .dynamic = map->l_ld};
         if (object_entry(&object, "gnu_get_libc_version"))
             return (iterator *)object_symbol(&object, "dl_iterate_phdr", NULL) ?: dl_iterate_phdr;
     }
@@ -99,7 +99,7 @@ static iterator *libc_iterator(void) {
 void objects_each(object_visitor *visit, void *context) {
     objects_hold_forks();
     if (!inherited_each(visit, context))
-        libc_iterator()(visit_one, &(struct visit){visit, context});
+        libc_iterator()(visit_one, &(struct visit){.visit = visit, .context = context});
     objects_release_forks();
 }
 
@@ -133,15 +133,15 @@ static void *find(struct search search) {
 }
 
 void *objects_find(const char *name) {
-    return find((struct search){name, .started = true});
+    return find((struct search){.name = name, .started = true});
 }
 
 void *objects_find_next(const char *name) {
-    return find((struct search){name});
+    return find((struct search){.name = name});
 }
 
 void *objects_find_beside(const void *address, const char *name) {
-    return find((struct search){name, address}) ?: objects_find_next(name);
+    return find((struct search){.name = name, .beside = address}) ?: objects_find_next(name);
 }
 
 static bool name_holder(void *context, const struct object *object) {

@@ -76,7 +76,7 @@ static bool consider_definition(void *context, const struct object *object) {
 }
 
 static void *definition_for(const struct object *importer, const char *name) {
-    struct definition_search search = {importer, name};
+    struct definition_search search = {.importer = importer, .name = name};
     objects_each(consider_definition, &search);
     return search.best ?: search.first;
 }
@@ -162,8 +162,10 @@ static void rebind_object(const struct object *object) {
             hook = hook_in_nccl_named(name);
         if (!hook)
             continue;
-        imports[count] = (struct import){i, ELF64_ST_BIND(symbol->st_info) == STB_WEAK, hook,
-                                         definition_for(object, hook->name)};
+        imports[count] = (struct import){.symbol = i,
+                                         .weak = ELF64_ST_BIND(symbol->st_info) == STB_WEAK,
+                                         .hook = hook,
+                                         .definition = definition_for(object, hook->name)};
         count += needs_rebinding(&imports[count]);
     }
     if (!count)
@@ -204,7 +206,7 @@ static bool unhook_object(void *context, const struct object *object) {
         void **slot = (void **)(object->info->dlpi_addr + table[i].r_offset);
         if (ELF64_R_TYPE(table[i].r_info) != JUMP_SLOT || *slot != bypass->entry)
             continue;
-        struct definition_search search = {object, bypass->name};
+        struct definition_search search = {.importer = object, .name = bypass->name};
         objects_each(consider_definition, &search);
         if (search.best == bypass->real)
             write_slot(object, slot, bypass->real);
@@ -246,7 +248,7 @@ static bool same(struct changes a, struct changes b) {
 /* Does its work inside the visit of the first object, which holds the loader's list still. */
 static bool attempt_scan(void *context, const struct object *first) {
     struct attempt *attempt = context;
-    struct changes now = {first->info->dlpi_adds, first->info->dlpi_subs};
+    struct changes now = {.adds = first->info->dlpi_adds, .subs = first->info->dlpi_subs};
     if (!scanned.startup_objects)
         scanned.find_object = objects_find("_dl_find_object");
     attempt->done = same(now, scanned.changes) && scanned.complete;
@@ -291,5 +293,5 @@ void rebind_past_hook(struct hook *hook, void *real) {
         return;
     for (unsigned copy = 0; copy < HOOK_COPIES; copy++)
         if (hook->real[copy] == real)
-            scan(&(struct bypass){hook->name, hook->entries[copy], real});
+            scan(&(struct bypass){.name = hook->name, .entry = hook->entries[copy], .real = real});
 }

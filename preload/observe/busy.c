@@ -20,5 +20,5 @@ void busy_check(void) {
     bool used_gpu = workload.ns && packer_last_gpu_work_ns() > workload.ns - period_ns;
     enum busy how = workload_renew(&workload, getpid());
     if (how || used_gpu)
-        record_fact(KIND_BUSY, FIELDS(busy, getpid(), how ?: BUSY_ON_GPU), NULL);
+        record_fact(KIND_BUSY, FIELDS(busy, .pid = getpid(), .activity = how ?: BUSY_ON_GPU), NULL);
 }

@@ -53,14 +53,19 @@ static void note_python_stack(void *context, pid_t tid, const struct python_fram
 }
 
 static void record(const struct fault *fault, int64_t flags, const uintptr_t *pcs, size_t count) {
-    struct signal_fields fields = {fault->number,  fault->code,      (int64_t)fault->address, fault->sender,
-                                   .flags = flags, .limit = UNKNOWN, .available = UNKNOWN};
+    struct signal_fields fields = {.number = fault->number,
+                                   .code = fault->code,
+                                   .address = (int64_t)fault->address,
+                                   .sender = fault->sender,
+                                   .flags = flags,
+                                   .limit = UNKNOWN,
+                                   .available = UNKNOWN};
     char file[FAULT_FILE_BYTES] = "", name[17] = "";
     fault_explain(fault, &fields, file);
     prctl(PR_GET_NAME, name);
     /* The bare signal comes first, in case the rest is given up. */
     record_fact(KIND_FATAL_SIGNAL, &fields, sizeof fields, TEXTS(file, name));
-    struct python_sites sites = {(pid_t)syscall(SYS_gettid)};
+    struct python_sites sites = {.tid = (pid_t)syscall(SYS_gettid)};
     if (sites_python())
         python_each_thread(sites_python(), note_python_stack, &sites);
     fields.python_site = sites.own;
@@ -116,8 +121,8 @@ static void work(void) {
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, &report.signal_stack);
     if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &report.timer) == 0)
-        syscall(SYS_timer_settime, report.timer, 0, &(struct itimerspec){.it_value = {DEADLINE_SECONDS}},
-                NULL);
+        syscall(SYS_timer_settime, report.timer, 0,
+                &(struct itimerspec){.it_value = {.tv_sec = DEADLINE_SECONDS}}, NULL);
     caught.reported = examine();
     if (report.timer != UNKNOWN)
         syscall(SYS_timer_delete, report.timer);
@@ -141,7 +146,8 @@ static bool claim(void) {
         pid_t owner = report.owner;
         if (owner != self && atomic_compare_exchange_strong(&report.owner, &owner, self))
             return true;
-        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){0, 10 * MILLISECOND}, NULL);
+        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0,
+                &(struct timespec){.tv_sec = 0, .tv_nsec = 10 * MILLISECOND}, NULL);
     }
     return false;
 }

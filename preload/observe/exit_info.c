@@ -19,9 +19,9 @@ static void record_exception(const char *type, const struct python_place *places
         return;
     variables_record();
     for (size_t i = 0; i < count; i++)
-        record_fact(KIND_TRACEBACK, FIELDS(traceback, (int64_t)i, places[i].line),
+        record_fact(KIND_TRACEBACK, FIELDS(traceback, .index = (int64_t)i, .line = places[i].line),
                     TEXTS(places[i].file, places[i].function));
-    record_fact(KIND_EXCEPTION, FIELDS(exception, (int64_t)count), TEXTS(type));
+    record_fact(KIND_EXCEPTION, FIELDS(exception, .places = (int64_t)count), TEXTS(type));
 }
 
 void exit_info_watch_python(void) {
@@ -31,7 +31,7 @@ void exit_info_watch_python(void) {
 
 void exit_info_record_oom(enum oom_moment moment, pid_t pid) {
     int saved_errno = errno;
-    struct oom_fields fields = {moment, pid};
+    struct oom_fields fields = {.moment = moment, .pid = pid};
     char cgroup[CGROUP_NAME_BYTES];
     if (oom_read(&fields, cgroup))
         record_fact(KIND_OOM_KILLS, &fields, sizeof fields, TEXTS(cgroup));

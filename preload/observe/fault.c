@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 struct fault fault_from(int number, const siginfo_t *info, const ucontext_t *context) {
-    struct fault fault = {number, info->si_code};
+    struct fault fault = {.number = number, .code = info->si_code};
     if (info->si_code > 0)
         fault.address = (uintptr_t)info->si_addr;
     else
@@ -30,7 +30,7 @@ struct fault fault_from(int number, const siginfo_t *info, const ucontext_t *con
 
 static bool is_unreadable(uintptr_t address) {
     char byte;
-    struct iovec to = {&byte, 1}, from = {(void *)address, 1};
+    struct iovec to = {.iov_base = &byte, .iov_len = 1}, from = {.iov_base = (void *)address, .iov_len = 1};
     return process_vm_readv((pid_t)syscall(SYS_gettid), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
 }
 

@@ -36,7 +36,7 @@ static struct {
 static atomic_bool main_thread_ended;
 
 static void wait_while(_Atomic uint32_t *word, uint32_t value, int64_t ns) {
-    struct timespec length = {ns / SECOND, ns % SECOND};
+    struct timespec length = {.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
     RAW(futex, word, FUTEX_WAIT_PRIVATE, value, &length);
 }
 

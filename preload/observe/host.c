@@ -15,7 +15,8 @@
 void host_record_fact(const char *name, const char *value, int error) {
     uint64_t name_hash = hash_text(0, name);
     if (poll_changed(hash_mix(KIND_HOST_FACT, name_hash), (int64_t)hash_text(error, value)))
-        record_fact(KIND_HOST_FACT, FIELDS(host_fact, (int64_t)name_hash, error), TEXTS(name, value));
+        record_fact(KIND_HOST_FACT, FIELDS(host_fact, .name_hash = (int64_t)name_hash, .error = error),
+                    TEXTS(name, value));
 }
 
 static void visit_fact(void *unused UNUSED, const char *name, const char *value, int error) {
@@ -56,9 +57,11 @@ static void note_descriptor(void *context, const char *number) {
 static void record_connection(struct socket_scan *scan, const struct tcp_connection *connection) {
     if (scan->recorded < kind_info(KIND_TCP_SOCKET)->quota)
         record_fact(KIND_TCP_SOCKET,
-                    FIELDS(tcp_socket, scan->recorded++, scan->snapshot, connection->port,
-                           connection->peer_port, (int64_t)connection->unacknowledged,
-                           (int64_t)connection->unread, connection->retransmits, connection->probes),
+                    FIELDS(tcp_socket, .slot = scan->recorded++, .snapshot = scan->snapshot,
+                           .port = connection->port, .peer_port = connection->peer_port,
+                           .unacknowledged = (int64_t)connection->unacknowledged,
+                           .unread = (int64_t)connection->unread, .retransmits = connection->retransmits,
+                           .probes = connection->probes),
                     TEXTS(connection->address, connection->peer_address));
 }
 

@@ -10,9 +10,9 @@ int64_t limit_of(int resource) {
 
 static struct space space_from(int result, const struct statfs *filesystem) {
     if (result || !filesystem->f_blocks)
-        return (struct space){UNKNOWN, UNKNOWN};
-    return (struct space){(int64_t)(filesystem->f_blocks * filesystem->f_bsize),
-                          (int64_t)(filesystem->f_bavail * filesystem->f_bsize)};
+        return (struct space){.total = UNKNOWN, .available = UNKNOWN};
+    return (struct space){.total = (int64_t)(filesystem->f_blocks * filesystem->f_bsize),
+                          .available = (int64_t)(filesystem->f_bavail * filesystem->f_bsize)};
 }
 
 struct space space_around(const char *path) {

@@ -30,7 +30,7 @@ static bool close_trace(void) {
     bool closed = pack_the_rest(HEARTBEAT_CLOSED);
     bool is_unreachable = ring_file_temporary_folder() && !process.has_heartbeat && !packer_has_file();
     if ((closed || is_unreachable) && !ring_file_error())
-        timed_io_run(file_remove, (struct file_request){ring_file_path()});
+        timed_io_run(file_remove, (struct file_request){.path = ring_file_path()});
     warning_print();
     return closed;
 }
@@ -52,7 +52,7 @@ void shutdown_before_signal(void) {
 static void record_exit(void *given) {
     int status = *(int *)given & 0xff;
     exit_info_record_oom(OOM_AT_EXIT, 0);
-    record_fact(KIND_EXIT, FIELDS(exit, status), NULL);
+    record_fact(KIND_EXIT, FIELDS(exit, .status = status), NULL);
     if (!close_trace())
         return;
     if (status == 0 && helper_is_uneventful())

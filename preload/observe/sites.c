@@ -25,9 +25,9 @@ void sites_open(void) {
         return;
     enum python_status status = python_open(&python, objects_find);
     if (status != PYTHON_ABSENT)
-        record_fact(KIND_LIBRARY, FIELDS(library, LIBRARY_PYTHON), TEXTS("", python.version));
+        record_fact(KIND_LIBRARY, FIELDS(library, .library = LIBRARY_PYTHON), TEXTS("", python.version));
     if (status == PYTHON_UNKNOWN)
-        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_PYTHON), TEXTS(python.refusal));
+        record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_UNKNOWN_PYTHON), TEXTS(python.refusal));
     sites_have_python = status == PYTHON_READY;
 }
 
@@ -61,7 +61,8 @@ static int64_t python_frame_id(const void *frame) {
     int64_t id = intern(&frames, hash_bytes(LANGUAGE_PYTHON, frame, sizeof(struct python_frame)), &is_new);
     struct python_place place;
     if (is_new && python_describe(&python, *(const struct python_frame *)frame, &place))
-        record_fact(KIND_FRAME, FIELDS(frame, id, LANGUAGE_PYTHON, place.line),
+        record_fact(KIND_FRAME,
+                    FIELDS(frame, .frame = id, .language = LANGUAGE_PYTHON, .position = place.line),
                     TEXTS(place.file, place.function));
     return id;
 }
@@ -71,8 +72,10 @@ static int64_t native_frame_id(const void *pc) {
     int64_t id = intern(&frames, hash_mix(LANGUAGE_NATIVE, *(const uintptr_t *)pc), &is_new);
     struct native_place place;
     if (is_new && native_describe(*(const uintptr_t *)pc, &place))
-        record_fact(KIND_FRAME, FIELDS(frame, id, LANGUAGE_NATIVE, (int64_t)place.offset),
-                    TEXTS(place.module, place.function, place.build_id));
+        record_fact(
+            KIND_FRAME,
+            FIELDS(frame, .frame = id, .language = LANGUAGE_NATIVE, .position = (int64_t)place.offset),
+            TEXTS(place.module, place.function, place.build_id));
     return id;
 }
 
@@ -141,8 +144,8 @@ static __attribute__((noinline)) int64_t backward_site(void) {
     if (autograd.epoch != thread.epoch) {
         char name[16] = "";
         prctl(PR_GET_NAME, name);
-        autograd =
-            (__typeof__(autograd)){thread.epoch, !strncmp(name, "pt_autograd_", strlen("pt_autograd_"))};
+        autograd = (__typeof__(autograd)){
+            .epoch = thread.epoch, .runs_backward = !strncmp(name, "pt_autograd_", strlen("pt_autograd_"))};
     }
     int64_t now = autograd.runs_backward ? clock_ns(CLOCK_MONOTONIC) : 0;
     if (!autograd.runs_backward || now < autograd.due_ns)
@@ -187,7 +190,7 @@ static __attribute__((noinline)) struct timed_site or_native(int64_t site, const
         atomic_store_explicit(caller_slot(caller), (uintptr_t)caller << SITE_BITS | site,
                               memory_order_relaxed);
     }
-    return (struct timed_site){site, ring_tick()};
+    return (struct timed_site){.site = site, .tick = ring_tick()};
 }
 
 __attribute__((hot)) struct timed_site site_search(const void *caller) {
@@ -199,9 +202,9 @@ __attribute__((hot)) struct timed_site site_search(const void *caller) {
     _Atomic struct shortcut *slot = &shortcuts[(outline >> 32) * SHORTCUTS >> 32];
     struct shortcut known = atomic_load_explicit(slot, memory_order_relaxed);
     uint64_t tick = ring_tick();
-    struct shortcut now = {(uint32_t)(outline ^ outline >> 32), .period = tick >> PERIOD_BITS};
+    struct shortcut now = {.tag = (uint32_t)(outline ^ outline >> 32), .period = tick >> PERIOD_BITS};
     if (likely(known.tag == now.tag && known.period == now.period && known.agreements == TRUSTED &&
                known.site))
-        return (struct timed_site){known.site, tick};
+        return (struct timed_site){.site = known.site, .tick = tick};
     return or_native(check_shortcut(slot, now), caller);
 }

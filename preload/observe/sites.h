@@ -35,7 +35,7 @@ static inline __attribute__((always_inline)) struct timed_site site_now(const vo
     if (!atomic_load_explicit(&sites_have_python, memory_order_relaxed)) {
         uint64_t held = atomic_load_explicit(caller_slot(caller), memory_order_relaxed);
         if (likely(held >> SITE_BITS == (uintptr_t)caller))
-            return (struct timed_site){(uint16_t)held, ring_tick()};
+            return (struct timed_site){.site = (uint16_t)held, .tick = ring_tick()};
     }
     return site_search(caller);
 }

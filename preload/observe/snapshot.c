@@ -42,12 +42,12 @@ static void record_thread(void *context, pid_t tid) {
         return;
     char text[512], file[256] = "";
     proc_read(text, sizeof text, "/proc/%d/task/%d/io", scan->pid, tid);
-    struct thread_fields fields = {tid,
-                                   stat.state,
-                                   stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
-                                   (int64_t)stat.cpu_ms,
-                                   (int64_t)proc_number(text, "rchar:"),
-                                   (int64_t)proc_number(text, "wchar:")};
+    struct thread_fields fields = {.tid = tid,
+                                   .state = stat.state,
+                                   .activity = stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
+                                   .cpu_ms = (int64_t)stat.cpu_ms,
+                                   .read_bytes = (int64_t)proc_number(text, "rchar:"),
+                                   .written_bytes = (int64_t)proc_number(text, "wchar:")};
     for (size_t i = 0; i < scan->python_count; i++)
         if (scan->python[i].tid == tid)
             fields.python_site = scan->python[i].site;
@@ -63,7 +63,9 @@ static void record_child(void *context, pid_t pid) {
     struct thread_scan *scan = context;
     struct proc_stat stat;
     if (scan->children++ < MAX_CHILDREN && proc_stat(pid, 0, &stat))
-        record_fact(KIND_CHILD, FIELDS(child, pid, stat.wait_status, scan->pid, stat.state, UNKNOWN),
+        record_fact(KIND_CHILD,
+                    FIELDS(child, .pid = pid, .status = stat.wait_status, .parent = scan->pid,
+                           .state = stat.state, .rank = UNKNOWN),
                     TEXTS(stat.name));
 }
 
@@ -76,8 +78,8 @@ static void note_python_stack(void *context, pid_t tid, const struct python_fram
 }
 
 static void take_snapshot(int64_t idle_ns) {
-    struct thread_scan scan = {getpid(), (pid_t)syscall(SYS_gettid)};
-    struct snapshot_fields fields = {++schedule.taken, idle_ns / MILLISECOND};
+    struct thread_scan scan = {.pid = getpid(), .own_thread = (pid_t)syscall(SYS_gettid)};
+    struct snapshot_fields fields = {.number = ++schedule.taken, .idle_ms = idle_ns / MILLISECOND};
     record_fact(KIND_SNAPSHOT, &fields, sizeof fields, NULL);
     if (sites_python())
         python_each_thread(sites_python(), note_python_stack, &scan);

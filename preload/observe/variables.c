@@ -44,7 +44,8 @@ static void record(const char *name, const char *value, enum variable_use use) {
         variable_withhold(withheld, user.error ? NULL : &user.key, name, value);
         value = withheld;
     }
-    record_fact(KIND_VARIABLE, FIELDS(variable, (int64_t)hash_text(0, name), true), TEXTS(name, value));
+    record_fact(KIND_VARIABLE, FIELDS(variable, .name_hash = (int64_t)hash_text(0, name), .is_set = true),
+                TEXTS(name, value));
 }
 
 static void note(const char *name, const char *value, enum variable_use use) {
@@ -57,7 +58,7 @@ static void note(const char *name, const char *value, enum variable_use use) {
     recorded.count += known == recorded.known + recorded.count;
     if (known->value_hash != value_hash)
         record(name, value, use);
-    *known = (struct known){name_hash, value_hash, true};
+    *known = (struct known){.name_hash = name_hash, .value_hash = value_hash, .seen = true};
 }
 
 void variables_record(void) {
@@ -80,7 +81,8 @@ void variables_record(void) {
     }
     for (struct known *known = recorded.known; known < recorded.known + recorded.count; known++) {
         if (!known->seen && known->value_hash) {
-            record_fact(KIND_VARIABLE, FIELDS(variable, (int64_t)known->name_hash, false), NULL);
+            record_fact(KIND_VARIABLE,
+                        FIELDS(variable, .name_hash = (int64_t)known->name_hash, .is_set = false), NULL);
             known->value_hash = 0;
         }
         known->seen = false;

@@ -64,7 +64,7 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
 static void notice(enum notice what, enum drop_reason reason) {
     unsigned bit = 1U << (2 * reason + (what == NOTICE_HELPERS_DROPPED));
     if (!(budget.noticed & bit))
-        record_fact(KIND_NOTICE, FIELDS(notice, what, reason), NULL);
+        record_fact(KIND_NOTICE, FIELDS(notice, .notice = what, .detail = reason), NULL);
     budget.noticed |= bit;
 }
 
@@ -81,7 +81,8 @@ static long on_file(struct folder_scan *scan, const struct trace *trace, const c
         return -EAGAIN;
     int stem = (int)(strlen(trace->name) - strlen(TRACE_SUFFIX));
     snprintf(scan->path, sizeof scan->path, "%s/%.*s%s", settings.directory, stem, trace->name, suffix);
-    long result = timed_io_in_folder(task, (struct file_request){scan->path, data, size});
+    long result =
+        timed_io_in_folder(task, (struct file_request){.path = scan->path, .data = data, .size = size});
     scan->has_stalled = result == -ETIMEDOUT;
     return result;
 }
@@ -94,12 +95,16 @@ static int64_t measure(struct folder_scan *scan, const struct trace *trace, cons
 
 static void list_traces_of_host(struct folder_scan *scan) {
     host_prefix(&ring.header->identity, scan->prefix, sizeof scan->prefix);
-    scan->list = (struct name_list){scan->prefix, TRACE_SUFFIX, scan->names, sizeof scan->names,
-                                    scan->deadline_ns - TIMEOUT / 2};
-    long size = timed_io_in_folder(file_list, (struct file_request){settings.directory, &scan->list});
+    scan->list = (struct name_list){.prefix = scan->prefix,
+                                    .suffix = TRACE_SUFFIX,
+                                    .names = scan->names,
+                                    .room = sizeof scan->names,
+                                    .deadline_ns = scan->deadline_ns - TIMEOUT / 2};
+    long size =
+        timed_io_in_folder(file_list, (struct file_request){.path = settings.directory, .data = &scan->list});
     scan->has_stalled = size == -ETIMEDOUT;
     for (long at = 0; at < size && scan->count < MOST_FILES; at += (long)strlen(scan->names + at) + 1) {
-        struct trace trace = {scan->names + at};
+        struct trace trace = {.name = scan->names + at};
         if (name_has_suffix(trace.name, OLD_TRACE_SUFFIX))
             continue;
         trace.bytes = measure(scan, &trace, TRACE_SUFFIX);
@@ -244,7 +249,7 @@ void budget_keep(struct writer *writer) {
     if (budget.has_stalled || !(budget.is_due || has_written || checks_room))
         return;
     budget.room_due_ns = now + ROOM_PERIOD;
-    long room = timed_io_in_folder(file_room, (struct file_request){settings.directory});
+    long room = timed_io_in_folder(file_room, (struct file_request){.path = settings.directory});
     if (room < 0)
         return;
     if (!budget.due_at_bytes) /* so that the ranks of a large job do not all list the folder at their start */

@@ -82,7 +82,8 @@ static bool parent_is_traced(void) {
 
 /* A launcher's trace is what links its ranks, and gives their statuses. */
 static bool has_traced_child(void) {
-    struct file_request search = {settings.directory, helper.children, helper.child_count};
+    struct file_request search = {
+        .path = settings.directory, .data = helper.children, .size = helper.child_count};
     return helper.child_count && timed_io_in_folder(file_find_trace, search) != 0;
 }
 

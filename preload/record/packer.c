@@ -50,8 +50,8 @@ void packer_remove_files(void) {
     if (atomic_exchange(&packer.busy, true)) /* it stays so: a round would make them again */
         return;
     if (writer->rotations)
-        timed_io_in_folder(file_remove, (struct file_request){writer->old_path});
-    timed_io_in_folder(file_remove, (struct file_request){writer->path});
+        timed_io_in_folder(file_remove, (struct file_request){.path = writer->old_path});
+    timed_io_in_folder(file_remove, (struct file_request){.path = writer->path});
 }
 
 bool packer_has_file(void) {
@@ -74,7 +74,8 @@ static size_t copy_chunks(struct chunk_cursor *cursors, uint32_t chunk_count) {
         uint8_t *copy = packer.copies.data + count * CHUNK_BYTES;
         memcpy(copy + packed, ring.data + (size_t)index * CHUNK_BYTES + packed, used - packed);
         int32_t tid = __atomic_load_n(&chunk->thread, __ATOMIC_RELAXED);
-        cursors[count] = (struct chunk_cursor){copy, packed, used, index, tid, serial};
+        cursors[count] = (struct chunk_cursor){
+            .data = copy, .at = packed, .end = used, .index = index, .thread = tid, .serial = serial};
         atomic_thread_fence(memory_order_acquire);
         count += chunk_serial(chunk->tag) == serial;
     }
@@ -92,10 +93,12 @@ static bool has_advanced(const struct chunk_cursor *cursor) {
 static int finish_block(const struct chunk_cursor *cursors, size_t count, int64_t time_ns) {
     int error = 0;
     for (size_t i = 0; i < count && !error; i++) {
-        struct mark_fields mark = {(int64_t)cursors[i].serial, cursors[i].at};
+        struct mark_fields mark = {.serial = (int64_t)cursors[i].serial, .bytes = cursors[i].at};
         if (has_advanced(&cursors[i]))
-            error = writer_add(packer.writer, &(struct record){KIND_RING_MARK, .field_count = 2,
-                                                               .time_ns = time_ns, .fields = &mark.serial});
+            error = writer_add(packer.writer, &(struct record){.kind = KIND_RING_MARK,
+                                                               .field_count = 2,
+                                                               .time_ns = time_ns,
+                                                               .fields = &mark.serial});
     }
     if (!error)
         error = writer_flush(packer.writer);
@@ -163,9 +166,11 @@ static int pack_until(struct instant now, int error) {
 
 static struct heartbeat renew_heartbeat(uint32_t flags) {
     const struct writer *writer = packer.writer;
-    struct heartbeat heartbeat = {ring_now(), ring.records_lost,
-                                  flags | HEARTBEAT_MASKED | (is_helper() ? HEARTBEAT_HELPER : 0),
-                                  settings.job, writer ? writer->blocks : 0};
+    struct heartbeat heartbeat = {.at = ring_now(),
+                                  .records_lost = ring.records_lost,
+                                  .flags = flags | HEARTBEAT_MASKED | (is_helper() ? HEARTBEAT_HELPER : 0),
+                                  .job = settings.job,
+                                  .last_block = writer ? writer->blocks : 0};
     heartbeat.checksum = heartbeat_checksum(&heartbeat);
     ring.header->heartbeat = heartbeat;
     return heartbeat;
@@ -180,7 +185,7 @@ void packer_renew_heartbeat(uint32_t heartbeat_flags) {
 
 static void give_up_ring_file(int error) {
     if (packer.ring_path)
-        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_NO_RING_FILE, error), NULL);
+        record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_NO_RING_FILE, .detail = error), NULL);
     packer.ring_path = NULL;
 }
 
@@ -201,7 +206,7 @@ static void check_deletion(struct writer *writer) {
     ring_count_lost(writer->records_deleted);
     writer->records_deleted = 0;
     if (packer.ring_path &&
-        timed_io_in_folder(file_is_local, (struct file_request){packer.ring_path}) == -ENOENT)
+        timed_io_in_folder(file_is_local, (struct file_request){.path = packer.ring_path}) == -ENOENT)
         give_up_ring_file(ENOENT);
 }
 
@@ -209,7 +214,7 @@ static void check_deletion(struct writer *writer) {
 static void check_filesystem(struct writer *writer) {
     if (packer.knows_filesystem)
         return;
-    long is_local = timed_io_in_folder(file_is_local, (struct file_request){settings.directory});
+    long is_local = timed_io_in_folder(file_is_local, (struct file_request){.path = settings.directory});
     packer.knows_filesystem = is_local >= 0;
     writer->syncs = is_local == 0;
 }

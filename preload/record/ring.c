@@ -40,7 +40,7 @@ struct instant ring_now(void) {
         int64_t monotonic = clock_ns(CLOCK_MONOTONIC), realtime = clock_ns(CLOCK_REALTIME);
         uint64_t spread = ring_tick() - before;
         if (spread < best_spread) {
-            best = (struct instant){before, monotonic, realtime};
+            best = (struct instant){.tick = before, .monotonic_ns = monotonic, .realtime_ns = realtime};
             best_spread = spread;
         }
     }
@@ -223,7 +223,7 @@ static struct place open_chunk(void) {
         atomic_store_explicit(&chunk->holds_facts, false, memory_order_relaxed);
         __atomic_store_n(&chunk->thread, thread.tid, __ATOMIC_RELAXED);
         if (retag(chunk, claim, chunk_tag(serial, CHUNK_OPEN)))
-            return (struct place){chunk, serial, CHUNK_BYTES};
+            return (struct place){.chunk = chunk, .serial = serial, .room = CHUNK_BYTES};
         let_go(chunk); /* the mapping was replaced meanwhile */
     }
     return (struct place){0};
@@ -321,7 +321,7 @@ static void append_from_handler(struct ring_record head, const void *fields, con
 /* Returns whether it took a new chunk. */
 static bool append(struct ring_record head, const void *fields, const char *const *texts) {
     if (own.epoch != thread.epoch) {
-        own = (__typeof__(own)){thread.epoch};
+        own = (__typeof__(own)){.epoch = thread.epoch};
         if (has_thread_end_key)
             pthread_setspecific(thread_end_key, &thread);
     }
@@ -348,7 +348,11 @@ void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t
     size_t text_bytes = 0;
     for (size_t i = 0; texts[i] && text_bytes < MAX_RECORD_TEXT; i++)
         text_bytes += secrets_mask(NULL, text_limit(text_bytes), texts[i], text_role(kind, i, *texts)) + 1;
-    struct ring_record head = {kind, field_bytes / 8, text_bytes, thread.depth, tick};
+    struct ring_record head = {.kind = kind,
+                               .field_count = field_bytes / 8,
+                               .text_bytes = text_bytes,
+                               .depth = thread.depth,
+                               .tick = tick};
     if (thread.writing) {
         append_from_handler(head, fields, texts);
     } else {

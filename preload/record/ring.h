@@ -93,7 +93,8 @@ static inline __attribute__((always_inline)) void ring_append(unsigned kind, uin
         return;
     }
     struct ring_record *record = (struct ring_record *)(thread.chunk_end - room);
-    *record = (struct ring_record){kind, field_bytes / 8, 0, thread.depth, tick};
+    *record = (struct ring_record){
+        .kind = kind, .field_count = field_bytes / 8, .text_bytes = 0, .depth = thread.depth, .tick = tick};
     copy_fields(record->fields, fields, field_bytes);
     ring_fetch_ahead(record, bytes);
     thread.room = room - bytes;
@@ -133,7 +134,7 @@ static inline __attribute__((always_inline)) bool record_return(int64_t result) 
     if (unlikely(thread.epoch != process_epoch() || !thread.depth))
         return false;
     thread.depth--;
-    record_event(KIND_RETURN, FIELDS(result, result));
+    record_event(KIND_RETURN, FIELDS(result, .result = result));
     return true;
 }
 

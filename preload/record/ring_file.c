@@ -38,7 +38,7 @@ static uint64_t bytes_with(uint32_t chunks) {
 
 /* A store to a mapped network file can wait for the server, or raise SIGBUS. */
 static long map_in(const char *folder, const char *name, file_runner *run) {
-    struct file_request request = {folder};
+    struct file_request request = {.path = folder};
     long is_local = run(file_is_local, request);
     if (is_local != 1)
         return is_local ?: -EREMOTE;
@@ -50,7 +50,8 @@ static long map_in(const char *folder, const char *name, file_runner *run) {
         return room < 0 ? room : -ENOSPC;
     snprintf(file.folder, sizeof file.folder, "%s", folder);
     snprintf(file.path, sizeof file.path, "%s/%s" RING_SUFFIX, file.folder, name);
-    return timed_io_run(file_map_new, (struct file_request){file.path, .size = bytes_with(capacity()),
+    return timed_io_run(file_map_new, (struct file_request){.path = file.path,
+                                                            .size = bytes_with(capacity()),
                                                             .offset = bytes_with(FIRST_CHUNKS)});
 }
 
@@ -60,7 +61,7 @@ static long map_anywhere(const struct identity *identity) {
     const char *wanted = settings.ring_directory[0] ? settings.ring_directory : settings.directory;
     file_runner *run = settings.ring_directory[0] ? timed_io_run : timed_io_in_folder;
     snprintf(file.path, sizeof file.path, "%s", wanted);
-    long result = run(file_make_folder, (struct file_request){wanted}) ?: map_in(wanted, name, run);
+    long result = run(file_make_folder, (struct file_request){.path = wanted}) ?: map_in(wanted, name, run);
     if (result != -EREMOTE && result != -ETIMEDOUT && result != -ENOSPC && result != -EDQUOT)
         return result;
     file.is_temporary = true;
@@ -87,8 +88,8 @@ static void grow_here(void *context) {
         raw_sleep(MILLISECOND / 10);
     }
     uint32_t chunks = growth->chunks < capacity() ? growth->chunks : capacity();
-    struct file_request request = {file.path, .size = bytes_with(chunks),
-                                   .offset = bytes_with(ring.chunk_count)};
+    struct file_request request = {
+        .path = file.path, .size = bytes_with(chunks), .offset = bytes_with(ring.chunk_count)};
     if (chunks > ring.chunk_count && ring.damage == RING_WHOLE &&
         (!growth->needs_room || timed_io_run(file_room, request) >= (long)(request.size - request.offset)) &&
         timed_io_run(file_extend, request) == 0)
@@ -101,14 +102,14 @@ static bool grow_when_full(void) {
     uint32_t before = ring.chunk_count;
     if (file.cannot_grow || before == capacity())
         return false;
-    private_stack_run(grow_here, &(struct growth){2 * before, true});
+    private_stack_run(grow_here, &(struct growth){.chunks = 2 * before, .needs_room = true});
     file.cannot_grow = ring.chunk_count == before;
     return !file.cannot_grow;
 }
 
 void ring_file_enlarge(void) {
-    grow_here(&(struct growth){capacity(), true});
-    grow_here(&(struct growth){LEAST_CHUNKS_OF_RANK, false});
+    grow_here(&(struct growth){.chunks = capacity(), .needs_room = true});
+    grow_here(&(struct growth){.chunks = LEAST_CHUNKS_OF_RANK, .needs_room = false});
 }
 
 bool ring_file_open(const struct identity *identity, void (*when_filling)(void)) {
@@ -120,7 +121,8 @@ bool ring_file_open(const struct identity *identity, void (*when_filling)(void))
         return false;
     if (strlen(settings.directory) < sizeof page->directory)
         memcpy(page->directory, settings.directory, strlen(settings.directory));
-    page->holds_lock = !file.error && timed_io_run(file_is_locked, (struct file_request){file.path}) == 1;
+    page->holds_lock =
+        !file.error && timed_io_run(file_is_locked, (struct file_request){.path = file.path}) == 1;
     ring_attach(page, capacity(), identity, when_filling);
     if (!file.error) {
         ring.chunk_count = FIRST_CHUNKS;

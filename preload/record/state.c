@@ -11,7 +11,7 @@
 
 static struct fork_guard unmapped_guard;
 struct fork_guard *_Atomic fork_guard = &unmapped_guard;
-__thread struct thread_state thread = {NO_EPOCH, NO_EPOCH};
+__thread struct thread_state thread = {.epoch = NO_EPOCH, .job_epoch = NO_EPOCH};
 struct settings settings;
 struct process_state process PER_PROCESS;
 
@@ -54,5 +54,6 @@ void state_reset_process(void) {
 }
 
 void state_reset_thread(void) {
-    thread = (struct thread_state){process_epoch(), NO_EPOCH, .ours = thread.ours, .device = UNKNOWN};
+    thread = (struct thread_state){
+        .epoch = process_epoch(), .job_epoch = NO_EPOCH, .ours = thread.ours, .device = UNKNOWN};
 }

@@ -16,10 +16,11 @@ static void run(pid_t pid, bool everywhere) {
     if (timed_io_is_stuck() || atomic_exchange(&sweeper.is_busy, true))
         return;
     struct identity here = ring.header->identity;
-    struct sweep sweep = {&here,
-                          {settings.directory, timed_io_in_folder, timed_io_run},
-                          pid,
-                          clock_ns(CLOCK_MONOTONIC) + TIMEOUT};
+    struct sweep sweep = {
+        .here = &here,
+        .access = {.own_directory = settings.directory, .own = timed_io_in_folder, .other = timed_io_run},
+        .only_pid = pid,
+        .deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT};
     if (ring_file_usual_folder())
         sweep_folder(&sweep, ring_file_usual_folder());
     if (ring_file_temporary_folder() && !everywhere)

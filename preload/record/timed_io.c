@@ -63,7 +63,7 @@ static bool is_runnable(pid_t tid) {
 
 static bool await(struct timed_io *io, pid_t tid) {
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT;
-    struct timespec step = {0, 100 * MILLISECOND};
+    struct timespec step = {.tv_sec = 0, .tv_nsec = 100 * MILLISECOND};
     while (io->tid) {
         bool late = clock_ns(CLOCK_MONOTONIC) > deadline && !is_runnable(tid);
         RAW(futex, &io->tid, FUTEX_WAIT, tid, &step);

@@ -44,7 +44,7 @@ bool warning_was_noted(void) {
 
 /* A write that would block, or raise SIGPIPE or SIGXFSZ, is not worth a warning. */
 static bool stderr_is_safe(size_t bytes) {
-    struct pollfd output = {STDERR_FILENO, POLLOUT};
+    struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
     struct timespec at_once = {0};
     struct stat file = {0};
     if (RAW(ppoll, &output, 1, &at_once) != 1 || output.revents != POLLOUT || RAW(fstat, output.fd, &file))

@@ -13,7 +13,7 @@ static size_t unwind(void (*follow)(struct walk *, const struct registers *),
     if (capacity == 0)
         return 0;
     int saved_errno = errno;
-    struct walk walk = {workspace_claim(), pcs, 1, capacity};
+    struct walk walk = {.workspace = workspace_claim(), .pcs = pcs, .count = 1, .capacity = capacity};
     pcs[0] = registers->pc;
     if (walk.workspace) {
         follow(&walk, registers);
@@ -38,7 +38,8 @@ size_t native_unwind_sleeper(uintptr_t sp, uintptr_t pc, uintptr_t *pcs, size_t 
 
 size_t native_unwind_context(const ucontext_t *context, uintptr_t *pcs, size_t capacity) {
     const mcontext_t *saved = &context->uc_mcontext;
-    struct registers registers = {saved->pc, saved->sp, saved->regs[FP], saved->regs[LR]};
+    struct registers registers = {
+        .pc = saved->pc, .sp = saved->sp, .frame = saved->regs[FP], .link = saved->regs[LR]};
     return unwind(frame_records_follow_interrupted, &registers, pcs, capacity);
 }
 #endif

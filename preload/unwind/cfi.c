@@ -118,7 +118,7 @@ static int access_float(unw_addr_space_t space UNUSED, unw_regnum_t number UNUSE
 }
 
 enum step cfi_step(struct workspace *workspace, struct frame *frame) {
-    struct visit visit = {workspace, frame, STEP_FAILED};
+    struct visit visit = {.workspace = workspace, .frame = frame, .failure = STEP_FAILED};
     unw_cursor_t cursor;
     if (libunwind.init(&cursor, libunwind.space, &visit) < 0 || !workspace_enter(workspace))
         return STEP_FAILED;
@@ -148,12 +148,12 @@ bool cfi_function(struct workspace *workspace, uintptr_t address, struct extent 
     /* Without the rules, libunwind allocates nothing and so takes no mutex. */
     if (find_procedure(libunwind.space, address, &procedure.info, false, &visit) < 0)
         return false;
-    *function = (struct extent){procedure.info.start_ip, procedure.info.end_ip};
+    *function = (struct extent){.start = procedure.info.start_ip, .end = procedure.info.end_ip};
     return true;
 }
 
 static int initialise_without_descriptors(void *unused) {
-    static const struct rlimit none = {0, 0};
+    static const struct rlimit none = {.rlim_cur = 0, .rlim_max = 0};
     struct frame frame = {0};
     struct visit visit = {.frame = &frame};
     unw_cursor_t cursor;

@@ -56,7 +56,7 @@ static uintptr_t target_of(struct workspace *workspace, uintptr_t site) {
 static struct extent function_around(struct workspace *workspace, uintptr_t address) {
     struct module module;
     uint32_t low = 0, high = eh_frame_hdr_find(workspace, address, &module);
-    struct extent function = {0, high ? module.code_end : 0};
+    struct extent function = {.start = 0, .end = high ? module.code_end : 0};
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
         uintptr_t entry = module.eh_frame_hdr + EH_TABLE_OFFSET + (uintptr_t)middle * EH_ENTRY_BYTES;

@@ -16,7 +16,8 @@ static const unsigned char *load_page(struct memory *memory, uintptr_t address) 
     if (address == 0)
         return NULL;
     if (memory->addresses[slot] != address) {
-        struct iovec local = {memory->pages[slot], MEMORY_PAGE}, remote = {(void *)address, MEMORY_PAGE};
+        struct iovec local = {.iov_base = memory->pages[slot], .iov_len = MEMORY_PAGE},
+                     remote = {.iov_base = (void *)address, .iov_len = MEMORY_PAGE};
         memory->addresses[slot] = 0;
         if (process_vm_readv(memory->thread, &local, 1, &remote, 1, 0) != MEMORY_PAGE)
             return NULL;

@@ -110,8 +110,8 @@ static bool refresh(struct modules *modules) {
             file = line;
         }
         if (line.executable)
-            modules->mappings[modules->count++] =
-                (struct mapping){line.start, line.end, has_file ? header : 0, line.inode};
+            modules->mappings[modules->count++] = (struct mapping){
+                .start = line.start, .end = line.end, .header = has_file ? header : 0, .inode = line.inode};
     }
     file_close(reader.descriptor);
     modules->read_at_ms = now_ms();

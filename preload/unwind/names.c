@@ -109,7 +109,7 @@ static void search_image(const struct image *image, const ElfW(Ehdr) * elf, ElfW
 /* False if the file cannot be opened now, which says nothing about the next time. */
 static bool search_module(struct workspace *workspace, const struct named_module *module,
                           struct search *search) {
-    struct image image = {-1, &workspace->memory, module->header};
+    struct image image = {.descriptor = -1, .memory = &workspace->memory, .header = module->header};
     if (module->inode != 0) {
         image.descriptor = file_open(module->path);
         if (image.descriptor < 0)
@@ -136,7 +136,8 @@ static void name_function(struct workspace *workspace, const struct named_module
     struct search search = {.address = place->offset, .end = UINTPTR_MAX, .name = place->function};
     if (search_module(workspace, module, &search)) {
         size_t slot = names->functions_added++ % NAMES_FUNCTIONS;
-        names->ranges[slot] = (struct named_range){module->serial, search.start, search.end};
+        names->ranges[slot] =
+            (struct named_range){.module_serial = module->serial, .start = search.start, .end = search.end};
         memcpy(names->functions[slot], place->function, NAME_SIZE);
     }
 }

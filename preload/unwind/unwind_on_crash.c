@@ -24,7 +24,8 @@ static void end_child(pid_t child) {
     for (int sleeps = 0; sleeps < MOST_SLEEPS; sleeps++) {
         if (syscall(SYS_wait4, child, NULL, __WCLONE | WNOHANG, NULL))
             return;
-        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){0, SLEEP_NS}, NULL);
+        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_sec = 0, .tv_nsec = SLEEP_NS},
+                NULL);
     }
     syscall(SYS_kill, child, SIGKILL);
     syscall(SYS_wait4, child, NULL, __WCLONE, NULL);

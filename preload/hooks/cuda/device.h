@@ -9,7 +9,7 @@ static inline void cuda_note_device(int device) {
     uint64_t bit = UINT64_C(1) << (device & 63);
     thread.device = device;
     if (!(thread.devices_recorded & bit))
-        record_event(KIND_SET_DEVICE, FIELDS(gpu, device));
+        record_event(KIND_SET_DEVICE, FIELDS(gpu, .device = device));
     thread.devices_recorded |= bit;
 }
 

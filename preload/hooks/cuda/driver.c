@@ -82,7 +82,7 @@ static int handed_out(const char *name, void **function, int version, uint64_t f
         return result;
     int saved_errno = errno;
     struct hook *hook = hook_for(name, version, flags);
-    struct caller_search search = {caller};
+    struct caller_search search = {.caller = caller};
     if (hook)
         objects_each(inspect_caller, &search);
     if (hook && !search.is_traced && !hook_owns(hook, *function))

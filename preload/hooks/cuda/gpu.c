@@ -42,7 +42,7 @@ void gpu_record(int device) {
     for (size_t i = 0, at = strlen(text); i < sizeof uuid.bytes; i++)
         at += snprintf(text + at, sizeof text - at,
                        i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x", uuid.bytes[i]);
-    record_fact(KIND_GPU, FIELDS(gpu, device), TEXTS(text, bus));
+    record_fact(KIND_GPU, FIELDS(gpu, .device = device), TEXTS(text, bus));
     if (!(settings.disabled & FAMILY_HOST))
         record_model(handle, bus);
 }

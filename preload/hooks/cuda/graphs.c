@@ -66,7 +66,9 @@ static void count_holder(const struct captured *captured, int change) {
     if (!captured->holds_comm || !is_live(captured))
         return;
     int graphs = atomic_fetch_add(&captured->comm->graphs, change) + change;
-    record_fact(KIND_COMM_GRAPHS, FIELDS(comm_graphs, captured->op.comm, graphs, captured->op.site), NULL);
+    record_fact(KIND_COMM_GRAPHS,
+                FIELDS(comm_graphs, .comm = captured->op.comm, .graphs = graphs, .site = captured->op.site),
+                NULL);
 }
 
 static bool append(struct graph *graph, struct captured captured) {
@@ -99,7 +101,7 @@ static void add(void *handle, const struct captured *captured) {
         while (atomic_exchange(&graph->busy, true))
             sched_yield();
     if (!graph || graph->is_body || !append(graph, *captured))
-        record_fact(KIND_GRAPH_UNTRACKED, FIELDS(call, captured->op.site), NULL);
+        record_fact(KIND_GRAPH_UNTRACKED, FIELDS(call, .site = captured->op.site), NULL);
     if (graph)
         graph->busy = false;
     errno = saved_errno;
@@ -145,7 +147,7 @@ void graph_capture(struct comm *comm, enum operation operation, const struct op_
         open_group.id = open_group.id ?: ++groups;
         open_group.graph = graph;
     }
-    add(graph, &(struct captured){comm, operation, .group = open_group.id, .op = *op});
+    add(graph, &(struct captured){.comm = comm, .operation = operation, .group = open_group.id, .op = *op});
 }
 
 void graph_end_group(bool cancelled) {
@@ -181,11 +183,11 @@ static void replay(const struct graph *graph, int64_t stream) {
         while (end < graph->count && (graph->has_branches || (group && graph->ops[end].group == group)))
             end++;
         if (end - first > 1)
-            record_event(KIND_GROUP_START, FIELDS(call, 0));
+            record_event(KIND_GROUP_START, FIELDS(call, .site = 0));
         for (size_t i = first; i < end; i++)
             replay_op(&graph->ops[i], stream);
         if (end - first > 1) {
-            record_call(KIND_GROUP_END, FIELDS(call, 0));
+            record_call(KIND_GROUP_END, FIELDS(call, .site = 0));
             record_return(0);
         }
     }
@@ -199,7 +201,8 @@ TWIN_STREAM_HOOKS(cudaGraphLaunch, cuGraphLaunch, (void *handle, void *stream), 
     bool nested = unlikely(cuda_captures) && cuda_is_capturing((void *)STREAM(stream));
     if (!nested) {
         cuda_note_stream_work(stream);
-        record_event(KIND_GRAPH_LAUNCH, FIELDS(event, (int64_t)handle, STREAM(stream), thread.device));
+        record_event(KIND_GRAPH_LAUNCH, FIELDS(event, .event = (int64_t)handle, .stream = STREAM(stream),
+                                               .device = thread.device));
         if (graph)
             replay(graph, STREAM(stream));
     }

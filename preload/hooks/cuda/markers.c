@@ -50,7 +50,7 @@ static __thread struct slot *next_launch __attribute__((tls_model("initial-exec"
 void markers_stop(const char *call, int error) {
     if (!settings.markers || atomic_exchange(&markers.phase, STOPPED) == STOPPED)
         return;
-    record_fact(KIND_MARKERS_STOPPED, FIELDS(marker_stop, error), TEXTS(call));
+    record_fact(KIND_MARKERS_STOPPED, FIELDS(marker_stop, .error = error), TEXTS(call));
 }
 
 static const char *find_functions(void) {
@@ -159,8 +159,8 @@ void markers_add(const struct comm *comm, enum operation operation, const struct
     struct slot *slot = slot_for(comm, op->stream ?: STREAM_LEGACY);
     if (!slot || slot->in_launch)
         return;
-    *launch_at(slot, slot->enqueued + 1) =
-        (struct launch){operation, op->peer, op->seq, .flags = MARKER_HAS_NO_DONE};
+    *launch_at(slot, slot->enqueued + 1) = (struct launch){
+        .operation = operation, .peer = op->peer, .seq = op->seq, .flags = MARKER_HAS_NO_DONE};
     slot->in_launch = true;
     slot->next_in_launch = next_launch;
     next_launch = slot;
@@ -233,11 +233,19 @@ static void record_slot(struct slot *slot) {
         return;
     undone = undone > unreached + 1 ? unreached + 1 : undone; /* a stream runs in order */
     undone = undone > count ? count : undone;
-    struct launch next = {UNKNOWN, UNKNOWN};
+    struct launch next = {.operation = UNKNOWN, .peer = UNKNOWN};
     if (undone && undone < REMEMBERED_LAUNCHES)
         next = *launch_at(slot, enqueued - undone + 1);
-    struct marker_fields fields = {comm,           slot->stream, count,    count - unreached, count - undone,
-                                   next.operation, next.peer,    next.seq, next.enqueued_ns,  next.flags};
+    struct marker_fields fields = {.comm = comm,
+                                   .stream = slot->stream,
+                                   .enqueued = count,
+                                   .reached = count - unreached,
+                                   .done = count - undone,
+                                   .operation = next.operation,
+                                   .peer = next.peer,
+                                   .seq = next.seq,
+                                   .enqueued_ns = next.enqueued_ns,
+                                   .flags = next.flags};
     const struct comm *owner = slot->owner;
     if (owner->aborting || owner->id != comm)
         return; /* keep what was true before the abort */

@@ -20,7 +20,8 @@ HOT_GPU_HOOK(cudaSetDevice, (int device), (device)) {
 
 static int created(void **stream, unsigned flags, int result, const void *caller) {
     if (result == 0 && enter_job(FAMILY_CUDA))
-        record_event(KIND_STREAM_CREATE, FIELDS(stream, (int64_t)*stream, thread.device, flags));
+        record_event(KIND_STREAM_CREATE,
+                     FIELDS(stream, .stream = (int64_t)*stream, .device = thread.device, .flags = flags));
     return cuda_check("cudaStreamCreate", result, caller);
 }
 
@@ -52,7 +53,8 @@ static inline void note_event_record(void *event, int64_t stream) {
         return;
     uint64_t tick = ring_tick();
     atomic_store_explicit(recorded_tick(event), tick, memory_order_relaxed);
-    ring_append(KIND_EVENT_RECORD, tick, FIELDS(event, (int64_t)event, stream, thread.device));
+    ring_append(KIND_EVENT_RECORD, tick,
+                FIELDS(event, .event = (int64_t)event, .stream = stream, .device = thread.device));
 }
 
 HOT_TWIN_STREAM_HOOKS(cudaEventRecord, cuEventRecord, (void *event, void *stream), (event, stream)) {
@@ -69,7 +71,7 @@ HOT_TWIN_STREAM_HOOKS(cudaEventRecordWithFlags, cuEventRecordWithFlags,
 /* A new event may get the same handle, and one that was never recorded counts as done. */
 HOT_TWIN_HOOKS(cudaEventDestroy, cuEventDestroy_v2, (void *event), (event)) {
     if (enter_job(FAMILY_CUDA))
-        record_event(KIND_EVENT_DESTROY, FIELDS(event, (int64_t)event));
+        record_event(KIND_EVENT_DESTROY, FIELDS(event, .event = (int64_t)event));
     return real(event);
 }
 
@@ -77,7 +79,8 @@ HOT_TWIN_STREAM_HOOKS(cudaStreamWaitEvent, cuStreamWaitEvent, (void *stream, voi
                       (stream, event, flags)) {
     if (enter_job(FAMILY_CUDA) && !(unlikely(cuda_captures) && cuda_is_capturing((void *)STREAM(stream)))) {
         cuda_note_stream_work(stream);
-        record_event(KIND_STREAM_WAIT, FIELDS(event, (int64_t)event, STREAM(stream), thread.device));
+        record_event(KIND_STREAM_WAIT, FIELDS(event, .event = (int64_t)event, .stream = STREAM(stream),
+                                              .device = thread.device));
     }
     return cuda_check("cudaStreamWaitEvent", real(stream, event, flags), caller);
 }
@@ -96,9 +99,10 @@ static inline int query(unsigned kind, int (*real)(void *), void *handle, int64_
     else if (result == 0)
         answer = (int64_t)(thread.device + 1) * 1024;
     if (result == CUDA_NOT_READY ? poll_due(key, answer) : poll_changed(key, answer))
-        ring_append(
-            kind, asked,
-            FIELDS(query, name, kind == KIND_STREAM_QUERY ? cuda_thread_device() : thread.device, result));
+        ring_append(kind, asked,
+                    FIELDS(query, .handle = name,
+                           .device = kind == KIND_STREAM_QUERY ? cuda_thread_device() : thread.device,
+                           .result = result));
     return cuda_check(kind_info(kind)->name, result, caller);
 }
 

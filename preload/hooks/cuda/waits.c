@@ -7,8 +7,8 @@
 static inline bool begin(unsigned kind, int64_t handle, size_t bytes, int direction, const void *caller) {
     if (!enter_job(FAMILY_CUDA))
         return false;
-    record_call(kind,
-                FIELDS(sync, handle, cuda_thread_device(), site_here(caller), (int64_t)bytes, direction));
+    record_call(kind, FIELDS(sync, .handle = handle, .device = cuda_thread_device(),
+                             .site = site_here(caller), .bytes = (int64_t)bytes, .direction = direction));
     return true;
 }
 

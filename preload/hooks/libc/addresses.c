@@ -32,7 +32,8 @@ bool address_from_argument(const void *argument, socklen_t length, struct addres
     union any_address raw;
     int saved_errno = errno;
     length = length < sizeof raw ? length : sizeof raw;
-    struct iovec to = {&raw, length}, from = {(void *)argument, length};
+    struct iovec to = {.iov_base = &raw, .iov_len = length},
+                 from = {.iov_base = (void *)argument, .iov_len = length};
     bool readable = argument && process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)length;
     if (!readable && argument && (errno == EPERM || errno == ENOSYS))
         readable = memcpy(&raw, argument, length);

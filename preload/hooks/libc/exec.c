@@ -42,7 +42,7 @@ static struct entry find_entry(char *const *environment) {
             continue;
         while (start > text + strlen(PRELOAD_VARIABLE) && !strchr(SEPARATORS, start[-1]))
             start--;
-        return (struct entry){i, start, start + strcspn(start, SEPARATORS)};
+        return (struct entry){.variable = i, .start = start, .end = start + strcspn(start, SEPARATORS)};
     }
     return (struct entry){0};
 }
@@ -103,7 +103,12 @@ static int start_by_name(const struct launch *launch, char *const *environment) 
 }
 
 static int exec_by_name(void *real, bool searches, const char *path, strings arguments, strings environment) {
-    struct launch launch = {start_by_name, real, path, arguments, .searches = searches, .folder = AT_FDCWD};
+    struct launch launch = {.start = start_by_name,
+                            .real = real,
+                            .path = path,
+                            .arguments = arguments,
+                            .searches = searches,
+                            .folder = AT_FDCWD};
     return start_program(&launch, environment);
 }
 
@@ -123,8 +128,10 @@ static int start_by_descriptor(const struct launch *launch, char *const *environ
 }
 
 LIBC_HOOK(int, fexecve, (int fd, strings arguments, strings environment), (fd, arguments, environment)) {
-    return start_program(&(struct launch){start_by_descriptor, real, "", arguments, .folder = fd},
-                         environment);
+    return start_program(
+        &(struct launch){
+            .start = start_by_descriptor, .real = real, .path = "", .arguments = arguments, .folder = fd},
+        environment);
 }
 
 static int start_at(const struct launch *launch, char *const *environment) {
@@ -137,7 +144,12 @@ __attribute__((visibility("default"))) int exec_at(int folder, const char *path,
                                                    strings environment, int flags) __asm__("execveat");
 
 int exec_at(int folder, const char *path, strings arguments, strings environment, int flags) {
-    struct launch launch = {start_at, NULL, path, arguments, .folder = folder, .flags = flags};
+    struct launch launch = {.start = start_at,
+                            .real = NULL,
+                            .path = path,
+                            .arguments = arguments,
+                            .folder = folder,
+                            .flags = flags};
     return start_program(&launch, environment);
 }
 
@@ -147,17 +159,17 @@ static int start_child(const struct launch *launch, char *const *environment) {
                 environment);
 }
 
-#define SPAWN_HOOK(name, searches)                                                         \
+#define SPAWN_HOOK(name, searches_path)                                                    \
     LIBC_HOOK(int, name,                                                                   \
               (pid_t * pid, const char *path, const void *actions, const void *attributes, \
                strings arguments, strings environment),                                    \
               (pid, path, actions, attributes, arguments, environment)) {                  \
-        struct launch launch = {start_child,                                               \
-                                real,                                                      \
-                                path,                                                      \
-                                arguments,                                                 \
-                                searches,                                                  \
-                                AT_FDCWD,                                                  \
+        struct launch launch = {.start = start_child,                                      \
+                                .real = real,                                              \
+                                .path = path,                                              \
+                                .arguments = arguments,                                    \
+                                .searches = searches_path,                                 \
+                                .folder = AT_FDCWD,                                        \
                                 .pid = pid,                                                \
                                 .actions = actions,                                        \
                                 .attributes = attributes};                                 \
@@ -177,12 +189,20 @@ static int start_with_own_environment(const struct launch *launch, char *const *
 }
 
 LIBC_HOOK(int, execv, (const char *path, strings arguments), (path, arguments)) {
-    struct launch launch = {start_with_own_environment, real, path, arguments, .folder = AT_FDCWD};
+    struct launch launch = {.start = start_with_own_environment,
+                            .real = real,
+                            .path = path,
+                            .arguments = arguments,
+                            .folder = AT_FDCWD};
     return start_program(&launch, environ);
 }
 
 LIBC_HOOK(int, execvp, (const char *name, strings arguments), (name, arguments)) {
-    struct launch launch = {start_with_own_environment, real, name, arguments, .searches = true};
+    struct launch launch = {.start = start_with_own_environment,
+                            .real = real,
+                            .path = name,
+                            .arguments = arguments,
+                            .searches = true};
     return start_program(&launch, environ);
 }
 

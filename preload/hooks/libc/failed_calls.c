@@ -49,7 +49,8 @@ static struct space room_for(enum resource resource, const char *path, int fd) {
                                  [RESOURCE_FILE_SIZE] = RLIMIT_FSIZE};
     if (resource == RESOURCE_SPACE)
         return fd < 0 ? space_around(path) : space_of_descriptor(fd);
-    return (struct space){limits[resource] ? limit_of(limits[resource]) : UNKNOWN, UNKNOWN};
+    return (struct space){.total = limits[resource] ? limit_of(limits[resource]) : UNKNOWN,
+                          .available = UNKNOWN};
 }
 
 static bool is_our_code(const void *address) {
@@ -89,10 +90,11 @@ static void record(const struct failed_call *call, enum resource resource, const
     struct space room = room_for(resource, path, call->fd);
     of_nccl |= call_is_from_nccl(caller);
     ring_append_slowly(KIND_FAILED_CALL, tick,
-                       FIELDS(shortage, hash, call->error, resource, (int64_t)call->bytes, room.total,
-                              room.available, site_here(caller),
-                              site_of_native(&(uintptr_t){(uintptr_t)caller - 1}, 1),
-                              of_nccl ? FAILED_IN_NCCL : 0),
+                       FIELDS(shortage, .call_hash = hash, .error = call->error, .resource = resource,
+                              .bytes = (int64_t)call->bytes, .limit = room.total, .available = room.available,
+                              .site = site_here(caller),
+                              .native_site = site_of_native(&(uintptr_t){(uintptr_t)caller - 1}, 1),
+                              .flags = of_nccl ? FAILED_IN_NCCL : 0),
                        TEXTS(call->name, path));
 }
 
@@ -166,7 +168,8 @@ LIBC_HOOK(int, shm_open, (const char *name, int flags, mode_t mode), (name, flag
     if (fd < 0) {
         char path[PATH_BYTES];
         snprintf(path, sizeof path, SHM_FOLDER "%s", name + strspn(name, "/"));
-        failed_call(&(struct failed_call){"shm_open", error, .path = path, .fd = -1}, caller);
+        failed_call(&(struct failed_call){.name = "shm_open", .error = error, .path = path, .fd = -1},
+                    caller);
     }
     return fd;
 }

@@ -34,7 +34,7 @@ static void record_list(const struct ifaddrs *list) {
     int count = 0;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
         for (const struct ifaddrs *entry = list; entry && count < MAX_INTERFACES; entry = entry->ifa_next) {
-            struct address address = {""};
+            struct address address = {.host = ""};
             if (!entry->ifa_addr || entry->ifa_addr->sa_family != families[i])
                 continue;
             bool has_address = address_from(entry->ifa_addr, sizeof(struct sockaddr_in6), &address);
@@ -42,8 +42,8 @@ static void record_list(const struct ifaddrs *list) {
             count++;
             if (poll_changed(hash, entry->ifa_flags))
                 record_fact(KIND_INTERFACE,
-                            FIELDS(interface, (int64_t)hash, entry->ifa_flags,
-                                   has_address ? prefix_length(entry->ifa_netmask) : 0),
+                            FIELDS(interface, .entry_hash = (int64_t)hash, .flags = entry->ifa_flags,
+                                   .prefix = has_address ? prefix_length(entry->ifa_netmask) : 0),
                             TEXTS(entry->ifa_name, address.host));
         }
 }
@@ -54,7 +54,9 @@ static void record_network(enum asker asker, const struct ifaddrs *list, int64_t
     gethostname(host, sizeof host - 1);
     stat("/proc/thread-self/ns/net", &namespace);
     record_list(list);
-    record_fact(KIND_NETWORK, FIELDS(network, asker, (int64_t) namespace.st_ino, site), TEXTS(host));
+    record_fact(KIND_NETWORK,
+                FIELDS(network, .asker = asker, .net_namespace = (int64_t) namespace.st_ino, .site = site),
+                TEXTS(host));
 }
 
 static enum asker asker_at(const void *caller) {
@@ -68,7 +70,7 @@ static enum asker asker_at(const void *caller) {
 LIBC_HOOK(int, getifaddrs, (struct ifaddrs * *list), (list)) {
     int result = real(list), saved_errno = errno;
     if (result)
-        failed_call(&(struct failed_call){"getifaddrs", saved_errno, .fd = -1}, caller);
+        failed_call(&(struct failed_call){.name = "getifaddrs", .error = saved_errno, .fd = -1}, caller);
     enum asker asker = result || thread.ours ? ASKER_RANKTRACE : asker_at(caller);
     if (asker &&
         (asker == ASKER_PROGRAM ? enter_if_recording(FAMILY_SOCKETS) : enter_recording(FAMILY_SOCKETS))) {

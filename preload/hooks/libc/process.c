@@ -19,7 +19,7 @@ static bool enter_as_observer(pid_t pid, int signal_number) {
         return true;
     if (thread.ours || settings.disabled & FAMILY_PROCESS || !signal_number || signal_number == SIGPIPE)
         return false;
-    struct file_request search = {settings.directory, .offset = pid < 0 ? -(int64_t)pid : pid};
+    struct file_request search = {.path = settings.directory, .offset = pid < 0 ? -(int64_t)pid : pid};
     return pid && timed_io_in_folder(file_find_trace, search) == 1 && enter_recording(FAMILY_PROCESS);
 }
 
@@ -41,7 +41,7 @@ static pid_t collected(pid_t pid, int status, int *out) {
         return pid;
     if (signal_number == SIGKILL)
         private_stack_run(record_oom, &pid);
-    record_fact(KIND_CHILD_STATUS, FIELDS(child, pid, status, .rank = UNKNOWN), NULL);
+    record_fact(KIND_CHILD_STATUS, FIELDS(child, .pid = pid, .status = status, .rank = UNKNOWN), NULL);
     if (signal_number)
         private_stack_run(fold_ring_of, &pid);
     return pid;
@@ -87,7 +87,7 @@ static bool is_worth_a_search(pid_t pid) {
 static void note_kill(pid_t pid, int number) {
     if (number && number != SIGCONT && number != SIGWINCH && number != SIGURG &&
         (process_epoch() || is_worth_a_search(pid)) && enter_as_observer(pid, number))
-        record_fact(KIND_KILL, FIELDS(kill, pid, number), NULL);
+        record_fact(KIND_KILL, FIELDS(kill, .pid = pid, .number = number), NULL);
 }
 
 LIBC_HOOK(int, kill, (pid_t pid, int number), (pid, number)) {

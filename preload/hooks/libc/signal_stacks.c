@@ -97,12 +97,15 @@ LIBC_HOOK(int, pthread_create,
           (id, attributes, routine, argument)) {
     char *stack = process_epoch() && !thread.ours ? find_stack() : NULL;
     if (stack)
-        *(struct thread_start *)stack = (struct thread_start){routine, argument};
+        *(struct thread_start *)stack = (struct thread_start){.routine = routine, .argument = argument};
     int error = stack ? real(id, attributes, start_thread, stack) : real(id, attributes, routine, argument);
     if (error && stack)
         release_stack(stack);
     if (error == EAGAIN)
-        failed_call(&(struct failed_call){"pthread_create", error, RESOURCE_THREADS, .fd = -1}, caller);
+        failed_call(
+            &(struct failed_call){
+                .name = "pthread_create", .error = error, .memory = RESOURCE_THREADS, .fd = -1},
+            caller);
     return error;
 }
 

@@ -95,7 +95,7 @@ static void dispatch(int number, siginfo_t *info, void *context, info_handler *e
     }
     pid_t sender = info->si_code <= 0 && info->si_code != SI_TIMER ? info->si_pid : 0;
     if (enter_if_recording(FAMILY_SIGNALS) && poll_due(hash_mix(KIND_SIGNAL_RECEIVED, number), sender))
-        record_fact(KIND_SIGNAL_RECEIVED, FIELDS(kill, sender, number), NULL);
+        record_fact(KIND_SIGNAL_RECEIVED, FIELDS(kill, .pid = sender, .number = number), NULL);
     handlers[number](number, info, context);
 }
 

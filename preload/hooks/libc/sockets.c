@@ -44,7 +44,9 @@ static void record_result(unsigned kind, const struct address *address, int erro
     if (attempts == 1 && error && error != EINPROGRESS)
         variables_record();
     if (attempts)
-        record_fact(kind, FIELDS(socket, hash, error, address->port, attempts, site_here(caller)),
+        record_fact(kind,
+                    FIELDS(socket, .address_hash = hash, .error = error, .port = address->port,
+                           .attempts = attempts, .site = site_here(caller)),
                     TEXTS(address->host));
 }
 
@@ -67,8 +69,8 @@ static bool is_connected(int fd) {
 static void record_connected(int fd, const struct address *address, int error, const void *caller) {
     struct address own;
     if (!error && address_of_socket(fd, &own))
-        record_event(KIND_LINK,
-                     FIELDS(link, slot_next(&links, LINK_SLOTS), address_hash_ends(&own, address)));
+        record_event(KIND_LINK, FIELDS(link, .slot = slot_next(&links, LINK_SLOTS),
+                                       .ends_hash = address_hash_ends(&own, address)));
     thread.failed_connect = error ? address_hash(address) : 0;
     record_result(KIND_CONNECTED, address, error, caller);
 }
@@ -80,7 +82,8 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
     bool retry = thread.failed_connect == (uint64_t)address_hash(&address);
     if (!retry)
         record_slow_call(KIND_CONNECT,
-                         FIELDS(socket, address_hash(&address), 0, address.port, 1, site_here(caller)),
+                         FIELDS(socket, .address_hash = address_hash(&address), .error = 0,
+                                .port = address.port, .attempts = 1, .site = site_here(caller)),
                          TEXTS(address.host));
     record_result(KIND_CONNECTED, &address, EINPROGRESS, caller); /* a blocking call may take minutes */
     int result = real(fd, to, length), error = result ? errno : 0;
@@ -155,7 +158,7 @@ static int accepted(int listener, int result, const void *caller) {
     int error = result < 0 ? errno : 0;
     struct address address;
     if (error == EMFILE || error == ENFILE)
-        failed_call(&(struct failed_call){"accept", error, .fd = -1}, caller);
+        failed_call(&(struct failed_call){.name = "accept", .error = error, .fd = -1}, caller);
     if (error != EAGAIN && error != EINTR && address_of_socket(listener, &address) && enter_network())
         record_result(KIND_ACCEPT, &address, error, caller);
     return result;
@@ -175,7 +178,9 @@ static void record_lookup(const char *name, int result, const char *address, con
     if (attempts == 1 && result)
         variables_record();
     if (attempts)
-        record_fact(KIND_LOOKED_UP, FIELDS(socket, hash, result, 0, attempts, site_here(caller)),
+        record_fact(KIND_LOOKED_UP,
+                    FIELDS(socket, .address_hash = hash, .error = result, .port = 0, .attempts = attempts,
+                           .site = site_here(caller)),
                     TEXTS(name, address));
 }
 
@@ -184,7 +189,8 @@ static bool begin_lookup(const char *name, const void *caller) {
     int64_t hash = (int64_t)secrets_hash(KIND_LOOKUP, name, TEXT_HOST);
     if (!poll_due(hash_mix(hash, KIND_LOOKUP), 0))
         return false;
-    record_slow_call(KIND_LOOKUP, FIELDS(socket, hash, .site = site_here(caller)), TEXTS(name));
+    record_slow_call(KIND_LOOKUP, FIELDS(socket, .address_hash = hash, .site = site_here(caller)),
+                     TEXTS(name));
     return true;
 }
 
@@ -196,7 +202,7 @@ LIBC_HOOK(int, getaddrinfo,
         return real(name, service, hints, found);
     bool begun = begin_lookup(name, caller);
     int result = real(name, service, hints, found);
-    struct address first = {""};
+    struct address first = {.host = ""};
     if (result == 0)
         address_from((*found)->ai_addr, (*found)->ai_addrlen, &first);
     if (!begun || record_return(result))

@@ -10,7 +10,7 @@ static bool begin(const char *name, const void *caller) {
     bool is_in_job = thread.job_epoch && thread.job_epoch == process_epoch();
     if (!is_in_job || !enter_job(FAMILY_SNAPSHOTS))
         return false;
-    record_slow_call(KIND_FOREIGN_CALL, FIELDS(call, site_here(caller)), TEXTS(name));
+    record_slow_call(KIND_FOREIGN_CALL, FIELDS(call, .site = site_here(caller)), TEXTS(name));
     return true;
 }
 

@@ -11,7 +11,10 @@ static void begin(unsigned kind, struct comm *comm, const void *caller) {
     int64_t ordinal = comm && slot != UNKNOWN ? ++comm->calls[slot] : 0;
     if (comm && (kind == KIND_ABORT || kind == KIND_REVOKE))
         comm->aborting = true;
-    record_slow_call(kind, FIELDS(comm_call, comm ? comm->id : 0, ordinal, 0, site_here(caller)), NULL);
+    record_slow_call(kind,
+                     FIELDS(comm_call, .comm = comm ? comm->id : 0, .ordinal = ordinal, .child = 0,
+                            .site = site_here(caller)),
+                     NULL);
     thread.in_nccl = true;
 }
 
@@ -63,7 +66,7 @@ static __attribute__((noinline)) void note_async_answer(struct comm *comm, int s
     atomic_store_explicit(&comm->async_answer, answer, memory_order_relaxed);
     if (state == NCCL_IN_PROGRESS ? !poll_due(key, state) : !poll_changed(key, answer))
         return;
-    record_event(KIND_ASYNC_ERROR, FIELDS(answer, comm->id, state));
+    record_event(KIND_ASYNC_ERROR, FIELDS(answer, .comm = comm->id, .result = state));
     if (nccl_failed(state))
         error_in_nccl("ncclCommGetAsyncError", state, real, caller);
     if (nccl_failed(state) && !comm->described && comm->device != UNKNOWN)

@@ -31,7 +31,9 @@ static void record_library(const void *real, enum library library, const char *v
     if (!path || !poll_changed(hash_text(KIND_LIBRARY, path), true))
         return;
     get_version(&version);
-    record_fact(KIND_LIBRARY, FIELDS(library, library, (int64_t)secrets_hash(0, path, TEXT_ANY), version),
+    record_fact(KIND_LIBRARY,
+                FIELDS(library, .library = library, .path_hash = (int64_t)secrets_hash(0, path, TEXT_ANY),
+                       .version = version),
                 TEXTS(path));
     if (library == LIBRARY_NCCL)
         nccl_log_note_release(version);
@@ -54,7 +56,10 @@ void nccl_describe(struct comm *comm) {
         gpu_record_software();
         cuda_driver_find();
         markers_open();
-        record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, COMM_READY, rank, size, device), NULL);
+        record_fact(KIND_COMM_STATE,
+                    FIELDS(comm_state, .comm = comm->id, .state = COMM_READY, .rank = rank, .size = size,
+                           .device = device),
+                    NULL);
     }
     thread.in_nccl = false;
     errno = saved_errno;
@@ -109,7 +114,9 @@ static void settle(struct comm *comm, int result) {
     errno = saved_errno;
     if (nccl_failed(result) && comm->handle) /* the job must still abort it */
         record_fact(KIND_COMM_STATE,
-                    FIELDS(comm_state, comm->id, COMM_FAILED, UNKNOWN, UNKNOWN, UNKNOWN, result), NULL);
+                    FIELDS(comm_state, .comm = comm->id, .state = COMM_FAILED, .rank = UNKNOWN,
+                           .size = UNKNOWN, .device = UNKNOWN, .result = result),
+                    NULL);
     else if (nccl_failed(result))
         comm_end(comm, COMM_FAILED, result);
     else if (result == 0)
@@ -180,7 +187,7 @@ GPU_HOOK(ncclGetUniqueId, (struct unique_id * id), (id)) {
         return real(id);
     rebind_new_objects();
     variables_record();
-    nccl_begin(KIND_GET_UNIQUE_ID, FIELDS(call, site_here(caller)));
+    nccl_begin(KIND_GET_UNIQUE_ID, FIELDS(call, .site = site_here(caller)));
     int result = real(id);
     nccl_end(KIND_GET_UNIQUE_ID, result, real, caller);
     return result;
@@ -239,8 +246,9 @@ static struct comm *begin_child(unsigned kind, struct comm *parent, struct comm_
     fields.key = parent->key ? (int64_t)hash_mix(hash_mix(parent->key, kind), salt) : 0;
     fields.rank = fields.device = UNKNOWN;
     struct comm *child = fields.origin == ORIGIN_UNKNOWN ? NULL : begin_creation(fields, real, caller);
-    nccl_begin(kind, FIELDS(comm_call, parent->id, ++parent->calls[counted_call_slot(kind)],
-                            child ? child->id : 0, site_here(caller)));
+    nccl_begin(kind,
+               FIELDS(comm_call, .comm = parent->id, .ordinal = ++parent->calls[counted_call_slot(kind)],
+                      .child = child ? child->id : 0, .site = site_here(caller)));
     return child;
 }
 
@@ -279,7 +287,7 @@ NEW_GPU_HOOK(ncclCommShrink, (void *handle, int *excluded, int count, void **out
         begin_child(KIND_SHRINK, parent, fields, shrink_salt(parent, excluded, count), real, caller);
     if (child)
         for (int i = 0; i < count; i++)
-            record_fact(KIND_EXCLUDED, FIELDS(exclusion, child->id, excluded[i]), NULL);
+            record_fact(KIND_EXCLUDED, FIELDS(exclusion, .comm = child->id, .rank = excluded[i]), NULL);
     return end_init(KIND_SHRINK, child, out, real(handle, excluded, count, out, config, flags), real, caller);
 }
 
@@ -288,12 +296,13 @@ NEW_GPU_HOOK(ncclCommGetUniqueId, (void *handle, struct unique_id *id), (handle,
     struct comm *parent = id && enter_job(FAMILY_NCCL) ? nccl_comm(handle, real) : NULL;
     if (!parent)
         return real(handle, id);
-    nccl_begin(KIND_COMM_GET_ID, FIELDS(comm_call, parent->id, .site = site_here(caller)));
+    nccl_begin(KIND_COMM_GET_ID, FIELDS(comm_call, .comm = parent->id, .site = site_here(caller)));
     int result = real(handle, id);
     uint64_t key = hash_mix(hash_mix(parent->key, KIND_GROW), parent->calls[counted_call_slot(KIND_GROW)]);
     if (nccl_end(KIND_COMM_GET_ID, result, real, caller) && result == 0)
         record_fact(KIND_COMM_ALIAS,
-                    FIELDS(comm_alias, parent->id, (int64_t)key, (int64_t)hash_bytes(0, id, sizeof *id)),
+                    FIELDS(comm_alias, .comm = parent->id, .key = (int64_t)key,
+                           .alias = (int64_t)hash_bytes(0, id, sizeof *id)),
                     NULL);
     return result;
 }

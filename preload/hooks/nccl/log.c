@@ -91,7 +91,7 @@ static void print_version_if_due(void) {
 void nccl_log_note_release(int version) {
     const char *level = getenv("NCCL_DEBUG") ?: "";
     if (version > NEWEST_KNOWN_RELEASE && strcasecmp(level, "INFO") != 0 && strcasecmp(level, "TRACE") != 0)
-        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_NCCL, version), NULL);
+        record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_UNKNOWN_NCCL, .detail = version), NULL);
 }
 
 void nccl_log_note_leader(void) {
@@ -101,8 +101,11 @@ void nccl_log_note_leader(void) {
 
 static void record_route(const struct route *route) {
     const struct comm *comm = comm_connecting(route->rank, route->peer);
-    struct transport_fields fields = {comm ? comm->id : 0, route->peer, route->receives, route->rank,
-                                      route->transport};
+    struct transport_fields fields = {.comm = comm ? comm->id : 0,
+                                      .peer = route->peer,
+                                      .receives = route->receives,
+                                      .rank = route->rank,
+                                      .transport = route->transport};
     if (poll_changed(hash_bytes(KIND_TRANSPORT, &fields, sizeof fields), true)) /* each channel has a line */
         record_fact(KIND_TRANSPORT, &fields, sizeof fields, TEXTS(route->text));
 }

@@ -69,8 +69,9 @@ static void count_captured(enum operation operation, struct comm *comm, const st
     struct op_sequence *sequence = comm ? comm_sequence(comm, operation, op) : NULL;
     bool is_pair = is_pairwise(operation);
     if (sequence)
-        record_event(KIND_CAPTURED, FIELDS(captured, comm->id, is_pair ? (int64_t)operation : UNKNOWN,
-                                           is_pair ? op->peer : UNKNOWN, ++sequence->captured));
+        record_event(KIND_CAPTURED,
+                     FIELDS(captured, .comm = comm->id, .operation = is_pair ? (int64_t)operation : UNKNOWN,
+                            .peer = is_pair ? op->peer : UNKNOWN, .count = ++sequence->captured));
 }
 
 static __attribute__((noinline, cold)) struct op_sequence *
@@ -179,7 +180,7 @@ PLAIN(NEW_GPU_HOOK, ncclWaitSignal, OP_WAIT_SIGNAL, (int count, void *signals), 
 
 HOT_GPU_HOOK(ncclGroupStart, (), ()) {
     if (enter_job(FAMILY_NCCL) && thread.group_depth++ == 0)
-        record_event(KIND_GROUP_START, FIELDS(call, 0));
+        record_event(KIND_GROUP_START, FIELDS(call, .site = 0));
     return real();
 }
 
@@ -187,7 +188,7 @@ HOT_GPU_HOOK(ncclGroupStart, (), ()) {
 static bool begin_group_end(unsigned kind) {
     if (!enter_job(FAMILY_NCCL) || !thread.group_depth || --thread.group_depth)
         return false;
-    nccl_begin(kind, FIELDS(call, 0));
+    nccl_begin(kind, FIELDS(call, .site = 0));
     if (unlikely(settings.markers)) {
         if (kind == KIND_GROUP_END)
             markers_before_launch();

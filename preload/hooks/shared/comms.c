@@ -71,7 +71,9 @@ void comm_adopt(struct comm *comm, void *handle) {
 }
 
 void comm_end(struct comm *comm, enum comm_state state, int result) {
-    record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, state, UNKNOWN, UNKNOWN, UNKNOWN, result),
+    record_fact(KIND_COMM_STATE,
+                FIELDS(comm_state, .comm = comm->id, .state = state, .rank = UNKNOWN, .size = UNKNOWN,
+                       .device = UNKNOWN, .result = result),
                 NULL);
     int saved_errno = errno;
     comm->handle = NULL;
@@ -89,7 +91,8 @@ void comms_collect_handles(void) {
     FOR_EACH_COMM (comm) {
         /* The job may have freed that memory if it gave the communicator up. */
         void *handle = NULL, **place = comm->awaited_handle;
-        struct iovec to = {&handle, sizeof handle}, from = {place, sizeof handle};
+        struct iovec to = {.iov_base = &handle, .iov_len = sizeof handle},
+                     from = {.iov_base = place, .iov_len = sizeof handle};
         if (place && process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno != EFAULT)
             handle = *place; /* a sandbox refuses the safe way */
         if (handle)
@@ -151,5 +154,6 @@ void comm_record_hash(const struct comm *comm) {
     struct position now = comm->collectives.now;
     int64_t slot =
         now.seq & (now.seq - 1) ? 64 + now.seq / HASH_INTERVAL % RECENT_HASHES : __builtin_ctzll(now.seq);
-    record_event(KIND_COMM_HASH, FIELDS(comm_hash, comm->id, slot, now.seq, (int64_t)now.hash));
+    record_event(KIND_COMM_HASH, FIELDS(comm_hash, .comm = comm->id, .slot = slot, .seq = now.seq,
+                                        .hash = (int64_t)now.hash));
 }

@@ -19,8 +19,8 @@ static bool is_due(const char *call, int result) {
 static void record_error(enum library library, const char *call, int result, size_t bytes, const char *text,
                          const void *caller) {
     record_fact(KIND_ERROR,
-                FIELDS(error, library, result, (int64_t)hash_text(0, call), site_here(caller), (int64_t)bytes,
-                       thread.device),
+                FIELDS(error, .library = library, .code = result, .call_hash = (int64_t)hash_text(0, call),
+                       .site = site_here(caller), .bytes = (int64_t)bytes, .device = thread.device),
                 TEXTS(call, text));
 }
 

@@ -32,7 +32,7 @@ _Unwind_Reason_Code torch_personality(int version UNUSED, _Unwind_Action actions
 
 void *torch_call(torch_function *real, struct arguments *arguments, struct torch_context context,
                  bool ends_call) {
-    struct torch_scope scope = {thread.scope, thread.torch, ends_call};
+    struct torch_scope scope = {.outer = thread.scope, .context = thread.torch, .ends_call = ends_call};
     thread.scope = &scope;
     thread.torch = context;
     thread.torch.work_failed = false;

@@ -25,9 +25,9 @@ struct torch_target {
     char symbol[255];
 };
 
-#define TORCH_TARGET(hook, id, symbol)           \
+#define TORCH_TARGET(row, id, mangled)           \
     static const struct torch_target target_##id \
-        __attribute__((used, section("torch_targets"))) = {TORCH_##hook, symbol};
+        __attribute__((used, section("torch_targets"))) = {.hook = TORCH_##row, .symbol = mangled};
 
 /* `hook` names a row of TORCH_HOOKS. `body` runs only while the thread may record. */
 #define TORCH_HOOK(hook, id, symbol, body) TORCH_HOOK_IF(enter_job(FAMILY_TORCH), hook, id, symbol, body)
@@ -39,7 +39,7 @@ struct torch_target {
                 (a, b, c, d, e, f)) {                                                                   \
         if (!(condition))                                                                               \
             return real(a, b, c, d, e, f);                                                              \
-        return body(real, &(struct arguments){{a, b, c, d, e, f}}, caller);                             \
+        return body(real, &(struct arguments){.at = {a, b, c, d, e, f}}, caller);                       \
     }
 
 /* Only for a function with seven arguments, of which one is a returned object: otherwise that stack word
@@ -50,7 +50,7 @@ struct torch_target {
                 (void *a, void *b, void *c, void *d, void *e, void *f, void *g), (a, b, c, d, e, f, g)) { \
         if (!enter_job(FAMILY_TORCH))                                                                     \
             return real(a, b, c, d, e, f, g);                                                             \
-        return body((void *)real, &(struct arguments){{a, b, c, d, e, f, g}}, caller);                    \
+        return body((void *)real, &(struct arguments){.at = {a, b, c, d, e, f, g}}, caller);              \
     }
 
 /* The arguments of a function that returns an object, to be read as (returned object, this, ...). */
@@ -61,26 +61,26 @@ static inline struct arguments with_returned_object(const struct arguments *argu
 void *pass_on(void *a, void *b, void *c, void *d, void *e, void *f, torch_function *real, void *x8);
 
 /* A returned object's address is in x8, which C cannot name. So the entry makes it the eighth argument. */
-#define TORCH_HOOK_IF(condition, hook, id, symbol, body)                                               \
-    TORCH_TARGET(hook, id, symbol)                                                                     \
-    void entry_##id(void) __attribute__((visibility("hidden")));                                       \
-    HOOK_ROW(id, symbol, HOOK_TORCH, {entry_##id})                                                     \
-    __asm__(".pushsection .text; .balign 4; .globl " symbol "; .type " symbol ", %function\n" symbol   \
-            ": entry_" #id ": hint 34; mov x7, x8; b take_" #id "\n"                                   \
-            ".size " symbol ", . - " symbol "; .popsection");                                          \
-    __attribute__((used)) static void *take_##id(void *a, void *b, void *c, void *d, void *e, void *f, \
-                                                 void *x6 UNUSED, void *x8) {                          \
-        torch_function *real = hook_real(&hook_##id, 0);                                               \
-        if (!(condition))                                                                              \
-            return pass_on(a, b, c, d, e, f, real, x8);                                                \
-        return body(real, &(struct arguments){{a, b, c, d, e, f, x8}}, __builtin_return_address(0));   \
+#define TORCH_HOOK_IF(condition, hook, id, symbol, body)                                                   \
+    TORCH_TARGET(hook, id, symbol)                                                                         \
+    void entry_##id(void) __attribute__((visibility("hidden")));                                           \
+    HOOK_ROW(id, symbol, HOOK_TORCH, {entry_##id})                                                         \
+    __asm__(".pushsection .text; .balign 4; .globl " symbol "; .type " symbol ", %function\n" symbol       \
+            ": entry_" #id ": hint 34; mov x7, x8; b take_" #id "\n"                                       \
+            ".size " symbol ", . - " symbol "; .popsection");                                              \
+    __attribute__((used)) static void *take_##id(void *a, void *b, void *c, void *d, void *e, void *f,     \
+                                                 void *x6 UNUSED, void *x8) {                              \
+        torch_function *real = hook_real(&hook_##id, 0);                                                   \
+        if (!(condition))                                                                                  \
+            return pass_on(a, b, c, d, e, f, real, x8);                                                    \
+        return body(real, &(struct arguments){.at = {a, b, c, d, e, f, x8}}, __builtin_return_address(0)); \
     }
 
 #define WIDE_TORCH_HOOK TORCH_HOOK
 
 static inline struct arguments with_returned_object(const struct arguments *arguments) {
     void *const *at = arguments->at;
-    return (struct arguments){{at[6], at[0], at[1], at[2], at[3], at[4], at[5]}};
+    return (struct arguments){.at = {at[6], at[0], at[1], at[2], at[3], at[4], at[5]}};
 }
 #endif
 

@@ -60,9 +60,12 @@ void torch_record_coverage(void) {
         return;
     int release = release_of(&scan);
     uint64_t missing = hooks_expected(&scan, release) & ~scan.found;
-    record_fact(KIND_LIBRARY, FIELDS(library, LIBRARY_TORCH, (int64_t)hash_text(0, scan.path), release),
+    record_fact(KIND_LIBRARY,
+                FIELDS(library, .library = LIBRARY_TORCH, .path_hash = (int64_t)hash_text(0, scan.path),
+                       .version = release),
                 TEXTS(scan.path));
-    record_fact(KIND_TORCH_HOOKS, FIELDS(hooks, (int64_t)scan.found, (int64_t)missing), NULL);
+    record_fact(KIND_TORCH_HOOKS, FIELDS(hooks, .found = (int64_t)scan.found, .missing = (int64_t)missing),
+                NULL);
     blocked_watch();
     if (missing)
         snapshot_steadily();

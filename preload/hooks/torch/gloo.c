@@ -72,7 +72,10 @@ static void *new_group(torch_function *real, struct arguments *arguments, const 
     void *result = torch_call(real, arguments, context, true);
     if (comm) {
         comm_adopt(comm, backend);
-        record_fact(KIND_COMM_STATE, FIELDS(comm_state, comm->id, COMM_READY, rank, size, UNKNOWN), NULL);
+        record_fact(KIND_COMM_STATE,
+                    FIELDS(comm_state, .comm = comm->id, .state = COMM_READY, .rank = rank, .size = size,
+                           .device = UNKNOWN),
+                    NULL);
     }
     return result;
 }
@@ -84,7 +87,7 @@ static void *delete_group(torch_function *real, struct arguments *arguments, con
         return torch_call(real, arguments, thread.torch, false);
     struct torch_context context = thread.torch;
     context.in_gloo = true;
-    record_slow_call(KIND_GLOO_DESTROY, FIELDS(comm_call, comm->id, .site = site_here(caller)), NULL);
+    record_slow_call(KIND_GLOO_DESTROY, FIELDS(comm_call, .comm = comm->id, .site = site_here(caller)), NULL);
     void *result = torch_call(real, arguments, context, true);
     if (comm->handle == arguments->at[0])
         comm_end(comm, COMM_ENDED, 0);
@@ -147,7 +150,7 @@ static void *run_op(struct method method, torch_function *real, struct arguments
     begin_op(method, comm, &seen, caller);
     void *result = torch_call(real, arguments, context, true);
     if (is_pairwise(method.operation))
-        record_event(KIND_WORK_BIND, FIELDS(work, (int64_t)first_word(seen.at[0])));
+        record_event(KIND_WORK_BIND, FIELDS(work, .work = (int64_t)first_word(seen.at[0])));
     return result;
 }
 
@@ -210,14 +213,15 @@ RENAMED_METHOD(WIDE_TORCH_HOOK, ALL_TO_ALL_ONE, all_to_all_single, "17all_to_all
 static void *enqueue(torch_function *real, struct arguments *arguments, const void *caller) {
     struct comm *unknown_on = thread.torch.in_gloo ? NULL : comm_find(arguments->at[0]);
     if (unknown_on)
-        begin_op((struct method){OP_ALL_REDUCE, .is_unknown = true}, unknown_on, arguments, caller);
+        begin_op((struct method){.operation = OP_ALL_REDUCE, .is_unknown = true}, unknown_on, arguments,
+                 caller);
     if (unknown_on || thread.torch.in_gloo)
-        record_event(KIND_WORK_BIND, FIELDS(work, (int64_t)first_word(arguments->at[1])));
+        record_event(KIND_WORK_BIND, FIELDS(work, .work = (int64_t)first_word(arguments->at[1])));
     return torch_call(real, arguments, thread.torch, unknown_on != NULL);
 }
 
 static void *execute(torch_function *real, struct arguments *arguments, const void *caller UNUSED) {
-    record_call(KIND_WORK_RUN, FIELDS(work, (int64_t)first_word(arguments->at[0])));
+    record_call(KIND_WORK_RUN, FIELDS(work, .work = (int64_t)first_word(arguments->at[0])));
     return torch_call(real, arguments, thread.torch, true);
 }
 
@@ -229,7 +233,7 @@ static void *fail(torch_function *real, struct arguments *arguments, const void 
 }
 
 static void *wait_for_work(torch_function *real, struct arguments *arguments, const void *caller) {
-    record_call(KIND_WORK_WAIT, FIELDS(work, (int64_t)arguments->at[0], site_here(caller)));
+    record_call(KIND_WORK_WAIT, FIELDS(work, .work = (int64_t)arguments->at[0], .site = site_here(caller)));
     return torch_call(real, arguments, thread.torch, true);
 }
 

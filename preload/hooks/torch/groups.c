@@ -16,7 +16,9 @@ int64_t torch_record_group(const void *object, enum library library, int rank, i
     struct new_group *group = &thread.new_group;
     variables_record();
     torch_record_coverage();
-    record_fact(KIND_TORCH_GROUP, FIELDS(group, (int64_t)object, library, rank, size, site_here(caller)),
+    record_fact(KIND_TORCH_GROUP,
+                FIELDS(group, .group = (int64_t)object, .backend = library, .rank = rank, .size = size,
+                       .site = site_here(caller)),
                 NULL);
     /* Some are never named, such as a back end that a program makes by itself. */
     if (group->names_given || group->part_count == MOST_PARTS || group->parts[0].rank != rank ||
@@ -24,7 +26,8 @@ int64_t torch_record_group(const void *object, enum library library, int rank, i
         group->part_count = group->names_given = 0;
         group->has_backend = false;
     }
-    group->parts[group->part_count++] = (struct group_part){(int64_t)object, rank, size};
+    group->parts[group->part_count++] =
+        (struct group_part){.id = (int64_t)object, .rank = rank, .size = size};
     group->has_backend |= library != LIBRARY_TORCH;
     return (int64_t)object;
 }
@@ -44,7 +47,7 @@ static void adopt_comm(struct new_group *group) {
     const struct comm *comm = group->comm;
     if (comm && comm->live_id == group->comm_id && comm->rank == part->rank && comm->size == part->size &&
         !comm->collectives.now.seq)
-        record_fact(KIND_COMM_GROUP, FIELDS(comm_group, comm->id, part->id), NULL);
+        record_fact(KIND_COMM_GROUP, FIELDS(comm_group, .comm = comm->id, .group = part->id), NULL);
     group->comm = NULL;
 }
 
@@ -55,12 +58,12 @@ static void record_name(unsigned kind, const char *text) {
         return;
     adopt_comm(group);
     if (!group->has_backend && !group->names_given) {
-        record_fact(KIND_NOTICE, FIELDS(notice, NOTICE_UNKNOWN_BACKEND), NULL);
+        record_fact(KIND_NOTICE, FIELDS(notice, .notice = NOTICE_UNKNOWN_BACKEND), NULL);
         snapshot_steadily();
     }
     group->names_given |= name;
     for (unsigned i = 0; i < group->part_count; i++)
-        record_fact(kind, FIELDS(group_call, group->parts[i].id), TEXTS(text));
+        record_fact(kind, FIELDS(group_call, .group = group->parts[i].id), TEXTS(text));
 }
 
 static void *set_name(torch_function *real, struct arguments *arguments, const void *caller UNUSED) {

@@ -22,8 +22,8 @@ static void *barrier(torch_function *real, struct arguments *arguments, const vo
 
 /* `pair` is "A:B", or empty for the whole group. */
 static void begin_wait_for_id(const void *backend, const char *pair, const void *caller) {
-    record_slow_call(KIND_GROUP_CONNECT, FIELDS(group_call, (int64_t)backend, site_here(caller)),
-                     TEXTS(pair));
+    record_slow_call(KIND_GROUP_CONNECT,
+                     FIELDS(group_call, .group = (int64_t)backend, .site = site_here(caller)), TEXTS(pair));
 }
 
 /* ---- ProcessGroupNCCL ---- */

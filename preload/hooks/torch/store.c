@@ -11,7 +11,7 @@
 
 static void *store_call(unsigned kind, const char *text, torch_function *real, struct arguments *arguments,
                         const void *caller) {
-    record_slow_call(kind, FIELDS(call, site_here(caller)), text ? TEXTS(text) : NULL);
+    record_slow_call(kind, FIELDS(call, .site = site_here(caller)), text ? TEXTS(text) : NULL);
     return torch_call(real, arguments, thread.torch, true);
 }
 
@@ -37,7 +37,7 @@ static void record_pair(const char *key) {
         return;
     snprintf(name, sizeof name, "%.*s", (int)(pair - group - 1), group + 1);
     snprintf(ranks, sizeof ranks, "%s:%s", low, high);
-    record_fact(KIND_GROUP_PAIR, FIELDS(group_call, thread.torch.group), TEXTS(name, ranks));
+    record_fact(KIND_GROUP_PAIR, FIELDS(group_call, .group = thread.torch.group), TEXTS(name, ranks));
 }
 
 /* (this, the keys' address, their count, timeout). An ArrayRef has a documented pointer and length, but
@@ -65,7 +65,8 @@ static void record_gloo_prefix(const char *key) {
     snprintf(prefix, sizeof prefix, "%.*s", (int)length, key);
     uint64_t hash =
         secrets_are_in(prefix, TEXT_ANY) ? secrets_hash(0, prefix, TEXT_ANY) : hash_bytes(0, key, length);
-    record_fact(KIND_GLOO_PREFIX, FIELDS(comm_alias, thread.torch.connecting_gloo, (int64_t)hash),
+    record_fact(KIND_GLOO_PREFIX,
+                FIELDS(comm_alias, .comm = thread.torch.connecting_gloo, .key = (int64_t)hash),
                 TEXTS(prefix));
     thread.torch.connecting_gloo = 0;
 }
@@ -75,8 +76,10 @@ static void *set_key(torch_function *real, struct arguments *arguments, const vo
     if (thread.torch.connecting_gloo)
         record_gloo_prefix(key);
     if (poll_due(hash_text(KIND_STORE_SET, key), 0))
-        record_fact(KIND_STORE_SET, FIELDS(key, (int64_t)secrets_hash(0, key, TEXT_ANY), site_here(caller)),
-                    TEXTS(key));
+        record_fact(
+            KIND_STORE_SET,
+            FIELDS(key, .key_hash = (int64_t)secrets_hash(0, key, TEXT_ANY), .site = site_here(caller)),
+            TEXTS(key));
     return torch_call(real, arguments, thread.torch, false);
 }
 
