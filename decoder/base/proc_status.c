@@ -2,6 +2,7 @@
 
 #include "common/procfs.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,6 +30,12 @@ bool proc_is_pending(pid_t pid, unsigned number) {
     proc_read(status, sizeof status, "/proc/%d/status", pid);
     const char *mask = strstr(status, "\nShdPnd:");
     return mask && strtoull(mask + strlen("\nShdPnd:"), NULL, 16) >> (number - 1) & 1;
+}
+
+bool proc_signal(pid_t pid, uint64_t start_ticks, int number) {
+    struct proc_stat stat;
+    return proc_stat(pid, 0, &stat) && stat.start_ticks == start_ticks && !proc_is_zombie(&stat) &&
+           kill(pid, number) == 0;
 }
 
 void proc_each_variable(pid_t pid, void (*visit)(void *context, const char *entry), void *context) {

@@ -1,4 +1,4 @@
-/* What /proc/PID/status and /proc/PID/environ say about another process. */
+/* What /proc says about another process. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +13,9 @@ uint64_t proc_switches(pid_t pid, pid_t tid);
 
 /* Whether a signal from 1 to 64 is pending for the process as a whole. */
 bool proc_is_pending(pid_t pid, unsigned number);
+
+/* Signals the process, unless it has ended or another has its pid now. Returns whether it did. */
+bool proc_signal(pid_t pid, uint64_t start_ticks, int number);
 
 /* Each "NAME=VALUE" that the process started with. */
 void proc_each_variable(pid_t pid, void (*visit)(void *context, const char *entry), void *context);

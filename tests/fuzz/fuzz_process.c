@@ -73,7 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     visit_children_of_thread(&(struct child_search){1, check_child}, 1);
     system_call_read(1, 1, &(struct system_call){0});
     oom_read(&(struct oom_fields){0}, cgroup);
-    container_fleeting_place("/");
+    container_ephemeral_place("/");
     read_status_and_variables(size);
     read_mappings();
     return 0;

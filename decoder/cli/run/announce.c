@@ -3,6 +3,7 @@
 
 #include "common/files.h"
 #include "common/hash.h"
+#include "common/launch.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/container.h"
 #include "decoder/rules/words.h"
@@ -22,14 +23,15 @@ static int mark_printed(const char *directory, const char *subject) {
 uint64_t verdict_cause(const struct verdict *verdict) {
     const struct finding *finding = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
     uint64_t hash = hash_text(hash_text(0, verdict->run->id), finding ? finding->code->name : "");
-    FOR_EACH (rank, finding ? finding->suspects : NULL)
-        hash += hash_mix(1, rank->number);
+    if (finding)
+        FOR_EACH (rank, finding->suspects)
+            hash += hash_mix(1, rank->number);
     const struct root *root = verdict->graph.roots;
     bool may_recur = finding && !finding->is_failure && root && root->sync_point; /* as a hang elsewhere */
     return (may_recur ? hash_text(hash, sync_point_text(root->sync_point)) : hash) | 1;
 }
 
-static bool is_news(const struct verdict *verdict, const char *directory) {
+static bool is_first_to_print(const struct verdict *verdict, const char *directory) {
     static uint64_t printed;
     uint64_t hash = verdict_cause(verdict);
     int error = mark_printed(directory, format("%016" PRIx64, hash));
@@ -39,9 +41,9 @@ static bool is_news(const struct verdict *verdict, const char *directory) {
 }
 
 static void advise_gathering(FILE *out, const struct verdict *verdict, const char *directory) {
-    if (!run_lacks_other_hosts(verdict->run) || file_is_local(&(struct file_request){directory}) != 1)
+    if (!run_lacks_other_hosts(verdict->run) || file_is_local(&(struct file_request){.path = directory}) != 1)
         return;
-    const char *job = getenv("SLURM_JOB_ID"), *nodes = getenv("SLURM_JOB_NUM_NODES");
+    const char *job = getenv(launcher_variables[LAUNCHER_SLURM].job), *nodes = getenv("SLURM_JOB_NUM_NODES");
     bool by_srun = job && nodes;
     const char *word = shell_word(directory);
     /* ssh hands its words to a second shell. */
@@ -58,7 +60,7 @@ static void advise_gathering(FILE *out, const struct verdict *verdict, const cha
 void announce_verdict(const struct verdict *verdict, const char *directory) {
     char *text = NULL;
     size_t size = 0;
-    FILE *out = is_news(verdict, directory) ? open_memstream(&text, &size) : NULL;
+    FILE *out = is_first_to_print(verdict, directory) ? open_memstream(&text, &size) : NULL;
     if (!out)
         return;
     fputs("\nranktrace: ", out);
@@ -70,34 +72,17 @@ void announce_verdict(const struct verdict *verdict, const char *directory) {
     free(text);
 }
 
-void announce_kill(uint64_t cause, const char *directory, int64_t after_ns) {
-    if (mark_printed(directory, format("%016" PRIx64 "-kill", cause)) != EEXIST)
-        complain("--kill-after ends the job in %s, with status 124, unless it moves on",
-                 duration_text(after_ns));
+void announce_once(const char *directory, uint64_t cause, const char *event, const char *message) {
+    if (mark_printed(directory, format("%016" PRIx64 "-%s", cause, event)) != EEXIST)
+        complain("%s", message);
 }
 
-void announce_sparing(uint64_t cause, const char *directory, const char *reason) {
-    if (mark_printed(directory, format("%016" PRIx64 "-spared", cause)) != EEXIST)
-        complain("--kill-after spares the job for now: %s", reason);
-}
-
-void announce_end(uint64_t cause, const char *directory) {
-    if (mark_printed(directory, format("%016" PRIx64 "-end", cause)) != EEXIST)
-        complain("the job is still stuck, so --kill-after ends it now");
-}
-
-void announce_recovery(uint64_t cause, const char *directory) {
-    if (mark_printed(directory, format("%016" PRIx64 "-over", cause)) != EEXIST)
-        complain("the job has moved on, so the hang above is over. If it was only slow, raise --stall.");
-}
-
-void announce_fleeting_folder(const char *directory) {
-    static bool looked;
-    const char *place = looked ? NULL : container_fleeting_place(directory);
-    looked = true;
+void announce_ephemeral_folder(const char *directory) {
+    static bool has_checked;
+    const char *place = has_checked ? NULL : container_ephemeral_place(directory);
+    has_checked = true;
     if (place && mark_printed(directory, "folder") != EEXIST)
-        complain("warning: %s seems to be in %s, so the traces will vanish with it. To keep them, give -o a "
-                 "folder on a "
-                 "lasting volume.",
+        complain("warning: %s seems to be in %s, so the traces will vanish with it. "
+                 "To keep them, give -o a folder on a lasting volume.",
                  directory, place);
 }

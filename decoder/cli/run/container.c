@@ -15,7 +15,7 @@ struct mount {
 
 /* The kernel names the mount of an open file, which spares us the rules for mounts that hide each other. */
 static struct mount mount_of(const char *path) {
-    struct mount mount = {"", ""};
+    struct mount mount = {0};
     char facts[512] = "", *line = NULL;
     int fd = open(path, O_PATH | O_CLOEXEC);
     if (fd < 0)
@@ -44,13 +44,13 @@ static bool is_container_root(const struct mount *root) {
     return strstr(root->type, "overlay");
 }
 
-const char *container_fleeting_place(const char *directory) {
+const char *container_ephemeral_place(const char *directory) {
     struct mount root = mount_of("/"), own = mount_of(directory);
     if (strstr(own.source, "/kubernetes.io~empty-dir/"))
         return "an emptyDir volume of the pod";
     if (!is_container_root(&root))
         return NULL;
-    return own.id == root.id          ? "the container's own filesystem"
-           : equal(own.type, "tmpfs") ? "the container's memory (tmpfs)"
-                                      : NULL;
+    if (own.id == root.id)
+        return "the container's own filesystem";
+    return equal(own.type, "tmpfs") ? "the container's memory (tmpfs)" : NULL;
 }

@@ -1,6 +1,5 @@
 /* Whether a folder outlives the container that it is in. */
 #pragma once
 
-/* Words for where an existing folder is, such as "the container's own filesystem"; NULL if it seems to last.
- */
-const char *container_fleeting_place(const char *directory);
+/* Where an existing folder is, such as "the container's own filesystem"; NULL if it seems to last. */
+const char *container_ephemeral_place(const char *directory);

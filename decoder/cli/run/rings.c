@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#define PATIENCE (2 * SECOND)
+#define TIMEOUT (2 * SECOND)
 #define LONGEST_SWEEP (20 * SECOND)
 
 struct file_call {
@@ -16,36 +16,37 @@ struct file_call {
     long result;
 };
 
-static void *carry_out(void *context) {
+static void *run_task(void *context) {
     struct file_call *call = context;
     call->result = call->task(&call->request);
     return NULL;
 }
 
 /* Another job's folder may be on a filesystem that is gone. After that, none is tried again. */
-static long run_with_patience(file_task *task, struct file_request request) {
+static long run_with_timeout(file_task *task, struct file_request request) {
     static struct file_call call;
     static bool has_stalled;
     pthread_t thread;
     if (has_stalled)
         return -EAGAIN;
-    call = (struct file_call){task, request};
-    int error = pthread_create(&thread, NULL, carry_out, &call);
+    call = (struct file_call){.task = task, .request = request};
+    int error = pthread_create(&thread, NULL, run_task, &call);
     if (error)
         return -error;
-    int64_t deadline = clock_ns(CLOCK_REALTIME) + PATIENCE;
-    has_stalled =
-        pthread_timedjoin_np(thread, NULL, &(struct timespec){deadline / SECOND, deadline % SECOND});
+    int64_t deadline = clock_ns(CLOCK_REALTIME) + TIMEOUT;
+    has_stalled = pthread_timedjoin_np(
+        thread, NULL, &(struct timespec){.tv_sec = deadline / SECOND, .tv_nsec = deadline % SECOND});
     return has_stalled ? -ETIMEDOUT : call.result;
 }
 
 void rings_sweep(const struct settings *settings, const struct identity *here) {
-    struct sweep sweep = {here,
-                          {settings->directory, file_run_here, run_with_patience},
-                          .deadline_ns = clock_ns(CLOCK_MONOTONIC) + LONGEST_SWEEP};
+    struct sweep sweep = {
+        .here = here,
+        .access = {.own_directory = settings->directory, .own = file_run_here, .other = run_with_timeout},
+        .deadline_ns = clock_ns(CLOCK_MONOTONIC) + LONGEST_SWEEP};
     const char *folders[] = {settings->directory, settings->ring_directory};
     for (size_t i = 0; i < COUNT(folders); i++)
-        if (file_is_local(&(struct file_request){folders[i]}) == 1)
+        if (file_is_local(&(struct file_request){.path = folders[i]}) == 1)
             sweep_folder(&sweep, folders[i]);
     sweep_temporary_folders(&sweep);
 }

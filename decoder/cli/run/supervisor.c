@@ -21,7 +21,7 @@
 
 #define KILL_GRACE (5 * SECOND)
 #define LAST_VERDICT_LIMIT (60 * SECOND)
-enum { SWEEP_MS = 20 }; /* for a launcher to signal one process after another */
+enum { SIGNAL_SPREAD_MS = 20 }; /* for a launcher to signal one process after another */
 
 struct victim {
     pid_t pid;
@@ -34,16 +34,16 @@ struct supervisor {
     struct victim *victims; /* once it ends a hung job */
 };
 
-static void tell(const struct supervisor *supervisor, unsigned kind, pid_t pid, int value) {
-    struct news news = {kind, pid, value, clock_ns(CLOCK_MONOTONIC)};
-    send(supervisor->channel, &news, sizeof news, MSG_NOSIGNAL | MSG_DONTWAIT);
+static void tell_watcher(const struct supervisor *supervisor, unsigned kind, pid_t pid, int value) {
+    struct event event = {.kind = kind, .pid = pid, .value = value, .ns = clock_ns(CLOCK_MONOTONIC)};
+    send(supervisor->channel, &event, sizeof event, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 static void add_victim(void *context, pid_t pid) {
     struct supervisor *supervisor = context;
     struct proc_stat stat;
     if (proc_stat(pid, 0, &stat))
-        arrput(supervisor->victims, ((struct victim){pid, stat.start_ticks}));
+        arrput(supervisor->victims, ((struct victim){.pid = pid, .start_ticks = stat.start_ticks}));
     proc_each_child(pid, add_victim, supervisor);
 }
 
@@ -51,13 +51,9 @@ static void add_victim(void *context, pid_t pid) {
 static int signal_victims(const struct supervisor *supervisor, int number) {
     int count = 0;
     FOR_EACH_PTR (victim, supervisor->victims) {
-        struct proc_stat stat;
-        if (!proc_stat(victim->pid, 0, &stat) || stat.start_ticks != victim->start_ticks ||
-            proc_is_zombie(&stat))
-            continue;
-        if (number)
-            tell(supervisor, KIND_KILL, victim->pid, number);
-        count += kill(victim->pid, number) == 0;
+        if (number && proc_signal(victim->pid, victim->start_ticks, 0))
+            tell_watcher(supervisor, KIND_KILL, victim->pid, number);
+        count += proc_signal(victim->pid, victim->start_ticks, number);
     }
     return count;
 }
@@ -76,7 +72,7 @@ static void end_hung_job(struct supervisor *supervisor) {
 }
 
 /* Returns whether it asks for the job's end. */
-static bool hear_watcher(struct supervisor *supervisor) {
+static bool read_request(struct supervisor *supervisor) {
     char request = 0;
     if (read(supervisor->channel, &request, 1) <= 0) {
         close(supervisor->channel);
@@ -95,7 +91,7 @@ static bool command_has_it_already(const struct supervisor *supervisor, const st
         return info->ssi_signo == SIGINT || info->ssi_signo == SIGQUIT || info->ssi_signo == SIGWINCH;
     if (supervisor->channel < 0)
         return false;
-    for (int ms = 0; ms < SWEEP_MS && !proc_is_pending(supervisor->watcher, info->ssi_signo); ms++)
+    for (int ms = 0; ms < SIGNAL_SPREAD_MS && !proc_is_pending(supervisor->watcher, info->ssi_signo); ms++)
         poll(NULL, 0, 1);
     return proc_is_pending(supervisor->watcher, info->ssi_signo);
 }
@@ -106,21 +102,22 @@ static void forward_signal(const struct supervisor *supervisor) {
         (pid_t)info.ssi_pid == getpid()) /* the SIGPIPE or SIGXFSZ of a write of ours */
         return;
     bool has_it = (pid_t)info.ssi_pid == supervisor->command || command_has_it_already(supervisor, &info);
-    tell(supervisor, KIND_SIGNAL_RECEIVED, (pid_t)info.ssi_pid, (int)info.ssi_signo);
+    tell_watcher(supervisor, KIND_SIGNAL_RECEIVED, (pid_t)info.ssi_pid, (int)info.ssi_signo);
     if (has_it)
         return;
-    tell(supervisor, KIND_KILL, supervisor->command, (int)info.ssi_signo);
+    tell_watcher(supervisor, KIND_KILL, supervisor->command, (int)info.ssi_signo);
     kill(supervisor->command, (int)info.ssi_signo);
 }
 
 static int wait_for_command(struct supervisor *supervisor) {
     int status = 0;
     while (waitpid(supervisor->command, &status, WNOHANG) == 0) {
-        struct pollfd inputs[] = {{supervisor->signals, POLLIN}, {supervisor->channel, POLLIN}};
+        struct pollfd inputs[] = {{.fd = supervisor->signals, .events = POLLIN},
+                                  {.fd = supervisor->channel, .events = POLLIN}};
         poll(inputs, COUNT(inputs), -1);
         if (inputs[0].revents)
             forward_signal(supervisor);
-        if (inputs[1].revents && hear_watcher(supervisor))
+        if (inputs[1].revents && read_request(supervisor))
             end_hung_job(supervisor);
     }
     return status;
@@ -128,9 +125,11 @@ static int wait_for_command(struct supervisor *supervisor) {
 
 static void wait_for_last_verdict(struct supervisor *supervisor) {
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + LAST_VERDICT_LIMIT;
-    for (int64_t left; supervisor->channel >= 0 && (left = deadline - clock_ns(CLOCK_MONOTONIC)) > 0;)
-        if (poll(&(struct pollfd){supervisor->channel, POLLIN}, 1, (int)(left / MILLISECOND + 1)) > 0)
-            hear_watcher(supervisor);
+    for (int64_t left = LAST_VERDICT_LIMIT; supervisor->channel >= 0 && left > 0;
+         left = deadline - clock_ns(CLOCK_MONOTONIC))
+        if (poll(&(struct pollfd){.fd = supervisor->channel, .events = POLLIN}, 1,
+                 (int)(left / MILLISECOND + 1)) > 0)
+            read_request(supervisor);
     if (supervisor->watcher <= 0)
         return;
     if (supervisor->channel >= 0) {
@@ -191,7 +190,7 @@ static void rename_watcher(char **command) {
     memcpy(program_invocation_name, name, min64((int64_t)room, sizeof name - 1));
 }
 
-static void start_watcher(struct supervisor *supervisor, struct watch *watch, char **command) {
+static void start_watcher(struct supervisor *supervisor, struct watcher_setup *watch, char **command) {
     int ends[2] = {-1, -1};
     supervisor->watcher = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
     if (supervisor->watcher == 0) {
@@ -213,7 +212,8 @@ static void start_watcher(struct supervisor *supervisor, struct watch *watch, ch
 
 int supervise(char **command, const char *preload, const struct settings *settings, int64_t kill_after_ns) {
     static const int job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT}; /* these act on `run` itself */
-    struct watch watch = {.started = witness_now(), .settings = settings, .kill_after_ns = kill_after_ns};
+    struct watcher_setup watch = {
+        .started = instant_now(), .settings = settings, .kill_after_ns = kill_after_ns};
     proc_identify(&watch.identity, settings->stall_ms);
     setenv("RANKTRACE_RUN", format("%016" PRIx64, watch.identity.id), true);
     sigset_t caught, before;
@@ -229,11 +229,13 @@ int supervise(char **command, const char *preload, const struct settings *settin
     if (!supervisor.command) {
         int error = errno;
         complain("cannot run %s: %s", command[0], strerror(error));
-        return error == ENOENT ? 127 : supervisor.signals < 0 ? STATUS_CANNOT_START : 126;
+        if (supervisor.signals < 0)
+            return STATUS_CANNOT_START;
+        return error == ENOENT ? 127 : 126;
     }
     start_watcher(&supervisor, &watch, command);
     int status = wait_for_command(&supervisor);
-    tell(&supervisor, KIND_CHILD_STATUS, supervisor.command, status);
+    tell_watcher(&supervisor, KIND_CHILD_STATUS, supervisor.command, status);
     wait_for_last_verdict(&supervisor);
     return supervisor.victims ? STATUS_KILLED_HUNG_JOB : end_like(status);
 }

@@ -1,3 +1,4 @@
+/* The process of `ranktrace run` that is the command's parent. */
 #pragma once
 
 #include "common/settings.h"

@@ -1,65 +1,89 @@
 #include "decoder/cli/run/supervisor_trace.h"
+#include "decoder/platform/launchers.h"
 
 #include "common/clock.h"
 #include "common/hash.h"
-#include "common/launch.h"
 #include "common/procfs.h"
-#include "common/settings.h"
+#include "common/workload.h"
+#include "common/writer.h"
 #include "decoder/base/proc_status.h"
 #include "decoder/cli/messages.h"
 #include "decoder/trace/read/scrub.h"
 
 #include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
 
-enum { LOOKS_FOR_RANK = 3 }; /* between a fork and its exec, a process still has its parent's variables */
+enum { SCANS_FOR_RANK = 3 }; /* between a fork and its exec, a process still has its parent's variables */
+enum { MAX_DESCENDANTS = 4096 };
 
-struct instant witness_now(void) {
+/* Holds nothing from allocate(), so it outlives every arena. */
+static struct {
+    struct writer writer;
+    pid_t command;
+    int error; /* of the first write that failed */
+    struct workload workload;
+    size_t count;
+    struct descendant {
+        pid_t pid;
+        uint64_t start_ticks;
+        char state;
+        int rank, scans;
+    } descendants[MAX_DESCENDANTS];
+} trace;
+
+struct instant instant_now(void) {
     int64_t monotonic = clock_ns(CLOCK_MONOTONIC);
-    return (struct instant){monotonic, monotonic, clock_ns(CLOCK_REALTIME)};
+    return (struct instant){
+        .tick = monotonic, .monotonic_ns = monotonic, .realtime_ns = clock_ns(CLOCK_REALTIME)};
 }
 
-static void check(struct witness *witness, int error) {
-    if (error && !witness->error)
-        complain("cannot write to %s: %s", witness->writer.directory, strerror(-error));
-    witness->error = witness->error ?: error;
+static void check(int error) {
+    if (error && !trace.error)
+        complain("cannot write to %s: %s", trace.writer.directory, strerror(-error));
+    trace.error = trace.error ?: error;
 }
 
-void witness_record(struct witness *witness, unsigned kind, int64_t ns, const void *fields, size_t bytes,
-                    const char *text, const char *more_text) {
+void supervisor_record(unsigned kind, int64_t ns, const void *fields, size_t bytes, const char *text,
+                       const char *more_text) {
     char texts[MAX_RECORD_TEXT];
     int length = text ? snprintf(texts, sizeof texts, "%.1000s%c%.1000s", text, 0, more_text ?: "") +
                             (more_text != NULL)
                       : 0;
-    struct record record = {kind,   0,    bytes / sizeof(int64_t), length, 0, ns ?: clock_ns(CLOCK_MONOTONIC),
-                            fields, texts};
+    struct record record = {.kind = kind,
+                            .field_count = bytes / sizeof(int64_t),
+                            .text_bytes = length,
+                            .time_ns = ns ?: clock_ns(CLOCK_MONOTONIC),
+                            .fields = fields,
+                            .text = texts};
     struct scrubbed space;
-    check(witness, writer_add(&witness->writer, scrub_record(&space, &record)));
-    if (writer_is_full(&witness->writer))
-        check(witness, writer_flush(&witness->writer));
+    check(writer_add(&trace.writer, scrub_record(&space, &record)));
+    if (writer_is_full(&trace.writer))
+        check(writer_flush(&trace.writer));
 }
 
-static void record_variable(struct witness *witness, const char *name) {
-    struct variable_fields fields = {(int64_t)hash_text(0, name), true};
-    if (getenv(name))
-        witness_record(witness, KIND_VARIABLE, 0, &fields, sizeof fields, name, getenv(name));
+static void record_variable(const char *name) {
+    if (!name || !getenv(name))
+        return;
+    struct variable_fields fields = {.name_hash = (int64_t)hash_text(0, name), .is_set = true};
+    supervisor_record(KIND_VARIABLE, 0, &fields, sizeof fields, name, getenv(name));
 }
 
-void witness_start(struct witness *witness, const char *directory, const struct identity *identity,
-                   pid_t command, struct instant started) {
-    writer_init(&witness->writer, directory, identity, started, DEFAULT_MAX_BYTES);
-    witness->command = command;
-    witness_record(witness, KIND_PROCESS, 0, &(struct process_fields){command}, sizeof(struct process_fields),
-                   "ranktrace run", RANKTRACE_VERSION);
-    static const char *const launch[] = {"RANKTRACE_RUN", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"};
-    for (size_t i = 0; i < COUNT(launch); i++)
-        record_variable(witness, launch[i]);
-    for (const struct launcher_variables *names = launcher_variables; names->rank; names++) {
-        record_variable(witness, names->rank);
-        record_variable(witness, names->size);
+void supervisor_trace_start(const char *directory, const struct identity *identity, pid_t command,
+                            struct instant started) {
+    writer_init(&trace.writer, directory, identity, started, DEFAULT_MAX_BYTES);
+    trace.command = command;
+    struct process_fields fields = {.command_pid = command};
+    supervisor_record(KIND_PROCESS, 0, &fields, sizeof fields, "ranktrace run", RANKTRACE_VERSION);
+    for (int id = 0; id < LAUNCHER_COUNT; id++) {
+        const struct launcher_variables *names = &launcher_variables[id];
+        if (id == LAUNCHER_RUN || launchers[id].starts_tasks) {
+            record_variable(names->job);
+            record_variable(names->step);
+        }
+        record_variable(names->rank);
+        record_variable(names->size);
     }
-    witness_flush(witness, HEARTBEAT_BEATING);
+    supervisor_trace_flush(HEARTBEAT_BEATING);
 }
 
 struct rank_search {
@@ -72,7 +96,8 @@ static void note_rank(void *context, const char *entry) {
     for (const struct launcher_variables *names = launcher_variables; names->rank && names != search->best;
          names++)
         if (starts_with(entry, names->rank) && entry[strlen(names->rank)] == '=') {
-            *search = (struct rank_search){names, (int)strtol(entry + strlen(names->rank) + 1, NULL, 10)};
+            *search = (struct rank_search){.best = names,
+                                           .rank = (int)strtol(entry + strlen(names->rank) + 1, NULL, 10)};
             return;
         }
 }
@@ -84,75 +109,72 @@ static int rank_of(pid_t pid) {
 }
 
 /* When the table is full, a process that has gone gives up its place. */
-static struct descendant *place_for(struct witness *witness, pid_t pid, uint64_t start_ticks) {
-    struct descendant *all = witness->descendants, *spare = NULL;
-    for (struct descendant *known = all; known < all + witness->count; known++)
+static struct descendant *place_for(pid_t pid, uint64_t start_ticks) {
+    struct descendant *all = trace.descendants, *spare = NULL;
+    for (struct descendant *known = all; known < all + trace.count; known++)
         if (known->pid == pid && known->start_ticks == start_ticks)
             return known;
-    if (witness->count < MAX_DESCENDANTS)
-        spare = &all[witness->count++];
-    for (struct descendant *known = all; !spare && known < all + witness->count; known++)
+    if (trace.count < MAX_DESCENDANTS)
+        spare = &all[trace.count++];
+    for (struct descendant *known = all; !spare && known < all + trace.count; known++)
         if (kill(known->pid, 0))
             spare = known;
     if (spare)
-        *spare = (struct descendant){pid, start_ticks, 'S', UNKNOWN};
+        *spare = (struct descendant){.pid = pid, .start_ticks = start_ticks, .state = 'S', .rank = UNKNOWN};
     return spare;
 }
 
-static void survey_process(void *context, pid_t pid) {
-    struct witness *witness = context;
+static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
     struct proc_stat stat;
-    struct descendant *known = proc_stat(pid, 0, &stat) ? place_for(witness, pid, stat.start_ticks) : NULL;
+    struct descendant *known = proc_stat(pid, 0, &stat) ? place_for(pid, stat.start_ticks) : NULL;
     if (!known)
         return;
-    char state = stat.state == 'T' || stat.state == 't'  ? 'T'
-                 : stat.state == 'Z' && stat.wait_status ? 'Z'
-                                                         : 'S';
-    int rank = known->looks++ < LOOKS_FOR_RANK && stat.state != 'Z' ? rank_of(pid) : known->rank;
-    struct child_fields fields = {pid, stat.wait_status, stat.parent, state, rank};
+    char state = stat.state == 'Z' && stat.wait_status ? 'Z' : 'S';
+    if (stat.state == 'T' || stat.state == 't')
+        state = 'T';
+    int rank = known->scans++ < SCANS_FOR_RANK && stat.state != 'Z' ? rank_of(pid) : known->rank;
+    struct child_fields fields = {
+        .pid = pid, .status = stat.wait_status, .parent = stat.parent, .state = state, .rank = rank};
     if (state != known->state || rank != known->rank)
-        witness_record(witness, KIND_DESCENDANT, 0, &fields, sizeof fields, stat.name, NULL);
+        supervisor_record(KIND_DESCENDANT, 0, &fields, sizeof fields, stat.name, NULL);
     known->state = state;
     known->rank = rank;
-    proc_each_child(pid, survey_process, witness);
+    proc_each_child(pid, scan_process, NULL);
 }
 
-void witness_survey(struct witness *witness) {
-    survey_process(witness, witness->command);
+void descendants_scan(void) {
+    scan_process(NULL, trace.command);
 }
 
-bool witness_knows_pid(const struct witness *witness, pid_t pid) {
-    for (size_t i = 0; i < witness->count; i++)
-        if (witness->descendants[i].pid == pid)
+bool descendants_include(pid_t pid) {
+    for (size_t i = 0; i < trace.count; i++)
+        if (trace.descendants[i].pid == pid)
             return true;
-    return pid == witness->command || pid == witness->writer.header.identity.pid;
+    return pid == trace.command || pid == trace.writer.header.identity.pid;
 }
 
-int witness_signal(const struct witness *witness, pid_t pid, int number) {
+int descendants_signal(pid_t pid, int number) {
     int count = 0;
-    for (const struct descendant *known = witness->descendants; known < witness->descendants + witness->count;
-         known++) {
-        struct proc_stat stat;
-        if ((!pid || known->pid == pid) && proc_stat(known->pid, 0, &stat) &&
-            stat.start_ticks == known->start_ticks && !proc_is_zombie(&stat))
-            count += kill(known->pid, number) == 0;
-    }
+    for (size_t i = 0; i < trace.count; i++)
+        if (!pid || trace.descendants[i].pid == pid)
+            count += proc_signal(trace.descendants[i].pid, trace.descendants[i].start_ticks, number);
     return count;
 }
 
-void witness_note_work(struct witness *witness) {
-    struct busy_fields fields = {witness->command, workload_renew(&witness->workload, witness->command)};
+void supervisor_record_work(void) {
+    struct busy_fields fields = {.pid = trace.command,
+                                 .activity = workload_renew(&trace.workload, trace.command)};
     if (fields.activity)
-        witness_record(witness, KIND_BUSY, 0, &fields, sizeof fields, NULL, NULL);
+        supervisor_record(KIND_BUSY, 0, &fields, sizeof fields, NULL, NULL);
 }
 
-void witness_name_frame(void *witness, const struct frame *frame) {
-    struct source_fields fields = {(int64_t)frame->place_hash, frame->line};
-    witness_record(witness, KIND_SOURCE, 0, &fields, sizeof fields, frame->file, frame->function);
+void supervisor_record_frame(void *unused __attribute__((unused)), const struct frame *frame) {
+    struct source_fields fields = {.place_hash = (int64_t)frame->place_hash, .line = frame->line};
+    supervisor_record(KIND_SOURCE, 0, &fields, sizeof fields, frame->file, frame->function);
 }
 
-void witness_flush(struct witness *witness, uint32_t heartbeat_flags) {
-    check(witness, writer_flush(&witness->writer));
-    check(witness,
-          writer_set_heartbeat(&witness->writer, (struct heartbeat){witness_now(), 0, heartbeat_flags}));
+void supervisor_trace_flush(uint32_t heartbeat_flags) {
+    check(writer_flush(&trace.writer));
+    check(writer_set_heartbeat(&trace.writer,
+                               (struct heartbeat){.at = instant_now(), .flags = heartbeat_flags}));
 }

@@ -1,45 +1,27 @@
-/* The trace of `ranktrace run` itself: what only a parent can see. */
+/* The trace of `ranktrace run` itself, with what only a parent can see. The watcher writes it. */
 #pragma once
 
-#include "common/workload.h"
-#include "common/writer.h"
+#include "common/format.h"
 #include "decoder/replay/stacks.h"
 
-enum { MAX_DESCENDANTS = 4096 };
+void supervisor_trace_start(const char *directory, const struct identity *identity, pid_t command,
+                            struct instant started);
+void supervisor_trace_flush(uint32_t heartbeat_flags);
+struct instant instant_now(void);
 
-/* Holds nothing from allocate(), so it outlives every arena. */
-struct witness {
-    struct writer writer;
-    pid_t command;
-    int error; /* of the first write that failed */
-    struct workload workload;
-    size_t count;
-    struct descendant {
-        pid_t pid;
-        uint64_t start_ticks;
-        char state;
-        int rank, looks;
-    } descendants[MAX_DESCENDANTS];
-};
+/* `ns` is 0 for now. `text` may be NULL. */
+void supervisor_record(unsigned kind, int64_t ns, const void *fields, size_t bytes, const char *text,
+                       const char *more_text);
 
-void witness_start(struct witness *witness, const char *directory, const struct identity *identity,
-                   pid_t command, struct instant started);
-struct instant witness_now(void);
-void witness_record(struct witness *witness, unsigned kind, int64_t ns, const void *fields, size_t bytes,
-                    const char *text, const char *more_text);
+/* Records it if the command has done work since the last call: the only evidence on an untraced rank. */
+void supervisor_record_work(void);
 
-/* Records the descendants that have a rank, or that have stopped, gone on or died. */
-void witness_survey(struct witness *witness);
-bool witness_knows_pid(const struct witness *witness, pid_t pid);
+/* For stacks_resolve: records a native frame's place, so that the trace reads the same without the binary. */
+void supervisor_record_frame(void *unused, const struct frame *frame);
 
-/* Sends the signal to the descendant with this pid, or to all for 0, if it still runs. Returns how many did.
- */
-int witness_signal(const struct witness *witness, pid_t pid, int number);
+/* Finds the command's descendants, and records those that have a rank, or have stopped, gone on or died. */
+void descendants_scan(void);
+bool descendants_include(pid_t pid); /* the command and the supervisor count too */
 
-/* Records it if the command has done work since the last call. That is all there is on a rank without a
- * trace. */
-void witness_note_work(struct witness *witness);
-
-/* For stacks_resolve: stores a native frame's place, so that the trace reads the same without the binary. */
-void witness_name_frame(void *witness, const struct frame *frame);
-void witness_flush(struct witness *witness, uint32_t heartbeat_flags);
+/* Signals the descendant with this pid, or all for 0. Returns how many were still running. */
+int descendants_signal(pid_t pid, int number);

@@ -1,8 +1,10 @@
 #include "decoder/cli/run/watcher.h"
+#include "decoder/cli/run/shared_status.h"
 
 #include "common/hash.h"
 #include "common/oom.h"
 #include "common/procfs.h"
+#include "common/writer.h"
 #include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
@@ -29,11 +31,10 @@
 #define SETTLING (2 * SECOND) /* records reach a trace file within a second */
 #define LONGEST_SETTLING (8 * SECOND)
 enum { RETRY_MS = 200 };
-enum { IDLE_TO_BUSY = 10 }; /* the watcher sleeps at least this many times the CPU time of its last look */
+enum { IDLE_TO_BUSY = 10 }; /* the watcher sleeps at least this many times the CPU time of its last check */
 
-static const struct watch *watch;
+static const struct watcher_setup *watch;
 static const char *directory;
-static struct witness witness;
 static char own_prefix[100];
 
 static bool is_from_this_host(const char *file_name) {
@@ -42,7 +43,7 @@ static bool is_from_this_host(const char *file_name) {
 
 static bool is_from_this_job(const char *file_name) {
     return is_from_this_host(file_name) &&
-           witness_knows_pid(&witness, (pid_t)strtol(file_name + strlen(own_prefix), NULL, 10));
+           descendants_include((pid_t)strtol(file_name + strlen(own_prefix), NULL, 10));
 }
 
 static struct model *read_model(bool (*wants)(const char *file_name)) {
@@ -77,7 +78,8 @@ static int64_t longest_wait(const struct model *model) {
     return longest;
 }
 
-/* The process that stands for us in bulletins: our newest rank, since a launcher is part of each attempt. */
+/* The process by which we find our shared status: our newest rank, since a launcher is part of each attempt.
+ */
 static uint64_t our_subject(const struct model *local) {
     uint64_t subject = watch->identity.id;
     FOR_EACH (process, local->processes)
@@ -90,16 +92,16 @@ static bool shows_hang(const struct verdict *verdict) {
     return verdict_has_error(verdict) && verdict->findings[0]->waited_ns;
 }
 
-static struct bulletin bulletin_on(const struct verdict *verdict) {
-    return (struct bulletin){.serial = hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1,
-                             .hang = shows_hang(verdict) ? verdict_cause(verdict) : 0};
+static struct shared_status status_of(const struct verdict *verdict) {
+    return (struct shared_status){.serial = hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1,
+                                  .hang = shows_hang(verdict) ? verdict_cause(verdict) : 0};
 }
 
-static void post(enum board board, struct bulletin bulletin, const struct verdict *verdict) {
+static void publish(const char *name, struct shared_status status, const struct verdict *verdict) {
     uint64_t *subjects = NULL;
     FOR_EACH (process, verdict->run->processes)
         arrput(subjects, process->identity.id);
-    bulletin_write(directory, board, bulletin, subjects);
+    status_write(directory, name, status, subjects);
 }
 
 /* ---- While the job runs ---- */
@@ -116,30 +118,33 @@ static bool may_kill(void) {
     return watch->kill_after_ns >= 0;
 }
 
-static void learn(struct bulletin bulletin, int64_t stale_at_ns) {
-    if (!bulletin.stuck) {
+static void apply_status(struct shared_status status, int64_t stale_at_ns) {
+    if (!status.stuck) {
         latest.kill_at_ns = 0;
     } else if (may_kill() && !latest.kill_at_ns) {
-        announce_kill(bulletin.stuck, directory, watch->kill_after_ns);
+        announce_once(directory, status.stuck, "kill",
+                      format("--kill-after ends the job in %s, with status 124, unless it moves on",
+                             duration_text(watch->kill_after_ns)));
         latest.kill_at_ns = clock_ns(CLOCK_MONOTONIC) + watch->kill_after_ns;
     }
-    latest.serial = bulletin.serial;
+    latest.serial = status.serial;
     latest.stale_at_ns = stale_at_ns;
-    latest.hang = bulletin.hang;
-    latest.stuck = bulletin.stuck;
+    latest.hang = status.hang;
+    latest.stuck = status.stuck;
 }
 
-static void read_bulletin(uint64_t subject, int64_t period_ns) {
-    struct bulletin bulletin = bulletin_read(directory, BOARD_LATEST, subject);
-    if (bulletin.serial && bulletin.serial != latest.serial)
-        learn(bulletin, clock_ns(CLOCK_MONOTONIC) + min64(bulletin.pause_ns, LONGEST_PAUSE) + period_ns);
+static void read_latest_status(uint64_t subject, int64_t period_ns) {
+    struct shared_status status = status_read(directory, LATEST_STATUS, subject);
+    if (status.serial && status.serial != latest.serial)
+        apply_status(status, clock_ns(CLOCK_MONOTONIC) + min64(status.pause_ns, LONGEST_PAUSE) + period_ns);
 }
 
 static void note_recovery(const struct verdict *verdict) {
     if (!verdict || (verdict->state != STATE_RUNNING && verdict->state != STATE_OK))
         return;
     if (latest.hang)
-        announce_recovery(latest.hang, directory);
+        announce_once(directory, latest.hang, "over",
+                      "the job has moved on, so the hang above is over. If it was only slow, raise --stall.");
     latest.was_spared = false;
 }
 
@@ -150,57 +155,60 @@ static void end_job(void) {
         complain("cannot end the job: %s", strerror(errno));
 }
 
-/* `is_final`: the countdown had run out before this look began. */
+/* `is_final`: the countdown had run out before this check began. */
 static void check_all_ranks(bool is_overdue, bool is_final, int64_t pause_ns) {
     int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     const struct verdict *verdict = diagnose();
-    if (!verdict)
-        return learn((struct bulletin){0}, 0);
+    if (!verdict) {
+        apply_status((struct shared_status){0}, 0);
+        return;
+    }
     if (verdict_has_error(verdict) || (verdict->state == STATE_UNKNOWN && is_overdue))
         announce_verdict(verdict, directory);
     note_recovery(verdict);
     struct standstill standstill = standstill_of(verdict);
     if (may_kill() && standstill.doubt && !latest.was_spared) {
-        announce_sparing(verdict_cause(verdict), directory, standstill.doubt);
+        announce_once(directory, verdict_cause(verdict), "spared",
+                      format("--kill-after spares the job for now: %s", standstill.doubt));
         latest.was_spared = true;
     }
-    struct bulletin bulletin = bulletin_on(verdict);
-    bulletin.stuck = standstill.is_proved ? verdict_cause(verdict) : 0;
-    bulletin.pause_ns = max64(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
-    post(BOARD_LATEST, bulletin, verdict);
-    learn(bulletin, 0);
-    if (!is_final || !bulletin.stuck)
+    struct shared_status status = status_of(verdict);
+    status.stuck = standstill.is_proved ? verdict_cause(verdict) : 0;
+    status.pause_ns = max64(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
+    publish(LATEST_STATUS, status, verdict);
+    apply_status(status, 0);
+    if (!is_final || !status.stuck)
         return;
-    announce_end(bulletin.stuck, directory);
-    post(BOARD_ENDED, bulletin, verdict);
+    announce_once(directory, status.stuck, "end", "the job is still stuck, so --kill-after ends it now");
+    publish(KILL_STATUS, status, verdict);
     end_job();
 }
 
 /* Returns how long to pause. A hang is checked again even if none of our ranks waits, so that its end is
  * noticed. */
-static int64_t look(int64_t period_ns, int64_t stall_ns) {
+static int64_t check_job(int64_t period_ns, int64_t stall_ns) {
     struct model *local = read_model(is_from_this_job);
     uint64_t subject = our_subject(local);
     int64_t waited = longest_wait(local), pause_ns = period_ns;
-    stacks_resolve(&local->stacks, witness_name_frame, &witness);
+    stacks_resolve(&local->stacks, supervisor_record_frame, NULL);
     if (may_kill() && (waited >= period_ns || subject == watch->identity.id))
-        witness_note_work(&witness);
-    witness_flush(&witness, HEARTBEAT_BEATING);
+        supervisor_record_work();
+    supervisor_trace_flush(HEARTBEAT_BEATING);
     if (subject != watch->identity.id)
-        announce_fleeting_folder(directory);
-    if (may_kill() && !latest.is_ending && bulletin_read(directory, BOARD_ENDED, subject).serial)
+        announce_ephemeral_folder(directory);
+    if (may_kill() && !latest.is_ending && status_read(directory, KILL_STATUS, subject).serial)
         end_job();
     if (latest.is_ending)
         return pause_ns;
     if (waited > stall_ns && !may_kill())
         pause_ns = min64(max64(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE);
-    read_bulletin(subject, period_ns);
+    read_latest_status(subject, period_ns);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     bool is_final = latest.kill_at_ns && now_ns >= latest.kill_at_ns;
     bool is_due = waited >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hang || latest.stuck;
-    if ((is_final || (is_due && now_ns >= latest.stale_at_ns)) && turn_take(directory)) {
+    if ((is_final || (is_due && now_ns >= latest.stale_at_ns)) && lease_take(directory)) {
         check_all_ranks(waited >= stall_ns, is_final, pause_ns);
-        turn_end();
+        lease_release();
     }
     if (latest.kill_at_ns)
         pause_ns =
@@ -237,44 +245,44 @@ static const struct verdict *diagnose_once_settled(void) {
     }
 }
 
-/* Those that lack the turn wait, because a launcher may kill every `run` as soon as one has ended. */
-static void give_last_verdict(uint64_t subject, int status) {
-    for (int pause_ms = 10; !turn_take(directory); pause_ms = (int)min64(2L * pause_ms, RETRY_MS)) {
+/* Those without the lease wait, because a launcher may kill every `run` as soon as one has ended. */
+static void give_last_verdict(uint64_t subject, int exit_status) {
+    for (int pause_ms = 10; !lease_take(directory); pause_ms = (int)min64(2L * pause_ms, RETRY_MS)) {
         poll(NULL, 0, pause_ms);
-        if (bulletin_read(directory, BOARD_LATEST, subject).is_last)
+        if (status_read(directory, LATEST_STATUS, subject).is_last)
             return;
     }
-    const struct verdict *verdict = bulletin_read(directory, BOARD_LATEST, subject).is_last ? NULL
-                                    : status ? diagnose_once_settled()
-                                             : diagnose();
-    if (verdict && (status || verdict_has_error(verdict))) {
+    const struct verdict *verdict = NULL;
+    if (!status_read(directory, LATEST_STATUS, subject).is_last)
+        verdict = exit_status ? diagnose_once_settled() : diagnose();
+    if (verdict && (exit_status || verdict_has_error(verdict))) {
         announce_verdict(verdict, directory);
-        struct bulletin bulletin = bulletin_on(verdict);
-        bulletin.is_last = verdict_has_error(verdict) || !count_others_running(verdict);
-        post(BOARD_LATEST, bulletin, verdict);
+        struct shared_status status = status_of(verdict);
+        status.is_last = verdict_has_error(verdict) || !count_others_running(verdict);
+        publish(LATEST_STATUS, status, verdict);
     } else {
-        struct bulletin bulletin = bulletin_read(directory, BOARD_LATEST, subject);
-        latest.hang = bulletin.serial ? bulletin.hang : latest.hang;
+        struct shared_status status = status_read(directory, LATEST_STATUS, subject);
+        latest.hang = status.serial ? status.hang : latest.hang;
         note_recovery(verdict);
     }
-    turn_end();
+    lease_release();
 }
 
-static _Noreturn void conclude(int status) {
-    witness_flush(&witness, HEARTBEAT_BEATING);
+static _Noreturn void finish(int status) {
+    supervisor_trace_flush(HEARTBEAT_BEATING);
     struct arena *arena = arena_open();
     struct model *local = read_model(is_from_this_host);
     uint64_t subject = our_subject(local);
     bool has_first_rank = false;
-    stacks_resolve(&local->stacks, witness_name_frame, &witness);
-    witness_flush(&witness, HEARTBEAT_BEATING | HEARTBEAT_CLOSED);
+    stacks_resolve(&local->stacks, supervisor_record_frame, NULL);
+    supervisor_trace_flush(HEARTBEAT_BEATING | HEARTBEAT_CLOSED);
     FOR_EACH (process, local->processes)
-        FOR_EACH (rank, is_ours(process) ? process->ranks : NULL)
-            has_first_rank |= rank->number <= 0;
+        FOR_EACH (rank, process->ranks)
+            has_first_rank |= rank->number <= 0 && is_ours(process);
     rings_sweep(watch->settings, &watch->identity);
     arena_close(arena);
     if (status && subject != watch->identity.id)
-        announce_fleeting_folder(directory);
+        announce_ephemeral_folder(directory);
     if (status || has_first_rank)
         give_last_verdict(subject, status);
     _exit(0);
@@ -292,10 +300,10 @@ static void blank_descriptor(void *unused __attribute__((unused)), const char *n
  * there is nobody else to fold the rings of the last. */
 static _Noreturn void outlive_supervisor(void) {
     /* The parent's death signal is cancelled by a change of user. */
-    witness_signal(&witness, watch->command, SIGKILL);
+    descendants_signal(watch->command, SIGKILL);
     directory_each("/proc/self/fd", blank_descriptor, NULL);
-    witness_flush(&witness, HEARTBEAT_BEATING);
-    while (witness_signal(&witness, 0, 0)) {
+    supervisor_trace_flush(HEARTBEAT_BEATING);
+    while (descendants_signal(0, 0)) {
         rings_sweep_if_due(watch->settings, &watch->identity);
         poll(NULL, 0, RETRY_MS);
     }
@@ -303,13 +311,13 @@ static _Noreturn void outlive_supervisor(void) {
     _exit(0);
 }
 
-static void record_end(struct news news) {
-    struct oom_fields oom = {OOM_AT_CHILD_KILLED, news.pid};
+static void record_end(struct event event) {
+    struct oom_fields oom = {.moment = OOM_AT_CHILD_KILLED, .pid = event.pid};
     char cgroup[CGROUP_NAME_BYTES];
-    if (WIFSIGNALED(news.value) && WTERMSIG(news.value) == SIGKILL && oom_read(&oom, cgroup))
-        witness_record(&witness, KIND_OOM_KILLS, news.ns, &oom, sizeof oom, cgroup, NULL);
-    struct child_fields fields = {news.pid, news.value, .rank = UNKNOWN};
-    witness_record(&witness, KIND_CHILD_STATUS, news.ns, &fields, sizeof fields, NULL, NULL);
+    if (WIFSIGNALED(event.value) && WTERMSIG(event.value) == SIGKILL && oom_read(&oom, cgroup))
+        supervisor_record(KIND_OOM_KILLS, event.ns, &oom, sizeof oom, cgroup, NULL);
+    struct child_fields fields = {.pid = event.pid, .status = event.value, .rank = UNKNOWN};
+    supervisor_record(KIND_CHILD_STATUS, event.ns, &fields, sizeof fields, NULL, NULL);
 }
 
 /* The supervisor has seen it, and must not take it for the next one. */
@@ -320,43 +328,45 @@ static void discard_pending(int number) {
     sigtimedwait(&only, NULL, &(struct timespec){0});
 }
 
-static void take_news(int64_t timeout_ns) {
-    struct news news;
-    while (poll(&(struct pollfd){watch->channel, POLLIN}, 1, (int)(timeout_ns / MILLISECOND)) > 0) {
-        if (read(watch->channel, &news, sizeof news) != sizeof news)
+static void read_events(int64_t timeout_ns) {
+    struct event event;
+    while (poll(&(struct pollfd){.fd = watch->channel, .events = POLLIN}, 1,
+                (int)(timeout_ns / MILLISECOND)) > 0) {
+        if (read(watch->channel, &event, sizeof event) != sizeof event)
             outlive_supervisor();
-        if (news.kind == KIND_CHILD_STATUS) {
-            record_end(news);
-            conclude(news.value);
+        if (event.kind == KIND_CHILD_STATUS) {
+            record_end(event);
+            finish(event.value);
         }
-        if (news.kind == KIND_SIGNAL_RECEIVED)
-            discard_pending(news.value);
-        struct kill_fields fields = {news.pid, news.value};
-        if (news.value != SIGWINCH && news.value != SIGURG) /* these ask nobody to end */
-            witness_record(&witness, news.kind, news.ns, &fields, sizeof fields, NULL, NULL);
+        if (event.kind == KIND_SIGNAL_RECEIVED)
+            discard_pending(event.value);
+        struct kill_fields fields = {.pid = event.pid, .number = event.value};
+        if (event.value != SIGWINCH && event.value != SIGURG) /* these ask nobody to end */
+            supervisor_record(event.kind, event.ns, &fields, sizeof fields, NULL, NULL);
         timeout_ns = 0;
     }
 }
 
-void watcher_main(const struct watch *given) {
+void watcher_main(const struct watcher_setup *given) {
     watch = given;
     directory = watch->settings->directory;
     host_prefix(&watch->identity, own_prefix, sizeof own_prefix);
-    witness_start(&witness, directory, &watch->identity, watch->command, watch->started);
+    supervisor_trace_start(directory, &watch->identity, watch->command, watch->started);
     int64_t stall_ns = (int64_t)watch->identity.stall_ms * MILLISECOND;
     int64_t period_ns = min64(max64(stall_ns / 4, SECOND / 4), 5 * SECOND),
             due_ns = clock_ns(CLOCK_MONOTONIC) + period_ns;
     for (;;) {
-        witness_survey(&witness);
-        witness_flush(&witness, HEARTBEAT_BEATING);
+        descendants_scan();
+        supervisor_trace_flush(HEARTBEAT_BEATING);
         if (clock_ns(CLOCK_MONOTONIC) >= due_ns) {
             struct arena *arena = arena_open();
-            int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID), pause_ns = look(period_ns, stall_ns);
+            int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+                    pause_ns = check_job(period_ns, stall_ns);
             arena_close(arena);
             due_ns = clock_ns(CLOCK_MONOTONIC) +
                      max64(pause_ns, IDLE_TO_BUSY * (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before));
         }
         rings_sweep_if_due(watch->settings, &watch->identity);
-        take_news(min64(max64(due_ns - clock_ns(CLOCK_MONOTONIC), 0) + MILLISECOND, SECOND));
+        read_events(min64(max64(due_ns - clock_ns(CLOCK_MONOTONIC), 0) + MILLISECOND, SECOND));
     }
 }

@@ -8,25 +8,24 @@
 
 #include <sys/types.h>
 
-/* What the watcher is told: a `child-status`, `kill` or `signal-received` record. Nothing follows a status.
- */
-struct news {
+/* From the supervisor: a `child-status`, `kill` or `signal-received` record. A status is the last. */
+struct event {
     unsigned kind;
     pid_t pid;
     int value; /* the wait status, or the signal */
     int64_t ns;
 };
 
-/* The one thing that the watcher says. */
+/* The watcher's one request to the supervisor. */
 enum { END_THE_JOB = 'E' };
 
-struct watch {
+struct watcher_setup {
     int channel;
     pid_t command;
-    struct identity identity; /* of the process that waits */
+    struct identity identity; /* of the supervisor */
     struct instant started;   /* before the command did */
     const struct settings *settings;
     int64_t kill_after_ns; /* negative: never */
 };
 
-_Noreturn void watcher_main(const struct watch *watch);
+_Noreturn void watcher_main(const struct watcher_setup *watch);
