@@ -11,6 +11,8 @@ target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${lib
     SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(report/page/page.c PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/report/page/style.css)
 
+set_source_files_properties(rules/codes.c PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/rules/codes.txt)
+
 add_executable(ranktrace cli/main.c)
 target_link_libraries(ranktrace PRIVATE ranktrace_decoder)
 set_target_properties(ranktrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,6 @@
 /* Prints the bash completion: what the decoder's tables hold, and then the script on the standard input. */
 #include "decoder/cli/commands.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 
@@ -20,13 +20,13 @@ static void print_options(const struct command *command) {
 }
 
 int main(void) {
-    const struct code **codes = all_codes();
+
     printf("# Completion for ranktrace " RANKTRACE_VERSION ".\n\n_ranktrace_describe() {\n    commands='");
     for (size_t i = 0; commands[i]; i++)
         printf(" %s", commands[i]->name);
     printf("'\n    codes='");
-    FOR_EACH (code, codes)
-        printf(" %s", code->name);
+    for (enum code code = 0; code < CODE_COUNT; code++)
+        printf(" %s", codes[code].name);
     printf("'\n    case $1 in\n");
     for (size_t i = 0; commands[i]; i++)
         print_options(commands[i]);

@@ -1,6 +1,6 @@
 /* Prints the manual page, from the decoder's tables and from docs/reference.md on the standard input. */
 #include "decoder/cli/commands.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 
@@ -93,10 +93,10 @@ static bool print_table(const char *title, const char *reference, const char *he
 }
 
 static void print_codes(void) {
-    const struct code **all = all_codes();
+
     puts(".SH FINDING CODES");
-    FOR_EACH (code, all)
-        print_entry(format("`%s`", code->name), code->meaning);
+    for (enum code code = 0; code < CODE_COUNT; code++)
+        print_entry(format("`%s`", codes[code].name), code_meaning(code));
 }
 
 int main(void) {

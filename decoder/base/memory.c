@@ -171,16 +171,15 @@ struct arena *arena_open(void) {
 }
 
 void arena_close(struct arena *arena) {
+    while (current != arena)
+        arena_close(current);
     for (unsigned account = 0; account < MEMORY_ACCOUNTS; account++)
         for (struct block *block = arena->lists[account].head.next, *next; block; block = next) {
             next = block->next;
             charge(-cost_of(block));
             free(block);
         }
-    struct arena **link = &current;
-    while (*link != arena)
-        link = &(*link)->outer;
-    *link = arena->outer;
+    current = arena->outer;
     free(arena);
 }
 

@@ -18,7 +18,7 @@ void release(void *memory);
  * as the process. Open and close arenas only while there is one thread. */
 struct arena *arena_open(void);
 
-/* Frees it and its memory. If it was the current one, the one that was current before it is so again. */
+/* Frees it, and any that were opened after it. The one that was current before it is so again. */
 void arena_close(struct arena *arena);
 
 /* Both are for all arenas together. There is no limit at first. */

@@ -1,10 +1,8 @@
 #include "decoder/import/attach/attach.h"
 #include "common/procfs.h"
 #include "common/writer.h"
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
-#include "decoder/job/build.h"
 #include "decoder/report/details.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
@@ -47,13 +45,12 @@ static int save(const struct trace_file *trace) {
 }
 
 /* Of several jobs, the newest one with a fault. */
-static int print_verdict(const struct catalog *catalog, struct model *model) {
-    struct verdict **all = NULL, *shown = NULL;
-    FOR_EACH (run, model->runs) {
-        arrput(all, verdict_reach(model, run));
-        if (!shown || verdict_has_error(arrlast(all)) || (!verdict_has_error(shown) && run->ranks))
-            shown = arrlast(all);
-    }
+static int print_verdict(const struct catalog *catalog) {
+    struct inputs inputs = {.catalog = catalog, .depth = whole_depth(WHOLE_HISTORY)};
+    const struct verdict **all = diagnosis_verdicts(diagnose_here(inputs)), *shown = NULL;
+    FOR_EACH (verdict, all)
+        if (!shown || verdict_has_error(verdict) || (!verdict_has_error(shown) && verdict->run->ranks))
+            shown = verdict;
     FOR_EACH (problem, catalog->problems)
         complain("%s", problem);
     if (!shown)
@@ -94,11 +91,7 @@ static int attach_to(int count, char **words) {
         error = error ?: save(trace);
         catalog_add_file(&catalog, *trace);
     }
-    struct environment environment = environment_now();
-    struct model *model = model_build(&catalog, WHOLE_HISTORY, &environment);
-    model_analyse(model);
-    stacks_resolve(&model->stacks, NULL, NULL);
-    int status = print_verdict(&catalog, model);
+    int status = print_verdict(&catalog);
     fflush(stdout);
     if (error)
         return complain("cannot write to %s: %s; choose another folder with -o", folder, strerror(error)),

@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/settings.h"
 #include "decoder/import/flight/flight.h"
-#include "decoder/rules/verdict.h"
 #include "decoder/trace/read/search.h"
 
 #include <getopt.h>
@@ -12,18 +11,6 @@
 enum { FIRST_LONG_OPTION = 256, MOST_PROBLEMS = 10 };
 
 static const struct command *running;
-
-static int compare_codes(const void *a, const void *b) {
-    return strcmp((*(const struct code *const *)a)->name, (*(const struct code *const *)b)->name);
-}
-
-const struct code **all_codes(void) {
-    const struct code **all = NULL;
-    REGISTERED (const struct code, code, codes)
-        arrput(all, *code);
-    SORT(all, compare_codes);
-    return all;
-}
 
 char *command_synopsis(const struct command *command) {
     return format("ranktrace %s%s%s%s", command->name, command->options ? " [OPTION...]" : "",

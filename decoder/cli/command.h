@@ -23,7 +23,6 @@ int command_run(const struct command *command, int count, char **words);
 int command_help(const struct command *command);
 
 /* An stb_ds array, by name. */
-const struct code **all_codes(void);
 
 /* "ranktrace NAME [OPTION...] OPERANDS" */
 char *command_synopsis(const struct command *command);

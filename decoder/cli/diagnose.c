@@ -1,7 +1,5 @@
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
-#include "decoder/job/build.h"
 #include "decoder/report/details.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
@@ -18,20 +16,13 @@ static int diagnose_traces(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    struct environment environment = environment_now();
-    struct model *model = model_for_verdict(&catalog, given.full_history, &environment);
-    model_analyse(model);
-    const struct run *wanted = choose_run(model, given.run);
+    struct diagnosis *diagnosis = diagnose_here(
+        (struct inputs){.catalog = &catalog, .depth = verdict_depth(&catalog, given.full_history)});
+    const struct run *wanted = choose_run(diagnosis->model, given.run);
     if (!wanted)
         return STATUS_USAGE;
-    stacks_resolve(&model->stacks, NULL, NULL);
-    struct verdict **all = NULL, *verdict = verdict_reach(model, wanted);
-    FOR_EACH (run, model->runs) {
-        struct verdict *each = run == wanted ? verdict : verdict_reach(model, run);
-        arrput(all, each);
-    }
-    FOR_EACH (problem, catalog.problems)
-        arrput(verdict->coverage.blind_spots, problem);
+    const struct verdict *verdict = diagnosis_verdict(diagnosis, wanted),
+                         **all = diagnosis_verdicts(diagnosis);
     if (given.json)
         return report_print_json(stdout, verdict, all), status_of(verdict);
     report_text(stdout, verdict, all);

@@ -1,7 +1,5 @@
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
-#include "decoder/job/build.h"
 #include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
 
@@ -121,15 +119,13 @@ static int dump_records(int count, char **paths) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, count, paths))
         return STATUS_USAGE;
-    struct environment environment = environment_now();
-    struct model *model = model_build(&catalog, RECENT_OPERATIONS, &environment);
-    model_analyse(model);
+    const struct model *model =
+        diagnose_here((struct inputs){.catalog = &catalog, .depth = whole_depth(RECENT_OPERATIONS)})->model;
     const struct run *run = given.run ? choose_run(model, given.run) : NULL;
     struct process **processes = run ? run->processes : model->processes;
     struct listing listing;
     if ((given.run && !run) || !read_filters(&listing, processes))
         return STATUS_USAGE;
-    stacks_resolve(&model->stacks, NULL, NULL);
     FOR_EACH (process, processes) {
         if (!is_listed(&listing, process))
             continue;

@@ -1,6 +1,6 @@
-/* Samples this host's clocks and identity. */
+/* Diagnoses in this host's environment: its clocks now, its /proc and its binaries. */
 #pragma once
 
-#include "decoder/job/environment.h"
+#include "decoder/diagnosis/diagnose.h"
 
-struct environment environment_now(void);
+struct diagnosis *diagnose_here(struct inputs inputs);

@@ -1,17 +1,20 @@
 #include "decoder/cli/command.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 
 static int explain_code(int count, char **operands) {
     if (count > 1)
         return usage_error("give one code");
-    const struct code **all = all_codes();
-    FOR_EACH (code, all)
-        if (!count)
-            printf("%-22s%s\n", code->name, code->meaning);
-        else if (equal(operands[0], code->name) || equal(operands[0], format("[%s]", code->name)))
-            return printf("%s: %s\n\n%s\n", code->name, code->meaning, code->page), STATUS_FINE;
+    for (enum code code = 0; code < CODE_COUNT; code++) {
+        const char *name = codes[code].name;
+        if (!count) {
+            printf("%-22s%s\n", name, code_meaning(code));
+        } else if (equal(operands[0], name) || equal(operands[0], format("[%s]", name))) {
+            puts(code_page(code));
+            return STATUS_FINE;
+        }
+    }
     if (count)
         complain("there is no code '%s'; `ranktrace explain` lists them", operands[0]);
     return count ? STATUS_USAGE : STATUS_FINE;

@@ -14,7 +14,7 @@ static int export_timeline(int count, char **paths) {
     if (!output_is_free(given.output, count, paths))
         return STATUS_USAGE;
     const struct verdict *verdict =
-        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : 0);
+        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : 0, false);
     return verdict ? write_output(given.output ?: "-", report_perfetto, verdict) : STATUS_USAGE;
 }
 

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "decoder/cli/command.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 
 /* The verdict on the run with this id, or on the newest. `operations` are shared among the processes, though
  * each gets RECENT_OPERATIONS at least. NULL after a complaint. */
-struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations);
+const struct verdict *read_verdict(int count, char **paths, const char *run_id, uint64_t operations,
+                                   bool wants_stragglers);
 
 /* Has `put` write to the file at `path`, or to stdout for "-". Returns the exit status. */
 int write_output(const char *path, void (*put)(FILE *out, const struct verdict *verdict),

@@ -2,12 +2,10 @@
 
 #include "common/launch.h"
 #include "common/settings.h"
-#include "decoder/analysis/prepare.h"
 #include "decoder/base/user_key.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
 #include "decoder/cli/output.h"
-#include "decoder/job/build.h"
 #include "decoder/trace/read/pack_lines.h"
 #include "decoder/trace/redact/redact.h"
 #include "decoder/trace/write/tail.h"
@@ -86,10 +84,8 @@ static bool write_members(FILE *out, const struct catalog *catalog) {
         complain(
             "cannot keep a key (%s), so this pack's names will match no other's: set RANKTRACE_REDACT_KEY",
             user_key_problem());
-    struct environment environment = environment_now();
-    struct model *model = model_build(catalog, RECENT_OPERATIONS, &environment);
-    model_analyse(model);
-    stacks_resolve(&model->stacks, NULL, NULL);
+    const struct model *model =
+        diagnose_here((struct inputs){.catalog = catalog, .depth = whole_depth(RECENT_OPERATIONS)})->model;
     SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
     uint32_t left = arrlenu(model->processes);
     FOR_EACH (process, model->processes) {

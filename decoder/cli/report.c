@@ -12,7 +12,7 @@ static int write_report(int count, char **paths) {
         return usage_error("name a file for the page with -o, such as -o report.html; or give --markdown");
     if (!output_is_free(given.output, count, paths))
         return STATUS_USAGE;
-    const struct verdict *verdict = read_verdict(count, paths, given.run, 0);
+    const struct verdict *verdict = read_verdict(count, paths, given.run, 0, false);
     return verdict
                ? write_output(given.output ?: "-", given.markdown ? report_markdown : report_page, verdict)
                : STATUS_USAGE;

@@ -2,15 +2,14 @@
 
 #include "decoder/cli/messages.h"
 #include "decoder/cli/one_run.h"
-#include "decoder/rules/straggler.h"
 
 enum { OPERATIONS_READ = 2 << 20 };
 
 static struct { const char *json, *all, *run, *full_history; } given;
 
 static int show_stats(int count, char **paths) {
-    struct verdict *verdict =
-        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : OPERATIONS_READ);
+    const struct verdict *verdict =
+        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : OPERATIONS_READ, true);
     if (!verdict)
         return STATUS_USAGE;
     if (verdict_has_error(verdict))
@@ -18,11 +17,14 @@ static int show_stats(int count, char **paths) {
             "this job %s, and `ranktrace diagnose` says why. Waits that never ended are not counted here",
             verdict->state == STATE_HUNG ? "hung" : "failed");
     struct arrivals arrivals = arrivals_find(verdict->run);
-    verdict->findings = NULL;
-    stragglers_find(verdict, &arrivals);
+    struct verdict shown = *verdict;
+    shown.findings = NULL;
+    FOR_EACH (finding, verdict->findings)
+        if (finding->code == CODE_STRAGGLER)
+            arrput(shown.findings, finding);
     if (!given.json)
-        return stats_text(stdout, verdict, &arrivals, given.all), STATUS_FINE;
-    json_t *stats = stats_json(verdict, &arrivals);
+        return stats_text(stdout, &shown, &arrivals, given.all), STATUS_FINE;
+    json_t *stats = stats_json(&shown, &arrivals);
     json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
     putchar('\n');
     json_decref(stats);

@@ -1,7 +1,6 @@
 /* This process only reads on in the traces. Each look at them is taken by a child, which may change and
  * allocate what it likes. */
 #include "common/hash.h"
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
 #include "decoder/job/follower.h"
@@ -42,7 +41,7 @@ static uint64_t news_of(const struct verdict *verdict, bool ended) {
     const struct finding *first = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
     if (!ended && (!first || first->severity == SEVERITY_NOTE))
         return 0;
-    uint64_t hash = hash_text(hash_text(ended, verdict->run->id), first ? first->code->name : "");
+    uint64_t hash = hash_text(hash_text(ended, verdict->run->id), first ? codes[first->code].name : "");
     FOR_EACH (rank, first ? first->suspects : NULL)
         hash += hash_mix(1, rank->index);
     return hash | 1;
@@ -78,12 +77,9 @@ static void show(const struct verdict *verdict, bool tells, bool is_last) {
 
 /* Returns GO_ON, or the status to exit with. */
 static int look(struct follower *follower, const struct catalog *catalog) {
-    struct environment environment = environment_now();
-    struct model *model = follower_model(follower, memory->pending_news, &environment);
-    model_analyse(model);
-    struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
-    FOR_EACH (problem, catalog->problems)
-        arrput(verdict->coverage.blind_spots, problem);
+    struct diagnosis *diagnosis = diagnose_here(
+        (struct inputs){.catalog = catalog, .follower = follower, .with_rings = memory->pending_news});
+    const struct verdict *verdict = diagnosis_verdict(diagnosis, arrlast(diagnosis->model->runs));
     bool ended = has_ended(verdict->run), has_error = verdict_has_error(verdict);
     uint64_t news = news_of(verdict, ended);
     bool tells = news && news != memory->told_news;

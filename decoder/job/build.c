@@ -59,11 +59,11 @@ const struct member *member_at_length(const struct member *member) {
     return member;
 }
 
-struct model *model_build_compacted(const struct catalog *catalog, uint64_t operations,
-                                    size_t kept_operations, const struct environment *environment) {
+struct model *model_build(const struct catalog *catalog, struct depth depth,
+                          const struct environment *environment) {
     struct model *model = allocate(1, sizeof *model);
     struct loading loading = {
-        .catalog = catalog, .model = model, .operations = operations, .kept_operations = kept_operations};
+        .catalog = catalog, .model = model, .operations = depth.read, .kept_operations = depth.kept};
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         loading.pools[worker].stacks = &model->stacks;
     arrsetlen(model->processes, arrlenu(catalog->processes));
@@ -74,21 +74,15 @@ struct model *model_build_compacted(const struct catalog *catalog, uint64_t oper
     return model;
 }
 
-struct model *model_build(const struct catalog *catalog, uint64_t operations,
-                          const struct environment *environment) {
-    return model_build_compacted(catalog, operations, SIZE_MAX, environment);
-}
-
 size_t operations_to_keep(size_t processes) {
     return KEPT_BY_EACH + KEPT_BY_ALL / (processes ?: 1);
 }
 
-struct model *model_for_verdict(const struct catalog *catalog, bool is_full,
-                                const struct environment *environment) {
-    size_t processes = arrlenu(catalog->processes) ?: 1;
-    size_t kept = is_full ? KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes : operations_to_keep(processes);
-    uint64_t recent = min64(max64((int64_t)kept, FEWEST_READ), RECENT_OPERATIONS);
-    return model_build_compacted(catalog, is_full ? WHOLE_HISTORY : recent, kept, environment);
+struct depth verdict_depth(const struct catalog *catalog, bool is_full) {
+    size_t processes = arrlenu(catalog->processes) ?: 1, kept = operations_to_keep(processes);
+    if (is_full)
+        return (struct depth){.read = WHOLE_HISTORY, .kept = KEPT_BY_EACH + KEPT_OF_FULL_HISTORY / processes};
+    return (struct depth){.read = min64(max64((int64_t)kept, FEWEST_READ), RECENT_OPERATIONS), .kept = kept};
 }
 
 void model_link(struct model *model, const struct environment *environment) {

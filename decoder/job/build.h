@@ -4,17 +4,20 @@
 #include "decoder/job/environment.h"
 #include "decoder/job/model.h"
 
-/* Reads at least the last `operations` of each process. */
-struct model *model_build(const struct catalog *catalog, uint64_t operations,
+struct depth {
+    uint64_t read; /* at least so many of each process's last operations */
+    size_t kept;   /* so many of them stay whole, and the rest are compacted; see replay/history.h */
+};
+
+static inline struct depth whole_depth(uint64_t operations) {
+    return (struct depth){.read = operations, .kept = SIZE_MAX};
+}
+
+struct model *model_build(const struct catalog *catalog, struct depth depth,
                           const struct environment *environment);
 
-/* The same, and compacts all but each process's last `kept_operations`; see replay/history.h. */
-struct model *model_build_compacted(const struct catalog *catalog, uint64_t operations,
-                                    size_t kept_operations, const struct environment *environment);
-
-/* Reads and keeps less of each process the more there are; see docs/architecture.md. `is_full`: reads all. */
-struct model *model_for_verdict(const struct catalog *catalog, bool is_full,
-                                const struct environment *environment);
+/* Less of each process the more there are; see docs/architecture.md. `is_full`: reads all. */
+struct depth verdict_depth(const struct catalog *catalog, bool is_full);
 size_t operations_to_keep(size_t processes);
 
 /* The member with its RECENT_OPERATIONS, which are read now if they were not. It is then a copy that belongs

@@ -6,6 +6,7 @@
 /* With all zeros, no process is taken to be running. */
 struct environment {
     int64_t realtime_ns, monotonic_ns;
+    bool reads_binaries;                              /* for the source lines of native frames */
     struct identity here;                             /* says whose pids `probe` can look up */
     bool (*probe)(pid_t pid, struct proc_stat *stat); /* false if there is no such process; may be NULL */
 };

@@ -7,7 +7,7 @@
 
 enum { MAX_GENERATIONS = 256 };
 
-static uint64_t pid_key(const struct process *neighbour, int64_t pid) {
+uint64_t pid_key(const struct process *neighbour, int64_t pid) {
     return hash_mix(hash_text(neighbour->identity.pid_namespace, neighbour->identity.boot_id), pid);
 }
 

@@ -5,3 +5,6 @@
 #include "decoder/job/model.h"
 
 void process_tree_link(struct model *model, const struct environment *environment);
+
+/* Names the process that has this pid where `neighbour` runs. */
+uint64_t pid_key(const struct process *neighbour, int64_t pid);

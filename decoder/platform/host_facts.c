@@ -121,19 +121,3 @@ unsigned transport_topics(int transport) {
                                       [TRANSPORT_IB] = TOPIC_IB};
     return (size_t)transport < COUNT(topics) && topics[transport] ? topics[transport] : TOPIC_NETWORK;
 }
-
-unsigned code_topics(const char *code) {
-    static const struct {
-        const char *codes;
-        unsigned topics;
-    } rows[] = {
-        {"@(transport-stall|nccl-error)", TOPIC_TRANSPORTS},
-        {"@(gpu-stall|cuda-error|duplicate-gpu|long-wait)", TOPIC_GPU},
-        {"@(resource-exhausted|rank-killed|crash)", TOPIC_MEMORY},
-        {"@(name-resolution|bad-interface|connect-failed|init-incomplete|rank-silent)", TOPIC_NETWORK},
-        {"straggler", TOPIC_SPEED}};
-    for (size_t i = 0; i < COUNT(rows); i++)
-        if (fits(rows[i].codes, code))
-            return rows[i].topics;
-    return 0;
-}

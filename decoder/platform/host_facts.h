@@ -30,6 +30,5 @@ const struct fact_info *fact_info(const char *name); /* never NULL */
 const char *fact_label(const char *name);
 const char *fact_value_text(const char *name, const char *value);
 
-/* The topics that a transport (enum transport) depends on, and those that a finding's code points to. */
+/* The topics that a transport (enum transport) depends on. */
 unsigned transport_topics(int transport);
-unsigned code_topics(const char *code);

@@ -25,15 +25,37 @@
 
 #define SHORTEST_WAIT SECOND          /* a call that fails or is aborted sooner did not wait for anyone */
 #define SHORTEST_TIMEOUT (5 * SECOND) /* a SIGABRT after a shorter wait is not a watchdog's */
-#define FAILURE_DELAY (5 * SECOND)    /* from a wait's timeout to the exception or exit that it brings */
+#define FAILURE_DELAY (5 * SECOND)    /* from an error or a timeout to the exit that it brings */
 #define POLL_SLACK SECOND             /* by which a poll's next record may be late */
 #define RETRY_GAP SECOND              /* a wait for the store that is repeated within this goes on */
 #define LEAST_LOSS (5 * MILLISECOND)  /* a shorter lateness is within a scheduler's time slice */
 
-/* A process that finishes operations issued so long after a wait began is not held up by that wait. */
-static inline int64_t background_after_ns(int64_t stall_ns) {
+#define SHORTEST_HANG (SECOND / 4)     /* a shorter wait does not make a job `hung` */
+#define SUSPICIOUS_WAIT (5 * SECOND)   /* a job that is ended after such a wait may have hung */
+#define WAIT_IN_VAIN (10 * SECOND)     /* a cycle or a mismatch cannot end, so --kill-after waits no longer */
+#define SHORTEST_IDLENESS (2 * SECOND) /* on a busy machine, a shorter pause in work means nothing */
+
+/* What has not changed for so long stands still, and what goes on for so long beside a wait is not held by
+ * it. */
+static inline int64_t idle_after(int64_t stall_ns) {
     return stall_ns / 2;
 }
+
+/* Ranks' records are not read at one instant, so a younger wait may already be over. */
+static inline int64_t settled_after(int64_t stall_ns) {
+    return stall_ns / 4 < SHORTEST_WAIT ? stall_ns / 4 : SHORTEST_WAIT;
+}
+
+/* ---- Failures ---- */
+
+#define SAME_CALL SECOND               /* between the records that one failing call leaves */
+#define SAME_KILL (5 * SECOND)         /* a scheduler's signals to all ranks come within this */
+#define AFTER_DISCONNECT (10 * SECOND) /* any error so soon after one may follow from it */
+#define BEFORE_ERROR (30 * SECOND)   /* a failed call or a child's death may bring an error this much later */
+#define WARNING_WINDOW (60 * SECOND) /* and so may what NCCL warns of */
+#define SLOWEST_EXIT (30 * SECOND)   /* of Python, once it has begun to shut down */
+#define LONGEST_SHUTDOWN (600 * SECOND) /* from SIGTERM to the exit, with a checkpoint in between */
+#define LAUNCHER_GRACE (40 * SECOND)    /* torchrun gives the survivors of a failure 30 s to end */
 
 /* ---- Launches ---- */
 

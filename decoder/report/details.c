@@ -21,7 +21,7 @@ void report_processes(FILE *out, const struct verdict *verdict) {
     FOR_EACH (process, verdict->run->processes) {
         const char *state = process_is_live(process) ? "alive" : "no end recorded";
         if (process->end.known)
-            state = ending_text(process->end.status);
+            state = status_text(process->end.status);
         if (process->role != ROLE_RANK)
             put_process(out, process, role_name(process->role),
                         format("%s: %s", process_program(process), state));
@@ -80,7 +80,7 @@ static void put_stacks(FILE *out, struct shared_stack *stacks) {
 void report_stacks(FILE *out, const struct verdict *verdict) {
     struct shared_stack *calls = NULL, *main_threads = NULL, *other_threads = NULL;
     FOR_EACH (rank, verdict->run->ranks) {
-        const struct waiting *waiting = &verdict->graph.waiting[rank->index];
+        const struct waiting *waiting = &verdict->rows[rank->index].waiting;
         const struct process *process = rank->process;
         if (waiting->wait)
             add_stack(&calls, (struct stack_pair){.python = waiting_stack(waiting)}, rank,

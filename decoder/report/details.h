@@ -1,7 +1,7 @@
 /* What a report adds on request: a row for each process, and whole stacks. */
 #pragma once
 
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 

@@ -77,7 +77,7 @@ static enum cell_state state_at(const struct verdict *verdict, const struct trac
                                                                                          : CELL_UNSEEN;
     if (op_is_aligned(op) && (!usual || op_difference(op, usual) != SAME))
         return CELL_DIFFERS;
-    if (verdict->graph.waiting[track->rank->index].op == op)
+    if (verdict->rows[track->rank->index].waiting.op == op)
         return CELL_WAITING;
     bool has_passed =
         op->state != OP_ABORTED && track->rank->process->deps[op->dep].completion <= COMPLETION_PASSED;
@@ -170,7 +170,7 @@ static const struct op **find_anchors(const struct verdict *verdict, const bool 
         add_anchor(&anchors, first_to_differ(suspects[0]), most);
     for (int any = 0; any < 2; any++)
         FOR_EACH_PTR (row, rows) {
-            const struct waiting *waiting = &verdict->graph.waiting[row->ranks[0]->index];
+            const struct waiting *waiting = &verdict->rows[row->ranks[0]->index].waiting;
             if (any || row->has_suspect ||
                 (waiting->sync_point && lacks_suspect(waiting->sync_point, is_suspect)))
                 add_anchor(&anchors, waiting->op, most);

@@ -9,25 +9,13 @@
 
 enum { SCHEMA = 1, LAYOUT = JSON_INDENT(2) | JSON_REAL_PRECISION(12) };
 
-static json_t *json_numbers(struct rank **ranks) {
-    int *numbers = NULL;
-    FOR_EACH (rank, ranks)
-        if (rank->number != UNKNOWN)
-            arrput(numbers, rank->number);
-    sort_unique(numbers);
-    json_t *array = json_array();
-    FOR_EACH (number, numbers)
-        json_array_append_new(array, json_integer(number));
-    return array;
-}
-
 static json_t *json_suspect_processes(const struct finding *finding) {
     json_t *ids = json_object(), *array = json_array(), *value;
     const char *id;
     FOR_EACH (rank, finding->suspects)
         if (rank->process)
             json_object_set_new(ids, rank->process->id, json_true());
-    FOR_EACH (process, finding->processes)
+    FOR_EACH (process, finding->lead->processes)
         json_object_set_new(ids, process->id, json_true());
     json_object_foreach (ids, id, value)
         json_array_append_new(array, json_string(id));
@@ -36,14 +24,15 @@ static json_t *json_suspect_processes(const struct finding *finding) {
 }
 
 static json_t *json_finding(const struct finding *finding) {
-    json_t *evidence = json_texts(finding->evidence);
-    FOR_EACH (line, finding->table)
+    json_t *evidence = json_texts(finding->text.evidence);
+    FOR_EACH (line, finding->text.table)
         json_array_append_new(evidence, json_text(line));
-    return json_pack("{ss ss ss so so so so so so}", "code", finding->code->name, "severity",
+    return json_pack("{ss ss ss so so so so so so sO}", "code", codes[finding->code].name, "severity",
                      severity_name(finding->severity), "certainty", certainty_name(finding->certainty),
-                     "suspects", json_numbers(finding->suspects), "processes",
-                     json_suspect_processes(finding), "summary", json_text(finding->summary), "cause",
-                     json_text(finding->cause), "evidence", evidence, "advice", json_texts(finding->advice));
+                     "suspects", json_ranks(finding->suspects), "processes", json_suspect_processes(finding),
+                     "summary", json_text(finding->text.summary), "cause", json_text(finding->text.cause),
+                     "evidence", evidence, "advice", json_texts(finding->text.advice), "details",
+                     finding->text.details);
 }
 
 static json_t *json_site(const struct stack *stack) {
@@ -83,7 +72,7 @@ static json_t *json_rank(const struct verdict *verdict, const struct rank *rank)
     const struct row *row = &verdict->rows[rank->index];
     return json_pack("{so ss ss sI so so so}", "rank", json_known(rank->number), "world", rank->world->id,
                      "process", rank->process->id, "operations", (json_int_t)rank_operations(rank),
-                     "waiting_in", json_waiting(&verdict->graph.waiting[rank->index]), "doing",
+                     "waiting_in", json_waiting(&verdict->rows[rank->index].waiting), "doing",
                      json_text(row->text), "site", json_site(row->stack));
 }
 
@@ -99,11 +88,11 @@ static json_t *json_process(const struct process *process) {
 static json_t *json_run(const struct verdict *verdict) {
     const struct finding *first = verdict_has_error(verdict) ? verdict->findings[0] : NULL;
     return json_pack("{ss ss so so}", "id", verdict->run->id, "state", state_name(verdict->state), "code",
-                     json_text(first ? first->code->name : NULL), "summary",
-                     json_text(first ? first->summary : NULL));
+                     json_text(first ? codes[first->code].name : NULL), "summary",
+                     json_text(first ? first->text.summary : NULL));
 }
 
-json_t *report_json_outline(const struct verdict *verdict, struct verdict **all) {
+json_t *report_json_outline(const struct verdict *verdict, const struct verdict **all) {
     const struct coverage *coverage = &verdict->coverage;
     json_t *findings = json_array(), *runs = json_array();
     FOR_EACH (finding, verdict->findings)
@@ -116,11 +105,11 @@ json_t *report_json_outline(const struct verdict *verdict, struct verdict **all)
                      state_name(verdict->state), "run", verdict->run->id, "findings", findings, "runs", runs,
                      "processes", json_array(), "ranks", json_array(), "coverage", "ranks_expected",
                      (json_int_t)coverage->ranks_expected, "ranks_seen", (json_int_t)coverage->ranks_seen,
-                     "ranks_missing", json_numbers(coverage->missing), "records_lost",
+                     "ranks_missing", json_ranks(coverage->missing), "records_lost",
                      (json_int_t)coverage->records_lost, "blind_spots", json_texts(coverage->blind_spots));
 }
 
-json_t *report_json(const struct verdict *verdict, struct verdict **all) {
+json_t *report_json(const struct verdict *verdict, const struct verdict **all) {
     json_t *report = report_json_outline(verdict, all);
     FOR_EACH (process, verdict->run->processes)
         json_array_append_new(json_object_get(report, "processes"), json_process(process));
@@ -147,7 +136,7 @@ static const char *put_until(FILE *out, const char *outline, const char *opening
     return inside;
 }
 
-void report_print_json(FILE *out, const struct verdict *verdict, struct verdict **all) {
+void report_print_json(FILE *out, const struct verdict *verdict, const struct verdict **all) {
     size_t processes = 0, ranks = 0;
     const char *outline = json_dumps(report_json_outline(verdict, all), LAYOUT);
     outline = put_until(out, outline, "\n  \"processes\": [");

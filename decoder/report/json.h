@@ -2,13 +2,13 @@
 #pragma once
 
 #include "decoder/base/json.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 /* `all` is as for report_text(). */
-json_t *report_json(const struct verdict *verdict, struct verdict **all);
+json_t *report_json(const struct verdict *verdict, const struct verdict **all);
 
 /* The same, with no elements in `processes` and `ranks`. */
-json_t *report_json_outline(const struct verdict *verdict, struct verdict **all);
+json_t *report_json_outline(const struct verdict *verdict, const struct verdict **all);
 
 /* Prints what report_json() gives, one rank at a time, since all ranks as values take much memory. */
-void report_print_json(FILE *out, const struct verdict *verdict, struct verdict **all);
+void report_print_json(FILE *out, const struct verdict *verdict, const struct verdict **all);

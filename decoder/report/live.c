@@ -21,13 +21,13 @@ static double rate_of(const struct rank *rank) {
 }
 
 static int64_t still_for(const struct verdict *verdict, const struct rank *rank) {
-    const struct wait *wait = verdict->graph.waiting[rank->index].wait;
+    const struct wait *wait = verdict->rows[rank->index].waiting.wait;
     return wait ? wait_ns(wait) : rank->process->last_seen_ns - rank->process->last_progress_ns;
 }
 
 static bool is_moving(const struct verdict *verdict, const struct rank *rank) {
     const struct process *process = rank->process;
-    return process && process_is_live(process) && !graph_outage(&verdict->graph, process) &&
+    return process && process_is_live(process) && !graph_outage(&verdict->analysis->graph, process) &&
            still_for(verdict, rank) < min64(STILL, process->stall_ns / 2);
 }
 
@@ -76,7 +76,7 @@ struct live_group *live_groups(const struct verdict *verdict) {
 uint64_t live_state_hash(const struct verdict *verdict, const struct live_group *groups) {
     uint64_t hash = hash_text(verdict->state, verdict->run->id);
     FOR_EACH (finding, verdict->findings) {
-        hash = hash_text(hash, finding->code->name);
+        hash = hash_text(hash, codes[finding->code].name);
         FOR_EACH (rank, finding->suspects)
             hash += hash_mix(1, rank->index);
     }
@@ -95,7 +95,7 @@ static char *rate_text(double rate) {
 
 /* Until the job has made a communicator, the verdict only says that it knows nothing. */
 static const char *headline(const struct verdict *verdict) {
-    return verdict->state == STATE_UNKNOWN && !verdict->findings && !run_communicates(verdict->run)
+    return verdict->state == STATE_UNKNOWN && !verdict->findings && !verdict->analysis->communicates
                ? "unknown: no rank has communicated yet"
                : report_headline(verdict);
 }

@@ -1,7 +1,7 @@
 /* The verdict in under 100 lines of Markdown, for a bug report. */
 #pragma once
 
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 

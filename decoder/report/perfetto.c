@@ -74,7 +74,7 @@ static void put_slice(struct timeline *timeline, int track, int64_t from_ns, int
 }
 
 static void put_op(struct timeline *timeline, const struct op *op) {
-    const struct waiting *waiting = &timeline->verdict->graph.waiting[timeline->rank->index];
+    const struct waiting *waiting = &timeline->verdict->rows[timeline->rank->index].waiting;
     bool is_awaited = waiting->op == op;
     int64_t end_ns = is_awaited ? waiting->wait->until_ns : op->timing.finished_ns;
     const char *end = op->state == OP_FINISHED ? "no later than this" : "not seen";
@@ -92,7 +92,7 @@ static void put_op(struct timeline *timeline, const struct op *op) {
 static void put_rank(struct timeline *timeline, const struct rank *rank) {
     const struct process *process = rank->process;
     const struct row *row = &timeline->verdict->rows[rank->index];
-    const struct wait *wait = timeline->verdict->graph.waiting[rank->index].wait;
+    const struct wait *wait = timeline->verdict->rows[rank->index].waiting.wait;
     timeline->rank = rank;
     memset(timeline->busy_until_us, 0, sizeof timeline->busy_until_us);
     memset(timeline->is_named, 0, sizeof timeline->is_named);
@@ -117,7 +117,7 @@ static void put_rank(struct timeline *timeline, const struct rank *rank) {
 }
 
 static int64_t first_moment(const struct timeline *timeline, const struct rank *rank) {
-    const struct wait *wait = timeline->verdict->graph.waiting[rank->index].wait;
+    const struct wait *wait = timeline->verdict->rows[rank->index].waiting.wait;
     int64_t first = min64(rank->process->last_progress_ns, wait ? wait->since_ns : NEVER);
     FOR_EACH_PTR (op, rank->process->ops)
         first = op->timing.is_timed ? min64(first, op->issued_ns) : first;

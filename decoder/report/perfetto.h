@@ -1,7 +1,7 @@
 /* A run as a timeline in the Trace Event Format (JSON), which Perfetto opens. */
 #pragma once
 
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 

@@ -3,13 +3,8 @@
 #include "common/hash.h"
 #include "decoder/rules/words.h"
 
-const struct finding *leading_finding(const struct verdict *verdict) {
-    const struct finding *first = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
-    return first && first->severity != SEVERITY_NOTE ? first : NULL;
-}
-
 struct rank **verdict_suspects(const struct verdict *verdict) {
-    return leading_finding(verdict) ? leading_finding(verdict)->suspects : NULL;
+    return verdict_lead(verdict) ? verdict_lead(verdict)->suspects : NULL;
 }
 
 bool *suspects_by_index(const struct verdict *verdict) {
@@ -41,7 +36,7 @@ static struct merged_row *merge_equal(const struct verdict *verdict, const bool 
 }
 
 static const struct op *awaited_op(const struct verdict *verdict, const struct merged_row *row) {
-    return verdict->graph.waiting[row->ranks[0]->index].op;
+    return verdict->rows[row->ranks[0]->index].waiting.op;
 }
 
 static const char *purpose_of(const struct comm *comm) {
@@ -55,7 +50,7 @@ static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_r
     const struct op *op = awaited_op(verdict, row);
     if (!op || row->has_suspect)
         return 0;
-    const struct sync_point *sync_point = verdict->graph.waiting[row->ranks[0]->index].sync_point;
+    const struct sync_point *sync_point = verdict->rows[row->ranks[0]->index].waiting.sync_point;
     bool waits_for_suspect = sync_point && is_collective(op->operation) && arrlen(sync_point->missing) == 1 &&
                              is_suspect[sync_point->missing[0]->index];
     uint64_t key =
@@ -68,7 +63,7 @@ static const char *text_for_many(const struct verdict *verdict, const struct mer
     const char *name = op_name(first), *purpose = purpose_of(first->member->comm);
     struct table comms = {0};
     FOR_EACH (rank, row->ranks) {
-        const struct op *op = verdict->graph.waiting[rank->index].op ?: first;
+        const struct op *op = verdict->rows[rank->index].waiting.op ?: first;
         table_set(&comms, (uintptr_t)op->member->comm, true);
     }
     size_t count = comms.count;

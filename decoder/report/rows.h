@@ -1,7 +1,7 @@
 /* Groups the ranks that do the same into rows, and tells which are suspects. */
 #pragma once
 
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 struct merged_row {
     struct rank **ranks;
@@ -9,10 +9,7 @@ struct merged_row {
     bool has_suspect;
 };
 
-/* The first finding, unless there are only notes; or NULL. */
-const struct finding *leading_finding(const struct verdict *verdict);
-
-/* Its suspects, as an array and by rank->index. */
+/* The leading finding's suspects, as an array and by rank->index. */
 struct rank **verdict_suspects(const struct verdict *verdict);
 bool *suspects_by_index(const struct verdict *verdict);
 

@@ -82,12 +82,13 @@ static void put_table(FILE *out, const struct comm_table *table, bool all) {
 
 static void put_stragglers(FILE *out, const struct verdict *verdict) {
     FOR_EACH (finding, verdict->findings) {
-        fprintf(out, "%s\n",
-                styled(out, STYLE_WARNING,
-                       printable(format("warning: %s  [%s]", finding->summary, finding->code->name))));
-        FOR_EACH (line, finding->evidence)
+        fprintf(
+            out, "%s\n",
+            styled(out, STYLE_WARNING,
+                   printable(format("warning: %s  [%s]", finding->text.summary, codes[finding->code].name))));
+        FOR_EACH (line, finding->text.evidence)
             fprintf(out, "  %s\n", printable(line));
-        FOR_EACH (line, finding->advice)
+        FOR_EACH (line, finding->text.advice)
             fprintf(out, "  try: %s\n", printable(line));
     }
     if (!verdict->findings)

@@ -3,7 +3,7 @@
 
 #include "decoder/analysis/arrivals.h"
 #include "decoder/base/json.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 /* Without `all`, only the communicators and lines with the longest waits. */
 void stats_text(FILE *out, const struct verdict *verdict, const struct arrivals *arrivals, bool all);

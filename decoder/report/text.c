@@ -42,7 +42,7 @@ static void put(FILE *out, const char *label, const char *raw) {
 enum style report_style(const struct verdict *verdict) {
     if (verdict_has_error(verdict))
         return STYLE_BAD;
-    return leading_finding(verdict) || verdict->state == STATE_UNKNOWN ? STYLE_WARNING : STYLE_GOOD;
+    return verdict_lead(verdict) || verdict->state == STATE_UNKNOWN ? STYLE_WARNING : STYLE_GOOD;
 }
 
 static bool any_ended_by_launcher(const struct run *run) {
@@ -53,13 +53,13 @@ static bool any_ended_by_launcher(const struct run *run) {
 }
 
 char *report_headline(const struct verdict *verdict) {
-    const struct finding *finding = leading_finding(verdict);
+    const struct finding *finding = verdict_lead(verdict);
     char *text = format("%s", state_name(verdict->state));
     if (finding && verdict->state == STATE_HUNG)
-        append(&text, " for %s%s", finding->waited_longer ? "at least " : "",
+        append(&text, " for %s%s", analysis_shows(verdict->analysis, SHOWS_HISTORY) ? "" : "at least ",
                duration_text(finding->waited_ns));
     if (finding)
-        append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->summary);
+        append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->text.summary);
     else if (verdict->state == STATE_OK)
         append(&text, ": every rank %s, and their calls match",
                any_ended_by_launcher(verdict->run) ? "ended with its work done" : "exited with status 0");
@@ -138,28 +138,28 @@ static void put_lines(FILE *out, const char *label, const char **lines, ptrdiff_
 }
 
 static void put_finding(FILE *out, const struct finding *finding) {
-    put_lines(out, "  ", finding->evidence, MOST_EVIDENCE);
-    FOR_EACH (line, finding->table)
+    put_lines(out, "  ", finding->text.evidence, MOST_EVIDENCE);
+    FOR_EACH (line, finding->text.table)
         put(out, "    ", line);
-    if (finding->evidence || finding->table)
+    if (finding->text.evidence || finding->text.table)
         fputc('\n', out);
-    if (finding->cause)
-        put(out, finding->certainty == POSSIBLE ? "maybe:  " : "likely: ", finding->cause);
-    put_lines(out, "try:    ", finding->advice, MOST_ADVICE);
+    if (finding->text.cause)
+        put(out, finding->certainty == POSSIBLE ? "maybe:  " : "likely: ", finding->text.cause);
+    put_lines(out, "try:    ", finding->text.advice, MOST_ADVICE);
 }
 
-static void put_others(FILE *out, const struct verdict *verdict, struct verdict **all) {
+static void put_others(FILE *out, const struct verdict *verdict, const struct verdict **all) {
     const char **lines = NULL, **runs = NULL;
     FOR_EACH (finding, verdict->findings)
-        if (finding != leading_finding(verdict))
-            arrput(lines, format("%s: %s [%s]", severity_name(finding->severity), finding->summary,
-                                 finding->code->name));
+        if (finding != verdict_lead(verdict))
+            arrput(lines, format("%s: %s [%s]", severity_name(finding->severity), finding->text.summary,
+                                 codes[finding->code].name));
     put_lines(out, "also:   ", lines, MOST_OTHERS);
     for (ptrdiff_t i = 0; i < arrlen(all); i++) {
-        const struct finding *finding = leading_finding(all[i]);
+        const struct finding *finding = verdict_lead(all[i]);
         if (all[i] != verdict && verdict_has_error(all[i]))
             arrput(runs, format("--run %s %s: %s (%s)", all[i]->run->id, state_name(all[i]->state),
-                                finding->summary, finding->code->name));
+                                finding->text.summary, codes[finding->code].name));
     }
     if (arrlen(all) > 1)
         put(out, "runs:   ",
@@ -205,11 +205,11 @@ static void put_coverage(FILE *out, const struct verdict *verdict) {
     put(out, "seen:   ", text);
 }
 
-void report_text(FILE *out, const struct verdict *verdict, struct verdict **all) {
-    const struct finding *finding = leading_finding(verdict);
+void report_text(FILE *out, const struct verdict *verdict, const struct verdict **all) {
+    const struct finding *finding = verdict_lead(verdict);
     char *headline = report_headline(verdict);
     put_styled(out, report_style(verdict), "",
-               finding ? format("%-*s  [%s]", TAG_COLUMN, headline, finding->code->name) : headline);
+               finding ? format("%-*s  [%s]", TAG_COLUMN, headline, codes[finding->code].name) : headline);
     fputc('\n', out);
     put_rows(out, verdict);
     if (finding)

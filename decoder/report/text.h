@@ -2,10 +2,10 @@
 #pragma once
 
 #include "decoder/base/terminal.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 /* `all` holds a verdict for each run in the traces, `verdict` among them. It may be NULL. */
-void report_text(FILE *out, const struct verdict *verdict, struct verdict **all);
+void report_text(FILE *out, const struct verdict *verdict, const struct verdict **all);
 char **verdict_lines(const struct verdict *verdict); /* the same, as an array of lines */
 
 char *report_headline(const struct verdict *verdict);   /* not yet printable */

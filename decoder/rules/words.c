@@ -1,5 +1,6 @@
 #include "decoder/rules/words.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/wait.h>
 
@@ -46,17 +47,98 @@ char *process_place(const struct process *process) {
     return format(process->identity.pid ? "%s, pid %d" : "%s", process->identity.host, process->identity.pid);
 }
 
-char *ending_text(int wait_status) {
+char *status_text(int wait_status) {
     return WIFSIGNALED(wait_status) ? format("was killed by %s", signal_text(WTERMSIG(wait_status)))
                                     : format("exited with status %d", WEXITSTATUS(wait_status));
 }
 
+char *process_title(const struct process *process) {
+    if (process->ranks)
+        return ranks_text(process->ranks);
+    if (process_is_run(process))
+        return format("ranktrace run");
+    if (process->role == ROLE_LAUNCHER)
+        return format("the launcher (%s, pid %d)", process_program(process), process->identity.pid);
+    return format("process %d (%s)", process->identity.pid, process_program(process));
+}
+
+char *host_word(const struct process *process) {
+    return shell_word(process->identity.host);
+}
+
+json_t *json_ranks(struct rank **ranks) {
+    int *numbers = NULL;
+    FOR_EACH (rank, ranks)
+        if (rank->number != UNKNOWN)
+            arrput(numbers, rank->number);
+    sort_unique(numbers);
+    json_t *array = json_array();
+    FOR_EACH (number, numbers)
+        json_array_append_new(array, json_integer(number));
+    return array;
+}
+
+char *exit_text(const struct exit_info *exit) {
+    if (exit->exception)
+        return format("raised %s%s", record_text(&exit->exception->record, 0), at_place(exit->traceback));
+    if (exit->kind == EXIT_CRASH)
+        return format("died of %s", signal_text(exit->signal));
+    if (exit->kind == EXIT_KILLED)
+        return format("was ended by %s", exit->launcher ? exit->launcher->name : signal_text(exit->signal));
+    return status_text(exit->process->end.status);
+}
+
+char *errno_text(int64_t error) {
+#define NAME(error) [error] = #error
+    static const char *const names[] = {
+        NAME(EPERM),        NAME(ENOENT),       NAME(EAGAIN),     NAME(ENOMEM),        NAME(EACCES),
+        NAME(ENFILE),       NAME(EMFILE),       NAME(EFBIG),      NAME(ENOSPC),        NAME(EROFS),
+        NAME(EPIPE),        NAME(EDQUOT),       NAME(EADDRINUSE), NAME(EADDRNOTAVAIL), NAME(ENETUNREACH),
+        NAME(ECONNREFUSED), NAME(EHOSTUNREACH), NAME(ETIMEDOUT),  NAME(ECONNRESET)};
+    const char *name = (uint64_t)error < COUNT(names) ? names[error] : NULL;
+    return format(name ? "%s (%s)" : "%s", strerror((int)error), name);
+}
+
+char *failed_call_text(const struct process *process, const struct fact *failed_call) {
+    const struct record *record = &failed_call->record;
+    const struct shortage_fields *call = FACT(shortage, failed_call);
+    char *text = format("%s", record_text(record, 0));
+    if (*record_text(record, 1))
+        append(&text, " on %s", record_text(record, 1));
+    if (call->bytes)
+        append(&text, " for %s (%" PRId64 " bytes)", bytes_text((double)call->bytes), call->bytes);
+    append(&text, record->thread == process->identity.pid ? " failed" : " failed in thread %d",
+           record->thread);
+    append(&text, ": %s", errno_text(call->error));
+    return text;
+}
+
+char *endpoint_text(const char *address, int64_t port) {
+    return format(strchr(address, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64, address, port);
+}
+
+char *at_place(const struct stack *stack) {
+    return format("%s%s", stack ? " at " : "", stack_place(stack));
+}
+
+char *backends_text(const char *between) {
+    char *text = NULL;
+    for (size_t i = 0; i < BACKEND_COUNT; i++)
+        append(&text, "%s%s", i ? between : "", backends[i].name);
+    return text;
+}
+
+char *export_advice(const char *name, const char *value) {
+    return format("in the shell or job script, before the command that starts the job: export %s=%s", name,
+                  shell_word(value));
+}
+
 static char *peer_text(const struct op *op) {
+    if (op->peer == UNKNOWN)
+        return format("any rank");
     bool guessed = false;
     const struct rank *peer = comm_rank(op->member->comm, op->peer, &guessed);
-    return op->peer == UNKNOWN ? format("any rank")
-           : peer && !guessed  ? rank_text(peer)
-                               : format("member %d", op->peer);
+    return peer && !guessed ? rank_text(peer) : format("member %d", op->peer);
 }
 
 const char *op_kind_name(const struct op *op) {
@@ -170,8 +252,9 @@ char *wait_name(const struct wait *wait) {
     const char *call = kind_info(wait->call)->name ?: "?";
     if (wait->kind == WAIT_FOREIGN || wait->kind == WAIT_UNSEEN)
         return format("%s", wait->text);
-    if (starts_with(call, "nccl") && (wait->kind == WAIT_CAPTURE || wait->kind == WAIT_CALL ||
-                                      (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)))
+    if (kind_info(wait->call)->library == LIBRARY_NCCL &&
+        (wait->kind == WAIT_CAPTURE || wait->kind == WAIT_CALL ||
+         (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)))
         return format("%s", call + strlen("nccl"));
     return format("%s", names[wait->kind] ?: call);
 }
@@ -187,4 +270,11 @@ char *wait_evidence(const struct wait *wait) {
                                   : "a snapshot shows its thread inside CUDA or NCCL");
     return format(wait->polled ? "%s said not ready%s" : "blocked in %s%s", call,
                   wait->gave_up ? ", then gave up" : "");
+}
+
+json_t *json_sync_point(const struct sync_point *point) {
+    const struct op *op = point->op;
+    return json_pack("{so so so}", "op", json_text(op ? op_name(op) : wait_name(point->wait)), "comm",
+                     json_text(point->comm ? point->comm->name : NULL), "seq",
+                     json_known(op && op->seq ? op->seq : UNKNOWN));
 }

@@ -1,14 +1,27 @@
-/* The words for ranks, operations and waits, so that every rule says them alike. */
+/* The words for ranks, operations, waits and errors, so that every finding says them alike. */
 #pragma once
 
-#include "decoder/rules/graph.h"
+#include "decoder/analysis/exit_info.h"
+#include "decoder/analysis/graph/graph.h"
+#include "decoder/base/json.h"
 
 char *rank_text(const struct rank *rank); /* "rank 5", or "process 8812" where its rank is unknown */
 char *ranks_text(struct rank **ranks);    /* "rank 5", "ranks 0-4,6-7" */
 bool is_one_rank(struct rank **ranks);
 const char *for_ranks(struct rank **ranks, const char *one, const char *many); /* a verb or a pronoun */
 char *process_place(const struct process *process);                            /* "node-b, pid 8812" */
-char *ending_text(int wait_status); /* "exited with status 1", "was killed by SIGKILL" */
+char *process_title(const struct process *process); /* "rank 5", "the launcher (python3, pid 8)" */
+char *host_word(const struct process *process);     /* its host's name, quoted for a shell */
+json_t *json_ranks(struct rank **ranks);            /* the numbers that are known, sorted */
+
+char *status_text(int wait_status);            /* "exited with status 1", "was killed by SIGKILL" */
+char *exit_text(const struct exit_info *exit); /* "raised KeyError at train.py:12", or its status */
+char *errno_text(int64_t error);               /* "Connection refused (ECONNREFUSED)" */
+char *failed_call_text(const struct process *process, const struct fact *failed_call);
+char *endpoint_text(const char *address, int64_t port);   /* "10.0.0.1:29500", "[::1]:29500" */
+char *at_place(const struct stack *stack);                /* " at train.py:12", or "" for NULL */
+char *backends_text(const char *between);                 /* the names of all */
+char *export_advice(const char *name, const char *value); /* a line to paste, and where */
 
 const char *op_kind_name(const struct op *op); /* NCCL's; "Collective" if the kind was not seen */
 const char *op_name(const struct op *op);      /* the same, or "barrier" */
@@ -22,3 +35,4 @@ char *owed_text(const struct sync_point *sync_point); /* the same, as the missin
 char *wait_name(const struct wait *wait);             /* the call that it waits in, without "nccl" */
 char *wait_evidence(const struct wait *wait);         /* "blocked in cudaStreamSynchronize" */
 const struct stack *waiting_stack(const struct waiting *waiting);
+json_t *json_sync_point(const struct sync_point *point);

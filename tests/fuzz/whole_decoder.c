@@ -1,9 +1,9 @@
 #include "tests/fuzz/whole_decoder.h"
 
 #include "decoder/analysis/hosts/run_hosts.h"
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/diff/compare.h"
 #include "decoder/cli/diff/show.h"
+#include "decoder/diagnosis/diagnose.h"
 #include "decoder/report/details.h"
 #include "decoder/report/json.h"
 #include "decoder/report/markdown.h"
@@ -12,10 +12,9 @@
 #include "decoder/report/record_text.h"
 #include "decoder/report/stats.h"
 #include "decoder/report/text.h"
-#include "decoder/rules/straggler.h"
+
 #include "decoder/trace/redact/redact.h"
 #include "decoder/trace/write/tail.h"
-#include "decoder/job/build.h"
 
 /* One field can claim a million ranks, and each such input would take a minute under the sanitizers. */
 enum { MOST_RANKS = 1024 };
@@ -38,12 +37,9 @@ static void require_json(json_t *json, FILE *out) {
 }
 
 static void put_stats(FILE *out, const struct verdict *verdict) {
-    struct verdict stragglers = *verdict;
     struct arrivals arrivals = arrivals_find(verdict->run);
-    stragglers.findings = NULL;
-    stragglers_find(&stragglers, &arrivals);
-    stats_text(out, &stragglers, &arrivals, true);
-    require_json(stats_json(&stragglers, &arrivals), out);
+    stats_text(out, verdict, &arrivals, true);
+    require_json(stats_json(verdict, &arrivals), out);
 }
 
 static char *shown_by(void (*put)(FILE *out, const struct verdict *verdict), const struct verdict *verdict) {
@@ -60,7 +56,7 @@ static char *shown_by(void (*put)(FILE *out, const struct verdict *verdict), con
     return copy;
 }
 
-static struct verdict **all_verdicts;
+static const struct verdict **all_verdicts;
 
 static void put_diagnosis(FILE *out, const struct verdict *verdict) {
     report_text(out, verdict, all_verdicts);
@@ -108,18 +104,21 @@ static void pack_one(const struct process *process) {
     catalog_add_file(&catalog, redact_trace(&key, process, &plain));
     if (!catalog.processes)
         fail("a redacted trace cannot be read", catalog.problems[0]);
-    model_analyse(model_build(&catalog, RECENT_OPERATIONS, &(struct environment){0}));
+    diagnose(&(struct inputs){.catalog = &catalog, .depth = whole_depth(RECENT_OPERATIONS)},
+             &(struct environment){0});
 }
 
 void decode_everything(struct catalog *catalog) {
     all_verdicts = NULL;
     if (arrlen(catalog->processes)) {
-        struct model *model = model_build(catalog, RECENT_OPERATIONS, &(struct environment){0});
-        model_analyse(model);
+        struct inputs inputs = {
+            .catalog = catalog, .depth = whole_depth(RECENT_OPERATIONS), .wants_stragglers = true};
+        struct diagnosis *diagnosis = diagnose(&inputs, &(struct environment){0});
+        const struct model *model = diagnosis->model;
         FOR_EACH (run, model->runs) {
             if (arrlen(run->ranks) > MOST_RANKS)
                 continue;
-            struct verdict *verdict = verdict_reach(model, run);
+            const struct verdict *verdict = diagnosis_verdict(diagnosis, run);
             arrput(all_verdicts, verdict);
         }
         FOR_EACH (verdict, all_verdicts)

@@ -1,8 +1,7 @@
 /* Over many random programs: no healthy one is blamed, and no wrong rank is named as certain.
  *
  * test_random_programs [COUNT [FIRST_SEED]] prints the verdict of each program that fails. */
-#include "decoder/analysis/prepare.h"
-#include "decoder/job/build.h"
+#include "decoder/diagnosis/diagnose.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
 #include "decoder/trace/read/search.h"
@@ -51,18 +50,22 @@ static const char *fault_in(const struct program *program, bool hangs, const str
                          : program->fault == NODE_LOST    ? "rank-silent"
                          : program->halt_at >= 0          ? "rank-absent"
                                                           : NULL;
-    if (wanted && (!equal(verdict->findings[0]->code->name, wanted) ||
+    if (wanted && (!equal(codes[verdict->findings[0]->code].name, wanted) ||
                    !suspects(verdict->findings[0], program->culprit)))
         return "the first finding is not the planted fault";
     return NULL;
 }
 
+static const struct verdict *last_verdict(const struct catalog *catalog, size_t kept) {
+    struct inputs inputs = {.catalog = catalog, .depth = {.read = RECENT_OPERATIONS, .kept = kept}};
+    const struct verdict **all = diagnosis_verdicts(diagnose(&inputs, &(struct environment){0}));
+    return arrlast(all);
+}
+
 /* A large job's processes keep few operations whole. That must change nothing. */
 static const char *fault_when_compacted(const struct catalog *catalog, const struct verdict *whole,
                                         size_t kept) {
-    struct model *model = model_build_compacted(catalog, RECENT_OPERATIONS, kept, &(struct environment){0});
-    model_analyse(model);
-    const struct verdict *folded = verdict_reach(model, arrlast(model->runs));
+    const struct verdict *folded = last_verdict(catalog, kept);
     json_t *wanted = report_json(whole, NULL), *got = report_json(folded, NULL);
     json_object_del(json_object_get(wanted, "coverage"), "blind_spots"); /* one says that it was folded */
     json_object_del(json_object_get(got, "coverage"), "blind_spots");
@@ -82,9 +85,7 @@ static bool passes(uint64_t first, const char *directory, long *hung) {
     struct arena *arena = arena_open();
     struct catalog catalog = {0};
     assert_true(catalog_add_path(&catalog, directory));
-    struct model *model = model_build(&catalog, RECENT_OPERATIONS, &(struct environment){0});
-    model_analyse(model);
-    const struct verdict *verdict = verdict_reach(model, arrlast(model->runs));
+    const struct verdict *verdict = last_verdict(&catalog, SIZE_MAX);
     const char *fault =
         fault_in(&program, hangs, verdict) ?: fault_when_compacted(&catalog, verdict, first % 4);
     if (fault) {

@@ -1,7 +1,6 @@
 /* Reading only the end of a long trace, and folding what was read, must lose no evidence. */
 #include "common/writer.h"
-#include "decoder/analysis/prepare.h"
-#include "decoder/job/build.h"
+#include "decoder/diagnosis/diagnose.h"
 #include "decoder/report/text.h"
 #include "decoder/trace/read/search.h"
 
@@ -85,10 +84,11 @@ static const char *report_on(void (*program)(void), bool healthy, uint64_t opera
         write_rank(folder, program);
     struct catalog catalog = {0};
     assert_true(catalog_add_path(&catalog, folder));
-    struct model *model = model_build_compacted(&catalog, operations, 8, &(struct environment){0});
-    model_analyse(model);
+    struct inputs inputs = {.catalog = &catalog, .depth = {.read = operations, .kept = 8}};
+    struct diagnosis *diagnosis = diagnose(&inputs, &(struct environment){0});
+    const struct model *model = diagnosis->model;
     FILE *out = open_memstream(&text, &size);
-    report_text(out, verdict_reach(model, arrlast(model->runs)), NULL);
+    report_text(out, diagnosis_verdict(diagnosis, arrlast(model->runs)), NULL);
     fclose(out);
     FOR_EACH (process, model->processes) {
         assert_int_equal(process->reading.from_start, operations == WHOLE_HISTORY);

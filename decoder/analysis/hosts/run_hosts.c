@@ -143,3 +143,10 @@ const char *connections_text(const struct connection *connections) {
         append(&text, "%s%s between hosts", within ? " and " : "", between);
     return text;
 }
+
+const struct fact *member_gpu(const struct member *member) {
+    FOR_EACH_FACT (fact, member->process, KIND_GPU)
+        if (FACT(gpu, fact)->device == member->device)
+            return fact;
+    return NULL;
+}

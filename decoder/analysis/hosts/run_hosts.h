@@ -21,3 +21,6 @@ struct connection *comm_connections(const struct comm *comm);
 
 /* "P2P/CUMEM within a host and NET/Socket between hosts", or NULL if there are none. */
 const char *connections_text(const struct connection *connections);
+
+/* The `gpu` fact of its device, or NULL. */
+const struct fact *member_gpu(const struct member *member);

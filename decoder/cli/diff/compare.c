@@ -23,7 +23,7 @@ static const char *result_text(const struct subject *subject) {
     FOR_EACH (rank, error->suspects)
         if (!subject->host || subject_holds(subject, rank))
             arrput(suspects, rank);
-    char *text = format("%s [%s]", state_name(subject->verdict->state), error->code->name);
+    char *text = format("%s [%s]", state_name(subject->verdict->state), codes[error->code].name);
     if (suspects)
         append(&text, ", %s suspected", ranks_text(suspects));
     return text;
@@ -33,7 +33,7 @@ static const char *result_text(const struct subject *subject) {
 static const struct op *unfinished_op(const struct subject *subject) {
     const struct waiting *longest = NULL;
     FOR_EACH (rank, subject->verdict->run->ranks) {
-        const struct waiting *waiting = &subject->verdict->graph.waiting[rank->index];
+        const struct waiting *waiting = &subject->verdict->rows[rank->index].waiting;
         if (waiting->op && subject_holds(subject, rank) &&
             (!longest || wait_ns(waiting->wait) > wait_ns(longest->wait)))
             longest = waiting;
@@ -109,7 +109,7 @@ static void compare_transports(struct comparison *comparison) {
     } else {
         changed = compare_pairs(comparison, good, bad);
     }
-    comparison->topics = error ? code_topics(error->code->name) : 0;
+    comparison->topics = error ? codes[error->code].topics : 0;
     if (comparison->topics == TOPIC_TRANSPORTS && bad) /* those in use, and best of all those that are new */
         comparison->topics = connection_topics(bad) & changed ?: connection_topics(bad);
     comparison->topics = comparison->topics ?: changed;
@@ -145,7 +145,7 @@ void compare_subjects(struct comparison *comparison) {
     struct contrast *differences;
     if (comparison->seeks_odd_host) {
         const struct finding *error = first_error(&comparison->bad);
-        differences = odd_hosts(comparison->bad.hosts, error ? code_topics(error->code->name) : 0);
+        differences = odd_hosts(comparison->bad.hosts, error ? codes[error->code].topics : 0);
     } else {
         if (comparison->good.verdict && comparison->bad.verdict)
             compare_behaviour(comparison);

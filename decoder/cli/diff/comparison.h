@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decoder/analysis/hosts/compare.h"
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 /* One of the two things that are compared. */
 struct subject {

@@ -1,11 +1,9 @@
 #include "decoder/analysis/hosts/run_hosts.h"
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/diff/compare.h"
 #include "decoder/cli/diff/show.h"
 #include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/environment.h"
-#include "decoder/job/build.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -77,10 +75,9 @@ static bool load_subject(struct subject *subject, const char *operand) {
     struct catalog catalog = {0};
     if (!open_traces(&catalog, 1, &path))
         return false;
-    struct environment environment = environment_now();
-    struct model *model =
-        model_build(&catalog, given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS, &environment);
-    model_analyse(model);
+    struct depth depth = whole_depth(given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS);
+    struct diagnosis *diagnosis = diagnose_here((struct inputs){.catalog = &catalog, .depth = depth});
+    const struct model *model = diagnosis->model;
     if (arrlen(choices) == 2 || (choices && is_run(model, choices[0])))
         run_id = arrpop(choices);
     if (arrlen(choices))
@@ -88,8 +85,7 @@ static bool load_subject(struct subject *subject, const char *operand) {
     const struct run *run = choose_run(model, run_id);
     if (!run)
         return false;
-    stacks_resolve(&model->stacks, NULL, NULL);
-    subject->verdict = verdict_reach(model, run);
+    subject->verdict = diagnosis_verdict(diagnosis, run);
     subject->hosts = run_hosts(run);
     return !host || choose_host(subject, model, host);
 }

@@ -22,13 +22,14 @@ static int mark_printed(const char *directory, const char *subject) {
 
 uint64_t verdict_cause(const struct verdict *verdict) {
     const struct finding *finding = arrlen(verdict->findings) ? verdict->findings[0] : NULL;
-    uint64_t hash = hash_text(hash_text(0, verdict->run->id), finding ? finding->code->name : "");
+    uint64_t hash = hash_text(hash_text(0, verdict->run->id), finding ? codes[finding->code].name : "");
     if (finding)
         FOR_EACH (rank, finding->suspects)
             hash += hash_mix(1, rank->number);
-    const struct root *root = verdict->graph.roots;
-    bool may_recur = finding && !finding->is_failure && root && root->sync_point; /* as a hang elsewhere */
-    return (may_recur ? hash_text(hash, sync_point_text(root->sync_point)) : hash) | 1;
+    const struct blocker *blocker = verdict->analysis->graph.blockers;
+    bool may_recur =
+        finding && !finding->lead->is_failure && blocker && blocker->sync_point; /* as a hang elsewhere */
+    return (may_recur ? hash_text(hash, sync_point_text(blocker->sync_point)) : hash) | 1;
 }
 
 static bool is_first_to_print(const struct verdict *verdict, const char *directory) {
@@ -41,7 +42,8 @@ static bool is_first_to_print(const struct verdict *verdict, const char *directo
 }
 
 static void advise_gathering(FILE *out, const struct verdict *verdict, const char *directory) {
-    if (!run_lacks_other_hosts(verdict->run) || file_is_local(&(struct file_request){.path = directory}) != 1)
+    if (!verdict->analysis->lacks_other_hosts ||
+        file_is_local(&(struct file_request){.path = directory}) != 1)
         return;
     const char *job = getenv(launcher_variables[LAUNCHER_SLURM].job), *nodes = getenv("SLURM_JOB_NUM_NODES");
     bool by_srun = job && nodes;

@@ -1,7 +1,7 @@
 /* What `ranktrace run` prints, once for all the `run`s that share a folder. */
 #pragma once
 
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 /* Prints the verdict on stderr, unless one with the same cause has been printed for its run. */
 void announce_verdict(const struct verdict *verdict, const char *directory);

@@ -5,7 +5,6 @@
 #include "common/oom.h"
 #include "common/procfs.h"
 #include "common/writer.h"
-#include "decoder/analysis/prepare.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/environment.h"
 #include "decoder/cli/messages.h"
@@ -13,8 +12,7 @@
 #include "decoder/cli/run/reader_lease.h"
 #include "decoder/cli/run/rings.h"
 #include "decoder/cli/run/supervisor_trace.h"
-#include "decoder/job/build.h"
-#include "decoder/rules/standstill.h"
+#include "decoder/diagnosis/standstill.h"
 #include "decoder/trace/read/search.h"
 
 #include <errno.h>
@@ -46,27 +44,27 @@ static bool is_from_this_job(const char *file_name) {
            descendants_include((pid_t)strtol(file_name + strlen(own_prefix), NULL, 10));
 }
 
-static struct model *read_model(bool (*wants)(const char *file_name)) {
+/* All of the folder; or only the files that `wants` takes, whose source lines then go into our own trace. */
+static struct diagnosis *diagnose_folder(bool (*wants)(const char *file_name)) {
     struct catalog *catalog = NEW(struct catalog, .wants = wants);
     configure_catalog(catalog);
     catalog_add_path(catalog, directory);
-    struct environment environment = environment_now();
-    struct model *model = model_for_verdict(catalog, false, &environment);
-    model_analyse(model);
-    return model;
+    return diagnose_here((struct inputs){.catalog = catalog,
+                                         .depth = verdict_depth(catalog, false),
+                                         .resolved = wants ? supervisor_record_frame : NULL});
 }
 
 static bool is_ours(const struct process *process) {
     return equal(process_variable(process, "RANKTRACE_RUN"), getenv("RANKTRACE_RUN"));
 }
 
-static struct verdict *diagnose(void) {
-    struct model *model = read_model(NULL);
-    stacks_resolve(&model->stacks, NULL, NULL);
+static const struct verdict *our_verdict(void) {
+    struct diagnosis *diagnosis = diagnose_folder(NULL);
+    const struct model *model = diagnosis->model;
     for (ptrdiff_t i = arrlen(model->runs); i--;)
         FOR_EACH (process, model->runs[i]->processes)
             if (is_ours(process))
-                return verdict_reach(model, model->runs[i]);
+                return diagnosis_verdict(diagnosis, model->runs[i]);
     return NULL;
 }
 
@@ -158,7 +156,7 @@ static void end_job(void) {
 /* `is_final`: the countdown had run out before this check began. */
 static void check_all_ranks(bool is_overdue, bool is_final, int64_t pause_ns) {
     int64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    const struct verdict *verdict = diagnose();
+    const struct verdict *verdict = our_verdict();
     if (!verdict) {
         apply_status((struct shared_status){0}, 0);
         return;
@@ -187,10 +185,9 @@ static void check_all_ranks(bool is_overdue, bool is_final, int64_t pause_ns) {
 /* Returns how long to pause. A hang is checked again even if none of our ranks waits, so that its end is
  * noticed. */
 static int64_t check_job(int64_t period_ns, int64_t stall_ns) {
-    struct model *local = read_model(is_from_this_job);
+    const struct model *local = diagnose_folder(is_from_this_job)->model;
     uint64_t subject = our_subject(local);
     int64_t waited = longest_wait(local), pause_ns = period_ns;
-    stacks_resolve(&local->stacks, supervisor_record_frame, NULL);
     if (may_kill() && (waited >= period_ns || subject == watch->identity.id))
         supervisor_record_work();
     supervisor_trace_flush(HEARTBEAT_BEATING);
@@ -234,7 +231,7 @@ static const struct verdict *diagnose_once_settled(void) {
     for (int before = 0;;) {
         struct arena *arena = arena_open();
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        const struct verdict *verdict = diagnose();
+        const struct verdict *verdict = our_verdict();
         int running = verdict ? count_others_running(verdict) : 0;
         changed_ns = running < before ? now_ns : changed_ns;
         before = running;
@@ -254,7 +251,7 @@ static void give_last_verdict(uint64_t subject, int exit_status) {
     }
     const struct verdict *verdict = NULL;
     if (!status_read(directory, LATEST_STATUS, subject).is_last)
-        verdict = exit_status ? diagnose_once_settled() : diagnose();
+        verdict = exit_status ? diagnose_once_settled() : our_verdict();
     if (verdict && (exit_status || verdict_has_error(verdict))) {
         announce_verdict(verdict, directory);
         struct shared_status status = status_of(verdict);
@@ -271,10 +268,9 @@ static void give_last_verdict(uint64_t subject, int exit_status) {
 static _Noreturn void finish(int status) {
     supervisor_trace_flush(HEARTBEAT_BEATING);
     struct arena *arena = arena_open();
-    struct model *local = read_model(is_from_this_host);
+    const struct model *local = diagnose_folder(is_from_this_host)->model;
     uint64_t subject = our_subject(local);
     bool has_first_rank = false;
-    stacks_resolve(&local->stacks, supervisor_record_frame, NULL);
     supervisor_trace_flush(HEARTBEAT_BEATING | HEARTBEAT_CLOSED);
     FOR_EACH (process, local->processes)
         FOR_EACH (rank, process->ranks)

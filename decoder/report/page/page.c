@@ -88,28 +88,28 @@ static void put_list(FILE *out, const char *before, const char **lines, const ch
 static void put_finding(FILE *out, const struct finding *finding, bool has_heading) {
     if (has_heading)
         fprintf(out, "<h3>%s: %s <span class=tag>%s</span></h3>\n", severity_name(finding->severity),
-                html(finding->summary), finding->code->name);
+                html(finding->text.summary), codes[finding->code].name);
     fputs("<ul>", out);
-    put_list(out, "<li>", finding->evidence, "");
+    put_list(out, "<li>", finding->text.evidence, "");
     fputs("</ul>\n", out);
-    if (finding->table) {
+    if (finding->text.table) {
         fputs("<pre>", out);
-        put_list(out, "", finding->table, "");
+        put_list(out, "", finding->text.table, "");
         fputs("</pre>\n", out);
     }
-    if (finding->cause)
+    if (finding->text.cause)
         fprintf(out, "<p><b>%s:</b> %s</p>\n", finding->certainty == POSSIBLE ? "Maybe" : "Likely",
-                html(finding->cause));
-    put_list(out, "<p><b>Try:</b> ", finding->advice, "</p>");
+                html(finding->text.cause));
+    put_list(out, "<p><b>Try:</b> ", finding->text.advice, "</p>");
 }
 
 static void put_verdict(const struct page *page) {
     const struct verdict *verdict = page->verdict;
-    const struct finding *first = leading_finding(verdict);
+    const struct finding *first = verdict_lead(verdict);
     const char *classes[] = {[STYLE_BAD] = "suspect", [STYLE_WARNING] = "warning", [STYLE_GOOD] = "good"};
     fprintf(page->out, "<h1 class=%s>%s", classes[report_style(verdict)], html(report_headline(verdict)));
     if (first)
-        fprintf(page->out, " <span class=tag>%s</span>", first->code->name);
+        fprintf(page->out, " <span class=tag>%s</span>", codes[first->code].name);
     fputs("</h1>\n<div class=top><div>\n", page->out);
     put_rows(page);
     for (ptrdiff_t i = 0; i < min64(arrlen(verdict->findings), MOST_FINDINGS); i++)

@@ -2,7 +2,7 @@
  * of ranks, since ranks that agree are drawn once. */
 #pragma once
 
-#include "decoder/rules/verdict.h"
+#include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>
 

@@ -62,7 +62,7 @@ static void put_bar(FILE *out, const char *class, double from, double to, const 
 static void put_ending(const struct plot *plot, const struct rank *rank) {
     const struct page *page = plot->page;
     const struct process *process = rank->process;
-    const struct wait *wait = page->verdict->graph.waiting[rank->index].wait;
+    const struct wait *wait = page->verdict->rows[rank->index].waiting.wait;
     const struct merged_row *row = &page->rows[page->row_of[rank->index]];
     if (!wait && !(row->has_suspect && verdict_has_error(page->verdict)))
         return;

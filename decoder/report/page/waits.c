@@ -26,7 +26,7 @@ static struct arrow *find_arrows(const struct page *page) {
     FOR_EACH_PTR (row, page->rows) {
         const struct sync_point *done = NULL;
         FOR_EACH (rank, row->ranks) {
-            const struct sync_point *sync_point = page->verdict->graph.waiting[rank->index].sync_point;
+            const struct sync_point *sync_point = page->verdict->rows[rank->index].waiting.sync_point;
             if (!sync_point || sync_point == done)
                 continue;
             done = sync_point;

@@ -1,0 +1,38 @@
+/* What a thread is doing when it waits for no other rank, from its process's last two snapshots. */
+#pragma once
+
+#include "decoder/job/model.h"
+
+enum doing {
+    DOING_UNSEEN, /* there is no snapshot */
+    DOING_OTHER_OPERATIONS,
+    DOING_COMPUTE,
+    DOING_WRITE,
+    DOING_READ,
+    DOING_SLEEP,
+    DOING_LOCK,
+    DOING_INPUT, /* waits for a socket, a pipe or a terminal */
+    DOING_DATA_LOADER,
+    DOING_CHILD,
+    DOING_SYSTEM_CALL,
+    DOING_FOREIGN, /* inside a library that has waits of its own, such as MPI */
+};
+
+/* Of the program's own threads, between the two snapshots. */
+struct rates {
+    bool known;
+    double seconds, cpu_percent, read, written; /* the last two in bytes a second */
+};
+
+struct thread_activity {
+    enum doing doing;
+    bool is_busy;                /* it uses the CPU or moves data, as opposed to being blocked */
+    const struct sample *sample; /* or NULL */
+    const struct stack *stack;   /* or NULL */
+    struct rates rates;
+    const struct op *last_op;       /* for DOING_OTHER_OPERATIONS */
+    const char *function, *library; /* for DOING_FOREIGN */
+};
+
+/* Goes by the main thread instead, if only that runs Python or was sampled. */
+struct thread_activity activity_of(const struct process *process, int32_t thread);

@@ -1,0 +1,179 @@
+#include "decoder/analysis/exit_info.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+enum { MAX_PLACES = 32 };
+
+bool signal_is_fault(int number) {
+    return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+           number == SIGABRT || number == SIGTRAP || number == SIGSYS;
+}
+
+bool signal_is_request(int64_t number) {
+    return number == SIGTERM || number == SIGINT;
+}
+
+static const struct stack *read_traceback(const struct process *process, const struct fact *exception) {
+    struct stacks stacks = {0};
+    const struct frame *frames[MAX_PLACES] = {0};
+    int64_t places = min64(FACT(exception, exception)->places, MAX_PLACES);
+    FOR_EACH_FACT (fact, process, KIND_TRACEBACK) {
+        const struct traceback_fields *place = FACT(traceback, fact);
+        struct frame_fields fields = {.language = LANGUAGE_PYTHON, .position = place->line};
+        struct record record = fact->record;
+        record.fields = &fields.frame;
+        if (place->index >= 0 && place->index < places)
+            frames[place->index] = stacks_add_frame(&stacks, NULL, &record);
+    }
+    size_t count = 0;
+    while (count < MAX_PLACES && frames[count])
+        count++;
+    const struct stack *stack = stacks_add(&stacks, NULL, frames, count);
+    hmfree(stacks.frames);
+    table_free(&stacks.stacks);
+    return stack;
+}
+
+static int64_t time_of_death(const struct process *process) {
+    const struct fact *exit = process_fact(process, KIND_EXIT);
+    if (exit)
+        return exit->record.time_ns;
+    /* A parent may collect the status long after, but the next heartbeat would have come sooner. */
+    int64_t latest =
+        process->reading.heartbeat.flags & HEARTBEAT_BEATING ? process->last_seen_ns + HEARTBEAT_GAP : NEVER;
+    if (process->end.reaped_by)
+        FOR_EACH_FACT (fact, process->end.reaped_by, KIND_CHILD_STATUS)
+            if (FACT(child, fact)->pid == process->identity.pid)
+                latest = min64(latest, fact->record.time_ns);
+    return latest == NEVER ? process->last_seen_ns : max64(latest, process->last_seen_ns);
+}
+
+static void note_status(struct exit_info *exit, int status) {
+    exit->ns = time_of_death(exit->process);
+    if (WIFSIGNALED(status)) {
+        exit->signal = WTERMSIG(status);
+        exit->kind = signal_is_fault(exit->signal) ? EXIT_CRASH : EXIT_KILLED;
+    } else {
+        exit->kind = status ? EXIT_ERROR : EXIT_CLEAN;
+    }
+}
+
+static void note_fatal_signal(struct exit_info *exit, const struct fact *fact) {
+    const struct signal_fields *signal = FACT(signal, fact);
+    bool from_outside = signal->code <= 0 && signal->sender != exit->process->identity.pid;
+    exit->kind = from_outside ? EXIT_KILLED : EXIT_CRASH;
+    exit->ns = fact->first_ns;
+    exit->signal = (int)signal->number;
+    exit->sender = from_outside ? (int)signal->sender : UNKNOWN;
+    exit->fatal_signal = fact;
+}
+
+/* It outranks whatever the interpreter then meets on its way out. */
+static void note_exception(struct exit_info *exit, const struct fact *exception) {
+    bool is_interrupt = equal(record_text(&exception->record, 0), "KeyboardInterrupt");
+    *exit = (struct exit_info){.process = exit->process,
+                               .kind = is_interrupt ? EXIT_KILLED : EXIT_ERROR,
+                               .ns = exception->record.time_ns,
+                               .signal = is_interrupt ? SIGINT : 0,
+                               .sender = UNKNOWN,
+                               .exception = exception,
+                               .traceback = read_traceback(exit->process, exception)};
+}
+
+/* A handler may turn a request to end into any exit status or exception. */
+static void note_request(struct exit_info *exit) {
+    const struct process *process = exit->process;
+    FOR_EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED) {
+        const struct kill_fields *kill = FACT(kill, fact);
+        bool may_mean_anything = kill->number == SIGUSR1 || kill->number == SIGUSR2 || kill->number == SIGHUP;
+        int64_t ns = fact->record.time_ns <= exit->ns ? fact->record.time_ns : fact->first_ns;
+        if (ns > exit->ns || kill->pid == process->identity.pid ||
+            exit->ns - ns > (may_mean_anything ? FAILURE_DELAY : LONGEST_SHUTDOWN))
+            continue;
+        exit->kind = EXIT_KILLED;
+        exit->ns = ns;
+        exit->signal = (int)kill->number;
+        exit->sender = (int)kill->pid;
+    }
+}
+
+struct exit_info exit_info_of(struct process *process) {
+    struct exit_info exit = {.process = process, .ns = process->last_seen_ns, .sender = UNKNOWN};
+    if (process->end.known)
+        note_status(&exit, process->end.status);
+    bool by_launcher = process_was_ended_by_launcher(process);
+    if (by_launcher)
+        exit.kind = process->end.ended_while_idle ? EXIT_CLEAN : EXIT_KILLED;
+    if (exit.kind == EXIT_CLEAN)
+        return exit;
+    FOR_EACH_FACT (fact, process, KIND_FATAL_SIGNAL)
+        note_fatal_signal(&exit, fact);
+    const struct fact *exception = process_fact(process, KIND_EXCEPTION);
+    if (exception && (exit.kind != EXIT_NONE || !recovered_after(process, exception->record.time_ns)))
+        note_exception(&exit, exception);
+    if (exit.kind != EXIT_NONE)
+        note_request(&exit);
+    if (by_launcher && (exit.sender == UNKNOWN || exit.sender == process->identity.parent_pid))
+        exit.launcher = process_managing_launcher(process);
+    return exit;
+}
+
+bool exit_gave_up(const struct exit_info *exit) {
+    return exit->kind == EXIT_ERROR || (exit->kind == EXIT_CRASH && exit->signal == SIGABRT);
+}
+
+bool recovered_after(const struct process *process, int64_t ns) {
+    FOR_EACH (member, process->members)
+        if (member->created_ns > ns && member->ready_ns != NEVER)
+            return true;
+    return process->last_success_ns > ns;
+}
+
+bool keeps_failing(const struct exit_info *exit, const struct fact *fact, int64_t since_ns) {
+    const struct process *process = exit->process;
+    if (process->last_progress_ns > fact->record.time_ns || recovered_after(process, fact->record.time_ns))
+        return false;
+    return exit_gave_up(exit) || exit->ns - since_ns >= process->stall_ns;
+}
+
+static bool was_raised_at(const struct exit_info *exit, const struct stack *stack) {
+    for (size_t i = 0; exit->traceback && i < exit->traceback->count; i++) {
+        const struct frame *frame = exit->traceback->frames[i];
+        if (frame->line == stack->user->line && equal(frame->file, stack->user->file))
+            return true;
+    }
+    return false;
+}
+
+static const struct stack *python_stack(const struct process *process, int64_t site) {
+    const struct stack *stack = process_stack(process, site);
+    return stack && stack->user->language == LANGUAGE_PYTHON ? stack : NULL;
+}
+
+static bool went_on(const struct exit_info *exit, int64_t ns) {
+    return !exit_gave_up(exit) || ns > exit->ns || recovered_after(exit->process, ns);
+}
+
+bool exit_follows(const struct exit_info *exit, int64_t ns, int64_t site) {
+    const struct stack *stack = python_stack(exit->process, site);
+    if (went_on(exit, ns))
+        return false;
+    if (stack && was_raised_at(exit, stack))
+        return true;
+    return exit->ns - ns < FAILURE_DELAY &&
+           !(stack && exit->traceback && exit->process->last_progress_ns > ns);
+}
+
+bool exit_follows_closely(const struct exit_info *exit, int64_t ns, int64_t site) {
+    const struct stack *stack = python_stack(exit->process, site);
+    if (went_on(exit, ns) || exit->process->last_progress_ns > ns || exit->ns - ns > 2 * FAILURE_DELAY)
+        return false;
+    if (!stack)
+        return true;
+    /* A wrapper such as multiprocessing caught the exception. These callers tolerate no error. */
+    if (!exit->traceback)
+        return frame_is(stack->frames[0], FRAME_TORCH_DISTRIBUTED | FRAME_CUDA_INIT);
+    /* One line of the user's may do much, so the innermost frame has to agree too. */
+    return was_raised_at(exit, stack) && equal(exit->traceback->frames[0]->file, stack->frames[0]->file);
+}

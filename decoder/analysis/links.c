@@ -1,0 +1,55 @@
+#include "decoder/analysis/links.h"
+
+#include "common/hash.h"
+#include "decoder/analysis/hosts/run_hosts.h"
+
+/* TCP doubles its timeout each time, so this many in a row is silence, not congestion. */
+enum { UNANSWERED = 3 };
+
+/* The same from either end, if `reversed` is set at one. */
+static uint64_t ends_key(const struct fact *fact, bool reversed) {
+    const struct tcp_socket_fields *socket = FACT(tcp_socket, fact);
+    uint64_t own = hash_text(hash_mix(0, socket->port), record_text(&fact->record, 0));
+    uint64_t peer = hash_text(hash_mix(0, socket->peer_port), record_text(&fact->record, 1));
+    return reversed ? hash_mix(hash_mix(0, peer), own) : hash_mix(hash_mix(0, own), peer);
+}
+
+/* 0 for a fact from before the last snapshot. */
+static int64_t unanswered(const struct process *process, const struct fact *fact) {
+    const struct tcp_socket_fields *socket = FACT(tcp_socket, fact);
+    bool is_current = process->snapshot.ns && fact->record.time_ns >= process->snapshot.ns;
+    return is_current && socket->unacknowledged > 0 ? max64(socket->retransmits, socket->probes) : 0;
+}
+
+struct stuck_link *stuck_links(const struct comm *comm) {
+    struct stuck_link *senders = NULL, *links = NULL;
+    struct table places = {0}; /* in `senders`, plus one */
+    FOR_EACH (member, comm->members)
+        FOR_EACH_FACT (fact, member->process, KIND_TCP_SOCKET) {
+            struct stuck_link link = {
+                .from = member, .socket = fact, .retransmissions = unanswered(member->process, fact)};
+            if (link.retransmissions < UNANSWERED)
+                continue;
+            arrput(senders, link);
+            table_set(&places, ends_key(fact, false), arrlenu(senders));
+        }
+    if (!senders)
+        return NULL;
+    FOR_EACH (member, comm->members)
+        FOR_EACH_FACT (fact, member->process, KIND_TCP_SOCKET) {
+            size_t place = table_number(&places, ends_key(fact, true));
+            if (place && senders[place - 1].from->process != member->process)
+                senders[place - 1].to = member;
+        }
+    FOR_EACH_PTR (sender, senders)
+        if (sender->to && !(links && arrlast(links).from == sender->from && arrlast(links).to == sender->to))
+            arrput(links, *sender);
+    return links;
+}
+
+bool uses_sockets(const struct sync_point *point) {
+    FOR_EACH_PTR (connection, comm_connections(point->comm))
+        if (connection->transport == TRANSPORT_SOCKET)
+            return true;
+    return !point->comm->backend->uses_gpu || point->kind != WAIT_WORK;
+}

@@ -1,0 +1,149 @@
+#include "decoder/analysis/network.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+
+static void index_run(struct network *network) {
+    network->is_indexed = true;
+    FOR_EACH (process, network->run->processes) {
+        uint32_t mark = facts_mark(process->facts);
+        FOR_EACH_FACT (fact, process, KIND_LISTEN) {
+            const struct socket_fields *socket = FACT(socket, fact);
+            if (socket->error)
+                continue;
+            struct listener *all = table_pointer(&network->listeners, socket->port);
+            arrput(all, ((struct listener){.process = process,
+                                           .address = record_text(&fact->record, 0),
+                                           .port = (int)socket->port,
+                                           .since_ns = fact->first_ns}));
+            table_point(&network->listeners, socket->port, all);
+        }
+        FOR_EACH_FACT (fact, process, KIND_LINK)
+            table_point(&network->diallers, FACT(link, fact)->ends_hash, process);
+        facts_drop_cache(process->facts, mark);
+    }
+}
+
+const struct listener *network_listeners(struct network *network, int64_t port) {
+    if (!network->is_indexed)
+        index_run(network);
+    return table_pointer(&network->listeners, port);
+}
+
+bool address_is_loopback(const char *address) {
+    return starts_with(address, "127.") || equal(address, "::1");
+}
+
+bool address_is_wildcard(const char *address) {
+    return equal(address, "0.0.0.0") || equal(address, "::");
+}
+
+bool same_network(const struct process *a, const struct process *b) {
+    const struct fact *of_a = process_fact(a, KIND_NETWORK), *of_b = process_fact(b, KIND_NETWORK);
+    if (!of_a || !of_b)
+        return same_host(a, b);
+    return equal(a->identity.boot_id, b->identity.boot_id) &&
+           FACT(network, of_a)->net_namespace == FACT(network, of_b)->net_namespace;
+}
+
+const struct fact *interface_with(const struct process *owner, const char *address) {
+    FOR_EACH_FACT (fact, owner, KIND_INTERFACE)
+        if (equal(interface_address(fact), address))
+            return fact;
+    return NULL;
+}
+
+bool address_leads_to(const struct process *from, const char *address, const struct process *owner) {
+    if (address_is_loopback(address) || address_is_wildcard(address) || interface_with(from, address))
+        return same_network(from, owner);
+    return interface_with(owner, address);
+}
+
+bool network_reached_by(const struct listener *listener, const struct process *from, const char *address) {
+    return (address_is_wildcard(listener->address) || equal(listener->address, address)) &&
+           address_leads_to(from, address, listener->process);
+}
+
+const struct listener *network_reached(struct network *network, const struct process *from,
+                                       const char *address, int64_t port) {
+    const struct listener *all = network_listeners(network, port), *found = NULL;
+    FOR_EACH_PTR (listener, all)
+        if (network_reached_by(listener, from, address))
+            found = listener;
+    return found;
+}
+
+struct process *network_peer(struct network *network, const struct process *process,
+                             const struct fact *disconnect) {
+    const struct disconnect_fields *fields = FACT(disconnect, disconnect);
+    const struct listener *listener =
+        network_reached(network, process, record_text(&disconnect->record, 0), fields->port);
+    if (listener)
+        return listener->process;
+    struct process *dialler = table_pointer(&network->diallers, fields->ends_hash);
+    return dialler == process ? NULL : dialler;
+}
+
+static bool covers(const struct fact *interface, const char *address) {
+    unsigned char own[16], other[16];
+    int family = strchr(address, ':') ? AF_INET6 : AF_INET;
+    int64_t bits = FACT(interface, interface)->prefix;
+    if (bits < 1 || bits > (family == AF_INET ? 32 : 128) ||
+        inet_pton(family, interface_address(interface), own) != 1 || inet_pton(family, address, other) != 1)
+        return false;
+    return !memcmp(own, other, bits / 8) &&
+           (bits % 8 == 0 || (own[bits / 8] ^ other[bits / 8]) >> (8 - bits % 8) == 0);
+}
+
+bool is_on_subnet(const struct process *process, const char *address) {
+    FOR_EACH_FACT (fact, process, KIND_INTERFACE)
+        if (covers(fact, address))
+            return true;
+    return false;
+}
+
+static int merit(const struct fact *interface, const struct process *peer) {
+    static const char *const private_names[] = {"docker", "virbr", "veth", "br-", "cni", "flannel", "cali"};
+    const char *address = interface_address(interface);
+    if (!*address || !(FACT(interface, interface)->flags & IFF_UP) || starts_with(address, "fe80:"))
+        return 0;
+    if (address_is_loopback(address))
+        return 1;
+    for (size_t i = 0; i < COUNT(private_names); i++)
+        if (starts_with(interface_name(interface), private_names[i]))
+            return 2;
+    if (peer && interface_with(peer, address))
+        return 2;
+    return 3 + !strchr(address, ':') + 2 * (peer && is_on_subnet(peer, address));
+}
+
+const struct fact *interface_towards(const struct process *owner, const struct process *peer) {
+    const struct fact *best = NULL;
+    if (peer && same_network(owner, peer))
+        peer = NULL;
+    FOR_EACH_FACT (fact, owner, KIND_INTERFACE)
+        if (merit(fact, peer) > (best ? merit(best, peer) : 0))
+            best = fact;
+    return best;
+}
+
+bool is_own_name(const struct process *process, const char *name) {
+    const struct fact *network = process_fact(process, KIND_NETWORK);
+    return equal(name, process->identity.host) || (network && equal(name, record_text(&network->record, 0)));
+}
+
+const struct fact *own_name_lookup(const struct process *process) {
+    const struct fact *last = NULL;
+    FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
+        if (is_own_name(process, record_text(&fact->record, 0)) &&
+            (!last || fact->record.time_ns > last->record.time_ns))
+            last = fact;
+    return last;
+}
+
+const char *name_that_gave(const struct process *process, const char *address) {
+    FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
+        if (equal(record_text(&fact->record, 1), address) && !equal(record_text(&fact->record, 0), address))
+            return record_text(&fact->record, 0);
+    return NULL;
+}

@@ -1,0 +1,31 @@
+#include "decoder/diagnosis/diagnose.h"
+
+#include "decoder/analysis/prepare.h"
+
+struct diagnosis *diagnose(const struct inputs *inputs, const struct environment *environment) {
+    struct arena *arena = arena_open();
+    struct model *model = inputs->follower ? follower_model(inputs->follower, inputs->with_rings, environment)
+                                           : model_build(inputs->catalog, inputs->depth, environment);
+    model_analyse(model);
+    if (environment->reads_binaries && !inputs->follower) /* which resolves frames as they come */
+        stacks_resolve(&model->stacks, inputs->resolved, inputs->context);
+    return NEW(struct diagnosis, .arena = arena, .inputs = *inputs, .model = model);
+}
+
+const struct verdict *diagnosis_verdict(struct diagnosis *diagnosis, const struct run *run) {
+    struct verdict *verdict = table_pointer(&diagnosis->verdicts, (uintptr_t)run);
+    if (verdict)
+        return verdict;
+    verdict = verdict_on(diagnosis->model, run, diagnosis->inputs.wants_stragglers);
+    FOR_EACH (problem, diagnosis->inputs.catalog->problems)
+        arrput(verdict->coverage.blind_spots, problem);
+    table_point(&diagnosis->verdicts, (uintptr_t)run, verdict);
+    return verdict;
+}
+
+const struct verdict **diagnosis_verdicts(struct diagnosis *diagnosis) {
+    const struct verdict **all = NULL;
+    FOR_EACH (run, diagnosis->model->runs)
+        arrput(all, diagnosis_verdict(diagnosis, run));
+    return all;
+}

@@ -1,0 +1,197 @@
+#include "decoder/rules/failure/cuda_error.h"
+
+#include "decoder/rules/failure/nccl_error.h"
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+enum { OUT_OF_MEMORY = 2, OLD_DRIVER = 35, NO_DEVICE = 100, INVALID_DEVICE = 101, OLD_FOR_KERNELS = 222 };
+enum { NCCL_CUDA_ERROR = 1 };
+
+enum nature {
+    PASSING,     /* the program may handle it and go on */
+    HARMLESS,    /* programs provoke it on purpose, or it comes at exit */
+    AT_START,    /* CUDA cannot start, which a program that only asks does not mind */
+    KERNEL_BUG,  /* sticky: every later call fails too */
+    BROKEN_GPU,  /* sticky */
+    CUT_OFF,     /* sticky, and neither the kernels nor the GPU are at fault */
+    BROKEN_PEER, /* sticky, and also what a peer's death gives over NVLink */
+};
+
+static const struct cuda_error {
+    int code;
+    enum nature nature;
+    const char *name, *meaning;
+} cuda_errors[] = {
+    {1, PASSING, "InvalidValue", "an invalid argument"},
+    {OUT_OF_MEMORY, PASSING, "MemoryAllocation", "out of memory"},
+    {3, AT_START, "InitializationError", "CUDA could not start, as in the child of a fork"},
+    {4, HARMLESS, "CudartUnloading", "CUDA is shutting down"},
+    {9, PASSING, "InvalidConfiguration", "a kernel's launch is too large"},
+    {34, AT_START, "StubLibrary", "the libcuda that was loaded is a stub"},
+    {OLD_DRIVER, AT_START, "InsufficientDriver", "the driver is missing or too old"},
+    {46, PASSING, "DevicesUnavailable", "the GPU is busy or unavailable"},
+    {NO_DEVICE, AT_START, "NoDevice", "no GPU is visible"},
+    {INVALID_DEVICE, PASSING, "InvalidDevice", "no such GPU"},
+    {209, PASSING, "NoKernelImageForDevice", "the program was not built for this GPU"},
+    {214, BROKEN_GPU, "ECCUncorrectable", "an uncorrectable memory error"},
+    {220, BROKEN_PEER, "NvlinkUncorrectable", "an uncorrectable NVLink error"},
+    {OLD_FOR_KERNELS, PASSING, "UnsupportedPtxVersion", "the driver is too old for the program's kernels"},
+    {226, BROKEN_PEER, "Contained", "an invalid access to a peer's memory, or a hardware error"},
+    {700, KERNEL_BUG, "IllegalAddress", "a kernel used an illegal address"},
+    {702, KERNEL_BUG, "LaunchTimeout", "a kernel ran into the display's time limit"},
+    {704, HARMLESS, "PeerAccessAlreadyEnabled", "peer access is enabled already"},
+    {710, KERNEL_BUG, "Assert", "an assertion failed in a kernel"},
+    {714, KERNEL_BUG, "HardwareStackError", "a kernel corrupted its stack"},
+    {715, KERNEL_BUG, "IllegalInstruction", "a kernel ran an illegal instruction"},
+    {716, KERNEL_BUG, "MisalignedAddress", "a kernel used a misaligned address"},
+    {717, KERNEL_BUG, "InvalidAddressSpace", "a kernel used the wrong address space"},
+    {718, KERNEL_BUG, "InvalidPc", "a kernel jumped to an invalid address"},
+    {719, BROKEN_GPU, "LaunchFailure", "a kernel or the GPU failed"},
+    {721, KERNEL_BUG, "TensorMemoryLeak", "a kernel did not free its tensor memory"},
+    {802, AT_START, "SystemNotReady", "the system is not ready, as when the fabric manager is not running"},
+    {803, AT_START, "SystemDriverMismatch", "libcuda and the kernel's driver differ in version"},
+    {804, AT_START, "CompatNotSupportedOnDevice", "this GPU cannot use the forward-compatible libcuda"},
+    {810, CUT_OFF, "MpsClientTerminated", "the MPS server ended this client"},
+    {911, CUT_OFF, "ExternalDevice", "a device outside CUDA reported an error"},
+    {999, PASSING, "Unknown", "an unknown error in the driver"},
+};
+
+static struct cuda_error cuda_error_of(const struct fact *fact) {
+    for (size_t i = 0; i < COUNT(cuda_errors); i++)
+        if (cuda_errors[i].code == FACT(error, fact)->code)
+            return cuda_errors[i];
+    return (struct cuda_error){.code = (int)FACT(error, fact)->code};
+}
+
+static bool is_sticky(enum nature nature) {
+    return nature != PASSING && nature != HARMLESS && nature != AT_START;
+}
+
+/* A sticky error repeats for ever, so its first record dates it. */
+static int64_t onset_of(const struct exit_info *exit, const struct fact *fact) {
+    return is_sticky(cuda_error_of(fact).nature) ? fact->first_ns : error_onset(exit, fact);
+}
+
+static bool was_retried(const struct process *process, const struct fact *failure) {
+    FOR_EACH_FACT (fact, process, KIND_ERROR)
+        if (!FACT(error, fact)->code && fact->record.thread == failure->record.thread &&
+            fact->record.time_ns > failure->record.time_ns)
+            return true;
+    return false;
+}
+
+static bool lasted(const struct failure_set *set, const struct exit_info *exit, const struct fact *fact) {
+    const struct process *process = exit->process;
+    int64_t latest = min64(fact->record.time_ns, exit->ns), site = FACT(error, fact)->site;
+    enum nature nature = cuda_error_of(fact).nature;
+    if (onset_of(exit, fact) > exit->ns || nature == HARMLESS)
+        return false;
+    if (is_sticky(nature))
+        return !recovered_after(process, fact->record.time_ns);
+    if (nature == AT_START)
+        return exit_follows_closely(exit, latest, site) ||
+               (exit->traceback && frame_is(exit->traceback->frames[0], FRAME_TORCH_CUDA) &&
+                !process->used_gpu);
+    return !was_retried(process, fact) &&
+           (exit_follows(exit, latest, site) || is_stuck_since(set, exit, latest));
+}
+
+static void describe_out_of_memory(const struct failure *failure, struct description *out) {
+    out->summary = "ran out of GPU memory";
+    quote_nccl(out, failure);
+    add_advice(out, "use a smaller batch or model; on %s, see what else holds the GPU: nvidia-smi",
+               host_word(failure->process));
+    add_details(out, "out-of-memory", "{}");
+}
+
+static void advise(struct description *out, const struct process *process, struct cuda_error error) {
+    const char *host = host_word(process), *visible = process_variable(process, "CUDA_VISIBLE_DEVICES");
+    if (error.nature == KERNEL_BUG) {
+        out->cause = "A kernel launched before that call is at fault. CUDA reports it later, and every call "
+                     "fails from then on.";
+        add_advice(out, "to make the error appear at the kernel's own line, %s",
+                   export_advice("CUDA_LAUNCH_BLOCKING", "1"));
+    } else if (error.nature == CUT_OFF) {
+        out->cause = "That came from outside the process. Every CUDA call fails from then on.";
+        add_advice(out, "on %s, read the log of the MPS server or of that device: dmesg -T | tail", host);
+    } else if (is_sticky(error.nature)) {
+        out->cause =
+            "The GPU or its link failed, or a kernel went wrong. Every CUDA call fails from then on.";
+        add_advice(out, "on %s: dmesg -T | grep -i xid; nvidia-smi", host);
+    } else if (error.code == NO_DEVICE || error.code == INVALID_DEVICE) {
+        add_evidence(out, "CUDA_VISIBLE_DEVICES was %s", visible ? format("'%s'", visible) : "not set");
+        add_advice(out, "on %s, count the GPUs: nvidia-smi -L; a container needs docker run --gpus all ...",
+                   host);
+    } else if (error.nature == AT_START || error.code == OLD_FOR_KERNELS) {
+        add_advice(out, "on %s, see the driver and the newest CUDA that it supports: nvidia-smi", host);
+        if (error.code == OLD_DRIVER || error.code == OLD_FOR_KERNELS)
+            add_advice(out, "update the driver, or install a build of the program for that CUDA; a container "
+                            "needs --gpus all");
+    }
+}
+
+static void describe_traced_call(const struct failure *failure, struct description *out) {
+    const struct error_fields *fields = FACT(error, failure->fact);
+    struct cuda_error error = cuda_error_of(failure->fact);
+    const char *call = record_text(&failure->fact->record, 0),
+               *detail = record_text(&failure->fact->record, 1);
+    out->summary = format("got CUDA error %d%s%s", error.code, error.name ? ": " : "", error.meaning ?: "");
+    add_details(out, "result", "{si so}", "result", error.code, "call", json_text(call));
+    add_evidence(out, "%s%s%s returned %s%s%s", call,
+                 fields->bytes ? format(" of %s", bytes_text((double)fields->bytes)) : "",
+                 fields->device == UNKNOWN ? "" : format(" on device %" PRId64, fields->device),
+                 error.name ? format("cudaError%s", error.name) : format("%d", error.code),
+                 *detail ? ": " : "", detail);
+    if (error.code == OUT_OF_MEMORY && strstr(call, "Host")) {
+        out->summary = "ran out of pinned host memory";
+        add_advice(out, "pin less (pin_memory, offloading), or give the job more host memory");
+    } else if (error.code == OUT_OF_MEMORY) {
+        describe_out_of_memory(failure, out);
+    }
+    advise(out, failure->process, error);
+    describe_hidden_error(out, failure);
+}
+
+static void describe_inside_nccl(const struct failure *failure, struct description *out) {
+    out->summary = "got a CUDA error inside NCCL";
+    quote_nccl(out, failure);
+    add_advice(out, "on %s: nvidia-smi; dmesg -T | grep -i xid", host_word(failure->process));
+    add_details(out, "inside-nccl", "{}");
+}
+
+/* CUDA calls that are not traced: those of NCCL, and the driver calls of PyTorch's expandable segments. */
+static struct failure *examine_untraced_calls(const struct failure_set *set, const struct exit_info *exit) {
+    const struct process *process = exit->process;
+    if (exit->exception && ends_with(record_text(&exit->exception->record, 0), "OutOfMemoryError"))
+        return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = exit->ns, .stack = exit->traceback,
+                           .describe = describe_out_of_memory, .is_local = true);
+    const struct fact *error = lasting_nccl_error(set, exit);
+    if (!error || FACT(error, error)->code != NCCL_CUDA_ERROR)
+        return NULL;
+    bool lacks_memory = warning_before(process, error->record.time_ns, "out of memory") ||
+                        warning_before(process, error->record.time_ns, "Failed to CUDA calloc");
+    return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = error_onset(exit, error),
+                       .stack = process_stack(process, FACT(error, error)->site), .nccl_error = error,
+                       .describe = lacks_memory ? describe_out_of_memory : describe_inside_nccl,
+                       .is_local = true);
+}
+
+struct failure *examine_cuda(struct failure_set *set, const struct exit_info *exit) {
+    const struct fact *first = NULL;
+    FOR_EACH_FACT (fact, exit->process, KIND_ERROR)
+        if (FACT(error, fact)->library == LIBRARY_CUDA && FACT(error, fact)->code &&
+            lasted(set, exit, fact) && (!first || onset_of(exit, fact) < onset_of(exit, first)))
+            first = fact;
+    if (!first)
+        return examine_untraced_calls(set, exit);
+    enum nature nature = cuda_error_of(first).nature;
+    const struct stack *stack = process_stack(exit->process, FACT(error, first)->site);
+    /* PyTorch's watchdog may be the first to meet the error, and its stack says nothing. */
+    if (exit->traceback && (nature == AT_START || !stack || !stack->user->is_user))
+        stack = exit->traceback;
+    return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = onset_of(exit, first), .stack = stack,
+                       .doubts = is_sticky(nature) ? 0 : DOUBT_INFERRED, .fact = first,
+                       .describe = describe_traced_call, .is_local = nature != BROKEN_PEER,
+                       .follows_any = nature == BROKEN_PEER);
+}

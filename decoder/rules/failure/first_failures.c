@@ -1,0 +1,200 @@
+#include "decoder/rules/failure/first_failures.h"
+
+#include "decoder/rules/failure/causality.h"
+#include "decoder/rules/failure/crash.h"
+#include "decoder/rules/failure/cuda_error.h"
+#include "decoder/rules/failure/exit.h"
+#include "decoder/rules/failure/failure_text.h"
+#include "decoder/rules/failure/job_wide_kill.h"
+#include "decoder/rules/failure/kill.h"
+#include "decoder/rules/failure/nccl_error.h"
+#include "decoder/rules/failure/shortage.h"
+#include "decoder/rules/startup/connect.h"
+#include "decoder/rules/startup/interface.h"
+#include "decoder/rules/startup/listen.h"
+#include "decoder/rules/startup/lookup.h"
+#include "decoder/rules/words.h"
+
+static examiner *const examiners[] = {examine_fault,    examine_shortage, examine_listen, examine_interface,
+                                      examine_lookup,   examine_connect,  examine_cuda,   examine_nccl,
+                                      examine_children, examine_abort,    examine_kill,   examine_exit};
+
+/* ---- Whose failure counts ---- */
+
+static bool has_later_attempt(const struct run *run, const struct process *launcher) {
+    FOR_EACH (child, launcher->children)
+        if ((child->world && child->world->started_ns > run->ended_ns) || has_later_attempt(run, child))
+            return true;
+    return false;
+}
+
+/* A script may shrug off a helper's death, and a launcher's exit belongs to its last attempt. */
+static bool speaks_for_job(const struct run *run, const struct process *process, bool all_ranks_are_done) {
+    if (process->role == ROLE_RANK)
+        return true;
+    if (process->successor || all_ranks_are_done || has_later_attempt(run, process))
+        return false;
+    for (const struct process *above = process->parent; above; above = above->parent)
+        if (above->ranks || process_exited_cleanly(above))
+            return false;
+    return process->role == ROLE_LAUNCHER || !arrlen(run->ranks);
+}
+
+static void examine(struct failure_set *set, struct process *process) {
+    struct exit_info exit = exit_info_of(process);
+    for (size_t i = 0; i < COUNT(examiners) && exit.kind != EXIT_CLEAN; i++) {
+        uint32_t mark = facts_mark(process->facts);
+        struct failure *failure = examiners[i](set, &exit);
+        if (failure) {
+            failure_set_add(set, failure);
+            return;
+        }
+        facts_drop_cache(process->facts, mark);
+    }
+}
+
+/* Ranks that left without an error, while others needed them. */
+static void examine_departures(struct failure_set *set) {
+    const struct wait_graph *graph = &set->analysis->graph;
+    FOR_EACH_PTR (blocker, graph->blockers) {
+        struct process *process = blocker->kind == BLOCKER_RANK ? blocker->rank->process : NULL;
+        const struct sync_point *point = blocker->sync_point;
+        if (!process || failure_of(set, process) || point->kind == WAIT_TEARDOWN)
+            continue;
+        bool is_proved =
+            blocker->proven && (point->kind != WAIT_WORK || point->completion == COMPLETION_CANNOT_FINISH);
+        if ((is_proved || blocker->overdue || blocker->longest->gave_up) &&
+            (process_exited_cleanly(process) || graph_outage(graph, process) == OUTAGE_ENDED))
+            failure_set_add(set, failure_of_departure(set, process, blocker, NULL));
+    }
+}
+
+static struct failure_set *find_failures(const struct analysis *analysis) {
+    struct failure_set *set = allocate(1, sizeof *set);
+    *set = failure_set_open(analysis);
+    bool all_done = run_exited_cleanly(analysis->run);
+    FOR_EACH (process, analysis->run->processes)
+        if (speaks_for_job(analysis->run, process, all_done))
+            examine(set, process);
+    examine_departures(set);
+    causality_find(set);
+    job_wide_kill_find_first(set);
+
+    return set;
+}
+
+/* ---- Candidates ---- */
+
+/* For when none is a cause: the errors, or else the kills. */
+static struct failure **unexplained_failures(const struct failure_set *set) {
+    struct failure **errors = NULL, **kills = NULL;
+    FOR_EACH (failure, set->failures)
+        if (failure->kill)
+            arrput(kills, failure);
+        else if (failure->caused_by != CAUSED_BY_FAILURE)
+            arrput(errors, failure);
+    FOR_EACH (failure, errors ?: kills) {
+        failure->is_unexplained = true;
+        failure->caused_by = CAUSED_BY_NOTHING;
+        failure->doubts |= failure->code == CODE_CONNECT_FAILED ? DOUBT_INFERRED : DOUBT_RIVAL_CAUSES;
+    }
+    return errors ?: kills;
+}
+
+/* For a network error: the one process that every report involves, else all the ends. */
+static struct rank **connection_ends(struct failure **failures) {
+    struct rank **ranks = NULL;
+    const struct process *far_end = failures[0]->far_end, *near_end = failures[0]->process;
+    FOR_EACH (failure, failures) {
+        add_ranks_of(&ranks, failure->process);
+        add_ranks_of(&ranks, failure->far_end);
+        if (far_end != failure->far_end && far_end != failure->process)
+            far_end = NULL;
+        if (near_end != failure->far_end && near_end != failure->process)
+            near_end = NULL;
+    }
+    if (!far_end != !near_end && arrlen(failures) > 1)
+        return (far_end ?: near_end)->ranks;
+    return ranks_without_repeats(ranks);
+}
+
+/* `failures` have one code, and the most telling is the first. */
+static struct candidate candidate_for(const struct failure_set *set, struct failure **failures,
+                                      bool is_first) {
+    const struct failure *first = failures[0];
+    struct failure_group *group = NEW(struct failure_group, .set = set, .failures = failures,
+                                      .is_first = is_first, .is_job_wide = is_job_wide_kill(set, failures));
+    struct candidate candidate = {.code = first->code,
+                                  .doubts = first->doubts,
+                                  .onset_ns = NEVER * 2,
+                                  .is_failure = true,
+                                  .details = group,
+                                  .describe = describe_failures,
+                                  .blocker = first->blocker,
+                                  .may_overrule = true,
+                                  .is_consequence = first->is_unexplained};
+    FOR_EACH (failure, failures) {
+        struct process *culprit = failure->blamed ?: failure->process;
+        if (!culprit->ranks && !failure->untraced && !group->is_job_wide)
+            arrput(candidate.processes, culprit);
+        if (!failure->blocker) {
+            candidate.blocker = NULL;
+            candidate.onset_ns = min64(candidate.onset_ns, failure_onset(failure));
+        }
+    }
+    if (candidate.blocker)
+        candidate.onset_ns = failure_onset(first);
+    if (!group->is_job_wide)
+        candidate.suspects = first->is_remote ? connection_ends(failures) : failed_ranks(failures);
+    return candidate;
+}
+
+/* Only a rank that is plainly busy or asleep, with no error of its own, is a second cause. */
+static bool is_independent(const struct failure_set *set, const struct blocker *blocker) {
+    const struct process *process = blocker->kind == BLOCKER_RANK ? blocker->rank->process : NULL;
+    if (!process || !blocker->proven || blocker->tears_down || process->end.known ||
+        process->gave_up_ns != NEVER || failure_of(set, process))
+        return false;
+    enum doing doing = activity_of(process, blocker->thread).doing;
+    return doing == DOING_SLEEP || doing == DOING_COMPUTE || doing == DOING_WRITE ||
+           doing == DOING_DATA_LOADER;
+}
+
+static bool is_about(const struct candidate *candidates, const struct blocker *blocker) {
+    FOR_EACH_PTR (candidate, candidates)
+        if (candidate->blocker == blocker)
+            return true;
+    return false;
+}
+
+/* Ranks before launchers, what no peer can have caused before the rest, and then by time. */
+static int compare_failures(const void *a, const void *b) {
+    const struct failure *first = *(struct failure *const *)a, *second = *(struct failure *const *)b;
+    int order = COMPARE(first->process->role != ROLE_RANK, second->process->role != ROLE_RANK);
+    order = order ?: COMPARE(second->is_local, first->is_local);
+    return order ?: COMPARE(failure_onset(first), failure_onset(second));
+}
+
+struct candidate *detect_failures(const struct analysis *analysis) {
+    if (!analysis_shows(analysis, SHOWS_EXITS))
+        return NULL;
+    const struct failure_set *set = find_failures(analysis);
+    struct failure **causes = NULL, **by_code[CODE_COUNT] = {0};
+    FOR_EACH (failure, set->failures)
+        if (!failure->caused_by)
+            arrput(causes, failure);
+    causes = causes ?: unexplained_failures(set);
+    SORT(causes, compare_failures);
+    FOR_EACH (failure, causes)
+        arrput(by_code[failure->code], failure);
+    struct candidate *candidates = NULL;
+    FOR_EACH (failure, causes)
+        if (failure == by_code[failure->code][0]) {
+            struct candidate candidate = candidate_for(set, by_code[failure->code], !candidates);
+            arrput(candidates, candidate);
+        }
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (candidates && !is_independent(set, blocker) && !is_about(candidates, blocker))
+            arrput(candidates->explains, blocker);
+    return candidates;
+}

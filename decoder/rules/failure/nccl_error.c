@@ -1,0 +1,155 @@
+#include "decoder/rules/failure/nccl_error.h"
+
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+enum { NCCL_INVALID_ARGUMENT = 4, NCCL_INVALID_USAGE, NCCL_REMOTE_ERROR };
+enum { LONGEST_WARNING = 300 };
+
+int64_t error_onset(const struct exit_info *exit, const struct fact *error) {
+    bool repeats = error->record.time_ns > exit->ns || !recovered_after(exit->process, error->first_ns);
+    return repeats ? error->first_ns : error->record.time_ns;
+}
+
+static bool follows_abort(const struct process *process, int64_t ns) {
+    FOR_EACH (member, process->members)
+        if (member->aborted_ns <= ns && !member->abandoned && !recovered_after(process, member->aborted_ns))
+            return true;
+    return false;
+}
+
+/* A program may well survive its own bad call, but a communicator is of no use after any other error. */
+static bool was_the_end(const struct failure_set *set, const struct exit_info *exit, int64_t ns,
+                        int64_t code) {
+    if (exit->kind == EXIT_ERROR || exit->kind == EXIT_CRASH || is_stuck_since(set, exit, ns))
+        return true;
+    if (code == NCCL_INVALID_ARGUMENT || code == NCCL_INVALID_USAGE)
+        return false;
+    return exit->kind == EXIT_KILLED ||
+           (exit->ns - ns >= exit->process->stall_ns && exit->process->last_progress_ns <= ns);
+}
+
+const struct fact *lasting_nccl_error(const struct failure_set *set, const struct exit_info *exit) {
+    const struct process *process = exit->process;
+    const struct fact *first = NULL;
+    FOR_EACH_FACT (fact, process, KIND_ERROR) {
+        int64_t ns = error_onset(exit, fact);
+        if (FACT(error, fact)->library == LIBRARY_NCCL && ns <= exit->ns && !recovered_after(process, ns) &&
+            !follows_abort(process, ns) && was_the_end(set, exit, ns, FACT(error, fact)->code) &&
+            (!first || ns < error_onset(exit, first)))
+            first = fact;
+    }
+    return first;
+}
+
+/* The first fact of that kind within `window_ns` before `ns` that the process did not get over, and whose
+ * text holds `part`. */
+static const struct fact *first_warning(const struct process *process, int64_t ns, int64_t window_ns,
+                                        const char *part) {
+    const struct fact *first = NULL;
+    FOR_EACH_FACT (fact, process, KIND_NCCL_WARNING) {
+        int64_t when = fact->record.time_ns;
+        if (when <= ns && ns - when < window_ns && !recovered_after(process, when) &&
+            strstr(record_text(&fact->record, 0), part) && (!first || when < first->record.time_ns))
+            first = fact;
+    }
+    return first;
+}
+
+const struct fact *warning_before(const struct process *process, int64_t ns, const char *part) {
+    return first_warning(process, ns, WARNING_WINDOW, part);
+}
+
+static const char *result_name(int64_t code) {
+    static const char *const names[] = {"ncclSuccess",       "ncclUnhandledCudaError", "ncclSystemError",
+                                        "ncclInternalError", "ncclInvalidArgument",    "ncclInvalidUsage",
+                                        "ncclRemoteError",   "ncclInProgress",         "ncclTimeout"};
+    return (uint64_t)code < COUNT(names) ? names[code] : format("NCCL error %" PRId64, code);
+}
+
+void quote_nccl(struct description *out, const struct failure *failure) {
+    const struct fact *error = failure->nccl_error;
+    if (!error)
+        return;
+    /* Some releases warn on healthy runs, so only the warnings just before the error count. */
+    const struct fact *warning = first_warning(failure->process, error->first_ns, SAME_CALL, "");
+    const char *first = warning ? record_text(&warning->record, 0) : "",
+               *last = record_text(&error->record, 1);
+    add_evidence(out, "%s returned %s", record_text(&error->record, 0),
+                 result_name(FACT(error, error)->code));
+    if (*first)
+        add_evidence(out, "NCCL warned: %.*s", LONGEST_WARNING, first);
+    if (*last && !equal(first, last) && (!*first || failure->code == CODE_NCCL_ERROR))
+        add_evidence(out, "NCCL's last warning: %.*s", LONGEST_WARNING, last);
+}
+
+void describe_hidden_error(struct description *out, const struct failure *failure) {
+    FOR_EACH_PTR (wait, failure->process->waits)
+        if (!failure->exit.exception && wait->since_ns > failure->ns && !wait->polled &&
+            wait_is_overdue(wait)) {
+            add_evidence(out, "it then blocked in %s%s, so the error may not have been printed",
+                         wait_name(wait), at_place(process_stack(failure->process, wait->site)));
+            return;
+        }
+}
+
+static void describe(const struct failure *failure, struct description *out) {
+    int64_t code = FACT(error, failure->nccl_error)->code;
+    out->summary = format("got %s", result_name(code));
+    add_details(out, "result", "{sI so}", "result", (json_int_t)code, "call",
+                json_text(record_text(&failure->nccl_error->record, 0)));
+    quote_nccl(out, failure);
+    if (failure->fact) {
+        add_evidence(out, "beneath it, %s", failed_call_text(failure->process, failure->fact));
+        add_advice(out, "ranks on one host must share a writable /dev/shm: docker run --ipc=host ...");
+    }
+    if (failure->is_remote) {
+        out->cause = "The network between the ranks failed, or the peer ended without leaving a record.";
+        add_advice(
+            out, "on both ends' hosts, look for a link that went down: dmesg -T | tail; ip -s link; ibstat");
+    } else if (code == NCCL_INVALID_ARGUMENT || code == NCCL_INVALID_USAGE) {
+        out->cause = "The program or its NCCL_* variables ask for something that NCCL refuses.";
+    }
+    if (!out->advice)
+        add_advice(out, "for NCCL's whole log, %s", export_advice("NCCL_DEBUG", "INFO"));
+    describe_hidden_error(out, failure);
+}
+
+/* NCCL writes a peer as ADDRESS<PORT>. */
+static struct process *peer_named_in(struct failure_set *set, const struct process *process,
+                                     const char *text) {
+    const char *end = strchr(text, '<'), *start = end;
+    if (!end)
+        return NULL;
+    while (start > text && start[-1] != ' ')
+        start--;
+    const char *address = format("%.*s", (int)strcspn(start, "<%"), start);
+    const struct listener *listener =
+        network_reached(&set->network, process, address, strtol(end + 1, NULL, 10));
+    return listener && listener->process != process ? listener->process : NULL;
+}
+
+static const struct fact *failed_call_beneath(const struct process *process, int64_t ns) {
+    FOR_EACH_FACT (fact, process, KIND_FAILED_CALL) {
+        int64_t when = fact->record.time_ns;
+        if (FACT(shortage, fact)->flags & FAILED_IN_NCCL && when <= ns && ns - when < WARNING_WINDOW &&
+            !recovered_after(process, when))
+            return fact;
+    }
+    return NULL;
+}
+
+struct failure *examine_nccl(struct failure_set *set, const struct exit_info *exit) {
+    const struct process *process = exit->process;
+    const struct fact *error = lasting_nccl_error(set, exit);
+    if (!error)
+        return NULL;
+    int64_t code = FACT(error, error)->code, ns = error_onset(exit, error);
+    const struct fact *beneath = failed_call_beneath(process, ns);
+    return NEW_FAILURE(
+        exit, .code = CODE_NCCL_ERROR, .ns = ns, .stack = process_stack(process, FACT(error, error)->site),
+        .fact = beneath, .nccl_error = error, .describe = describe,
+        .is_local = beneath || code == NCCL_INVALID_ARGUMENT, .is_remote = code == NCCL_REMOTE_ERROR,
+        .far_end = peer_named_in(set, process, record_text(&error->record, 1)));
+}

@@ -1,0 +1,21 @@
+/* Errors from NCCL that a process did not get over. Most examiners ask whether their failure led to one. */
+#pragma once
+
+#include "decoder/rules/failure/failure.h"
+
+examiner examine_nccl;
+
+/* The first, or NULL. */
+const struct fact *lasting_nccl_error(const struct failure_set *set, const struct exit_info *exit);
+
+/* Of an `error` fact, which stands for all its repeats: the first, unless the process got over that one. */
+int64_t error_onset(const struct exit_info *exit, const struct fact *error);
+
+/* The first of NCCL's warnings that led up to `ns` and hold `part`, or NULL. */
+const struct fact *warning_before(const struct process *process, int64_t ns, const char *part);
+
+/* Adds the call of failure->nccl_error and NCCL's own words, if there are any. */
+void quote_nccl(struct description *out, const struct failure *failure);
+
+/* Says so if the process blocked after its error, and may not have printed it. */
+void describe_hidden_error(struct description *out, const struct failure *failure);

@@ -1,0 +1,95 @@
+/* What detectors propose, what a verdict keeps of it, and the text that is made for that.
+ * docs/architecture.md says how to add a detector. */
+#pragma once
+
+#include "decoder/analysis/analysis.h"
+#include "decoder/base/json.h"
+#include "decoder/rules/codes.h"
+
+enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE };
+enum certainty { CERTAIN, LIKELY, POSSIBLE };
+
+/* Why a claim falls short of proof. diagnosis/qualify.c says what each costs. */
+enum doubt {
+    DOUBT_GUESSED_LINK = 1 << 0,    /* a link from the waiters to the suspect is not recorded */
+    DOUBT_MAY_FINISH = 1 << 1,      /* the operation may yet finish without its peers */
+    DOUBT_UNSEEN_RANK = 1 << 2,     /* what the suspect or another member did is not recorded */
+    DOUBT_INFERRED = 1 << 3,        /* the records fit the cause, but none states it */
+    DOUBT_MISSING_RECORDS = 1 << 4, /* some records were lost, or never made */
+    DOUBT_RIVAL_CAUSES = 1 << 5,    /* another cause or suspect fits as well */
+    DOUBT_HIDDEN_WAIT = 1 << 6,     /* the suspect waits in a call that cannot be seen into */
+    DOUBT_UNKNOWN_ORDER = 1 << 7,   /* nothing shows which of several deaths came first */
+    DOUBT_UNSOUND_RECORDS = 1 << 8, /* the very records that it rests on are damaged, guessed or mismatched */
+};
+
+struct finding;
+struct description;
+typedef void describer(const struct finding *finding, struct description *out);
+
+struct candidate {
+    enum code code;
+    enum severity severity;
+    unsigned doubts;
+    struct rank **suspects;
+    struct process **processes; /* suspects that are no ranks, such as a launcher */
+    int64_t onset_ns;           /* shared time, or 0 if it is not known */
+    bool is_failure;            /* a death or an error, which makes the state `failed` even if ranks wait */
+    const void *details;        /* of a type that only its detector knows */
+    describer *describe;
+
+    /* For diagnosis/arbitrate.c. */
+    const struct blocker *blocker;   /* what it is about, or NULL. It falls if another explains that first. */
+    const struct blocker **explains; /* beside `blocker` */
+    bool is_fallback;                /* it stands only if there is no error so far */
+    bool is_consequence; /* of something that was not found, so other detectors get to look first */
+    bool may_overrule;   /* an error that was found first, but began after `onset_ns` */
+    bool may_be_repeat;  /* of an earlier one from the same detector, with one of its suspects */
+    bool is_alternative; /* merged with others, only one of the suspects need be at fault */
+    uint64_t group;      /* unless it is 0, one detector's candidates that share it are merged */
+};
+
+/* Returns an array, the most telling first. It sees no other detector's candidates. */
+typedef struct candidate *detector(const struct analysis *analysis);
+
+/* What a report says of one rank. */
+struct row {
+    const char *text;          /* reads well for one rank and for many: "waiting in ...", "asleep" */
+    const struct stack *stack; /* or NULL */
+    struct waiting waiting;    /* as in the wait graph, unless that is beside the point */
+};
+
+/* Texts may hold anything from a trace: reports make them printable. No decision reads them. */
+struct description {
+    const struct analysis *analysis;
+    struct row *rows;    /* the verdict's, by rank->index. Those left without a text get one later. */
+    const char *summary; /* stands alone, in lower case and without a full stop */
+    const char *cause;   /* a guess at why, in whole sentences; or NULL */
+    const char **evidence, **advice; /* arrays of lines */
+    const char **table;              /* lines that are laid out already */
+    const char **blind_spots;
+    json_t *details;
+};
+
+struct finding {
+    enum code code;
+    enum severity severity;
+    enum certainty certainty;
+    unsigned doubts;
+    struct rank **suspects;
+    int64_t waited_ns;                /* if the job hung: for how long */
+    const struct candidate *lead;     /* the first of `merged` */
+    const struct candidate **merged;  /* those that gave it suspects */
+    const struct candidate **repeats; /* those that only follow from it */
+    struct description text;
+};
+
+void add_evidence(struct description *out, const char *pattern, ...) PRINTF_LIKE(2);
+void add_advice(struct description *out, const char *pattern, ...) PRINTF_LIKE(2);
+
+/* Adds `kind`, and the object that json_pack makes of the rest. A text from a trace must go through
+ * json_text. */
+void add_details(struct description *out, const char *kind, const char *pattern, ...);
+
+void show_rank(struct description *out, const struct rank *rank, const char *text, const struct stack *stack);
+
+const struct blocker **blockers_in_world(const struct analysis *analysis, const struct world *world);

@@ -1,0 +1,142 @@
+#include "decoder/rules/hang/absence.h"
+
+#include "common/hash.h"
+#include "decoder/rules/hang/absence_text.h"
+#include "decoder/rules/words.h"
+
+static enum absence_kind kind_of(const struct analysis *analysis, const struct blocker *blocker) {
+    if (!blocker->rank->process)
+        return ABSENCE_UNTRACED;
+    if (!analysis_shows(analysis, SHOWS_HISTORY))
+        return analysis->snapshots.states[blocker->rank->index].place == SNAPSHOT_STOPPED ? ABSENCE_STOPPED
+                                                                                          : ABSENCE_ELSEWHERE;
+    switch (graph_outage(&analysis->graph, blocker->rank->process)) {
+    case OUTAGE_SILENT:
+        return ABSENCE_SILENT;
+    case OUTAGE_STOPPED:
+        return ABSENCE_STOPPED;
+    case OUTAGE_ENDED:
+        return ABSENCE_ENDED;
+    default:
+        return blocker->tears_down ? ABSENCE_TEARS_DOWN : ABSENCE_ELSEWHERE;
+    }
+}
+
+static enum code code_for(const struct sync_point *point) {
+    switch (point->kind) {
+    case WAIT_TEARDOWN:
+        return CODE_TEARDOWN_STALL;
+    case WAIT_CREATE:
+    case WAIT_GROUP_ID:
+    case WAIT_STORE:
+    case WAIT_WORKERS:
+        return CODE_INIT_INCOMPLETE;
+    default:
+        return point->kind == WAIT_CALL && point->wait->call == KIND_SPLIT ? CODE_INIT_INCOMPLETE
+                                                                           : CODE_RANK_ABSENT;
+    }
+}
+
+/* The source of a posted receive or broadcast may rightly be idle. Without history, any call may be one. */
+static bool may_be_idle(const struct analysis *analysis, const struct absence *absence) {
+    const struct blocker *blocker = absence->blocker;
+    const struct op *op = blocker->sync_point->op;
+    enum doing doing = absence->activity.doing;
+    if (!analysis_shows(analysis, SHOWS_HISTORY))
+        return doing == DOING_INPUT || doing == DOING_FOREIGN;
+    return op && absence->member && doing == DOING_INPUT && !blocker->longest->gave_up &&
+           (op->operation == OP_RECV || op->operation == OP_BROADCAST || op->operation == OP_SCATTER) &&
+           (op->peer == absence->member->index || op->peer == UNKNOWN);
+}
+
+static bool has_rival_causes(const struct analysis *analysis, const struct absence *absence, enum code code) {
+    if (!analysis_shows(analysis, SHOWS_HISTORY))
+        return !absence->blocker->overdue || absence->may_be_idle || analysis->untraced ||
+               (!analysis->snapshots.by_place[SNAPSHOT_WAITS] && absence->kind != ABSENCE_STOPPED);
+    if (absence->kind != ABSENCE_UNTRACED || code == CODE_INIT_INCOMPLETE)
+        return false;
+    /* Where only a rank's own timeout brings a dump, the lack of one shows little. */
+    return analysis->lacks_other_hosts ||
+           (analysis->dump_flags & FLIGHT_BY_HOOK && arrlen(analysis->untraced) > 1);
+}
+
+static unsigned doubts_of(const struct analysis *analysis, const struct absence *absence, enum code code) {
+    const struct sync_point *point = absence->blocker->sync_point;
+    unsigned doubts = absence->blocker->proven ? 0 : DOUBT_GUESSED_LINK;
+    if (point->completion == COMPLETION_MAY_FINISH)
+        doubts |= DOUBT_MAY_FINISH;
+    if (absence->kind == ABSENCE_UNTRACED || absence->kind == ABSENCE_SILENT)
+        doubts |= DOUBT_UNSEEN_RANK;
+    if (absence->activity.doing == DOING_FOREIGN || point->kind == WAIT_FOREIGN)
+        doubts |= DOUBT_HIDDEN_WAIT;
+    return has_rival_causes(analysis, absence, code) ? doubts | DOUBT_RIVAL_CAUSES : doubts;
+}
+
+static struct candidate candidate_for(const struct analysis *analysis, const struct blocker *blocker) {
+    const struct sync_point *point = blocker->sync_point;
+    struct absence *absence = NEW(struct absence, .kind = kind_of(analysis, blocker), .blocker = blocker);
+    FOR_EACH (member, blocker->rank->members)
+        if (member->comm == point->comm && !absence->member)
+            absence->member = member;
+    if (absence->kind == ABSENCE_ELSEWHERE) {
+        absence->activity = activity_of(blocker->rank->process, blocker->thread);
+        absence->may_be_idle = may_be_idle(analysis, absence);
+    }
+    bool is_silent = absence->kind == ABSENCE_SILENT;
+    enum code code = is_silent ? CODE_RANK_SILENT : code_for(point);
+    struct candidate candidate = {
+        .code = code,
+        .severity = blocker->overdue && !absence->may_be_idle ? SEVERITY_ERROR : SEVERITY_WARNING,
+        .doubts = doubts_of(analysis, absence, code),
+        .details = absence,
+        .describe = describe_absence,
+        .blocker = blocker,
+        .is_fallback = !blocker->proven || point->kind == WAIT_TEARDOWN,
+        .may_be_repeat = true,
+        .is_alternative =
+            point->kind == WAIT_KEY || (absence->kind == ABSENCE_UNTRACED && code != CODE_INIT_INCOMPLETE),
+        /* Hosts go silent together, whatever each of their ranks was to do next. */
+        .group = hash_mix(absence->kind + 1, is_silent ? 0 : (uintptr_t)point)};
+    arrput(candidate.suspects, blocker->rank);
+    return candidate;
+}
+
+/* A wait that is not overdue is worth a warning if it is only inferred, or only sampled, and has lasted. */
+static bool holds_others_up(const struct analysis *analysis, const struct blocker *blocker) {
+    const struct wait *wait = blocker->longest;
+    return blocker->kind == BLOCKER_RANK && (blocker->overdue || !analysis_shows(analysis, SHOWS_HISTORY) ||
+                                             (wait->spins && wait_ns(wait) >= wait->process->stall_ns));
+}
+
+struct candidate *detect_absent_ranks(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (holds_others_up(analysis, blocker) && blocker->sync_point->kind != WAIT_TEARDOWN)
+            arrput(candidates, candidate_for(analysis, blocker));
+    /* A teardown is often the clean-up after something else. */
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (holds_others_up(analysis, blocker) && blocker->sync_point->kind == WAIT_TEARDOWN)
+            arrput(candidates, candidate_for(analysis, blocker));
+    return candidates;
+}
+
+static void describe_unnamed(const struct finding *finding, struct description *out) {
+    const struct sync_point *point = finding->lead->blocker->sync_point;
+    int count = point->unknown_ranks;
+    out->summary = format("%s lacks %d member%s that cannot be named", sync_point_text(point), count,
+                          count == 1 ? "" : "s");
+    out->cause = "They have not joined it, or their traces were not collected.";
+    add_details(out, "unnamed", "{so si}", "sync_point", json_sync_point(point), "members", count);
+}
+
+struct candidate *detect_unnamed_members(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (blocker->kind == BLOCKER_UNNAMED && blocker->overdue)
+            arrput(candidates, ((struct candidate){.code = code_for(blocker->sync_point),
+                                                   .doubts = DOUBT_RIVAL_CAUSES,
+                                                   .describe = describe_unnamed,
+                                                   .blocker = blocker,
+                                                   .is_fallback = true}));
+    return candidates;
+}

@@ -1,0 +1,144 @@
+#include "decoder/rules/hang/long_wait.h"
+
+#include "decoder/rules/words.h"
+
+enum { MOST_DESCRIBED = 2 };
+
+/* ---- In calls without a hook ---- */
+
+struct unhooked {
+    struct rank **waiters, **free_ranks;
+};
+
+static void describe_unhooked(const struct finding *finding, struct description *out) {
+    const struct unhooked *unhooked = finding->lead->details;
+    const struct wait *wait = finding->lead->blocker->wait;
+    struct rank **waiters = unhooked->waiters, **others = unhooked->free_ranks;
+    out->summary = format("%s %s in a call of PyTorch that cannot be seen into", ranks_text(waiters),
+                          for_ranks(waiters, "waits", "wait"));
+    out->cause = finding->suspects ? "The other ranks wait for it. It may be waiting for one of them in turn."
+                                   : "Whom that call waits for is not recorded, so no rank is named.";
+    if (others)
+        add_evidence(out, "%s %s for no other rank, as far as can be seen", ranks_text(others),
+                     for_ranks(others, "waits", "wait"));
+    for (ptrdiff_t i = 0; i < min64(arrlen(others), MOST_DESCRIBED); i++) {
+        const struct process *process = others[i]->process;
+        const struct stack *stack = process ? activity_of(process, process->identity.pid).stack : NULL;
+        if (stack)
+            add_advice(out, "look at what %s does at %s", rank_text(others[i]), frame_place(stack->user));
+    }
+    if (wait->spins)
+        add_evidence(out,
+                     "only snapshots show this; the job may still be going on in calls that are not seen");
+    add_advice(out,
+               "compare the ranks' lines; for every thread's stack, add --stacks to `ranktrace diagnose`");
+    add_details(out, "unhooked", "{so}", "call", json_text(wait_name(wait)));
+}
+
+static bool is_unhooked(const struct blocker *blocker) {
+    return blocker->kind == BLOCKER_WAIT && blocker->wait->kind == WAIT_UNSEEN;
+}
+
+static struct candidate unhooked_candidate(const struct analysis *analysis, const struct blocker *first) {
+    struct unhooked *unhooked = allocate(1, sizeof *unhooked);
+    struct candidate candidate = {.code = CODE_LONG_WAIT,
+                                  .doubts = DOUBT_HIDDEN_WAIT,
+                                  .details = unhooked,
+                                  .describe = describe_unhooked,
+                                  .blocker = first};
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (is_unhooked(blocker)) {
+            arrput(unhooked->waiters, blocker->rank);
+            arrput(candidate.explains, blocker);
+        }
+    bool takes_input = false; /* as a server's front end does */
+    FOR_EACH (rank, first->rank->world->ranks)
+        if (!analysis->graph.waiting[rank->index].wait) {
+            arrput(unhooked->free_ranks, rank);
+            takes_input |=
+                rank->process && activity_of(rank->process, rank->process->identity.pid).doing == DOING_INPUT;
+        }
+    if (!first->overdue || (takes_input && !first->longest->gave_up))
+        candidate.severity = SEVERITY_WARNING;
+    if (!unhooked->free_ranks && is_one_rank(unhooked->waiters) &&
+        first->longest->process != first->wait->process)
+        candidate.suspects = unhooked->waiters;
+    return candidate;
+}
+
+struct candidate *detect_unhooked_waits(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (!candidates && is_unhooked(blocker) &&
+            (blocker->overdue || wait_ns(blocker->wait) >= blocker->wait->process->stall_ns))
+            arrput(candidates, unhooked_candidate(analysis, blocker));
+    return candidates;
+}
+
+/* ---- In traced calls ---- */
+
+static void describe_overdue(const struct finding *finding, struct description *out) {
+    const struct wait *wait = finding->lead->blocker->wait;
+    const char *who = rank_text(wait->process->ranks[0]);
+    add_evidence(out, "%s (%s): %s", who, process_place(wait->process), wait_evidence(wait));
+    if (wait->kind == WAIT_KEY) {
+        out->summary = format("every rank waits for store key '%s', which none has set", wait->text);
+        out->cause = "The key was set under another name or in another store, or the call was skipped.";
+        add_advice(out, "find the line that should set the key, and check that both sides name it alike");
+        add_details(out, "key", "{so}", "key", json_text(wait->text));
+        return;
+    }
+    out->summary = format("%s has been in %s for %s, and waits for no other rank that can be seen", who,
+                          wait_name(wait), duration_text(wait_ns(wait)));
+    if (wait->kind == WAIT_WORK)
+        out->cause = "One of its kernels runs for long or forever, or its GPU has stopped.";
+    add_details(out, "call", "{so}", "call", json_text(wait_name(wait)));
+}
+
+static struct candidate overdue_candidate(const struct blocker *blocker) {
+    const struct wait *wait = blocker->wait;
+    bool is_error =
+        blocker->longest->process != wait->process || wait->kind == WAIT_KEY || wait->kind == WAIT_STORE;
+    struct candidate candidate = {.code = CODE_LONG_WAIT,
+                                  .severity = is_error ? SEVERITY_ERROR : SEVERITY_WARNING,
+                                  .doubts = DOUBT_RIVAL_CAUSES,
+                                  .describe = describe_overdue,
+                                  .blocker = blocker,
+                                  .is_fallback = true};
+    if (wait->kind != WAIT_KEY)
+        arrput(candidate.suspects, wait->process->ranks[0]);
+    return candidate;
+}
+
+static void describe_background(const struct finding *finding, struct description *out) {
+    const struct wait *wait = finding->lead->details;
+    out->summary = format("%s has had an operation pending for %s, while its others went on",
+                          rank_text(wait->process->ranks[0]), duration_text(wait_ns(wait)));
+    add_details(out, "background", "{so}", "call", json_text(wait_name(wait)));
+}
+
+static const struct wait *first_background_wait(const struct run *run) {
+    FOR_EACH (rank, run->ranks)
+        if (rank->process)
+            FOR_EACH_PTR (wait, rank->process->waits)
+                if (wait->is_background && wait->kind == WAIT_WORK &&
+                    wait_ns(wait) >= rank->process->stall_ns)
+                    return wait;
+    return NULL;
+}
+
+struct candidate *detect_long_waits(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    const struct wait *background = first_background_wait(analysis->run);
+    if (background)
+        arrput(candidates, ((struct candidate){.code = CODE_LONG_WAIT,
+                                               .severity = SEVERITY_NOTE,
+                                               .details = background,
+                                               .describe = describe_background}));
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (blocker->overdue && blocker->wait && blocker->wait->kind != WAIT_UNSEEN) {
+            arrput(candidates, overdue_candidate(blocker));
+            break;
+        }
+    return candidates;
+}

@@ -1,0 +1,100 @@
+#include "decoder/rules/hang/odd_rank.h"
+
+#include "common/hash.h"
+#include "decoder/rules/rank_words.h"
+#include "decoder/rules/words.h"
+
+/* Equal for ranks at the same line of the user's, or else for those that do the same. */
+static uint64_t place_key(const struct snapshot_state *state) {
+    const struct thread_activity *activity = &state->activity;
+    if (activity->stack && activity->stack->user->is_user)
+        return activity->stack->user_hash;
+    if (state->place == SNAPSHOT_WAITS || state->place == SNAPSHOT_STOPPED)
+        return hash_text(state->place, state->place == SNAPSHOT_WAITS ? state->call : "");
+    return hash_mix(activity->doing,
+                    activity->sample && !activity->is_busy ? activity->sample->thread.activity : 0);
+}
+
+/* Those outside the one place where more than half of the ranks are; NULL if there is no such place. */
+static struct rank **odd_ranks(const struct snapshots *snapshots, size_t *places) {
+    struct table counts = {0};
+    FOR_EACH (rank, snapshots->ranks) {
+        uint64_t key = place_key(&snapshots->states[rank->index]);
+        table_set(&counts, key, table_number(&counts, key) + 1);
+    }
+    struct rank **odd = NULL;
+    FOR_EACH (rank, snapshots->ranks)
+        if (2 * table_number(&counts, place_key(&snapshots->states[rank->index])) <=
+            arrlenu(snapshots->ranks))
+            arrput(odd, rank);
+    *places = counts.count;
+    return arrlen(odd) < arrlen(snapshots->ranks) ? odd : NULL;
+}
+
+static void describe_odd(const struct finding *finding, struct description *out) {
+    out->summary = format("%s %s elsewhere than the other ranks", ranks_text(finding->suspects),
+                          for_ranks(finding->suspects, "stands", "stand"));
+    describe_sampled_ranks(out, finding->suspects);
+    if (out->analysis->snapshots.by_place[SNAPSHOT_WAITS])
+        out->cause = "The ranks took different paths, and wait for each other in different calls.";
+    add_details(out, "minority", "{}");
+}
+
+static void describe_alike(const struct finding *finding, struct description *out) {
+    const struct snapshots *snapshots = &out->analysis->snapshots;
+    const size_t *places = finding->lead->details;
+    bool all_wait = arrlen(snapshots->by_place[SNAPSHOT_WAITS]) == arrlen(snapshots->ranks);
+    add_details(out, all_wait ? "all-wait" : "alike", "{si}", "places", (int)*places);
+    out->summary = "no rank that was seen stands out";
+    if (!all_wait)
+        return;
+    out->summary = *places == 1 ? "every rank that was seen waits, at the same line"
+                                : "every rank that was seen waits, and none stands out";
+    add_evidence(out,
+                 out->analysis->untraced
+                     ? "they may wait for a rank that has died, or that is on another host"
+                     : "calls that differ, a deadlock, a broken link and a long kernel all look like this");
+}
+
+static void describe_movement(const struct finding *finding, struct description *out) {
+    struct rank **still = (struct rank **)finding->lead->details;
+    out->summary = still ? format("some ranks moved between the snapshots, but not %s", ranks_text(still))
+                         : "the ranks moved between the snapshots";
+    add_details(out, "moves", "{}");
+}
+
+static struct candidate movement_candidate(const struct snapshots *snapshots) {
+    struct rank **still = NULL;
+    FOR_EACH (rank, snapshots->ranks) {
+        const struct snapshot_state *state = &snapshots->states[rank->index];
+        if (state->place == SNAPSHOT_STOPPED || (state->place == SNAPSHOT_WAITS && state->is_still))
+            arrput(still, rank);
+    }
+    return (struct candidate){.code = CODE_NO_ODD_RANK,
+                              .severity = still ? SEVERITY_WARNING : SEVERITY_NOTE,
+                              .details = still,
+                              .describe = describe_movement};
+}
+
+static struct candidate likeness_candidate(const struct snapshots *snapshots) {
+    size_t *places = allocate(1, sizeof *places);
+    struct rank **odd = odd_ranks(snapshots, places);
+    if (odd)
+        return (struct candidate){.code = CODE_ODD_RANK,
+                                  .severity = SEVERITY_WARNING,
+                                  .doubts = DOUBT_RIVAL_CAUSES,
+                                  .suspects = odd,
+                                  .describe = describe_odd};
+    return (struct candidate){.code = CODE_NO_ODD_RANK,
+                              .severity = SEVERITY_WARNING,
+                              .details = places,
+                              .describe = describe_alike};
+}
+
+struct candidate *detect_odd_ranks(const struct analysis *analysis) {
+    const struct snapshots *snapshots = &analysis->snapshots;
+    struct candidate *candidates = NULL;
+    if (snapshots->ranks && !analysis->graph.blockers)
+        arrput(candidates, snapshots->moves ? movement_candidate(snapshots) : likeness_candidate(snapshots));
+    return candidates;
+}

@@ -1,0 +1,7 @@
+/* Where there are only snapshots, and no rank is plainly absent: whether a few stand elsewhere than the rest.
+ */
+#pragma once
+
+#include "decoder/rules/finding.h"
+
+detector detect_odd_ranks;

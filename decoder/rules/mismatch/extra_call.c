@@ -1,0 +1,134 @@
+#include "decoder/rules/mismatch/extra_call.h"
+
+#include "decoder/rules/mismatch/divergence.h"
+#include "decoder/rules/mismatch/mismatch.h"
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+struct extra_call {
+    const struct op *op;
+    const struct member *other; /* one that did not call it */
+    struct rank **callers, **others;
+};
+
+/* ---- Every rank exited. A root or an unwaited call lets one do so with a collective that nobody matched.
+ * ---- */
+
+static void describe_uneven_end(const struct finding *finding, struct description *out) {
+    const struct extra_call *call = finding->lead->details;
+    const char *comm = call->op->member->comm->name;
+    out->summary = format("%s called %s on %s, which %s never did", ranks_text(call->callers),
+                          op_title(call->op), comm, ranks_text(call->others));
+    add_details(out, "uneven-end", "{so sI}", "comm", json_text(comm), "seq", (json_int_t)call->op->seq);
+    add_evidence(out, "the call is at %s; every member then exited with status 0",
+                 stack_place(op_stack(call->op)));
+    describe_mismatch_cause(out, OTHER_KIND, false);
+}
+
+static void add_uneven_end(struct candidate **candidates, const struct comm *comm) {
+    int64_t fewest = NEVER;
+    FOR_EACH (member, comm->members) {
+        const struct process *process = member->process;
+        if (!process_exited_cleanly(process) || member->abandoned || process->gave_up_ns != NEVER ||
+            process->reading.damage || process->reading.heartbeat.records_lost)
+            return;
+        fewest = min64(fewest, member->collectives.last_seq);
+    }
+    struct extra_call call = {0};
+    FOR_EACH (member, comm->members)
+        call.op = call.op ?: sequence_op(member->process, &member->collectives, fewest + 1);
+    if (!call.op)
+        return;
+    FOR_EACH (member, comm->members)
+        if (member->collectives.last_seq > fewest)
+            arrput(call.callers, member->rank);
+        else
+            arrput(call.others, member->rank);
+    struct candidate candidate = {.code = CODE_COLLECTIVE_MISMATCH,
+                                  .doubts = DOUBT_INFERRED,
+                                  .details = duplicate(&call, sizeof call),
+                                  .describe = describe_uneven_end,
+                                  .is_fallback = true};
+    FOR_EACH (member, comm->members) /* the fewer, or all on a tie */
+        if (2 * arrlenu(member->collectives.last_seq > fewest ? call.callers : call.others) <=
+            arrlenu(comm->members))
+            arrput(candidate.suspects, member->rank);
+    arrput(*candidates, candidate);
+}
+
+/* ---- The callers still wait, and most ranks have left. ---- */
+
+static void describe_waiting_callers(const struct finding *finding, struct description *out) {
+    const struct extra_call *call = finding->lead->details;
+    const char *callers = ranks_text(call->callers), *others = ranks_text(call->others);
+    out->summary = format("%s called %s, which the other ranks never did", callers,
+                          sync_point_text(finding->lead->blocker->sync_point));
+    add_details(out, "extra-call", "{so sI}", "comm", json_text(call->other->comm->name), "seq",
+                (json_int_t)call->op->seq);
+    add_evidence(out, "%s made %" PRId64 " collectives on it, and then %s", others,
+                 call->other->collectives.last_seq,
+                 call->other->process->end.known ? "exited with status 0" : "began to tear down");
+    struct divergence divergence = divergence_find(call->op->member, call->other, call->op->seq);
+    describe_divergence(out, &divergence, callers, others);
+    describe_mismatch_cause(out, OTHER_KIND, true);
+}
+
+static bool has_left(const struct analysis *analysis, const struct blocker *blocker,
+                     const struct member *member) {
+    const struct wait *wait = analysis->graph.waiting[member->rank->index].wait;
+    if (member->process->end.known || process_exited_cleanly(member->process))
+        return process_exited_cleanly(member->process);
+    return (member->teardown_ns != NEVER && !process_fact(member->process, KIND_ERROR)) ||
+           (blocker->tears_down && wait && wait->kind == WAIT_TEARDOWN);
+}
+
+static void add_waiting_callers(struct candidate **candidates, const struct analysis *analysis,
+                                const struct blocker *blocker) {
+    struct extra_call call = {.op = blocker->sync_point->op};
+    const struct comm *comm = call.op->member->comm;
+    for (size_t i = 0; i < op_side_count(call.op); i++) {
+        struct side side = op_side(call.op, i);
+        if (side.issued) {
+            arrput(call.callers, side.member->rank);
+        } else if (has_left(analysis, blocker, side.member)) {
+            call.other = side.member;
+            arrput(call.others, side.member->rank);
+        }
+    }
+    if (call.other && 2 * arrlen(call.others) > comm->size)
+        arrput(*candidates,
+               ((struct candidate){.code = CODE_COLLECTIVE_MISMATCH,
+                                   .doubts = DOUBT_INFERRED,
+                                   .suspects = call.callers,
+                                   .onset_ns = shared_time(call.op->member->process, call.op->issued_ns),
+                                   .details = duplicate(&call, sizeof call),
+                                   .describe = describe_waiting_callers,
+                                   .blocker = blocker,
+                                   .explains = blockers_after_mismatch(analysis, comm, false)}));
+}
+
+static bool left_a_collective(const struct blocker *blocker) {
+    const struct op *op = blocker->kind == BLOCKER_RANK ? blocker->sync_point->op : NULL;
+    return op && is_collective(op->operation) &&
+           blocker->sync_point->completion == COMPLETION_CANNOT_FINISH &&
+           wait_ns(blocker->longest) >= settled_after(blocker->longest->process->stall_ns) &&
+           (blocker->tears_down ||
+            (blocker->rank->process && process_exited_cleanly(blocker->rank->process)));
+}
+
+struct candidate *detect_extra_calls(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    FOR_EACH (world, analysis->run->worlds)
+        FOR_EACH (comm, world->comms)
+            if (!candidates)
+                add_uneven_end(&candidates, comm);
+    const struct sync_point *tried = NULL;
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (blocker->sync_point != tried && left_a_collective(blocker) &&
+            arrlen(candidates) < MOST_MISMATCHES) {
+            tried = blocker->sync_point;
+            add_waiting_callers(&candidates, analysis, blocker);
+        }
+    return candidates;
+}

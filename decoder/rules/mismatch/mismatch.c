@@ -1,0 +1,253 @@
+#include "decoder/rules/mismatch/mismatch.h"
+
+#include "decoder/base/parallel.h"
+#include "decoder/rules/mismatch/divergence.h"
+#include "decoder/rules/mismatch/first_difference.h"
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+
+enum { MOST_GROUPS = 64, MOST_GROUPS_SHOWN = 4 };
+
+/* Members that made the same call. */
+struct call_group {
+    const struct op *op;
+    struct rank **ranks;
+};
+
+struct mismatch {
+    const struct op *op;
+    struct call_group *groups;
+    const struct call_group *odd, *usual;
+    enum difference difference;
+    bool has_finished;
+    struct divergence divergence;
+};
+
+const struct blocker **blockers_after_mismatch(const struct analysis *analysis, const struct comm *comm,
+                                               bool survived) {
+    const struct blocker **found = NULL;
+    FOR_EACH_PTR (blocker, analysis->graph.blockers) {
+        const struct process *absent =
+            blocker->kind == BLOCKER_RANK && !blocker->tears_down ? blocker->rank->process : NULL;
+        if (blocker->longest->process->world != comm->world ||
+            (survived && absent && !process_exited_cleanly(absent)))
+            continue;
+        if ((blocker->sync_point && blocker->sync_point->comm == comm) || blocker->tears_down ||
+            blocker->kind == BLOCKER_MISMATCH || blocker->kind == BLOCKER_CYCLE)
+            arrput(found, blocker);
+    }
+    return found;
+}
+
+/* ---- Text ---- */
+
+void describe_mismatch_cause(struct description *out, enum difference difference, bool is_out_of_step) {
+    static const char *const causes[] = {
+        [OTHER_KIND] =
+            "One side makes a call that the other skips, as under `if rank == 0` or with uneven data.",
+        [OTHER_TYPE] =
+            "The tensor's type differs between ranks, or one side made a call that the other skipped.",
+        [OTHER_COUNT] =
+            "The tensor's size differs between ranks, or one side made a call that the other skipped.",
+        [OTHER_ROOT] = "The ranks disagree on the root. It must be the same on all of them.",
+        [OTHER_REDUCTION] =
+            "The ranks ask for different reductions, so the result is wrong without any error."};
+    out->cause = is_out_of_step
+                     ? "One side ran a call more or less than the other, as with an uneven number of batches."
+                     : causes[difference];
+    if (is_out_of_step || difference == OTHER_KIND)
+        add_advice(out,
+                   "make every rank of the group run the same calls in the same order, at the lines shown");
+    else
+        add_advice(out, "give this call the same arguments on every rank, at the lines shown");
+}
+
+static const char *call_text(const struct op *op, enum difference difference) {
+    if (difference == OTHER_KIND && op->flags & OP_IS_BARRIER)
+        return "a barrier";
+    return format("%s%s%s", op_name(op), *op_arguments(op) ? " of " : "", op_arguments(op));
+}
+
+/* A rank that is out of step on one communicator soon is on the next. */
+static void describe_repeats(const struct finding *finding, struct description *out) {
+    FOR_EACH (repeat, finding->repeats) {
+        const struct op *op = ((const struct mismatch *)repeat->details)->op;
+        add_evidence(out, "the calls also differ at %s on %s", op_title(op), op->member->comm->name);
+    }
+}
+
+static void describe(const struct finding *finding, struct description *out) {
+    static const char *const differences[] = {[OTHER_KIND] = "operation",
+                                              [OTHER_TYPE] = "type",
+                                              [OTHER_COUNT] = "count",
+                                              [OTHER_ROOT] = "root",
+                                              [OTHER_REDUCTION] = "reduction"};
+    const struct mismatch *mismatch = finding->lead->details;
+    const struct op *op = mismatch->op;
+    enum difference difference = mismatch->difference;
+    const char *odd = ranks_text(mismatch->odd->ranks), *usual = ranks_text(mismatch->usual->ranks);
+    out->summary = format("%s called %s where %s called %s", odd, call_text(mismatch->odd->op, difference),
+                          usual, call_text(mismatch->usual->op, difference));
+    add_details(out, "different-calls", "{so sI ss sb}", "comm", json_text(op->member->comm->name), "seq",
+                (json_int_t)op->seq, "difference", differences[difference], "finished",
+                mismatch->has_finished);
+    add_evidence(out, "this is %s #%" PRId64 " on %s%s",
+                 is_collective(op->operation) ? "collective" : "the pair's transfer", op->seq,
+                 op->member->comm->name,
+                 mismatch->has_finished ? "; it finished, so its results cannot be trusted" : "");
+    for (ptrdiff_t i = 0; i < min64(arrlen(mismatch->groups), MOST_GROUPS_SHOWN); i++) {
+        const struct call_group *group = &mismatch->groups[i];
+        if (out->rows[group->ranks[0]->index].waiting.op != group->op) /* else its row shows the call */
+            add_evidence(out, "%s called %s at %s", ranks_text(group->ranks),
+                         call_text(group->op, difference), stack_place(op_stack(group->op)));
+    }
+    describe_divergence(out, &mismatch->divergence, odd, usual);
+    describe_mismatch_cause(out, difference, mismatch->divergence.first_seq);
+    describe_repeats(finding, out);
+}
+
+static void describe_digests(const struct finding *finding, struct description *out) {
+    const struct digest_mismatch *mismatch = finding->lead->details;
+    out->summary =
+        format("%s differed in a %s on %s, between #%" PRId64 " and #%" PRId64, ranks_text(finding->suspects),
+               mismatch->is_pairwise ? "send and its receive" : "collective", mismatch->comm->name,
+               mismatch->first_seq, mismatch->last_seq);
+    add_details(out, "checksums", "{so sI sI}", "comm", json_text(mismatch->comm->name), "seq",
+                (json_int_t)mismatch->first_seq, "last_seq", (json_int_t)mismatch->last_seq);
+    add_evidence(out,
+                 "that is older than the records that were read; checksums of the calls' arguments show it");
+    add_advice(out,
+               "to see the call, if the files still hold it, add --full-history to `ranktrace diagnose`");
+    describe_repeats(finding, out);
+}
+
+/* ---- Detection ---- */
+
+static struct call_group *call_groups_at(const struct op *op) {
+    struct call_group *groups = NULL;
+    for (size_t i = 0; i < op_side_count(op); i++) {
+        const struct op *theirs = op_side(op, i).op;
+        if (!theirs)
+            continue;
+        ptrdiff_t at = 0;
+        while (at < min64(arrlen(groups), MOST_GROUPS - 1) && op_difference(groups[at].op, theirs))
+            at++;
+        if (at == arrlen(groups))
+            arrput(groups, (struct call_group){.op = theirs});
+        arrput(groups[at].ranks, theirs->member->rank);
+    }
+    return groups;
+}
+
+/* NULL on a tie. */
+static const struct call_group *majority_of(const struct call_group *groups) {
+    const struct call_group *largest = groups;
+    FOR_EACH_PTR (group, groups)
+        largest = arrlen(group->ranks) > arrlen(largest->ranks) ? group : largest;
+    FOR_EACH_PTR (group, groups)
+        if (group != largest && arrlen(group->ranks) == arrlen(largest->ranks))
+            return NULL;
+    return largest;
+}
+
+static bool any_finished(const struct op *op) {
+    for (size_t i = 0; op && i < op_side_count(op); i++)
+        if (op_side(op, i).op && op_side(op, i).op->state == OP_FINISHED)
+            return true;
+    return false;
+}
+
+static bool was_survived(const struct mismatch *mismatch) {
+    const struct op *op = mismatch->op;
+    if (!mismatch->has_finished || mismatch->difference == OTHER_KIND || mismatch->divergence.first_seq)
+        return false;
+    return mismatch->difference == OTHER_REDUCTION || !is_collective(op->operation) ||
+           any_finished(sequence_op(op->member->process, &op->member->collectives, op->seq + 1));
+}
+
+static void add_mismatch(struct candidate **candidates, const struct analysis *analysis,
+                         const struct op *op) {
+    struct call_group *groups = call_groups_at(op);
+    if (arrlen(groups) < 2)
+        return;
+    const struct comm *comm = op->member->comm;
+    const struct call_group *majority = majority_of(groups), *usual = majority ?: &groups[1];
+    const struct call_group *odd = usual == &groups[0] ? &groups[1] : &groups[0];
+    struct mismatch *mismatch =
+        NEW(struct mismatch, .op = op, .groups = groups, .odd = odd, .usual = usual,
+            .difference = op_difference(odd->op, usual->op), .has_finished = any_finished(op));
+    if (is_collective(op->operation))
+        mismatch->divergence = divergence_find(odd->op->member, usual->op->member, op->seq);
+    struct candidate candidate = {.code = CODE_COLLECTIVE_MISMATCH,
+                                  .onset_ns = shared_time(odd->op->member->process, odd->op->issued_ns),
+                                  .details = mismatch,
+                                  .describe = describe,
+                                  .explains = blockers_after_mismatch(analysis, comm, was_survived(mismatch)),
+                                  .may_be_repeat = true};
+    FOR_EACH_PTR (group, groups)
+        FOR_EACH (rank, group->ranks)
+            if (group != majority)
+                arrput(candidate.suspects, rank);
+    /* Those who have not come may yet side with the minority. */
+    if (majority && is_collective(op->operation) && 2 * arrlen(majority->ranks) <= comm->size &&
+        arrlen(majority->ranks) + arrlen(candidate.suspects) < comm->size)
+        candidate.doubts = DOUBT_UNSEEN_RANK;
+    arrput(*candidates, candidate);
+}
+
+/* Returns whether there is one. */
+static bool add_digest_mismatch(struct candidate **candidates, const struct analysis *analysis,
+                                struct digest_mismatch found) {
+    if (found.suspects && arrlen(*candidates) < MOST_MISMATCHES)
+        arrput(*candidates,
+               ((struct candidate){.code = CODE_COLLECTIVE_MISMATCH,
+                                   .doubts = DOUBT_INFERRED,
+                                   .suspects = found.suspects,
+                                   .details = duplicate(&found, sizeof found),
+                                   .describe = describe_digests,
+                                   .explains = blockers_after_mismatch(analysis, found.comm, true)}));
+    return found.suspects;
+}
+
+struct first_differences {
+    const struct comm *comm;
+    const struct op *collective, *send; /* or NULL */
+};
+
+static void find_first_differences(void *all, int worker __attribute__((unused)), size_t index) {
+    struct first_differences *found = (struct first_differences *)all + index;
+    found->collective = first_differing_collective(found->comm);
+    found->send = first_differing_send(found->comm);
+}
+
+static int compare_times(const void *a, const void *b) {
+    const struct op *first = *(const struct op *const *)a, *second = *(const struct op *const *)b;
+    return COMPARE(shared_time(first->member->process, first->issued_ns),
+                   shared_time(second->member->process, second->issued_ns));
+}
+
+struct candidate *detect_mismatches(const struct analysis *analysis) {
+    struct first_differences *firsts = NULL;
+    FOR_EACH (world, analysis->run->worlds)
+        FOR_EACH (comm, world->comms)
+            arrput(firsts, (struct first_differences){.comm = comm});
+    parallel_each("comparing calls", arrlenu(firsts), find_first_differences, firsts);
+    struct candidate *candidates = NULL;
+    const struct op **ops = NULL;
+    FOR_EACH_PTR (first, firsts) {
+        int64_t seq = first->collective ? first->collective->seq : NEVER;
+        if (!add_digest_mismatch(&candidates, analysis, collective_digest_mismatch(first->comm, seq)) &&
+            first->collective)
+            arrput(ops, first->collective);
+        if (first->send)
+            arrput(ops, first->send);
+        else
+            add_digest_mismatch(&candidates, analysis, pair_digest_mismatch(first->comm));
+    }
+    arrfree(firsts);
+    SORT(ops, compare_times);
+    for (ptrdiff_t i = 0; i < min64(arrlen(ops), MOST_MISMATCHES); i++)
+        add_mismatch(&candidates, analysis, ops[i]);
+    return candidates;
+}

@@ -1,0 +1,177 @@
+#include "decoder/rules/rank_words.h"
+
+#include "decoder/rules/words.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#define STOPPED_TEXT "stopped, by a signal such as SIGSTOP or by a debugger"
+
+enum { MOST_CHILDREN = 3, MOST_DETAILED = 2 };
+
+static const char *blocked_text(const struct sample *sample) {
+    static const char *const texts[] = {[ACTIVITY_SLEEP] = "asleep",
+                                        [ACTIVITY_LOCK] = "blocked on a lock, a queue or another thread",
+                                        [ACTIVITY_POLL] = "blocked, waiting for input",
+                                        [ACTIVITY_READ] = "blocked in a read",
+                                        [ACTIVITY_WRITE] = "blocked in a write",
+                                        [ACTIVITY_ACCEPT] = "blocked, waiting for a connection",
+                                        [ACTIVITY_CHILD] = "blocked, waiting for a child process",
+                                        [ACTIVITY_DRIVER] = "blocked in a driver"};
+    uint64_t activity = sample->thread.activity;
+    char *text =
+        format("%s", activity < COUNT(texts) && texts[activity] ? texts[activity] : "blocked in the kernel");
+    if (*sample->file == '/')
+        append(&text, " of %s", sample->file);
+    if (sample->thread.state == 'D')
+        append(&text, " (uninterruptible)");
+    return text;
+}
+
+const char *activity_text(const struct thread_activity *activity) {
+    switch (activity->doing) {
+    case DOING_UNSEEN:
+        return "alive";
+    case DOING_OTHER_OPERATIONS:
+        return format("issuing operations on %s", activity->last_op->member->comm->name);
+    case DOING_FOREIGN:
+        return format("waiting in %s", activity->function + starts_with(activity->function, "PMPI_"));
+    case DOING_DATA_LOADER:
+        return "blocked, waiting for its data loader";
+    case DOING_COMPUTE:
+        return activity->sample->thread.activity == ACTIVITY_LOCK
+                   ? "blocked on a lock, while another thread is computing"
+                   : "computing";
+    case DOING_READ:
+        return "busy reading";
+    default:
+        return activity->is_busy ? "busy writing" : blocked_text(activity->sample);
+    }
+}
+
+const char *activity_detail(const struct thread_activity *activity) {
+    const struct rates *rates = &activity->rates;
+    if (!rates->known)
+        return NULL;
+    char *span = duration_text((int64_t)(rates->seconds * SECOND));
+    if (!activity->is_busy)
+        return format("was alive, and used next to no CPU or I/O over %s", span);
+    if (activity->doing == DOING_WRITE)
+        return format("wrote %s/s over %s", bytes_text(rates->written), span);
+    if (activity->doing == DOING_READ)
+        return format("read %s/s over %s", bytes_text(rates->read), span);
+    return format("used %.0f%% of a CPU over %s", rates->cpu_percent, span);
+}
+
+const char *doing_name(enum doing doing) {
+    return (const char *[]){
+        "unseen", "other-operations", "compute", "write",       "read",         "sleep", "lock",
+        "input",  "data-loader",      "child",   "system-call", "other-library"}[doing];
+}
+
+static const char *waiting_text(const struct waiting *waiting) {
+    const struct wait *wait = waiting->wait;
+    const struct op *op = waiting->op;
+    if (!waiting->sync_point)
+        return format("waiting in %s", wait_name(wait));
+    if (waiting->sync_point->kind == WAIT_KEY)
+        return format("waiting for store key '%s'", wait->text);
+    if (!op && kind_info(wait->call)->library == LIBRARY_NCCL && wait->kind != WAIT_CALL &&
+        wait->kind != WAIT_CAPTURE)
+        return format("waiting in %s (nccl%s)", sync_point_text(waiting->sync_point), wait_name(wait));
+    if (!op)
+        return format("waiting in %s", sync_point_text(waiting->sync_point));
+    char *text = format("waiting in %s", op_title(op)), *arguments = op_arguments(op);
+    if (waiting->last_op)
+        append(&text, " (or a later one, up to %s)", op_title(waiting->last_op));
+    append(&text, " on %s%s%s", op->member->comm->name, *arguments ? ", " : "", arguments);
+    return text;
+}
+
+static const char *sampled_text(const struct snapshot_state *state) {
+    if (state->place == SNAPSHOT_WAITS)
+        return format(state->waits_for_gpu ? "waiting for the GPU in %s" : "waiting in %s", state->call);
+    return state->place == SNAPSHOT_STOPPED ? STOPPED_TEXT : activity_text(&state->activity);
+}
+
+static const char *ended_text(const struct process *process) {
+    if (process->end.ended_while_idle)
+        return format("ended by %s while idle", process_managing_launcher(process)->name);
+    return process->end.known ? status_text(process->end.status) : "gone";
+}
+
+struct row rank_row(const struct analysis *analysis, const struct rank *rank, struct waiting waiting) {
+    const struct process *process = rank->process;
+    enum outage outage = process ? graph_outage(&analysis->graph, process) : OUTAGE_NONE;
+    struct row row = {.waiting = waiting};
+    if (!analysis_shows(analysis, SHOWS_STACKS) && !waiting.wait) {
+        row.text = process ? "not waiting for an operation" : "no dump";
+    } else if (!process) {
+        row.text = "no trace";
+    } else if (!analysis_shows(analysis, SHOWS_HISTORY)) {
+        row.text = sampled_text(&analysis->snapshots.states[rank->index]);
+        row.stack = analysis->snapshots.states[rank->index].activity.stack;
+    } else if (outage == OUTAGE_STOPPED) {
+        row.text = STOPPED_TEXT;
+        row.stack = process->snapshot.ns ? activity_of(process, process->identity.pid).stack : NULL;
+    } else if (outage == OUTAGE_SILENT) {
+        row.text = "silent: the records just end";
+    } else if (waiting.wait) {
+        row.text = waiting_text(&waiting);
+        row.stack = waiting_stack(&waiting);
+    } else if (outage == OUTAGE_ENDED) {
+        row.text = ended_text(process);
+    } else {
+        struct thread_activity activity = activity_of(process, acting_thread(rank));
+        bool is_past = !activity.sample && activity.doing != DOING_FOREIGN && !process_is_live(process);
+        row.text = is_past ? "not waiting when its records end" : activity_text(&activity);
+        row.stack = activity.stack;
+    }
+    return row;
+}
+
+void describe_children(struct description *out, const struct process *process) {
+    size_t most = arrlenu(out->evidence) + MOST_CHILDREN;
+    FOR_EACH_FACT (fact, process, KIND_CHILD_STATUS) {
+        int status = (int)FACT(child, fact)->status;
+        if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM && WTERMSIG(status) != SIGPIPE &&
+            fact->record.time_ns > process->last_progress_ns - process->stall_ns)
+            add_evidence(out, "its child %" PRId64 " %s", FACT(child, fact)->pid, status_text(status));
+    }
+    FOR_EACH_PTR (sample, process->snapshot.children)
+        if (sample->child.state == 'Z' && sample->child.status)
+            add_evidence(out, "its child %" PRId64 " %s", sample->child.pid,
+                         status_text((int)sample->child.status));
+        else if (sample->child.state == 'T')
+            add_evidence(out, "its child %" PRId64 " is stopped", sample->child.pid);
+    if (arrlenu(out->evidence) > most)
+        arrsetlen(out->evidence, most);
+}
+
+void describe_sampled_ranks(struct description *out, struct rank **ranks) {
+    for (ptrdiff_t i = 0; i < min64(arrlen(ranks), MOST_DETAILED); i++) {
+        const struct snapshot_state *state = &out->analysis->snapshots.states[ranks[i]->index];
+        const struct process *process = ranks[i]->process;
+        const struct stack *stack = state->activity.stack;
+        bool is_stopped = state->place == SNAPSHOT_STOPPED;
+        add_evidence(out, "%s (%s) %s", rank_text(ranks[i]), process_place(process),
+                     is_stopped ? "is stopped" : activity_detail(&state->activity) ?: "is alive");
+        if (state->lag)
+            add_evidence(out, "%s", lag_text(rank_text(ranks[i]), state->lag));
+        describe_children(out, process);
+        if (i == 0 && is_stopped)
+            add_advice(out, "on %s, let it go on: kill -CONT %d", host_word(process), process->identity.pid);
+        else if (i == 0 && stack && stack->user->is_user)
+            add_advice(out, "look at %s", frame_place(stack->user));
+    }
+}
+
+char *lag_text(const char *who, const struct fact *member) {
+    const struct ras_member_fields *fields = FACT(ras_member, member);
+    if (fields->state == RAS_MISSING)
+        return format("NCCL's RAS service gets no answer from %s", who);
+    return format("by NCCL's RAS service, %s has launched %" PRId64 " %s, %" PRId64 " fewer than others in a "
+                  "communicator of %" PRId64,
+                  who, fields->launched, record_text(&member->record, 1), fields->behind, fields->size);
+}

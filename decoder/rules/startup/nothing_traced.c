@@ -1,0 +1,42 @@
+#include "decoder/rules/startup/nothing_traced.h"
+
+#include "decoder/rules/words.h"
+
+static void describe(const struct finding *finding __attribute__((unused)), struct description *out) {
+    bool used_gpu = false, hides_waits = false;
+    int status = 0; /* of the command that `run` started */
+    FOR_EACH (process, out->analysis->run->processes) {
+        used_gpu |= process->used_gpu;
+        hides_waits |= process_may_hide_waits(process);
+        FOR_EACH_FACT (fact, process, KIND_CHILD_STATUS)
+            if (!status && process_is_run(process))
+                status = (int)FACT(child, fact)->status;
+    }
+    out->summary = format("no %s call was seen", backends_text(" or "));
+    add_details(out, "no-communicator", "{sb}", "used_gpu", used_gpu);
+    if (status)
+        add_evidence(out, "the command %s", status_text(status));
+    if (status && !used_gpu) {
+        out->cause = "The command failed before it used a GPU, or LD_PRELOAD did not reach its ranks.";
+        add_advice(out, "read its output for the reason");
+    } else if (hides_waits) {
+        out->cause = "The job may well communicate, through calls of PyTorch that have no hook.";
+    } else {
+        out->cause = used_gpu ? "The job used CUDA, so it may have a static NCCL, whose calls cannot be "
+                                "intercepted. Or it made no communicator."
+                              : "The job made no communicator, or LD_PRELOAD did not reach its ranks, or it "
+                                "has a static NCCL, whose calls cannot be intercepted.";
+        add_advice(out, "run `ldd` on the program or on libtorch_cuda.so, and look for libnccl.so.2");
+        add_advice(out, "put `ranktrace run` inside srun, mpirun or the container, not around it");
+        arrput(out->blind_spots, "a static NCCL, if the job has one");
+    }
+}
+
+struct candidate *detect_nothing_traced(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    if (!analysis->communicates)
+        arrput(candidates,
+               ((struct candidate){
+                   .code = CODE_NOTHING_TRACED, .severity = SEVERITY_WARNING, .describe = describe}));
+    return candidates;
+}

@@ -1,0 +1,113 @@
+#include "decoder/rules/startup/world_size.h"
+
+#include "decoder/replay/process_groups.h"
+#include "decoder/rules/words.h"
+
+enum { MOST_SIZES_SHOWN = 3 };
+
+struct size_claim {
+    int key; /* the size */
+    struct rank **ranks;
+};
+
+/* A program that starts its own workers may pass them a size that is not WORLD_SIZE. */
+static bool goes_by_variables(const struct world *world) {
+    FOR_EACH (process, world->processes)
+        if (process_first_claim(process).size != process_claim(process).size)
+            return false;
+    return true;
+}
+
+/* Without PyTorch, sizes can be compared only within one communicator: the first, which *comm remembers. */
+static int claimed_size(const struct process *process, bool by_variables, const struct comm **comm) {
+    const struct process_group_backend *group = first_default_group(process);
+    if (group)
+        return group->size;
+    if (!arrlen(process->members) || process_uses_groups(process))
+        return by_variables && process_fact(process, KIND_STORE_OPEN) ? process_claim(process).size : UNKNOWN;
+    const struct member *first = process->members[0];
+    if (!*comm && first->size != UNKNOWN)
+        *comm = first->comm;
+    return first->comm == *comm ? first->size : UNKNOWN;
+}
+
+static int compare_claims(const void *a, const void *b) {
+    const struct size_claim *first = a, *second = b;
+    return COMPARE(arrlen(second->ranks), arrlen(first->ranks)) ?: COMPARE(first->key, second->key);
+}
+
+/* An array, the most common first. */
+static struct size_claim *claims_in(const struct world *world) {
+    struct size_claim *by_size = NULL, *claims = NULL;
+    const struct comm *comm = NULL;
+    bool by_variables = goes_by_variables(world);
+    FOR_EACH (rank, world->ranks) {
+        int size = rank->process ? claimed_size(rank->process, by_variables, &comm) : UNKNOWN;
+        if (size == UNKNOWN)
+            continue;
+        struct size_claim claim = {.key = size, .ranks = hmgets(by_size, size).ranks};
+        arrput(claim.ranks, rank);
+        hmputs(by_size, claim);
+    }
+    FOR_EACH_ENTRY (claim, by_size)
+        arrput(claims, *claim);
+    hmfree(by_size);
+    SORT(claims, compare_claims);
+    return claims;
+}
+
+/* The most common size; on a tie, the one that equals the number of ranks that came. Or NULL. */
+static const struct size_claim *right_claim(const struct size_claim *claims) {
+    ptrdiff_t came = 0;
+    if (arrlen(claims[0].ranks) > arrlen(claims[1].ranks))
+        return claims;
+    FOR_EACH_PTR (claim, claims)
+        came += arrlen(claim->ranks);
+    FOR_EACH_PTR (claim, claims)
+        if (claim->key == came)
+            return claim;
+    return NULL;
+}
+
+static void describe(const struct finding *finding, struct description *out) {
+    const struct size_claim *claims = finding->lead->details;
+    json_t *sizes = json_array();
+    out->summary = "the ranks disagree on the size of the world";
+    if (right_claim(claims))
+        out->summary = format("%s %s with the others on the size of the world", ranks_text(finding->suspects),
+                              for_ranks(finding->suspects, "disagrees", "disagree"));
+    FOR_EACH_PTR (claim, claims) {
+        json_array_append_new(sizes, json_integer(claim->key));
+        if (claim - claims < MOST_SIZES_SHOWN)
+            add_evidence(out, "%s %s it is %d", ranks_text(claim->ranks),
+                         for_ranks(claim->ranks, "says", "say"), claim->key);
+    }
+    out->cause = "The ranks were started with different values of WORLD_SIZE, or of the nodes or the "
+                 "processes per node.";
+    add_advice(out, "give every rank the same WORLD_SIZE; with torchrun, the same --nnodes on every host");
+    add_details(out, "world-size", "{so}", "sizes", sizes);
+}
+
+struct candidate *detect_size_disagreements(const struct analysis *analysis) {
+    struct candidate *candidates = NULL;
+    FOR_EACH (world, analysis->run->worlds) {
+        const struct size_claim *claims = claims_in(world);
+        bool all_ended_well = true;
+        FOR_EACH (process, world->processes)
+            all_ended_well &= process_exited_cleanly(process);
+        if (arrlen(claims) < 2 || all_ended_well)
+            continue;
+        const struct size_claim *right = right_claim(claims);
+        struct candidate candidate = {.code = CODE_INIT_INCOMPLETE,
+                                      .is_failure = true,
+                                      .details = claims,
+                                      .describe = describe,
+                                      .explains = blockers_in_world(analysis, world)};
+        FOR_EACH_PTR (claim, claims)
+            FOR_EACH (rank, claim->ranks)
+                if (claim != right)
+                    arrput(candidate.suspects, rank);
+        arrput(candidates, candidate);
+    }
+    return candidates;
+}
