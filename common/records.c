@@ -4,14 +4,43 @@
 
 #include <string.h>
 
-#define X(name, ...) static const char name##_names[] __attribute__((unused)) = #__VA_ARGS__;
-RECORD_SHAPES(X)
-#undef X
+/* Each name brings a separator in front of it, and the first of those is skipped. */
+#define NO_TEXTS
+#define F(type, ...) ", " #__VA_ARGS__
+#define T(type, name) ", " #name
+#define SHAPE(name, fields) static const char name##_names[] = fields;
+#define KIND(id, NAME, name, shape, library, traits, keys, quota, texts) \
+    static const char NAME##_names[] = texts "\0\0";
+RECORD_SHAPES(SHAPE)
+RECORD_KINDS(KIND)
+#undef F
+#undef T
+#undef SHAPE
+#undef KIND
+#define NAMES(list) &(list)[sizeof ", " - 1]
+
+/* F gives its type once for each of its names. */
+#define ELEVENTH(a, b, c, d, e, f, g, h, i, j, k, ...) k
+#define LIST(...) __VA_ARGS__,
+#define SPREAD(arguments) LIST arguments
+#define REPEAT(t, ...)                                                                                    \
+    SPREAD(ELEVENTH(__VA_ARGS__, (t, t, t, t, t, t, t, t, t, t), (t, t, t, t, t, t, t, t, t),             \
+                    (t, t, t, t, t, t, t, t), (t, t, t, t, t, t, t), (t, t, t, t, t, t), (t, t, t, t, t), \
+                    (t, t, t, t), (t, t, t), (t, t), (t)))
+#define F(type, ...) REPEAT(FIELD_IS_##type, __VA_ARGS__)
+#define T(type, name) TEXT_IS_##type,
+#define SHAPE(name, fields) static const uint8_t name##_types[] = {fields FIELDS_END};
+#define KIND(id, NAME, name, shape, library, traits, keys, quota, texts) \
+    static const uint8_t NAME##_types[] = {texts TEXTS_END};
+RECORD_SHAPES(SHAPE)
+RECORD_KINDS(KIND)
 
 #define KIND_ROW(id, NAME, its_name, its_shape, its_library, its_traits, keys, its_quota, texts) \
     [id] = {.name = (its_name),                                                                  \
-            .field_names = its_shape##_names,                                                    \
-            .text_names = (texts),                                                               \
+            .field_names = NAMES(its_shape##_names),                                             \
+            .field_types = its_shape##_types,                                                    \
+            .text_names = NAMES(NAME##_names),                                                   \
+            .text_types = NAME##_types,                                                          \
             .traits = (its_traits),                                                              \
             .key_fields = (keys),                                                                \
             .quota = (its_quota),                                                                \
@@ -20,8 +49,10 @@ RECORD_SHAPES(X)
             .call_slot = CALL_SLOT_##NAME},
 #define OPERATION_ROW(its_library, offset, its_name)                                         \
     [KIND_##its_library##_OP + (offset)] = {.name = (its_name),                              \
-                                            .field_names = op_names,                         \
+                                            .field_names = NAMES(op_names),                  \
+                                            .field_types = op_types,                         \
                                             .text_names = "",                                \
+                                            .text_types = (const uint8_t[]){TEXTS_END},      \
                                             .traits = CALL | OF_COMM | OPERATION | PROGRESS, \
                                             .key_fields = 3,                                 \
                                             .quota = 65536,                                  \

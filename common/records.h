@@ -12,48 +12,75 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* What a field holds. Redaction keeps only the first two, and a tail keeps the stacks that sites refer to. */
+enum field_type {
+    FIELDS_END,
+    FIELD_IS_PLAIN,     /* a number that names nobody */
+    FIELD_IS_SITE,      /* the id of a `site` record, or 0 */
+    FIELD_IS_HASH,      /* made from a name, an address or a secret */
+    FIELD_IS_TEXT_HASH, /* likewise, from the record's first text if it has one */
+};
+
+/* What a text holds, which decides how much of it redaction keeps. */
+enum text_type {
+    TEXTS_END,
+    TEXT_IS_PUBLIC, /* names nobody */
+    TEXT_IS_HOST,   /* a host's name or address */
+    TEXT_IS_PATH,
+    TEXT_IS_DEVICES,  /* one or more network devices */
+    TEXT_IS_MESSAGE,  /* words and numbers */
+    TEXT_IS_LABEL,    /* likewise, but a long number may be a job's id */
+    TEXT_IS_SYMBOL,   /* the name of a call, a type, a thread or a program */
+    TEXT_IS_FUNCTION, /* in the file that the first text names */
+    TEXT_IS_BUILD_ID,
+    TEXT_IS_VARIABLE, /* the value of the variable that the first text names */
+    TEXT_IS_FACT_NAME,
+    TEXT_IS_FACT, /* the value of the host fact that the first text names */
+};
+
+/* X(shape, fields), where F(TYPE, ...) names up to 10 fields of one enum field_type. */
 /* clang-format off */
 #define RECORD_SHAPES(X) \
     FAILURE_SHAPES(X) HOST_SHAPES(X) ATTACH_SHAPES(X) \
-    X(result,      result) \
-    X(mark,        serial, bytes) \
-    X(process,     command_pid) \
-    X(variable,    name_hash, is_set) \
-    X(library,     library, path_hash, version) \
-    X(notice,      notice, detail) \
-    X(frame,       frame, language, position) \
-    X(site,        site) \
-    X(source,      place_hash, line) \
-    X(exit,        status) \
-    X(child,       pid, status, parent, state, rank) \
-    X(kill,        pid, number) \
-    X(snapshot,    number, idle_ms) \
-    X(thread,      tid, state, activity, cpu_ms, read_bytes, written_bytes, python_site, native_site) \
-    X(error,       library, code, call_hash, site, bytes, device) \
-    X(comm,        comm, key, parent, origin, rank, size, color, order, group, site, device) \
-    X(comm_state,  comm, state, rank, size, device, result) \
-    X(comm_hash,   comm, slot, seq, hash) \
-    X(comm_alias,  comm, key, alias) \
-    X(exclusion,   comm, rank) \
-    X(captured,    comm, operation, peer, count) \
-    X(comm_group,  comm, group) \
-    X(comm_call,   comm, ordinal, child, site) \
-    X(gpu,         device) \
-    X(answer,      comm, result) \
-    X(op,          comm, peer, tag, seq, count, type, reduction, stream, site, flags) \
-    X(stream,      stream, device, flags) \
-    X(event,       event, stream, device) \
-    X(query,       handle, device, result) \
-    X(sync,        handle, device, site, bytes, direction) \
-    X(socket,      address_hash, error, port, attempts, site) \
-    X(group,       group, backend, rank, size, site) \
-    X(hooks,       found, missing) \
-    X(blocked,     python_site, native_site, blocked_ms, has_ended) \
-    X(busy,        pid, activity) \
-    X(group_call,  group, site) \
-    X(work,        work, site) \
-    X(key,         key_hash, site) \
-    X(call,        site)
+    X(result,      F(PLAIN, result)) \
+    X(mark,        F(PLAIN, serial, bytes)) \
+    X(process,     F(PLAIN, command_pid)) \
+    X(variable,    F(HASH, name_hash) F(PLAIN, is_set)) \
+    X(library,     F(PLAIN, library) F(TEXT_HASH, path_hash) F(PLAIN, version)) \
+    X(notice,      F(PLAIN, notice, detail)) \
+    X(frame,       F(PLAIN, frame, language, position)) \
+    X(site,        F(PLAIN, site)) \
+    X(source,      F(HASH, place_hash) F(PLAIN, line)) \
+    X(exit,        F(PLAIN, status)) \
+    X(child,       F(PLAIN, pid, status, parent, state, rank)) \
+    X(kill,        F(PLAIN, pid, number)) \
+    X(snapshot,    F(PLAIN, number, idle_ms)) \
+    X(thread,      F(PLAIN, tid, state, activity, cpu_ms, read_bytes, written_bytes) F(SITE, python_site, native_site)) \
+    X(error,       F(PLAIN, library, code) F(HASH, call_hash) F(SITE, site) F(PLAIN, bytes, device)) \
+    X(comm,        F(PLAIN, comm) F(HASH, key) F(PLAIN, parent, origin, rank, size, color, order, group) F(SITE, site) F(PLAIN, device)) \
+    X(comm_state,  F(PLAIN, comm, state, rank, size, device, result)) \
+    X(comm_hash,   F(PLAIN, comm, slot, seq, hash)) \
+    X(comm_alias,  F(PLAIN, comm) F(TEXT_HASH, key) F(HASH, alias)) \
+    X(exclusion,   F(PLAIN, comm, rank)) \
+    X(captured,    F(PLAIN, comm, operation, peer, count)) \
+    X(comm_group,  F(PLAIN, comm, group)) \
+    X(comm_call,   F(PLAIN, comm, ordinal, child) F(SITE, site)) \
+    X(gpu,         F(PLAIN, device)) \
+    X(answer,      F(PLAIN, comm, result)) \
+    X(op,          F(PLAIN, comm, peer, tag, seq, count, type, reduction, stream) F(SITE, site) F(PLAIN, flags)) \
+    X(stream,      F(PLAIN, stream, device, flags)) \
+    X(event,       F(PLAIN, event, stream, device)) \
+    X(query,       F(PLAIN, handle, device, result)) \
+    X(sync,        F(PLAIN, handle, device) F(SITE, site) F(PLAIN, bytes, direction)) \
+    X(socket,      F(TEXT_HASH, address_hash) F(PLAIN, error, port, attempts) F(SITE, site)) \
+    X(group,       F(PLAIN, group, backend, rank, size) F(SITE, site)) \
+    X(hooks,       F(PLAIN, found, missing)) \
+    X(blocked,     F(SITE, python_site, native_site) F(PLAIN, blocked_ms, has_ended)) \
+    X(busy,        F(PLAIN, pid, activity)) \
+    X(group_call,  F(PLAIN, group) F(SITE, site)) \
+    X(work,        F(PLAIN, work) F(SITE, site)) \
+    X(key,         F(TEXT_HASH, key_hash) F(SITE, site)) \
+    X(call,        F(SITE, site))
 
 /* X(offset, NAME, NCCL's name, who takes part). The offset gives the ids of the NCCL kind and of the Gloo kind. */
 #define OPERATIONS(X) \
@@ -71,107 +98,110 @@
     X(11, SIGNAL,         Signal,        ONE) \
     X(12, WAIT_SIGNAL,    WaitSignal,    ONE)
 
-/* X(id, NAME, name, shape, library, traits, key fields, quota, names of the texts).
+/* X(id, NAME, name, shape, library, traits, key fields, quota, texts), where T(TYPE, name) is a text of
+ * an enum text_type.
  * A record with a quota outlives rotation: the latest for each of the first `quota` keys is checkpointed. */
 #define RECORD_KINDS(X) \
     FAILURE_KINDS(X) HOST_KINDS(X) ATTACH_KINDS(X) \
-    X(1,   RETURN,            "return",                   result,      NONE,  0,                                   0, 0,     "") \
-    X(2,   RING_MARK,         "ring-mark",                mark,        NONE,  0,                                   0, 0,     "") \
-    X(3,   PROCESS,           "process",                  process,     NONE,  0,                                   0, 1,     "program, version, ring") \
-    X(4,   VARIABLE,          "variable",                 variable,    NONE,  0,                                   1, 512,   "name, value") \
-    X(5,   LIBRARY,           "library",                  library,     NONE,  0,                                   2, 64,    "path, release") \
-    X(6,   NOTICE,            "notice",                   notice,      NONE,  0,                                   2, 64,    "text") \
-    X(7,   FRAME,             "frame",                    frame,       NONE,  0,                                   1, 65536, "file, function, build_id") \
-    X(8,   SITE,              "site",                     site,        NONE,  0,                                   1, 65536, "") \
-    X(9,   SOURCE,            "source",                   source,      NONE,  0,                                   1, 65536, "file, function") \
-    X(10,  EXIT,              "exit",                     exit,        NONE,  0,                                   0, 1,     "") \
-    X(11,  CHILD_STATUS,      "child-status",             child,       NONE,  0,                                   1, 1024,  "name") \
-    X(12,  KILL,              "kill",                     kill,        NONE,  0,                                   2, 1024,  "") \
-    X(13,  DESCENDANT,        "descendant",               child,       NONE,  0,                                   1, 1024,  "name") \
-    X(14,  SIGNAL_RECEIVED,   "signal-received",          kill,        NONE,  0,                                   2, 16,    "") \
-    X(15,  SNAPSHOT,          "snapshot",                 snapshot,    NONE,  OF_SNAPSHOT,                         0, 0,     "") \
-    X(16,  THREAD,            "thread",                   thread,      NONE,  OF_SNAPSHOT,                         0, 0,     "name, file") \
-    X(17,  CHILD,             "child",                    child,       NONE,  OF_SNAPSHOT,                         0, 0,     "name") \
-    X(18,  SNAPSHOT_END,      "snapshot-end",             snapshot,    NONE,  OF_SNAPSHOT,                         0, 0,     "") \
-    X(19,  ERROR,             "error",                    error,       NONE,  0,                                   3, 64,    "call, text") \
-    X(30,  COMM,              "communicator",             comm,        NONE,  OF_COMM | PROGRESS,                  1, 65536, "pair") \
-    X(31,  COMM_STATE,        "communicator-state",       comm_state,  NONE,  OF_COMM,                             2, 65536, "") \
-    X(32,  COMM_HASH,         "communicator-hash",        comm_hash,   NONE,  OF_COMM,                             2, 65536, "") \
-    X(33,  COMM_ALIAS,        "communicator-alias",       comm_alias,  NONE,  OF_COMM,                             2, 4096,  "") \
-    X(34,  GPU,               "gpu",                      gpu,         NONE,  0,                                   1, 256,   "uuid, bus") \
-    X(35,  ASYNC_ERROR,       "ncclCommGetAsyncError",    answer,      NCCL,  OF_COMM,                             2, 65536, "") \
-    X(36,  EXCLUDED,          "shrink-excludes",          exclusion,   NONE,  OF_COMM,                             2, 4096,  "") \
-    X(37,  CAPTURED,          "captured-operations",      captured,    NONE,  OF_COMM,                             3, 65536, "") \
-    X(38,  COMM_GROUP,        "communicator-group",       comm_group,  NONE,  OF_COMM,                             1, 65536, "") \
-    X(39,  DEV_COMM_CREATE,   "ncclDevCommCreate",        comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, "") \
-    X(40,  GET_UNIQUE_ID,     "ncclGetUniqueId",          call,        NCCL,  CALL,                                0, 0,     "") \
-    X(41,  INIT_RANK,         "ncclCommInitRank",         comm_call,   NCCL,  CALL | WAITS,                        0, 0,     "") \
-    X(42,  INIT_RANK_CONFIG,  "ncclCommInitRankConfig",   comm_call,   NCCL,  CALL | WAITS,                        0, 0,     "") \
-    X(43,  INIT_SCALABLE,     "ncclCommInitRankScalable", comm_call,   NCCL,  CALL | WAITS,                        0, 0,     "") \
-    X(44,  INIT_ALL,          "ncclCommInitAll",          comm_call,   NCCL,  CALL | WAITS,                        0, 0,     "") \
-    X(45,  SPLIT,             "ncclCommSplit",            comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, "") \
-    X(46,  SHRINK,            "ncclCommShrink",           comm_call,   NCCL,  CALL | WAITS | BY_ALL,               0, 0,     "") \
-    X(47,  GROW,              "ncclCommGrow",             comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, "") \
-    X(48,  WINDOW_REGISTER,   "ncclCommWindowRegister",   comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, "") \
-    X(49,  SUSPEND,           "ncclCommSuspend",          comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, "") \
-    X(50,  RESUME,            "ncclCommResume",           comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, "") \
-    X(51,  FINALIZE,          "ncclCommFinalize",         comm_call,   NCCL,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, "") \
-    X(52,  DESTROY,           "ncclCommDestroy",          comm_call,   NCCL,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, "") \
-    X(53,  ABORT,             "ncclCommAbort",            comm_call,   NCCL,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, "") \
-    X(54,  REVOKE,            "ncclCommRevoke",           comm_call,   NCCL,  CALL | OF_COMM,                      1, 65536, "") \
-    X(55,  COMM_GET_ID,       "ncclCommGetUniqueId",      comm_call,   NCCL,  CALL,                                0, 0,     "") \
-    X(56,  GROUP_START,       "ncclGroupStart",           call,        NCCL,  0,                                   0, 0,     "") \
-    X(57,  GROUP_END,         "ncclGroupEnd",             call,        NCCL,  CALL,                                0, 0,     "") \
-    X(58,  GROUP_SIMULATE,    "ncclGroupSimulateEnd",     call,        NCCL,  CALL,                                0, 0,     "") \
-    X(60,  SET_DEVICE,        "cudaSetDevice",            gpu,         CUDA,  0,                                   1, 256,   "") \
-    X(61,  STREAM_CREATE,     "cudaStreamCreate",         stream,      CUDA,  OF_STREAMS,                          1, 4096,  "") \
-    X(62,  EVENT_RECORD,      "cudaEventRecord",          event,       CUDA,  OF_STREAMS,                          0, 0,     "") \
-    X(63,  EVENT_DESTROY,     "cudaEventDestroy",         event,       CUDA,  OF_STREAMS,                          0, 0,     "") \
-    X(64,  STREAM_WAIT,       "cudaStreamWaitEvent",      event,       CUDA,  OF_STREAMS,                          0, 0,     "") \
-    X(65,  EVENT_QUERY,       "cudaEventQuery",           query,       CUDA,  OF_STREAMS,                          0, 0,     "") \
-    X(66,  STREAM_QUERY,      "cudaStreamQuery",          query,       CUDA,  OF_STREAMS,                          0, 0,     "") \
-    X(67,  DEVICE_SYNC,       "cudaDeviceSynchronize",    sync,        CUDA,  CALL | WAITS | PROVES,               0, 0,     "") \
-    X(68,  STREAM_SYNC,       "cudaStreamSynchronize",    sync,        CUDA,  CALL | WAITS | PROVES,               0, 0,     "") \
-    X(69,  EVENT_SYNC,        "cudaEventSynchronize",     sync,        CUDA,  CALL | WAITS | PROVES,               0, 0,     "") \
-    X(70,  MEMCPY,            "cudaMemcpy",               sync,        CUDA,  CALL | WAITS,                        0, 0,     "") \
-    X(71,  MEMCPY_ASYNC,      "cudaMemcpyAsync",          sync,        CUDA,  CALL | WAITS,                        0, 0,     "") \
-    X(72,  FREE,              "cudaFree",                 sync,        CUDA,  CALL | WAITS,                        0, 0,     "") \
-    X(73,  DEVICE_RESET,      "cudaDeviceReset",          sync,        CUDA,  CALL | WAITS,                        0, 0,     "") \
-    X(74,  GRAPH_LAUNCH,      "cudaGraphLaunch",          event,       CUDA,  PROGRESS,                            0, 0,     "") \
-    X(80,  CONNECT,           "connect",                  socket,      LIBC,  CALL,                                0, 0,     "address") \
-    X(81,  CONNECTED,         "connect-result",           socket,      LIBC,  0,                                   2, 128,   "address") \
-    X(82,  BIND,              "bind",                     socket,      LIBC,  0,                                   2, 128,   "address") \
-    X(83,  LISTEN,            "listen",                   socket,      LIBC,  0,                                   2, 128,   "address") \
-    X(84,  ACCEPT,            "accept",                   socket,      LIBC,  0,                                   2, 32,    "address") \
-    X(85,  LOOKUP,            "getaddrinfo",              socket,      LIBC,  CALL,                                0, 0,     "name") \
-    X(86,  LOOKED_UP,         "lookup-result",            socket,      LIBC,  0,                                   2, 64,    "name, address") \
-    X(100, TORCH_GROUP,       "process-group",            group,       TORCH, PROGRESS,                            1, 65536, "") \
-    X(101, GROUP_NAME,        "process-group-name",       group_call,  TORCH, 0,                                   1, 65536, "name") \
-    X(102, GROUP_PURPOSE,     "process-group-purpose",    group_call,  TORCH, 0,                                   1, 65536, "purpose") \
-    X(103, GROUP_CONNECT,     "process-group-connect",    group_call,  TORCH, CALL | WAITS,                        0, 0,     "pair") \
-    X(104, GLOO_CONNECT,      "glooConnect",              comm_call,   GLOO,  CALL | WAITS,                        0, 0,     "") \
-    X(105, GLOO_PREFIX,       "gloo-store-prefix",        comm_alias,  GLOO,  OF_COMM,                             1, 65536, "prefix") \
-    X(106, WORK_BIND,         "glooWorkBind",             work,        GLOO,  0,                                   0, 0,     "") \
-    X(107, WORK_RUN,          "glooWorkRun",              work,        GLOO,  CALL | WAITS,                        0, 0,     "") \
-    X(108, WORK_WAIT,         "glooWorkWait",             work,        GLOO,  CALL | WAITS,                        0, 0,     "") \
-    X(109, STORE_OPEN,        "storeOpen",                call,        TORCH, CALL | WAITS,                        0, 1,     "host") \
-    X(110, STORE_WORKERS,     "storeWaitForWorkers",      call,        TORCH, CALL | WAITS,                        0, 0,     "") \
-    X(111, STORE_WAIT,        "storeWait",                call,        TORCH, CALL | WAITS,                        0, 0,     "key") \
-    X(112, STORE_SET,         "storeSet",                 key,         TORCH, 0,                                   1, 1024,  "key") \
-    X(113, GLOO_DESTROY,      "glooDestroy",              comm_call,   GLOO,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, "") \
-    X(114, FOREIGN_CALL,      "foreign-call",             call,        NONE,  CALL | WAITS,                        0, 0,     "name") \
-    X(115, TORCH_HOOKS,       "torch-hooks",              hooks,       NONE,  0,                                   0, 1,     "") \
-    X(116, MAIN_BLOCKED,      "main-thread-blocked",      blocked,     NONE,  0,                                   0, 1,     "") \
-    X(117, GROUP_PAIR,        "process-group-pair",       group_call,  TORCH, 0,                                   1, 65536, "name, pair") \
-    X(118, BUSY,              "busy",                     busy,        NONE,  0,                                   1, 256,   "")
+    X(1,   RETURN,            "return",                   result,      NONE,  0,                                   0, 0,     NO_TEXTS) \
+    X(2,   RING_MARK,         "ring-mark",                mark,        NONE,  0,                                   0, 0,     NO_TEXTS) \
+    X(3,   PROCESS,           "process",                  process,     NONE,  0,                                   0, 1,     T(PATH, program) T(MESSAGE, version) T(PATH, ring)) \
+    X(4,   VARIABLE,          "variable",                 variable,    NONE,  0,                                   1, 512,   T(PUBLIC, name) T(VARIABLE, value)) \
+    X(5,   LIBRARY,           "library",                  library,     NONE,  0,                                   2, 64,    T(PATH, path) T(MESSAGE, release)) \
+    X(6,   NOTICE,            "notice",                   notice,      NONE,  0,                                   2, 64,    T(MESSAGE, text)) \
+    X(7,   FRAME,             "frame",                    frame,       NONE,  0,                                   1, 65536, T(PATH, file) T(FUNCTION, function) T(BUILD_ID, build_id)) \
+    X(8,   SITE,              "site",                     site,        NONE,  0,                                   1, 65536, NO_TEXTS) \
+    X(9,   SOURCE,            "source",                   source,      NONE,  0,                                   1, 65536, T(PATH, file) T(FUNCTION, function)) \
+    X(10,  EXIT,              "exit",                     exit,        NONE,  0,                                   0, 1,     NO_TEXTS) \
+    X(11,  CHILD_STATUS,      "child-status",             child,       NONE,  0,                                   1, 1024,  T(SYMBOL, name)) \
+    X(12,  KILL,              "kill",                     kill,        NONE,  0,                                   2, 1024,  NO_TEXTS) \
+    X(13,  DESCENDANT,        "descendant",               child,       NONE,  0,                                   1, 1024,  T(SYMBOL, name)) \
+    X(14,  SIGNAL_RECEIVED,   "signal-received",          kill,        NONE,  0,                                   2, 16,    NO_TEXTS) \
+    X(15,  SNAPSHOT,          "snapshot",                 snapshot,    NONE,  OF_SNAPSHOT,                         0, 0,     NO_TEXTS) \
+    X(16,  THREAD,            "thread",                   thread,      NONE,  OF_SNAPSHOT,                         0, 0,     T(SYMBOL, name) T(PATH, file)) \
+    X(17,  CHILD,             "child",                    child,       NONE,  OF_SNAPSHOT,                         0, 0,     T(SYMBOL, name)) \
+    X(18,  SNAPSHOT_END,      "snapshot-end",             snapshot,    NONE,  OF_SNAPSHOT,                         0, 0,     NO_TEXTS) \
+    X(19,  ERROR,             "error",                    error,       NONE,  0,                                   3, 64,    T(SYMBOL, call) T(MESSAGE, text)) \
+    X(30,  COMM,              "communicator",             comm,        NONE,  OF_COMM | PROGRESS,                  1, 65536, T(MESSAGE, pair)) \
+    X(31,  COMM_STATE,        "communicator-state",       comm_state,  NONE,  OF_COMM,                             2, 65536, NO_TEXTS) \
+    X(32,  COMM_HASH,         "communicator-hash",        comm_hash,   NONE,  OF_COMM,                             2, 65536, NO_TEXTS) \
+    X(33,  COMM_ALIAS,        "communicator-alias",       comm_alias,  NONE,  OF_COMM,                             2, 4096,  NO_TEXTS) \
+    X(34,  GPU,               "gpu",                      gpu,         NONE,  0,                                   1, 256,   T(LABEL, uuid) T(MESSAGE, bus)) \
+    X(35,  ASYNC_ERROR,       "ncclCommGetAsyncError",    answer,      NCCL,  OF_COMM,                             2, 65536, NO_TEXTS) \
+    X(36,  EXCLUDED,          "shrink-excludes",          exclusion,   NONE,  OF_COMM,                             2, 4096,  NO_TEXTS) \
+    X(37,  CAPTURED,          "captured-operations",      captured,    NONE,  OF_COMM,                             3, 65536, NO_TEXTS) \
+    X(38,  COMM_GROUP,        "communicator-group",       comm_group,  NONE,  OF_COMM,                             1, 65536, NO_TEXTS) \
+    X(39,  DEV_COMM_CREATE,   "ncclDevCommCreate",        comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, NO_TEXTS) \
+    X(40,  GET_UNIQUE_ID,     "ncclGetUniqueId",          call,        NCCL,  CALL,                                0, 0,     NO_TEXTS) \
+    X(41,  INIT_RANK,         "ncclCommInitRank",         comm_call,   NCCL,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(42,  INIT_RANK_CONFIG,  "ncclCommInitRankConfig",   comm_call,   NCCL,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(43,  INIT_SCALABLE,     "ncclCommInitRankScalable", comm_call,   NCCL,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(44,  INIT_ALL,          "ncclCommInitAll",          comm_call,   NCCL,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(45,  SPLIT,             "ncclCommSplit",            comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, NO_TEXTS) \
+    X(46,  SHRINK,            "ncclCommShrink",           comm_call,   NCCL,  CALL | WAITS | BY_ALL,               0, 0,     NO_TEXTS) \
+    X(47,  GROW,              "ncclCommGrow",             comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, NO_TEXTS) \
+    X(48,  WINDOW_REGISTER,   "ncclCommWindowRegister",   comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, NO_TEXTS) \
+    X(49,  SUSPEND,           "ncclCommSuspend",          comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, NO_TEXTS) \
+    X(50,  RESUME,            "ncclCommResume",           comm_call,   NCCL,  CALL | OF_COMM | WAITS | BY_ALL,     1, 65536, NO_TEXTS) \
+    X(51,  FINALIZE,          "ncclCommFinalize",         comm_call,   NCCL,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, NO_TEXTS) \
+    X(52,  DESTROY,           "ncclCommDestroy",          comm_call,   NCCL,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, NO_TEXTS) \
+    X(53,  ABORT,             "ncclCommAbort",            comm_call,   NCCL,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, NO_TEXTS) \
+    X(54,  REVOKE,            "ncclCommRevoke",           comm_call,   NCCL,  CALL | OF_COMM,                      1, 65536, NO_TEXTS) \
+    X(55,  COMM_GET_ID,       "ncclCommGetUniqueId",      comm_call,   NCCL,  CALL,                                0, 0,     NO_TEXTS) \
+    X(56,  GROUP_START,       "ncclGroupStart",           call,        NCCL,  0,                                   0, 0,     NO_TEXTS) \
+    X(57,  GROUP_END,         "ncclGroupEnd",             call,        NCCL,  CALL,                                0, 0,     NO_TEXTS) \
+    X(58,  GROUP_SIMULATE,    "ncclGroupSimulateEnd",     call,        NCCL,  CALL,                                0, 0,     NO_TEXTS) \
+    X(60,  SET_DEVICE,        "cudaSetDevice",            gpu,         CUDA,  0,                                   1, 256,   NO_TEXTS) \
+    X(61,  STREAM_CREATE,     "cudaStreamCreate",         stream,      CUDA,  OF_STREAMS,                          1, 4096,  NO_TEXTS) \
+    X(62,  EVENT_RECORD,      "cudaEventRecord",          event,       CUDA,  OF_STREAMS,                          0, 0,     NO_TEXTS) \
+    X(63,  EVENT_DESTROY,     "cudaEventDestroy",         event,       CUDA,  OF_STREAMS,                          0, 0,     NO_TEXTS) \
+    X(64,  STREAM_WAIT,       "cudaStreamWaitEvent",      event,       CUDA,  OF_STREAMS,                          0, 0,     NO_TEXTS) \
+    X(65,  EVENT_QUERY,       "cudaEventQuery",           query,       CUDA,  OF_STREAMS,                          0, 0,     NO_TEXTS) \
+    X(66,  STREAM_QUERY,      "cudaStreamQuery",          query,       CUDA,  OF_STREAMS,                          0, 0,     NO_TEXTS) \
+    X(67,  DEVICE_SYNC,       "cudaDeviceSynchronize",    sync,        CUDA,  CALL | WAITS | PROVES,               0, 0,     NO_TEXTS) \
+    X(68,  STREAM_SYNC,       "cudaStreamSynchronize",    sync,        CUDA,  CALL | WAITS | PROVES,               0, 0,     NO_TEXTS) \
+    X(69,  EVENT_SYNC,        "cudaEventSynchronize",     sync,        CUDA,  CALL | WAITS | PROVES,               0, 0,     NO_TEXTS) \
+    X(70,  MEMCPY,            "cudaMemcpy",               sync,        CUDA,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(71,  MEMCPY_ASYNC,      "cudaMemcpyAsync",          sync,        CUDA,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(72,  FREE,              "cudaFree",                 sync,        CUDA,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(73,  DEVICE_RESET,      "cudaDeviceReset",          sync,        CUDA,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(74,  GRAPH_LAUNCH,      "cudaGraphLaunch",          event,       CUDA,  PROGRESS,                            0, 0,     NO_TEXTS) \
+    X(80,  CONNECT,           "connect",                  socket,      LIBC,  CALL,                                0, 0,     T(HOST, address)) \
+    X(81,  CONNECTED,         "connect-result",           socket,      LIBC,  0,                                   2, 128,   T(HOST, address)) \
+    X(82,  BIND,              "bind",                     socket,      LIBC,  0,                                   2, 128,   T(HOST, address)) \
+    X(83,  LISTEN,            "listen",                   socket,      LIBC,  0,                                   2, 128,   T(HOST, address)) \
+    X(84,  ACCEPT,            "accept",                   socket,      LIBC,  0,                                   2, 32,    T(HOST, address)) \
+    X(85,  LOOKUP,            "getaddrinfo",              socket,      LIBC,  CALL,                                0, 0,     T(HOST, name)) \
+    X(86,  LOOKED_UP,         "lookup-result",            socket,      LIBC,  0,                                   2, 64,    T(HOST, name) T(HOST, address)) \
+    X(100, TORCH_GROUP,       "process-group",            group,       TORCH, PROGRESS,                            1, 65536, NO_TEXTS) \
+    X(101, GROUP_NAME,        "process-group-name",       group_call,  TORCH, 0,                                   1, 65536, T(SYMBOL, name)) \
+    X(102, GROUP_PURPOSE,     "process-group-purpose",    group_call,  TORCH, 0,                                   1, 65536, T(LABEL, purpose)) \
+    X(103, GROUP_CONNECT,     "process-group-connect",    group_call,  TORCH, CALL | WAITS,                        0, 0,     T(MESSAGE, pair)) \
+    X(104, GLOO_CONNECT,      "glooConnect",              comm_call,   GLOO,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(105, GLOO_PREFIX,       "gloo-store-prefix",        comm_alias,  GLOO,  OF_COMM,                             1, 65536, T(LABEL, prefix)) \
+    X(106, WORK_BIND,         "glooWorkBind",             work,        GLOO,  0,                                   0, 0,     NO_TEXTS) \
+    X(107, WORK_RUN,          "glooWorkRun",              work,        GLOO,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(108, WORK_WAIT,         "glooWorkWait",             work,        GLOO,  CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(109, STORE_OPEN,        "storeOpen",                call,        TORCH, CALL | WAITS,                        0, 1,     T(HOST, host)) \
+    X(110, STORE_WORKERS,     "storeWaitForWorkers",      call,        TORCH, CALL | WAITS,                        0, 0,     NO_TEXTS) \
+    X(111, STORE_WAIT,        "storeWait",                call,        TORCH, CALL | WAITS,                        0, 0,     T(LABEL, key)) \
+    X(112, STORE_SET,         "storeSet",                 key,         TORCH, 0,                                   1, 1024,  T(LABEL, key)) \
+    X(113, GLOO_DESTROY,      "glooDestroy",              comm_call,   GLOO,  CALL | OF_COMM | WAITS | TEARS_DOWN, 1, 65536, NO_TEXTS) \
+    X(114, FOREIGN_CALL,      "foreign-call",             call,        NONE,  CALL | WAITS,                        0, 0,     T(SYMBOL, name)) \
+    X(115, TORCH_HOOKS,       "torch-hooks",              hooks,       NONE,  0,                                   0, 1,     NO_TEXTS) \
+    X(116, MAIN_BLOCKED,      "main-thread-blocked",      blocked,     NONE,  0,                                   0, 1,     NO_TEXTS) \
+    X(117, GROUP_PAIR,        "process-group-pair",       group_call,  TORCH, 0,                                   1, 65536, T(SYMBOL, name) T(MESSAGE, pair)) \
+    X(118, BUSY,              "busy",                     busy,        NONE,  0,                                   1, 256,   NO_TEXTS)
 /* clang-format on */
 
-#define X(name, ...)         \
-    struct name##_fields {   \
-        int64_t __VA_ARGS__; \
+#define F(type, ...) int64_t __VA_ARGS__;
+#define X(name, fields)    \
+    struct name##_fields { \
+        fields             \
     };
 RECORD_SHAPES(X)
 #undef X
+#undef F
 
 enum shape {
     SHAPE_NONE, /* of an unknown kind */
@@ -297,6 +327,7 @@ struct record {
 
 struct kind_info {
     const char *name, *field_names, *text_names; /* the lists are separated by ", " */
+    const uint8_t *field_types, *text_types;     /* ended by FIELDS_END and TEXTS_END */
     unsigned traits, key_fields, quota;
     uint8_t shape, library; /* an enum shape; the enum library whose call or object the record tells of */
     uint8_t operation;      /* of an OPERATION */

@@ -4,18 +4,18 @@
 
 /* clang-format off */
 #define ATTACH_SHAPES(X) \
-    X(attached,    is_rank, rank, size, memory_error, ptrace_error, ptrace_scope) \
-    X(wakeups,     tid, wakeups) \
-    X(ras_answer,  error, port, moved) \
-    X(ras_member,  comm_hash, rank, size, launched, behind, state, pid, is_own) \
-    X(flight_dump, flags, entries)
+    X(attached,    F(PLAIN, is_rank, rank, size, memory_error, ptrace_error, ptrace_scope)) \
+    X(wakeups,     F(PLAIN, tid, wakeups)) \
+    X(ras_answer,  F(PLAIN, error, port, moved)) \
+    X(ras_member,  F(HASH, comm_hash) F(PLAIN, rank, size, launched, behind, state, pid, is_own)) \
+    X(flight_dump, F(PLAIN, flags, entries))
 
 #define ATTACH_KINDS(X) \
-    X(90,  ATTACHED,          "attached",                 attached,    NONE,  0,       0, 1,     "") \
-    X(91,  WAKEUPS,           "wakeups",                  wakeups,     NONE,  0,       1, 512,   "") \
-    X(92,  RAS_ANSWER,        "ras-answer",               ras_answer,  NONE,  0,       0, 1,     "") \
-    X(93,  RAS_MEMBER,        "ras-member",               ras_member,  NONE,  0,       2, 4096,  "host, operation") \
-    X(94,  FLIGHT_DUMP,       "flight-recorder-dump",     flight_dump, NONE,  0,       0, 1,     "path")
+    X(90,  ATTACHED,          "attached",                 attached,    NONE,  0,       0, 1,     NO_TEXTS) \
+    X(91,  WAKEUPS,           "wakeups",                  wakeups,     NONE,  0,       1, 512,   NO_TEXTS) \
+    X(92,  RAS_ANSWER,        "ras-answer",               ras_answer,  NONE,  0,       0, 1,     NO_TEXTS) \
+    X(93,  RAS_MEMBER,        "ras-member",               ras_member,  NONE,  0,       2, 4096,  T(HOST, host) T(SYMBOL, operation)) \
+    X(94,  FLIGHT_DUMP,       "flight-recorder-dump",     flight_dump, NONE,  0,       0, 1,     T(PATH, path))
 /* clang-format on */
 
 enum ras_state { RAS_ANSWERS, RAS_MISSING };

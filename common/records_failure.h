@@ -4,28 +4,28 @@
 
 /* clang-format off */
 #define FAILURE_SHAPES(X) \
-    X(signal,      number, code, address, sender, python_site, native_site, flags, main_site, limit, available) \
-    X(exception,   places) \
-    X(traceback,   index, line) \
-    X(oom,         moment, pid, kills, limit, peak) \
-    X(warning,     slot, error, locked_limit) \
-    X(shortage,    call_hash, error, resource, bytes, limit, available, site, native_site, flags) \
-    X(link,        slot, ends_hash) \
-    X(disconnect,  slot, ends_hash, error, port, own_port, in_nccl) \
-    X(network,     asker, net_namespace, site) \
-    X(interface,   entry_hash, flags, prefix)
+    X(signal,      F(PLAIN, number, code, address, sender) F(SITE, python_site, native_site) F(PLAIN, flags) F(SITE, main_site) F(PLAIN, limit, available)) \
+    X(exception,   F(PLAIN, places)) \
+    X(traceback,   F(PLAIN, index, line)) \
+    X(oom,         F(PLAIN, moment, pid, kills, limit, peak)) \
+    X(warning,     F(PLAIN, slot, error, locked_limit)) \
+    X(shortage,    F(HASH, call_hash) F(PLAIN, error, resource, bytes, limit, available) F(SITE, site, native_site) F(PLAIN, flags)) \
+    X(link,        F(PLAIN, slot) F(HASH, ends_hash)) \
+    X(disconnect,  F(PLAIN, slot) F(HASH, ends_hash) F(PLAIN, error, port, own_port, in_nccl)) \
+    X(network,     F(PLAIN, asker, net_namespace) F(SITE, site)) \
+    X(interface,   F(HASH, entry_hash) F(PLAIN, flags, prefix))
 
 #define FAILURE_KINDS(X) \
-    X(120, FATAL_SIGNAL,      "fatal-signal",             signal,      NONE,  0,       0, 1,     "file, thread_name") \
-    X(121, EXCEPTION,         "uncaught-exception",       exception,   NONE,  0,       0, 1,     "type") \
-    X(122, TRACEBACK,         "traceback",                traceback,   NONE,  0,       1, 32,    "file, function") \
-    X(123, OOM_KILLS,         "oom-kills",                oom,         NONE,  0,       2, 64,    "cgroup") \
-    X(124, NCCL_WARNING,      "nccl-warning",             warning,     NONE,  0,       1, WARNING_SLOTS, "text") \
-    X(125, FAILED_CALL,       "failed-call",              shortage,    NONE,  0,       2, 64,    "call, path") \
-    X(126, LINK,              "link",                     link,        NONE,  0,       1, LINK_SLOTS, "") \
-    X(127, DISCONNECT,        "disconnect",               disconnect,  NONE,  0,       1, DISCONNECT_SLOTS, "address") \
-    X(128, NETWORK,           "network",                  network,     NONE,  0,       1, 8,     "host") \
-    X(129, INTERFACE,         "interface",                interface,   NONE,  0,       1, MAX_INTERFACES, "name, address")
+    X(120, FATAL_SIGNAL,      "fatal-signal",             signal,      NONE,  0,       0, 1,     T(PATH, file) T(SYMBOL, thread_name)) \
+    X(121, EXCEPTION,         "uncaught-exception",       exception,   NONE,  0,       0, 1,     T(SYMBOL, type)) \
+    X(122, TRACEBACK,         "traceback",                traceback,   NONE,  0,       1, 32,    T(PATH, file) T(FUNCTION, function)) \
+    X(123, OOM_KILLS,         "oom-kills",                oom,         NONE,  0,       2, 64,    T(PATH, cgroup)) \
+    X(124, NCCL_WARNING,      "nccl-warning",             warning,     NONE,  0,       1, WARNING_SLOTS, T(MESSAGE, text)) \
+    X(125, FAILED_CALL,       "failed-call",              shortage,    NONE,  0,       2, 64,    T(SYMBOL, call) T(PATH, path)) \
+    X(126, LINK,              "link",                     link,        NONE,  0,       1, LINK_SLOTS, NO_TEXTS) \
+    X(127, DISCONNECT,        "disconnect",               disconnect,  NONE,  0,       1, DISCONNECT_SLOTS, T(HOST, address)) \
+    X(128, NETWORK,           "network",                  network,     NONE,  0,       1, 8,     T(HOST, host)) \
+    X(129, INTERFACE,         "interface",                interface,   NONE,  0,       1, MAX_INTERFACES, T(DEVICES, name) T(HOST, address))
 /* clang-format on */
 
 enum { WARNING_SLOTS = 32, LINK_SLOTS = 128, DISCONNECT_SLOTS = 16, MAX_INTERFACES = 64 };

@@ -4,21 +4,21 @@
 
 /* clang-format off */
 #define HOST_SHAPES(X) \
-    X(host_fact,   name_hash, error) \
-    X(transport,   comm, peer, receives, rank, transport) \
-    X(tcp_socket,  slot, snapshot, port, peer_port, unacknowledged, unread, retransmits, probes) \
-    X(marker,      comm, stream, enqueued, reached, done, operation, peer, seq, enqueued_ns, flags) \
-    X(marker_stop, error) \
-    X(comm_graphs, comm, graphs, site)
+    X(host_fact,   F(HASH, name_hash) F(PLAIN, error)) \
+    X(transport,   F(PLAIN, comm, peer, receives, rank, transport)) \
+    X(tcp_socket,  F(PLAIN, slot, snapshot, port, peer_port, unacknowledged, unread, retransmits, probes)) \
+    X(marker,      F(PLAIN, comm, stream, enqueued, reached, done, operation, peer, seq, enqueued_ns, flags)) \
+    X(marker_stop, F(PLAIN, error)) \
+    X(comm_graphs, F(PLAIN, comm, graphs) F(SITE, site))
 
 #define HOST_KINDS(X) \
-    X(160, HOST_FACT,         "host-fact",                host_fact,   NONE,  0,       1, 2048,  "name, value") \
-    X(161, TRANSPORT,         "transport",                transport,   NONE,  OF_COMM, 3, 16384, "route") \
-    X(162, TCP_SOCKET,        "tcp-socket",               tcp_socket,  NONE,  0,       1, 512,   "address, peer_address") \
-    X(163, MARKER,            "gpu-marker",               marker,      NONE,  OF_COMM, 2, 1024,  "") \
-    X(164, MARKERS_STOPPED,   "gpu-markers-stopped",      marker_stop, NONE,  0,       0, 1,     "call") \
-    X(165, COMM_GRAPHS,       "communicator-graphs",      comm_graphs, NONE,  OF_COMM, 1, 65536, "") \
-    X(166, GRAPH_UNTRACKED,   "graph-untracked",          call,        NONE,  0,       0, 1,     "")
+    X(160, HOST_FACT,         "host-fact",                host_fact,   NONE,  0,       1, 2048,  T(FACT_NAME, name) T(FACT, value)) \
+    X(161, TRANSPORT,         "transport",                transport,   NONE,  OF_COMM, 3, 16384, T(MESSAGE, route)) \
+    X(162, TCP_SOCKET,        "tcp-socket",               tcp_socket,  NONE,  0,       1, 512,   T(HOST, address) T(HOST, peer_address)) \
+    X(163, MARKER,            "gpu-marker",               marker,      NONE,  OF_COMM, 2, 1024,  NO_TEXTS) \
+    X(164, MARKERS_STOPPED,   "gpu-markers-stopped",      marker_stop, NONE,  0,       0, 1,     T(SYMBOL, call)) \
+    X(165, COMM_GRAPHS,       "communicator-graphs",      comm_graphs, NONE,  OF_COMM, 1, 65536, NO_TEXTS) \
+    X(166, GRAPH_UNTRACKED,   "graph-untracked",          call,        NONE,  0,       0, 1,     NO_TEXTS)
 /* clang-format on */
 
 enum transport { TRANSPORT_P2P = 1, TRANSPORT_SHM, TRANSPORT_SOCKET, TRANSPORT_IB, TRANSPORT_PLUGIN };

@@ -1,6 +1,8 @@
 # Objects, not an archive: rules and codes register themselves, and nothing else names them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "decoder/cli/main\\.c$")
+set_source_files_properties(trace/redact/vocabulary.c PROPERTIES
+    OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/trace/redact/vocabulary.txt)
 add_library(ranktrace_decoder OBJECT ${sources})
 target_include_directories(ranktrace_decoder SYSTEM PUBLIC ${ARCHIVE_INCLUDE} ${JANSSON_INCLUDE} ${STB_INCLUDE}
     ${LIBDW_INCLUDE_DIR})

@@ -74,7 +74,7 @@ static struct trace_file member_for(const struct process *process, const struct 
     arrfree(sources);
     if (!key || is_redacted)
         return plain;
-    struct trace_file redacted = redact_trace(key, process, &plain);
+    struct trace_file redacted = redact_trace(key, process->source, &plain);
     release((void *)plain.bytes);
     return redacted;
 }

@@ -101,7 +101,7 @@ static void pack_one(const struct process *process) {
     struct trace_file plain =
         source->identity.pid % 2 ? copy_trace_tail(source, 0, NULL) : copy_whole_trace(source, NULL);
     struct catalog catalog = {0};
-    catalog_add_file(&catalog, redact_trace(&key, process, &plain));
+    catalog_add_file(&catalog, redact_trace(&key, process->source, &plain));
     if (!catalog.processes)
         fail("a redacted trace cannot be read", catalog.problems[0]);
     diagnose(&(struct inputs){.catalog = &catalog, .depth = whole_depth(RECENT_OPERATIONS)},

@@ -131,33 +131,55 @@ static bool holds(const struct record *record, const char *text, int64_t number)
 TEST(test_no_kind_passes_a_text_or_an_unnamed_field) {
     enum { SECRET = 4815162 };
     static const char texts[] = "falcon\0falcon\0falcon\0falcon\0falcon";
-    struct record_redactor *records = record_redactor_new(redactor);
+    struct record_redactor records = {.texts = redactor};
     const int64_t fields[32] = {[31] = SECRET};
     for (unsigned kind = 1; kind < 2 * KIND_LIMIT; kind++) {
         struct record plain = {kind, 0, COUNT(fields), sizeof texts, .fields = fields, .text = texts};
-        struct record hidden = redact_record(records, &plain);
+        struct record hidden = redact_record(&records, &plain);
         if (holds(&hidden, "falcon", SECRET) && kind != KIND_VARIABLE && kind != KIND_SITE)
             fail_msg("kind %u", kind);
     }
-    record_redactor_free(records);
 }
 
 TEST(test_an_operation_keeps_its_digest) {
     const int64_t fields[DIGEST_FIELD + 1] = {[DIGEST_FIELD] = 42};
     struct record plain = {KIND_NCCL_OP, CHECKPOINT_DEPTH, COUNT(fields), .fields = fields};
-    struct record hidden = redact_record(record_redactor_new(redactor), &plain);
+    struct record hidden = redact_record(NEW(struct record_redactor, .texts = redactor), &plain);
     assert_true(hidden.field_count == COUNT(fields) && hidden.fields[DIGEST_FIELD] == 42);
 }
 
-/* A field that is scrambled by oversight would change verdicts. */
-TEST(test_each_field_is_public_or_a_hash) {
+static size_t count_names(const char *names) {
+    size_t count = *names != 0;
+    for (; *names; names++)
+        count += *names == ',';
+    return count;
+}
+
+TEST(test_each_name_has_a_type) {
     for (unsigned kind = 1; kind < KIND_LIMIT; kind++) {
-        char *names = format("%s", kind_info(kind)->field_names ?: "");
-        for (char *name; (name = strsep(&names, ", "));)
-            if (*name && !is_listed(public_fields, name, strlen(name)) && !ends_with(name, "_hash") &&
-                !equal(name, "key") && !equal(name, "alias"))
-                fail_msg("if `%s` names nobody, add it to public_fields", name);
+        const struct kind_info *info = kind_info(kind);
+        if (!info->name)
+            continue;
+        assert_int_equal(count_names(info->field_names), strlen((const char *)info->field_types));
+        assert_int_equal(count_names(info->text_names), strlen((const char *)info->text_types));
     }
+}
+
+TEST(test_only_hashes_are_replaced) {
+    const struct error_fields fields = {
+        .library = 1, .code = 2, .call_hash = 3, .site = 4, .bytes = 5, .device = 6};
+    struct record plain = {.kind = KIND_ERROR, .field_count = 6, .fields = (const int64_t *)&fields};
+    struct record hidden = redact_record(NEW(struct record_redactor, .texts = redactor), &plain);
+    for (unsigned i = 0; i < plain.field_count; i++)
+        assert_int_equal(hidden.fields[i] != plain.fields[i], plain.fields[i] == fields.call_hash);
+}
+
+/* The lines that name and explain the lists are in the same file as the words. */
+TEST(test_a_list_holds_only_its_own_words) {
+    assert_true(is_listed("[folders]", "aarch64-linux-gnu", 17) &&
+                is_listed("[folders]", "x86_64-linux-gnu", 16));
+    assert_false(is_listed("[folders]", "somebody", 8) || is_listed("[folders]", "Folders", 7));
+    assert_false(is_listed("[folders]", "torch", 5) || is_listed("[no such list]", "bin", 3));
 }
 
 int main(void) {
@@ -169,6 +191,8 @@ int main(void) {
                                        cmocka_unit_test(test_what_the_rules_read_stays),
                                        cmocka_unit_test(test_no_kind_passes_a_text_or_an_unnamed_field),
                                        cmocka_unit_test(test_an_operation_keeps_its_digest),
-                                       cmocka_unit_test(test_each_field_is_public_or_a_hash)};
+                                       cmocka_unit_test(test_each_name_has_a_type),
+                                       cmocka_unit_test(test_only_hashes_are_replaced),
+                                       cmocka_unit_test(test_a_list_holds_only_its_own_words)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

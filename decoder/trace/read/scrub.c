@@ -6,15 +6,16 @@
 #include "decoder/base/text.h"
 #include "decoder/base/user_key.h"
 
-static bool must_be_withheld(const char *name, const char *value) {
-    return variable_use(name, value) == VARIABLE_WITHHELD && !value_is_withheld(value);
+static bool must_be_withheld(unsigned kind, unsigned index, const char *name, const char *value) {
+    return kind == KIND_VARIABLE && index == 1 && variable_use(name, value) == VARIABLE_WITHHELD &&
+           !value_is_withheld(value);
 }
 
 /* Returns the length, which is at most `room`. */
 static size_t put_text(char *to, size_t room, unsigned kind, unsigned index, const char *first,
                        const char *text) {
     char withheld[WITHHELD_BYTES];
-    if (kind == KIND_VARIABLE && index == 1 && must_be_withheld(first, text)) {
+    if (must_be_withheld(kind, index, first, text)) {
         variable_withhold(withheld, user_key(), first, text);
         text = withheld;
     }
@@ -27,45 +28,36 @@ const char *scrub_value(const char *name, const char *value) {
 }
 
 static bool holds_secret(const struct record *record) {
-    const char *first = record->text, *end = first + record->text_bytes, *text_end;
-    unsigned index = 0;
-    for (const char *text = first; (text_end = memchr(text, 0, end - text)); text = text_end + 1, index++)
+    const char *first = record->text, *text = first, *end = first + record->text_bytes;
+    for (unsigned index = 0; memchr(text, 0, end - text); index++, text += strlen(text) + 1)
         if (secrets_are_in(text, text_role(record->kind, index, first)) ||
-            (record->kind == KIND_VARIABLE && index == 1 && must_be_withheld(first, text)))
+            must_be_withheld(record->kind, index, first, text))
             return true;
     return false;
-}
-
-/* These are hashes of the first text. */
-static void renew_hash(struct scrubbed *space) {
-    unsigned kind = space->record.kind;
-    if (kind == KIND_LOOKUP || kind == KIND_LOOKED_UP)
-        space->fields[0] = (int64_t)hash_text(KIND_LOOKUP, space->text);
-    else if (kind == KIND_STORE_SET)
-        space->fields[0] = (int64_t)hash_text(0, space->text);
-    else if (kind == KIND_LIBRARY || kind == KIND_GLOO_PREFIX)
-        space->fields[1] = (int64_t)hash_text(0, space->text);
 }
 
 const struct record *scrub_record(struct scrubbed *space, const struct record *record) {
     if (!record->text_bytes || !holds_secret(record))
         return record;
-    const char *first = record->text, *end = first + record->text_bytes, *text_end;
+    const char *first = record->text, *text = first, *end = first + record->text_bytes;
     size_t used = 0;
-    unsigned index = 0;
-    for (const char *text = first; used < sizeof space->text && (text_end = memchr(text, 0, end - text));
-         text = text_end + 1) {
-        used +=
-            put_text(space->text + used, sizeof space->text - used - 1, record->kind, index++, first, text);
+    for (unsigned index = 0; used < sizeof space->text && memchr(text, 0, end - text); index++) {
+        used += put_text(space->text + used, sizeof space->text - used - 1, record->kind, index, first, text);
         space->text[used++] = 0;
+        text += strlen(text) + 1;
     }
     memset(space->fields, 0, sizeof space->fields);
     if (record->field_count)
         memcpy(space->fields, record->fields, record->field_count * sizeof *record->fields);
+    /* A hash of the old text would give the secret away. */
+    const uint8_t *types = kind_info(record->kind)->field_types;
+    unsigned seed = kind_info(record->kind)->shape == SHAPE_socket ? KIND_LOOKUP : 0;
+    for (unsigned i = 0; types && types[i]; i++)
+        if (types[i] == FIELD_IS_TEXT_HASH)
+            space->fields[i] = (int64_t)hash_text(seed, space->text);
     space->record = *record;
     space->record.fields = space->fields;
     space->record.text = space->text;
     space->record.text_bytes = used;
-    renew_hash(space);
     return &space->record;
 }

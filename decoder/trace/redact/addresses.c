@@ -1,30 +1,30 @@
-/* Each bit is flipped or not by a keyed hash of the bits before it, as in Crypto-PAn. No bit is flipped on
- * the way to a range with a meaning, so nothing leaves such a range and nothing enters it. */
+/* Each bit is flipped or not by a keyed hash of the bits before it, as in Crypto-PAn. The bits that
+ * tell whether an address is in one of these ranges are kept, so no address leaves or enters them. */
 #include "decoder/trace/redact/addresses.h"
 
 #include "decoder/base/text.h"
 
 #include <arpa/inet.h>
 
-struct range {
+static const struct range {
     int family, bits;
     uint8_t start[16];
+} ranges[] = {
+    {AF_INET, 32, {0}},
+    {AF_INET, 8, {10}},
+    {AF_INET, 10, {100, 64}},
+    {AF_INET, 8, {127}},
+    {AF_INET, 16, {169, 254}},
+    {AF_INET, 12, {172, 16}},
+    {AF_INET, 16, {192, 168}},
+    {AF_INET, 4, {224}},
+    {AF_INET, 32, {255, 255, 255, 255}},
+    {AF_INET6, 128, {0}},
+    {AF_INET6, 96, {[10] = 0xff, 0xff}},
+    {AF_INET6, 8, {0xfd}},
+    {AF_INET6, 64, {0xfe, 0x80}},
+    {AF_INET6, 8, {0xff}},
 };
-
-static const struct range ranges[] = {{AF_INET, 32, {0}},
-                                      {AF_INET, 8, {10}},
-                                      {AF_INET, 10, {100, 64}},
-                                      {AF_INET, 8, {127}},
-                                      {AF_INET, 16, {169, 254}},
-                                      {AF_INET, 12, {172, 16}},
-                                      {AF_INET, 16, {192, 168}},
-                                      {AF_INET, 4, {224}},
-                                      {AF_INET, 32, {255, 255, 255, 255}},
-                                      {AF_INET6, 128, {0}},
-                                      {AF_INET6, 96, {[10] = 0xff, 0xff}},
-                                      {AF_INET6, 8, {0xfd}},
-                                      {AF_INET6, 64, {0xfe, 0x80}},
-                                      {AF_INET6, 8, {0xff}}};
 
 static bool begin_alike(const uint8_t *a, const uint8_t *b, int bits) {
     return !memcmp(a, b, bits / 8) && (bits % 8 == 0 || (a[bits / 8] ^ b[bits / 8]) >> (8 - bits % 8) == 0);
@@ -40,7 +40,7 @@ static bool leads_to_range(int family, const uint8_t *address, int bits) {
 static void scramble(const struct key *key, int family, uint8_t *address) {
     struct {
         uint8_t tag, family, bits, seen[16];
-    } way = {0, family};
+    } way = {.family = family};
     if (family == AF_INET && address[0] == 127)
         return;
     for (; way.bits < (family == AF_INET ? 32 : 128); way.bits++) {

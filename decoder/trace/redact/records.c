@@ -8,13 +8,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_TEXTS = 8, MOST_NAMED_FIELDS = 64 };
-
-/* The next name in a list such as "file, function", or 0 at its end. */
-static size_t next_name(const char **list) {
-    *list += strspn(*list, ", ");
-    return strcspn(*list, ",");
-}
+enum { LEAST_ROOM = 8 };
 
 static char *keep(const struct redactor *redactor __attribute__((unused)), const char *text) {
     return format("%s", text);
@@ -28,16 +22,12 @@ static text_redaction *for_variable(const char *name) {
         return redact_host;
     if (equal(last_word, "IFNAME") || equal(name, "NCCL_IB_HCA"))
         return redact_devices;
-    if (listed_prefix(" CUDA_ FI_ GLOO_ NCCL_ OFI_ PYTORCH_ TORCH_ UCX_ ", name, strlen(name)) &&
-        !strstr(name, "JOB"))
+    if (listed_prefix("[settings]", name, strlen(name)) && !strstr(name, "JOB"))
         return redact_message;
-    return is_listed(" COUNT LOCALID NODEID NODES NTASKS PORT PROCID RANK SIZE STORE ", last_word,
-                     strlen(last_word))
-               ? redact_message
-               : redact_whole;
+    return is_listed("[counts]", last_word, strlen(last_word)) ? redact_message : redact_whole;
 }
 
-/* Still equal where they were, and no link between two packs that have different keys. */
+/* Hashes the hash of a withheld value again, so that packs with different keys cannot be linked by it. */
 static char *redact_withheld(const struct redactor *redactor, const char *text) {
     if (equal(text, WITHHELD))
         return keep(redactor, text);
@@ -54,16 +44,16 @@ static text_redaction *for_host_fact(const char *name) {
     const char *last = strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
     if (starts_with(name, "env."))
         return for_variable(name + strlen("env."));
-    return is_listed(hardware_facts, last, strlen(last)) ? keep
-           : equal(last, "path")                         ? redact_path
-                                                         : redact_message;
+    if (is_listed("[hardware]", last, strlen(last)))
+        return keep;
+    return equal(last, "path") ? redact_path : redact_message;
 }
 
-/* Our own words, between which there may be a device or a PCI address. */
+/* A name such as "net.eth0.mtu": fixed words, between which there may be a device or a PCI address. */
 static char *redact_fact_name(const struct redactor *redactor, const char *name) {
-    char *out = format("%s", "");
     if (starts_with(name, "env."))
-        return append(&out, "%s", name), out;
+        return keep(redactor, name);
+    char *out = format("%s", "");
     for (const char *at = name, *end; *at; at = end + (*end == '.')) {
         bool is_net = starts_with(name, "net."), is_second = (size_t)(at - name) == strcspn(name, ".") + 1;
         bool is_device = is_second && strchr(at, '.') && (is_net || starts_with(name, "ib."));
@@ -71,7 +61,8 @@ static char *redact_fact_name(const struct redactor *redactor, const char *name)
         char *part = format("%.*s", (int)(end - at), at);
         bool is_bus =
             strchr(part, ':') && strlen(part) <= 14 && !part[strspn(part, "0123456789abcdefABCDEF:")];
-        char *hidden = (is_device ? redact_devices : is_bus ? keep : redact_label)(redactor, part);
+        text_redaction *otherwise = is_bus ? keep : redact_label;
+        char *hidden = (is_device ? redact_devices : otherwise)(redactor, part);
         append(&out, "%s%s", hidden, *end ? "." : "");
         release(part);
         release(hidden);
@@ -83,78 +74,46 @@ static char *redact_fact_name(const struct redactor *redactor, const char *name)
 
 static char *redact_function(const struct redactor *redactor, const char *text) {
     char *name = demangle(text), *hidden = redact_symbol(redactor, name);
-release(name);
-return hidden;
+    release(name);
+    return hidden;
 }
 
 static char *redact_build_id(const struct redactor *redactor, const char *text) {
     return (text[strspn(text, "0123456789abcdef")] ? redact_whole : keep)(redactor, text);
 }
 
-static text_redaction *for_name(unsigned kind) {
-    switch (kind) {
-    case KIND_VARIABLE:
-        return keep;
-    case KIND_HOST_FACT:
-        return redact_fact_name;
-    case KIND_INTERFACE:
-        return redact_devices;
-    case KIND_LOOKUP:
-    case KIND_LOOKED_UP:
-        return redact_host;
-    case KIND_CHILD_STATUS:
-    case KIND_DESCENDANT:
-    case KIND_THREAD:
-    case KIND_CHILD:
-    case KIND_FOREIGN_CALL:
-    case KIND_GROUP_NAME:
-    case KIND_GROUP_PAIR:
-        return redact_symbol;
-    default:
-        return redact_whole;
-    }
-}
-
-static text_redaction *for_text(const struct record *record, const char *name, size_t length) {
-    static const struct {
-        const char *names;
-        text_redaction *redaction;
-    } rows[] = {{" address host peer_address ", redact_host},
-                {" cgroup file path program ring ", redact_path},
-                {" call operation thread_name type ", redact_symbol},
-                {" key prefix purpose uuid ", redact_label},
-                {" bus pair release route text version ", redact_message},
-                {" build_id ", redact_build_id}};
+static text_redaction *for_text(const struct record *record, enum text_type type) {
+    static text_redaction *const by_type[UINT8_MAX] = {[TEXT_IS_PUBLIC] = keep,
+                                                       [TEXT_IS_HOST] = redact_host,
+                                                       [TEXT_IS_PATH] = redact_path,
+                                                       [TEXT_IS_DEVICES] = redact_devices,
+                                                       [TEXT_IS_MESSAGE] = redact_message,
+                                                       [TEXT_IS_LABEL] = redact_label,
+                                                       [TEXT_IS_SYMBOL] = redact_symbol,
+                                                       [TEXT_IS_BUILD_ID] = redact_build_id,
+                                                       [TEXT_IS_FACT_NAME] = redact_fact_name};
     const char *first = record_text(record, 0);
-    for (size_t i = 0; i < COUNT(rows); i++)
-        if (is_listed(rows[i].names, name, length))
-            return rows[i].redaction;
-    if (is_listed(" function ", name, length))
+    if (type == TEXT_IS_FUNCTION)
         return is_public_code(first) ? keep : redact_function;
-    if (is_listed(" name ", name, length))
-        return for_name(record->kind);
-    if (record->kind == KIND_VARIABLE && value_is_withheld(record_text(record, 1)))
-        return redact_withheld;
-    return record->kind == KIND_VARIABLE    ? for_variable(first)
-           : record->kind == KIND_HOST_FACT ? for_host_fact(first)
-                                            : redact_whole;
+    if (type == TEXT_IS_VARIABLE)
+        return value_is_withheld(record_text(record, 1)) ? redact_withheld : for_variable(first);
+    if (type == TEXT_IS_FACT)
+        return for_host_fact(first);
+    return by_type[type] ?: redact_whole;
 }
 
 /* Pseudonyms are longer than most words, so a text may have to be cut. The later ones keep some room. */
 static uint16_t redact_texts(struct record_redactor *redactor, const struct record *record) {
-    const char *names = kind_info(record->kind)->text_names;
-    size_t used = 0, read = 0, length;
-    for (unsigned i = 0; i < MOST_TEXTS && read < record->text_bytes && (length = next_name(&names)); i++) {
-        if (MAX_RECORD_TEXT - used < MOST_TEXTS)
-            break;
+    const uint8_t *types = kind_info(record->kind)->text_types;
+    size_t used = 0, read = 0;
+    for (unsigned i = 0; types[i] && read < record->text_bytes && MAX_RECORD_TEXT - used >= LEAST_ROOM; i++) {
         const char *plain = record_text(record, i);
-        char *hidden = for_text(record, names, length)(&redactor->texts, plain);
+        char *hidden = for_text(record, types[i])(&redactor->texts, plain);
         size_t size = min64((int64_t)strlen(hidden), (int64_t)(MAX_RECORD_TEXT - used) * 3 / 4 - 1);
         memcpy(redactor->text + used, hidden, size);
         redactor->text[used + size] = 0;
         used += size + 1;
         read += strlen(plain) + 1;
-        names += length;
         release(hidden);
     }
     return used;
@@ -162,28 +121,19 @@ static uint16_t redact_texts(struct record_redactor *redactor, const struct reco
 
 /* ---- Fields ---- */
 
-static void learn_fields(struct record_redactor *redactor, unsigned kind) {
-    const char *names = kind_info(kind)->field_names;
-    unsigned *count = &redactor->fields_of[kind].count;
-    for (size_t length; *count < MOST_NAMED_FIELDS && (length = next_name(&names)); names += length, ++*count)
-        redactor->fields_of[kind].hidden |= (uint64_t)!is_listed(public_fields, names, length) << *count;
-    if (kind == KIND_SITE) /* its frames have no names */
-        *count = MAX_RECORD_FIELDS;
-    if (kind_info(kind)->traits & OPERATION) /* a carried one ends with a digest of sizes and types */
-        ++*count;
-}
-
 /* A hash of a name or an address gives it away. Equal values stay equal, and 0 still means none. */
 static uint16_t redact_fields(struct record_redactor *redactor, const struct record *record) {
-    if (!redactor->fields_of[record->kind].count)
-        learn_fields(redactor, record->kind);
-    unsigned count = min64(record->field_count, redactor->fields_of[record->kind].count);
-    uint64_t hidden = redactor->fields_of[record->kind].hidden;
-    for (unsigned i = 0; i < count; i++, hidden >>= 1) {
-        int64_t tagged[] = {0, record->fields[i]}; /* no text starts with a NUL */
-        redactor->fields[i] = hidden & 1 && tagged[1]
-                                  ? (int64_t)key_hash(&redactor->texts.key, tagged, sizeof tagged)
-                                  : tagged[1];
+    const struct kind_info *info = kind_info(record->kind);
+    unsigned typed = strlen((const char *)info->field_types);
+    /* Plain fields without names follow a site (its frames) and a checkpointed operation (its digest). */
+    unsigned most = record->kind == KIND_SITE ? MAX_RECORD_FIELDS : typed + !!(info->traits & OPERATION);
+    unsigned count = min64(record->field_count, most);
+    for (unsigned i = 0; i < count; i++) {
+        int64_t value = record->fields[i], tagged[] = {0, value}; /* the tag sets it apart from any text */
+        bool is_kept = !value || i >= typed || info->field_types[i] == FIELD_IS_PLAIN ||
+                       info->field_types[i] == FIELD_IS_SITE;
+        redactor->fields[i] =
+            is_kept ? value : (int64_t)key_hash(&redactor->texts.key, tagged, sizeof tagged);
     }
     return count;
 }
@@ -191,39 +141,25 @@ static uint16_t redact_fields(struct record_redactor *redactor, const struct rec
 /* Some hashes are worked out again by the reader, from the texts. */
 static void renew_hashes(struct record_redactor *redactor, const struct record *plain,
                          struct record *hidden) {
-    if (plain->kind == KIND_VARIABLE) {
+    if (plain->kind == KIND_VARIABLE)
         redactor->fields[0] = plain->fields[0];
-    } else if (plain->kind == KIND_HOST_FACT) {
+    else if (plain->kind == KIND_HOST_FACT)
         redactor->fields[0] = (int64_t)hash_text(0, record_text(hidden, 0));
-    } else if (plain->kind == KIND_FRAME) {
-        uint64_t before = frame_place_hash(plain);
-        hmput(redactor->places, before, frame_place_hash(hidden));
-    } else if (plain->kind == KIND_SOURCE && hmgeti(redactor->places, (uint64_t)plain->fields[0]) >= 0) {
-        redactor->fields[0] = (int64_t)hmget(redactor->places, (uint64_t)plain->fields[0]);
-    }
+    else if (plain->kind == KIND_FRAME)
+        table_set(&redactor->places, frame_place_hash(plain), frame_place_hash(hidden));
+    else if (plain->kind == KIND_SOURCE)
+        redactor->fields[0] =
+            (int64_t)table_number(&redactor->places, plain->fields[0]) ?: redactor->fields[0];
 }
 
-/* Even an empty record ends the calls at its depth. */
+/* A record of an unknown kind is emptied and not left out, since it ends the calls at its depth. */
 struct record redact_record(struct record_redactor *redactor, const struct record *record) {
-    struct record hidden = {
-        record->kind,     record->depth, .thread = record->thread, .time_ns = record->time_ns,
-        redactor->fields, redactor->text};
-    if (!kind_info(record->kind)->name)
-        return hidden;
-    hidden.field_count = redact_fields(redactor, record);
-    hidden.text_bytes = redact_texts(redactor, record);
+    struct record hidden = *record;
+    bool is_known = kind_info(record->kind)->name;
+    hidden.fields = redactor->fields;
+    hidden.text = redactor->text;
+    hidden.field_count = is_known ? redact_fields(redactor, record) : 0;
+    hidden.text_bytes = is_known ? redact_texts(redactor, record) : 0;
     renew_hashes(redactor, record, &hidden);
     return hidden;
-}
-
-struct record_redactor *record_redactor_new(struct redactor texts) {
-    struct record_redactor *redactor = allocate(1, sizeof *redactor);
-    redactor->texts = texts;
-    return redactor;
-}
-
-void record_redactor_free(struct record_redactor *redactor) {
-    arrfree(redactor->texts.own_names);
-    hmfree(redactor->places);
-    release(redactor);
 }

@@ -1,10 +1,9 @@
-/* Makes a copy of a process's trace that names nobody and gives the same verdict. docs/sharing.md says how.
- */
+/* Makes a copy of a process's trace that names nobody and gives the same verdict. See docs/sharing.md. */
 #pragma once
 
 #include "common/key.h"
-#include "decoder/replay/process.h"
+#include "decoder/trace/read/catalog.h"
 
-/* `trace` is an excerpt of the process. The new part's bytes can be released. */
-struct trace_file redact_trace(const struct key *key, const struct process *process,
+/* `trace` is a copy of the process's files, from write/tail.h. The result's bytes can be released. */
+struct trace_file redact_trace(const struct key *key, const struct process_files *process,
                                const struct trace_file *trace);

@@ -10,7 +10,7 @@
 #define HEX DIGITS "abcdefABCDEF"
 
 enum { PSEUDONYM_LETTERS = 8, LONGEST_HARMLESS_NUMBER = 4 };
-enum manner { AS_MESSAGE, AS_LABEL, AS_SYMBOL };
+enum manner { AS_MESSAGE, AS_LABEL, AS_SYMBOL, AS_PATH };
 
 struct scan {
     const struct redactor *redactor;
@@ -60,7 +60,7 @@ static bool is_own_name(const struct redactor *redactor, const char *word, size_
 
 /* Such as eth0, mlx5_1 or enp65s0f0np0. The rest of enx001b21bb23d0 is a hardware address. */
 static bool is_standard_device(const char *word, size_t length) {
-    size_t stem = listed_prefix(device_stems, word, length);
+    size_t stem = listed_prefix("[devices]", word, length);
     if (!stem || length - stem > 10 || (stem < length && !isdigit((unsigned char)word[stem])))
         return false;
     for (size_t at = stem, digits, letters; at < length; at += digits + letters) {
@@ -80,12 +80,12 @@ static bool is_public_number(const struct scan *scan, const char *word, size_t l
 }
 
 static bool is_public_label(const struct scan *scan, const char *word, size_t length) {
-    size_t prefix = scan->manner == AS_SYMBOL ? listed_prefix(library_prefixes, word, length) : 0;
+    size_t prefix = scan->manner == AS_SYMBOL ? listed_prefix("[prefixes]", word, length) : 0;
     size_t rest = length - prefix;
     if (is_own_name(scan->redactor, word, length))
         return false;
-    bool is_usual =
-        word < scan->folders_end ? is_listed(standard_folders, word, length) : is_common(word, length);
+    bool is_usual = scan->folders_end && word < scan->folders_end ? is_listed("[folders]", word, length)
+                                                                  : is_common(word, length);
     return is_usual || is_public_number(scan, word, length) || is_standard_device(word, length) ||
            (prefix && rest <= LONGEST_HARMLESS_NUMBER && span(word + prefix, rest, "_" DIGITS) == rest);
 }
@@ -100,8 +100,8 @@ static bool may_hold_address(const char *word, size_t length) {
 }
 
 static bool has_public_labels(const struct scan *scan, const char *word, size_t length) {
-    for (size_t at = 0, size; at < length; at += size + 1)
-        if (!is_public_label(scan, word + at, size = first_label(word + at, length - at)))
+    for (size_t at = 0; at < length; at += first_label(word + at, length - at) + 1)
+        if (!is_public_label(scan, word + at, first_label(word + at, length - at)))
             return false;
     return true;
 }
@@ -112,7 +112,7 @@ static void put_labels(struct scan *scan, const char *word, size_t length) {
         size = first_label(word + at, length - at);
         bool is_public = is_public_label(scan, word + at, size);
         put(scan, ".", at > 0);
-        put(scan, word + at, is_public ? size : listed_prefix(library_prefixes, word + at, size));
+        put(scan, word + at, is_public ? size : listed_prefix("[prefixes]", word + at, size));
         if (!is_public)
             put_pseudonym(scan, word + at, size);
     }
@@ -126,13 +126,15 @@ static bool follows(const struct scan *scan, const char *word, const char *befor
 static void put_word(struct scan *scan, const char *word, size_t length) {
     bool is_user = follows(scan, word, "/home/") || follows(scan, word, "/users/") || word[length] == '@';
     bool is_name = is_user || may_hold_address(word, length);
-    if (!is_name && scan->manner == AS_SYMBOL)
-        return put_labels(scan, word, length);
-    if (!is_name && has_public_labels(scan, word, length))
-        return put(scan, word, length);
-    if (starts_with(word, "GPU-") || starts_with(word, "MIG-"))
-        put(scan, word, strlen("GPU-"));
-    put_name(scan, word, length);
+    if (!is_name && scan->manner == AS_SYMBOL) {
+        put_labels(scan, word, length);
+    } else if (!is_name && has_public_labels(scan, word, length)) {
+        put(scan, word, length);
+    } else {
+        if (starts_with(word, "GPU-") || starts_with(word, "MIG-"))
+            put(scan, word, strlen("GPU-"));
+        put_name(scan, word, length);
+    }
 }
 
 /* ---- Texts ---- */
@@ -185,27 +187,36 @@ static size_t take_address(struct scan *scan, const char *text) {
     return length;
 }
 
-static void put_text(struct scan *scan, const char *text) {
-    for (size_t length; *text; text += length) {
-        bool may_start = is_word_byte(*text) || text == scan->start || !is_word_byte(text[-1]);
-        if (may_start && *text == '/' && scan->manner == AS_MESSAGE && text >= scan->folders_end)
-            scan->folders_end = memrchr(text, '/', strcspn(text, " \n"));
-        if (may_start && *text != '.' && (length = take_bus(scan, text) ?: take_address(scan, text)))
-            continue;
-        if ((length = word_length(text)))
-            put_word(scan, text, length);
-        else
-            put(scan, text, length = 1);
-    }
+/* Puts the address, word or other byte that the text starts with, and returns its length. */
+static size_t take_token(struct scan *scan, const char *text) {
+    bool may_start = is_word_byte(*text) || text == scan->start || !is_word_byte(text[-1]);
+    if (may_start && *text == '/' && scan->manner == AS_MESSAGE && text >= (scan->folders_end ?: text))
+        scan->folders_end = memrchr(text, '/', strcspn(text, " \n"));
+    size_t length = 0;
+    if (may_start && *text != '.')
+        length = take_bus(scan, text) ?: take_address(scan, text);
+    if (length)
+        return length;
+    length = word_length(text);
+    if (length)
+        put_word(scan, text, length);
+    else
+        put(scan, text, 1);
+    return length ?: 1;
 }
 
 static struct scan begin(const struct redactor *redactor, enum manner manner, const char *text) {
-    return (struct scan){redactor, manner, text, format("%s", ""), text};
+    return (struct scan){.redactor = redactor, .manner = manner, .start = text, .out = format("%s", "")};
 }
 
 static char *redact_as(const struct redactor *redactor, enum manner manner, const char *text) {
     struct scan scan = begin(redactor, manner, text);
-    put_text(&scan, text);
+    if (manner == AS_PATH) {
+        scan.manner = AS_SYMBOL;
+        scan.folders_end = strrchr(text, '/');
+    }
+    while (*text)
+        text += take_token(&scan, text);
     return scan.out;
 }
 
@@ -241,7 +252,7 @@ char *redact_host(const struct redactor *redactor, const char *text) {
 
 static const char *in_package(const char *path) {
     const char *name = NULL;
-    for (const char *at = path; (at = strstr(at, "-packages/")); at++)
+    for (const char *at = strstr(path, "-packages/"); at; at = strstr(at + 1, "-packages/"))
         name = at + strlen("-packages/");
     return name;
 }
@@ -256,16 +267,16 @@ static const char *in_standard_library(const char *path) {
 }
 
 static bool is_public_library(const char *name) {
-    size_t stem = listed_prefix(public_libraries, name, strlen(name));
+    size_t stem = listed_prefix("[libraries]", name, strlen(name));
     return stem && !name[stem + strspn(name + stem, DIGITS ".-so")];
 }
 
 /* Where the public end of a path begins, or NULL. */
 static const char *public_part(const char *path) {
     const char *package = in_package(path);
-    const char *part = !package ? in_standard_library(path)
-                       : is_listed(public_packages, package, strcspn(package, "/")) ? package
-                                                                                    : NULL;
+    const char *part = package ?: in_standard_library(path);
+    if (package && !is_listed("[packages]", package, strcspn(package, "/")))
+        part = NULL;
     if (part && !strstr(part, "/../"))
         return part;
     if (starts_with(path, "<frozen ") && !strchr(path, '/'))
@@ -279,43 +290,37 @@ bool is_public_code(const char *path) {
 
 char *redact_path(const struct redactor *redactor, const char *text) {
     const char *kept = public_part(text) ?: text + strlen(text);
-    char *start = format("%.*s", (int)(kept - text), text);
-    struct scan scan = begin(redactor, AS_SYMBOL, start);
-    scan.folders_end = strrchr(start, '/') ?: start;
-    put_text(&scan, start);
-    append(&scan.out, "%s", kept);
+    char *start = format("%.*s", (int)(kept - text), text), *out = redact_as(redactor, AS_PATH, start);
+    append(&out, "%s", kept);
     release(start);
-    return scan.out;
+    return out;
 }
 
 /* ---- Devices ---- */
 
 static bool begins_standard_device(const char *name, size_t length) {
-    char *start = format(" %.*s", (int)length, name);
-    bool begins = strstr(device_stems, start) || is_standard_device(name, length);
-    release(start);
-    return begins;
+    return begins_listed_word("[devices]", name, length) || is_standard_device(name, length);
 }
 
-/* Turns within its class, by a hash of what precedes it. */
-static char turned(const struct redactor *redactor, const char *name, size_t at) {
+/* Another digit for a digit and another letter for a letter, chosen by a hash of the bytes before it. */
+static char substitute(const struct redactor *redactor, const char *name, size_t at) {
     unsigned char byte = name[at];
     unsigned turn = key_hash(&redactor->key, name, at) >> 40, size = isdigit(byte) ? 10 : 26;
-    unsigned first = isdigit(byte) ? '0' : isupper(byte) ? 'A' : 'a';
+    unsigned first_letter = isupper(byte) ? 'A' : 'a', first = isdigit(byte) ? '0' : first_letter;
     return (char)(isalnum(byte) || byte & 0x80 ? first + (byte - first + 1 + turn % (size - 1)) % size
                                                : byte);
 }
 
 char *redact_devices(const struct redactor *redactor, const char *text) {
     char *out = format("%s", text);
-    for (size_t start = 0, length; text[start += strspn(text + start, "^=,:")]; start += length) {
+    for (size_t start = 0, length; text[start]; start += length ?: 1) {
         length = strcspn(text + start, "^=,:");
         bool is_port = start && text[start - 1] == ':' && length == 1;
         for (size_t at = 0, kept = 0; at < length && !is_port; at++)
             if (kept == at && begins_standard_device(text + start, at + 1))
                 kept++;
             else
-                out[start + at] = turned(redactor, text + start, at);
+                out[start + at] = substitute(redactor, text + start, at);
     }
     return out;
 }

@@ -8,7 +8,7 @@
 struct redactor {
     struct key key;
     const char *
-        *own_names; /* array: the process's host and job, which are replaced even if they are common */
+        *own_names; /* array: the host and the job, which are replaced even if they are common words */
 };
 
 /* Every function returns allocated text. */
@@ -32,7 +32,8 @@ text_redaction redact_symbol;
 /* As a symbol, with only standard folders. Keeps the part in a public package, or a public library's name. */
 text_redaction redact_path;
 
-/* A network device, or a list of them. A name that began another still does. */
+/* A network device, or a list of them. A name that is a prefix of another stays so, for NCCL matches by
+ * prefix. */
 text_redaction redact_devices;
 
 /* Whether the file is one of Python's own, of a public package, or a public library. */

@@ -1,13 +1,8 @@
 #include "decoder/trace/write/prune_tail.h"
 
-#include "decoder/base/text.h"
+#include "decoder/base/table.h"
 
 enum { SNAPSHOTS_KEPT = 2 };
-
-struct id_set {
-    int64_t key;
-    bool value;
-};
 
 static int64_t field(const struct record *record, unsigned index) {
     return index < record->field_count ? record->fields[index] : 0;
@@ -37,11 +32,13 @@ static bool wait_alike(const struct record *a, const struct record *b) {
 /* Of a row of copies or synchronisations, the first shows what had finished, and the last shows when. */
 static void drop_repeated_waits(struct record *records) {
     for (ptrdiff_t first = 0; first + 5 < arrlen(records); first++) {
-        ptrdiff_t next = first + 2;
-        for (; next + 3 < arrlen(records) && wait_alike(&records[first], &records[next]) &&
-               wait_alike(&records[first], &records[next + 2]);
-             next += 2)
-            drop(&records[next]), drop(&records[next + 1]);
+        for (ptrdiff_t next = first + 2;
+             next + 3 < arrlen(records) && wait_alike(&records[first], &records[next]) &&
+             wait_alike(&records[first], &records[next + 2]);
+             next += 2) {
+            drop(&records[next]);
+            drop(&records[next + 1]);
+        }
     }
 }
 
@@ -56,59 +53,54 @@ static void drop_old_snapshots(struct record *records) {
 
 /* PyTorch makes over a hundred. A stream that nothing is known of counts as non-blocking anyway. */
 static void drop_unused_streams(struct record *records) {
-    struct id_set *known = NULL;
+    struct table known = {0};
     FOR_EACH_PTR (record, records) {
         if (kind_info(record->kind)->traits & OPERATION)
-            hmput(known, FIELD(record, op, stream), true);
+            table_set(&known, FIELD(record, op, stream), true);
         else if (record->kind == KIND_EVENT_RECORD || record->kind == KIND_STREAM_WAIT)
-            hmput(known, FIELD(record, event, stream), true);
-        else if (record->kind == KIND_STREAM_CREATE && known &&
+            table_set(&known, FIELD(record, event, stream), true);
+        else if (record->kind == KIND_STREAM_CREATE && known.count &&
                  FIELD(record, stream, flags) & STREAM_NON_BLOCKING &&
-                 !hmget(known, FIELD(record, stream, stream)))
+                 !table_number(&known, FIELD(record, stream, stream)))
             drop(record);
         else if (record->kind == KIND_STREAM_CREATE)
-            hmput(known, FIELD(record, stream, stream), true);
+            table_set(&known, FIELD(record, stream, stream), true);
     }
-    hmfree(known);
-}
-
-static void note_sites(const struct record *record, struct id_set **sites) {
-    const char *names = kind_info(record->kind)->field_names;
-    for (unsigned i = 0; names && *names && record->kind != KIND_SITE; i++) {
-        const char *end = strchrnul(names, ',');
-        if (end - names >= 4 && starts_with(end - 4, "site"))
-            hmput(*sites, field(record, i), true);
-        names = end + (*end == ',');
-    }
+    table_free(&known);
 }
 
 /* One Python frame stays in any case, to show that the process had Python. `ranktrace run` has no
  * frames, and holds source lines for its ranks. */
 static void drop_unused_stacks(struct record *records) {
-    struct id_set *sites = NULL, *frames = NULL, *places = NULL;
+    struct table sites = {0}, frames = {0}, places = {0};
     bool has_python = false;
-    FOR_EACH_PTR (record, records)
-        note_sites(record, &sites);
     FOR_EACH_PTR (record, records) {
-        if (record->kind == KIND_SITE && !hmget(sites, field(record, 0)))
+        const uint8_t *types = kind_info(record->kind)->field_types;
+        for (unsigned i = 0; types && types[i]; i++)
+            if (types[i] == FIELD_IS_SITE)
+                table_set(&sites, field(record, i), true);
+    }
+    FOR_EACH_PTR (record, records) {
+        if (record->kind == KIND_SITE && !table_number(&sites, field(record, 0)))
             drop(record);
         for (unsigned i = 1; record->kind == KIND_SITE && i < record->field_count; i++)
-            hmput(frames, field(record, i), true);
+            table_set(&frames, field(record, i), true);
     }
     FOR_EACH_PTR (record, records) {
         bool is_python = record->kind == KIND_FRAME && FIELD(record, frame, language) == LANGUAGE_PYTHON;
-        if (record->kind == KIND_FRAME && !hmget(frames, field(record, 0)) && (has_python || !is_python))
+        if (record->kind == KIND_FRAME && !table_number(&frames, field(record, 0)) &&
+            (has_python || !is_python))
             drop(record);
         else if (record->kind == KIND_FRAME)
-            hmput(places, (int64_t)frame_place_hash(record), true);
+            table_set(&places, frame_place_hash(record), true);
         has_python |= is_python;
     }
     FOR_EACH_PTR (record, records)
-        if (record->kind == KIND_SOURCE && places && !hmget(places, field(record, 0)))
+        if (record->kind == KIND_SOURCE && places.count && !table_number(&places, field(record, 0)))
             drop(record);
-    hmfree(sites);
-    hmfree(frames);
-    hmfree(places);
+    table_free(&sites);
+    table_free(&frames);
+    table_free(&places);
 }
 
 void prune_tail(struct record *records) {

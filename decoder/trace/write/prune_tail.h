@@ -1,4 +1,4 @@
-/* Finds the records of a tail that the model would make nothing of. */
+/* Finds the records of a tail that cannot change a verdict, so that it can do without them. */
 #pragma once
 
 #include "common/records.h"

@@ -1,21 +1,17 @@
 /* Writes a trace in memory on behalf of a process that did not record itself. */
 #pragma once
 
+#include "decoder/base/table.h"
 #include "decoder/trace/write/trace_builder.h"
-
-struct draft_id {
-    uint64_t key;
-    int64_t value;
-};
 
 struct synthetic_trace {
     struct trace_builder builder;
     int64_t now_ns; /* the time and the thread of the next record */
     int32_t thread;
-    struct draft_id *frames, *sites;
+    struct table frames, sites; /* ids, by a hash of what they stand for */
 };
 
-/* synthetic_add(draft, KIND_X, FIELDS(shape, ...), TEXTS(...) or NULL). Long texts are cut. */
+/* synthetic_add(trace, KIND_X, FIELDS(shape, ...), TEXTS(...) or NULL). Long texts are cut. */
 #define FIELDS(shape, ...) &(struct shape##_fields){__VA_ARGS__}, sizeof(struct shape##_fields)
 #define TEXTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 void synthetic_add(struct synthetic_trace *trace, unsigned kind, const void *fields, size_t bytes,

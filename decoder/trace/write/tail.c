@@ -27,18 +27,14 @@ static void free_records(struct record *records) {
     arrfree(records);
 }
 
-/* A block's number is left out, which shows only if another block follows. */
-static void add_gap(struct trace_builder *builder) {
-    trace_builder_flush(builder);
-    builder->last_block++;
-    trace_builder_add(builder, &(struct record){KIND_RING_MARK});
-}
-
+/* A gap is written by skipping a block's number. That shows only if a block follows, so one is begun. */
 static void add_record(struct trace_builder *builder, const struct record *record) {
-    if (record->kind == KIND_GAP)
-        add_gap(builder);
-    else
-        trace_builder_add(builder, record);
+    bool is_gap = record->kind == KIND_GAP;
+    if (is_gap) {
+        trace_builder_flush(builder);
+        builder->last_block++;
+    }
+    trace_builder_add(builder, is_gap ? &(struct record){.kind = KIND_RING_MARK} : record);
 }
 
 static struct trace_file finish(struct trace_builder *builder, const struct reading *reading) {
@@ -58,7 +54,7 @@ struct trace_file copy_whole_trace(const struct process_files *process, const st
         if (block->header.number <= reading.last_block) /* later ones repeat what was in the ring */
             trace_builder_copy(&builder, &block->header, block->payload);
     if (reading.damage && !reading.last_block)
-        add_gap(&builder);
+        add_record(&builder, &(struct record){.kind = KIND_GAP});
     FOR_EACH_PTR (record, in_ring)
         add_record(&builder, record);
     FOR_EACH_PTR (record, extra)
@@ -110,9 +106,9 @@ static bool collect_if_open(void *records, const struct record *record, bool ope
     return true;
 }
 
-/* Stands for the records before `end`. From `recent` on it keeps each record of a lasting kind, and not only
- * the latest, so that operations can still be compared between ranks. Most of their times are left out, since
- * those would cost more than all the rest. Returns the copies that it made. */
+/* Adds a checkpoint for the records before `end`. From `recent` on it keeps each record of a retained kind,
+ * not only the latest, so that operations can still be compared between ranks. Most of their times are left
+ * out, since those would cost more than all the rest. Returns the copies that it made. */
 static struct record *add_checkpoint(struct tail *tail, const struct record *records, ptrdiff_t recent,
                                      ptrdiff_t end) {
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
@@ -143,24 +139,6 @@ static struct record *add_checkpoint(struct tail *tail, const struct record *rec
     return copies;
 }
 
-static struct trace_file write_tail(const struct process_files *process, const struct reading *reading,
-                                    const struct tail *tail) {
-    struct trace_builder builder;
-    trace_builder_start(&builder, &process->identity, process->started);
-    builder.squeezes = true;
-    builder.last_block = tail->retained > 0; /* block 1 would say that the process began here */
-    builder.flags = tail->retained ? BLOCK_CHECKPOINT : 0;
-    FOR_EACH_PTR (record, tail->records) {
-        if (record - tail->records == tail->retained) {
-            trace_builder_flush(&builder);
-            builder.flags = 0;
-        }
-        if (record->kind != KIND_RING_MARK)
-            add_record(&builder, record);
-    }
-    return finish(&builder, reading);
-}
-
 struct cut {
     const struct process_files *process;
     struct reading reading;
@@ -175,15 +153,27 @@ static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
     for (ptrdiff_t i = cut->start; i < arrlen(cut->records); i++)
         arrput(tail.records, cut->records[i]);
     prune_tail(tail.records);
-    struct trace_file file = write_tail(cut->process, &cut->reading, &tail);
+    struct trace_builder builder;
+    trace_builder_start(&builder, &cut->process->identity, cut->process->started);
+    builder.squeezes = true;
+    builder.last_block = tail.retained > 0; /* block 1 would say that the process began here */
+    builder.flags = tail.retained ? BLOCK_CHECKPOINT : 0;
+    FOR_EACH_PTR (record, tail.records) {
+        if (record - tail.records == tail.retained) {
+            trace_builder_flush(&builder);
+            builder.flags = 0;
+        }
+        if (record->kind != KIND_RING_MARK)
+            add_record(&builder, record);
+    }
     free_records(copies);
     arrfree(tail.records);
-    return file;
+    return finish(&builder, &cut->reading);
 }
 
 struct trace_file copy_trace_tail(const struct process_files *process, int64_t unfinished,
                                   const struct record *extra) {
-    struct cut cut = {process};
+    struct cut cut = {.process = process};
     cut.reading = process_files_read(process, RECENT_OPERATIONS, collect, &cut.records);
     cut.start = start_of_tail(cut.records, unfinished + SPARE_OPERATIONS);
     FOR_EACH_PTR (record, extra)

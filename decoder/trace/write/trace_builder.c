@@ -19,13 +19,13 @@ static void put_bytes(struct trace_builder *builder, const void *bytes, size_t s
 
 void trace_builder_start(struct trace_builder *builder, const struct identity *identity,
                          struct instant started) {
-    struct trace_header header = {TRACE_MAGIC,
-                                  sizeof header - 8,
-                                  TRACE_SIGNATURE,
-                                  FORMAT_VERSION,
-                                  identity_checksum(identity, &started),
-                                  *identity,
-                                  started};
+    struct trace_header header = {.magic = TRACE_MAGIC,
+                                  .skip_bytes = sizeof header - 8,
+                                  .signature = TRACE_SIGNATURE,
+                                  .version = FORMAT_VERSION,
+                                  .checksum = identity_checksum(identity, &started),
+                                  .identity = *identity,
+                                  .started = started};
     *builder = (struct trace_builder){.encoder = allocate(1, sizeof(struct encoder))};
     put_bytes(builder, &header, sizeof header);
 }
@@ -67,10 +67,16 @@ void trace_builder_flush(struct trace_builder *builder) {
     require(encoder_finish(encoder, &builder->plain));
     size_t room = ZSTD_compressBound(builder->plain.size);
     uint8_t *packed = reallocate(NULL, room);
-    struct block_header header = {BLOCK_MAGIC,        sizeof header - 8,   builder->last_block + 1,
-                                  encoder->base_ns,   TIME_UNIT_NS,        builder->flags,
-                                  encoder->records,   encoder->operations, compress(packed, room, builder),
-                                  builder->plain.size};
+    struct block_header header = {.magic = BLOCK_MAGIC,
+                                  .skip_bytes = sizeof header - 8,
+                                  .number = builder->last_block + 1,
+                                  .base_ns = encoder->base_ns,
+                                  .time_unit_ns = TIME_UNIT_NS,
+                                  .flags = builder->flags,
+                                  .records = encoder->records,
+                                  .operations = encoder->operations,
+                                  .packed_bytes = compress(packed, room, builder),
+                                  .plain_bytes = builder->plain.size};
     header.checksum = checksum(&header, offsetof(struct block_header, checksum));
     trace_builder_copy(builder, &header, packed);
     release(packed);
@@ -85,8 +91,8 @@ struct trace_file trace_builder_finish(struct trace_builder *builder, struct hea
     heartbeat.last_block = builder->last_block;
     heartbeat.checksum = heartbeat_checksum(&heartbeat);
     memcpy(builder->bytes + offsetof(struct trace_header, heartbeat), &heartbeat, sizeof heartbeat);
-    struct trace_file file = {path, duplicate(builder->bytes, arrlenu(builder->bytes)),
-                              arrlenu(builder->bytes)};
+    struct trace_file file = {.path = path, .size = arrlenu(builder->bytes)};
+    file.bytes = duplicate(builder->bytes, file.size);
     arrfree(builder->bytes);
     encoder_free(builder->encoder);
     release(builder->encoder);

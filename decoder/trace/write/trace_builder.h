@@ -29,6 +29,6 @@ void trace_builder_flush(struct trace_builder *builder);
 void trace_builder_copy(struct trace_builder *builder, const struct block_header *header,
                         const void *payload);
 
-/* Ends the builder. The part's bytes can be released. */
+/* Ends the builder. The file's bytes can be released. */
 struct trace_file trace_builder_finish(struct trace_builder *builder, struct heartbeat heartbeat,
                                        const char *path);
