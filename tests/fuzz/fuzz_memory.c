@@ -1,6 +1,7 @@
 /* Another process's Python stacks and variables. With SHOW_FOUND set, prints them. */
 #include "common/python/memory.h"
-#include "decoder/import/attach/target.h"
+#include "decoder/import/attach/facts.h"
+#include "decoder/import/attach/modules.h"
 #include "tests/fuzz/memory_image.h"
 
 #include <err.h>

@@ -1,5 +1,6 @@
 /* The stacks that `attach` finds without stopping a thread. A process cannot ptrace itself, so none is
  * stopped. */
+#include "decoder/import/attach/modules.h"
 #include "decoder/import/attach/unwind.h"
 #include "tests/native/sleeper.h"
 
@@ -8,7 +9,7 @@
 /* Returns whether the stack was whole. One that is not must end in the function that sleeps. */
 static bool unwinds(const char *build, enum chain_shape shape) {
     struct sleeper sleeper;
-    struct target target = {.pid = getpid()};
+    struct target target = {.pid = getpid(), .indexes = &(struct table){0}};
     sleeper_start(&sleeper, build, shape, CHAIN_READ);
     modules_open(&target);
     uintptr_t *pcs = unwind_addresses(&target, sleeper.id);

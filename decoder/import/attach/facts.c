@@ -1,10 +1,11 @@
-/* A process's variables, limits and sockets, and its host. */
-#include "common/host/facts.h"
+#include "decoder/import/attach/facts.h"
+
 #include "common/hash.h"
+#include "common/host/facts.h"
 #include "common/host/tcp.h"
 #include "common/host/variables.h"
 #include "decoder/base/proc_status.h"
-#include "decoder/import/attach/target.h"
+#include "decoder/import/attach/modules.h"
 
 #include <unistd.h>
 
@@ -15,7 +16,8 @@ static void add_variable(void *context, const char *entry) {
     size_t length = strcspn(entry, "=");
     char *name = format("%.*s", (int)length, entry);
     if (entry[length] && variable_use(name, entry + length + 1) != VARIABLE_IGNORED)
-        arrput(target->variables, ((struct variable){name, format("%s", entry + length + 1)}));
+        arrput(target->variables,
+               ((struct variable){.name = name, .value = format("%s", entry + length + 1)}));
 }
 
 /* The page after a text may not be mapped. */
@@ -69,10 +71,7 @@ void facts_record(struct target *target) {
 
 struct socket_search {
     pid_t pid;
-    struct {
-        uint64_t key;
-        bool value;
-    } * inodes;
+    struct table inodes;
     struct tcp_connection *connections; /* those with something queued first */
 };
 
@@ -81,27 +80,27 @@ static void note_descriptor(void *context, const char *number) {
     char *path = format("/proc/%d/fd/%s", search->pid, number), link[48] = "";
     uint64_t inode = readlink(path, link, sizeof link - 1) > 0 ? proc_number(link, "socket:[") : 0;
     if (inode)
-        hmput(search->inodes, inode, true);
+        table_set(&search->inodes, inode, true);
     release(path);
 }
 
 static struct socket_search find_sockets(pid_t pid) {
-    struct socket_search search = {pid};
+    struct socket_search search = {.pid = pid};
     directory_each(format("/proc/%d/fd", pid), note_descriptor, &search);
     return search;
 }
 
 bool target_holds_socket(const struct target *target, uint64_t inode) {
     struct socket_search search = find_sockets(target->pid);
-    bool holds = hmget(search.inodes, inode);
-    hmfree(search.inodes);
+    bool holds = table_number(&search.inodes, inode);
+    table_free(&search.inodes);
     return holds;
 }
 
 static void note_connection(void *context, const struct tcp_connection *connection) {
     struct socket_search *search = context;
     ptrdiff_t at = connection->unacknowledged || connection->unread ? 0 : arrlen(search->connections);
-    if (hmget(search->inodes, connection->inode))
+    if (table_number(&search->inodes, connection->inode))
         arrins(search->connections, at, *connection);
 }
 
@@ -112,11 +111,13 @@ void connections_record(struct target *target, int64_t snapshot) {
          slot++) {
         const struct tcp_connection *connection = &search.connections[slot];
         synthetic_add(&target->trace, KIND_TCP_SOCKET,
-                      FIELDS(tcp_socket, slot, snapshot, connection->port, connection->peer_port,
-                             (int64_t)connection->unacknowledged, (int64_t)connection->unread,
-                             connection->retransmits, connection->probes),
+                      FIELDS(tcp_socket, .slot = slot, .snapshot = snapshot, .port = connection->port,
+                             .peer_port = connection->peer_port,
+                             .unacknowledged = (int64_t)connection->unacknowledged,
+                             .unread = (int64_t)connection->unread, .retransmits = connection->retransmits,
+                             .probes = connection->probes),
                       TEXTS(connection->address, connection->peer_address));
     }
-    hmfree(search.inodes);
+    table_free(&search.inodes);
     arrfree(search.connections);
 }

@@ -1,7 +1,8 @@
-/* Finds a job's processes, and tells its ranks from launchers and workers. */
+#include "decoder/import/attach/find.h"
+
 #include "common/launch.h"
 #include "common/settings.h"
-#include "decoder/import/attach/target.h"
+#include "decoder/import/attach/facts.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -23,7 +24,7 @@ static void check_thread(void *context, pid_t tid) {
 }
 
 bool has_communication_threads(pid_t pid) {
-    struct thread_search search = {pid};
+    struct thread_search search = {.pid = pid};
     proc_each_thread(pid, check_thread, &search);
     return search.found;
 }
@@ -52,24 +53,20 @@ static void add_if_ours(void *context, const char *name) {
         arrput(*found, pid);
 }
 
-pid_t *find_jobs(void) {
-    pid_t *found = NULL;
-    directory_each("/proc", add_if_ours, &found);
-    return found;
-}
-
-static void add_family(void *context, pid_t pid) {
+static void add_tree(void *context, pid_t pid) {
     pid_t **found = context;
     if (is_of_a_job(pid))
         arrput(*found, pid);
-    proc_each_child(pid, add_family, found);
+    proc_each_child(pid, add_tree, found);
 }
 
-pid_t *find_under(pid_t *given) {
+pid_t *find_processes(pid_t *given) {
     pid_t *found = NULL;
+    if (!arrlen(given))
+        directory_each("/proc", add_if_ours, &found);
     FOR_EACH (pid, given) {
         ptrdiff_t before = arrlen(found);
-        add_family(&found, pid);
+        add_tree(&found, pid);
         if (arrlen(found) == before)
             arrput(found, pid);
     }
@@ -83,7 +80,7 @@ static int64_t number_in(const char *text) {
     return text && end != text && !*end && number >= 0 && number < INT32_MAX ? number : UNKNOWN;
 }
 
-static void read_claim(struct target *target) {
+static void read_rank_variables(struct target *target) {
     for (const struct launcher_variables *names = launcher_variables; names->rank; names++) {
         int64_t rank = number_in(target_variable(target, names->rank));
         if (rank == UNKNOWN)
@@ -130,7 +127,7 @@ static bool has_rank_for_sibling(struct target **targets, const struct target *t
 void roles_assign(struct target **targets) {
     bool any_sign = false;
     FOR_EACH (target, targets) {
-        read_claim(target);
+        read_rank_variables(target);
         any_sign |= target->communicates || target->attached.rank != UNKNOWN;
     }
     FOR_EACH (target, targets) {

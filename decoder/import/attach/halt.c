@@ -1,6 +1,7 @@
 #include "decoder/import/attach/halt.h"
 
 #include "common/clock.h"
+#include "decoder/base/memory.h"
 
 #include <errno.h>
 
@@ -23,51 +24,29 @@ struct halt {
     int error;
 };
 
+static bool is_among(long number, const long *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
 bool halt_goes_unnoticed(long system_call) {
-    switch (system_call) {
-    case SYS_futex:
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
-    case SYS_restart_syscall:
-    case SYS_pause:
-    case SYS_poll:
-    case SYS_ppoll:
-    case SYS_select:
-    case SYS_pselect6:
-    case SYS_wait4:
-    case SYS_waitid:
-    case SYS_flock:
-    case SYS_sched_yield:
-        return true;
-    default:
-        return false;
-    }
+    static const long calls[] = {SYS_futex,      SYS_nanosleep, SYS_clock_nanosleep, SYS_restart_syscall,
+                                 SYS_pause,      SYS_poll,      SYS_ppoll,           SYS_select,
+                                 SYS_pselect6,   SYS_wait4,     SYS_waitid,          SYS_flock,
+                                 SYS_sched_yield};
+    return is_among(system_call, calls, COUNT(calls));
 }
 
 /* A running thread may have entered one of these just before the stop. They did nothing, and the kernel
  * would not repeat them by itself. */
 static bool was_cut_off(const struct user_regs_struct *registers) {
-    switch (registers->orig_rax) {
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-    case SYS_rt_sigtimedwait:
-    case SYS_semop:
-    case SYS_semtimedop:
-    case SYS_io_getevents:
-    case SYS_accept:
-    case SYS_accept4:
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-    case SYS_write:
-    case SYS_writev:
-    case SYS_sendto:
-    case SYS_sendmsg:
-        return (long)registers->rax == -EINTR;
-    default:
-        return false;
-    }
+    static const long calls[] = {SYS_epoll_wait, SYS_epoll_pwait,  SYS_rt_sigtimedwait, SYS_semop,
+                                 SYS_semtimedop, SYS_io_getevents, SYS_accept,          SYS_accept4,
+                                 SYS_read,       SYS_readv,        SYS_recvfrom,        SYS_recvmsg,
+                                 SYS_write,      SYS_writev,       SYS_sendto,          SYS_sendmsg};
+    return (long)registers->rax == -EINTR && is_among((long)registers->orig_rax, calls, COUNT(calls));
 }
 
 /* WNOWAIT leaves a signal that stopped it pending, so that our death cannot swallow it. */
@@ -101,10 +80,11 @@ static int inspect(const struct halt *halt, bool is_our_stop) {
 /* A thread that does not stop in time cannot be detached from. The end of the tracing thread frees it. */
 static void *trace(void *context) {
     struct halt *halt = context;
-    siginfo_t stop;
-    if (ptrace(PTRACE_SEIZE, halt->tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL))
-        return halt->error = errno, NULL;
-    if ((halt->error = await_stop(halt->tid, &stop)))
+    siginfo_t stop = {0};
+    bool is_seized =
+        !ptrace(PTRACE_SEIZE, halt->tid, NULL, NULL) && !ptrace(PTRACE_INTERRUPT, halt->tid, NULL, NULL);
+    halt->error = is_seized ? await_stop(halt->tid, &stop) : errno;
+    if (halt->error)
         return NULL;
     bool is_event = stop.si_status >> 8 == PTRACE_EVENT_STOP;
     halt->error = inspect(halt, is_event && (stop.si_status & 0xff) == SIGTRAP);
@@ -113,7 +93,7 @@ static void *trace(void *context) {
 }
 
 int halt_thread(pid_t tid, void (*visit)(void *context, const uint64_t *registers), void *context) {
-    struct halt halt = {tid, visit, context};
+    struct halt halt = {.tid = tid, .visit = visit, .context = context};
     sigset_t suspensions, before;
     sigemptyset(&suspensions);
     sigaddset(&suspensions, SIGTSTP); /* Ctrl-Z would suspend the job's thread along with us */

@@ -1,8 +1,9 @@
-/* A process's memory, its loaded files and their symbols. */
+#include "decoder/import/attach/modules.h"
+
 #include "common/hash.h"
 #include "common/python/memory.h"
-#include "decoder/import/attach/target.h"
 #include "decoder/symbols/binary.h"
+#include "decoder/symbols/spans.h"
 
 #include <elfutils/libdwfl.h>
 #include <errno.h>
@@ -28,58 +29,85 @@ static int find_file(Dwfl_Module *module, void **target, const char *name, Dwarf
 }
 
 /* libdw's own search may ask a debuginfod server. */
-static int find_no_debug_file(__attribute__((unused)) Dwfl_Module *module,
-                              __attribute__((unused)) void **target, __attribute__((unused)) const char *name,
-                              __attribute__((unused)) Dwarf_Addr base,
-                              __attribute__((unused)) const char *path,
-                              __attribute__((unused)) const char *link, __attribute__((unused)) GElf_Word crc,
-                              __attribute__((unused)) char **found) {
+static int find_no_debug_file(UNUSED Dwfl_Module *module, UNUSED void **target, UNUSED const char *name,
+                              UNUSED Dwarf_Addr base, UNUSED const char *path, UNUSED const char *link,
+                              UNUSED GElf_Word crc, UNUSED char **found) {
     return -1;
 }
 
-struct module {
-    Dwfl_Module *handle;
-    void **target;
-    const char *path;
-};
-
-static int list_module(Dwfl_Module *handle, void **target, const char *path,
-                       __attribute__((unused)) Dwarf_Addr start, void *context) {
-    struct module **modules = context;
-    arrput(*modules, ((struct module){handle, target, path}));
+static int list_module(Dwfl_Module *module, void **owner, UNUSED const char *path, UNUSED Dwarf_Addr start,
+                       void *context) {
+    struct target *target = context;
+    *owner = target;
+    arrput(target->module_list, module);
     return DWARF_CB_OK;
 }
 
-static struct module *modules_of(const struct target *target) {
-    struct module *modules = NULL;
-    if (target->modules)
-        dwfl_getmodules(target->modules, list_module, &modules, 0);
-    return modules;
-}
-
-/* Either way of reading needs the right to attach. */
-static int memory_error(pid_t pid) {
-    int fd = open(format("/proc/%d/mem", pid), O_RDONLY | O_CLOEXEC);
-    if (fd >= 0)
-        return close(fd), 0;
-    return errno;
+static const char *path_of(Dwfl_Module *module) {
+    return dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 }
 
 void modules_open(struct target *target) {
-    static const Dwfl_Callbacks callbacks = {find_file, find_no_debug_file};
-    target->attached.memory_error = memory_error(target->pid);
-    target->modules = dwfl_begin(&callbacks);
-    if (target->modules && (dwfl_linux_proc_report(target->modules, target->pid) ||
-                            dwfl_report_end(target->modules, NULL, NULL)))
-        modules_close(target);
-    struct module *modules = modules_of(target);
-    FOR_EACH_PTR (module, modules)
-        *module->target = target;
+    static const Dwfl_Callbacks callbacks = {.find_elf = find_file, .find_debuginfo = find_no_debug_file};
+    /* This needs the right to attach, as process_vm_readv does. */
+    int fd = open(format("/proc/%d/mem", target->pid), O_RDONLY | O_CLOEXEC);
+    target->attached.memory_error = fd < 0 ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    Dwfl *modules = dwfl_begin(&callbacks);
+    if (!modules || dwfl_linux_proc_report(modules, target->pid) || dwfl_report_end(modules, NULL, NULL)) {
+        dwfl_end(modules);
+        return;
+    }
+    target->modules = modules;
+    dwfl_getmodules(modules, list_module, target, 0);
 }
 
 void modules_close(struct target *target) {
     dwfl_end(target->modules);
-    target->modules = NULL;
+}
+
+struct indexed_module {
+    const char *build_id;
+    struct span *functions;
+};
+
+/* Ranks share their libraries, so each is indexed once. The names last until its first process is closed. */
+static const struct indexed_module *index_of(const struct target *target, Dwfl_Module *module) {
+    const unsigned char *id = NULL;
+    int id_bytes = dwfl_module_build_id(module, &id, &(GElf_Addr){0});
+    uint64_t key = hash_bytes(hash_text(0, path_of(module)), id, max64(id_bytes, 0));
+    struct indexed_module *index = table_pointer(target->indexes, key);
+    if (index)
+        return index;
+    index = NEW(struct indexed_module, .build_id = build_id_text(id, id_bytes));
+    table_point(target->indexes, key, index);
+    GElf_Sym symbol;
+    for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++)
+        spans_add_function(&index->functions,
+                           dwfl_module_getsym_info(module, i, &symbol, &(GElf_Addr){0}, NULL, NULL, NULL),
+                           &symbol);
+    spans_sort(index->functions);
+    return index;
+}
+
+struct code_place target_place(const struct target *target, uintptr_t address) {
+    Dwfl_Module *module = dwfl_addrmodule(target->modules, address);
+    if (!module)
+        return (struct code_place){.module = "", .build_id = "", .function = ""};
+    Dwarf_Addr bias; /* its start, if its file cannot be read */
+    const char *path = dwfl_module_info(module, NULL, &bias, NULL, NULL, NULL, NULL, NULL);
+    dwfl_module_getelf(module, &bias);
+    const struct indexed_module *index = index_of(target, module);
+    struct code_place place = {
+        .module = path, .build_id = index->build_id, .function = "", .offset = address - bias};
+    const struct span *function = spans_find(index->functions, place.offset);
+    if (function) {
+        place.function = function->name;
+        place.function_start = function->start + bias;
+        place.function_end = function->end + bias;
+    }
+    return place;
 }
 
 static uintptr_t module_symbol(Dwfl_Module *module, const char *wanted) {
@@ -96,19 +124,17 @@ static uintptr_t module_symbol(Dwfl_Module *module, const char *wanted) {
 }
 
 /* The program comes first: where it has a copy of a library's variable, that copy is the one in use. */
-uintptr_t target_symbol(void *target, const char *name) {
+uintptr_t target_symbol(void *context, const char *name) {
     static const char *const libraries[] = {"libpython3", "libc.so", "libc-2"};
-    const char *program = ((const struct target *)target)->program;
-    struct module *modules = modules_of(target);
+    const struct target *target = context;
     uintptr_t address = 0;
-    FOR_EACH_PTR (module, modules)
-        if (!address && equal(module->path, program))
-            address = module_symbol(module->handle, name);
+    FOR_EACH (module, target->module_list)
+        if (!address && equal(path_of(module), target->program))
+            address = module_symbol(module, name);
     for (size_t i = 0; i < COUNT(libraries); i++)
-        FOR_EACH_PTR (module, modules)
-            if (!address && starts_with(base_name(module->path), libraries[i]))
-                address = module_symbol(module->handle, name);
-    arrfree(modules);
+        FOR_EACH (module, target->module_list)
+            if (!address && starts_with(base_name(path_of(module)), libraries[i]))
+                address = module_symbol(module, name);
     return address;
 }
 
@@ -120,7 +146,7 @@ static int nccl_version(Dwfl_Module *module) {
     size_t names;
     if (!elf || elf_getshdrstrndx(elf, &names))
         return 0;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+    for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
         GElf_Shdr header;
         bool is_wanted =
             gelf_getshdr(section, &header) && equal(elf_strptr(elf, names, header.sh_name), ".rodata");
@@ -135,7 +161,7 @@ static int nccl_version(Dwfl_Module *module) {
     return 0;
 }
 
-static void record_library(struct target *target, const struct module *module) {
+static void record_library(struct target *target, Dwfl_Module *module) {
     static const struct {
         const char *start;
         enum library library;
@@ -145,18 +171,17 @@ static void record_library(struct target *target, const struct module *module) {
                  {"libgloo", LIBRARY_GLOO},
                  {"libc.so", LIBRARY_LIBC}};
     for (size_t i = 0; i < COUNT(known); i++)
-        if (starts_with(base_name(module->path), known[i].start))
+        if (starts_with(base_name(path_of(module)), known[i].start))
             synthetic_add(&target->trace, KIND_LIBRARY,
-                          FIELDS(library, known[i].library, (int64_t)hash_text(0, module->path),
-                                 known[i].library == LIBRARY_NCCL ? nccl_version(module->handle) : 0),
-                          TEXTS(module->path));
+                          FIELDS(library, known[i].library, (int64_t)hash_text(0, path_of(module)),
+                                 known[i].library == LIBRARY_NCCL ? nccl_version(module) : 0),
+                          TEXTS(path_of(module)));
 }
 
 void modules_record(struct target *target) {
-    struct python_other other = {target->pid, target_symbol, target};
-    struct module *modules = modules_of(target);
-    FOR_EACH_PTR (module, modules) {
-        const char *name = base_name(module->path);
+    struct python_other other = {.pid = target->pid, .find_symbol = target_symbol, .context = target};
+    FOR_EACH (module, target->module_list) {
+        const char *name = base_name(path_of(module));
         name += starts_with(name, "lib") ? strlen("lib") : 0;
         if (starts_with(name, "python3.") && !starts_with(name, "python3.so"))
             other.series = name + strlen("python");

@@ -1,15 +1,19 @@
 #include "decoder/import/attach/ras.h"
 
 #include "common/clock.h"
+#include "common/hash.h"
 #include "common/host/tcp.h"
+#include "decoder/import/attach/facts.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <ifaddrs.h>
+#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { USUAL_PORT = 28028, ATTEMPTS = 64, MOST_BYTES = 256 << 20 };
+enum { USUAL_PORT = 28028, ATTEMPTS = 64, MOST_BYTES = 256 << 20, MOST_STRANGERS = 64 };
 #define GREETING_PATIENCE SECOND
 #define ANSWER_PATIENCE (8 * SECOND)
 
@@ -25,21 +29,24 @@ static int port_of(const struct target *target) {
     return colon ? (int)strtol(colon + 1, NULL, 10) : USUAL_PORT;
 }
 
-struct listener_search {
+struct search {
     struct target **targets;
-    union address address;
+    union address address; /* of a listener; then of our own end of a connection */
+    unsigned port;
+    struct target *holder; /* of the connection's other end */
 };
 
 /* In our own network namespace, so the address is one of this host's. A connection to "any" stays local. */
 static void check_listener(void *context, const struct tcp_connection *listener) {
-    struct listener_search *search = context;
+    struct search *search = context;
     union address *address = &search->address;
     FOR_EACH (target, search->targets) {
         if (address->any.sa_family || (int)listener->port != port_of(target) ||
             !target_holds_socket(target, listener->inode))
             continue;
         bool is_v6 = strchr(listener->address, ':');
-        *address = (union address){.v6 = {is_v6 ? AF_INET6 : AF_INET, htons(listener->port)}};
+        *address = (union address){
+            .v6 = {.sin6_family = is_v6 ? AF_INET6 : AF_INET, .sin6_port = htons(listener->port)}};
         inet_pton(address->any.sa_family, listener->address,
                   is_v6 ? (void *)&address->v6.sin6_addr : &address->v4.sin_addr);
     }
@@ -47,7 +54,7 @@ static void check_listener(void *context, const struct tcp_connection *listener)
 
 static bool await(int fd, short event, int64_t deadline) {
     int64_t ms = (deadline - clock_ns(CLOCK_MONOTONIC)) / MILLISECOND;
-    return ms > 0 && poll(&(struct pollfd){fd, event}, 1, (int)ms) == 1;
+    return ms > 0 && poll(&(struct pollfd){.fd = fd, .events = event}, 1, (int)ms) == 1;
 }
 
 /* Sends a line, and gives the line that answers it, or all until the connection closes. NULL on failure. */
@@ -68,28 +75,20 @@ static char *exchange(int fd, const char *request, bool until_closed) {
     return NULL;
 }
 
-struct far_end {
-    struct target **targets;
-    unsigned port, own_port;
-    struct target *holder;
-};
-
 static void check_connection(void *context, const struct tcp_connection *connection) {
-    struct far_end *end = context;
-    if (connection->port == end->port && connection->peer_port == end->own_port)
-        FOR_EACH (target, end->targets)
+    struct search *search = context;
+    if (connection->port == search->port && connection->peer_port == ntohs(search->address.v4.sin_port))
+        FOR_EACH (target, search->targets)
             if (target_holds_socket(target, connection->inode))
-                end->holder = target;
+                search->holder = target;
 }
 
 /* All of a user's jobs on a host share the port, and the kernel picks one for each connection. */
 static struct target *taker_among(struct target **targets, int fd, unsigned port) {
-    union address own = {0};
-    if (getsockname(fd, &own.any, &(socklen_t){sizeof own}))
-        return NULL;
-    struct far_end end = {targets, port, ntohs(own.v4.sin_port)};
-    tcp_each_connection("", check_connection, &end);
-    return end.holder;
+    struct search search = {.targets = targets, .port = port};
+    if (getsockname(fd, &search.address.any, &(socklen_t){sizeof search.address}) == 0)
+        tcp_each_connection("", check_connection, &search);
+    return search.holder;
 }
 
 /* EAGAIN if another connection may reach a better listener. */
@@ -115,10 +114,11 @@ static int converse(struct target **targets, int fd, const union address *addres
 }
 
 struct ras_answer ras_ask(struct target **targets) {
-    struct listener_search search = {targets};
+    struct search search = {.targets = targets};
     tcp_each_listener("", check_listener, &search);
     union address address = search.address;
-    struct ras_answer answer = {address.any.sa_family ? EAGAIN : ENOENT, ntohs(address.v4.sin_port)};
+    struct ras_answer answer = {.error = address.any.sa_family ? EAGAIN : ENOENT,
+                                .port = ntohs(address.v4.sin_port)};
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + ANSWER_PATIENCE;
     for (int i = 0; i < ATTEMPTS && answer.error == EAGAIN && clock_ns(CLOCK_MONOTONIC) < deadline; i++) {
         int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -127,4 +127,87 @@ struct ras_answer ras_ask(struct target **targets) {
             close(fd);
     }
     return answer;
+}
+
+static bool is_this_host(const char *host) {
+    struct ifaddrs *interfaces = NULL;
+    bool found = false;
+    getifaddrs(&interfaces);
+    for (const struct ifaddrs *at = interfaces; at && !found; at = at->ifa_next) {
+        char text[NI_MAXHOST];
+        found = at->ifa_addr &&
+                !getnameinfo(at->ifa_addr, sizeof(struct sockaddr_in6), text, sizeof text, NULL, 0,
+                             NI_NUMERICHOST) &&
+                equal(text, host);
+    }
+    freeifaddrs(interfaces);
+    return found;
+}
+
+void ras_find_owners(struct target **targets, struct ras_answer *answer) {
+    FOR_EACH_PTR (member, answer->members)
+        FOR_EACH (target, targets)
+            if (target->pid == member->fields.pid && is_this_host(member->host)) {
+                member->owner = target;
+                member->fields.is_own = target->communicates = true;
+            }
+    if (answer->author)
+        answer->author->communicates = true;
+}
+
+static uint64_t member_key(const struct ras_member *member) {
+    return hash_text(hash_mix(member->fields.comm_hash, member->fields.rank),
+                     member->is_whole ? "" : member->operation);
+}
+
+/* Returns whether any member has launched something between the answers. Ranks of a healthy job are behind
+ * each other all the time, so only a lag that both answers show is kept. */
+static bool compare_answers(const struct ras_answer *first, struct ras_answer *second) {
+    struct table earlier = {0};
+    bool moved = false;
+    FOR_EACH_PTR (member, first->members)
+        if (member->fields.state == RAS_ANSWERS)
+            table_point(&earlier, member_key(member), member);
+    FOR_EACH_PTR (member, second->members) {
+        const struct ras_member *before = table_pointer(&earlier, member_key(member));
+        bool is_in_both = before && member->fields.state == RAS_ANSWERS;
+        bool is_steady = is_in_both && before->progress == member->progress;
+        moved |= is_in_both && !is_steady;
+        member->fields.behind = is_steady ? member->fields.behind : 0;
+    }
+    table_free(&earlier);
+    return moved;
+}
+
+/* Without variables, a rank's number is its place in a communicator that holds every process listed. */
+static void number_ranks(const struct ras_answer *answer) {
+    struct table processes = {0};
+    FOR_EACH_PTR (member, answer->members)
+        table_set(&processes, hash_text(member->fields.pid, member->host), true);
+    FOR_EACH_PTR (member, answer->members)
+        if (member->owner && member->owner->attached.rank == UNKNOWN && member->is_whole &&
+            member->fields.size == (int64_t)processes.count) {
+            member->owner->attached.rank = member->fields.rank;
+            member->owner->attached.size = member->fields.size;
+        }
+    table_free(&processes);
+}
+
+/* Each target gets its own memberships. The one that answered also gets those elsewhere that stand out. */
+void ras_record(struct target **targets, const struct ras_answer *first, struct ras_answer *second) {
+    number_ranks(second);
+    int strangers = 0;
+    bool moved = compare_answers(first, second);
+    FOR_EACH (target, targets)
+        if (second->error || target == second->author)
+            synthetic_add(&target->trace, KIND_RAS_ANSWER,
+                          FIELDS(ras_answer, second->error, second->port, moved), NULL);
+    FOR_EACH_PTR (member, second->members) {
+        struct target *owner = member->owner;
+        if (!owner && (member->fields.behind || member->fields.state) && strangers++ < MOST_STRANGERS)
+            owner = second->author;
+        if (owner)
+            synthetic_add(&owner->trace, KIND_RAS_MEMBER, &member->fields, sizeof member->fields,
+                          TEXTS(member->host, member->operation));
+    }
 }

@@ -1,5 +1,6 @@
+#include "decoder/import/attach/ras_parse.h"
+
 #include "common/hash.h"
-#include "decoder/import/attach/ras.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -16,11 +17,13 @@ static const char *text_at(const json_t *object, const char *key) {
 
 static struct ras_member member_from(const json_t *comm, const json_t *rank, enum ras_state state) {
     uint64_t hash = hash_text(hash_text(0, text_at(comm, "hash")), text_at(comm, "secondary_hash"));
-    return (struct ras_member){{(int64_t)hash, number_at(rank, "rank"), number_at(comm, "size"),
-                                .state = state, .pid = number_at(rank, "pid")},
-                               format("%s", text_at(rank, "host")),
-                               "",
-                               .is_whole = true};
+    struct ras_member_fields fields = {.comm_hash = (int64_t)hash,
+                                       .rank = number_at(rank, "rank"),
+                                       .size = number_at(comm, "size"),
+                                       .state = state,
+                                       .pid = number_at(rank, "pid")};
+    const char *host = format("%s", text_at(rank, "host"));
+    return (struct ras_member){.fields = fields, .host = host, .operation = "", .is_whole = true};
 }
 
 static void note_count(struct ras_member *member, const char *operation, int64_t launched, int64_t most) {
@@ -36,10 +39,12 @@ static void parse_communicator(struct ras_member **members, const json_t *comm) 
     json_t *most = json_object(), *rank, *count;
     const char *operation;
     size_t index;
-    json_array_foreach(json_object_get(comm, "ranks"), index, rank)
-        json_object_foreach (json_object_get(rank, "collective_counts"), operation,
-                             count) if (json_integer_value(count) > number_at(most, operation))
-            json_object_set(most, operation, count);
+    json_array_foreach(json_object_get(comm, "ranks"), index, rank) {
+        json_object_foreach (json_object_get(rank, "collective_counts"), operation, count) {
+            if (json_integer_value(count) > number_at(most, operation))
+                json_object_set(most, operation, count);
+        }
+    }
     json_array_foreach(json_object_get(comm, "ranks"), index, rank) {
         struct ras_member member = member_from(comm, rank, RAS_ANSWERS);
         json_object_foreach (json_object_get(rank, "collective_counts"), operation, count)
@@ -68,7 +73,8 @@ static void end_list(struct text_parser *parser) {
         member->fields.size = parser->size;
         note_count(member, parser->operation, member->fields.launched, parser->most);
     }
-    *parser = (struct text_parser){parser->members, parser->hash, .list_start = arrlen(parser->members)};
+    *parser = (struct text_parser){
+        .members = parser->members, .hash = parser->hash, .list_start = arrlen(parser->members)};
 }
 
 static void parse_line(struct text_parser *parser, const char *line) {
@@ -87,13 +93,15 @@ static void parse_line(struct text_parser *parser, const char *line) {
         parser->most = max64(parser->most, parser->count);
         parser->size += ranks;
     }
-    if ((*parser->operation || parser->lists_missing) && owner && sscanf(line, " Rank %9d", &rank) == 1 &&
-        sscanf(owner, "managed by process %9d on node %63s", &pid, word) == 2)
-        arrput(parser->members,
-               ((struct ras_member){{(int64_t)parser->hash, rank, UNKNOWN, parser->count,
-                                     .state = parser->lists_missing ? RAS_MISSING : RAS_ANSWERS, .pid = pid},
-                                    format("%s", word),
-                                    ""}));
+    if (!(*parser->operation || parser->lists_missing) || !owner || sscanf(line, " Rank %9d", &rank) != 1 ||
+        sscanf(owner, "managed by process %9d on node %63s", &pid, word) != 2)
+        return;
+    struct ras_member_fields fields = {
+        .comm_hash = (int64_t)parser->hash, .rank = rank, .size = UNKNOWN, .pid = pid};
+    fields.launched = parser->count;
+    fields.state = parser->lists_missing ? RAS_MISSING : RAS_ANSWERS;
+    arrput(parser->members,
+           ((struct ras_member){.fields = fields, .host = format("%s", word), .operation = ""}));
 }
 
 struct ras_member *ras_parse(char *answer) {
@@ -102,8 +110,8 @@ struct ras_member *ras_parse(char *answer) {
     size_t index;
     json_array_foreach(json_object_get(root, "communicators"), index, comm)
         parse_communicator(&parser.members, comm);
-    for (char *line; !root && (line = strsep(&answer, "\n"));)
-        parse_line(&parser, line);
+    while (!root && answer)
+        parse_line(&parser, strsep(&answer, "\n"));
     end_list(&parser);
     json_decref(root);
     return parser.members;

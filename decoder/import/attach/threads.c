@@ -1,7 +1,9 @@
-/* One snapshot of a process's threads and children, in the records that the library writes at a stall. */
+#include "decoder/import/attach/threads.h"
+
 #include "common/clock.h"
 #include "common/system_call.h"
 #include "decoder/base/proc_status.h"
+#include "decoder/import/attach/facts.h"
 #include "decoder/import/attach/unwind.h"
 
 #include <sys/syscall.h>
@@ -11,10 +13,7 @@ enum { MOST_THREADS = 512, MOST_CHILDREN = 128 };
 struct snapshot {
     struct target *target;
     size_t threads, children;
-    struct {
-        pid_t key; /* as the process itself knows it */
-        int64_t value;
-    } * python_sites;
+    struct table python_sites; /* by the thread id that the process itself knows */
 };
 
 static void note_python_stack(void *context, pid_t tid, const struct python_frame *frames, size_t count) {
@@ -25,8 +24,7 @@ static void note_python_stack(void *context, pid_t tid, const struct python_fram
     for (size_t i = 0; i < count; i++)
         if (python_describe(&snapshot->target->python, frames[i], &place))
             arrput(ids, synthetic_frame(trace, LANGUAGE_PYTHON, place.file, place.function, place.line, ""));
-    int64_t site = synthetic_site(trace, ids);
-    hmput(snapshot->python_sites, tid, site);
+    table_set(&snapshot->python_sites, tid, synthetic_site(trace, ids));
     arrfree(ids);
 }
 
@@ -55,14 +53,11 @@ static void record_thread(void *context, pid_t tid) {
         return;
     char io[512], file[256] = "";
     proc_read(io, sizeof io, "/proc/%d/task/%d/io", target->pid, tid);
-    struct thread_fields fields = {tid,
-                                   stat.state,
-                                   stat.state == 'R' ? ACTIVITY_RUNNING
-                                                     : activity_by_channel(target->pid, tid),
-                                   (int64_t)stat.cpu_ms,
-                                   (int64_t)proc_number(io, "rchar:"),
-                                   (int64_t)proc_number(io, "wchar:"),
-                                   hmget(snapshot->python_sites, proc_inner_id(target->pid, tid))};
+    struct thread_fields fields = {.tid = tid, .state = stat.state, .cpu_ms = (int64_t)stat.cpu_ms};
+    fields.activity = stat.state == 'R' ? ACTIVITY_RUNNING : activity_by_channel(target->pid, tid);
+    fields.read_bytes = (int64_t)proc_number(io, "rchar:");
+    fields.written_bytes = (int64_t)proc_number(io, "wchar:");
+    fields.python_site = (int64_t)table_number(&snapshot->python_sites, proc_inner_id(target->pid, tid));
     struct system_call call;
     if (system_call_read(target->pid, tid, &call) && call.number != SYS_restart_syscall)
         fields.activity = system_call_activity(target->pid, &call, file, sizeof file);
@@ -75,12 +70,13 @@ static void record_child(void *context, pid_t pid) {
     struct proc_stat stat;
     if (snapshot->children++ < MOST_CHILDREN && proc_stat(pid, 0, &stat))
         synthetic_add(&snapshot->target->trace, KIND_CHILD,
-                      FIELDS(child, pid, stat.wait_status, snapshot->target->pid, stat.state, UNKNOWN),
+                      FIELDS(child, .pid = pid, .status = stat.wait_status, .parent = snapshot->target->pid,
+                             .state = stat.state, .rank = UNKNOWN),
                       TEXTS(stat.name));
 }
 
 void threads_record(struct target *target, int64_t number) {
-    struct snapshot snapshot = {target};
+    struct snapshot snapshot = {.target = target};
     target->trace.now_ns = clock_ns(CLOCK_MONOTONIC);
     synthetic_add(&target->trace, KIND_SNAPSHOT, FIELDS(snapshot, number), NULL);
     python_each_thread(&target->python, note_python_stack, &snapshot);
@@ -88,7 +84,7 @@ void threads_record(struct target *target, int64_t number) {
     proc_each_child(target->pid, record_child, &snapshot);
     connections_record(target, number);
     synthetic_add(&target->trace, KIND_SNAPSHOT_END, FIELDS(snapshot, number), NULL);
-    hmfree(snapshot.python_sites);
+    table_free(&snapshot.python_sites);
 }
 
 static int64_t switches_of(pid_t pid, pid_t tid) {
@@ -98,7 +94,8 @@ static int64_t switches_of(pid_t pid, pid_t tid) {
 static void start_counting(void *context, pid_t tid) {
     struct target *target = context;
     if (arrlen(target->wakeups) < MOST_THREADS)
-        arrput(target->wakeups, ((struct wakeups_fields){tid, switches_of(target->pid, tid)}));
+        arrput(target->wakeups,
+               ((struct wakeups_fields){.tid = tid, .wakeups = switches_of(target->pid, tid)}));
 }
 
 void wakeups_start(struct target *target) {

@@ -1,16 +1,16 @@
 #include "decoder/import/attach/unwind.h"
 
 #include "common/frame_pointer.h"
-#include "common/hash.h"
 #include "common/system_call.h"
 #include "common/x86_64.h"
 #include "decoder/import/attach/halt.h"
+#include "decoder/import/attach/modules.h"
 
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <sys/uio.h>
 
-enum { MOST_FRAMES = 128, PAGE_BYTES = 4096, STACK_PAGES = 64, RED_ZONE_BYTES = 128, BUILD_ID_BYTES = 20 };
+enum { MOST_FRAMES = 128, PAGE_BYTES = 4096, STACK_PAGES = 64, RED_ZONE_BYTES = 128 };
 enum { SCAN_BYTES = 512 }; /* a larger frame may hold stale ones, so stopping the thread is the safer way */
 
 /* One thread at one instant. It is unwound from this copy, after it has gone on. */
@@ -33,13 +33,13 @@ static void copy_stack(void) {
     moment.stack_bytes = max64(process_vm_readv(moment.target->pid, &to, 1, pages, STACK_PAGES, 0), 0);
 }
 
-static void copy_halted(__attribute__((unused)) void *context, const uint64_t *registers) {
+static void copy_halted(UNUSED void *context, const uint64_t *registers) {
     memcpy(moment.registers, registers, sizeof moment.registers);
     moment.has_all_registers = true;
     copy_stack();
 }
 
-static bool read_bytes(__attribute__((unused)) void *context, uintptr_t address, void *to, size_t bytes) {
+static bool read_bytes(UNUSED void *context, uintptr_t address, void *to, size_t bytes) {
     uintptr_t offset = address - moment.stack_start;
     if (offset >= moment.stack_bytes || moment.stack_bytes - offset < bytes)
         return target_read(moment.target, address, to, bytes);
@@ -47,8 +47,7 @@ static bool read_bytes(__attribute__((unused)) void *context, uintptr_t address,
     return true;
 }
 
-static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address, Dwarf_Word *word,
-                      void *context) {
+static bool read_word(UNUSED Dwfl *modules, Dwarf_Addr address, Dwarf_Word *word, void *context) {
     if (!read_bytes(context, address, word, sizeof *word))
         return false;
 #ifdef __aarch64__
@@ -57,7 +56,7 @@ static bool read_word(__attribute__((unused)) Dwfl *modules, Dwarf_Addr address,
     return true;
 }
 
-static bool give_registers(Dwfl_Thread *thread, __attribute__((unused)) void *context) {
+static bool give_registers(Dwfl_Thread *thread, UNUSED void *context) {
     if (moment.has_all_registers)
         return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, moment.registers);
     dwfl_thread_state_register_pc(thread, moment.registers[REGISTER_PC]);
@@ -67,13 +66,13 @@ static bool give_registers(Dwfl_Thread *thread, __attribute__((unused)) void *co
 }
 
 /* To libdw, the copy is the process's only thread. */
-static pid_t next_thread(Dwfl *modules, __attribute__((unused)) void *context, void **previous) {
+static pid_t next_thread(Dwfl *modules, UNUSED void *context, void **previous) {
     bool is_first = !*previous;
     *previous = &moment;
     return is_first ? dwfl_pid(modules) : 0;
 }
 
-static int add_frame(Dwfl_Frame *frame, __attribute__((unused)) void *context) {
+static int add_frame(Dwfl_Frame *frame, UNUSED void *context) {
     Dwarf_Addr pc;
     bool is_exact;
     if (!dwfl_frame_pc(frame, &pc, &is_exact) || !dwfl_addrmodule(moment.target->modules, pc - !is_exact))
@@ -83,8 +82,8 @@ static int add_frame(Dwfl_Frame *frame, __attribute__((unused)) void *context) {
 }
 
 static void follow_stack(void) {
-    static const Dwfl_Thread_Callbacks callbacks = {next_thread, .memory_read = read_word,
-                                                    .set_initial_registers = give_registers};
+    static const Dwfl_Thread_Callbacks callbacks = {
+        .next_thread = next_thread, .memory_read = read_word, .set_initial_registers = give_registers};
     const struct target *target = moment.target;
     arrsetlen(moment.pcs, 0);
     if (dwfl_pid(target->modules) == target->pid ||
@@ -92,40 +91,8 @@ static void follow_stack(void) {
         dwfl_getthread_frames(target->modules, target->pid, add_frame, NULL);
 }
 
-struct place {
-    const char *module, *function, *build_id;
-    uint64_t offset;
-};
-
-/* libdw searches a whole symbol table for each name, and ranks share their libraries. */
-static struct place place_of(uintptr_t pc) {
-    static struct {
-        uint64_t key;
-        struct place value;
-    } * known;
-    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, pc);
-    Dwarf_Addr bias, unused;
-    const char *path = dwfl_module_info(module, NULL, &bias, NULL, NULL, NULL, NULL, NULL);
-    dwfl_module_getelf(module, &bias);
-    const unsigned char *id = NULL;
-    size_t id_bytes = min64(max64(dwfl_module_build_id(module, &id, &unused), 0), BUILD_ID_BYTES);
-    uint64_t key = hash_mix(hash_bytes(hash_text(0, path), id, id_bytes), pc - bias);
-    if (hmgeti(known, key) >= 0)
-        return hmget(known, key);
-    char *build_id = format("%s", "");
-    for (size_t i = 0; i < id_bytes; i++)
-        append(&build_id, "%02x", id[i]);
-    GElf_Sym symbol;
-    const char *name = dwfl_module_addrinfo(module, pc, &unused, &symbol, NULL, NULL, NULL);
-    name = name && symbol.st_size ? name : "";
-    struct place place = {format("%s", path), format("%.*s", (int)strcspn(name, "@"), name), build_id,
-                          pc - bias};
-    hmput(known, key, place);
-    return place;
-}
-
 static bool is_in_c_library(uintptr_t pc) {
-    const char *name = base_name(place_of(pc).module);
+    const char *name = base_name(target_place(moment.target, pc).module);
     return starts_with(name, "libc.so") || starts_with(name, "libc-2") || starts_with(name, "libpthread");
 }
 
@@ -133,25 +100,21 @@ static bool is_in_c_library(uintptr_t pc) {
 static bool is_whole(void) {
     bool has_left = false;
     FOR_EACH (pc, moment.pcs) {
-        if (has_left && starts_with(place_of(pc).function, "__libc_start_main"))
+        if (has_left && starts_with(target_place(moment.target, pc).function, "__libc_start_main"))
             return true;
         has_left |= !is_in_c_library(pc);
     }
     return arrlen(moment.pcs) == MOST_FRAMES || (has_left && is_in_c_library(arrlast(moment.pcs)));
 }
 
-static bool is_code(__attribute__((unused)) void *context, uintptr_t address) {
+static bool is_code(UNUSED void *context, uintptr_t address) {
     return dwfl_addrmodule(moment.target->modules, address);
 }
 
-static bool find_function(__attribute__((unused)) void *context, uintptr_t address, struct extent *function) {
-    Dwfl_Module *module = dwfl_addrmodule(moment.target->modules, address);
-    Dwarf_Addr offset;
-    GElf_Sym symbol;
-    if (!module || !dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL))
-        return false;
-    *function = (struct extent){.start = address - offset, .end = address - offset + symbol.st_size};
-    return true;
+static bool find_function(UNUSED void *context, uintptr_t address, struct extent *function) {
+    struct code_place place = target_place(moment.target, address);
+    *function = (struct extent){.start = place.function_start, .end = place.function_end};
+    return place.function_end;
 }
 
 static const struct code_reader reader = {
@@ -214,7 +177,7 @@ static bool follow_sleeper(pid_t pid, pid_t tid, const struct system_call *call)
 }
 
 /* A launcher has a store too, but no process group. A forked worker inherits no thread. */
-static bool is_of_communication(struct place place) {
+static bool is_of_communication(struct code_place place) {
     return starts_with(base_name(place.module), "libnccl") || starts_with(place.function, "_ZN4gloo") ||
            starts_with(place.function, "_ZN4c10d16ProcessGroup");
 }
@@ -239,9 +202,11 @@ int64_t unwind_thread(struct target *target, pid_t tid) {
     uintptr_t *pcs = unwind_addresses(target, tid);
     int64_t *frames = NULL;
     FOR_EACH (pc, pcs) {
-        struct place place = place_of(pc);
+        struct code_place place = target_place(moment.target, pc);
         target->communicates |= is_of_communication(place);
-        arrput(frames, synthetic_frame(&target->trace, LANGUAGE_NATIVE, place.module, place.function,
+        const char *function =
+            format("%.*s", (int)strcspn(place.function, "@"), place.function); /* less its version */
+        arrput(frames, synthetic_frame(&target->trace, LANGUAGE_NATIVE, place.module, function,
                                        (int64_t)place.offset, place.build_id));
     }
     int64_t site = synthetic_site(&target->trace, frames);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/hash.h"
+#include "decoder/base/table.h"
 #include "decoder/import/flight/pickle.h"
 
 #include <ctype.h>
@@ -16,18 +17,7 @@ enum { MOST_FRAMES = 128, MOST_TENSORS = 4096, MOST_DIMENSIONS = 64 };
 struct reader {
     struct flight_dump *dump;
     const json_t *configs;
-    struct {
-        uint64_t key;
-        struct flight_group *value;
-    } * groups;
-    struct {
-        uint64_t key;
-        struct flight_frame *value;
-    } * stacks;
-    struct {
-        const struct flight_group *key;
-        int64_t value;
-    } * last_seqs;
+    struct table groups, stacks; /* by hash */
 };
 
 /* ---- Values ---- */
@@ -36,11 +26,11 @@ struct reader {
 static int64_t number_of(const json_t *value) {
     const char *text = json_string_value(value);
     char *end = NULL;
-    int64_t number = json_is_integer(value)                  ? json_integer_value(value)
-                     : text && isdigit((unsigned char)*text) ? strtoll(text, &end, 10)
-                     : json_is_real(value) && json_real_value(value) >= 0 && json_real_value(value) < 0x1p62
-                         ? (int64_t)json_real_value(value)
-                         : UNKNOWN;
+    int64_t number = json_is_integer(value) ? json_integer_value(value) : UNKNOWN;
+    if (text && isdigit((unsigned char)*text))
+        number = strtoll(text, &end, 10);
+    else if (json_is_real(value) && json_real_value(value) >= 0 && json_real_value(value) < 0x1p62)
+        number = (int64_t)json_real_value(value);
     return number >= 0 && number < LATEST_NS && !(end && *end) ? number : UNKNOWN;
 }
 
@@ -54,13 +44,14 @@ static const char *text_at(const json_t *object, const char *key) {
 
 /* A list, or "[0, 1, 2]". */
 static int *ranks_of(struct flight_dump *dump, const json_t *value) {
-    json_t *parsed = json_is_string(value) ? json_loads(json_string_value(value), 0, NULL) : NULL, *each;
+    json_t *parsed = json_is_string(value) ? json_loads(json_string_value(value), 0, NULL) : NULL;
     int *ranks = NULL;
-    size_t index;
-    json_array_foreach(parsed ?: value, index,
-                       each) if (number_of(each) != UNKNOWN && number_of(each) < FLIGHT_MAX_RANKS) {
-        arrput(ranks, (int)number_of(each));
-        dump->largest_rank = (int)max64(dump->largest_rank, arrlast(ranks));
+    for (size_t i = 0; i < json_array_size(parsed ?: value); i++) {
+        int64_t rank = number_of(json_array_get(parsed ?: value, i));
+        if (rank == UNKNOWN || rank >= FLIGHT_MAX_RANKS)
+            continue;
+        arrput(ranks, (int)rank);
+        dump->largest_rank = (int)max64(dump->largest_rank, rank);
     }
     json_decref(parsed);
     return ranks;
@@ -69,13 +60,13 @@ static int *ranks_of(struct flight_dump *dump, const json_t *value) {
 static struct flight_group *group_of(struct reader *reader, const char *name, const char *purpose,
                                      bool is_gloo) {
     uint64_t key = hash_text(is_gloo, name);
-    struct flight_group *group = hmget(reader->groups, key);
+    struct flight_group *group = table_pointer(&reader->groups, key);
     if (group)
         return group;
-    group = NEW(struct flight_group, format("%.200s", name), format("%.200s", purpose), is_gloo,
-                .ranks =
-                    ranks_of(reader->dump, json_object_get(json_object_get(reader->configs, name), "ranks")));
-    hmput(reader->groups, key, group);
+    group = NEW(struct flight_group, .name = format("%.200s", name), .purpose = format("%.200s", purpose),
+                .is_gloo = is_gloo, .last_seq = UNKNOWN);
+    group->ranks = ranks_of(reader->dump, json_object_get(json_object_get(reader->configs, name), "ranks"));
+    table_point(&reader->groups, key, group);
     arrput(reader->dump->groups, group);
     return group;
 }
@@ -88,18 +79,19 @@ static const struct flight_frame *stack_of(struct reader *reader, const json_t *
         key = hash_mix(hash_text(hash_text(key, text_at(frame, "filename")), text_at(frame, "name")),
                        number_at(frame, "line"));
     }
-    if (!count || hmgeti(reader->stacks, key) >= 0)
-        return hmget(reader->stacks, key);
-    struct flight_frame *stack = NULL;
+    struct flight_frame *stack = table_pointer(&reader->stacks, key);
+    if (stack)
+        return stack;
     for (size_t i = 0; i < count; i++) {
         const json_t *frame = json_array_get(frames, i);
         const char *file = text_at(frame, "filename");
+        int line = (int)min64(max64(number_at(frame, "line"), 0), INT32_MAX);
         if (ends_with(file, ".py") || *file == '<' || strstr(file, "ipykernel")) /* not the C++ frames */
-            arrput(stack,
-                   ((struct flight_frame){format("%.512s", file), format("%.128s", text_at(frame, "name")),
-                                          (int)min64(max64(number_at(frame, "line"), 0), INT32_MAX)}));
+            arrput(stack, ((struct flight_frame){.file = format("%.512s", file),
+                                                 .function = format("%.128s", text_at(frame, "name")),
+                                                 .line = line}));
     }
-    hmput(reader->stacks, key, stack);
+    table_point(&reader->stacks, key, stack);
     return stack;
 }
 
@@ -168,7 +160,8 @@ static void describe(struct flight_entry *entry, const char *name, const json_t 
     size_t kind = 0;
     while (kind < COUNT(kinds) && !strstr(letters, kinds[kind].part))
         kind++;
-    if ((entry->is_of_unknown_kind = kind == COUNT(kinds)))
+    entry->is_of_unknown_kind = kind == COUNT(kinds);
+    if (entry->is_of_unknown_kind)
         return;
     entry->operation = kinds[kind].operation;
     entry->is_barrier = kind == 0 || (arrlen(entry->stack) && equal(entry->stack->function, "barrier"));
@@ -179,11 +172,11 @@ static void describe(struct flight_entry *entry, const char *name, const json_t 
         return;
     if (entry->operation == OP_RECV && !json_array_size(json_object_get(json, "output_sizes")))
         side = "input";
-    const char *list = entry->operation == OP_ALL_GATHER       ? "output_sizes"
-                       : entry->operation == OP_REDUCE_SCATTER ? "input_sizes"
-                                                               : "";
+    const char *other_side = entry->operation == OP_ALL_GATHER ? "output_sizes" : "input_sizes";
+    bool takes_list = entry->operation == OP_ALL_GATHER || entry->operation == OP_REDUCE_SCATTER;
     snprintf(key, sizeof key, "%s_sizes", side);
-    entry->count = is_uneven(json_object_get(json, list)) ? UNKNOWN : elements_of(json_object_get(json, key));
+    if (!takes_list || !is_uneven(json_object_get(json, other_side)))
+        entry->count = elements_of(json_object_get(json, key));
     snprintf(key, sizeof key, "%s_dtypes", side);
     entry->type = type_of(json_object_get(json, key));
 }
@@ -236,12 +229,12 @@ static void guess_batch(struct flight_dump *dump, const struct flight_entry *ent
 }
 
 /* Older releases number a batch of sends and receives as a collective, and Gloo each send and receive. */
-static void note_seq(struct reader *reader, const struct flight_entry *entry) {
-    bool is_first = hmgeti(reader->last_seqs, entry->group) < 0;
-    int64_t step = entry->seq - hmget(reader->last_seqs, entry->group);
-    if (!is_first || reader->dump->is_whole)
-        entry->group->drifts |= entry->group->is_gloo ? step > 1 : is_pairwise(entry->operation) && step > 0;
-    hmput(reader->last_seqs, entry->group, entry->seq);
+static void note_seq(const struct flight_dump *dump, const struct flight_entry *entry) {
+    struct flight_group *group = entry->group;
+    int64_t step = entry->seq - max64(group->last_seq, 0);
+    if (group->last_seq != UNKNOWN || dump->is_whole)
+        group->drifts |= group->is_gloo ? step > 1 : is_pairwise(entry->operation) && step > 0;
+    group->last_seq = entry->seq;
 }
 
 /* The hook retires an operation as it is issued if its back end cannot tell when it ends. */
@@ -270,14 +263,14 @@ static const char *read_entry(struct reader *reader, const json_t *json) {
                                  .count = UNKNOWN,
                                  .peer = UNKNOWN,
                                  .type = UNKNOWN};
-    const char *wrong = !name                                       ? "profiling_name"
-                        : !json_is_string(json_array_get(group, 0)) ? "process_group"
-                        : entry.seq == UNKNOWN                      ? "collective_seq_id"
-                        : entry.created_ns <= 0                     ? "time_created_ns"
-                        : !*text_at(json, "state")                  ? "state"
-                                                                    : NULL;
-    if (wrong)
-        return wrong;
+    if (!name)
+        return "profiling_name";
+    if (!json_is_string(json_array_get(group, 0)))
+        return "process_group";
+    if (entry.seq == UNKNOWN || entry.created_ns <= 0)
+        return entry.seq == UNKNOWN ? "collective_seq_id" : "time_created_ns";
+    if (!*text_at(json, "state"))
+        return "state";
     entry.group = group_of(reader, json_string_value(json_array_get(group, 0)),
                            json_string_value(json_array_get(group, 1)) ?: "", starts_with(title, "gloo:"));
     entry.stack = stack_of(reader, json_object_get(json, "frames"));
@@ -287,7 +280,7 @@ static const char *read_entry(struct reader *reader, const json_t *json) {
     entry.group->lacks_pairs = starts_with(title, "nccl2:");
     reader->dump->is_by_hook |= is_by_hook;
     read_times(reader->dump, &entry, json, is_by_hook);
-    note_seq(reader, &entry);
+    note_seq(reader->dump, &entry);
     if (is_by_hook)
         guess_batch(reader->dump, &entry);
     if (!equal(name + 1, "coalesced") || !close_batch(reader->dump, &entry))
@@ -296,10 +289,9 @@ static const char *read_entry(struct reader *reader, const json_t *json) {
 }
 
 static const char *read_entries(struct reader *reader, const json_t *entries) {
-    const json_t *entry;
-    size_t index;
     int64_t last_id = UNKNOWN;
-    json_array_foreach(entries, index, entry) {
+    for (size_t index = 0; index < json_array_size(entries); index++) {
+        const json_t *entry = json_array_get(entries, index);
         int64_t id = number_at(entry, "record_id");
         reader->dump->is_whole &= id == (int64_t)index;
         const char *wrong = id <= last_id ? "record_id" : read_entry(reader, entry);
@@ -317,7 +309,7 @@ static const char *read_tree(struct flight_dump *dump, json_t *root) {
     if (!json_is_object(configs) || (entries && !json_is_array(entries)))
         return "it is no Flight Recorder dump of PyTorch 2.4 or later: pg_config or entries is missing or "
                "wrong";
-    struct reader reader = {dump, configs};
+    struct reader reader = {.dump = dump, .configs = configs};
     const char *name;
     json_object_foreach (configs, name, config)
         if (*name)
@@ -330,38 +322,33 @@ static const char *read_tree(struct flight_dump *dump, json_t *root) {
         dump->nccl_version = 20000 + minor * 100 + patch;
     dump->is_whole = json_array_size(entries) || !json_object_size(json_object_get(root, "pg_status"));
     const char *problem = read_entries(&reader, entries);
-    hmfree(reader.groups);
-    hmfree(reader.stacks);
-    hmfree(reader.last_seqs);
+    table_free(&reader.groups);
+    table_free(&reader.stacks);
     return problem;
 }
 
 /* ---- Files ---- */
 
-static json_t *parse_utf8(const char *text, size_t size, const char **problem) {
-    static const char mark[] = "\xef\xbb\xbf";
-    size_t start = size >= strlen(mark) && !memcmp(text, mark, strlen(mark)) ? strlen(mark) : 0;
+/* Windows shells save what they redirect as UTF-16, or with a byte order mark. */
+static json_t *parse_json(const struct trace_file *file, const char **problem) {
+    char *text = (char *)file->bytes, *converted = NULL;
+    size_t size = file->size, room = 2 * size;
+    bool is_wide = size >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2));
+    iconv_t converter = is_wide ? iconv_open("UTF-8", "UTF-16") : (iconv_t)-1;
+    if (converter != (iconv_t)-1) {
+        char *end = converted = allocate(room, 1);
+        iconv(converter, &text, &size, &end, &room);
+        iconv_close(converter);
+        text = converted;
+        size = end - converted;
+    }
+    size_t start = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
     json_error_t error;
     json_t *root = json_loadb(text + start, size - start, 0, &error);
     if (!root)
         *problem =
             format("it is not valid JSON: line %d, column %d: %s", error.line, error.column, error.text);
-    return root;
-}
-
-/* Windows shells save what they redirect as UTF-16. */
-static json_t *parse_json(const struct trace_file *file, const char **problem) {
-    char *from = (char *)file->bytes;
-    size_t size = file->size, room = 2 * size;
-    bool is_wide = size >= 2 && (!memcmp(from, "\xff\xfe", 2) || !memcmp(from, "\xfe\xff", 2));
-    iconv_t converter = is_wide ? iconv_open("UTF-8", "UTF-16") : (iconv_t)-1;
-    if (converter == (iconv_t)-1)
-        return parse_utf8(from, size, problem);
-    char *text = allocate(room, 1), *to = text;
-    iconv(converter, &from, &size, &to, &room);
-    iconv_close(converter);
-    json_t *root = parse_utf8(text, to - text, problem);
-    release(text);
+    release(converted);
     return root;
 }
 
@@ -388,7 +375,8 @@ static bool lists(const struct flight_group *group, int rank) {
 }
 
 const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *file) {
-    *dump = (struct flight_dump){format("%s", file->path), rank_in_name(base_name(file->path))};
+    *dump =
+        (struct flight_dump){.path = format("%s", file->path), .rank = rank_in_name(base_name(file->path))};
     const char *problem = NULL;
     json_t *root = file->size && *file->bytes == PICKLE_FIRST_BYTE
                        ? pickle_read(file->bytes, file->size, &problem)
@@ -401,6 +389,8 @@ const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *
         return "a Flight Recorder dump does not hold its rank, so its name must end with it, as in "
                "trace_rank_3";
     dump->largest_rank = (int)max64(dump->largest_rank, dump->rank);
+    dump->is_gloo = arrlen(dump->entries) && dump->entries->group->is_gloo;
+    dump->last_issue_ns = arrlen(dump->entries) ? arrlast(dump->entries).created_ns : 0;
     const struct flight_group *checked = NULL;
     FOR_EACH_PTR (entry, dump->entries) {
         if (entry->group != checked && !lists(entry->group, dump->rank))

@@ -18,6 +18,7 @@ struct flight_group {
     int *ranks;       /* global, by rank in the group; NULL where the dump does not say */
     bool is_guessed;  /* `ranks` are only those that have used it */
     bool drifts;      /* its sequence numbers also count sends and receives, so they differ between ranks */
+    int64_t last_seq; /* while it is read; UNKNOWN before its first entry */
 };
 
 struct flight_entry {
@@ -41,9 +42,10 @@ struct flight_dump {
     int nccl_version;             /* or 0 */
     int largest_rank;             /* of all that it mentions */
     bool is_whole;                /* no entry has been overwritten or left out */
-    bool has_stacks;
+    bool is_gloo, has_stacks;
     bool is_by_hook, has_guessed_batch;
     int64_t last_ns, timeout_ns; /* the latest time in it; the timeout of its last entry */
+    int64_t last_issue_ns;       /* 0 without entries */
     int64_t written_ns;          /* 0 unless it shows when it was written */
 };
 

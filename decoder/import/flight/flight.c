@@ -29,24 +29,16 @@ static bool recognizes(const uint8_t *head, size_t size) {
 
 /* ---- One dump for each rank ---- */
 
-static bool is_of_gloo(const struct flight_dump *dump) {
-    return arrlen(dump->entries) && dump->entries->group->is_gloo;
-}
-
-static int64_t last_issue_ns(const struct flight_dump *dump) {
-    return arrlen(dump->entries) ? arrlast(dump->entries).created_ns : 0;
-}
-
 /* By rank, NCCL's before Gloo's, and then the best first. */
 static int compare_dumps(const void *a, const void *b) {
     const struct flight_dump *first = a, *second = b;
-    return COMPARE(first->rank, second->rank) ?: COMPARE(is_of_gloo(first), is_of_gloo(second))
-           ?: COMPARE(last_issue_ns(second), last_issue_ns(first)) ?: COMPARE(second->last_ns, first->last_ns)
+    return COMPARE(first->rank, second->rank) ?: COMPARE(first->is_gloo, second->is_gloo)
+           ?: COMPARE(second->last_issue_ns, first->last_issue_ns) ?: COMPARE(second->last_ns, first->last_ns)
            ?: COMPARE(second->has_stacks, first->has_stacks) ?: strcmp(first->path, second->path);
 }
 
 /* PyTorch keeps one recorder for NCCL and another for Gloo. */
-static void merge(struct flight_dump *into, const struct flight_dump *gloo) {
+static void merge(struct flight_dump *into, struct flight_dump *gloo) {
     struct flight_entry *all = NULL;
     for (ptrdiff_t own = 0, other = 0; own < arrlen(into->entries) || other < arrlen(gloo->entries);) {
         bool takes_own = other == arrlen(gloo->entries) ||
@@ -56,6 +48,7 @@ static void merge(struct flight_dump *into, const struct flight_dump *gloo) {
         arrput(all, takes_own ? into->entries[own++] : gloo->entries[other++]);
     }
     arrfree(into->entries);
+    arrfree(gloo->entries);
     into->entries = all;
     FOR_EACH (group, gloo->groups)
         arrput(into->groups, group);
@@ -66,25 +59,23 @@ static void merge(struct flight_dump *into, const struct flight_dump *gloo) {
     into->timeout_ns = max64(into->timeout_ns, gloo->timeout_ns);
 }
 
+/* The result takes over the entries of `all`. */
 static struct flight_dump *one_for_each_rank(struct flight_dump *all, const char ***problems) {
     struct flight_dump *chosen = NULL;
     const struct flight_dump *best = NULL;
     SORT(all, compare_dumps);
     FOR_EACH_PTR (dump, all) {
-        if (best && best->rank == dump->rank && is_of_gloo(best) == is_of_gloo(dump)) {
-            if (arrlen(dump->entries) && last_issue_ns(dump) != last_issue_ns(best))
+        if (best && best->rank == dump->rank && best->is_gloo == dump->is_gloo) {
+            if (arrlen(dump->entries) && dump->last_issue_ns != best->last_issue_ns)
                 arrput(*problems, format("%s: it is left out, since %s is a later dump of rank %d",
                                          dump->path, best->path, dump->rank));
+            arrfree(dump->entries);
             continue;
         }
-        if (best && best->rank == dump->rank) {
+        if (best && best->rank == dump->rank)
             merge(&arrlast(chosen), dump);
-        } else {
+        else
             arrput(chosen, *dump);
-            arrlast(chosen).entries = NULL;
-            FOR_EACH_PTR (entry, dump->entries)
-                arrput(arrlast(chosen).entries, *entry);
-        }
         best = dump;
     }
     return chosen;
@@ -94,31 +85,28 @@ static struct flight_dump *one_for_each_rank(struct flight_dump *all, const char
 
 /* Gloo's groups do not list their ranks, so those that have used one are taken for its members. */
 static void share_groups(struct flight_dump *dumps, int size) {
-    struct shared {
-        uint64_t key;
-        int *users;
-        bool drifts;
-    } *groups = NULL;
+    struct table users = {0}, drifting = {0}; /* by group: an array of ranks; whether it drifts on any */
     int *everyone = NULL;
     for (int rank = 0; rank < size; rank++)
         arrput(everyone, rank);
     FOR_EACH_PTR (dump, dumps)
         FOR_EACH (group, dump->groups) {
-            struct shared shared = hmgets(groups, hash_text(group->is_gloo, group->name));
-            shared.key = hash_text(group->is_gloo, group->name);
-            shared.drifts |= group->drifts;
-            arrput(shared.users, dump->rank);
-            hmputs(groups, shared);
+            uint64_t key = hash_text(group->is_gloo, group->name);
+            int *ranks = table_pointer(&users, key);
+            arrput(ranks, dump->rank);
+            table_point(&users, key, ranks);
+            if (group->drifts)
+                table_set(&drifting, key, true);
         }
     FOR_EACH_PTR (dump, dumps)
         FOR_EACH (group, dump->groups) {
-            struct shared shared = hmgets(groups, hash_text(group->is_gloo, group->name));
-            group->drifts = shared.drifts;
-            group->is_guessed =
-                !group->ranks && !equal(group->purpose, "default_pg") && arrlen(shared.users) < size;
-            group->ranks = group->ranks ?: group->is_guessed ? shared.users : everyone;
+            uint64_t key = hash_text(group->is_gloo, group->name);
+            int *ranks = table_pointer(&users, key);
+            group->drifts = table_number(&drifting, key);
+            group->is_guessed = !group->ranks && !equal(group->purpose, "default_pg") && arrlen(ranks) < size;
+            if (!group->ranks)
+                group->ranks = group->is_guessed ? ranks : everyone;
         }
-    hmfree(groups);
 }
 
 /* A dump seldom holds the time of its writing. Its file's time may be that of a copy, but no operation stays
@@ -191,8 +179,6 @@ static struct trace_file *convert(const struct trace_file *files, uint64_t stall
                    "are in _dump_fr_trace(backend=\"nccl2\")",
                    all->path));
     struct flight_dump *dumps = any_entry ? one_for_each_rank(all, problems) : NULL;
-    FOR_EACH_PTR (dump, all)
-        arrfree(dump->entries);
     struct trace_file *traces = dumps ? replay_all(dumps, stall_ms) : NULL;
     FOR_EACH_PTR (dump, dumps)
         arrfree(dump->entries);

@@ -1,48 +1,12 @@
 #include "decoder/import/flight/pickle.h"
 
+#include "decoder/base/table.h"
 #include "decoder/base/text.h"
-
-/* By their names in Python's pickletools. */
-enum opcode {
-    MARK = '(',
-    EMPTY_TUPLE = ')',
-    STOP = '.',
-    BINBYTES = 'B',
-    SHORT_BINBYTES = 'C',
-    BINFLOAT = 'G',
-    BININT = 'J',
-    BININT1 = 'K',
-    BININT2 = 'M',
-    NONE = 'N',
-    BINUNICODE = 'X',
-    EMPTY_LIST = ']',
-    APPEND = 'a',
-    APPENDS = 'e',
-    BINGET = 'h',
-    LONG_BINGET = 'j',
-    BINPUT = 'q',
-    LONG_BINPUT = 'r',
-    SETITEM = 's',
-    TUPLE = 't',
-    SETITEMS = 'u',
-    EMPTY_DICT = '}',
-    PROTO = 0x80,
-    TUPLE1 = 0x85,
-    TUPLE2 = 0x86,
-    TUPLE3 = 0x87,
-    NEWTRUE = 0x88,
-    NEWFALSE = 0x89,
-    LONG1 = 0x8a,
-    SHORT_BINUNICODE = 0x8c,
-    MEMOIZE = 0x94,
-    FRAME = 0x95,
-};
 
 struct value {
     json_t *json;
     int depth;
-    bool
-        is_open; /* a list or a dictionary that may still grow. It cannot be shared yet, so no cycle forms. */
+    bool is_open; /* a list or a dictionary that may still grow. It is not shared yet, so no cycle forms. */
 };
 
 struct machine {
@@ -51,23 +15,21 @@ struct machine {
     struct value *values; /* array; owns them all */
     uint32_t *stack;      /* indices into `values` */
     size_t *marks;        /* heights of the stack */
-    struct {
-        uint64_t key;
-        uint32_t value;
-    } * memo;
+    struct table memo;    /* indices into `values`, from 1 */
 };
 
-static void fail(struct machine *machine, const char *problem) {
-    machine->problem = machine->problem ?: problem;
-}
+static const char damaged[] = "the pickle is damaged", too_deep[] = "the pickle is nested more than 64 deep";
 
-static void fail_as_damaged(struct machine *machine) {
-    fail(machine, "the pickle is damaged");
+/* Returns the condition. Only the first problem is kept. */
+static bool require(struct machine *machine, bool condition, const char *problem) {
+    if (!condition && !machine->problem)
+        machine->problem = problem;
+    return condition;
 }
 
 static const uint8_t *take(struct machine *machine, size_t count) {
-    if (count > (size_t)(machine->end - machine->at))
-        return fail(machine, "the pickle is cut short"), NULL;
+    if (!require(machine, count <= (size_t)(machine->end - machine->at), "the pickle is cut short"))
+        return NULL;
     machine->at += count;
     return machine->at - count;
 }
@@ -86,173 +48,152 @@ static int64_t take_signed(struct machine *machine, size_t count) {
     return (int64_t)((number ^ sign) - sign);
 }
 
-static void push_index(struct machine *machine, uint32_t index) {
-    arrput(machine->stack, index);
-    if (arrlen(machine->values) + arrlen(machine->stack) > PICKLE_MAX_VALUES)
-        fail(machine, "the pickle holds more than 16 million values");
-}
-
-static void push(struct machine *machine, json_t *json) {
-    arrput(machine->values,
-           ((struct value){json ?: json_null(), 0, json_is_array(json) || json_is_object(json)}));
-    push_index(machine, arrlen(machine->values) - 1);
-}
-
-static void push_text(struct machine *machine, size_t length_bytes) {
+static json_t *take_text(struct machine *machine, size_t length_bytes) {
     size_t length = take_number(machine, length_bytes);
     const uint8_t *text = take(machine, length);
-    if (text)
-        push(machine, json_stringn_nocheck((const char *)text, length));
+    return text ? json_stringn_nocheck((const char *)text, length) : NULL;
 }
 
-static void push_float(struct machine *machine) {
+static json_t *take_float(struct machine *machine) {
     uint64_t bits = __builtin_bswap64(take_number(machine, sizeof bits));
     double number;
     memcpy(&number, &bits, sizeof number);
-    push(machine, json_real(number));
+    return json_real(number);
+}
+
+static void push(struct machine *machine, json_t *json) {
+    bool is_open = json_is_array(json) || json_is_object(json);
+    arrput(machine->stack, arrlen(machine->values));
+    arrput(machine->values, ((struct value){.json = json ?: json_null(), .is_open = is_open}));
 }
 
 static void remember(struct machine *machine, uint64_t key) {
-    if (!arrlen(machine->stack))
-        return fail_as_damaged(machine);
-    hmput(machine->memo, key, arrlast(machine->stack));
+    if (require(machine, arrlen(machine->stack), damaged))
+        table_set(&machine->memo, key, arrlast(machine->stack) + 1);
 }
 
 static void recall(struct machine *machine, uint64_t key) {
-    if (!machine->values || hmgeti(machine->memo, key) < 0)
-        return fail_as_damaged(machine);
-    uint32_t index = hmget(machine->memo, key);
-    machine->values[index].is_open = false;
-    push_index(machine, index);
+    uint64_t found = table_number(&machine->memo, key);
+    if (!require(machine, found && machine->values, damaged))
+        return;
+    machine->values[found - 1].is_open = false;
+    arrput(machine->stack, found - 1);
 }
 
 /* How many items lie above the latest mark. */
 static size_t pop_mark(struct machine *machine) {
-    if (!arrlen(machine->marks) || arrlast(machine->marks) > arrlenu(machine->stack))
-        return fail_as_damaged(machine), 0;
-    return arrlenu(machine->stack) - arrpop(machine->marks);
+    bool has_mark = arrlen(machine->marks) && arrlast(machine->marks) <= arrlenu(machine->stack);
+    return require(machine, has_mark, damaged) ? arrlenu(machine->stack) - arrpop(machine->marks) : 0;
 }
 
-/* Moves the top `count` items of the stack into a container of that type. */
-static void fill(struct machine *machine, struct value *container, json_type type, size_t count) {
-    if (!container->is_open || json_typeof(container->json) != type || (type == JSON_OBJECT && count % 2))
-        return fail_as_damaged(machine);
-    size_t first = arrlenu(machine->stack) - count;
+/* Moves the top `count` items of the stack into the container below them, which must be of that type. */
+static void extend(struct machine *machine, json_type type, size_t count) {
+    if (!require(machine, count < arrlenu(machine->stack), damaged))
+        return;
+    const uint32_t *items = machine->stack + arrlenu(machine->stack) - count;
+    struct value *container = &machine->values[items[-1]];
+    bool fits = container->is_open && json_typeof(container->json) == type;
+    if (!require(machine, fits && (type == JSON_ARRAY || count % 2 == 0), damaged))
+        return;
     for (size_t i = 0; i < count; i++) {
-        struct value *item = &machine->values[machine->stack[first + i]];
+        struct value *item = &machine->values[items[i]];
         item->is_open = false;
         container->depth = (int)max64(container->depth, item->depth + 1);
-        if (container->depth > PICKLE_MAX_DEPTH)
-            return fail(machine, "the pickle is nested more than 64 deep");
+        if (!require(machine, container->depth <= PICKLE_MAX_DEPTH, too_deep))
+            return;
         if (type == JSON_ARRAY)
             json_array_append(container->json, item->json);
         else if (i % 2)
-            json_object_set_nocheck(container->json,
-                                    json_string_value(machine->values[machine->stack[first + i - 1]].json),
+            json_object_set_nocheck(container->json, json_string_value(machine->values[items[i - 1]].json),
                                     item->json);
     }
-    arrsetlen(machine->stack, first);
+    arrsetlen(machine->stack, arrlenu(machine->stack) - count);
 }
 
-static void extend(struct machine *machine, json_type type, size_t count) {
-    if (count >= arrlenu(machine->stack))
-        return fail_as_damaged(machine);
-    fill(machine, &machine->values[machine->stack[arrlenu(machine->stack) - count - 1]], type, count);
+static void make_tuple(struct machine *machine, size_t count) {
+    if (!require(machine, count <= arrlenu(machine->stack), damaged))
+        return;
+    push(machine, json_array());
+    uint32_t tuple = arrlast(machine->stack), *first = &arrlast(machine->stack) - count;
+    memmove(first + 1, first, count * sizeof *first);
+    *first = tuple;
+    extend(machine, JSON_ARRAY, count);
 }
 
-static void push_tuple(struct machine *machine, size_t count) {
-    if (count > arrlenu(machine->stack))
-        return fail_as_damaged(machine);
-    arrput(machine->values, ((struct value){json_array() ?: json_null(), 0, true}));
-    fill(machine, &arrlast(machine->values), JSON_ARRAY, count);
-    push_index(machine, arrlen(machine->values) - 1);
-}
-
-/* False if the opcode makes no plain value. */
-static bool make_value(struct machine *machine, enum opcode opcode) {
+/* The comments give the names in Python's pickletools. */
+static json_t *take_value(struct machine *machine, uint8_t opcode) {
     switch (opcode) {
-    case NONE:
-        return push(machine, json_null()), true;
-    case NEWTRUE:
-    case NEWFALSE:
-        return push(machine, json_boolean(opcode == NEWTRUE)), true;
-    case BININT1:
-    case BININT2:
-        return push(machine, json_integer((json_int_t)take_number(machine, opcode == BININT1 ? 1 : 2))), true;
-    case BININT:
-    case LONG1:
-        return push(machine,
-                    json_integer(take_signed(machine, opcode == BININT ? 4 : take_number(machine, 1)))),
-               true;
-    case BINFLOAT:
-        return push_float(machine), true;
-    case SHORT_BINUNICODE:
-    case SHORT_BINBYTES:
-        return push_text(machine, 1), true;
-    case BINUNICODE:
-    case BINBYTES:
-        return push_text(machine, 4), true;
-    case EMPTY_LIST:
-    case EMPTY_TUPLE:
-        return push(machine, json_array()), true;
-    case EMPTY_DICT:
-        return push(machine, json_object()), true;
+    case 'N': /* NONE */
+        return json_null();
+    case 0x88 ... 0x89: /* NEWTRUE, NEWFALSE */
+        return json_boolean(opcode == 0x88);
+    case 'K': /* BININT1 */
+    case 'M': /* BININT2 */
+        return json_integer((json_int_t)take_number(machine, opcode == 'K' ? 1 : 2));
+    case 'J':  /* BININT */
+    case 0x8a: /* LONG1 */
+        return json_integer(take_signed(machine, opcode == 'J' ? 4 : take_number(machine, 1)));
+    case 'G': /* BINFLOAT */
+        return take_float(machine);
+    case 0x8c: /* SHORT_BINUNICODE */
+    case 'C':  /* SHORT_BINBYTES */
+        return take_text(machine, 1);
+    case 'X': /* BINUNICODE */
+    case 'B': /* BINBYTES */
+        return take_text(machine, 4);
+    case ']': /* EMPTY_LIST */
+    case ')': /* EMPTY_TUPLE */
+        return json_array();
+    case '}': /* EMPTY_DICT */
+        return json_object();
     default:
-        return false;
+        machine->problem =
+            format("the pickle holds more than plain data (opcode 0x%02x), and is never executed", opcode);
+        return NULL;
     }
 }
 
-static void step(struct machine *machine, enum opcode opcode) {
-    switch (opcode) {
-    case PROTO:
-    case FRAME:
-        return (void)take(machine, opcode == PROTO ? 1 : 8);
-    case MARK:
+static void step(struct machine *machine, uint8_t opcode) {
+    if (opcode == PICKLE_FIRST_BYTE || opcode == 0x95) /* PROTO, FRAME */
+        take(machine, opcode == 0x95 ? 8 : 1);
+    else if (opcode == '(') /* MARK */
         arrput(machine->marks, arrlenu(machine->stack));
-        return arrlen(machine->marks) > 2 * (ptrdiff_t)PICKLE_MAX_DEPTH
-                   ? fail(machine, "the pickle is nested more than 64 deep")
-                   : (void)0;
-    case BINPUT:
-    case LONG_BINPUT:
-        return remember(machine, take_number(machine, opcode == BINPUT ? 1 : 4));
-    case MEMOIZE:
-        return remember(machine, hmlenu(machine->memo));
-    case BINGET:
-    case LONG_BINGET:
-        return recall(machine, take_number(machine, opcode == BINGET ? 1 : 4));
-    case APPEND:
-    case APPENDS:
-        return extend(machine, JSON_ARRAY, opcode == APPEND ? 1 : pop_mark(machine));
-    case SETITEM:
-    case SETITEMS:
-        return extend(machine, JSON_OBJECT, opcode == SETITEM ? 2 : pop_mark(machine));
-    case TUPLE:
-    case TUPLE1 ... TUPLE3:
-        return push_tuple(machine, opcode == TUPLE ? pop_mark(machine) : opcode - TUPLE1 + 1U);
-    default:
-        if (!make_value(machine, opcode))
-            fail(machine,
-                 format("the pickle holds more than plain data (opcode 0x%02x), and is never executed",
-                        opcode));
-    }
+    else if (opcode == 'q' || opcode == 'r') /* BINPUT, LONG_BINPUT */
+        remember(machine, take_number(machine, opcode == 'q' ? 1 : 4));
+    else if (opcode == 0x94) /* MEMOIZE */
+        remember(machine, machine->memo.count);
+    else if (opcode == 'h' || opcode == 'j') /* BINGET, LONG_BINGET */
+        recall(machine, take_number(machine, opcode == 'h' ? 1 : 4));
+    else if (opcode == 'a' || opcode == 'e') /* APPEND, APPENDS */
+        extend(machine, JSON_ARRAY, opcode == 'a' ? 1 : pop_mark(machine));
+    else if (opcode == 's' || opcode == 'u') /* SETITEM, SETITEMS */
+        extend(machine, JSON_OBJECT, opcode == 's' ? 2 : pop_mark(machine));
+    else if (opcode == 't' || (opcode >= 0x85 && opcode <= 0x87)) /* TUPLE, TUPLE1 to TUPLE3 */
+        make_tuple(machine, opcode == 't' ? pop_mark(machine) : opcode - 0x84U);
+    else
+        push(machine, take_value(machine, opcode));
 }
 
 json_t *pickle_read(const uint8_t *bytes, size_t size, const char **problem) {
-    struct machine machine = {bytes, bytes + size};
-    for (const uint8_t *opcode; !machine.problem && (opcode = take(&machine, 1)) && *opcode != STOP;) {
+    struct machine machine = {.at = bytes, .end = bytes + size};
+    while (!machine.problem) {
+        const uint8_t *opcode = take(&machine, 1);
+        if (!opcode || *opcode == '.') /* STOP */
+            break;
         step(&machine, *opcode);
-        if (hmlen(machine.memo) > PICKLE_MAX_VALUES)
-            fail_as_damaged(&machine);
+        require(&machine, arrlen(machine.values) + arrlen(machine.stack) <= PICKLE_MAX_VALUES,
+                "the pickle holds more than 16 million values");
+        require(&machine, arrlen(machine.marks) <= 2 * (ptrdiff_t)PICKLE_MAX_DEPTH, too_deep);
+        require(&machine, machine.memo.count <= PICKLE_MAX_VALUES, damaged);
     }
-    if (arrlen(machine.stack) != 1)
-        fail_as_damaged(&machine);
+    require(&machine, arrlen(machine.stack) == 1, damaged);
     json_t *result = machine.problem ? NULL : json_incref(machine.values[machine.stack[0]].json);
     FOR_EACH_PTR (value, machine.values)
         json_decref(value->json);
     arrfree(machine.values);
     arrfree(machine.stack);
     arrfree(machine.marks);
-    hmfree(machine.memo);
+    table_free(&machine.memo);
     *problem = machine.problem;
     return result;
 }

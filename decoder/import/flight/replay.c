@@ -12,7 +12,7 @@ enum { HOST_THREAD = 1, PENDING_STREAM = 16, MOST_POLLS = 16 };
 
 /* A group's collectives, or its sends and receives with one peer. */
 struct channel {
-    int64_t comm;
+    int64_t comm;      /* 0 if the process or the peer is no member */
     int peer;          /* as a rank of `comm` */
     int64_t counts[3]; /* of collectives, sends and receives */
     bool has_finished_later;
@@ -23,17 +23,14 @@ struct replay {
     struct flight_dump *dump;
     struct synthetic_trace trace;
     unsigned flags;
-    struct {
-        uint64_t key;
-        struct channel *value;
-    } * channels;
-    struct {
-        const struct flight_frame *key;
-        int64_t value;
-    } * sites;
+    struct table channels, sites; /* by group and peer; by the address of a stack */
     int64_t events, *polled_events;
     int32_t last_thread;
 };
+
+static struct instant instant_at(const struct flight_job *job, int64_t ns) {
+    return (struct instant){.monotonic_ns = ns - job->origin_ns, .realtime_ns = ns};
+}
 
 static void set_time(struct replay *replay, int64_t ns) {
     replay->trace.now_ns = ns - replay->job->origin_ns;
@@ -58,36 +55,45 @@ static void add_backend(struct replay *replay, const struct flight_group *group,
     synthetic_add(&replay->trace, KIND_GROUP_PURPOSE, FIELDS(group_call, id), TEXTS(group->purpose));
 }
 
-/* NULL for a peer that is not another member. Keys recur from run to run, as their origins say. */
-static struct channel *channel_to(struct replay *replay, const struct flight_group *group, int peer) {
-    uint64_t local_key = hash_mix(backend_id(group), peer);
-    if (hmgeti(replay->channels, local_key) >= 0)
-        return hmget(replay->channels, local_key);
-    int index = own_index(replay, group), size = (int)arrlen(group->ranks);
-    struct channel *channel = NULL;
-    bool is_member = index != UNKNOWN && peer != index && peer >= UNKNOWN && peer < size;
-    if (is_member && peer != UNKNOWN && group->lacks_pairs) {
-        const struct channel *own = hmget(replay->channels, hash_mix(backend_id(group), UNKNOWN));
-        channel = NEW(struct channel, own->comm, peer);
-    } else if (is_member) {
-        char pair[32] = "";
-        channel = NEW(struct channel, hmlen(replay->channels) + 1, peer == UNKNOWN ? UNKNOWN : peer > index);
-        if (peer != UNKNOWN) {
-            snprintf(pair, sizeof pair, "%d:%d", (int)min64(index, peer), (int)max64(index, peer));
-            index = !channel->peer, size = 2;
-        }
-        uint64_t key =
-            hash_text(hash_bytes(backend_id(group), group->ranks, arrlenu(group->ranks) * sizeof(int)), pair);
-        synthetic_add(&replay->trace, KIND_COMM,
-                      FIELDS(comm, channel->comm, (int64_t)key, 0,
-                             group->is_gloo ? ORIGIN_GLOO : ORIGIN_FIXED_ID, index, size,
-                             .group = backend_id(group), .device = UNKNOWN),
-                      TEXTS(pair));
-        synthetic_add(&replay->trace, KIND_COMM_STATE,
-                      FIELDS(comm_state, channel->comm, COMM_READY, index, size, UNKNOWN), NULL);
+/* A peer gets a communicator of two. Keys recur from run to run, as their origins say. */
+static void add_comm(struct replay *replay, const struct flight_group *group, struct channel *channel,
+                     int index, int peer) {
+    int size = (int)arrlen(group->ranks);
+    char pair[32] = "";
+    channel->comm = (int64_t)replay->channels.count;
+    if (peer != UNKNOWN) {
+        snprintf(pair, sizeof pair, "%d:%d", (int)min64(index, peer), (int)max64(index, peer));
+        channel->peer = peer > index;
+        index = !channel->peer;
+        size = 2;
     }
-    hmput(replay->channels, local_key, channel);
-    return channel;
+    uint64_t members = hash_bytes(backend_id(group), group->ranks, arrlenu(group->ranks) * sizeof(int));
+    synthetic_add(&replay->trace, KIND_COMM,
+                  FIELDS(comm, .comm = channel->comm, .key = (int64_t)hash_text(members, pair),
+                         .origin = group->is_gloo ? ORIGIN_GLOO : ORIGIN_FIXED_ID, .rank = index,
+                         .size = size, .group = backend_id(group), .device = UNKNOWN),
+                  TEXTS(pair));
+    synthetic_add(&replay->trace, KIND_COMM_STATE,
+                  FIELDS(comm_state, .comm = channel->comm, .state = COMM_READY, .rank = index, .size = size,
+                         .device = UNKNOWN),
+                  NULL);
+}
+
+/* NULL for a peer that is not another member. */
+static struct channel *channel_to(struct replay *replay, const struct flight_group *group, int peer) {
+    uint64_t key = hash_mix(backend_id(group), peer);
+    struct channel *channel = table_pointer(&replay->channels, key);
+    if (!channel) {
+        channel = NEW(struct channel, .peer = peer);
+        table_point(&replay->channels, key, channel);
+        int index = own_index(replay, group);
+        bool is_member = index != UNKNOWN && peer != index && peer >= UNKNOWN && peer < arrlen(group->ranks);
+        if (is_member && peer != UNKNOWN && group->lacks_pairs)
+            channel->comm = channel_to(replay, group, UNKNOWN)->comm;
+        else if (is_member)
+            add_comm(replay, group, channel, index, peer);
+    }
+    return channel->comm ? channel : NULL;
 }
 
 static struct channel *channel_of(struct replay *replay, const struct flight_entry *entry) {
@@ -102,8 +108,8 @@ static void add_groups(struct replay *replay) {
     FOR_EACH (group, replay->dump->groups)
         if (!usual && equal(group->purpose, "default_pg") && own_index(replay, group) != UNKNOWN)
             usual = group;
-    add_backend(replay, usual ?: &(struct flight_group){"", "default_pg"}, replay->dump->rank,
-                usual ? arrlen(usual->ranks) : replay->job->size);
+    add_backend(replay, usual ?: &(struct flight_group){.name = "", .purpose = "default_pg"},
+                replay->dump->rank, usual ? arrlen(usual->ranks) : replay->job->size);
     FOR_EACH (group, replay->dump->groups) {
         if (group != usual && own_index(replay, group) != UNKNOWN)
             add_backend(replay, group, own_index(replay, group), arrlen(group->ranks));
@@ -125,14 +131,15 @@ static void settle_passed(struct replay *replay) {
 }
 
 static int64_t site_of(struct replay *replay, const struct flight_frame *stack) {
-    if (hmgeti(replay->sites, stack) >= 0)
-        return hmget(replay->sites, stack);
+    int64_t site = (int64_t)table_number(&replay->sites, (uintptr_t)stack);
+    if (site)
+        return site;
     int64_t *frames = NULL;
     FOR_EACH_PTR (frame, stack)
         arrput(frames, synthetic_frame(&replay->trace, LANGUAGE_PYTHON, frame->file, frame->function,
                                        frame->line, ""));
-    int64_t site = synthetic_site(&replay->trace, frames);
-    hmput(replay->sites, stack, site);
+    site = synthetic_site(&replay->trace, frames);
+    table_set(&replay->sites, (uintptr_t)stack, site);
     arrfree(frames);
     return site;
 }
@@ -149,24 +156,28 @@ static int64_t add_op(struct replay *replay, const struct flight_entry *entry) {
         replay->flags |=
             (is_renumbered ? FLIGHT_RENUMBERED : 0) | (entry->is_of_unknown_kind ? FLIGHT_UNKNOWN_KIND : 0);
     int64_t *count = &channel->counts[is_pairwise(entry->operation) ? entry->operation - OP_SEND + 1 : 0];
-    int64_t stream = PENDING_STREAM + (entry->finished_ns ? channel->comm : 0),
-            site = site_of(replay, entry->stack);
-    synthetic_add(&replay->trace, (entry->group->is_gloo ? KIND_GLOO_OP : KIND_NCCL_OP) + entry->operation,
-                  FIELDS(op, channel->comm, channel->peer, 0, is_counted ? ++*count : entry->seq,
-                         is_renumbered ? UNKNOWN : entry->count, is_renumbered ? UNKNOWN : entry->type,
-                         UNKNOWN, stream, site, entry->is_barrier ? OP_IS_BARRIER : 0),
-                  NULL);
+    struct op_fields op = {.comm = channel->comm,
+                           .peer = channel->peer,
+                           .seq = is_counted ? ++*count : entry->seq,
+                           .count = is_renumbered ? UNKNOWN : entry->count,
+                           .type = is_renumbered ? UNKNOWN : entry->type,
+                           .reduction = UNKNOWN,
+                           .stream = PENDING_STREAM + (entry->finished_ns ? channel->comm : 0),
+                           .site = site_of(replay, entry->stack),
+                           .flags = entry->is_barrier ? OP_IS_BARRIER : 0};
+    unsigned kind = (entry->group->is_gloo ? KIND_GLOO_OP : KIND_NCCL_OP) + entry->operation;
+    synthetic_add(&replay->trace, kind, &op, sizeof op, NULL);
     if (!entry->group->is_gloo || entry->finished_ns)
         synthetic_add(&replay->trace, KIND_RETURN, FIELDS(result, 0), NULL);
-    return stream;
+    return op.stream;
 }
 
-/* As PyTorch's watchdog does. */
+/* Records an event after the operation and polls it, as PyTorch's watchdog does. */
 static void add_query(struct replay *replay, const struct flight_entry *entry, int64_t stream) {
     int64_t event = ++replay->events;
     synthetic_add(&replay->trace, KIND_EVENT_RECORD, FIELDS(event, event, stream), NULL);
     if (!entry->finished_ns && arrlen(replay->polled_events) == MOST_POLLS)
-        return; /* they only stand behind the others */
+        return; /* it waits behind those on the same stream, and tells nothing new */
     if (!entry->finished_ns)
         arrput(replay->polled_events, event);
     set_time(replay, entry->finished_ns ?: entry->created_ns);
@@ -201,8 +212,9 @@ static const struct flight_entry *add_launch(struct replay *replay, const struct
 
 /* The file's name stands in for the host, and there is no pid. */
 static struct identity identity_of(const struct flight_job *job, const struct flight_dump *dump) {
-    struct identity identity = {hash_mix(hash_mix(KIND_FLIGHT_DUMP, dump->rank), dump->last_ns),
-                                .parent_pid = UNKNOWN, .stall_ms = job->stall_ms};
+    struct identity identity = {.id = hash_mix(hash_mix(KIND_FLIGHT_DUMP, dump->rank), dump->last_ns),
+                                .parent_pid = UNKNOWN,
+                                .stall_ms = job->stall_ms};
     snprintf(identity.boot_id, sizeof identity.boot_id, "dump of rank %d", dump->rank);
     snprintf(identity.host, sizeof identity.host, "%s", base_name(dump->path));
     return identity;
@@ -210,12 +222,11 @@ static struct identity identity_of(const struct flight_job *job, const struct fl
 
 struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
                                 unsigned flags) {
-    struct replay replay = {job, dump, .trace.thread = HOST_THREAD, .flags = flags,
-                            .last_thread = HOST_THREAD};
+    struct replay replay = {
+        .job = job, .dump = dump, .trace.thread = HOST_THREAD, .flags = flags, .last_thread = HOST_THREAD};
     struct identity identity = identity_of(job, dump);
     int64_t start_ns = arrlen(dump->entries) ? dump->entries->created_ns : end_ns;
-    trace_builder_start(&replay.trace.builder, &identity,
-                        (struct instant){0, start_ns - job->origin_ns, start_ns});
+    trace_builder_start(&replay.trace.builder, &identity, instant_at(job, start_ns));
     set_time(&replay, start_ns);
     if (dump->nccl_version)
         synthetic_add(&replay.trace, KIND_LIBRARY, FIELDS(library, LIBRARY_NCCL, 0, dump->nccl_version),
@@ -231,10 +242,10 @@ struct trace_file flight_replay(const struct flight_job *job, struct flight_dump
         synthetic_add(&replay.trace, KIND_EVENT_QUERY, FIELDS(query, event, 0, CUDA_NOT_READY), NULL);
     synthetic_add(&replay.trace, KIND_FLIGHT_DUMP, FIELDS(flight_dump, replay.flags, arrlen(dump->entries)),
                   TEXTS(dump->path));
-    FOR_EACH_ENTRY (channel, replay.channels)
-        release(channel->value);
-    hmfree(replay.channels);
-    hmfree(replay.sites);
+    for (size_t i = 0; replay.channels.slots && i <= replay.channels.mask; i++)
+        release(replay.channels.slots[i].pointer);
+    table_free(&replay.channels);
+    table_free(&replay.sites);
     arrfree(replay.polled_events);
-    return synthetic_finish(&replay.trace, (struct instant){0, end_ns - job->origin_ns, end_ns}, dump->path);
+    return synthetic_finish(&replay.trace, instant_at(job, end_ns), dump->path);
 }
