@@ -20,12 +20,6 @@ static struct instant instant_ago(int64_t ns) {
         .tick = monotonic - ns, .monotonic_ns = monotonic - ns, .realtime_ns = clock_ns(CLOCK_REALTIME) - ns};
 }
 
-static int64_t yama_scope(void) {
-    char text[16];
-    return proc_read(text, sizeof text, "/proc/sys/kernel/yama/ptrace_scope") > 0 ? strtol(text, NULL, 10)
-                                                                                  : 0;
-}
-
 /* The id is not random, so that a second `attach` replaces the traces of the first and adds no ranks. */
 static struct target *open_target(pid_t pid, struct table *indexes) {
     struct target *target = NEW(struct target, .indexes = indexes);
@@ -41,12 +35,13 @@ static struct target *open_target(pid_t pid, struct table *indexes) {
     int64_t age_ns =
         clock_ns(CLOCK_BOOTTIME) - (int64_t)identity.start_ticks * (SECOND / sysconf(_SC_CLK_TCK));
     trace_builder_start(&target->trace.builder, &identity, instant_ago(max64(age_ns, 0)));
-    char name[100], program[PATH_MAX] = "";
+    char name[100], scope[16], program[PATH_MAX] = "";
     identity_name(&identity, name, sizeof name);
     target->file_name = format("%s" TRACE_SUFFIX, name);
     target->trace.now_ns = clock_ns(CLOCK_MONOTONIC);
-    target->attached =
-        (struct attached_fields){.rank = UNKNOWN, .size = UNKNOWN, .ptrace_scope = yama_scope()};
+    target->attached = (struct attached_fields){.rank = UNKNOWN, .size = UNKNOWN};
+    if (proc_read(scope, sizeof scope, "/proc/sys/kernel/yama/ptrace_scope") > 0)
+        target->attached.ptrace_scope = strtol(scope, NULL, 10);
     target->communicates = has_communication_threads(pid);
     bool has_program = readlink(format("/proc/%d/exe", pid), program, sizeof program - 1) > 0;
     target->program = format("%s", has_program ? program : target->stat.name);

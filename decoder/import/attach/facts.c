@@ -2,11 +2,11 @@
 
 #include "common/hash.h"
 #include "common/host/facts.h"
-#include "common/host/tcp.h"
 #include "common/host/variables.h"
 #include "decoder/base/proc_status.h"
 #include "decoder/import/attach/modules.h"
 
+#include <dirent.h>
 #include <unistd.h>
 
 enum { MOST_VARIABLES = 8192, LONGEST_ENTRY = 1024, PAGE_BYTES = 4096 };
@@ -69,47 +69,49 @@ void facts_record(struct target *target) {
     host_facts_read_for(target->pid, record_host_fact, target);
 }
 
-struct socket_search {
-    pid_t pid;
-    struct table inodes;
-    struct tcp_connection *connections; /* those with something queued first */
-};
-
-static void note_descriptor(void *context, const char *number) {
-    struct socket_search *search = context;
-    char *path = format("/proc/%d/fd/%s", search->pid, number), link[48] = "";
-    uint64_t inode = readlink(path, link, sizeof link - 1) > 0 ? proc_number(link, "socket:[") : 0;
-    if (inode)
-        table_set(&search->inodes, inode, true);
-    release(path);
+static void collect_socket(void *array, const struct tcp_connection *socket) {
+    arrput(*(struct tcp_connection **)array, *socket);
 }
 
-static struct socket_search find_sockets(pid_t pid) {
-    struct socket_search search = {.pid = pid};
-    directory_each(format("/proc/%d/fd", pid), note_descriptor, &search);
-    return search;
+struct tcp_connection *list_tcp_sockets(bool established) {
+    struct tcp_connection *sockets = NULL;
+    (established ? tcp_each_connection : tcp_each_listener)("", collect_socket, &sockets);
+    return sockets;
+}
+
+static struct table socket_inodes(pid_t pid) {
+    struct table inodes = {0};
+    DIR *folder = opendir(format("/proc/%d/fd", pid));
+    if (!folder)
+        return inodes;
+    for (struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+        char link[48] = "";
+        if (readlinkat(dirfd(folder), entry->d_name, link, sizeof link - 1) > 0 &&
+            starts_with(link, "socket:["))
+            table_set(&inodes, proc_number(link, "socket:["), true);
+    }
+    closedir(folder);
+    return inodes;
 }
 
 bool target_holds_socket(const struct target *target, uint64_t inode) {
-    struct socket_search search = find_sockets(target->pid);
-    bool holds = table_number(&search.inodes, inode);
-    table_free(&search.inodes);
+    struct table inodes = socket_inodes(target->pid);
+    bool holds = table_number(&inodes, inode);
+    table_free(&inodes);
     return holds;
 }
 
-static void note_connection(void *context, const struct tcp_connection *connection) {
-    struct socket_search *search = context;
-    ptrdiff_t at = connection->unacknowledged || connection->unread ? 0 : arrlen(search->connections);
-    if (table_number(&search->inodes, connection->inode))
-        arrins(search->connections, at, *connection);
-}
-
+/* Those with something queued come first, since there may be more than are kept. */
 void connections_record(struct target *target, int64_t snapshot) {
-    struct socket_search search = find_sockets(target->pid);
-    tcp_each_connection("", note_connection, &search);
-    for (int64_t slot = 0; slot < min64(arrlen(search.connections), kind_info(KIND_TCP_SOCKET)->quota);
-         slot++) {
-        const struct tcp_connection *connection = &search.connections[slot];
+    struct table inodes = socket_inodes(target->pid);
+    struct tcp_connection *all = list_tcp_sockets(true), *own = NULL;
+    FOR_EACH_PTR (socket, all) {
+        ptrdiff_t at = socket->unacknowledged || socket->unread ? 0 : arrlen(own);
+        if (table_number(&inodes, socket->inode))
+            arrins(own, at, *socket);
+    }
+    for (int64_t slot = 0; slot < min64(arrlen(own), kind_info(KIND_TCP_SOCKET)->quota); slot++) {
+        const struct tcp_connection *connection = &own[slot];
         synthetic_add(&target->trace, KIND_TCP_SOCKET,
                       FIELDS(tcp_socket, .slot = slot, .snapshot = snapshot, .port = connection->port,
                              .peer_port = connection->peer_port,
@@ -118,6 +120,7 @@ void connections_record(struct target *target, int64_t snapshot) {
                              .probes = connection->probes),
                       TEXTS(connection->address, connection->peer_address));
     }
-    table_free(&search.inodes);
-    arrfree(search.connections);
+    table_free(&inodes);
+    arrfree(all);
+    arrfree(own);
 }

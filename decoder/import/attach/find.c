@@ -9,24 +9,17 @@
 
 enum { MAX_GENERATIONS = 64 };
 
-struct thread_search {
-    pid_t pid;
-    bool found;
-};
-
-static void check_thread(void *context, pid_t tid) {
-    static const char *const starts[] = {"pt_nccl_", "pt_gloo_", "gloo_tcp_", "NCCL "};
-    struct thread_search *search = context;
-    struct proc_stat stat;
-    if (!search->found && proc_stat(search->pid, tid, &stat))
-        for (size_t i = 0; i < COUNT(starts); i++)
-            search->found |= starts_with(stat.name, starts[i]);
-}
-
 bool has_communication_threads(pid_t pid) {
-    struct thread_search search = {.pid = pid};
-    proc_each_thread(pid, check_thread, &search);
-    return search.found;
+    static const char *const starts[] = {"pt_nccl_", "pt_gloo_", "gloo_tcp_", "NCCL "};
+    pid_t *tids = NULL;
+    proc_each_thread(pid, collect_id, &tids);
+    struct proc_stat stat;
+    FOR_EACH (tid, tids)
+        if (proc_stat(pid, tid, &stat))
+            for (size_t i = 0; i < COUNT(starts); i++)
+                if (starts_with(stat.name, starts[i]))
+                    return true;
+    return false;
 }
 
 static bool maps_job_library(pid_t pid) {

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/hash.h"
-#include "common/host/tcp.h"
 #include "decoder/import/attach/facts.h"
 
 #include <arpa/inet.h>
@@ -29,27 +28,21 @@ static int port_of(const struct target *target) {
     return colon ? (int)strtol(colon + 1, NULL, 10) : USUAL_PORT;
 }
 
-struct search {
-    struct target **targets;
-    union address address; /* of a listener; then of our own end of a connection */
-    unsigned port;
-    struct target *holder; /* of the connection's other end */
-};
-
-/* In our own network namespace, so the address is one of this host's. A connection to "any" stays local. */
-static void check_listener(void *context, const struct tcp_connection *listener) {
-    struct search *search = context;
-    union address *address = &search->address;
-    FOR_EACH (target, search->targets) {
-        if (address->any.sa_family || (int)listener->port != port_of(target) ||
-            !target_holds_socket(target, listener->inode))
-            continue;
-        bool is_v6 = strchr(listener->address, ':');
-        *address = (union address){
-            .v6 = {.sin6_family = is_v6 ? AF_INET6 : AF_INET, .sin6_port = htons(listener->port)}};
-        inet_pton(address->any.sa_family, listener->address,
-                  is_v6 ? (void *)&address->v6.sin6_addr : &address->v4.sin_addr);
-    }
+/* In our own network namespace, so the address is one of this host's. A connection to "any" stays local.
+ * All zeros if no target listens. */
+static union address find_listener(struct target **targets) {
+    struct tcp_connection *listeners = list_tcp_sockets(false);
+    FOR_EACH_PTR (listener, listeners)
+        FOR_EACH (target, targets) {
+            if ((int)listener->port != port_of(target) || !target_holds_socket(target, listener->inode))
+                continue;
+            int family = strchr(listener->address, ':') ? AF_INET6 : AF_INET;
+            union address address = {.v6 = {.sin6_family = family, .sin6_port = htons(listener->port)}};
+            inet_pton(family, listener->address,
+                      family == AF_INET ? &address.v4.sin_addr : (void *)&address.v6.sin6_addr);
+            return address;
+        }
+    return (union address){0};
 }
 
 static bool await(int fd, short event, int64_t deadline) {
@@ -75,20 +68,20 @@ static char *exchange(int fd, const char *request, bool until_closed) {
     return NULL;
 }
 
-static void check_connection(void *context, const struct tcp_connection *connection) {
-    struct search *search = context;
-    if (connection->port == search->port && connection->peer_port == ntohs(search->address.v4.sin_port))
-        FOR_EACH (target, search->targets)
-            if (target_holds_socket(target, connection->inode))
-                search->holder = target;
-}
-
 /* All of a user's jobs on a host share the port, and the kernel picks one for each connection. */
 static struct target *taker_among(struct target **targets, int fd, unsigned port) {
-    struct search search = {.targets = targets, .port = port};
-    if (getsockname(fd, &search.address.any, &(socklen_t){sizeof search.address}) == 0)
-        tcp_each_connection("", check_connection, &search);
-    return search.holder;
+    union address own = {0};
+    if (getsockname(fd, &own.any, &(socklen_t){sizeof own}))
+        return NULL;
+    struct target *taker = NULL;
+    struct tcp_connection *connections = list_tcp_sockets(true);
+    FOR_EACH_PTR (connection, connections)
+        FOR_EACH (target, targets)
+            if (connection->port == port && connection->peer_port == ntohs(own.v4.sin_port) &&
+                target_holds_socket(target, connection->inode))
+                taker = target;
+    arrfree(connections);
+    return taker;
 }
 
 /* EAGAIN if another connection may reach a better listener. */
@@ -114,9 +107,7 @@ static int converse(struct target **targets, int fd, const union address *addres
 }
 
 struct ras_answer ras_ask(struct target **targets) {
-    struct search search = {.targets = targets};
-    tcp_each_listener("", check_listener, &search);
-    union address address = search.address;
+    union address address = find_listener(targets);
     struct ras_answer answer = {.error = address.any.sa_family ? EAGAIN : ENOENT,
                                 .port = ntohs(address.v4.sin_port)};
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + ANSWER_PATIENCE;

@@ -20,6 +20,12 @@ struct target {
     struct Dwfl_Module **module_list; /* array */
     struct table *indexes;            /* of the modules' functions; all targets share it */
     struct python python;
-    bool communicates; /* it has NCCL's or Gloo's threads, or RAS lists it */
+    struct table python_sites; /* during a snapshot, by the thread id that the process itself knows */
+    bool communicates;         /* it has NCCL's or Gloo's threads, or RAS lists it */
     struct wakeups_fields *wakeups;
 };
+
+/* For proc_each_thread and proc_each_child. `array` points at an stb_ds array of pid_t. */
+static inline void collect_id(void *array, pid_t id) {
+    arrput(*(pid_t **)array, id);
+}

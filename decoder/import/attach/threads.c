@@ -10,21 +10,15 @@
 
 enum { MOST_THREADS = 512, MOST_CHILDREN = 128 };
 
-struct snapshot {
-    struct target *target;
-    size_t threads, children;
-    struct table python_sites; /* by the thread id that the process itself knows */
-};
-
 static void note_python_stack(void *context, pid_t tid, const struct python_frame *frames, size_t count) {
-    struct snapshot *snapshot = context;
-    struct synthetic_trace *trace = &snapshot->target->trace;
+    struct target *target = context;
+    struct synthetic_trace *trace = &target->trace;
     int64_t *ids = NULL;
     struct python_place place;
     for (size_t i = 0; i < count; i++)
-        if (python_describe(&snapshot->target->python, frames[i], &place))
+        if (python_describe(&target->python, frames[i], &place))
             arrput(ids, synthetic_frame(trace, LANGUAGE_PYTHON, place.file, place.function, place.line, ""));
-    table_set(&snapshot->python_sites, tid, synthetic_site(trace, ids));
+    table_set(&target->python_sites, tid, synthetic_site(trace, ids));
     arrfree(ids);
 }
 
@@ -45,11 +39,9 @@ static enum activity activity_by_channel(pid_t pid, pid_t tid) {
     return ACTIVITY_UNKNOWN;
 }
 
-static void record_thread(void *context, pid_t tid) {
-    struct snapshot *snapshot = context;
-    struct target *target = snapshot->target;
+static void record_thread(struct target *target, pid_t tid) {
     struct proc_stat stat;
-    if (snapshot->threads++ >= MOST_THREADS || !proc_stat(target->pid, tid, &stat))
+    if (!proc_stat(target->pid, tid, &stat))
         return;
     char io[512], file[256] = "";
     proc_read(io, sizeof io, "/proc/%d/task/%d/io", target->pid, tid);
@@ -57,7 +49,7 @@ static void record_thread(void *context, pid_t tid) {
     fields.activity = stat.state == 'R' ? ACTIVITY_RUNNING : activity_by_channel(target->pid, tid);
     fields.read_bytes = (int64_t)proc_number(io, "rchar:");
     fields.written_bytes = (int64_t)proc_number(io, "wchar:");
-    fields.python_site = (int64_t)table_number(&snapshot->python_sites, proc_inner_id(target->pid, tid));
+    fields.python_site = (int64_t)table_number(&target->python_sites, proc_inner_id(target->pid, tid));
     struct system_call call;
     if (system_call_read(target->pid, tid, &call) && call.number != SYS_restart_syscall)
         fields.activity = system_call_activity(target->pid, &call, file, sizeof file);
@@ -65,37 +57,36 @@ static void record_thread(void *context, pid_t tid) {
     synthetic_add(&target->trace, KIND_THREAD, &fields, sizeof fields, TEXTS(stat.name, file));
 }
 
-static void record_child(void *context, pid_t pid) {
-    struct snapshot *snapshot = context;
+static void record_child(struct target *target, pid_t pid) {
     struct proc_stat stat;
-    if (snapshot->children++ < MOST_CHILDREN && proc_stat(pid, 0, &stat))
-        synthetic_add(&snapshot->target->trace, KIND_CHILD,
-                      FIELDS(child, .pid = pid, .status = stat.wait_status, .parent = snapshot->target->pid,
+    if (proc_stat(pid, 0, &stat))
+        synthetic_add(&target->trace, KIND_CHILD,
+                      FIELDS(child, .pid = pid, .status = stat.wait_status, .parent = target->pid,
                              .state = stat.state, .rank = UNKNOWN),
                       TEXTS(stat.name));
 }
 
 void threads_record(struct target *target, int64_t number) {
-    struct snapshot snapshot = {.target = target};
+    pid_t *tids = NULL, *children = NULL;
     target->trace.now_ns = clock_ns(CLOCK_MONOTONIC);
     synthetic_add(&target->trace, KIND_SNAPSHOT, FIELDS(snapshot, number), NULL);
-    python_each_thread(&target->python, note_python_stack, &snapshot);
-    proc_each_thread(target->pid, record_thread, &snapshot);
-    proc_each_child(target->pid, record_child, &snapshot);
+    python_each_thread(&target->python, note_python_stack, target);
+    proc_each_thread(target->pid, collect_id, &tids);
+    for (ptrdiff_t i = 0; i < min64(arrlen(tids), MOST_THREADS); i++)
+        record_thread(target, tids[i]);
+    proc_each_child(target->pid, collect_id, &children);
+    for (ptrdiff_t i = 0; i < min64(arrlen(children), MOST_CHILDREN); i++)
+        record_child(target, children[i]);
     connections_record(target, number);
     synthetic_add(&target->trace, KIND_SNAPSHOT_END, FIELDS(snapshot, number), NULL);
-    table_free(&snapshot.python_sites);
-}
-
-static int64_t switches_of(pid_t pid, pid_t tid) {
-    return (int64_t)proc_switches(pid, tid) ?: UNKNOWN;
+    table_free(&target->python_sites);
 }
 
 static void start_counting(void *context, pid_t tid) {
     struct target *target = context;
+    struct wakeups_fields so_far = {.tid = tid, .wakeups = (int64_t)proc_switches(target->pid, tid)};
     if (arrlen(target->wakeups) < MOST_THREADS)
-        arrput(target->wakeups,
-               ((struct wakeups_fields){.tid = tid, .wakeups = switches_of(target->pid, tid)}));
+        arrput(target->wakeups, so_far);
 }
 
 void wakeups_start(struct target *target) {
@@ -104,9 +95,8 @@ void wakeups_start(struct target *target) {
 
 void wakeups_record(struct target *target) {
     FOR_EACH_PTR (before, target->wakeups) {
-        int64_t now = switches_of(target->pid, (pid_t)before->tid);
-        if (now != UNKNOWN && before->wakeups != UNKNOWN)
-            synthetic_add(&target->trace, KIND_WAKEUPS, FIELDS(wakeups, before->tid, now - before->wakeups),
-                          NULL);
+        int64_t now = (int64_t)proc_switches(target->pid, (pid_t)before->tid), since = now - before->wakeups;
+        if (now && before->wakeups)
+            synthetic_add(&target->trace, KIND_WAKEUPS, FIELDS(wakeups, before->tid, since), NULL);
     }
 }

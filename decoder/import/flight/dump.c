@@ -66,6 +66,7 @@ static struct flight_group *group_of(struct reader *reader, const char *name, co
     group = NEW(struct flight_group, .name = format("%.200s", name), .purpose = format("%.200s", purpose),
                 .is_gloo = is_gloo, .last_seq = UNKNOWN);
     group->ranks = ranks_of(reader->dump, json_object_get(json_object_get(reader->configs, name), "ranks"));
+    group->id = hash_text(is_gloo, group->name);
     table_point(&reader->groups, key, group);
     arrput(reader->dump->groups, group);
     return group;
@@ -225,7 +226,7 @@ static void guess_batch(struct flight_dump *dump, const struct flight_entry *ent
         return;
     last->joins_next =
         is_pairwise(last->operation) && is_pairwise(entry->operation) && may_share_batch(last, entry);
-    dump->has_guessed_batch |= last->joins_next;
+    dump->flags |= last->joins_next ? FLIGHT_BATCHES_GUESSED : 0;
 }
 
 /* Older releases number a batch of sends and receives as a collective, and Gloo each send and receive. */
@@ -278,7 +279,7 @@ static const char *read_entry(struct reader *reader, const json_t *json) {
     describe(&entry, name + 1, json);
     bool is_by_hook = !starts_with(title, "nccl:") && !starts_with(title, "xccl:") && !entry.group->is_gloo;
     entry.group->lacks_pairs = starts_with(title, "nccl2:");
-    reader->dump->is_by_hook |= is_by_hook;
+    reader->dump->flags |= is_by_hook ? FLIGHT_BY_HOOK : 0;
     read_times(reader->dump, &entry, json, is_by_hook);
     note_seq(reader->dump, &entry);
     if (is_by_hook)
@@ -367,11 +368,11 @@ static int rank_in_name(const char *name) {
     return rank < FLIGHT_MAX_RANKS ? (int)rank : UNKNOWN;
 }
 
-static bool lists(const struct flight_group *group, int rank) {
-    FOR_EACH (member, group->ranks)
-        if (member == rank)
-            return true;
-    return !group->ranks;
+int flight_group_index(const struct flight_group *group, int rank) {
+    for (int index = 0; index < arrlen(group->ranks); index++)
+        if (group->ranks[index] == rank)
+            return index;
+    return UNKNOWN;
 }
 
 const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *file) {
@@ -393,7 +394,8 @@ const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *
     dump->last_issue_ns = arrlen(dump->entries) ? arrlast(dump->entries).created_ns : 0;
     const struct flight_group *checked = NULL;
     FOR_EACH_PTR (entry, dump->entries) {
-        if (entry->group != checked && !lists(entry->group, dump->rank))
+        if (entry->group != checked && entry->group->ranks &&
+            flight_group_index(entry->group, dump->rank) == UNKNOWN)
             return format("its name says rank %d, but it has operations of group %s, which lacks that rank",
                           dump->rank, entry->group->name);
         checked = entry->group;

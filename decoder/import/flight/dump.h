@@ -12,6 +12,7 @@ struct flight_frame {
 };
 
 struct flight_group {
+    uint64_t id; /* the same in every rank's dump */
     const char *name, *purpose;
     bool is_gloo;
     bool lacks_pairs; /* its sends and receives use the group's own communicator */
@@ -43,7 +44,7 @@ struct flight_dump {
     int largest_rank;             /* of all that it mentions */
     bool is_whole;                /* no entry has been overwritten or left out */
     bool is_gloo, has_stacks;
-    bool is_by_hook, has_guessed_batch;
+    unsigned flags;              /* enum flight_flags */
     int64_t last_ns, timeout_ns; /* the latest time in it; the timeout of its last entry */
     int64_t last_issue_ns;       /* 0 without entries */
     int64_t written_ns;          /* 0 unless it shows when it was written */
@@ -51,3 +52,6 @@ struct flight_dump {
 
 /* NULL, or why the file cannot be used. */
 const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *file);
+
+/* A global rank's place in the group, or UNKNOWN. */
+int flight_group_index(const struct flight_group *group, int rank);

@@ -1,8 +1,8 @@
 #include "decoder/import/flight/flight.h"
 
 #include "common/clock.h"
-#include "common/hash.h"
 #include "decoder/base/callbacks.h"
+#include "decoder/base/table.h"
 #include "decoder/import/flight/pickle.h"
 #include "decoder/import/flight/replay.h"
 
@@ -91,18 +91,16 @@ static void share_groups(struct flight_dump *dumps, int size) {
         arrput(everyone, rank);
     FOR_EACH_PTR (dump, dumps)
         FOR_EACH (group, dump->groups) {
-            uint64_t key = hash_text(group->is_gloo, group->name);
-            int *ranks = table_pointer(&users, key);
+            int *ranks = table_pointer(&users, group->id);
             arrput(ranks, dump->rank);
-            table_point(&users, key, ranks);
+            table_point(&users, group->id, ranks);
             if (group->drifts)
-                table_set(&drifting, key, true);
+                table_set(&drifting, group->id, true);
         }
     FOR_EACH_PTR (dump, dumps)
         FOR_EACH (group, dump->groups) {
-            uint64_t key = hash_text(group->is_gloo, group->name);
-            int *ranks = table_pointer(&users, key);
-            group->drifts = table_number(&drifting, key);
+            int *ranks = table_pointer(&users, group->id);
+            group->drifts = table_number(&drifting, group->id);
             group->is_guessed = !group->ranks && !equal(group->purpose, "default_pg") && arrlen(ranks) < size;
             if (!group->ranks)
                 group->ranks = group->is_guessed ? ranks : everyone;
@@ -123,13 +121,11 @@ static int64_t end_of(const struct flight_dump *dump, int64_t any_written_ns, un
     return fits ? max64(file_ns, dump->last_ns) : latest_ns;
 }
 
-static unsigned flags_of(const struct flight_dump *dump) {
-    unsigned flags = arrlen(dump->entries) && !dump->has_stacks ? FLIGHT_NO_STACKS : 0;
-    flags |= (dump->is_by_hook ? FLIGHT_BY_HOOK : 0) | (dump->has_guessed_batch ? FLIGHT_BATCHES_GUESSED : 0);
-    flags |= arrlen(dump->entries) && arrlast(dump->entries).is_unobserved ? FLIGHT_UNOBSERVED : 0;
+static void add_flags(struct flight_dump *dump) {
+    dump->flags |= arrlen(dump->entries) && !dump->has_stacks ? FLIGHT_NO_STACKS : 0;
+    dump->flags |= arrlen(dump->entries) && arrlast(dump->entries).is_unobserved ? FLIGHT_UNOBSERVED : 0;
     FOR_EACH_PTR (entry, dump->entries)
-        flags |= !entry->finished_ns && entry->group->is_guessed ? FLIGHT_MEMBERS_GUESSED : 0;
-    return flags;
+        dump->flags |= !entry->finished_ns && entry->group->is_guessed ? FLIGHT_MEMBERS_GUESSED : 0;
 }
 
 static struct trace_file *replay_all(struct flight_dump *dumps, uint64_t stall_ms) {
@@ -151,9 +147,9 @@ static struct trace_file *replay_all(struct flight_dump *dumps, uint64_t stall_m
     FOR_EACH_PTR (dump, dumps) {
         const struct flight_dump *timed = arrlen(dump->entries) ? dump : latest;
         bool is_stale = any_written_ns > timed->last_ns + 2 * timed->timeout_ns; /* left by an earlier run */
-        unsigned flags = flags_of(dump);
-        int64_t end_ns = end_of(timed, is_stale ? 0 : any_written_ns, &flags);
-        arrput(traces, flight_replay(&job, dump, end_ns, flags));
+        add_flags(dump);
+        int64_t end_ns = end_of(timed, is_stale ? 0 : any_written_ns, &dump->flags);
+        arrput(traces, flight_replay(&job, dump, end_ns));
     }
     return traces;
 }

@@ -22,7 +22,6 @@ struct replay {
     const struct flight_job *job;
     struct flight_dump *dump;
     struct synthetic_trace trace;
-    unsigned flags;
     struct table channels, sites; /* by group and peer; by the address of a stack */
     int64_t events, *polled_events;
     int32_t last_thread;
@@ -36,19 +35,8 @@ static void set_time(struct replay *replay, int64_t ns) {
     replay->trace.now_ns = ns - replay->job->origin_ns;
 }
 
-static int own_index(const struct replay *replay, const struct flight_group *group) {
-    for (int index = 0; index < arrlen(group->ranks); index++)
-        if (group->ranks[index] == replay->dump->rank)
-            return index;
-    return UNKNOWN;
-}
-
-static int64_t backend_id(const struct flight_group *group) {
-    return (int64_t)hash_text(group->is_gloo, group->name);
-}
-
 static void add_backend(struct replay *replay, const struct flight_group *group, int index, int64_t size) {
-    int64_t id = backend_id(group);
+    int64_t id = (int64_t)group->id;
     synthetic_add(&replay->trace, KIND_TORCH_GROUP,
                   FIELDS(group, id, group->is_gloo ? LIBRARY_GLOO : LIBRARY_NCCL, index, size), NULL);
     synthetic_add(&replay->trace, KIND_GROUP_NAME, FIELDS(group_call, id), TEXTS(group->name));
@@ -67,11 +55,11 @@ static void add_comm(struct replay *replay, const struct flight_group *group, st
         index = !channel->peer;
         size = 2;
     }
-    uint64_t members = hash_bytes(backend_id(group), group->ranks, arrlenu(group->ranks) * sizeof(int));
+    uint64_t members = hash_bytes(group->id, group->ranks, arrlenu(group->ranks) * sizeof(int));
     synthetic_add(&replay->trace, KIND_COMM,
                   FIELDS(comm, .comm = channel->comm, .key = (int64_t)hash_text(members, pair),
                          .origin = group->is_gloo ? ORIGIN_GLOO : ORIGIN_FIXED_ID, .rank = index,
-                         .size = size, .group = backend_id(group), .device = UNKNOWN),
+                         .size = size, .group = group->id, .device = UNKNOWN),
                   TEXTS(pair));
     synthetic_add(&replay->trace, KIND_COMM_STATE,
                   FIELDS(comm_state, .comm = channel->comm, .state = COMM_READY, .rank = index, .size = size,
@@ -81,12 +69,12 @@ static void add_comm(struct replay *replay, const struct flight_group *group, st
 
 /* NULL for a peer that is not another member. */
 static struct channel *channel_to(struct replay *replay, const struct flight_group *group, int peer) {
-    uint64_t key = hash_mix(backend_id(group), peer);
+    uint64_t key = hash_mix(group->id, peer);
     struct channel *channel = table_pointer(&replay->channels, key);
     if (!channel) {
         channel = NEW(struct channel, .peer = peer);
         table_point(&replay->channels, key, channel);
-        int index = own_index(replay, group);
+        int index = flight_group_index(group, replay->dump->rank);
         bool is_member = index != UNKNOWN && peer != index && peer >= UNKNOWN && peer < arrlen(group->ranks);
         if (is_member && peer != UNKNOWN && group->lacks_pairs)
             channel->comm = channel_to(replay, group, UNKNOWN)->comm;
@@ -97,22 +85,24 @@ static struct channel *channel_to(struct replay *replay, const struct flight_gro
 }
 
 static struct channel *channel_of(struct replay *replay, const struct flight_entry *entry) {
-    return is_pairwise(entry->operation) && entry->peer == UNKNOWN
-               ? NULL
-               : channel_to(replay, entry->group, entry->peer);
+    bool lacks_peer = is_pairwise(entry->operation) && entry->peer == UNKNOWN;
+    return lacks_peer ? NULL : channel_to(replay, entry->group, entry->peer);
 }
 
 /* The default group comes first, since it gives the global rank. A dump lists it only once it was used. */
 static void add_groups(struct replay *replay) {
     const struct flight_group *usual = NULL;
     FOR_EACH (group, replay->dump->groups)
-        if (!usual && equal(group->purpose, "default_pg") && own_index(replay, group) != UNKNOWN)
+        if (!usual && equal(group->purpose, "default_pg") &&
+            flight_group_index(group, replay->dump->rank) != UNKNOWN)
             usual = group;
-    add_backend(replay, usual ?: &(struct flight_group){.name = "", .purpose = "default_pg"},
+    add_backend(replay,
+                usual ?: &(struct flight_group){.id = hash_text(0, ""), .name = "", .purpose = "default_pg"},
                 replay->dump->rank, usual ? arrlen(usual->ranks) : replay->job->size);
     FOR_EACH (group, replay->dump->groups) {
-        if (group != usual && own_index(replay, group) != UNKNOWN)
-            add_backend(replay, group, own_index(replay, group), arrlen(group->ranks));
+        int index = flight_group_index(group, replay->dump->rank);
+        if (group != usual && index != UNKNOWN)
+            add_backend(replay, group, index, arrlen(group->ranks));
         channel_to(replay, group, UNKNOWN);
     }
 }
@@ -153,7 +143,7 @@ static int64_t add_op(struct replay *replay, const struct flight_entry *entry) {
     if (!channel || (is_renumbered && entry->finished_ns))
         return 0;
     if (!entry->finished_ns)
-        replay->flags |=
+        replay->dump->flags |=
             (is_renumbered ? FLIGHT_RENUMBERED : 0) | (entry->is_of_unknown_kind ? FLIGHT_UNKNOWN_KIND : 0);
     int64_t *count = &channel->counts[is_pairwise(entry->operation) ? entry->operation - OP_SEND + 1 : 0];
     struct op_fields op = {.comm = channel->comm,
@@ -185,9 +175,9 @@ static void add_query(struct replay *replay, const struct flight_entry *entry, i
                   FIELDS(query, event, 0, entry->finished_ns ? 0 : CUDA_NOT_READY), NULL);
 }
 
-/* Adds the entries of one launch, and returns the next. A Gloo operation that is pending stays an open call,
+/* Adds the entries of one launch, and returns how many. A Gloo operation that is pending stays an open call,
  * on a thread of its own. */
-static const struct flight_entry *add_launch(struct replay *replay, const struct flight_entry *first) {
+static ptrdiff_t add_launch(struct replay *replay, const struct flight_entry *first) {
     const struct flight_entry *last = first;
     while (last->joins_next)
         last++;
@@ -207,7 +197,7 @@ static const struct flight_entry *add_launch(struct replay *replay, const struct
         if (streams[entry - first] && !entry->group->is_gloo && !entry->is_unobserved)
             add_query(replay, entry, streams[entry - first]);
     release(streams);
-    return last + 1;
+    return last - first + 1;
 }
 
 /* The file's name stands in for the host, and there is no pid. */
@@ -220,10 +210,9 @@ static struct identity identity_of(const struct flight_job *job, const struct fl
     return identity;
 }
 
-struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
-                                unsigned flags) {
+struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns) {
     struct replay replay = {
-        .job = job, .dump = dump, .trace.thread = HOST_THREAD, .flags = flags, .last_thread = HOST_THREAD};
+        .job = job, .dump = dump, .trace.thread = HOST_THREAD, .last_thread = HOST_THREAD};
     struct identity identity = identity_of(job, dump);
     int64_t start_ns = arrlen(dump->entries) ? dump->entries->created_ns : end_ns;
     trace_builder_start(&replay.trace.builder, &identity, instant_at(job, start_ns));
@@ -233,14 +222,13 @@ struct trace_file flight_replay(const struct flight_job *job, struct flight_dump
                       NULL);
     add_groups(&replay);
     settle_passed(&replay);
-    for (const struct flight_entry *entry = dump->entries;
-         entry && entry < dump->entries + arrlen(dump->entries);)
-        entry = add_launch(&replay, entry);
+    for (ptrdiff_t i = 0; i < arrlen(dump->entries);)
+        i += add_launch(&replay, &dump->entries[i]);
     replay.trace.thread = HOST_THREAD;
     set_time(&replay, end_ns);
     FOR_EACH (event, replay.polled_events)
         synthetic_add(&replay.trace, KIND_EVENT_QUERY, FIELDS(query, event, 0, CUDA_NOT_READY), NULL);
-    synthetic_add(&replay.trace, KIND_FLIGHT_DUMP, FIELDS(flight_dump, replay.flags, arrlen(dump->entries)),
+    synthetic_add(&replay.trace, KIND_FLIGHT_DUMP, FIELDS(flight_dump, dump->flags, arrlen(dump->entries)),
                   TEXTS(dump->path));
     for (size_t i = 0; replay.channels.slots && i <= replay.channels.mask; i++)
         release(replay.channels.slots[i].pointer);

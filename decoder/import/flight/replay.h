@@ -11,6 +11,5 @@ struct flight_job {
     uint64_t stall_ms;
 };
 
-/* Every group of `dump` must list its ranks. `flags` are those of enum flight_flags that are known so far. */
-struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns,
-                                unsigned flags);
+/* Every group of `dump` must list its ranks.  */
+struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns);

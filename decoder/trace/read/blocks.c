@@ -4,17 +4,14 @@
 
 enum { SMALL_WINDOW = 1 << 10, FIRST_WINDOW = 256 << 10 };
 
-static bool decompress(struct unpacker *unpacker, const struct packed_block *block) {
-    size_t size = block->header.plain_bytes;
-    unpacker->zstd = unpacker->zstd ?: ZSTD_createDCtx();
-    arrsetlen(unpacker->plain, size + 1);
-    return unpacker->zstd && ZSTD_decompressDCtx(unpacker->zstd, unpacker->plain, size, block->payload,
-                                                 block->header.packed_bytes) == size;
-}
-
 bool unpacker_start(struct unpacker *unpacker, const struct packed_block *block) {
-    if (unpacker->payload != block->payload)
-        unpacker->payload = decompress(unpacker, block) ? block->payload : NULL;
+    size_t size = block->header.plain_bytes, packed = block->header.packed_bytes;
+    unpacker->zstd = unpacker->zstd ?: ZSTD_createDCtx();
+    if (unpacker->zstd && unpacker->payload != block->payload) {
+        arrsetlen(unpacker->plain, size + 1);
+        size_t got = ZSTD_decompressDCtx(unpacker->zstd, unpacker->plain, size, block->payload, packed);
+        unpacker->payload = got == size ? block->payload : NULL;
+    }
     return unpacker->payload && block_decoder_start(&unpacker->decoder, &block->header, unpacker->plain);
 }
 
@@ -25,7 +22,7 @@ void unpacker_free(struct unpacker *unpacker) {
 
 static bool is_sound(const struct packed_block *block) {
     struct unpacker unpacker = {0};
-    bool sound = decompress(&unpacker, block);
+    bool sound = unpacker_start(&unpacker, block);
     unpacker_free(&unpacker);
     return sound;
 }
@@ -125,28 +122,23 @@ static int compare_blocks(const void *a, const void *b) {
                    ((const struct packed_block *)b)->header.number);
 }
 
-/* A file that ends between two blocks looks whole, and so does an older generation without the newer. */
-static void check_end(struct blocks *blocks, const struct process_files *process) {
-    bool has_newer = false;
-    FOR_EACH_PTR (file, process->files)
+/* Returns whether a wider window would bring nothing more. */
+static bool load_tails(struct blocks *blocks, const struct process_files *process, uint64_t window) {
+    bool whole = true, has_newer = false;
+    *blocks = (struct blocks){.heartbeat.at = process->started};
+    FOR_EACH_PTR (file, process->files) {
+        whole &= load_tail(blocks, process, file, window);
         has_newer |= !ends_with(file->path, OLD_TRACE_SUFFIX);
-    blocks->lacks_blocks =
-        blocks->heartbeat.last_block > (arrlen(blocks->list) ? arrlast(blocks->list).header.number : 0);
+    }
+    table_free(&blocks->positions);
+    SORT(blocks->list, compare_blocks);
+    /* A file that ends between two blocks looks whole, and so does an older generation without the newer. */
+    uint64_t last = arrlen(blocks->list) ? arrlast(blocks->list).header.number : 0;
+    blocks->lacks_blocks = blocks->heartbeat.last_block > last;
     if (blocks->lacks_blocks || !has_newer) {
         blocks->cut_path = blocks->heartbeat_path;
         blocks->was_growing = false;
     }
-}
-
-/* Returns whether a wider window would bring nothing more. */
-static bool load_tails(struct blocks *blocks, const struct process_files *process, uint64_t window) {
-    bool whole = true;
-    *blocks = (struct blocks){.heartbeat.at = process->started};
-    FOR_EACH_PTR (file, process->files)
-        whole &= load_tail(blocks, process, file, window);
-    table_free(&blocks->positions);
-    SORT(blocks->list, compare_blocks);
-    check_end(blocks, process);
     return whole || window >= MAX_FILE_BYTES;
 }
 

@@ -68,12 +68,15 @@ static const char *load_open(struct catalog *catalog, const struct trace_reader 
         ring_shrink(&file);
         catalog->spent.held_bytes -= reader->size - file.size;
     }
+    const char *loss = NULL;
     if (content == CONTENT_PACK)
-        pack_load(catalog, reader);
+        loss = pack_load(catalog, reader);
     else if (content == CONTENT_FOREIGN)
         keep_for_converter(catalog, reader);
     else
         catalog_add_file(catalog, file);
+    if (loss)
+        catalog_note_problem(catalog, file.path, loss);
     return NULL;
 }
 

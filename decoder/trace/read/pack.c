@@ -78,36 +78,30 @@ static uint64_t take_members(struct catalog *catalog, const struct trace_reader 
         sound_until = is_cut ? at : start + size;
         if (is_cut && first_loss == UINT64_MAX)
             first_loss = at;
-        struct trace_file member = {.path = pack->path, .size = sound_until - start, .is_cut = is_cut};
-        if (pack->bytes) {
-            member.bytes = pack->bytes + start;
-        } else {
-            member.pack = pack->path;
-            member.offset = start;
-        }
+        struct trace_file member = {.path = pack->path, .size = sound_until - start, .offset = start};
+        member.bytes = pack->bytes ? pack->bytes + start : NULL;
+        member.is_cut = is_cut;
         catalog_add_packed(catalog, member);
     }
 }
 
-static uint64_t take_lines(struct catalog *catalog, const char *path, struct pack_line *lines) {
-    struct trace_file joined = pack_lines_join(lines, path);
+/* Returns whether they were whole. */
+static bool take_lines(struct catalog *catalog, const char *path, struct pack_line *lines) {
+    struct trace_file file = pack_lines_join(lines, path);
     struct trace_reader reader;
-    trace_open(&reader, &joined);
-    return catalog_count_held(catalog, path, joined.size) ? take_members(catalog, &reader, NULL) : UINT64_MAX;
+    trace_open(&reader, &file);
+    return !catalog_count_held(catalog, path, file.size) ||
+           take_members(catalog, &reader, NULL) == UINT64_MAX;
 }
 
-void pack_load(struct catalog *catalog, const struct trace_reader *reader) {
-    const char *path = reader->file->path;
+const char *pack_load(struct catalog *catalog, const struct trace_reader *reader) {
     struct pack_line *lines = NULL;
     uint64_t first_loss = take_members(catalog, reader, &lines);
-    if (lines && (take_lines(catalog, path, lines) != UINT64_MAX || first_loss != UINT64_MAX))
-        catalog_note_problem(catalog, path,
-                             "lines are torn or missing, so processes may be missing; the rest was used");
-    else if (first_loss != UINT64_MAX)
-        catalog_note_problem(
-            catalog, path,
-            format("it is damaged or cut short at byte %" PRIu64
-                   ", so processes may be missing; the rest was used. If a launcher or a terminal "
-                   "carried it, pack with --text",
-                   first_loss));
+    if (lines && (!take_lines(catalog, reader->file->path, lines) || first_loss != UINT64_MAX))
+        return "lines are torn or missing, so processes may be missing; the rest was used";
+    if (first_loss == UINT64_MAX)
+        return NULL;
+    return format("it is damaged or cut short at byte %" PRIu64 ", so processes may be missing; the rest "
+                  "was used. If a launcher or a terminal carried it, pack with --text",
+                  first_loss);
 }

@@ -22,4 +22,6 @@ struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after
 
 /* Anywhere in `head`, since a login script may have printed something first. */
 bool pack_has_magic(const uint8_t *head, size_t size);
-void pack_load(struct catalog *catalog, const struct trace_reader *reader);
+
+/* Takes the members that it can. Returns NULL, or what is lost. */
+const char *pack_load(struct catalog *catalog, const struct trace_reader *reader);

@@ -6,8 +6,9 @@
 
 /* One reading of one process. */
 struct pass {
+    const struct process_files *process;
     struct reading *reading;
-    record_visitor *visit;
+    record_visitor *visit; /* or NULL, to pass over the records */
     void *context;
     struct unpacker unpacker;
     struct blocks blocks;
@@ -19,7 +20,7 @@ struct pass {
 
 static bool is_on_disk(const struct process_files *process) {
     FOR_EACH_PTR (file, process->files)
-        if (!file->bytes && !file->pack)
+        if (!file->bytes && !file->offset)
             return true;
     return false;
 }
@@ -40,7 +41,8 @@ static const char *named_ring(struct pass *pass) {
 static void pass_on(struct pass *pass, const struct record *record) {
     struct scrubbed space;
     bool may_hold_secret = record->text_bytes && !(pass->reading->heartbeat.flags & HEARTBEAT_MASKED);
-    pass->visit(pass->context, may_hold_secret ? scrub_record(&space, record) : record);
+    if (pass->visit)
+        pass->visit(pass->context, may_hold_secret ? scrub_record(&space, record) : record);
 }
 
 static void note_gap(struct pass *pass, const char *path, const char *cause, uint64_t records) {
@@ -49,38 +51,29 @@ static void note_gap(struct pass *pass, const char *path, const char *cause, uin
     if (!pass->reading->damage)
         pass->reading->damage = format("%s: %s; the rest was used", path, cause);
     ring_copy_forget_marks(&pass->ring);
-    pass->visit(pass->context, &(struct record){.kind = KIND_GAP, .fields = no_fields});
+    pass_on(pass, &(struct record){.kind = KIND_GAP, .fields = no_fields});
 }
 
-/* Returns whether the block was sound. */
-static bool visit_block(struct pass *pass, const struct packed_block *block) {
+/* Returns whether the block was sound. Of a delta's base, the calls that were open then are left out, since
+ * the delta says which still are. */
+static bool visit_block(struct pass *pass, const struct packed_block *block, bool is_base) {
+    struct block_decoder *decoder = &pass->unpacker.decoder;
     struct record record;
     if (!unpacker_start(&pass->unpacker, block))
         return false;
-    for (uint32_t left = block->header.records; block_decoder_next(&pass->unpacker.decoder, &record);
-         left--) {
+    for (uint32_t left = block->header.records; block_decoder_next(decoder, &record); left--) {
         if (!left)
             return false;
+        if (is_base && (record.depth != CHECKPOINT_DEPTH || record.kind == KIND_RING_MARK))
+            continue;
         pass->last_record_ns = max64(pass->last_record_ns, record.time_ns);
         if (record.kind == KIND_RING_MARK)
             ring_copy_skip(&pass->ring, (const struct mark_fields *)record.fields);
         else if (record.kind != KIND_GAP)
             pass_on(pass, &record);
     }
-    pass->operations += block->header.operations;
-    return !pass->unpacker.decoder.damaged;
-}
-
-/* The calls that were open then are left out, since the delta says which still are. */
-static bool visit_base(struct pass *pass, const struct packed_block *block) {
-    struct record record;
-    if (!unpacker_start(&pass->unpacker, block))
-        return false;
-    for (uint32_t left = block->header.records; left && block_decoder_next(&pass->unpacker.decoder, &record);
-         left--)
-        if (record.depth == CHECKPOINT_DEPTH && record.kind != KIND_GAP && record.kind != KIND_RING_MARK)
-            pass_on(pass, &record);
-    return !pass->unpacker.decoder.damaged;
+    pass->operations += is_base ? 0 : block->header.operations;
+    return !decoder->damaged;
 }
 
 static void visit_blocks(struct pass *pass, const struct packed_block *list) {
@@ -89,7 +82,7 @@ static void visit_blocks(struct pass *pass, const struct packed_block *list) {
     /* A checkpoint repeats what came before it, so it is visited only at the start and after a gap. */
     bool needs_checkpoint = !reading->last_block;
     FOR_EACH_PTR (block, pass->blocks.base)
-        if (!visit_base(pass, block))
+        if (!visit_block(pass, block, true))
             note_gap(pass, block->path, cause, block->header.records);
     FOR_EACH_PTR (block, list) {
         const struct block_header *header = &block->header;
@@ -108,7 +101,7 @@ static void visit_blocks(struct pass *pass, const struct packed_block *list) {
         if (is_delta(header) ? !is_start
                              : header->flags & BLOCK_CHECKPOINT && !needs_checkpoint && header->number != 1)
             continue;
-        pass->last_block_is_bad = !visit_block(pass, block);
+        pass->last_block_is_bad = !visit_block(pass, block, false);
         if (pass->last_block_is_bad) {
             note_gap(pass, block->path, cause, header->records);
             needs_checkpoint = true;
@@ -144,7 +137,8 @@ static void visit_ring(struct pass *pass, const char *path) {
 }
 
 /* The ring is copied before the files are read: what leaves it in between is then in them. */
-static const char *load(struct pass *pass, const struct process_files *process, uint64_t operations) {
+static const char *load(struct pass *pass, uint64_t operations) {
+    const struct process_files *process = pass->process;
     const char *ring_path = NULL;
     FOR_EACH_PTR (file, process->rings)
         if (!ring_path && ring_copy_take(&pass->ring, file, process->identity.id))
@@ -159,9 +153,6 @@ static const char *load(struct pass *pass, const struct process_files *process, 
     return named;
 }
 
-static void ignore(void *context __attribute__((unused)),
-                   const struct record *record __attribute__((unused))) {}
-
 static void end_pass(struct pass *pass) {
     ring_copy_free(&pass->ring);
     blocks_free(&pass->blocks);
@@ -169,14 +160,14 @@ static void end_pass(struct pass *pass) {
 }
 
 /* A ring that was copied later than its file, or whose file was cut, does not continue that file. */
-static void check_ring(struct pass *pass, const struct process_files *process) {
+static void check_ring(struct pass *pass) {
     struct reading *reading = pass->reading;
     bool saw_all_marks = !reading->damage && (reading->from_start || pass->operations >= RECENT_OPERATIONS);
     bool skips_blocks =
         pass->blocks.lacks_blocks || pass->ring.info.heartbeat.last_block > reading->last_block;
     if (!reading->ring_path || !(skips_blocks || ring_copy_is_ahead(&pass->ring, saw_all_marks)))
         return;
-    if (arrlen(process->files)) {
+    if (arrlen(pass->process->files)) {
         reading->ring_path = NULL;
         reading->heartbeat.flags &= ~HEARTBEAT_BEATING; /* it did not fall silent where the file ends */
     } else {
@@ -185,26 +176,26 @@ static void check_ring(struct pass *pass, const struct process_files *process) {
 }
 
 /* Moves the heartbeat back to the last record. Otherwise the lost time would look like a stall. */
-static void note_lost_end(struct pass *pass, const struct process_files *process) {
+static void note_lost_end(struct pass *pass) {
     struct reading *reading = pass->reading;
     struct instant *at = &reading->heartbeat.at;
-    int64_t last_ns = min64(max64(pass->last_record_ns, process->started.monotonic_ns), at->monotonic_ns);
+    int64_t last_ns =
+        min64(max64(pass->last_record_ns, pass->process->started.monotonic_ns), at->monotonic_ns);
     at->realtime_ns = (int64_t)((uint64_t)at->realtime_ns - ((uint64_t)at->monotonic_ns - (uint64_t)last_ns));
     at->monotonic_ns = last_ns;
     reading->heartbeat.flags = 0;
     reading->end_is_lost = true;
 }
 
-/* Visits the blocks, and leaves the ring for the caller. */
-static void read_files(struct pass *pass, const struct process_files *process, uint64_t operations) {
+/* The ring's records go to `ring_visit`. */
+static void read_all(struct pass *pass, uint64_t operations, record_visitor *ring_visit) {
     const struct blocks *blocks = &pass->blocks;
     struct reading *reading = pass->reading;
-    reading->ring_path = load(pass, process, operations);
+    reading->ring_path = load(pass, operations);
     reading->heartbeat = blocks->heartbeat;
     reading->from_start = !arrlen(blocks->list) || blocks->list->header.number == 1;
-    reading->ends_torn = blocks->cut_path;
     visit_blocks(pass, blocks->list);
-    check_ring(pass, process);
+    check_ring(pass);
     bool is_cut = blocks->cut_path && !blocks->was_growing && !reading->ring_path;
     if (is_cut) {
         reading->damage = NULL;
@@ -213,16 +204,19 @@ static void read_files(struct pass *pass, const struct process_files *process, u
                  1);
     }
     if (is_cut || (pass->last_block_is_bad && !reading->ring_path))
-        note_lost_end(pass, process);
+        note_lost_end(pass);
+    pass->visit = ring_visit;
+    if (reading->ring_path)
+        visit_ring(pass, reading->ring_path);
+    else
+        ring_copy_free(&pass->ring);
 }
 
 struct reading process_files_read(const struct process_files *process, uint64_t operations,
                                   record_visitor *visit, void *context) {
     struct reading reading = {0};
-    struct pass pass = {.reading = &reading, .visit = visit, .context = context};
-    read_files(&pass, process, operations);
-    if (reading.ring_path)
-        visit_ring(&pass, reading.ring_path);
+    struct pass pass = {.process = process, .reading = &reading, .visit = visit, .context = context};
+    read_all(&pass, operations, visit);
     end_pass(&pass);
     return reading;
 }
@@ -230,46 +224,33 @@ struct reading process_files_read(const struct process_files *process, uint64_t 
 struct reading process_files_read_ring(const struct process_files *process, record_visitor *visit,
                                        void *context) {
     struct reading reading = {0};
-    struct pass pass = {.reading = &reading, .visit = ignore, .context = context};
-    read_files(&pass, process, 1);
-    pass.visit = visit;
-    if (reading.ring_path)
-        visit_ring(&pass, reading.ring_path);
-    else
-        ring_copy_free(&pass.ring);
+    struct pass pass = {.process = process, .reading = &reading, .context = context};
+    read_all(&pass, 1, visit);
     FOR_EACH_PTR (cursor, pass.ring.cursors) {
         int64_t fields[PREDICTED_FIELDS] = {(int64_t)cursor->serial, cursor->at};
-        visit(context, &(struct record){.kind = KIND_RING_MARK,
-                                        .field_count = 2,
-                                        .time_ns = reading.heartbeat.at.monotonic_ns,
-                                        .fields = fields});
+        struct record mark = {.kind = KIND_RING_MARK, .field_count = 2, .fields = fields};
+        mark.time_ns = reading.heartbeat.at.monotonic_ns;
+        visit(context, &mark);
     }
     end_pass(&pass);
     return reading;
 }
 
-/* A block's marks may not have reached the ring yet, so the last one that was read counts again. */
-static void skip_known_block(struct pass *pass) {
-    struct blocks *blocks = &pass->blocks;
-    record_visitor *visit = pass->visit;
-    if (!arrlen(blocks->list) || blocks->list->header.number != pass->reading->last_block)
-        return;
-    pass->visit = ignore;
-    visit_block(pass, blocks->list);
-    pass->visit = visit;
-    arrdel(blocks->list, 0);
-}
-
 void process_files_read_on(const struct process_files *process, struct reading *reading, bool with_ring,
                            record_visitor *visit, void *context) {
-    struct pass pass = {.reading = reading, .visit = visit, .context = context};
+    struct pass pass = {.process = process, .reading = reading, .context = context};
     const struct blocks *blocks = &pass.blocks;
     struct trace_file ring =
         arrlen(process->rings) ? *process->rings : (struct trace_file){.path = reading->ring_path};
     with_ring = with_ring && ring.path && ring_copy_take(&pass.ring, &ring, process->identity.id);
     if (reading->last_block) {
         blocks_load_from(&pass.blocks, process, reading->last_block);
-        skip_known_block(&pass);
+        /* A block's marks may not have reached the ring yet, so those of the last one that was read count
+         * again. */
+        if (arrlen(blocks->list) && blocks->list->header.number == reading->last_block) {
+            visit_block(&pass, blocks->list, false);
+            arrdel(pass.blocks.list, 0);
+        }
     } else {
         blocks_load(&pass.blocks, process, RECENT_OPERATIONS);
         reading->from_start = !arrlen(blocks->list) || blocks->list->header.number == 1;
@@ -277,6 +258,7 @@ void process_files_read_on(const struct process_files *process, struct reading *
     }
     if (blocks->heartbeat.at.monotonic_ns >= reading->heartbeat.at.monotonic_ns)
         reading->heartbeat = blocks->heartbeat;
+    pass.visit = visit;
     visit_blocks(&pass, blocks->list);
     if (with_ring)
         visit_ring(&pass, ring.path);

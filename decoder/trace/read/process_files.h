@@ -17,7 +17,6 @@ struct reading {
     const char *damage;         /* "PATH: what is wrong", or NULL */
     const char *ring_path;      /* the ring that was read, or NULL */
     uint64_t last_block;        /* its number */
-    bool ends_torn;             /* the newest file ends within a block */
     bool end_is_lost; /* the process went on after the last record, and `heartbeat` is put back to that */
 };
 

@@ -16,8 +16,7 @@ static ptrdiff_t copy_chunk(struct ring_copy *copy, const struct trace_reader *r
     uint32_t used =
         trace_read(reader, data, chunk->used, ring_data_offset(chunk_count) + (uint64_t)index * CHUNK_BYTES);
     trace_read(reader, &tag_afterwards, sizeof tag_afterwards, RING_HEADER_BYTES + index * sizeof *chunk);
-    if (chunk_serial(tag_afterwards) !=
-        serial) { /* it was packed and reused, so its records are in the file */
+    if (chunk_serial(tag_afterwards) != serial) { /* it was packed and reused meanwhile */
         release(data);
         return -1;
     }

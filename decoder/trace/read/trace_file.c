@@ -12,12 +12,11 @@ const char *trace_open(struct trace_reader *reader, const struct trace_file *fil
     if (file->bytes)
         return NULL;
     struct stat status;
-    const char *path = file->pack ?: file->path;
-    if (stat(path, &status))
+    if (stat(file->path, &status))
         return strerror(errno);
     if (!S_ISREG(status.st_mode)) /* merely opening a device can act on it */
         return "it is not a regular file";
-    reader->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    reader->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (reader->fd < 0)
         return strerror(errno);
     trace_measure(reader);
@@ -26,7 +25,7 @@ const char *trace_open(struct trace_reader *reader, const struct trace_file *fil
 
 void trace_measure(struct trace_reader *reader) {
     struct stat status;
-    if (reader->fd >= 0 && !reader->file->pack)
+    if (reader->fd >= 0 && !reader->file->offset)
         reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
 }
 

@@ -7,9 +7,8 @@
 struct trace_file {
     const char *path;     /* for messages too */
     const uint8_t *bytes; /* the contents if they are in memory, as an archive's member is; else NULL */
-    uint64_t size;        /* of `bytes`, or within `pack` */
-    const char *pack;     /* the file on disk that it is a part of, or NULL */
-    uint64_t offset;      /* within `pack` */
+    uint64_t size;        /* of `bytes`, or of a pack's member */
+    uint64_t offset;      /* of a pack's member within the file at `path`; else 0 */
     bool is_cut;          /* its archive or pack says that it was longer */
 };
 

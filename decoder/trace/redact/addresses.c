@@ -6,33 +6,30 @@
 
 #include <arpa/inet.h>
 
-static const struct range {
-    int family, bits;
+struct range {
+    int bits; /* 0 ends a list */
     uint8_t start[16];
-} ranges[] = {
-    {AF_INET, 32, {0}},
-    {AF_INET, 8, {10}},
-    {AF_INET, 10, {100, 64}},
-    {AF_INET, 8, {127}},
-    {AF_INET, 16, {169, 254}},
-    {AF_INET, 12, {172, 16}},
-    {AF_INET, 16, {192, 168}},
-    {AF_INET, 4, {224}},
-    {AF_INET, 32, {255, 255, 255, 255}},
-    {AF_INET6, 128, {0}},
-    {AF_INET6, 96, {[10] = 0xff, 0xff}},
-    {AF_INET6, 8, {0xfd}},
-    {AF_INET6, 64, {0xfe, 0x80}},
-    {AF_INET6, 8, {0xff}},
 };
+static const struct range v4_ranges[] = {{32, {0}},
+                                         {8, {10}},
+                                         {10, {100, 64}},
+                                         {8, {127}},
+                                         {16, {169, 254}},
+                                         {12, {172, 16}},
+                                         {16, {192, 168}},
+                                         {4, {224}},
+                                         {32, {255, 255, 255, 255}},
+                                         {0}};
+static const struct range v6_ranges[] = {
+    {128, {0}}, {96, {[10] = 0xff, 0xff}}, {8, {0xfd}}, {64, {0xfe, 0x80}}, {8, {0xff}}, {0}};
 
 static bool begin_alike(const uint8_t *a, const uint8_t *b, int bits) {
     return !memcmp(a, b, bits / 8) && (bits % 8 == 0 || (a[bits / 8] ^ b[bits / 8]) >> (8 - bits % 8) == 0);
 }
 
 static bool leads_to_range(int family, const uint8_t *address, int bits) {
-    for (const struct range *range = ranges; range < ranges + COUNT(ranges); range++)
-        if (range->family == family && bits < range->bits && begin_alike(range->start, address, bits))
+    for (const struct range *range = family == AF_INET ? v4_ranges : v6_ranges; range->bits; range++)
+        if (bits < range->bits && begin_alike(range->start, address, bits))
             return true;
     return false;
 }

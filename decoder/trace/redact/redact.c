@@ -18,7 +18,7 @@ static void redact_block(struct record_redactor *redactor, struct unpacker *unpa
     while (is_sound && block_decoder_next(&unpacker->decoder, &record)) {
         struct scrubbed space;
         record = redact_record(redactor, scrub_record(&space, &record));
-        trace_builder_hold(builder, &record);
+        trace_builder_add(builder, &record);
         is_sound = builder->encoder->records <= header->records;
     }
     builder->last_block = header->number - 1;
@@ -54,6 +54,7 @@ struct trace_file redact_trace(const struct key *key, const struct process_files
     strncpy(identity.host, redact_host(&redactor.texts, host), sizeof identity.host - 1);
     struct trace_builder builder;
     trace_builder_start(&builder, &identity, plain.started);
+    builder.flushes_by_hand = true;
     builder.squeezes = trace->size < SMALL_TRACE_BYTES;
 
     struct blocks blocks;

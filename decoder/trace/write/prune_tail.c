@@ -31,15 +31,13 @@ static bool wait_alike(const struct record *a, const struct record *b) {
 
 /* Of a row of copies or synchronisations, the first shows what had finished, and the last shows when. */
 static void drop_repeated_waits(struct record *records) {
-    for (ptrdiff_t first = 0; first + 5 < arrlen(records); first++) {
-        for (ptrdiff_t next = first + 2;
-             next + 3 < arrlen(records) && wait_alike(&records[first], &records[next]) &&
-             wait_alike(&records[first], &records[next + 2]);
-             next += 2) {
-            drop(&records[next]);
-            drop(&records[next + 1]);
+    for (ptrdiff_t first = 0; first + 5 < arrlen(records); first++)
+        for (struct record *next = records + first + 2; next + 2 < &arrlast(records); next += 2) {
+            if (!wait_alike(&records[first], next) || !wait_alike(&records[first], next + 2))
+                break;
+            drop(next);
+            drop(next + 1);
         }
-    }
 }
 
 static void drop_old_snapshots(struct record *records) {

@@ -83,20 +83,11 @@ static ptrdiff_t start_of_tail(const struct record *records, int64_t operations)
     return max64(start, retained);
 }
 
-/* Records that may share their bytes with others. */
-struct tail {
-    struct record *records; /* array */
-    ptrdiff_t retained;     /* how many of them stand for earlier ones */
-};
-
-static void add_retained(struct tail *tail, const struct record *record) {
-    arrput(tail->records, *record);
-    arrlast(tail->records).depth = CHECKPOINT_DEPTH;
-}
-
-static bool collect_if_lasting(void *records, const struct record *record, bool open) {
+static bool collect_if_retained(void *records, const struct record *record, bool open) {
+    struct record retained = *record;
+    retained.depth = CHECKPOINT_DEPTH;
     if (!open)
-        collect(records, record);
+        collect(records, &retained);
     return true;
 }
 
@@ -106,34 +97,27 @@ static bool collect_if_open(void *records, const struct record *record, bool ope
     return true;
 }
 
-/* Adds a checkpoint for the records before `end`. From `recent` on it keeps each record of a retained kind,
- * not only the latest, so that operations can still be compared between ranks. Most of their times are left
- * out, since those would cost more than all the rest. Returns the copies that it made. */
-static struct record *add_checkpoint(struct tail *tail, const struct record *records, ptrdiff_t recent,
-                                     ptrdiff_t end) {
+/* An array of copies that stand for the records before `end`. From `recent` on it keeps each record of a
+ * retained kind, not only the latest, so that operations can still be compared between ranks. Most of their
+ * times are left out, since those would cost more than all the rest.  */
+static struct record *checkpoint_of(const struct record *records, ptrdiff_t recent, ptrdiff_t end) {
     struct checkpoint *checkpoint = allocate(1, sizeof *checkpoint);
     struct record *copies = NULL;
     for (ptrdiff_t i = 0; i < recent; i++)
         checkpoint_note(checkpoint, &records[i]);
-    checkpoint_each(checkpoint, collect_if_lasting, &copies);
-    FOR_EACH_PTR (copy, copies)
-        add_retained(tail, copy);
+    checkpoint_each(checkpoint, collect_if_retained, &copies);
     for (ptrdiff_t i = recent, untimed = 0; i < end; i++) {
         const struct kind_info *info = kind_info(records[i].kind);
         checkpoint_note(checkpoint, &records[i]);
         if (!info->quota)
             continue;
-        add_retained(tail, &records[i]);
+        collect_if_retained(&copies, &records[i], false);
         bool is_plain_operation = info->traits & OPERATION && records[i].depth != CHECKPOINT_DEPTH;
         untimed = is_plain_operation ? (untimed + 1) % OPERATIONS_PER_TIME : 0;
         if (untimed > 1)
-            arrlast(tail->records).time_ns = tail->records[arrlen(tail->records) - 2].time_ns;
+            arrlast(copies).time_ns = copies[arrlen(copies) - 2].time_ns;
     }
-    ptrdiff_t lasting = arrlen(copies);
     checkpoint_each(checkpoint, collect_if_open, &copies);
-    for (ptrdiff_t i = lasting; i < arrlen(copies); i++)
-        arrput(tail->records, copies[i]);
-    tail->retained = arrlen(tail->records);
     checkpoint_free(checkpoint);
     release(checkpoint);
     return copies;
@@ -147,27 +131,27 @@ struct cut {
 };
 
 static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
-    struct tail tail = {0};
     ptrdiff_t recent = min64(start_of_last(cut->records, operations), cut->start);
-    struct record *copies = cut->start ? add_checkpoint(&tail, cut->records, recent, cut->start) : NULL;
+    struct record *tail = cut->start ? checkpoint_of(cut->records, recent, cut->start) : NULL;
+    ptrdiff_t retained = arrlen(tail); /* the later ones share their bytes with `cut` */
     for (ptrdiff_t i = cut->start; i < arrlen(cut->records); i++)
-        arrput(tail.records, cut->records[i]);
-    prune_tail(tail.records);
+        arrput(tail, cut->records[i]);
+    prune_tail(tail);
     struct trace_builder builder;
     trace_builder_start(&builder, &cut->process->identity, cut->process->started);
     builder.squeezes = true;
-    builder.last_block = tail.retained > 0; /* block 1 would say that the process began here */
-    builder.flags = tail.retained ? BLOCK_CHECKPOINT : 0;
-    FOR_EACH_PTR (record, tail.records) {
-        if (record - tail.records == tail.retained) {
+    builder.last_block = retained > 0; /* block 1 would say that the process began here */
+    builder.flags = retained ? BLOCK_CHECKPOINT : 0;
+    FOR_EACH_PTR (record, tail) {
+        if (record - tail == retained) {
             trace_builder_flush(&builder);
             builder.flags = 0;
         }
         if (record->kind != KIND_RING_MARK)
             add_record(&builder, record);
     }
-    free_records(copies);
-    arrfree(tail.records);
+    arrsetlen(tail, (size_t)retained);
+    free_records(tail);
     return finish(&builder, &cut->reading);
 }
 

@@ -30,13 +30,9 @@ void trace_builder_start(struct trace_builder *builder, const struct identity *i
     put_bytes(builder, &header, sizeof header);
 }
 
-void trace_builder_hold(struct trace_builder *builder, const struct record *record) {
-    require(encoder_add(builder->encoder, record));
-}
-
 void trace_builder_add(struct trace_builder *builder, const struct record *record) {
-    trace_builder_hold(builder, record);
-    if (encoder_bytes(builder->encoder) >= BLOCK_PLAIN_BYTES)
+    require(encoder_add(builder->encoder, record));
+    if (!builder->flushes_by_hand && encoder_bytes(builder->encoder) >= BLOCK_PLAIN_BYTES)
         trace_builder_flush(builder);
 }
 

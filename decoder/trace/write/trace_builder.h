@@ -5,10 +5,11 @@
 #include "decoder/trace/read/trace_file.h"
 
 struct trace_builder {
-    uint8_t *bytes;      /* array */
-    uint64_t last_block; /* the next block gets the number after this */
-    uint32_t flags;      /* of the next block */
-    bool squeezes;       /* compresses harder, and far more slowly */
+    uint8_t *bytes;       /* array */
+    uint64_t last_block;  /* the next block gets the number after this */
+    uint32_t flags;       /* of the next block */
+    bool squeezes;        /* compresses harder, and far more slowly */
+    bool flushes_by_hand; /* a block does not end when it is large */
     struct encoder *encoder;
     struct buffer plain;
 };
@@ -18,9 +19,6 @@ void trace_builder_start(struct trace_builder *builder, const struct identity *i
 
 /* The record must keep to MAX_RECORD_FIELDS and MAX_RECORD_TEXT. */
 void trace_builder_add(struct trace_builder *builder, const struct record *record);
-
-/* Likewise, but never ends the block. */
-void trace_builder_hold(struct trace_builder *builder, const struct record *record);
 
 /* Makes a block of the records added so far, if there are any. */
 void trace_builder_flush(struct trace_builder *builder);
