@@ -11,8 +11,7 @@ static struct wait inferred_wait(struct process *process, enum wait_kind kind, i
 }
 
 static bool is_in_cuda(const struct process *process, const struct sample *sample) {
-    const struct stack *native = process_stack(process, sample->thread.native_site);
-    return stack_find(native, FRAME_CUDA_LIBRARY | FRAME_NCCL);
+    return stack_find(process_stack(process, sample->thread.native_site), FRAME_CUDA_LIBRARY | FRAME_NCCL);
 }
 
 /* A thread also blocks in a launch into a full queue, or in the first launch of a kernel. */
@@ -156,8 +155,7 @@ static bool cannot_be_followed(const struct wait *wait) {
     }
 }
 
-/* A rank that only waits inside PyTorch must not be taken for the cause, though whom it waits for is unknown.
- */
+/* A rank that only waits inside PyTorch is not the cause, even if it is unknown whom it waits for. */
 static void infer_unhooked_wait(struct process *process) {
     bool waits = false;
     FOR_EACH_PTR (wait, process->waits) {

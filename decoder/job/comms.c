@@ -45,8 +45,7 @@ struct comm **comms_join_by_id(struct model *model) {
     return comms;
 }
 
-/* Without a TCPStore, a group without a unique id is known by its name, and before it has one by its size
- * alone. */
+/* With neither a unique id nor a TCPStore, a group is known by its name, or until it has one by its size. */
 static uint64_t scoped_key(const struct member *member) {
     if (member->key || member->backend->uses_gpu)
         return member->key;
@@ -142,8 +141,10 @@ struct rank *group_rank(struct group *group, int index, const struct world *worl
         return rank;
     struct neighbour below = {UNKNOWN, UNKNOWN}, above = {group->size, world->size};
     FOR_EACH_ENTRY (entry, group->ranks)
-        if (entry->value && entry->key > below.index && entry->key < above.index)
-            *(entry->key < index ? &below : &above) = (struct neighbour){entry->key, entry->value->number};
+        if (entry->value && entry->key > below.index && entry->key < index)
+            below = (struct neighbour){entry->key, entry->value->number};
+        else if (entry->value && entry->key >= index && entry->key < above.index)
+            above = (struct neighbour){entry->key, entry->value->number};
     return guess_rank(world, below, above, index, false, guessed);
 }
 

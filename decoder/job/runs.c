@@ -143,7 +143,6 @@ static int compare_runs(const void *a, const void *b) {
 }
 
 void runs_find(struct model *model, struct world **worlds) {
-
     SORT(worlds, compare_worlds);
     FOR_EACH (world, worlds)
         add_world(model, world);

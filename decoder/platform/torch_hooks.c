@@ -32,10 +32,11 @@ char *missing_hooks_text(uint64_t missing_hooks) {
                   {LOSS_GLOO_PAIRS, "some of Gloo's sends and receives"},
                   {LOSS_GLOO_WAITS, "some waits for Gloo"}};
     unsigned lost = missing_hooks_losses(missing_hooks), first = __builtin_ctzll(missing_hooks);
+    if (lost & LOSS_GLOO)
+        lost &= ~(LOSS_GLOO_KINDS | LOSS_GLOO_PAIRS | LOSS_GLOO_WAITS);
     char *text = NULL;
     for (size_t i = 0; i < COUNT(losses); i++)
-        if (lost & losses[i].loss &&
-            !(lost & LOSS_GLOO && losses[i].loss > LOSS_STORE && losses[i].loss != LOSS_GLOO))
+        if (lost & losses[i].loss)
             append(&text, "%s%s", text ? ", " : "", losses[i].text);
     append(&text, "%s: this PyTorch lacks %s", text ? "" : "some calls",
            first < COUNT(hooks) ? hooks[first].name : "a function");

@@ -94,13 +94,12 @@ static void note_teardown(struct replay *replay, const struct record *record, st
         member->teardown_ns = replay->now;
         member->teardown_site = ((const struct comm_call_fields *)record->fields)->site;
     }
-    if (call && replay->thread->in_group)
+    if (!call)
+        return;
+    if (replay->thread->in_group)
         arrput(replay->thread->busy_members, member);
-    if (call) {
-        call->waits = true;
-        call->wait.kind = WAIT_TEARDOWN;
-        call->wait.dep = member->aborted_ns == NEVER ? member->tail : 0;
-    }
+    call->wait.kind = WAIT_TEARDOWN;
+    call->wait.dep = member->aborted_ns == NEVER ? member->tail : 0;
 }
 
 static void note_comm_call(struct replay *replay, const struct record *record, struct call *call) {
@@ -238,7 +237,7 @@ static void note_member_record(struct replay *replay, const struct record *recor
     else if (record->kind == KIND_ASYNC_ERROR)
         note_async_answer(replay, member, ((const struct answer_fields *)record->fields)->result);
     else if (kind_info(record->kind)->shape == SHAPE_comm_alias && backend_of_kind(record->kind))
-        member->key = ((const struct comm_alias_fields *)record->fields)->key;
+        member->key = ((const struct comm_alias_fields *)record->fields)->key; /* from its store's prefix */
 }
 
 void members_note(struct replay *replay, const struct record *record, struct call *call) {

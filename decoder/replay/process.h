@@ -6,7 +6,6 @@
 #include "decoder/platform/torch_hooks.h"
 #include "decoder/replay/facts.h"
 #include "decoder/replay/stacks.h"
-
 #include "decoder/trace/read/process_files.h"
 
 #define NEVER (INT64_C(1) << 61) /* later than any time in the model */
@@ -258,7 +257,7 @@ const struct stack *process_stack(const struct process *process, int64_t site);
 #define FACT(shape, fact) ((const struct shape##_fields *)(fact)->record.fields)
 
 const struct fact *process_fact(const struct process *process, unsigned kind); /* the first, or NULL */
-const char *process_variable(const struct process *process, const char *name); /* or NULL */
+const char *process_variable(const struct process *process, const char *name); /* both may be NULL */
 struct claim process_claim(const struct process *process);
 
 /* Whether init_process_group serves its store in this process, as it does only in rank 0. */

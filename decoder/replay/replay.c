@@ -89,7 +89,6 @@ static bool is_modelled(unsigned kind) {
 /* These open no call and are no facts, so they skip most of replay_note. */
 static void note_stream_record(struct replay *replay, const struct record *record) {
     struct thread *thread = replay->thread;
-
     replay->process->used_gpu = true;
     if (record->depth == thread->depth)
         thread->last_ns = max64(thread->last_ns, replay->now);

@@ -1,4 +1,4 @@
-/* The state with which one process's records are replayed. Private to replay/. */
+/* The state with which one process's records are replayed. Only replay/ and the follower see it. */
 #pragma once
 
 #include "decoder/replay/process.h"
