@@ -134,7 +134,7 @@ static void store(struct checkpoint *checkpoint, const struct record *record, ui
     }
     if (old)
         retire(checkpoint, old);
-    if (checkpoint->per_kind[record->kind] >= kind_info(record->kind)->quota ||
+    if (checkpoint->per_kind[record->kind] >= kind_info(record->kind)->max_retained ||
         checkpoint->entries.size > MAX_ENTRY_BYTES || !buffer_reserve(&checkpoint->entries, bytes))
         return;
     *slot = checkpoint->entries.size + 1;
@@ -218,7 +218,7 @@ void checkpoint_note(struct checkpoint *checkpoint, const struct record *record)
     const struct kind_info *info = kind_info(record->kind);
     if (record->thread)
         track_calls(checkpoint, record, info->traits & CALL);
-    if (info->quota && record->field_count >= info->key_fields)
+    if (info->max_retained && record->field_count >= info->key_fields)
         keep(checkpoint, record, info);
 }
 

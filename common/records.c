@@ -9,7 +9,7 @@
 #define F(type, ...) ", " #__VA_ARGS__
 #define T(type, name) ", " #name
 #define SHAPE(name, fields) static const char name##_names[] = fields;
-#define KIND(id, NAME, name, shape, library, traits, keys, quota, texts) \
+#define KIND(id, NAME, name, shape, library, traits, keys, max_retained, texts) \
     static const char NAME##_names[] = texts "\0\0";
 RECORD_SHAPES(SHAPE)
 RECORD_KINDS(KIND)
@@ -30,22 +30,22 @@ RECORD_KINDS(KIND)
 #define F(type, ...) REPEAT(FIELD_IS_##type, __VA_ARGS__)
 #define T(type, name) TEXT_IS_##type,
 #define SHAPE(name, fields) static const uint8_t name##_types[] = {fields FIELDS_END};
-#define KIND(id, NAME, name, shape, library, traits, keys, quota, texts) \
+#define KIND(id, NAME, name, shape, library, traits, keys, max_retained, texts) \
     static const uint8_t NAME##_types[] = {texts TEXTS_END};
 RECORD_SHAPES(SHAPE)
 RECORD_KINDS(KIND)
 
-#define KIND_ROW(id, NAME, its_name, its_shape, its_library, its_traits, keys, its_quota, texts) \
-    [id] = {.name = (its_name),                                                                  \
-            .field_names = NAMES(its_shape##_names),                                             \
-            .field_types = its_shape##_types,                                                    \
-            .text_names = NAMES(NAME##_names),                                                   \
-            .text_types = NAME##_types,                                                          \
-            .traits = (its_traits),                                                              \
-            .key_fields = (keys),                                                                \
-            .quota = (its_quota),                                                                \
-            .shape = SHAPE_##its_shape,                                                          \
-            .library = LIBRARY_##its_library,                                                    \
+#define KIND_ROW(id, NAME, its_name, its_shape, its_library, its_traits, keys, its_max_retained, texts) \
+    [id] = {.name = (its_name),                                                                         \
+            .field_names = NAMES(its_shape##_names),                                                    \
+            .field_types = its_shape##_types,                                                           \
+            .text_names = NAMES(NAME##_names),                                                          \
+            .text_types = NAME##_types,                                                                 \
+            .traits = (its_traits),                                                                     \
+            .key_fields = (keys),                                                                       \
+            .max_retained = (its_max_retained),                                                         \
+            .shape = SHAPE_##its_shape,                                                                 \
+            .library = LIBRARY_##its_library,                                                           \
             .call_slot = CALL_SLOT_##NAME},
 #define OPERATION_ROW(its_library, offset, its_name)                                         \
     [KIND_##its_library##_OP + (offset)] = {.name = (its_name),                              \
@@ -55,7 +55,7 @@ RECORD_KINDS(KIND)
                                             .text_types = (const uint8_t[]){TEXTS_END},      \
                                             .traits = CALL | OF_COMM | OPERATION | PROGRESS, \
                                             .key_fields = 3,                                 \
-                                            .quota = 65536,                                  \
+                                            .max_retained = 65536,                           \
                                             .shape = SHAPE_op,                               \
                                             .library = LIBRARY_##its_library,                \
                                             .operation = (offset)},

@@ -100,7 +100,7 @@ enum text_type {
 
 /* X(id, NAME, name, shape, library, traits, key fields, quota, texts), where T(TYPE, name) is a text of
  * an enum text_type.
- * A record with a quota outlives rotation: the latest for each of the first `quota` keys is checkpointed. */
+ * A kind with a max_retained outlives rotation: checkpoints repeat the latest record for each of that many keys. */
 #define RECORD_KINDS(X) \
     FAILURE_KINDS(X) HOST_KINDS(X) ATTACH_KINDS(X) \
     X(1,   RETURN,            "return",                   result,      NONE,  0,                                   0, 0,     NO_TEXTS) \
@@ -328,7 +328,7 @@ struct record {
 struct kind_info {
     const char *name, *field_names, *text_names; /* the lists are separated by ", " */
     const uint8_t *field_types, *text_types;     /* ended by FIELDS_END and TEXTS_END */
-    unsigned traits, key_fields, quota;
+    unsigned traits, key_fields, max_retained;
     uint8_t shape, library; /* an enum shape; the enum library whose call or object the record tells of */
     uint8_t operation;      /* of an OPERATION */
     uint8_t call_slot;      /* of a BY_ALL call */

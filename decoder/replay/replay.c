@@ -136,7 +136,7 @@ void replay_note(void *context, const struct record *record) {
         process->missing_hooks = ((const struct hooks_fields *)record->fields)->missing;
     } else if (info->traits & OF_SNAPSHOT) {
         note_snapshot(replay, record);
-    } else if (info->quota && !is_modelled(kind)) {
+    } else if (info->max_retained && !is_modelled(kind)) {
         facts_note(&replay->facts, &replay->pools->pool, record, replay->now);
     }
 }

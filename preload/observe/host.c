@@ -35,7 +35,7 @@ struct socket_scan {
     uint64_t *inodes; /* of this process's sockets, by open addressing */
     size_t inode_count;
     int64_t snapshot, recorded;
-    struct buffer quiet; /* connections with nothing queued, which get what is left of the quota */
+    struct buffer quiet; /* connections with nothing queued, which are recorded last, if there is room */
 };
 
 static uint64_t *inode_slot(const struct socket_scan *scan, uint64_t inode) {
@@ -55,7 +55,7 @@ static void note_descriptor(void *context, const char *number) {
 }
 
 static void record_connection(struct socket_scan *scan, const struct tcp_connection *connection) {
-    if (scan->recorded < kind_info(KIND_TCP_SOCKET)->quota)
+    if (scan->recorded < kind_info(KIND_TCP_SOCKET)->max_retained)
         record_fact(KIND_TCP_SOCKET,
                     FIELDS(tcp_socket, .slot = scan->recorded++, .snapshot = scan->snapshot,
                            .port = connection->port, .peer_port = connection->peer_port,

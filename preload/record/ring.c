@@ -300,7 +300,7 @@ static void write_record(struct place *place, struct ring_record head, const voi
         at += length + 1;
     }
     const struct kind_info *info = kind_info(head.kind);
-    if (info->quota && !(info->traits & OPERATION))
+    if (info->max_retained && !(info->traits & OPERATION))
         atomic_store_explicit(&chunk->holds_facts, true, memory_order_relaxed);
     place->room -= ring_record_bytes(head.field_count, head.text_bytes);
     atomic_store_explicit(&chunk->used, CHUNK_BYTES - place->room, memory_order_release);

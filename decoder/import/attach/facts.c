@@ -110,7 +110,7 @@ void connections_record(struct target *target, int64_t snapshot) {
         if (table_number(&inodes, socket->inode))
             arrins(own, at, *socket);
     }
-    for (int64_t slot = 0; slot < min64(arrlen(own), kind_info(KIND_TCP_SOCKET)->quota); slot++) {
+    for (int64_t slot = 0; slot < min64(arrlen(own), kind_info(KIND_TCP_SOCKET)->max_retained); slot++) {
         const struct tcp_connection *connection = &own[slot];
         synthetic_add(&target->trace, KIND_TCP_SOCKET,
                       FIELDS(tcp_socket, .slot = slot, .snapshot = snapshot, .port = connection->port,

@@ -109,7 +109,7 @@ static struct record *checkpoint_of(const struct record *records, ptrdiff_t rece
     for (ptrdiff_t i = recent, untimed = 0; i < end; i++) {
         const struct kind_info *info = kind_info(records[i].kind);
         checkpoint_note(checkpoint, &records[i]);
-        if (!info->quota)
+        if (!info->max_retained)
             continue;
         collect_if_retained(&copies, &records[i], false);
         bool is_plain_operation = info->traits & OPERATION && records[i].depth != CHECKPOINT_DEPTH;
