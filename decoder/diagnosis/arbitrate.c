@@ -153,10 +153,12 @@ struct finding **arbitrate(const struct analysis *analysis, bool wants_straggler
             stage->when == ALWAYS || (stage->when == WITHOUT_ERROR_OR_ON_REQUEST && wants_stragglers);
         if (!is_wanted && has_error(&arbiter))
             continue;
+        struct candidate *candidates = NULL;
         if (stage->detect)
-            arbiter_weigh(&arbiter, stage->detect(analysis));
+            stage->detect(analysis, &candidates);
         else
             admit_all(&arbiter, arbiter.consequences);
+        arbiter_weigh(&arbiter, candidates);
     }
     struct finding **sorted = NULL;
     for (enum severity severity = SEVERITY_ERROR; severity <= SEVERITY_NOTE; severity++)

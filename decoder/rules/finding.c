@@ -1,5 +1,10 @@
 #include "decoder/rules/finding.h"
 
+struct candidate *propose(struct candidate **found, struct candidate candidate) {
+    arrput(*found, candidate);
+    return &arrlast(*found);
+}
+
 void add_evidence(struct description *out, const char *pattern, ...) {
     va_list values;
     va_start(values, pattern);

@@ -48,8 +48,12 @@ struct candidate {
     uint64_t group;      /* unless it is 0, one detector's candidates that share it are merged */
 };
 
-/* Returns an array, the most telling first. It sees no other detector's candidates. */
-typedef struct candidate *detector(const struct analysis *analysis);
+/* Adds to an array that is empty at first, the most telling first. It sees no other detector's candidates. */
+typedef void detector(const struct analysis *analysis, struct candidate **found);
+
+/* Adds a candidate with these members, and gives its address, which holds until the next is added. */
+#define PROPOSE(found, ...) propose(found, (struct candidate){__VA_ARGS__})
+struct candidate *propose(struct candidate **found, struct candidate candidate);
 
 /* What a report says of one rank. */
 struct row {

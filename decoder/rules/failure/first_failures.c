@@ -119,34 +119,27 @@ static struct rank **connection_ends(struct failure **failures) {
 }
 
 /* `failures` have one code, and the most telling is the first. */
-static struct candidate candidate_for(const struct failure_set *set, struct failure **failures,
-                                      bool is_first) {
+static void propose_for(struct candidate **found, const struct failure_set *set, struct failure **failures) {
     const struct failure *first = failures[0];
     struct failure_group *group = NEW(struct failure_group, .set = set, .failures = failures,
-                                      .is_first = is_first, .is_job_wide = is_job_wide_kill(set, failures));
-    struct candidate candidate = {.code = first->code,
-                                  .doubts = first->doubts,
-                                  .onset_ns = NEVER * 2,
-                                  .is_failure = true,
-                                  .details = group,
-                                  .describe = describe_failures,
-                                  .blocker = first->blocker,
-                                  .may_overrule = true,
-                                  .is_consequence = first->is_unexplained};
+                                      .is_first = !*found, .is_job_wide = is_job_wide_kill(set, failures));
+    struct candidate *candidate =
+        PROPOSE(found, .code = first->code, .doubts = first->doubts, .onset_ns = NEVER * 2,
+                .is_failure = true, .details = group, .describe = describe_failures,
+                .blocker = first->blocker, .may_overrule = true, .is_consequence = first->is_unexplained);
     FOR_EACH (failure, failures) {
         struct process *culprit = failure->blamed ?: failure->process;
         if (!culprit->ranks && !failure->untraced && !group->is_job_wide)
-            arrput(candidate.processes, culprit);
+            arrput(candidate->processes, culprit);
         if (!failure->blocker) {
-            candidate.blocker = NULL;
-            candidate.onset_ns = min64(candidate.onset_ns, failure_onset(failure));
+            candidate->blocker = NULL;
+            candidate->onset_ns = min64(candidate->onset_ns, failure_onset(failure));
         }
     }
-    if (candidate.blocker)
-        candidate.onset_ns = failure_onset(first);
+    if (candidate->blocker)
+        candidate->onset_ns = failure_onset(first);
     if (!group->is_job_wide)
-        candidate.suspects = first->is_remote ? connection_ends(failures) : failed_ranks(failures);
-    return candidate;
+        candidate->suspects = first->is_remote ? connection_ends(failures) : failed_ranks(failures);
 }
 
 /* Only a rank that is plainly busy or asleep, with no error of its own, is a second cause. */
@@ -175,9 +168,9 @@ static int compare_failures(const void *a, const void *b) {
     return order ?: COMPARE(failure_onset(first), failure_onset(second));
 }
 
-struct candidate *detect_failures(const struct analysis *analysis) {
+void detect_failures(const struct analysis *analysis, struct candidate **found) {
     if (!analysis_shows(analysis, SHOWS_EXITS))
-        return NULL;
+        return;
     const struct failure_set *set = find_failures(analysis);
     struct failure **causes = NULL, **by_code[CODE_COUNT] = {0};
     FOR_EACH (failure, set->failures)
@@ -187,14 +180,10 @@ struct candidate *detect_failures(const struct analysis *analysis) {
     SORT(causes, compare_failures);
     FOR_EACH (failure, causes)
         arrput(by_code[failure->code], failure);
-    struct candidate *candidates = NULL;
     FOR_EACH (failure, causes)
-        if (failure == by_code[failure->code][0]) {
-            struct candidate candidate = candidate_for(set, by_code[failure->code], !candidates);
-            arrput(candidates, candidate);
-        }
+        if (failure == by_code[failure->code][0])
+            propose_for(found, set, by_code[failure->code]);
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
-        if (candidates && !is_independent(set, blocker) && !is_about(candidates, blocker))
-            arrput(candidates->explains, blocker);
-    return candidates;
+        if (*found && !is_independent(set, blocker) && !is_about(*found, blocker))
+            arrput((*found)->explains, blocker);
 }

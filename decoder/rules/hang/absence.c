@@ -72,7 +72,8 @@ static unsigned doubts_of(const struct analysis *analysis, const struct absence 
     return has_rival_causes(analysis, absence, code) ? doubts | DOUBT_RIVAL_CAUSES : doubts;
 }
 
-static struct candidate candidate_for(const struct analysis *analysis, const struct blocker *blocker) {
+static void propose_for(struct candidate **found, const struct analysis *analysis,
+                        const struct blocker *blocker) {
     const struct sync_point *point = blocker->sync_point;
     struct absence *absence = NEW(struct absence, .kind = kind_of(analysis, blocker), .blocker = blocker);
     FOR_EACH (member, blocker->rank->members)
@@ -84,21 +85,17 @@ static struct candidate candidate_for(const struct analysis *analysis, const str
     }
     bool is_silent = absence->kind == ABSENCE_SILENT;
     enum code code = is_silent ? CODE_RANK_SILENT : code_for(point);
-    struct candidate candidate = {
-        .code = code,
-        .severity = blocker->overdue && !absence->may_be_idle ? SEVERITY_ERROR : SEVERITY_WARNING,
-        .doubts = doubts_of(analysis, absence, code),
-        .details = absence,
-        .describe = describe_absence,
-        .blocker = blocker,
-        .is_fallback = !blocker->proven || point->kind == WAIT_TEARDOWN,
-        .may_be_repeat = true,
-        .is_alternative =
-            point->kind == WAIT_KEY || (absence->kind == ABSENCE_UNTRACED && code != CODE_INIT_INCOMPLETE),
-        /* Hosts go silent together, whatever each of their ranks was to do next. */
-        .group = hash_mix(absence->kind + 1, is_silent ? 0 : (uintptr_t)point)};
-    arrput(candidate.suspects, blocker->rank);
-    return candidate;
+    struct candidate *candidate =
+        PROPOSE(found, .code = code,
+                .severity = blocker->overdue && !absence->may_be_idle ? SEVERITY_ERROR : SEVERITY_WARNING,
+                .doubts = doubts_of(analysis, absence, code), .details = absence,
+                .describe = describe_absence, .blocker = blocker,
+                .is_fallback = !blocker->proven || point->kind == WAIT_TEARDOWN, .may_be_repeat = true,
+                .is_alternative = point->kind == WAIT_KEY ||
+                                  (absence->kind == ABSENCE_UNTRACED && code != CODE_INIT_INCOMPLETE),
+                /* Hosts go silent together, whatever each of their ranks was to do next. */
+                .group = hash_mix(absence->kind + 1, is_silent ? 0 : (uintptr_t)point));
+    arrput(candidate->suspects, blocker->rank);
 }
 
 /* A wait that is not overdue is worth a warning if it is only inferred, or only sampled, and has lasted. */
@@ -108,16 +105,14 @@ static bool holds_others_up(const struct analysis *analysis, const struct blocke
                                              (wait->spins && wait_ns(wait) >= wait->process->stall_ns));
 }
 
-struct candidate *detect_absent_ranks(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_absent_ranks(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (holds_others_up(analysis, blocker) && blocker->sync_point->kind != WAIT_TEARDOWN)
-            arrput(candidates, candidate_for(analysis, blocker));
+            propose_for(found, analysis, blocker);
     /* A teardown is often the clean-up after something else. */
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (holds_others_up(analysis, blocker) && blocker->sync_point->kind == WAIT_TEARDOWN)
-            arrput(candidates, candidate_for(analysis, blocker));
-    return candidates;
+            propose_for(found, analysis, blocker);
 }
 
 static void describe_unnamed(const struct finding *finding, struct description *out) {
@@ -129,14 +124,9 @@ static void describe_unnamed(const struct finding *finding, struct description *
     add_details(out, "unnamed", "{so si}", "sync_point", json_sync_point(point), "members", count);
 }
 
-struct candidate *detect_unnamed_members(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_unnamed_members(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (blocker->kind == BLOCKER_UNNAMED && blocker->overdue)
-            arrput(candidates, ((struct candidate){.code = code_for(blocker->sync_point),
-                                                   .doubts = DOUBT_RIVAL_CAUSES,
-                                                   .describe = describe_unnamed,
-                                                   .blocker = blocker,
-                                                   .is_fallback = true}));
-    return candidates;
+            PROPOSE(found, .code = code_for(blocker->sync_point), .doubts = DOUBT_RIVAL_CAUSES,
+                    .describe = describe_unnamed, .blocker = blocker, .is_fallback = true);
 }

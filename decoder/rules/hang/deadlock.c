@@ -138,8 +138,7 @@ static struct deadlock count_steps(const struct blocker *cycle) {
     return deadlock;
 }
 
-struct candidate *detect_deadlocks(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_deadlocks(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (cycle, analysis->graph.blockers) {
         if (cycle->kind != BLOCKER_CYCLE)
             continue;
@@ -148,14 +147,12 @@ struct candidate *detect_deadlocks(const struct analysis *analysis) {
                          wait_ns(cycle->longest) >= min64(SHORTEST_WAIT, cycle->longest->process->stall_ns);
         if (deadlock.teardowns == deadlock.steps || !(cycle->overdue || is_proved))
             continue;
-        struct candidate candidate = {
-            .code = CODE_DEADLOCK, .suspects = cycle_ranks(cycle), .describe = describe, .blocker = cycle};
-        deadlock.free_rank = find_free_rank(cycle, candidate.suspects);
-        candidate.details = duplicate(&deadlock, sizeof deadlock);
-        candidate.doubts = (cycle->proven ? 0 : DOUBT_GUESSED_LINK) |
-                           (deadlock.may_finish ? DOUBT_MAY_FINISH : 0) |
-                           (deadlock.free_rank ? DOUBT_RIVAL_CAUSES : 0);
-        arrput(candidates, candidate);
+        struct candidate *candidate = PROPOSE(found, .code = CODE_DEADLOCK, .suspects = cycle_ranks(cycle),
+                                              .describe = describe, .blocker = cycle);
+        deadlock.free_rank = find_free_rank(cycle, candidate->suspects);
+        candidate->details = duplicate(&deadlock, sizeof deadlock);
+        candidate->doubts = (cycle->proven ? 0 : DOUBT_GUESSED_LINK) |
+                            (deadlock.may_finish ? DOUBT_MAY_FINISH : 0) |
+                            (deadlock.free_rank ? DOUBT_RIVAL_CAUSES : 0);
     }
-    return candidates;
 }

@@ -39,17 +39,16 @@ static bool is_unhooked(const struct blocker *blocker) {
     return blocker->kind == BLOCKER_WAIT && blocker->wait->kind == WAIT_UNSEEN;
 }
 
-static struct candidate unhooked_candidate(const struct analysis *analysis, const struct blocker *first) {
+static void propose_unhooked(struct candidate **found, const struct analysis *analysis,
+                             const struct blocker *first) {
     struct unhooked *unhooked = allocate(1, sizeof *unhooked);
-    struct candidate candidate = {.code = CODE_LONG_WAIT,
-                                  .doubts = DOUBT_HIDDEN_WAIT,
-                                  .details = unhooked,
-                                  .describe = describe_unhooked,
-                                  .blocker = first};
+    struct candidate *candidate =
+        PROPOSE(found, .code = CODE_LONG_WAIT, .doubts = DOUBT_HIDDEN_WAIT, .details = unhooked,
+                .describe = describe_unhooked, .blocker = first);
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (is_unhooked(blocker)) {
             arrput(unhooked->waiters, blocker->rank);
-            arrput(candidate.explains, blocker);
+            arrput(candidate->explains, blocker);
         }
     bool takes_input = false; /* as a server's front end does */
     FOR_EACH (rank, first->rank->world->ranks)
@@ -59,20 +58,17 @@ static struct candidate unhooked_candidate(const struct analysis *analysis, cons
                 rank->process && activity_of(rank->process, rank->process->identity.pid).doing == DOING_INPUT;
         }
     if (!first->overdue || (takes_input && !first->longest->gave_up))
-        candidate.severity = SEVERITY_WARNING;
+        candidate->severity = SEVERITY_WARNING;
     if (!unhooked->free_ranks && is_one_rank(unhooked->waiters) &&
         first->longest->process != first->wait->process)
-        candidate.suspects = unhooked->waiters;
-    return candidate;
+        candidate->suspects = unhooked->waiters;
 }
 
-struct candidate *detect_unhooked_waits(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_unhooked_waits(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
-        if (!candidates && is_unhooked(blocker) &&
+        if (!*found && is_unhooked(blocker) &&
             (blocker->overdue || wait_ns(blocker->wait) >= blocker->wait->process->stall_ns))
-            arrput(candidates, unhooked_candidate(analysis, blocker));
-    return candidates;
+            propose_unhooked(found, analysis, blocker);
 }
 
 /* ---- In traced calls ---- */
@@ -95,19 +91,15 @@ static void describe_overdue(const struct finding *finding, struct description *
     add_details(out, "call", "{so}", "call", json_text(wait_name(wait)));
 }
 
-static struct candidate overdue_candidate(const struct blocker *blocker) {
+static void propose_overdue(struct candidate **found, const struct blocker *blocker) {
     const struct wait *wait = blocker->wait;
     bool is_error =
         blocker->longest->process != wait->process || wait->kind == WAIT_KEY || wait->kind == WAIT_STORE;
-    struct candidate candidate = {.code = CODE_LONG_WAIT,
-                                  .severity = is_error ? SEVERITY_ERROR : SEVERITY_WARNING,
-                                  .doubts = DOUBT_RIVAL_CAUSES,
-                                  .describe = describe_overdue,
-                                  .blocker = blocker,
-                                  .is_fallback = true};
+    struct candidate *candidate = PROPOSE(
+        found, .code = CODE_LONG_WAIT, .severity = is_error ? SEVERITY_ERROR : SEVERITY_WARNING,
+        .doubts = DOUBT_RIVAL_CAUSES, .describe = describe_overdue, .blocker = blocker, .is_fallback = true);
     if (wait->kind != WAIT_KEY)
-        arrput(candidate.suspects, wait->process->ranks[0]);
-    return candidate;
+        arrput(candidate->suspects, wait->process->ranks[0]);
 }
 
 static void describe_background(const struct finding *finding, struct description *out) {
@@ -127,18 +119,14 @@ static const struct wait *first_background_wait(const struct run *run) {
     return NULL;
 }
 
-struct candidate *detect_long_waits(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_long_waits(const struct analysis *analysis, struct candidate **found) {
     const struct wait *background = first_background_wait(analysis->run);
     if (background)
-        arrput(candidates, ((struct candidate){.code = CODE_LONG_WAIT,
-                                               .severity = SEVERITY_NOTE,
-                                               .details = background,
-                                               .describe = describe_background}));
+        PROPOSE(found, .code = CODE_LONG_WAIT, .severity = SEVERITY_NOTE, .details = background,
+                .describe = describe_background);
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (blocker->overdue && blocker->wait && blocker->wait->kind != WAIT_UNSEEN) {
-            arrput(candidates, overdue_candidate(blocker));
+            propose_overdue(found, blocker);
             break;
         }
-    return candidates;
 }

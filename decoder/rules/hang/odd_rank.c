@@ -63,38 +63,24 @@ static void describe_movement(const struct finding *finding, struct description 
     add_details(out, "moves", "{}");
 }
 
-static struct candidate movement_candidate(const struct snapshots *snapshots) {
-    struct rank **still = NULL;
+void detect_odd_ranks(const struct analysis *analysis, struct candidate **found) {
+    const struct snapshots *snapshots = &analysis->snapshots;
+    if (!snapshots->ranks || analysis->graph.blockers)
+        return;
+    size_t *places = allocate(1, sizeof *places);
+    struct rank **odd = odd_ranks(snapshots, places), **still = NULL;
     FOR_EACH (rank, snapshots->ranks) {
         const struct snapshot_state *state = &snapshots->states[rank->index];
         if (state->place == SNAPSHOT_STOPPED || (state->place == SNAPSHOT_WAITS && state->is_still))
             arrput(still, rank);
     }
-    return (struct candidate){.code = CODE_NO_ODD_RANK,
-                              .severity = still ? SEVERITY_WARNING : SEVERITY_NOTE,
-                              .details = still,
-                              .describe = describe_movement};
-}
-
-static struct candidate likeness_candidate(const struct snapshots *snapshots) {
-    size_t *places = allocate(1, sizeof *places);
-    struct rank **odd = odd_ranks(snapshots, places);
-    if (odd)
-        return (struct candidate){.code = CODE_ODD_RANK,
-                                  .severity = SEVERITY_WARNING,
-                                  .doubts = DOUBT_RIVAL_CAUSES,
-                                  .suspects = odd,
-                                  .describe = describe_odd};
-    return (struct candidate){.code = CODE_NO_ODD_RANK,
-                              .severity = SEVERITY_WARNING,
-                              .details = places,
-                              .describe = describe_alike};
-}
-
-struct candidate *detect_odd_ranks(const struct analysis *analysis) {
-    const struct snapshots *snapshots = &analysis->snapshots;
-    struct candidate *candidates = NULL;
-    if (snapshots->ranks && !analysis->graph.blockers)
-        arrput(candidates, snapshots->moves ? movement_candidate(snapshots) : likeness_candidate(snapshots));
-    return candidates;
+    if (snapshots->moves)
+        PROPOSE(found, .code = CODE_NO_ODD_RANK, .severity = still ? SEVERITY_WARNING : SEVERITY_NOTE,
+                .details = still, .describe = describe_movement);
+    else if (odd)
+        PROPOSE(found, .code = CODE_ODD_RANK, .severity = SEVERITY_WARNING, .doubts = DOUBT_RIVAL_CAUSES,
+                .suspects = odd, .describe = describe_odd);
+    else
+        PROPOSE(found, .code = CODE_NO_ODD_RANK, .severity = SEVERITY_WARNING, .details = places,
+                .describe = describe_alike);
 }

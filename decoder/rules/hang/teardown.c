@@ -52,23 +52,21 @@ static void describe_stuck(const struct finding *finding, struct description *ou
     add_details(out, "stuck", "{so}", "comm", json_text(comm));
 }
 
-static struct candidate candidate_for(const struct blocker *blocker) {
-    struct candidate candidate = {
-        .code = CODE_TEARDOWN_STALL, .doubts = DOUBT_INFERRED, .blocker = blocker, .is_fallback = true};
+static void propose_for(struct candidate **found, const struct blocker *blocker) {
+    struct candidate *candidate = PROPOSE(found, .code = CODE_TEARDOWN_STALL, .doubts = DOUBT_INFERRED,
+                                          .describe = describe_order, .blocker = blocker);
     if (blocker->kind == BLOCKER_CYCLE) {
-        candidate.suspects = cycle_ranks(blocker);
-        candidate.describe = describe_order;
-        return candidate;
+        candidate->suspects = cycle_ranks(blocker);
+        return;
     }
     FOR_EACH (member, blocker->wait->member->comm->members)
         if (live_graphs(member)) {
-            arrput(candidate.suspects, member->rank);
-            candidate.details = candidate.details ?: member;
+            arrput(candidate->suspects, member->rank);
+            candidate->details = candidate->details ?: member;
         }
-    candidate.describe = candidate.suspects ? describe_live_graph : describe_stuck;
-    if (!candidate.suspects && blocker->kind == BLOCKER_WAIT)
-        arrput(candidate.suspects, blocker->rank);
-    return candidate;
+    candidate->describe = candidate->suspects ? describe_live_graph : describe_stuck;
+    if (!candidate->suspects && blocker->kind == BLOCKER_WAIT)
+        arrput(candidate->suspects, blocker->rank);
 }
 
 static bool is_stuck_teardown(const struct blocker *blocker) {
@@ -79,10 +77,8 @@ static bool is_stuck_teardown(const struct blocker *blocker) {
 }
 
 /* Each member may have a wait of its own, so the first stands for all. */
-struct candidate *detect_stuck_teardowns(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_stuck_teardowns(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
-        if (!candidates && blocker->overdue && is_stuck_teardown(blocker))
-            arrput(candidates, candidate_for(blocker));
-    return candidates;
+        if (!*found && blocker->overdue && is_stuck_teardown(blocker))
+            propose_for(found, blocker);
 }

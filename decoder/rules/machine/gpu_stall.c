@@ -93,22 +93,17 @@ static void describe(const struct finding *finding, struct description *out) {
     }
 }
 
-struct candidate *detect_gpu_stall(const struct analysis *analysis) {
+void detect_gpu_stall(const struct analysis *analysis, struct candidate **found) {
     const struct blocker *stall = graph_first_stall(&analysis->graph);
     if (!stall || stall->sync_point->kind != WAIT_WORK || !analysis_shows(analysis, SHOWS_GPU_PROGRESS))
-        return NULL;
+        return;
     const struct comm *comm = stall->sync_point->comm;
     const struct member **unreached = find_unreached(comm), **stuck = unreached ?: find_left_behind(comm);
     if (!stuck || (stuck_links(comm) && uses_sockets(stall->sync_point)))
-        return NULL;
+        return;
     bool is_clear = unreached && arrlen(stuck) < arrlen(comm->members);
-    struct candidate *candidates = NULL;
-    arrput(candidates, ((struct candidate){.code = CODE_GPU_STALL,
-                                           .doubts = is_clear ? DOUBT_INFERRED : DOUBT_RIVAL_CAUSES,
-                                           .details = stuck,
-                                           .describe = describe,
-                                           .blocker = stall}));
+    PROPOSE(found, .code = CODE_GPU_STALL, .doubts = is_clear ? DOUBT_INFERRED : DOUBT_RIVAL_CAUSES,
+            .details = stuck, .describe = describe, .blocker = stall);
     FOR_EACH (member, stuck)
-        arrput(candidates->suspects, member->rank);
-    return candidates;
+        arrput((*found)->suspects, member->rank);
 }

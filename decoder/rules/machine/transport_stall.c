@@ -117,26 +117,20 @@ static void describe(const struct finding *finding, struct description *out) {
     }
 }
 
-struct candidate *detect_transport_stall(const struct analysis *analysis) {
+void detect_transport_stall(const struct analysis *analysis, struct candidate **found) {
     const struct blocker *blocker = graph_first_stall(&analysis->graph);
     if (!blocker)
-        return NULL;
+        return;
     const struct comm *comm = blocker->sync_point->comm;
     struct stall *stall =
         NEW(struct stall, .links = stuck_links(comm), .has_worked = comm_has_finished_any(comm));
     stall->blames_links = stall->links && uses_sockets(blocker->sync_point);
-    struct candidate *candidates = NULL;
-    arrput(candidates,
-           ((struct candidate){.code = CODE_TRANSPORT_STALL,
-                               .doubts = analysis->dump_flags & FLIGHT_BATCHES_GUESSED ? DOUBT_RIVAL_CAUSES
-                                                                                       : DOUBT_INFERRED,
-                               .details = stall,
-                               .describe = describe,
-                               .blocker = blocker}));
+    PROPOSE(found, .code = CODE_TRANSPORT_STALL,
+            .doubts = analysis->dump_flags & FLIGHT_BATCHES_GUESSED ? DOUBT_RIVAL_CAUSES : DOUBT_INFERRED,
+            .details = stall, .describe = describe, .blocker = blocker);
     if (stall->blames_links)
-        candidates->suspects = link_ends(stall->links);
+        (*found)->suspects = link_ends(stall->links);
     else if (!stall->has_worked) /* so the fault is in the set-up, which they all share */
         FOR_EACH (member, comm->members)
-            arrput(candidates->suspects, member->rank);
-    return candidates;
+            arrput((*found)->suspects, member->rank);
 }

@@ -26,7 +26,7 @@ static void describe_uneven_end(const struct finding *finding, struct descriptio
     describe_mismatch_cause(out, OTHER_KIND, false);
 }
 
-static void add_uneven_end(struct candidate **candidates, const struct comm *comm) {
+static void add_uneven_end(struct candidate **found, const struct comm *comm) {
     int64_t fewest = NEVER;
     FOR_EACH (member, comm->members) {
         const struct process *process = member->process;
@@ -45,16 +45,13 @@ static void add_uneven_end(struct candidate **candidates, const struct comm *com
             arrput(call.callers, member->rank);
         else
             arrput(call.others, member->rank);
-    struct candidate candidate = {.code = CODE_COLLECTIVE_MISMATCH,
-                                  .doubts = DOUBT_INFERRED,
-                                  .details = duplicate(&call, sizeof call),
-                                  .describe = describe_uneven_end,
-                                  .is_fallback = true};
+    struct candidate *candidate = PROPOSE(found, .code = CODE_COLLECTIVE_MISMATCH, .doubts = DOUBT_INFERRED,
+                                          .details = duplicate(&call, sizeof call),
+                                          .describe = describe_uneven_end, .is_fallback = true);
     FOR_EACH (member, comm->members) /* the fewer, or all on a tie */
         if (2 * arrlenu(member->collectives.last_seq > fewest ? call.callers : call.others) <=
             arrlenu(comm->members))
-            arrput(candidate.suspects, member->rank);
-    arrput(*candidates, candidate);
+            arrput(candidate->suspects, member->rank);
 }
 
 /* ---- The callers still wait, and most ranks have left. ---- */
@@ -83,7 +80,7 @@ static bool has_left(const struct analysis *analysis, const struct blocker *bloc
            (blocker->tears_down && wait && wait->kind == WAIT_TEARDOWN);
 }
 
-static void add_waiting_callers(struct candidate **candidates, const struct analysis *analysis,
+static void add_waiting_callers(struct candidate **found, const struct analysis *analysis,
                                 const struct blocker *blocker) {
     struct extra_call call = {.op = blocker->sync_point->op};
     const struct comm *comm = call.op->member->comm;
@@ -97,15 +94,10 @@ static void add_waiting_callers(struct candidate **candidates, const struct anal
         }
     }
     if (call.other && 2 * arrlen(call.others) > comm->size)
-        arrput(*candidates,
-               ((struct candidate){.code = CODE_COLLECTIVE_MISMATCH,
-                                   .doubts = DOUBT_INFERRED,
-                                   .suspects = call.callers,
-                                   .onset_ns = shared_time(call.op->member->process, call.op->issued_ns),
-                                   .details = duplicate(&call, sizeof call),
-                                   .describe = describe_waiting_callers,
-                                   .blocker = blocker,
-                                   .explains = blockers_after_mismatch(analysis, comm, false)}));
+        PROPOSE(found, .code = CODE_COLLECTIVE_MISMATCH, .doubts = DOUBT_INFERRED, .suspects = call.callers,
+                .onset_ns = shared_time(call.op->member->process, call.op->issued_ns),
+                .details = duplicate(&call, sizeof call), .describe = describe_waiting_callers,
+                .blocker = blocker, .explains = blockers_after_mismatch(analysis, comm, false));
 }
 
 static bool left_a_collective(const struct blocker *blocker) {
@@ -117,18 +109,15 @@ static bool left_a_collective(const struct blocker *blocker) {
             (blocker->rank->process && process_exited_cleanly(blocker->rank->process)));
 }
 
-struct candidate *detect_extra_calls(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_extra_calls(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH (world, analysis->run->worlds)
         FOR_EACH (comm, world->comms)
-            if (!candidates)
-                add_uneven_end(&candidates, comm);
+            if (!*found)
+                add_uneven_end(found, comm);
     const struct sync_point *tried = NULL;
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
-        if (blocker->sync_point != tried && left_a_collective(blocker) &&
-            arrlen(candidates) < MOST_MISMATCHES) {
+        if (blocker->sync_point != tried && left_a_collective(blocker) && arrlen(*found) < MOST_MISMATCHES) {
             tried = blocker->sync_point;
-            add_waiting_callers(&candidates, analysis, blocker);
+            add_waiting_callers(found, analysis, blocker);
         }
-    return candidates;
 }

@@ -166,8 +166,7 @@ static bool was_survived(const struct mismatch *mismatch) {
            any_finished(sequence_op(op->member->process, &op->member->collectives, op->seq + 1));
 }
 
-static void add_mismatch(struct candidate **candidates, const struct analysis *analysis,
-                         const struct op *op) {
+static void add_mismatch(struct candidate **found, const struct analysis *analysis, const struct op *op) {
     struct call_group *groups = call_groups_at(op);
     if (arrlen(groups) < 2)
         return;
@@ -179,35 +178,30 @@ static void add_mismatch(struct candidate **candidates, const struct analysis *a
             .difference = op_difference(odd->op, usual->op), .has_finished = any_finished(op));
     if (is_collective(op->operation))
         mismatch->divergence = divergence_find(odd->op->member, usual->op->member, op->seq);
-    struct candidate candidate = {.code = CODE_COLLECTIVE_MISMATCH,
-                                  .onset_ns = shared_time(odd->op->member->process, odd->op->issued_ns),
-                                  .details = mismatch,
-                                  .describe = describe,
-                                  .explains = blockers_after_mismatch(analysis, comm, was_survived(mismatch)),
-                                  .may_be_repeat = true};
+    struct candidate *candidate = PROPOSE(
+        found, .code = CODE_COLLECTIVE_MISMATCH,
+        .onset_ns = shared_time(odd->op->member->process, odd->op->issued_ns), .details = mismatch,
+        .describe = describe, .explains = blockers_after_mismatch(analysis, comm, was_survived(mismatch)),
+        .may_be_repeat = true);
     FOR_EACH_PTR (group, groups)
         FOR_EACH (rank, group->ranks)
             if (group != majority)
-                arrput(candidate.suspects, rank);
+                arrput(candidate->suspects, rank);
     /* Those who have not come may yet side with the minority. */
     if (majority && is_collective(op->operation) && 2 * arrlen(majority->ranks) <= comm->size &&
-        arrlen(majority->ranks) + arrlen(candidate.suspects) < comm->size)
-        candidate.doubts = DOUBT_UNSEEN_RANK;
-    arrput(*candidates, candidate);
+        arrlen(majority->ranks) + arrlen(candidate->suspects) < comm->size)
+        candidate->doubts = DOUBT_UNSEEN_RANK;
 }
 
 /* Returns whether there is one. */
-static bool add_digest_mismatch(struct candidate **candidates, const struct analysis *analysis,
-                                struct digest_mismatch found) {
-    if (found.suspects && arrlen(*candidates) < MOST_MISMATCHES)
-        arrput(*candidates,
-               ((struct candidate){.code = CODE_COLLECTIVE_MISMATCH,
-                                   .doubts = DOUBT_INFERRED,
-                                   .suspects = found.suspects,
-                                   .details = duplicate(&found, sizeof found),
-                                   .describe = describe_digests,
-                                   .explains = blockers_after_mismatch(analysis, found.comm, true)}));
-    return found.suspects;
+static bool add_digest_mismatch(struct candidate **found, const struct analysis *analysis,
+                                struct digest_mismatch mismatch) {
+    if (mismatch.suspects && arrlen(*found) < MOST_MISMATCHES)
+        PROPOSE(found, .code = CODE_COLLECTIVE_MISMATCH, .doubts = DOUBT_INFERRED,
+                .suspects = mismatch.suspects, .details = duplicate(&mismatch, sizeof mismatch),
+                .describe = describe_digests,
+                .explains = blockers_after_mismatch(analysis, mismatch.comm, true));
+    return mismatch.suspects;
 }
 
 struct first_differences {
@@ -227,27 +221,25 @@ static int compare_times(const void *a, const void *b) {
                    shared_time(second->member->process, second->issued_ns));
 }
 
-struct candidate *detect_mismatches(const struct analysis *analysis) {
+void detect_mismatches(const struct analysis *analysis, struct candidate **found) {
     struct first_differences *firsts = NULL;
     FOR_EACH (world, analysis->run->worlds)
         FOR_EACH (comm, world->comms)
             arrput(firsts, (struct first_differences){.comm = comm});
     parallel_each("comparing calls", arrlenu(firsts), find_first_differences, firsts);
-    struct candidate *candidates = NULL;
     const struct op **ops = NULL;
     FOR_EACH_PTR (first, firsts) {
         int64_t seq = first->collective ? first->collective->seq : NEVER;
-        if (!add_digest_mismatch(&candidates, analysis, collective_digest_mismatch(first->comm, seq)) &&
+        if (!add_digest_mismatch(found, analysis, collective_digest_mismatch(first->comm, seq)) &&
             first->collective)
             arrput(ops, first->collective);
         if (first->send)
             arrput(ops, first->send);
         else
-            add_digest_mismatch(&candidates, analysis, pair_digest_mismatch(first->comm));
+            add_digest_mismatch(found, analysis, pair_digest_mismatch(first->comm));
     }
     arrfree(firsts);
     SORT(ops, compare_times);
     for (ptrdiff_t i = 0; i < min64(arrlen(ops), MOST_MISMATCHES); i++)
-        add_mismatch(&candidates, analysis, ops[i]);
-    return candidates;
+        add_mismatch(found, analysis, ops[i]);
 }

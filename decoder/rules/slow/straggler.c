@@ -137,22 +137,17 @@ static void describe(const struct finding *finding, struct description *out) {
                host_word(rank->process), rank->process->identity.pid);
 }
 
-struct candidate *detect_stragglers(const struct analysis *analysis) {
+void detect_stragglers(const struct analysis *analysis, struct candidate **found) {
     struct arrivals arrivals = arrivals_find(analysis->run);
-    struct candidate *candidates = NULL;
     FOR_EACH_PTR (habit, find_habits(analysis->run, &arrivals)) {
         ptrdiff_t at = 0;
-        while (at < arrlen(candidates) && !is_same_place(habit, candidates[at].details))
+        while (at < arrlen(*found) && !is_same_place(habit, (*found)[at].details))
             at++;
         if (at == MOST_FINDINGS)
             continue;
-        if (at == arrlen(candidates))
-            arrput(candidates, ((struct candidate){.code = CODE_STRAGGLER,
-                                                   .severity = SEVERITY_WARNING,
-                                                   .doubts = DOUBT_INFERRED,
-                                                   .details = habit,
-                                                   .describe = describe}));
-        arrput(candidates[at].suspects, habit->loss->key.member->rank);
+        if (at == arrlen(*found))
+            PROPOSE(found, .code = CODE_STRAGGLER, .severity = SEVERITY_WARNING, .doubts = DOUBT_INFERRED,
+                    .details = habit, .describe = describe);
+        arrput((*found)[at].suspects, habit->loss->key.member->rank);
     }
-    return candidates;
 }

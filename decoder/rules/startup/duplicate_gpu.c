@@ -65,8 +65,7 @@ static bool may_share_gpus(const struct process *process) {
 }
 
 /* Returns whether it added one. */
-static bool add_sharers(struct candidate **candidates, const struct analysis *analysis,
-                        const struct comm *comm) {
+static bool add_sharers(struct candidate **found, const struct analysis *analysis, const struct comm *comm) {
     FOR_EACH (member, comm->members)
         if (member->ready_ns != NEVER || member->abandoned || may_share_gpus(member->process))
             return false;
@@ -82,20 +81,14 @@ static bool add_sharers(struct candidate **candidates, const struct analysis *an
         }
     table_free(&users);
     if (first)
-        arrput(*candidates, ((struct candidate){.code = CODE_DUPLICATE_GPU,
-                                                .suspects = suspects,
-                                                .is_failure = true,
-                                                .details = first,
-                                                .describe = describe,
-                                                .explains = blockers_in_world(analysis, comm->world)}));
+        PROPOSE(found, .code = CODE_DUPLICATE_GPU, .suspects = suspects, .is_failure = true, .details = first,
+                .describe = describe, .explains = blockers_in_world(analysis, comm->world));
     return first;
 }
 
-struct candidate *detect_duplicate_gpus(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_duplicate_gpus(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH (world, analysis->run->worlds)
         FOR_EACH (comm, world->comms)
-            if (comm->backend->uses_gpu && add_sharers(&candidates, analysis, comm))
+            if (comm->backend->uses_gpu && add_sharers(found, analysis, comm))
                 break;
-    return candidates;
 }

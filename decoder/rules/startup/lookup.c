@@ -67,19 +67,15 @@ static void describe_fallback(const struct finding *finding, struct description 
     add_details(out, "loopback", "{so}", "name", json_text(name));
 }
 
-struct candidate *detect_loopback_fallback(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_loopback_fallback(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH (process, analysis->run->processes)
         FOR_EACH (member, process->members) {
-            if (candidates || !member->backend->binds_to_host_name || member->ready_ns == NEVER)
+            if (*found || !member->backend->binds_to_host_name || member->ready_ns == NEVER)
                 continue;
             const struct fact *lookup = own_name_lookup(process);
             if (lookup && FACT(socket, lookup)->error &&
                 !process_variable(process, member->backend->interface_variable))
-                arrput(candidates, ((struct candidate){.code = CODE_NAME_RESOLUTION,
-                                                       .severity = SEVERITY_NOTE,
-                                                       .details = member,
-                                                       .describe = describe_fallback}));
+                PROPOSE(found, .code = CODE_NAME_RESOLUTION, .severity = SEVERITY_NOTE, .details = member,
+                        .describe = describe_fallback);
         }
-    return candidates;
 }

@@ -32,11 +32,7 @@ static void describe(const struct finding *finding __attribute__((unused)), stru
     }
 }
 
-struct candidate *detect_nothing_traced(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_nothing_traced(const struct analysis *analysis, struct candidate **found) {
     if (!analysis->communicates)
-        arrput(candidates,
-               ((struct candidate){
-                   .code = CODE_NOTHING_TRACED, .severity = SEVERITY_WARNING, .describe = describe}));
-    return candidates;
+        PROPOSE(found, .code = CODE_NOTHING_TRACED, .severity = SEVERITY_WARNING, .describe = describe);
 }

@@ -43,17 +43,11 @@ static struct member **stale_members(const struct model *model, const struct wor
     return stale;
 }
 
-struct candidate *detect_stale_ids(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_stale_ids(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH (world, analysis->run->worlds) {
         struct member **stale = stale_members(analysis->model, world);
         if (stale)
-            arrput(candidates, ((struct candidate){.code = CODE_STALE_ID,
-                                                   .doubts = DOUBT_INFERRED,
-                                                   .is_failure = true,
-                                                   .details = stale,
-                                                   .describe = describe,
-                                                   .explains = blockers_in_world(analysis, world)}));
+            PROPOSE(found, .code = CODE_STALE_ID, .doubts = DOUBT_INFERRED, .is_failure = true,
+                    .details = stale, .describe = describe, .explains = blockers_in_world(analysis, world));
     }
-    return candidates;
 }

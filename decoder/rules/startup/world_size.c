@@ -88,8 +88,7 @@ static void describe(const struct finding *finding, struct description *out) {
     add_details(out, "world-size", "{so}", "sizes", sizes);
 }
 
-struct candidate *detect_size_disagreements(const struct analysis *analysis) {
-    struct candidate *candidates = NULL;
+void detect_size_disagreements(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH (world, analysis->run->worlds) {
         const struct size_claim *claims = claims_in(world);
         bool all_ended_well = true;
@@ -98,16 +97,12 @@ struct candidate *detect_size_disagreements(const struct analysis *analysis) {
         if (arrlen(claims) < 2 || all_ended_well)
             continue;
         const struct size_claim *right = right_claim(claims);
-        struct candidate candidate = {.code = CODE_INIT_INCOMPLETE,
-                                      .is_failure = true,
-                                      .details = claims,
-                                      .describe = describe,
-                                      .explains = blockers_in_world(analysis, world)};
+        struct candidate *candidate =
+            PROPOSE(found, .code = CODE_INIT_INCOMPLETE, .is_failure = true, .details = claims,
+                    .describe = describe, .explains = blockers_in_world(analysis, world));
         FOR_EACH_PTR (claim, claims)
             FOR_EACH (rank, claim->ranks)
                 if (claim != right)
-                    arrput(candidate.suspects, rank);
-        arrput(candidates, candidate);
+                    arrput(candidate->suspects, rank);
     }
-    return candidates;
 }
