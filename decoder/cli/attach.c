@@ -1,8 +1,9 @@
+/* `ranktrace attach`: snapshots of a job that was not traced, and the verdict on them. */
 #include "decoder/import/attach/attach.h"
 #include "common/procfs.h"
 #include "common/writer.h"
 #include "decoder/cli/command.h"
-#include "decoder/cli/environment.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/report/details.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
@@ -16,17 +17,14 @@
 
 static struct { const char *output, *seconds, *no_ras, *json, *stacks; } given;
 
-static bool read_pids(pid_t **pids, int count, char **words) {
-    for (int i = 0; i < count; i++) {
-        char *end, status[1024];
-        long pid = strtol(words[i], &end, 10);
-        if (*end || pid <= 0 || pid > INT32_MAX)
-            return usage_error(format("'%s' is not a process id", words[i])), false;
-        if (proc_read(status, sizeof status, "/proc/%ld/status", pid) <= 0)
-            return complain("there is no process %ld on this host", pid), false;
-        arrput(*pids, (pid_t)proc_number(status, "\nTgid:")); /* top and gdb show threads' ids too */
-    }
-    return true;
+static pid_t read_pid(const char *word) {
+    char *end, status[1024];
+    long pid = strtol(word, &end, 10);
+    if (*end || pid <= 0 || pid > INT32_MAX)
+        usage_error(format("'%s' is not a process id", word));
+    if (proc_read(status, sizeof status, "/proc/%ld/status", pid) <= 0)
+        die("there is no process %ld on this host", pid);
+    return (pid_t)proc_number(status, "\nTgid:"); /* top and gdb show threads' ids too */
 }
 
 /* Whole or not at all, since other hosts may be reading the folder. Returns 0 or an errno. */
@@ -46,8 +44,7 @@ static int save(const struct trace_file *trace) {
 
 /* Of several jobs, the newest one with a fault. */
 static int print_verdict(const struct catalog *catalog) {
-    struct inputs inputs = {.catalog = catalog, .depth = whole_depth(WHOLE_HISTORY)};
-    const struct verdict **all = diagnosis_verdicts(diagnose_here(inputs)), *shown = NULL;
+    const struct verdict **all = diagnosis_verdicts(diagnose_whole(catalog, WHOLE_HISTORY)), *shown = NULL;
     FOR_EACH (verdict, all)
         if (!shown || verdict_has_error(verdict) || (!verdict_has_error(shown) && verdict->run->ranks))
             shown = verdict;
@@ -55,34 +52,23 @@ static int print_verdict(const struct catalog *catalog) {
         complain("%s", problem);
     if (!shown)
         return STATUS_USAGE;
-    if (given.json) {
-        json_dumpf(report_json(shown, all), stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-        putchar('\n');
-    } else {
-        report_text(stdout, shown, all);
-        if (given.stacks)
-            report_stacks(stdout, shown);
-    }
-    return verdict_has_error(shown)        ? STATUS_FAULT
-           : shown->state == STATE_UNKNOWN ? STATUS_UNKNOWN
-                                           : STATUS_FINE;
+    (given.json ? report_print_json : report_text)(stdout, shown, all);
+    if (given.stacks && !given.json)
+        report_stacks(stdout, shown);
+    return verdict_exit_status(shown);
 }
 
 static int attach_to(int count, char **words) {
     pid_t *pids = NULL;
-    int64_t interval_ns = USUAL_INTERVAL;
-    if (!read_pids(&pids, count, words) ||
-        (given.seconds && !seconds_option("seconds", given.seconds, &interval_ns)))
-        return STATUS_USAGE;
+    for (int i = 0; i < count; i++)
+        arrput(pids, read_pid(words[i]));
+    int64_t interval_ns = seconds_option("seconds", given.seconds, USUAL_INTERVAL);
     if (interval_ns < SHORTEST_INTERVAL)
-        return usage_error("--seconds takes at least 0.1");
+        usage_error("--seconds takes at least 0.1");
     struct trace_file *traces = attach_snapshot(pids, interval_ns, !given.no_ras);
-    if (!traces) {
-        complain(
-            "no process of this user on this host has loaded CUDA, NCCL or PyTorch. Run this on the job's "
+    if (!traces)
+        die("no process of this user on this host has loaded CUDA, NCCL or PyTorch. Run this on the job's "
             "host, as its user, or name its processes: ranktrace attach PID...");
-        return STATUS_USAGE;
-    }
     const char *folder = given.output ?: USUAL_FOLDER;
     struct catalog catalog = {0};
     int error = -make_directories(folder);
@@ -94,8 +80,7 @@ static int attach_to(int count, char **words) {
     int status = print_verdict(&catalog);
     fflush(stdout);
     if (error)
-        return complain("cannot write to %s: %s; choose another folder with -o", folder, strerror(error)),
-               STATUS_USAGE;
+        die("cannot write to %s: %s; choose another folder with -o", folder, strerror(error));
     complain("saved in %s; for every thread's stack: ranktrace diagnose --stacks %s", folder,
              shell_word(folder));
     return status;

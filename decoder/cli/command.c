@@ -2,13 +2,11 @@
 
 #include "common/clock.h"
 #include "common/settings.h"
-#include "decoder/import/flight/flight.h"
-#include "decoder/trace/read/search.h"
 
 #include <getopt.h>
 #include <stdio.h>
 
-enum { FIRST_LONG_OPTION = 256, MOST_PROBLEMS = 10 };
+enum { FIRST_LONG_OPTION = 256 };
 
 static const struct command *running;
 
@@ -31,9 +29,8 @@ int command_help(const struct command *command) {
     return STATUS_FINE;
 }
 
-int usage_error(const char *message) {
-    complain("%s; see `ranktrace %s%s--help`", message, running ? running->name : "", running ? " " : "");
-    return STATUS_USAGE;
+void usage_error(const char *message) {
+    die("%s; see `ranktrace %s%s--help`", message, running ? running->name : "", running ? " " : "");
 }
 
 int command_run(const struct command *command, int count, char **words) {
@@ -57,7 +54,7 @@ int command_run(const struct command *command, int count, char **words) {
         const char *word =
             optopt > 0 && optopt < FIRST_LONG_OPTION ? format("-%c", optopt) : words[optind - 1];
         if (found == '?' || found == ':')
-            return usage_error(format(found == ':' ? "%s needs a value" : "unknown option %s", word));
+            usage_error(format(found == ':' ? "%s needs a value" : "unknown option %s", word));
         for (int i = 0; options && options[i].usage; i++)
             if (found == FIRST_LONG_OPTION + i || found == *option_names(&options[i]).letter)
                 *options[i].given = long_options[i].has_arg ? optarg : "";
@@ -65,51 +62,9 @@ int command_run(const struct command *command, int count, char **words) {
     return command->run(count - optind, words + optind);
 }
 
-bool seconds_option(const char *name, const char *value, int64_t *ns) {
-    uint64_t ms;
-    if (!parse_thousandths(value, &ms) || ms > INT64_MAX / 4 / MILLISECOND)
-        return usage_error(format("--%s takes a number of seconds, not '%s'", name, value)), false;
-    *ns = (int64_t)ms * MILLISECOND;
-    return true;
-}
-
-void configure_catalog(struct catalog *catalog) {
-    catalog->converter = &flight_converter;
-    catalog->ring_folder = getenv("RANKTRACE_RING_DIR");
-    if (!parse_thousandths(getenv("RANKTRACE_STALL_SECONDS") ?: "", &catalog->stall_ms))
-        catalog->stall_ms = 0;
-}
-
-bool open_traces(struct catalog *catalog, int count, char **paths) {
-    configure_catalog(catalog);
-    progress_enable(true);
-    const char *usual = getenv("RANKTRACE_DIR");
-    usual = usual && *usual ? usual : "ranktrace-out";
-    bool all_exist = count || catalog_add_path(catalog, usual);
-    for (int i = 0; i < count; i++)
-        all_exist &= catalog_add_path(catalog, paths[i]);
-    all_exist &= catalog_finish(catalog);
-    for (ptrdiff_t i = 0; i < min64(arrlen(catalog->problems), MOST_PROBLEMS); i++)
-        complain("%s", catalog->problems[i]);
-    if (arrlen(catalog->problems) > MOST_PROBLEMS)
-        complain("and %td more files could not be used", arrlen(catalog->problems) - MOST_PROBLEMS);
-    if (all_exist && !arrlen(catalog->processes))
-        complain("no trace in %s. Traces are named *" TRACE_SUFFIX
-                 "; `ranktrace run -- COMMAND` makes them, and "
-                 "`ranktrace attach` looks at a job that hangs now",
-                 count > 1 ? "these paths"
-                 : count   ? paths[0]
-                           : usual);
-    return all_exist && arrlen(catalog->processes);
-}
-
-const struct run *choose_run(const struct model *model, const char *id) {
-    char *ids = NULL;
-    FOR_EACH (run, model->runs) {
-        if (id ? equal(run->id, id) : run == arrlast(model->runs))
-            return run;
-        append(&ids, " %s", run->id);
-    }
-    complain("there is no run '%s'; these traces hold:%s", id, ids);
-    return NULL;
+int64_t seconds_option(const char *name, const char *value, int64_t usual_ns) {
+    uint64_t ms = 0;
+    if (value && (!parse_thousandths(value, &ms) || ms > INT64_MAX / 4 / MILLISECOND))
+        usage_error(format("--%s takes a number of seconds, not '%s'", name, value));
+    return value ? (int64_t)ms * MILLISECOND : usual_ns;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "decoder/cli/messages.h"
-#include "decoder/job/model.h"
 
 struct command_option {
     const char *usage; /* "-o, --output FILE", or "--json" */
@@ -33,18 +32,8 @@ struct option_names {
 };
 struct option_names option_names(const struct command_option *option);
 
-/* Complains, points to the running command's help, and returns STATUS_USAGE. */
-int usage_error(const char *message);
+/* Complains, points to the running command's help, and exits with STATUS_USAGE. */
+_Noreturn void usage_error(const char *message);
 
-/* Parses an option's value in seconds. Complains if it is none. */
-bool seconds_option(const char *name, const char *value, int64_t *ns);
-
-/* Catalogues PATH operands; with none, the default folder. Complains about what is unusable, and is false
- * if a path does not exist or there is no trace. */
-bool open_traces(struct catalog *catalog, int count, char **paths);
-
-/* The run with this id, or the newest if `id` is NULL. NULL after a complaint. */
-const struct run *choose_run(const struct model *model, const char *id);
-
-/* Sets the options that come from the environment. open_traces does so itself. */
-void configure_catalog(struct catalog *catalog);
+/* An option's value in seconds, as nanoseconds; `usual_ns` if `value` is NULL. */
+int64_t seconds_option(const char *name, const char *value, int64_t usual_ns);

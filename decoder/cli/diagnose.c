@@ -1,36 +1,23 @@
+/* `ranktrace diagnose`: the verdict on traces. */
 #include "decoder/cli/command.h"
-#include "decoder/cli/environment.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/report/details.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
 
 static struct { const char *json, *all, *stacks, *run, *full_history; } given;
 
-static int status_of(const struct verdict *verdict) {
-    return verdict_has_error(verdict)        ? STATUS_FAULT
-           : verdict->state == STATE_UNKNOWN ? STATUS_UNKNOWN
-                                             : STATUS_FINE;
-}
-
 static int diagnose_traces(int count, char **paths) {
-    struct catalog catalog = {0};
-    if (!open_traces(&catalog, count, paths))
-        return STATUS_USAGE;
-    struct diagnosis *diagnosis = diagnose_here(
-        (struct inputs){.catalog = &catalog, .depth = verdict_depth(&catalog, given.full_history)});
-    const struct run *wanted = choose_run(diagnosis->model, given.run);
-    if (!wanted)
-        return STATUS_USAGE;
-    const struct verdict *verdict = diagnosis_verdict(diagnosis, wanted),
-                         **all = diagnosis_verdicts(diagnosis);
-    if (given.json)
-        return report_print_json(stdout, verdict, all), status_of(verdict);
-    report_text(stdout, verdict, all);
-    if (given.all)
+    const struct catalog *catalog = open_traces(count, paths);
+    struct inputs inputs = {.catalog = catalog, .depth = verdict_depth(catalog, given.full_history)};
+    struct diagnosis *diagnosis = diagnose_here(inputs);
+    const struct verdict *verdict = choose_verdict(diagnosis, given.run);
+    (given.json ? report_print_json : report_text)(stdout, verdict, diagnosis_verdicts(diagnosis));
+    if (given.all && !given.json)
         report_processes(stdout, verdict);
-    if (given.stacks)
+    if (given.stacks && !given.json)
         report_stacks(stdout, verdict);
-    return status_of(verdict);
+    return verdict_exit_status(verdict);
 }
 
 static const struct command_option options[] = {

@@ -1,5 +1,6 @@
+/* `ranktrace dump`: the records, filtered. */
 #include "decoder/cli/command.h"
-#include "decoder/cli/environment.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/report/record_text.h"
 #include "decoder/rules/words.h"
 
@@ -92,40 +93,32 @@ static bool is_listed(const struct listing *listing, const struct process *proce
 }
 
 /* A negative time counts back from the last record. */
-static bool time_option(const char *name, const char *value, int64_t first_ns, int64_t last_ns, int64_t *ns) {
-    int64_t span;
-    if (value && !seconds_option(name, value + (*value == '-'), &span))
-        return false;
-    if (value)
-        *ns = *value == '-' ? last_ns - span : first_ns + span;
-    return true;
+static int64_t time_option(const char *name, const char *value, int64_t first_ns, int64_t last_ns) {
+    int64_t span_ns = seconds_option(name, value + (*value == '-'), 0);
+    return *value == '-' ? last_ns - span_ns : first_ns + span_ns;
 }
 
-static bool read_filters(struct listing *listing, struct process **processes) {
+static void read_filters(struct listing *listing, struct process **processes) {
     int64_t last_ns = -2 * NEVER;
-    *listing = (struct listing){.zero_ns = 2 * NEVER, .since_ns = INT64_MIN, .until_ns = INT64_MAX};
     FOR_EACH (process, processes) {
         listing->zero_ns = min64(listing->zero_ns, shared_time(process, process->started_ns));
         last_ns = max64(last_ns, shared_time(process, process->last_seen_ns));
     }
     char *end = NULL;
-    if (given.rank && ((listing->rank = strtol(given.rank, &end, 10)) < 0 || *end || end == given.rank))
-        return usage_error(format("--rank takes a rank's number, not '%s'", given.rank)), false;
-    return time_option("since", given.since, listing->zero_ns, last_ns, &listing->since_ns) &&
-           time_option("until", given.until, listing->zero_ns, last_ns, &listing->until_ns);
+    listing->rank = strtol(given.rank ?: "0", &end, 10);
+    if (listing->rank < 0 || *end || end == given.rank)
+        usage_error(format("--rank takes a rank's number, not '%s'", given.rank));
+    listing->since_ns =
+        given.since ? time_option("since", given.since, listing->zero_ns, last_ns) : INT64_MIN;
+    listing->until_ns =
+        given.until ? time_option("until", given.until, listing->zero_ns, last_ns) : INT64_MAX;
 }
 
 static int dump_records(int count, char **paths) {
-    struct catalog catalog = {0};
-    if (!open_traces(&catalog, count, paths))
-        return STATUS_USAGE;
-    const struct model *model =
-        diagnose_here((struct inputs){.catalog = &catalog, .depth = whole_depth(RECENT_OPERATIONS)})->model;
-    const struct run *run = given.run ? choose_run(model, given.run) : NULL;
-    struct process **processes = run ? run->processes : model->processes;
-    struct listing listing;
-    if ((given.run && !run) || !read_filters(&listing, processes))
-        return STATUS_USAGE;
+    const struct model *model = diagnose_whole(open_traces(count, paths), RECENT_OPERATIONS)->model;
+    struct process **processes = given.run ? choose_run(model, given.run)->processes : model->processes;
+    struct listing listing = {.zero_ns = 2 * NEVER};
+    read_filters(&listing, processes);
     FOR_EACH (process, processes) {
         if (!is_listed(&listing, process))
             continue;
@@ -138,8 +131,8 @@ static int dump_records(int count, char **paths) {
             complain("%s", reading.damage);
     }
     if (!listing.process)
-        complain("no process in these traces matches");
-    return listing.process ? STATUS_FINE : STATUS_USAGE;
+        die("no process in these traces matches");
+    return STATUS_FINE;
 }
 
 static const struct command_option options[] = {

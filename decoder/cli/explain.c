@@ -1,3 +1,4 @@
+/* `ranktrace explain`: what a finding's code means. */
 #include "decoder/cli/command.h"
 #include "decoder/diagnosis/verdict.h"
 
@@ -5,7 +6,7 @@
 
 static int explain_code(int count, char **operands) {
     if (count > 1)
-        return usage_error("give one code");
+        usage_error("give one code");
     for (enum code code = 0; code < CODE_COUNT; code++) {
         const char *name = codes[code].name;
         if (!count) {
@@ -16,8 +17,8 @@ static int explain_code(int count, char **operands) {
         }
     }
     if (count)
-        complain("there is no code '%s'; `ranktrace explain` lists them", operands[0]);
-    return count ? STATUS_USAGE : STATUS_FINE;
+        die("there is no code '%s'; `ranktrace explain` lists them", operands[0]);
+    return STATUS_FINE;
 }
 
 const struct command explain_command = {.name = "explain",

@@ -1,4 +1,6 @@
-#include "decoder/cli/one_run.h"
+/* `ranktrace export`: a run as a timeline. */
+#include "decoder/cli/command.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/cli/output.h"
 #include "decoder/report/perfetto.h"
 
@@ -8,14 +10,17 @@ static struct { const char *perfetto, *output, *run, *full_history; } given;
 
 static int export_timeline(int count, char **paths) {
     if (!given.perfetto)
-        return usage_error("name the format: --perfetto");
+        usage_error("name the format: --perfetto");
     if (!given.output && isatty(STDOUT_FILENO))
-        return usage_error("name a file with -o, such as -o timeline.json");
-    if (!output_is_free(given.output, count, paths))
-        return STATUS_USAGE;
+        usage_error("name a file with -o, such as -o timeline.json");
+    output_check(given.output, count, paths);
+    uint64_t operations = given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS;
     const struct verdict *verdict =
-        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : 0, false);
-    return verdict ? write_output(given.output ?: "-", report_perfetto, verdict) : STATUS_USAGE;
+        choose_verdict(diagnose_whole(open_traces(count, paths), operations), given.run);
+    FILE *out = output_open(given.output);
+    report_perfetto(out, verdict);
+    output_close(out, true);
+    return STATUS_FINE;
 }
 
 static const struct command_option options[] = {

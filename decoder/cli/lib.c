@@ -9,8 +9,10 @@
 
 const char *library_path(void) {
     char program[PATH_MAX] = "", found[PATH_MAX];
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
-        return complain("cannot find " LIBRARY_NAME ", because /proc is not mounted"), NULL;
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) {
+        complain("cannot find " LIBRARY_NAME ", because /proc is not mounted");
+        return NULL;
+    }
     int folder = (int)(base_name(program) - program);
     const char *beside = format("%.*s" LIBRARY_NAME, folder, program);
     const char *installed = format("%.*s" LIBRARY_FROM_PROGRAM "/" LIBRARY_NAME, folder, program);
@@ -22,7 +24,7 @@ const char *library_path(void) {
 
 static int print_library(int count, char **operands) {
     if (count)
-        return usage_error(format("unexpected '%s'", operands[0]));
+        usage_error(format("unexpected '%s'", operands[0]));
     const char *path = library_path();
     return path && puts(path) >= 0 ? STATUS_FINE : STATUS_USAGE;
 }

@@ -1,9 +1,9 @@
 /* Finds the command, and runs it. */
+#include "common/format.h"
 #include "common/oom.h"
 #include "decoder/cli/commands.h"
+#include "decoder/cli/output.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static int print_overview(FILE *out) {
@@ -30,7 +30,7 @@ static int dispatch(int count, char **words) {
     for (size_t i = 0; commands[i]; i++)
         if (equal(commands[i]->name, name))
             return wants_help ? command_help(commands[i]) : command_run(commands[i], count - 1, words + 1);
-    return usage_error(format("unknown command '%s'", name));
+    usage_error(format("unknown command '%s'", name));
 }
 
 static int64_t memory_limit(void) {
@@ -54,8 +54,6 @@ int main(int count, char **words) {
     callbacks.fatal = exit_on_fatal;
     memory_set_limit(memory_limit());
     int status = dispatch(count, words);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    complain("cannot write the output: %s", strerror(errno));
-    return STATUS_USAGE;
+    output_close(stdout, true);
+    return status;
 }

@@ -13,9 +13,16 @@
 void complain(const char *pattern, ...) {
     va_list values;
     va_start(values, pattern);
-    char *text = format_list(pattern, values);
+    fprintf(stderr, "ranktrace: %s\n", printable(format_list(pattern, values)));
     va_end(values);
-    fprintf(stderr, "ranktrace: %s\n", printable(text));
+}
+
+void die(const char *pattern, ...) {
+    va_list values;
+    va_start(values, pattern);
+    complain("%s", format_list(pattern, values));
+    va_end(values);
+    exit(STATUS_USAGE);
 }
 
 static void draw_progress(const char *what, size_t done, size_t total) {

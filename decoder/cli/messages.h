@@ -9,6 +9,9 @@ enum status { STATUS_FINE, STATUS_FAULT, STATUS_USAGE, STATUS_UNKNOWN };
 /* Prints "ranktrace: MESSAGE". */
 void complain(const char *pattern, ...) PRINTF_LIKE(1);
 
+/* The same, and exits with STATUS_USAGE. */
+_Noreturn void die(const char *pattern, ...) PRINTF_LIKE(1);
+
 /* Progress is one line, which shows only on a terminal, and only for work that has taken half a second. */
 void progress_enable(bool enabled);
 

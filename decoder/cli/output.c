@@ -5,8 +5,11 @@
 #include "decoder/trace/read/detect_format.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+static const char *given_path, *target, *partial; /* `partial` is NULL unless a file is replaced */
 
 static bool is_an_input(const struct stat *file, int count, char **inputs) {
     for (int i = 0; i < count; i++) {
@@ -18,10 +21,10 @@ static bool is_an_input(const struct stat *file, int count, char **inputs) {
     return false;
 }
 
-bool output_is_free(const char *path, int count, char **inputs) {
+void output_check(const char *path, int count, char **inputs) {
     struct stat file;
     if (!path || equal(path, "-"))
-        return true;
+        return;
     bool has_contents = stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size;
     const char *evidence = has_contents ? detect_evidence(&flight_converter, path) : NULL;
     if (!evidence && has_contents && is_an_input(&file, count, inputs))
@@ -29,25 +32,32 @@ bool output_is_free(const char *path, int count, char **inputs) {
     if (!evidence && (ends_with(path, TRACE_SUFFIX) || ends_with(path, RING_SUFFIX)))
         evidence = "named like a trace";
     if (evidence)
-        complain("%s is %s, and will not be written over; give -o another name", path, evidence);
-    return !evidence;
+        die("%s is %s, and will not be written over; give -o another name", path, evidence);
 }
 
-bool output_save(const char *path, bool (*put)(FILE *out, const void *context), const void *context) {
+FILE *output_open(const char *path) {
     struct stat file;
-    bool replaces = stat(path, &file) || S_ISREG(file.st_mode);
-    char *real = realpath(path, NULL), *target = format("%s", real ?: path);
-    char *partial = format("%s.partial-XXXXXX", target);
-    free(real);
-    int fd = replaces ? mkstemp(partial) : -1;
-    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
-    if (!replaces)
-        out = fopen(path, "we");
-    bool saved = out && put(out, context) && !ferror(out);
-    saved = out && fclose(out) == 0 && saved && (!replaces || rename(partial, target) == 0);
-    if (!saved)
-        complain("cannot write %s: %s", path, strerror(errno));
-    if (!saved && fd >= 0)
+    if (!path || equal(path, "-"))
+        return stdout;
+    given_path = path;
+    target = realpath(path, NULL) ?: path;
+    char *name = stat(path, &file) || S_ISREG(file.st_mode) ? format("%s.partial-XXXXXX", target) : NULL;
+    int fd = name ? mkstemp(name) : open(path, O_WRONLY | O_CLOEXEC);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out)
+        die("cannot write %s: %s", path, strerror(errno));
+    partial = name;
+    return out;
+}
+
+void output_close(FILE *out, bool is_whole) {
+    is_whole = is_whole && fflush(out) == 0 && !ferror(out);
+    if (out == stdout && !is_whole)
+        die("cannot write the output: %s", strerror(errno));
+    if (out == stdout || (is_whole && fclose(out) == 0 && (!partial || rename(partial, target) == 0)))
+        return;
+    int error = errno;
+    if (partial)
         unlink(partial);
-    return saved;
+    die("cannot write %s: %s", given_path, strerror(error));
 }

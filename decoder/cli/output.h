@@ -1,13 +1,13 @@
-/* The file that a command's -o names. */
+/* Where a command writes: the file that -o names, or stdout for NULL and "-". Failures end the command. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
 
-/* False, after a complaint, if writing there would destroy evidence: a trace, a ring, a pack, an archive, a
- * dump, or any of the `count` inputs. Call it before the work. `path` may be NULL. */
-bool output_is_free(const char *path, int count, char **inputs);
+/* Refuses a path that holds evidence: a trace, a ring, a pack, an archive, a dump, or one of the `count`
+ * inputs. Call it before the work. */
+void output_check(const char *path, int count, char **inputs);
 
-/* Has `put` write the file. A regular file is replaced only once the new one is whole, and is owner-only like
- * the traces. False after a complaint. */
-bool output_save(const char *path, bool (*put)(FILE *out, const void *context), const void *context);
+/* One at a time. A regular file is owner-only like the traces, and is replaced only by a whole new one. */
+FILE *output_open(const char *path);
+void output_close(FILE *out, bool is_whole); /* errno says why it is not. stdout is only flushed. */

@@ -1,17 +1,15 @@
+/* `ranktrace pack`: many traces as one file. */
 #include "decoder/trace/read/pack.h"
 
 #include "common/launch.h"
-#include "common/settings.h"
 #include "decoder/base/user_key.h"
 #include "decoder/cli/command.h"
-#include "decoder/cli/environment.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/cli/output.h"
 #include "decoder/trace/read/pack_lines.h"
 #include "decoder/trace/redact/redact.h"
 #include "decoder/trace/write/tail.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static struct { const char *output, *tail, *redact, *text; } given;
@@ -84,8 +82,7 @@ static bool write_members(FILE *out, const struct catalog *catalog) {
         complain(
             "cannot keep a key (%s), so this pack's names will match no other's: set RANKTRACE_REDACT_KEY",
             user_key_problem());
-    const struct model *model =
-        diagnose_here((struct inputs){.catalog = catalog, .depth = whole_depth(RECENT_OPERATIONS)})->model;
+    const struct model *model = diagnose_whole(catalog, RECENT_OPERATIONS)->model;
     SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
     uint32_t left = arrlenu(model->processes);
     FOR_EACH (process, model->processes) {
@@ -96,15 +93,7 @@ static bool write_members(FILE *out, const struct catalog *catalog) {
         if (!written)
             return false;
     }
-    return fflush(out) == 0;
-}
-
-static bool write_pack(FILE *out, const void *catalog) {
-    if (!given.text)
-        return write_members(out, catalog);
-    FILE *lines = pack_lines_open(fileno(out));
-    bool written = lines && write_members(lines, catalog);
-    return lines && fclose(lines) == 0 && written;
+    return true;
 }
 
 /* Its output then shares a stream with that of the other tasks. */
@@ -115,26 +104,17 @@ static bool is_launched(void) {
     return false;
 }
 
-static bool print_pack(const struct catalog *catalog) {
-    bool written = write_pack(stdout, catalog);
-    if (!written && given.text) /* the caller checks the stream, which lines bypass */
-        complain("cannot write the output: %s", strerror(errno));
-    return written;
-}
-
 static int pack_traces(int count, char **paths) {
-    struct catalog catalog = {0};
     bool to_stdout = !given.output || equal(given.output, "-");
     if (to_stdout && is_launched())
         given.text = "";
     if (to_stdout && !given.text && isatty(STDOUT_FILENO))
-        return usage_error("a pack is not for a terminal: give -o FILE" PACK_SUFFIX
-                           ", or redirect the output");
-    if (!output_is_free(given.output, count, paths) || !open_traces(&catalog, count, paths))
-        return STATUS_USAGE;
-    return (to_stdout ? print_pack(&catalog) : output_save(given.output, write_pack, &catalog))
-               ? STATUS_FINE
-               : STATUS_USAGE;
+        usage_error("a pack is not for a terminal: give -o FILE" PACK_SUFFIX ", or redirect the output");
+    output_check(given.output, count, paths);
+    const struct catalog *catalog = open_traces(count, paths);
+    FILE *out = output_open(given.output), *stream = given.text ? pack_lines_open(fileno(out)) : out;
+    output_close(out, stream && write_members(stream, catalog) && (stream == out || fclose(stream) == 0));
+    return STATUS_FINE;
 }
 
 static const struct command_option options[] = {

@@ -1,4 +1,6 @@
-#include "decoder/cli/one_run.h"
+/* `ranktrace report`: the verdict as a page or as Markdown. */
+#include "decoder/cli/command.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/cli/output.h"
 #include "decoder/report/markdown.h"
 #include "decoder/report/page/page.h"
@@ -9,13 +11,14 @@ static struct { const char *markdown, *output, *run; } given;
 
 static int write_report(int count, char **paths) {
     if (!given.output && !given.markdown && isatty(STDOUT_FILENO))
-        return usage_error("name a file for the page with -o, such as -o report.html; or give --markdown");
-    if (!output_is_free(given.output, count, paths))
-        return STATUS_USAGE;
-    const struct verdict *verdict = read_verdict(count, paths, given.run, 0, false);
-    return verdict
-               ? write_output(given.output ?: "-", given.markdown ? report_markdown : report_page, verdict)
-               : STATUS_USAGE;
+        usage_error("name a file for the page with -o, such as -o report.html; or give --markdown");
+    output_check(given.output, count, paths);
+    struct diagnosis *diagnosis = diagnose_whole(open_traces(count, paths), RECENT_OPERATIONS);
+    const struct verdict *verdict = choose_verdict(diagnosis, given.run);
+    FILE *out = output_open(given.output);
+    (given.markdown ? report_markdown : report_page)(out, verdict);
+    output_close(out, true);
+    return STATUS_FINE;
 }
 
 static const struct command_option options[] = {

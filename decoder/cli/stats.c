@@ -1,17 +1,20 @@
+/* `ranktrace stats`: where the time goes. */
 #include "decoder/report/stats.h"
 
-#include "decoder/cli/messages.h"
-#include "decoder/cli/one_run.h"
+#include "decoder/cli/command.h"
+#include "decoder/cli/inputs.h"
 
 enum { OPERATIONS_READ = 2 << 20 };
 
 static struct { const char *json, *all, *run, *full_history; } given;
 
 static int show_stats(int count, char **paths) {
-    const struct verdict *verdict =
-        read_verdict(count, paths, given.run, given.full_history ? WHOLE_HISTORY : OPERATIONS_READ, true);
-    if (!verdict)
-        return STATUS_USAGE;
+    const struct catalog *catalog = open_traces(count, paths);
+    uint64_t each = max64(OPERATIONS_READ / arrlen(catalog->processes), RECENT_OPERATIONS);
+    struct inputs inputs = {.catalog = catalog,
+                            .depth = whole_depth(given.full_history ? WHOLE_HISTORY : each),
+                            .wants_stragglers = true};
+    const struct verdict *verdict = choose_verdict(diagnose_here(inputs), given.run);
     if (verdict_has_error(verdict))
         complain(
             "this job %s, and `ranktrace diagnose` says why. Waits that never ended are not counted here",
@@ -22,12 +25,10 @@ static int show_stats(int count, char **paths) {
     FOR_EACH (finding, verdict->findings)
         if (finding->code == CODE_STRAGGLER)
             arrput(shown.findings, finding);
-    if (!given.json)
-        return stats_text(stdout, &shown, &arrivals, given.all), STATUS_FINE;
-    json_t *stats = stats_json(&shown, &arrivals);
-    json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-    putchar('\n');
-    json_decref(stats);
+    if (given.json)
+        json_print(stdout, stats_json(&shown, &arrivals), JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+    else
+        stats_text(stdout, &shown, &arrivals, given.all);
     return STATUS_FINE;
 }
 

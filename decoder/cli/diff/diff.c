@@ -1,9 +1,10 @@
+/* `ranktrace diff`: loads the two sides. */
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/diff/compare.h"
 #include "decoder/cli/diff/show.h"
 #include "decoder/cli/doctor/snapshot.h"
-#include "decoder/cli/environment.h"
+#include "decoder/cli/inputs.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,17 +23,16 @@ static bool looks_like_json(const char *path) {
     return is_json;
 }
 
-static bool load_snapshot(struct subject *subject, const char *path) {
+static struct subject load_snapshot(const char *path) {
     json_error_t error;
     json_t *snapshot = json_load_file(path, 0, &error);
     struct profile profile = {0};
-    bool is_snapshot = snapshot && profile_from_json(&profile, snapshot);
-    if (!is_snapshot)
-        complain("%s is no snapshot from `ranktrace doctor -o`%s", path,
-                 snapshot ? "" : format(": line %d: %s", error.line, error.text));
-    json_decref(snapshot);
-    arrput(subject->hosts, comparable(&profile));
-    return is_snapshot;
+    if (!snapshot || !profile_from_json(&profile, snapshot))
+        die("%s is no snapshot from `ranktrace doctor -o`%s", path,
+            snapshot ? "" : format(": line %d: %s", error.line, error.text));
+    struct subject subject = {.operand = path};
+    arrput(subject.hosts, comparable(&profile));
+    return subject;
 }
 
 static bool is_run(const struct model *model, const char *id) {
@@ -42,14 +42,14 @@ static bool is_run(const struct model *model, const char *id) {
     return false;
 }
 
-static bool choose_host(struct subject *subject, const struct model *model, const char *name) {
+static void choose_host(struct subject *subject, const struct model *model, const char *name) {
     char *choices = NULL;
     FOR_EACH_PTR (host, subject->hosts) {
         if (equal(host->name, name)) {
             subject->hosts[0] = *host;
             arrsetlen(subject->hosts, 1);
             subject->host = name;
-            return true;
+            return;
         }
         if (host - subject->hosts < MOST_CHOICES)
             append(&choices, " %s", host->name);
@@ -57,53 +57,41 @@ static bool choose_host(struct subject *subject, const struct model *model, cons
     append(&choices, "; runs:");
     FOR_EACH (run, model->runs)
         append(&choices, " %s", run->id);
-    complain("%s: '%s' is neither a host nor a run. Hosts:%s", subject->operand, name, choices);
-    return false;
+    die("%s: '%s' is neither a host nor a run. Hosts:%s", subject->operand, name, choices);
 }
 
 /* PATH[@RUN][@HOST]. A path that exists is taken whole, whatever it holds. */
-static bool load_subject(struct subject *subject, const char *operand) {
-    char *path = format("%s", operand), *at;
-    const char *run_id = NULL, *host = NULL, **choices = NULL;
-    while (access(path, F_OK) && arrlen(choices) < 2 && (at = strrchr(path, '@')) && !strchr(at, '/')) {
+static struct subject load_subject(const char *operand) {
+    char *path = format("%s", operand);
+    const char **choices = NULL; /* the last first */
+    while (access(path, F_OK) && arrlen(choices) < 2) {
+        char *at = strrchr(path, '@');
+        if (!at || strchr(at, '/'))
+            break;
         *at = 0;
         arrput(choices, at + 1);
     }
-    subject->operand = operand;
     if (!choices && looks_like_json(path))
-        return load_snapshot(subject, path);
-    struct catalog catalog = {0};
-    if (!open_traces(&catalog, 1, &path))
-        return false;
-    struct depth depth = whole_depth(given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS);
-    struct diagnosis *diagnosis = diagnose_here((struct inputs){.catalog = &catalog, .depth = depth});
-    const struct model *model = diagnosis->model;
-    if (arrlen(choices) == 2 || (choices && is_run(model, choices[0])))
-        run_id = arrpop(choices);
+        return load_snapshot(path);
+    uint64_t operations = given.full_history ? WHOLE_HISTORY : RECENT_OPERATIONS;
+    struct diagnosis *diagnosis = diagnose_whole(open_traces(1, &path), operations);
+    bool names_run = arrlen(choices) == 2 || (choices && is_run(diagnosis->model, choices[0]));
+    const struct verdict *verdict = choose_verdict(diagnosis, names_run ? arrpop(choices) : NULL);
+    struct subject subject = {.operand = operand, .verdict = verdict, .hosts = run_hosts(verdict->run)};
     if (arrlen(choices))
-        host = choices[0];
-    const struct run *run = choose_run(model, run_id);
-    if (!run)
-        return false;
-    subject->verdict = diagnosis_verdict(diagnosis, run);
-    subject->hosts = run_hosts(run);
-    return !host || choose_host(subject, model, host);
+        choose_host(&subject, diagnosis->model, choices[0]);
+    return subject;
 }
 
 static int run_diff(int count, char **operands) {
     if (count < 1 || count > 2)
-        return usage_error("give GOOD and BAD, or one run's traces");
-    struct comparison comparison = {.seeks_odd_host = count == 1};
-    if (!load_subject(&comparison.good, operands[0]) ||
-        (count == 2 && !load_subject(&comparison.bad, operands[1])))
-        return STATUS_USAGE;
+        usage_error("give GOOD and BAD, or one run's traces");
+    struct comparison comparison = {.good = load_subject(operands[0]), .seeks_odd_host = count == 1};
+    comparison.bad = count == 2 ? load_subject(operands[1]) : comparison.good;
     if (count == 1 && arrlen(comparison.good.hosts) < LEAST_HOSTS_FOR_ODD)
-        return usage_error(
-            format("it takes three hosts for one to stand out, and %s has %td. To compare two: "
-                   "ranktrace diff PATH@HOST PATH@HOST",
-                   operands[0], arrlen(comparison.good.hosts)));
-    if (count == 1)
-        comparison.bad = comparison.good;
+        usage_error(format("it takes three hosts for one to stand out, and %s has %td. To compare two: "
+                           "ranktrace diff PATH@HOST PATH@HOST",
+                           operands[0], arrlen(comparison.good.hosts)));
     compare_subjects(&comparison);
     if (given.json)
         comparison_print_json(stdout, &comparison);

@@ -1,3 +1,4 @@
+/* `ranktrace doctor`: runs the examinations, and prints or saves their results. */
 #include "common/clock.h"
 #include "common/host/facts.h"
 #include "common/host/variables.h"
@@ -103,21 +104,18 @@ static bool save(int file, const json_t *snapshot) {
 }
 
 static int run_doctor(int count __attribute__((unused)), char **command) {
-    struct examination exam = {.timeout_ns = 20 * SECOND};
+    struct examination exam = {.timeout_ns = seconds_option("timeout", given.timeout, 20 * SECOND)};
     struct stat root;
-    if (given.timeout && !seconds_option("timeout", given.timeout, &exam.timeout_ns))
-        return STATUS_USAGE;
     if (exam.timeout_ns == 0)
-        return usage_error("--timeout must be more than 0");
+        usage_error("--timeout must be more than 0");
     if (given.root && (stat(given.root, &root) || !S_ISDIR(root.st_mode)))
-        return usage_error(format("--root: '%s' is no folder", given.root));
+        usage_error(format("--root: '%s' is no folder", given.root));
     if (given.nccl && strchr(given.nccl, '/') && access(given.nccl, R_OK))
-        return usage_error(format("--nccl: %s: %s", given.nccl, strerror(errno)));
-    if (!output_is_free(given.output, 0, NULL))
-        return STATUS_USAGE;
+        usage_error(format("--nccl: %s: %s", given.nccl, strerror(errno)));
+    output_check(given.output, 0, NULL);
     int file = given.output ? open(given.output, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (given.output && file < 0)
-        return complain("cannot write %s: %s", given.output, strerror(errno)), STATUS_USAGE;
+        die("cannot write %s: %s", given.output, strerror(errno));
     examine(&exam, command);
     json_t *snapshot = snapshot_of(&exam);
     int status = STATUS_FINE;

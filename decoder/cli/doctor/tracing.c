@@ -1,6 +1,6 @@
 #include "decoder/cli/doctor/tracing.h"
 
-#include "decoder/cli/command.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/trace/read/process_files.h"
 #include "decoder/trace/read/search.h"
 
@@ -90,11 +90,10 @@ void examine_command(struct examination *exam, char **command, bool keeps_stdout
         return;
     }
     int status = run_traced(command, folder, keeps_stdout);
-    struct catalog catalog = {0};
+    struct catalog *catalog = new_catalog();
     struct seen_calls seen = {.profile = &exam->profile};
-    configure_catalog(&catalog);
-    catalog_add_path(&catalog, folder);
-    FOR_EACH_PTR (source, catalog.processes)
+    catalog_add_path(catalog, folder);
+    FOR_EACH_PTR (source, catalog->processes)
         process_files_read(source, RECENT_OPERATIONS, note_record, &seen);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     judge(exam, &seen, base_name(command[0]), status);

@@ -1,3 +1,4 @@
+/* `ranktrace run`: turns its options into the library's variables, and starts the supervisor. */
 #include "common/executable.h"
 #include "common/writer.h"
 #include "decoder/cli/command.h"
@@ -63,11 +64,9 @@ static void leave_unwritable_default(struct settings *settings) {
 
 static int run_traced(int count, char **command) {
     static struct settings settings;
-    int64_t kill_after_ns = -1;
     if (!count)
-        return usage_error("give the command to run, after --");
-    if (given.kill_after && !seconds_option("kill-after", given.kill_after, &kill_after_ns))
-        return STATUS_USAGE;
+        usage_error("give the command to run, after --");
+    int64_t kill_after_ns = seconds_option("kill-after", given.kill_after, -1);
     set("RANKTRACE_DIR", given.directory);
     set("RANKTRACE_RING_DIR", given.ring_directory);
     set("RANKTRACE_STALL_SECONDS", given.stall);
@@ -76,14 +75,14 @@ static int run_traced(int count, char **command) {
     set("RANKTRACE_MARKERS", given.markers ? "1" : NULL);
     settings_read(&settings);
     if (settings.complaint[0] && (given.stall || given.disable || given.max_mb))
-        return usage_error(settings.complaint);
+        usage_error(settings.complaint);
     leave_unwritable_default(&settings);
     set("RANKTRACE_DIR", settings.directory); /* absolute, since the job may change its directory */
     set("RANKTRACE_RING_DIR", settings.ring_directory[0] ? settings.ring_directory : NULL);
     const char *library = library_path();
-    if (library && library[strcspn(library, " :")])
+    if (library && strpbrk(library, " :"))
         complain("LD_PRELOAD cannot hold a path with a space or a colon; move %s", library);
-    if (!library || library[strcspn(library, " :")])
+    if (!library || strpbrk(library, " :"))
         return STATUS_CANNOT_START;
     warn_of_wrapped_launcher(command[0]);
     return supervise(command, preload_for(command[0], library), &settings, kill_after_ns);

@@ -1,16 +1,15 @@
 #include "decoder/cli/run/watcher.h"
-#include "decoder/cli/run/shared_status.h"
 
 #include "common/hash.h"
 #include "common/oom.h"
 #include "common/procfs.h"
 #include "common/writer.h"
-#include "decoder/cli/command.h"
-#include "decoder/cli/environment.h"
+#include "decoder/cli/inputs.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/announce.h"
 #include "decoder/cli/run/reader_lease.h"
 #include "decoder/cli/run/rings.h"
+#include "decoder/cli/run/shared_status.h"
 #include "decoder/cli/run/supervisor_trace.h"
 #include "decoder/diagnosis/standstill.h"
 #include "decoder/trace/read/search.h"
@@ -46,8 +45,8 @@ static bool is_from_this_job(const char *file_name) {
 
 /* All of the folder; or only the files that `wants` takes, whose source lines then go into our own trace. */
 static struct diagnosis *diagnose_folder(bool (*wants)(const char *file_name)) {
-    struct catalog *catalog = NEW(struct catalog, .wants = wants);
-    configure_catalog(catalog);
+    struct catalog *catalog = new_catalog();
+    catalog->wants = wants;
     catalog_add_path(catalog, directory);
     return diagnose_here((struct inputs){.catalog = catalog,
                                          .depth = verdict_depth(catalog, false),
