@@ -1,4 +1,3 @@
-# Objects, not an archive: rules and codes register themselves, and nothing else names them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "decoder/cli/main\\.c$")
 set_source_files_properties(trace/redact/vocabulary.c PROPERTIES

@@ -71,10 +71,3 @@ static inline int64_t min64(int64_t a, int64_t b) {
 static inline int64_t max64(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
-
-/* A table whose rows are spread over files: REGISTER adds a pointer, and REGISTERED walks them all. */
-#define REGISTER(table, row) \
-    static __typeof__(&row) table##_##row __attribute__((used, section(#table))) = &row
-#define REGISTERED(type, row, table)                   \
-    extern type *__start_##table[], *__stop_##table[]; \
-    for (type **row = __start_##table; row < __stop_##table; row++)

@@ -1,7 +1,6 @@
 #include "decoder/base/parallel.h"
 
 #include "decoder/base/callbacks.h"
-#include "decoder/base/memory.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
 /* `ranktrace explain`: what a finding's code means. */
 #include "decoder/cli/command.h"
-#include "decoder/diagnosis/verdict.h"
+#include "decoder/rules/codes.h"
 
 #include <stdio.h>
 

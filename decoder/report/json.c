@@ -109,16 +109,6 @@ json_t *report_json_outline(const struct verdict *verdict, const struct verdict 
                      (json_int_t)coverage->records_lost, "blind_spots", json_texts(coverage->blind_spots));
 }
 
-json_t *report_json(const struct verdict *verdict, const struct verdict **all) {
-    json_t *report = report_json_outline(verdict, all);
-    FOR_EACH (process, verdict->run->processes)
-        json_array_append_new(json_object_get(report, "processes"), json_process(process));
-    FOR_EACH (rank, verdict->run->ranks)
-        if (rank->process)
-            json_array_append_new(json_object_get(report, "ranks"), json_rank(verdict, rank));
-    return report;
-}
-
 static void put_element(FILE *out, size_t *count, json_t *element) {
     char *text = json_dumps(element, LAYOUT), *rest = text;
     if ((*count)++)

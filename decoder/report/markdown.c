@@ -18,7 +18,7 @@ static void put_code(FILE *out, const char *line) {
 }
 
 static void put_verdict(FILE *out, const struct verdict *verdict) {
-    char **lines = verdict_lines(verdict);
+    const char **lines = verdict_lines(verdict);
     fprintf(out, "### ranktrace %s: the job's state is `%s`\n\n", RANKTRACE_VERSION,
             state_name(verdict->state));
     for (ptrdiff_t i = 0; i < arrlen(lines); i++)

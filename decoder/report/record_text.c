@@ -2,12 +2,12 @@
 
 #include "decoder/trace/read/process_files.h"
 
-#include <stdio.h>
-
 const char *record_kind_name(unsigned kind) {
     static char unknown[24];
+    if (kind == KIND_GAP)
+        return "gap";
     snprintf(unknown, sizeof unknown, "kind-%u", kind);
-    return kind == KIND_GAP ? "gap" : kind_info(kind)->name ?: unknown;
+    return kind_info(kind)->name ?: unknown;
 }
 
 /* Takes the next name off a list that is separated by ", ". */

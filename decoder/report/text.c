@@ -1,21 +1,13 @@
 #include "decoder/report/text.h"
+#include "decoder/base/callbacks.h"
 
 #include "decoder/report/rows.h"
 #include "decoder/rules/words.h"
 
 #include <inttypes.h>
 
-enum {
-    TAG_COLUMN = 88,
-    WIDEST_LINE = 180,
-    WIDEST_LABEL = 48,
-    WIDEST_ALIGNED_TEXT = 90,
-    MOST_SUSPECT_ROWS = 4,
-    MOST_EVIDENCE = 12,
-    MOST_ADVICE = 3,
-    MOST_OTHERS = 3,
-    MOST_BLIND_SPOTS = 2,
-};
+enum { TAG_COLUMN = 88, WIDEST_LINE = 180, WIDEST_LABEL = 48, WIDEST_ALIGNED_TEXT = 90 };
+enum { MOST_SUSPECT_ROWS = 4, MOST_EVIDENCE = 12, MOST_ADVICE = 3, MOST_OTHERS = 3, MOST_BLIND_SPOTS = 2 };
 
 /* Folds at spaces, under the text's own start. */
 static void put_styled(FILE *out, enum style style, const char *label, const char *raw) {
@@ -85,14 +77,11 @@ static struct merged_row *choose_rows(struct merged_row *rows, ptrdiff_t *ranks_
     FOR_EACH_PTR (row, rows)
         if (row->has_suspect && arrlen(suspects) < MOST_SUSPECT_ROWS)
             arrput(suspects, *row);
-    FOR_EACH_PTR (row, rows) {
-        bool is_chosen = false;
-        FOR_EACH_PTR (suspect, suspects)
-            is_chosen |= suspect->ranks == row->ranks;
-        if (!is_chosen && arrlen(others) + arrlen(suspects) < MOST_TEXT_ROWS)
+        else
             arrput(others, *row);
-        else if (!is_chosen)
-            *ranks_left_out += arrlen(row->ranks);
+    while (arrlen(others) + arrlen(suspects) > MOST_TEXT_ROWS) {
+        struct merged_row smallest = arrpop(others);
+        *ranks_left_out += arrlen(smallest.ranks);
     }
     FOR_EACH_PTR (row, suspects)
         arrput(others, *row);
@@ -218,12 +207,13 @@ void report_text(FILE *out, const struct verdict *verdict, const struct verdict 
     put_coverage(out, verdict);
 }
 
-char **verdict_lines(const struct verdict *verdict) {
-    char *text = NULL, **lines = NULL;
+const char **verdict_lines(const struct verdict *verdict) {
+    char *text = NULL;
+    const char **lines = NULL;
     size_t size = 0;
     FILE *memory = open_memstream(&text, &size);
     if (!memory)
-        return NULL;
+        fatal(FATAL_NO_MEMORY, 0);
     report_text(memory, verdict, NULL);
     fclose(memory);
     for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;)

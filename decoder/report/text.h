@@ -6,7 +6,7 @@
 
 /* `all` holds a verdict for each run in the traces, `verdict` among them. It may be NULL. */
 void report_text(FILE *out, const struct verdict *verdict, const struct verdict **all);
-char **verdict_lines(const struct verdict *verdict); /* the same, as an array of lines */
+const char **verdict_lines(const struct verdict *verdict); /* the same, as an array of lines */
 
 char *report_headline(const struct verdict *verdict);   /* not yet printable */
 enum style report_style(const struct verdict *verdict); /* of the headline */

@@ -2,7 +2,6 @@
  */
 #include "common/host/route.h"
 #include "decoder/cli/diff/comparison.h"
-#include "decoder/cli/doctor/snapshot.h"
 #include "decoder/import/attach/ras.h"
 #include "decoder/trace/redact/text.h"
 #include "tests/fuzz/whole_decoder.h"

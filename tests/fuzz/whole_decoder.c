@@ -62,7 +62,10 @@ static void put_diagnosis(FILE *out, const struct verdict *verdict) {
     report_text(out, verdict, all_verdicts);
     report_processes(out, verdict);
     report_stacks(out, verdict);
-    require_json(report_json(verdict, all_verdicts), out);
+}
+
+static void put_json(FILE *out, const struct verdict *verdict) {
+    report_print_json(out, verdict, all_verdicts);
 }
 
 static void report(const struct verdict *verdict) {
@@ -75,7 +78,8 @@ static void report(const struct verdict *verdict) {
     json_t *timeline = json_loads(shown_by(report_perfetto, verdict), JSON_DECODE_INT_AS_REAL, &error);
     if (!timeline)
         fail("the timeline is no JSON", error.text);
-    json_decref(timeline);
+    if (!json_loads(shown_by(put_json, verdict), 0, &error))
+        fail("the verdict is no JSON", error.text);
 }
 
 void show_comparison(struct comparison *comparison) {

@@ -62,11 +62,23 @@ static const struct verdict *last_verdict(const struct catalog *catalog, size_t 
     return arrlast(all);
 }
 
+static json_t *json_of(const struct verdict *verdict) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    report_print_json(out, verdict, NULL);
+    fclose(out);
+    json_t *report = json_loads(text, 0, NULL);
+    free(text);
+    assert_non_null(report);
+    return report;
+}
+
 /* A large job's processes keep few operations whole. That must change nothing. */
 static const char *fault_when_compacted(const struct catalog *catalog, const struct verdict *whole,
                                         size_t kept) {
     const struct verdict *folded = last_verdict(catalog, kept);
-    json_t *wanted = report_json(whole, NULL), *got = report_json(folded, NULL);
+    json_t *wanted = json_of(whole), *got = json_of(folded);
     json_object_del(json_object_get(wanted, "coverage"), "blind_spots"); /* one says that it was folded */
     json_object_del(json_object_get(got, "coverage"), "blind_spots");
     bool is_same = json_equal(wanted, got);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/records.h"
+#include "decoder/base/json.h"
 #include "decoder/base/text.h"
 
 struct profile_entry {
@@ -39,3 +40,8 @@ struct profile comparable(const struct profile *profile);
 /* The value in a comparable profile. "not set" or "none" for a variable or a device that the host is known
  * to lack. NULL if it is not known. */
 const char *comparable_value(const struct profile *profile, const char *name);
+
+/* The keys "host", "facts" and "unread" of the snapshot that `doctor` saves and `diff` reads. */
+#define SNAPSHOT_KIND "ranktrace-doctor"
+void profile_to_json(const struct profile *profile, json_t *snapshot);
+bool profile_from_json(struct profile *profile, json_t *snapshot);

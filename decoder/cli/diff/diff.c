@@ -3,7 +3,6 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/diff/compare.h"
 #include "decoder/cli/diff/show.h"
-#include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/inputs.h"
 
 #include <sys/stat.h>

@@ -1,7 +1,5 @@
 #include "decoder/cli/diff/show.h"
 
-#include "decoder/base/json.h"
-
 enum { MOST_ROWS = 16, MOST_UNCOMPARED = 6, WIDEST_COLUMN = 48 };
 
 struct layout {

@@ -2,12 +2,10 @@
 #include "common/clock.h"
 #include "common/host/facts.h"
 #include "common/host/variables.h"
-#include "decoder/base/json.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/doctor/checks.h"
 #include "decoder/cli/doctor/driver.h"
 #include "decoder/cli/doctor/pairs.h"
-#include "decoder/cli/doctor/snapshot.h"
 #include "decoder/cli/doctor/tracing.h"
 #include "decoder/cli/output.h"
 #include "decoder/platform/host_facts.h"
@@ -75,9 +73,6 @@ static void print_results(const struct examination *exam) {
             if (result->advice)
                 printf("  try:   %s\n", printable(result->advice));
         }
-    if (given.output)
-        printf("\nsaved. To compare with another host's: ranktrace diff OTHER.json %s\n",
-               printable(shell_word(given.output)));
 }
 
 static void examine(struct examination *exam, char **command) {
@@ -121,17 +116,18 @@ static int run_doctor(int count __attribute__((unused)), char **command) {
     int status = STATUS_FINE;
     FOR_EACH_PTR (result, exam.results)
         status = result->grade == GRADE_ERROR ? STATUS_FAULT : status;
-    if (given.output && !save(file, snapshot)) {
-        complain("cannot write %s: %s", given.output, strerror(errno));
-        given.output = NULL;
-        status = STATUS_USAGE;
-    }
+    const char *problem = given.output && !save(file, snapshot) ? strerror(errno) : NULL;
     if (given.json) {
         json_print(stdout, snapshot, JSON_INDENT(2));
     } else {
         print_host(&exam.profile);
         print_results(&exam);
     }
+    if (problem)
+        die("cannot write %s: %s", given.output, problem);
+    if (given.output && !given.json)
+        printf("\nsaved. To compare with another host's: ranktrace diff OTHER.json %s\n",
+               printable(shell_word(given.output)));
     return status;
 }
 

@@ -41,37 +41,29 @@ static bool is_first_to_print(const struct verdict *verdict, const char *directo
     return is_first;
 }
 
-static void advise_gathering(FILE *out, const struct verdict *verdict, const char *directory) {
+static const char *gathering_advice(const struct verdict *verdict, const char *directory) {
     if (!verdict->analysis->lacks_other_hosts ||
         file_is_local(&(struct file_request){.path = directory}) != 1)
-        return;
+        return "";
     const char *job = getenv(launcher_variables[LAUNCHER_SLURM].job), *nodes = getenv("SLURM_JOB_NUM_NODES");
     bool by_srun = job && nodes;
     const char *word = shell_word(directory);
     /* ssh hands its words to a second shell. */
     const char *pack = format("ranktrace pack --tail %s", printable(by_srun ? word : shell_word(word)));
     if (by_srun)
-        fprintf(out,
-                "gather: srun --jobid %s --overlap -N %s --ntasks-per-node 1 %s | ranktrace diagnose -\n",
-                printable(shell_word(job)), printable(shell_word(nodes)), pack);
-    else
-        fprintf(out, "gather: for host in HOSTS; do ssh $host %s; done | ranktrace diagnose -\n", pack);
+        return format(
+            "gather: srun --jobid %s --overlap -N %s --ntasks-per-node 1 %s | ranktrace diagnose -\n",
+            printable(shell_word(job)), printable(shell_word(nodes)), pack);
+    return format("gather: for host in HOSTS; do ssh $host %s; done | ranktrace diagnose -\n", pack);
 }
 
 /* In one write, so that the job's own output does not cut into it. */
 void announce_verdict(const struct verdict *verdict, const char *directory) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = is_first_to_print(verdict, directory) ? open_memstream(&text, &size) : NULL;
-    if (!out)
-        return;
-    fputs("\nranktrace: ", out);
-    report_text(out, verdict, NULL);
-    advise_gathering(out, verdict, directory);
-    fprintf(out, "again:  ranktrace diagnose %s\n\n", printable(shell_word(directory)));
-    fclose(out);
-    fwrite(text, 1, size, stderr);
-    free(text);
+    if (is_first_to_print(verdict, directory))
+        fputs(format("\nranktrace: %s\n%sagain:  ranktrace diagnose %s\n\n",
+                     joined(verdict_lines(verdict), "\n"), gathering_advice(verdict, directory),
+                     printable(shell_word(directory))),
+              stderr);
 }
 
 void announce_once(const char *directory, uint64_t cause, const char *event, const char *message) {

@@ -75,8 +75,7 @@ static int64_t longest_wait(const struct model *model) {
     return longest;
 }
 
-/* The process by which we find our shared status: our newest rank, since a launcher is part of each attempt.
- */
+/* The process by which we find our shared status: our newest rank, since a launcher is in every attempt. */
 static uint64_t our_subject(const struct model *local) {
     uint64_t subject = watch->identity.id;
     FOR_EACH (process, local->processes)
@@ -85,13 +84,10 @@ static uint64_t our_subject(const struct model *local) {
     return subject;
 }
 
-static bool shows_hang(const struct verdict *verdict) {
-    return verdict_has_error(verdict) && verdict->findings[0]->waited_ns;
-}
-
 static struct shared_status status_of(const struct verdict *verdict) {
+    bool shows_hang = verdict_has_error(verdict) && verdict->findings[0]->waited_ns;
     return (struct shared_status){.serial = hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1,
-                                  .hang = shows_hang(verdict) ? verdict_cause(verdict) : 0};
+                                  .hang = shows_hang ? verdict_cause(verdict) : 0};
 }
 
 static void publish(const char *name, struct shared_status status, const struct verdict *verdict) {
@@ -105,7 +101,7 @@ static void publish(const char *name, struct shared_status status, const struct 
 
 /* The latest verdict on this job, whichever `run` reached it. */
 static struct {
-    uint64_t serial, hang, stuck;
+    struct shared_status status;
     int64_t stale_at_ns;
     int64_t kill_at_ns; /* 0 unless --kill-after is counting down */
     bool was_spared, is_ending;
@@ -124,23 +120,21 @@ static void apply_status(struct shared_status status, int64_t stale_at_ns) {
                              duration_text(watch->kill_after_ns)));
         latest.kill_at_ns = clock_ns(CLOCK_MONOTONIC) + watch->kill_after_ns;
     }
-    latest.serial = status.serial;
+    latest.status = status;
     latest.stale_at_ns = stale_at_ns;
-    latest.hang = status.hang;
-    latest.stuck = status.stuck;
 }
 
 static void read_latest_status(uint64_t subject, int64_t period_ns) {
     struct shared_status status = status_read(directory, LATEST_STATUS, subject);
-    if (status.serial && status.serial != latest.serial)
+    if (status.serial && status.serial != latest.status.serial)
         apply_status(status, clock_ns(CLOCK_MONOTONIC) + min64(status.pause_ns, LONGEST_PAUSE) + period_ns);
 }
 
 static void note_recovery(const struct verdict *verdict) {
     if (!verdict || (verdict->state != STATE_RUNNING && verdict->state != STATE_OK))
         return;
-    if (latest.hang)
-        announce_once(directory, latest.hang, "over",
+    if (latest.status.hang)
+        announce_once(directory, latest.status.hang, "over",
                       "the job has moved on, so the hang above is over. If it was only slow, raise --stall.");
     latest.was_spared = false;
 }
@@ -201,7 +195,8 @@ static int64_t check_job(int64_t period_ns, int64_t stall_ns) {
     read_latest_status(subject, period_ns);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     bool is_final = latest.kill_at_ns && now_ns >= latest.kill_at_ns;
-    bool is_due = waited >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.hang || latest.stuck;
+    bool is_due = waited >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.status.hang ||
+                  latest.status.stuck;
     if ((is_final || (is_due && now_ns >= latest.stale_at_ns)) && lease_take(directory)) {
         check_all_ranks(waited >= stall_ns, is_final, pause_ns);
         lease_release();
@@ -258,7 +253,7 @@ static void give_last_verdict(uint64_t subject, int exit_status) {
         publish(LATEST_STATUS, status, verdict);
     } else {
         struct shared_status status = status_read(directory, LATEST_STATUS, subject);
-        latest.hang = status.serial ? status.hang : latest.hang;
+        latest.status.hang = status.serial ? status.hang : latest.status.hang;
         note_recovery(verdict);
     }
     lease_release();
