@@ -42,6 +42,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--real-launchers", action="store_true", help="launch each case as its header says")
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """A lengthy test that began last would keep one worker busy while the others idle."""
+    items.sort(key=lambda item: not item.get_closest_marker("lengthy"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item):
     report = yield

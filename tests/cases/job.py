@@ -1,11 +1,14 @@
 """What every case shares. Simulated kernels compute nothing, so data is made on the CPU and copied."""
 
 import datetime
+import gc
 import os
 import sys
 
 import torch
 import torch.distributed as dist
+
+gc.freeze()  # scanning PyTorch's own objects at exit would take longer than most cases
 
 rank = int(os.environ.get("RANK", 0))
 size = int(os.environ.get("WORLD_SIZE", 1))

@@ -25,9 +25,10 @@ def run(*command, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.lengthy
 def test_the_quick_verdicts_under_the_sanitizers(tmp_path):
     run("cmake", "-S", ROOT, "-B", CHECKED, *(f"-DCMAKE_{name}={value}" for name, value in SETTINGS.items()))
-    run("cmake", "--build", CHECKED, "--target", "ranktrace_preload")
+    run("cmake", "--build", CHECKED, "--parallel", "2", "--target", "ranktrace_preload")
     shutil.copy(sanitized_build() / "ranktrace", CHECKED)
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     env |= {"RANKTRACE_BUILD": str(CHECKED), "ASAN_OPTIONS": "detect_leaks=0"}

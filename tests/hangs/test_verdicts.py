@@ -17,7 +17,7 @@ ALL_MODES = {name: value for mode in MODES.values() for name, value in mode.item
 MODE_NCCL = "2.22.3"  # 2.14.3 launches on a stream of its own, which never fills
 DEAD = r"\b(died|dead|killed|crashed)\b"
 QUICK, SLOW, LONG = [], [pytest.mark.slow], [pytest.mark.slow, pytest.mark.long]
-# One fault of each code, which CI runs in every combination.
+# One fault of each code, which CI runs in every mode.
 TYPICAL = list({fault.code: fault for fault in reversed(FAULTS)}.values())
 
 
@@ -25,14 +25,18 @@ def row(fault, label, marks, *values):
     return pytest.param(fault, *values, id=f"{fault.name}-{label}", marks=marks)
 
 
+def tier(nccl, oldest=NCCLS[0]):
+    """The oldest release starts fastest, so that is the one in the quick suite. CI adds the newest."""
+    return QUICK if nccl == oldest else SLOW if nccl == NCCLS[-1] else LONG
+
+
 def on_each_nccl(faults):
-    """The oldest release starts fastest, so that is the one in the quick suite."""
-    rows = []
-    for fault in faults:
-        for nccl in filter(fault.runs_on, NCCLS):
-            in_ci = nccl == NCCLS[-1] or fault in TYPICAL
-            rows.append(row(fault, nccl, QUICK if nccl == fault.oldest else SLOW if in_ci else LONG, nccl))
-    return rows
+    return [
+        row(fault, nccl, tier(nccl, fault.oldest), nccl)
+        for fault in faults
+        for nccl in NCCLS
+        if fault.runs_on(nccl)
+    ]
 
 
 def in_each_mode():
@@ -79,9 +83,7 @@ def test_sends_that_finish_alone_are_no_deadlock(new_job):
     job.expect_healthy(3)
 
 
-each_nccl = pytest.mark.parametrize(
-    "nccl", [NCCLS[0], *(pytest.param(nccl, marks=pytest.mark.slow) for nccl in NCCLS[1:])]
-)
+each_nccl = pytest.mark.parametrize("nccl", [pytest.param(nccl, marks=tier(nccl)) for nccl in NCCLS])
 
 
 @each_nccl

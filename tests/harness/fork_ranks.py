@@ -4,18 +4,25 @@ Importing is most of what a small job costs. Like srun, this lets the other rank
 """
 
 import ast
+import gc
 import importlib
 import os
+import re
 import runpy
 import sys
 from pathlib import Path
 
 HEAVY = {"torch", "deepspeed", "transformers"}
+# These import PyTorch's compiler at their first use, which takes as long as importing PyTorch.
+USES_COMPILER = re.compile(
+    r"torch\.optim|DistributedDataParallel|distributed\.(fsdp|tensor|pipelining)|megatron"
+)
 
 
 def import_heavy_modules(script: Path) -> None:
-    names = ["torch"]
-    for node in ast.parse(script.read_text()).body:
+    source = script.read_text()
+    names = ["torch", "torch._dynamo"] if USES_COMPILER.search(source) else ["torch"]
+    for node in ast.parse(source).body:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -31,7 +38,11 @@ def main() -> int:
     count, sys.argv = int(sys.argv[1]), sys.argv[2:]
     script = Path(sys.argv[0]).resolve()
     sys.path[0] = str(script.parent)
+    # Else the collector scans PyTorch's objects again and again, and each rank copies their pages for it.
+    gc.disable()
     import_heavy_modules(script)
+    gc.freeze()
+    gc.enable()
     for rank in range(count):
         if os.fork() == 0:
             os.environ.setdefault("WORLD_SIZE", str(count))

@@ -61,6 +61,7 @@ def expect_one_crash(job, size):
 def expect_partial_verdicts(job):
     """For four ranks on two nodes that share no folder. Returns the command that `run` advises."""
     job.wait_output(PLANTED_HANG)
+    job.blame.allowed.add(2)  # node-0 has no trace of it
     job.wait_output("possibly, ranks 2-3, without a trace, seem to hold up AllReduce #4")
     job.wait_output("only the traces of node-0 are here")
     job.wait_output(advice := r"gather: (.*)\n")

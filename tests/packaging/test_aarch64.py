@@ -13,7 +13,7 @@ from harness.mock_jobs import DONE, Outcome, counts, expect_line, finish, record
 from harness.stored import TRACES, Stored
 
 JOBS = Path(__file__).with_name("jobs")
-slow = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +41,6 @@ def traced(aarch64):
 
 
 # The other scenarios need more of the kernel than qemu-user passes on. test_aarch64_machine.py has them.
-@slow
 @pytest.mark.parametrize(
     ("name", "reduced"),
     [
@@ -59,7 +58,6 @@ def test_a_job_is_unharmed_and_recorded(aarch64, programs, traced, tmp_path, nam
     assert counts(tmp_path / "traces") == reduced
 
 
-@slow
 @pytest.mark.parametrize("name", ["a_local_plugin_finds_itself", "a_pending_error_is_kept"])
 def test_calls_are_found_through_dlsym_and_the_got(aarch64, programs, traced, tmp_path, name):
     assert run(tmp_path, *traced(programs / "loader", name, programs / "plugin.so"), traced=False) == DONE
@@ -67,7 +65,6 @@ def test_calls_are_found_through_dlsym_and_the_got(aarch64, programs, traced, tm
     assert len(records(tmp_path / "traces", "ncclCommSplit")) == 1
 
 
-@slow
 @pytest.mark.parametrize("system", [GLIBC_2_28, DEBIAN], ids=["glibc-2.28", "debian"])
 def test_a_hung_job(aarch64, programs, traced, tmp_path, system):
     with ExitStack() as stack:
@@ -80,7 +77,6 @@ def test_a_hung_job(aarch64, programs, traced, tmp_path, system):
     verdict.check_fault("rank-absent", [1], state="hung", waiting={"AllReduce": [0]}, mention=["#301"])
 
 
-@slow
 @pytest.mark.parametrize("operations", [100, 5000, 20000])
 def test_a_kill_loses_and_tears_nothing(aarch64, programs, traced, tmp_path, operations):
     command = traced(programs / "work", "be_killed", "reached", operations, system=GLIBC_2_28)
@@ -92,7 +88,6 @@ def test_a_kill_loses_and_tears_nothing(aarch64, programs, traced, tmp_path, ope
     subprocess.run(check, check=True, timeout=PATIENCE)
 
 
-@slow
 def test_pytorchs_hooks_pass_on_a_returned_object_and_an_exception(aarch64, programs, traced, tmp_path):
     mock = programs / "libmock.so"
     library = build(tmp_path / "libtorch_cpu.so", *SHARED, "-DLIBRARY", JOBS / "torch_like.cpp", mock)
@@ -106,7 +101,6 @@ def test_pytorchs_hooks_pass_on_a_returned_object_and_an_exception(aarch64, prog
     assert other["depth"] == 0, "the call that threw is still open"
 
 
-@slow
 def test_the_decoder_reads_the_stored_traces(aarch64):
     decoder = Ranktrace(aarch64.prefix / "bin/ranktrace").under("qemu-aarch64", "-L", GLIBC_2_28)
     paths = sorted([*TRACES.glob("v*/*.tar.gz"), *TRACES.glob("v*/*.rtpack")])
@@ -115,7 +109,6 @@ def test_the_decoder_reads_the_stored_traces(aarch64):
         Stored(path).check(decoder.diagnose(path))
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("fault", ["hang", "healthy"])
 def test_pytorch_on_gloo(aarch64, traced, tmp_path, fault):
     install_guest()

@@ -18,6 +18,7 @@ HANG = ROOT / "examples/hang.c"
 NCCL = DEFAULT_NCCL
 SYSROOT = DEPS / "sysroot-x86_64"
 slow = pytest.mark.slow
+lengthy = pytest.mark.lengthy  # these share one build of the package
 
 
 def run(*command, seconds=900, check=True, **options):
@@ -67,6 +68,7 @@ def test_cmake_installs_into_any_prefix(new_job, tmp_path):
 
 
 @slow
+@lengthy
 def test_the_wheel(new_job, tmp_path, x86_64):
     pip_install(venv := tmp_path / "venv", "--no-index", x86_64.wheel)
     check_prefix(new_job, venv)
@@ -74,7 +76,7 @@ def test_the_wheel(new_job, tmp_path, x86_64):
     assert [path for path in venv.rglob("*ranktrace*") if path.is_file()] == []
 
 
-@slow
+@pytest.mark.long
 def test_a_git_url(new_job, tmp_path):
     """Of the last commit."""
     pip_install(tmp_path / "venv", f"git+file://{ROOT}")
@@ -109,6 +111,7 @@ def bare_root(folder, packages):
 
 
 @slow
+@lengthy
 def test_the_tarball_on_glibc_2_28_and_nothing_else(new_job, tmp_path, monkeypatch, x86_64):
     flags = (SYSROOT / "flags").read_text().split()
     words = " ".join([*flags, f"-include {ROOT}/tests/packaging/jobs/old_glibc.h"])
@@ -132,7 +135,9 @@ def test_the_tarball_on_glibc_2_28_and_nothing_else(new_job, tmp_path, monkeypat
     check_a_hang(job, program, *inside, "/opt/moved/bin/ranktrace")
 
 
-@pytest.fixture(params=["x86_64", "aarch64"])
+@pytest.fixture(
+    params=[pytest.param("x86_64", marks=lengthy), pytest.param("aarch64", marks=pytest.mark.long)]
+)
 def packages(request):
     return request.getfixturevalue(request.param)
 

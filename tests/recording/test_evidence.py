@@ -90,6 +90,7 @@ def check_rotated_within_cap(job):
     assert (kept[9], kept[2503]) == (0, 3), "the early steps must be gone, and the last ones kept"
 
 
+@pytest.mark.slow
 def test_a_long_run_keeps_its_verdict_within_the_cap(new_job):
     job = long_run(new_job, "asleep")
     site = line_of("long_run", "ALL_REDUCE(world)")
