@@ -60,6 +60,6 @@ def test_a_field_is_typed_as_its_name_says():
 
 
 def test_every_operation_is_listed():
-    operations = re.findall(r"\bX\((\d+), [A-Z_]+, (\w+)\)", HEADERS)
+    operations = re.findall(r"\bX\((\d+), +[A-Z_]+, +(\w+), +[A-Z_]+\)", HEADERS)
     text = " ".join((ROOT / "docs/format.md").read_text().split())
     assert operations and ", ".join(f"{offset} {name}" for offset, name in operations) in text

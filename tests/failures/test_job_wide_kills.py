@@ -12,13 +12,9 @@ LAUNCH = ROOT / "tests/programs/launch.py"
 RAY = {"RAY_JOB_ID": "01000000"}
 SIGNALS = {"quiet": signal.SIGUSR2, "leave": signal.SIGUSR2, "killed": signal.SIGKILL}
 # How the raylet's race with its workers can come out, as long as it leaves a record.
-BY_RAY = [
-    "quiet quiet quiet",
-    "quiet thread quiet",
-    "linger linger linger",
-    "thread main linger",
-    "quiet clean quiet",
-]
+OTHER_RACES = ["quiet thread quiet", "linger linger linger", "quiet clean quiet"]
+BY_RAY = ["quiet quiet quiet", "thread main linger"]
+BY_RAY += [pytest.param(ways, marks=pytest.mark.slow) for ways in OTHER_RACES]
 SURVIVORS = pytest.mark.parametrize(
     ("ways", "env"),
     [("main killed main", {}), ("quiet killed thread", RAY), ("linger killed linger", RAY)],

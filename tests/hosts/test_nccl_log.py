@@ -35,7 +35,9 @@ def printed(job, settings, traced):
     return texts
 
 
-@pytest.mark.parametrize("nccl", NCCLS)
+@pytest.mark.parametrize(
+    "nccl", [NCCLS[0], *(pytest.param(each, marks=pytest.mark.slow) for each in NCCLS[1:])]
+)
 def test_the_output_is_unchanged_at_each_level(new_job, nccl):
     job = new_job(nccl=nccl)
     for name, settings in SETTINGS.items():

@@ -51,7 +51,7 @@ def test_its_healthy_twin(start):
 def test_kill_after_also_ends_the_rank_that_does_not_wait(start):
     job, _ = start("asleep", run=["--kill-after", "2"], stall=10)
     assert job.wait_end() == [124]
-    check_last_rank_asleep(job.diagnose(), SIZE)
+    check_last_rank_asleep(job.accept(job.diagnose()), SIZE)
     assert len(printed(job, PLANTED_HANG)) == job.output.count("--kill-after ends the job in 2s") == 1
 
 

@@ -42,7 +42,7 @@ def build(output, *words):
 
 def install_guest():
     if not shutil.which("qemu-system-aarch64"):
-        pytest.skip("qemu-system-arm is missing: run scripts/setup --all")
+        pytest.skip("qemu-system-arm is missing: run scripts/setup --long")
     subprocess.run([ROOT / "tests/packaging/install-guest"], check=True, timeout=1800)
 
 

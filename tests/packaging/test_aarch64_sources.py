@@ -17,6 +17,7 @@ def test_it_compiles(tmp_path):
     files = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.[chS]")]
     sources = [path for path in files if "aarch64" in path.name + path.read_text()]
     assert sources
-    flags = ["-c", "-O0", "-Wall", "-Werror", "-idirafter", "/usr/include", '-DRANKTRACE_VERSION=""']
+    flags = ["-c", "-O0", "-Wall", "-Werror", '-DRANKTRACE_VERSION=""']
+    flags += ["-idirafter", "/usr/include", "-idirafter", "/usr/include/stb"]
     for source in {path.with_suffix(".c") if path.suffix == ".h" else path for path in sources} & set(files):
         build(tmp_path / "object.o", *flags, source)

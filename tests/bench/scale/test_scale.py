@@ -40,6 +40,7 @@ def test_each_fault(tmp_path, faults):
         assert ("more ranks" in check(job, "diagnose", tmp_path)) == has_a_row_for_each_rank
 
 
+@pytest.mark.slow
 def test_a_store_key_for_each_rank_does_not_cost_their_square(tmp_path):
     for fault, *options in (["own-keys"], ["all-keys", "-p"]):
         job = LargeJob(2048, 20, fault)
@@ -62,6 +63,7 @@ def test_tails_of_a_large_job_say_what_all_of_it_says(tmp_path):
         check(job, "diagnose", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_mismatch_long_before_the_tail_is_found(tmp_path):
     """The data group makes too few collectives for a `communicator-hash`."""
     job = LargeJob(96, 4000, "old-mismatch")
