@@ -1,6 +1,5 @@
 /* Connections between ranks, like those to PyTorch's store. */
-#ifndef TESTS_JOBS_LINKS_H
-#define TESTS_JOBS_LINKS_H
+#pragma once
 
 #include "job.h"
 
@@ -23,5 +22,3 @@ static inline void link_to(int host, int *links) {
     links[0] = fd;
     CHECK(connect(fd, any, sizeof address));
 }
-
-#endif
