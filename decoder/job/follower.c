@@ -19,7 +19,6 @@ static bool has_grown(struct followed *followed) {
         if (!trace_open_info(&reader, part, &heading) &&
             heading.heartbeat.at.monotonic_ns >= heartbeat.at.monotonic_ns)
             heartbeat = heading.heartbeat;
-        trace_measure(&reader);
         bytes += reader.size;
         trace_close(&reader);
     }

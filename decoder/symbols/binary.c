@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #define DEBUG_ROOT "/usr/lib/debug"
 enum { BUILD_ID_BYTES = 20 };
@@ -48,25 +49,12 @@ char *binary_build_id(Elf *elf) {
     return build_id_text(id, size);
 }
 
-/* The CRC-32 of .gnu_debuglink. */
-static uint32_t checksum(Elf *elf) {
-    uint32_t table[256], crc = UINT32_MAX;
-    size_t size = 0;
-    const unsigned char *bytes = (const unsigned char *)elf_rawfile(elf, &size);
-    for (uint32_t i = 0; i < 256; i++) {
-        table[i] = i;
-        for (int bit = 0; bit < 8; bit++)
-            table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
-    }
-    for (size_t i = 0; bytes && i < size; i++)
-        crc = crc >> 8 ^ table[(crc ^ bytes[i]) & 0xff];
-    return ~crc;
-}
-
-/* NULL unless the file has the build id or, where that is empty, the checksum. */
+/* NULL unless the file has the build id or, where that is empty, the CRC-32 from .gnu_debuglink. */
 static Elf *open_matching(const char *path, const char *build_id, uint32_t crc) {
     Elf *elf = binary_open_elf(path);
-    if (elf && (*build_id ? equal(binary_build_id(elf), build_id) : checksum(elf) == crc))
+    size_t size = 0;
+    const void *bytes = elf_rawfile(elf, &size);
+    if (elf && (*build_id ? equal(binary_build_id(elf), build_id) : crc32_z(0, bytes, size) == crc))
         return elf;
     elf_end(elf);
     return NULL;

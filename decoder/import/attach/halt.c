@@ -1,7 +1,7 @@
 #include "decoder/import/attach/halt.h"
 
 #include "common/clock.h"
-#include "decoder/base/memory.h"
+#include "decoder/import/attach/target.h"
 
 #include <errno.h>
 
@@ -105,13 +105,12 @@ int halt_thread(pid_t tid, void (*visit)(void *context, const uint64_t *register
 }
 #else
 /* On aarch64 a call that the stop cut off cannot be repeated, as its first argument is lost. */
-bool halt_goes_unnoticed(__attribute__((unused)) long system_call) {
+bool halt_goes_unnoticed(UNUSED long system_call) {
     return false;
 }
 
-int halt_thread(__attribute__((unused)) pid_t tid,
-                __attribute__((unused)) void (*visit)(void *context, const uint64_t *registers),
-                __attribute__((unused)) void *context) {
+int halt_thread(UNUSED pid_t tid, UNUSED void (*visit)(void *context, const uint64_t *registers),
+                UNUSED void *context) {
     return ENOSYS;
 }
 #endif

@@ -166,7 +166,6 @@ static bool compare_answers(const struct ras_answer *first, struct ras_answer *s
         moved |= is_in_both && !is_steady;
         member->fields.behind = is_steady ? member->fields.behind : 0;
     }
-    table_free(&earlier);
     return moved;
 }
 
@@ -181,7 +180,6 @@ static void number_ranks(const struct ras_answer *answer) {
             member->owner->attached.rank = member->fields.rank;
             member->owner->attached.size = member->fields.size;
         }
-    table_free(&processes);
 }
 
 /* Each target gets its own memberships. The one that answered also gets those elsewhere that stand out. */

@@ -19,7 +19,6 @@ static void note_python_stack(void *context, pid_t tid, const struct python_fram
         if (python_describe(&target->python, frames[i], &place))
             arrput(ids, synthetic_frame(trace, LANGUAGE_PYTHON, place.file, place.function, place.line, ""));
     table_set(&target->python_sites, tid, synthetic_site(trace, ids));
-    arrfree(ids);
 }
 
 /* The kernel function that it sleeps in can be read without the right to attach. */

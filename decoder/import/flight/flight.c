@@ -4,7 +4,7 @@
 #include "decoder/base/callbacks.h"
 #include "decoder/base/table.h"
 #include "decoder/import/flight/pickle.h"
-#include "decoder/import/flight/replay.h"
+#include "decoder/import/flight/translate.h"
 
 #include <sys/stat.h>
 
@@ -128,7 +128,7 @@ static void add_flags(struct flight_dump *dump) {
         dump->flags |= !entry->finished_ns && entry->group->is_guessed ? FLIGHT_MEMBERS_GUESSED : 0;
 }
 
-static struct trace_file *replay_all(struct flight_dump *dumps, uint64_t stall_ms) {
+static struct trace_file *translate_all(struct flight_dump *dumps, uint64_t stall_ms) {
     struct flight_job job = {.origin_ns = INT64_MAX, .is_whole = true};
     const struct flight_dump *latest = dumps;
     int64_t any_written_ns = 0;
@@ -149,7 +149,7 @@ static struct trace_file *replay_all(struct flight_dump *dumps, uint64_t stall_m
         bool is_stale = any_written_ns > timed->last_ns + 2 * timed->timeout_ns; /* left by an earlier run */
         add_flags(dump);
         int64_t end_ns = end_of(timed, is_stale ? 0 : any_written_ns, &dump->flags);
-        arrput(traces, flight_replay(&job, dump, end_ns));
+        arrput(traces, flight_translate(&job, dump, end_ns));
     }
     return traces;
 }
@@ -175,7 +175,7 @@ static struct trace_file *convert(const struct trace_file *files, uint64_t stall
                    "are in _dump_fr_trace(backend=\"nccl2\")",
                    all->path));
     struct flight_dump *dumps = any_entry ? one_for_each_rank(all, problems) : NULL;
-    struct trace_file *traces = dumps ? replay_all(dumps, stall_ms) : NULL;
+    struct trace_file *traces = dumps ? translate_all(dumps, stall_ms) : NULL;
     FOR_EACH_PTR (dump, dumps)
         arrfree(dump->entries);
     return traces;

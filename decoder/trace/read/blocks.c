@@ -46,6 +46,7 @@ static bool add_block(struct blocks *blocks, struct packed_block block) {
 
 struct scan {
     const uint8_t *sound_until; /* the end of the last whole block */
+    struct block_header torn;   /* that of a block which starts there and is not whole; else zeros */
     bool took_any;
 };
 
@@ -61,23 +62,16 @@ static struct scan find_blocks(struct blocks *blocks, const uint8_t *at, const u
             return scan;
         memcpy(&block.header, at, sizeof block.header);
         block.payload = at + sizeof block.header;
-        if (block_is_sound(&block.header) && block.header.packed_bytes <= (size_t)(end - block.payload)) {
-            scan.took_any |= add_block(blocks, block);
-            at = scan.sound_until = block.payload + block.header.packed_bytes;
+        bool has_header = block_is_sound(&block.header);
+        if (has_header && block.header.packed_bytes <= (size_t)(end - block.payload)) {
+            at = block.payload + block.header.packed_bytes;
+            scan = (struct scan){.sound_until = at, .took_any = add_block(blocks, block) || scan.took_any};
         } else {
+            if (has_header && at == scan.sound_until)
+                scan.torn = block.header;
             at++;
         }
     }
-}
-
-/* Whether the bytes begin a block that was written after the heartbeat, as in a copy of a growing file. */
-static bool follows_heartbeat(const uint8_t *at, const uint8_t *end, const struct heartbeat *heartbeat) {
-    struct block_header header;
-    if ((size_t)(end - at) < sizeof header)
-        return false;
-    memcpy(&header, at, sizeof header);
-    return block_is_sound(&header) &&
-           header.base_ns >= heartbeat->at.monotonic_ns / TIME_UNIT_NS * TIME_UNIT_NS;
 }
 
 static void load_window(struct blocks *blocks, const struct trace_reader *reader,
@@ -94,7 +88,8 @@ static void load_window(struct blocks *blocks, const struct trace_reader *reader
         blocks->heartbeat = *heartbeat;
         blocks->heartbeat_path = file->path;
         blocks->cut_path = ends_well ? NULL : file->path;
-        blocks->was_growing = !ends_well && follows_heartbeat(scan.sound_until, bytes + size, heartbeat);
+        blocks->was_growing =
+            scan.torn.magic && scan.torn.base_ns >= heartbeat->at.monotonic_ns / TIME_UNIT_NS * TIME_UNIT_NS;
     }
     if (scan.took_any)
         arrput(blocks->buffers, buffer);
@@ -109,7 +104,6 @@ static bool load_tail(struct blocks *blocks, const struct process_files *process
     struct trace_info info;
     uint64_t body = 0;
     if (!trace_open_info(&reader, file, &info) && info.identity.id == process->identity.id) {
-        trace_measure(&reader); /* so that the blocks are no older than the heartbeat */
         body = reader.size > sizeof(struct trace_header) ? reader.size - sizeof(struct trace_header) : 0;
         load_window(blocks, &reader, &info.heartbeat, body < window ? body : window);
     }

@@ -163,7 +163,6 @@ bool catalog_add_path(struct catalog *catalog, const char *path) {
     } else {
         search_path(&search, path, 0);
     }
-    hmfree(search.visited);
     return !catalog->is_over_limit;
 }
 

@@ -17,16 +17,8 @@ const char *trace_open(struct trace_reader *reader, const struct trace_file *fil
     if (!S_ISREG(status.st_mode)) /* merely opening a device can act on it */
         return "it is not a regular file";
     reader->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (reader->fd < 0)
-        return strerror(errno);
-    trace_measure(reader);
-    return NULL;
-}
-
-void trace_measure(struct trace_reader *reader) {
-    struct stat status;
-    if (reader->fd >= 0 && !reader->file->offset)
-        reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
+    reader->size = file->offset ? file->size : (uint64_t)status.st_size;
+    return reader->fd < 0 ? strerror(errno) : NULL;
 }
 
 bool trace_is_gone(const struct trace_file *file) {
@@ -77,6 +69,9 @@ const char *trace_open_info(struct trace_reader *reader, const struct trace_file
         struct ring_header ring;
     } header = {0};
     size_t size = trace_read(reader, &header, sizeof header, 0);
+    struct stat status;
+    if (reader->fd >= 0 && !file->offset)
+        reader->size = fstat(reader->fd, &status) ? 0 : status.st_size;
     bool is_ring = !memcmp(header.ring.signature, RING_SIGNATURE, sizeof header.ring.signature);
     if (!is_ring && memcmp(header.trace.signature, TRACE_SIGNATURE, sizeof header.trace.signature) != 0)
         return size ? "it is not a ranktrace file" : "it is empty";

@@ -28,14 +28,12 @@ struct trace_info {
 };
 
 /* Each returns NULL, or why the file cannot be used. Close the reader in either case. Only regular files are
- * opened. The second also reads and checks the header. */
+ * opened. The second also reads and checks the header, and only then takes the size, so that the blocks
+ * within that size are no older than the heartbeat. */
 const char *trace_open(struct trace_reader *reader, const struct trace_file *file);
 const char *trace_open_info(struct trace_reader *reader, const struct trace_file *file,
                             struct trace_info *info);
 void trace_close(struct trace_reader *reader);
-
-/* Renews `size`, for a file that grows. */
-void trace_measure(struct trace_reader *reader);
 
 /* Each returns how many bytes were there. The second opens and closes the file. */
 size_t trace_read(const struct trace_reader *reader, void *to, size_t bytes, uint64_t offset);

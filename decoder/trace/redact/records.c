@@ -94,7 +94,7 @@ static text_redaction *for_text(const struct record *record, enum text_type type
                                                        [TEXT_IS_FACT_NAME] = redact_fact_name};
     const char *first = record_text(record, 0);
     if (type == TEXT_IS_FUNCTION)
-        return is_public_code(first) ? keep : redact_function;
+        return public_part(first) ? keep : redact_function;
     if (type == TEXT_IS_VARIABLE)
         return value_is_withheld(record_text(record, 1)) ? redact_withheld : for_variable(first);
     if (type == TEXT_IS_FACT)

@@ -271,8 +271,7 @@ static bool is_public_library(const char *name) {
     return stem && !name[stem + strspn(name + stem, DIGITS ".-so")];
 }
 
-/* Where the public end of a path begins, or NULL. */
-static const char *public_part(const char *path) {
+const char *public_part(const char *path) {
     const char *package = in_package(path);
     const char *part = package ?: in_standard_library(path);
     if (package && !is_listed("[packages]", package, strcspn(package, "/")))
@@ -284,10 +283,6 @@ static const char *public_part(const char *path) {
     return is_public_library(base_name(path)) ? base_name(path) : NULL;
 }
 
-bool is_public_code(const char *path) {
-    return public_part(path);
-}
-
 char *redact_path(const struct redactor *redactor, const char *text) {
     const char *kept = public_part(text) ?: text + strlen(text);
     char *start = format("%.*s", (int)(kept - text), text), *out = redact_as(redactor, AS_PATH, start);
@@ -297,10 +292,6 @@ char *redact_path(const struct redactor *redactor, const char *text) {
 }
 
 /* ---- Devices ---- */
-
-static bool begins_standard_device(const char *name, size_t length) {
-    return begins_listed_word("[devices]", name, length) || is_standard_device(name, length);
-}
 
 /* Another digit for a digit and another letter for a letter, chosen by a hash of the bytes before it. */
 static char substitute(const struct redactor *redactor, const char *name, size_t at) {
@@ -315,12 +306,13 @@ char *redact_devices(const struct redactor *redactor, const char *text) {
     char *out = format("%s", text);
     for (size_t start = 0, length; text[start]; start += length ?: 1) {
         length = strcspn(text + start, "^=,:");
-        bool is_port = start && text[start - 1] == ':' && length == 1;
-        for (size_t at = 0, kept = 0; at < length && !is_port; at++)
-            if (kept == at && begins_standard_device(text + start, at + 1))
-                kept++;
-            else
-                out[start + at] = substitute(redactor, text + start, at);
+        size_t kept = start && text[start - 1] == ':' && length == 1; /* a port */
+        const char *name = text + start;
+        while (kept < length &&
+               (begins_listed_word("[devices]", name, kept + 1) || is_standard_device(name, kept + 1)))
+            kept++;
+        for (size_t at = kept; at < length; at++)
+            out[start + at] = substitute(redactor, name, at);
     }
     return out;
 }

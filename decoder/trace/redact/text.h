@@ -36,5 +36,5 @@ text_redaction redact_path;
  * prefix. */
 text_redaction redact_devices;
 
-/* Whether the file is one of Python's own, of a public package, or a public library. */
-bool is_public_code(const char *path);
+/* Where the path enters Python's own files or a public package, or names a public library; or NULL. */
+const char *public_part(const char *path);

@@ -43,19 +43,6 @@ void trace_builder_copy(struct trace_builder *builder, const struct block_header
     builder->last_block = header->number;
 }
 
-static size_t compress(void *packed, size_t room, const struct trace_builder *builder) {
-    const struct buffer *plain = &builder->plain;
-    ZSTD_CCtx *context = ZSTD_createCCtx();
-    require(context);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel,
-                           builder->squeezes ? SQUEEZING_LEVEL : USUAL_LEVEL);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
-    size_t size = ZSTD_compress2(context, packed, room, plain->data, plain->size);
-    ZSTD_freeCCtx(context);
-    require(!ZSTD_isError(size));
-    return size;
-}
-
 void trace_builder_flush(struct trace_builder *builder) {
     struct encoder *encoder = builder->encoder;
     if (!encoder->records)
@@ -63,6 +50,13 @@ void trace_builder_flush(struct trace_builder *builder) {
     require(encoder_finish(encoder, &builder->plain));
     size_t room = ZSTD_compressBound(builder->plain.size);
     uint8_t *packed = reallocate(NULL, room);
+    ZSTD_CCtx *zstd = ZSTD_createCCtx();
+    require(zstd);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, builder->squeezes ? SQUEEZING_LEVEL : USUAL_LEVEL);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+    size_t size = ZSTD_compress2(zstd, packed, room, builder->plain.data, builder->plain.size);
+    ZSTD_freeCCtx(zstd);
+    require(!ZSTD_isError(size));
     struct block_header header = {.magic = BLOCK_MAGIC,
                                   .skip_bytes = sizeof header - 8,
                                   .number = builder->last_block + 1,
@@ -71,7 +65,7 @@ void trace_builder_flush(struct trace_builder *builder) {
                                   .flags = builder->flags,
                                   .records = encoder->records,
                                   .operations = encoder->operations,
-                                  .packed_bytes = compress(packed, room, builder),
+                                  .packed_bytes = size,
                                   .plain_bytes = builder->plain.size};
     header.checksum = checksum(&header, offsetof(struct block_header, checksum));
     trace_builder_copy(builder, &header, packed);

@@ -12,4 +12,4 @@ struct flight_job {
 };
 
 /* Every group of `dump` must list its ranks.  */
-struct trace_file flight_replay(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns);
+struct trace_file flight_translate(const struct flight_job *job, struct flight_dump *dump, int64_t end_ns);
