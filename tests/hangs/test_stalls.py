@@ -75,6 +75,19 @@ def test_a_healthy_job_with_markers(new_job, real_gpus):
     )
 
 
+def test_a_wait_that_no_operation_explains_is_a_warning(new_job):
+    def check(verdict):
+        findings = [(each["code"], each["severity"], each["suspects"]) for each in verdict.findings]
+        assert (verdict.state, findings) == ("running", [("long-wait", "warning", [0])])
+        verdict.check_text([line_of("long_wait", "waits here")])
+
+    start(new_job(), 1, "long_wait").wait_verdict(check)
+
+
+def test_a_wait_for_other_work_that_ends(new_job):
+    start(new_job(), 1, "long_wait", "healthy").expect_healthy(1)
+
+
 def test_markers_do_not_blame_the_gpu_of_an_absent_rank(new_job):
     start(new_job(env=MARKERS), 3, "absent", "asleep").expect_hang("rank-absent", [2])
 

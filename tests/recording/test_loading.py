@@ -54,6 +54,7 @@ def test_an_unseen_nccl_is_never_called_healthy(new_job, twin):
 
     def check(verdict):
         assert (verdict.state, verdict.errors, verdict.statuses) == ("unknown", [], [3, 3])
+        assert [finding["code"] for finding in verdict.findings] == ["nothing-traced"]
         assert verdict.coverage["blind_spots"]
         verdict.check_text(mention=["no NCCL", "static"])
 
