@@ -97,9 +97,10 @@ static enum liveness probe(struct process *process, const struct environment *en
     return stat.state == 'T' || stat.state == 't' ? LIVENESS_STOPPED : LIVENESS_ALIVE;
 }
 
-static void find_liveness(struct process *process, const struct environment *environment) {
+/* `reading_ns`: how long after the environment's time the process's trace may have been read. */
+static void find_liveness(struct process *process, const struct environment *environment, int64_t reading_ns) {
     int64_t beat_ns = process->reading.heartbeat.at.realtime_ns, now = environment->realtime_ns;
-    bool is_fresh = now && beat_ns > now - HEARTBEAT_FRESH && beat_ns < now + LONGEST_READING;
+    bool is_fresh = now && beat_ns > now - HEARTBEAT_FRESH && beat_ns < now + reading_ns + HEARTBEAT_FRESH;
     process->liveness = probe(process, environment);
     process->is_live = process->liveness == LIVENESS_UNKNOWN ? !process->end.known && is_fresh
                                                              : process->liveness != LIVENESS_GONE;
@@ -140,5 +141,5 @@ void process_tree_link(struct model *model, const struct environment *environmen
         if (process_is_run(process))
             note_deaths_by_run(&by_pid, process);
     FOR_EACH (process, model->processes)
-        find_liveness(process, environment);
+        find_liveness(process, environment, arrlen(model->processes) * LONGEST_READING);
 }

@@ -19,7 +19,7 @@
 #define SILENCE (HEARTBEAT_GAP * 3 / 2 + CLOCK_ALIGNMENT) /* so far behind its peers, it has stopped */
 
 #define HEARTBEAT_FRESH (15 * SECOND)  /* allows for a network filesystem, and for unequal wall clocks */
-#define LONGEST_READING (600 * SECOND) /* so a heartbeat may be this much later than the environment */
+#define LONGEST_READING (10 * MILLISECOND) /* of one trace, on average, from a network filesystem */
 
 /* ---- Waits ---- */
 

@@ -190,12 +190,32 @@ static int compare_blockers(const void *a, const void *b) {
     return order ?: COMPARE(first->rank ? first->rank->index : 0, second->rank ? second->rank->index : 0);
 }
 
+/* Whether a member has only just come. The others' waits were then for that member, and may be about to end.
+ */
+static bool has_newcomer(const struct sync_point *point) {
+    for (size_t i = 0; point->op && i < op_side_count(point->op); i++) {
+        const struct op *op = op_side(point->op, i).op;
+        if (op &&
+            op->member->process->last_seen_ns - op->issued_ns < idle_after(op->member->process->stall_ns))
+            return true;
+    }
+    if (!point->op && point->comm)
+        FOR_EACH (member, point->comm->members)
+            FOR_EACH_PTR (wait, member->process->waits)
+                if (wait->kind == point->kind && wait_ns(wait) < idle_after(wait->process->stall_ns))
+                    return true;
+    return false;
+}
+
 static void add_blocker(struct wait_graph *graph, struct blocker blocker, struct inflow inflow, bool proven) {
     blocker.longest = inflow.longest;
     blocker.overdue = inflow.overdue;
     blocker.proven = proven;
-    if (blocker.longest)
-        arrput(graph->blockers, blocker);
+    if (!blocker.longest)
+        return;
+    if (blocker.kind == BLOCKER_STALL && blocker.overdue && !blocker.longest->gave_up)
+        blocker.overdue = !has_newcomer(blocker.sync_point);
+    arrput(graph->blockers, blocker);
 }
 
 static struct blocker cycle_blocker(const struct vertex *vertices, struct components components,

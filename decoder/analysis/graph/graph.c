@@ -1,11 +1,8 @@
 #include "decoder/analysis/graph/graph.h"
 
 bool blocker_is_stall(const struct blocker *blocker) {
-    const struct wait *wait = blocker->wait;
     return blocker->kind == BLOCKER_STALL && blocker->overdue && blocker->sync_point->comm &&
-           blocker->sync_point->comm->joinable &&
-           (!wait || wait_ns(wait) >= idle_after(wait->process->stall_ns) || wait->gave_up ||
-            wait == blocker->longest);
+           blocker->sync_point->comm->joinable;
 }
 
 const struct blocker *graph_first_stall(const struct wait_graph *graph) {
