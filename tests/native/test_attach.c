@@ -4,6 +4,7 @@
 #include "decoder/import/attach/unwind.h"
 #include "tests/native/sleeper.h"
 
+#include <elfutils/libdwfl.h>
 #include <unistd.h>
 
 /* Returns whether the stack was whole. One that is not must end in the function that sleeps. */
@@ -16,7 +17,7 @@ static bool unwinds(const char *build, enum chain_shape shape) {
     bool is_whole = matches_chain(&sleeper.chain, pcs, arrlenu(pcs));
     if (!is_whole)
         assert_string_equal(exported_name(arrlast(pcs)), exported_name((uintptr_t)sleeper.chain.frames[0]));
-    modules_close(&target);
+    dwfl_end(target.modules);
     sleeper_wake(&sleeper);
     sleeper_join(&sleeper);
     return is_whole;

@@ -10,6 +10,7 @@
 #include "decoder/import/attach/ras.h"
 #include "decoder/import/attach/threads.h"
 
+#include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -93,7 +94,7 @@ struct trace_file *attach_snapshot(pid_t *given, int64_t interval_ns, bool asks_
     FOR_EACH (target, targets) {
         synthetic_add(&target->trace, KIND_ATTACHED, &target->attached, sizeof target->attached, NULL);
         arrput(traces, synthetic_finish(&target->trace, instant_ago(0), target->file_name));
-        modules_close(target);
+        dwfl_end(target->modules);
     }
     return traces;
 }

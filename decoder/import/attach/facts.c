@@ -29,10 +29,12 @@ static void read_text(const struct target *target, uintptr_t address, char text[
 }
 
 /* Programs and launchers that fork set RANK late, and /proc shows only what a process started with. */
-static bool read_current_variables(struct target *target) {
+void variables_read(struct target *target) {
     uintptr_t list = 0, entry = 0, symbol = target_symbol(target, "__environ");
-    if (!symbol || !target_read(target, symbol, &list, sizeof list) || !list)
-        return false;
+    if (!symbol || !target_read(target, symbol, &list, sizeof list) || !list) {
+        proc_each_variable(target->pid, add_variable, target);
+        return;
+    }
     for (size_t i = 0;
          i < MOST_VARIABLES && target_read(target, list + i * sizeof entry, &entry, sizeof entry) && entry;
          i++) {
@@ -40,12 +42,6 @@ static bool read_current_variables(struct target *target) {
         read_text(target, entry, text);
         add_variable(target, text);
     }
-    return true;
-}
-
-void variables_read(struct target *target) {
-    if (!read_current_variables(target))
-        proc_each_variable(target->pid, add_variable, target);
 }
 
 const char *target_variable(const struct target *target, const char *name) {

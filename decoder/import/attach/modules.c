@@ -62,10 +62,6 @@ void modules_open(struct target *target) {
     dwfl_getmodules(modules, list_module, target, 0);
 }
 
-void modules_close(struct target *target) {
-    dwfl_end(target->modules);
-}
-
 struct indexed_module {
     const char *build_id;
     struct span *functions;

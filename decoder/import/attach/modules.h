@@ -11,8 +11,7 @@ struct code_place {
     uintptr_t function_start, function_end; /* in memory; 0 without a name */
 };
 
-void modules_open(struct target *target);
-void modules_close(struct target *target);
+void modules_open(struct target *target);   /* dwfl_end closes them */
 void modules_record(struct target *target); /* opens Python too */
 bool target_read(const struct target *target, uintptr_t address, void *to, size_t bytes);
 uintptr_t target_symbol(void *target, const char *name); /* in the program, Python or the C library; or 0 */

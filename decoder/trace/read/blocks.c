@@ -201,11 +201,10 @@ void blocks_load_from(struct blocks *blocks, const struct process_files *process
         /* An older generation's tail may hold that block, while the newer one's window is too small. */
         bool complete = start < count && !blocks->cut_path &&
                         arrlast(blocks->list).header.number - number == (uint64_t)(count - 1 - start);
-        if (complete || whole) {
-            if (start)
-                arrdeln(blocks->list, 0, start);
+        if (start)
+            arrdeln(blocks->list, 0, start);
+        if (complete || whole)
             return;
-        }
         blocks_free(blocks);
     }
 }

@@ -82,17 +82,12 @@ static void choose(struct catalog *catalog, const struct copies *copies) {
     catalog->processes[copies->index].rings = use_pack ? NULL : copies->rings;
 }
 
-static bool lists(const struct trace_file *files, const struct trace_file *wanted) {
-    FOR_EACH_PTR (file, files)
-        if (!file->bytes && equal(file->path, wanted->path))
-            return true;
-    return false;
-}
-
 void catalog_add_known(struct catalog *catalog, struct trace_file file, const struct trace_info *info) {
     struct copies *copies = copies_of(catalog, info);
-    if (!file.bytes && lists(info->is_ring ? copies->rings : copies->files, &file))
-        return;
+    const struct trace_file *known = info->is_ring ? copies->rings : copies->files;
+    FOR_EACH_PTR (other, known)
+        if (!file.bytes && !other->bytes && equal(other->path, file.path))
+            return;
     int64_t ns = info->heartbeat.at.monotonic_ns;
     if (info->is_ring) { /* only the first that can be read is used, so the newest goes there */
         size_t at = ns > copies->ring_ns ? 0 : arrlenu(copies->rings);

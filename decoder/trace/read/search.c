@@ -1,6 +1,7 @@
 #include "decoder/trace/read/search.h"
 
 #include "common/files.h"
+#include "common/hash.h"
 #include "common/settings.h"
 #include "decoder/base/parallel.h"
 #include "decoder/trace/read/detect_format.h"
@@ -12,18 +13,6 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
-
-struct folder_id {
-    uint64_t device, inode;
-};
-
-struct search {
-    struct catalog *catalog;
-    struct {
-        struct folder_id key;
-        bool value;
-    } * visited;
-};
 
 /* A sound trace or ring needs only its header read. Any other entry goes through load_file, which says what
  * is wrong. */
@@ -106,13 +95,14 @@ static void read_header(void *entries, int worker __attribute__((unused)), size_
     trace_close(&reader);
 }
 
-static void search_path(struct search *search, const char *path, int depth);
+/* `visited` holds the folders seen so far, since links may form a loop. */
+static void search_path(struct catalog *catalog, struct table *visited, const char *path, int depth);
 
-static void search_folder(struct search *search, const char *path, struct folder_id id, int depth) {
-    struct catalog *catalog = search->catalog;
-    if (hmgeti(search->visited, id) >= 0 || is_kernel_path(path))
+static void search_folder(struct catalog *catalog, struct table *visited, const char *path, uint64_t id,
+                          int depth) {
+    if (table_number(visited, id) || is_kernel_path(path))
         return;
-    hmput(search->visited, id, true);
+    table_set(visited, id, true);
     if (depth == 0)
         take_stray_rings(catalog, path);
     if (depth > MAX_FOLDER_DEPTH) {
@@ -130,17 +120,15 @@ static void search_folder(struct search *search, const char *path, struct folder
         if (entry->is_trace)
             catalog_add_known(catalog, (struct trace_file){.path = entry->path}, &entry->info);
         else if (!catalog->is_over_limit)
-            search_path(search, entry->path, depth + 1);
+            search_path(catalog, visited, entry->path, depth + 1);
     arrfree(entries);
 }
 
-static void search_path(struct search *search, const char *path, int depth) {
-    struct catalog *catalog = search->catalog;
+static void search_path(struct catalog *catalog, struct table *visited, const char *path, int depth) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && S_ISDIR(status.st_mode))
-        search_folder(search, path, (struct folder_id){.device = status.st_dev, .inode = status.st_ino},
-                      depth);
+        search_folder(catalog, visited, path, hash_mix(hash_mix(0, status.st_dev), status.st_ino), depth);
     else if (depth == 0 || is_wanted_trace(catalog, path))
         load_file(catalog, (struct trace_file){.path = path}, (struct provenance){.is_named = depth == 0});
     else if (exists && S_ISREG(status.st_mode) && !catalog->wants)
@@ -152,7 +140,6 @@ static ptrdiff_t read_input(void *context __attribute__((unused)), void *to, siz
 }
 
 bool catalog_add_path(struct catalog *catalog, const char *path) {
-    struct search search = {.catalog = catalog};
     if (equal(path, "-")) {
         struct stream input = {.path = "standard input", .read = read_input};
         if (!load_stream(catalog, input, (struct provenance){.is_named = true}))
@@ -161,7 +148,7 @@ bool catalog_add_path(struct catalog *catalog, const char *path) {
         catalog_note_problem(catalog, path, strerror(errno));
         return false;
     } else {
-        search_path(&search, path, 0);
+        search_path(catalog, &(struct table){0}, path, 0);
     }
     return !catalog->is_over_limit;
 }
