@@ -7,8 +7,12 @@ static void *allocate_value(size_t bytes) {
     return reallocate(NULL, bytes);
 }
 
-__attribute__((constructor)) static void use_arenas(void) {
-    json_set_alloc_funcs(allocate_value, release);
+void json_use_arenas(bool uses) {
+    json_set_alloc_funcs(uses ? allocate_value : malloc, uses ? release : free);
+}
+
+__attribute__((constructor)) static void start_with_arenas(void) {
+    json_use_arenas(true);
 }
 
 json_t *json_text(const char *text) {

@@ -2,7 +2,12 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
+
+/* Off, a large tree takes a fifth less memory. Drop the values made meanwhile, and no others, before turning
+ * it on again. Only while there is one thread. */
+void json_use_arenas(bool uses);
 
 /* A JSON string from any bytes, made printable. NULL gives null. */
 json_t *json_text(const char *text);

@@ -10,7 +10,7 @@ static struct { const char *json, *all, *run, *full_history; } given;
 
 static int show_stats(int count, char **paths) {
     const struct catalog *catalog = open_traces(count, paths);
-    uint64_t each = max64(OPERATIONS_READ / arrlen(catalog->processes), RECENT_OPERATIONS);
+    uint64_t each = max64(OPERATIONS_READ / max64(arrlen(catalog->processes), 1), RECENT_OPERATIONS);
     struct inputs inputs = {.catalog = catalog,
                             .depth = whole_depth(given.full_history ? WHOLE_HISTORY : each),
                             .wants_stragglers = true};

@@ -1,4 +1,5 @@
 #include "decoder/import/flight/dump.h"
+#include "decoder/base/json.h"
 
 #include "common/clock.h"
 #include "common/hash.h"
@@ -379,11 +380,13 @@ const char *flight_dump_read(struct flight_dump *dump, const struct trace_file *
     *dump =
         (struct flight_dump){.path = format("%s", file->path), .rank = rank_in_name(base_name(file->path))};
     const char *problem = NULL;
+    json_use_arenas(false);
     json_t *root = file->size && *file->bytes == PICKLE_FIRST_BYTE
                        ? pickle_read(file->bytes, file->size, &problem)
                        : parse_json(file, &problem);
     problem = problem ?: read_tree(dump, root);
     json_decref(root);
+    json_use_arenas(true);
     if (problem)
         return problem;
     if (dump->rank == UNKNOWN)
