@@ -1,0 +1,15 @@
+add_library(scenario_support OBJECT expect.c made_up_job.c)
+target_link_libraries(scenario_support PUBLIC ranktrace_decoder ${CMOCKA_LIBRARY})
+
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    string(REPLACE test_ scenario_ name ${name})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE scenario_support ranktrace_decoder)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+endforeach()
+
+add_executable(rename_in_pack rename_in_pack.c)
+target_link_libraries(rename_in_pack PRIVATE ranktrace_decoder)
