@@ -12,7 +12,7 @@ bool terminal_is_smart(FILE *out) {
 struct terminal_size terminal_size(FILE *out) {
     struct winsize size = {0};
     ioctl(fileno(out), TIOCGWINSZ, &size);
-    return (struct terminal_size){size.ws_row ?: 24, size.ws_col ?: 80};
+    return (struct terminal_size){.rows = size.ws_row ?: 24, .columns = size.ws_col ?: 80};
 }
 
 const char *styled(FILE *out, enum style style, const char *text) {
