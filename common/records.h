@@ -98,7 +98,7 @@ enum text_type {
     X(11, SIGNAL,         Signal,        ONE) \
     X(12, WAIT_SIGNAL,    WaitSignal,    ONE)
 
-/* X(id, NAME, name, shape, library, traits, key fields, quota, texts), where T(TYPE, name) is a text of
+/* X(id, NAME, name, shape, library, traits, key fields, max_retained, texts), where T(TYPE, name) is a text of
  * an enum text_type.
  * A kind with a max_retained outlives rotation: checkpoints repeat the latest record for each of that many keys. */
 #define RECORD_KINDS(X) \
