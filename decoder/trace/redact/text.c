@@ -266,11 +266,6 @@ static const char *in_standard_library(const char *path) {
     return digits && minor[digits + (minor[digits] == 't')] == '/' ? strchr(at + 1, '/') + 1 : NULL;
 }
 
-static bool is_public_library(const char *name) {
-    size_t stem = listed_prefix("[libraries]", name, strlen(name));
-    return stem && !name[stem + strspn(name + stem, DIGITS ".-so")];
-}
-
 const char *public_part(const char *path) {
     const char *package = in_package(path);
     const char *part = package ?: in_standard_library(path);
@@ -280,7 +275,9 @@ const char *public_part(const char *path) {
         return part;
     if (starts_with(path, "<frozen ") && !strchr(path, '/'))
         return path;
-    return is_public_library(base_name(path)) ? base_name(path) : NULL;
+    const char *name = base_name(path);
+    size_t stem = listed_prefix("[libraries]", name, strlen(name));
+    return stem && !name[stem + strspn(name + stem, DIGITS ".-so")] ? name : NULL;
 }
 
 char *redact_path(const struct redactor *redactor, const char *text) {
