@@ -5,14 +5,15 @@
 #include <errno.h>
 #include <signal.h>
 
-enum { LAUNCHER_PID = 50, OTHER_THREAD = 1000, STALL_MS = 10000, RECORD_NS = 10000 };
+enum { OTHER_THREAD = 1000, STALL_MS = 10000, RECORD_NS = 10000 };
+enum { FIRST_PORT = 30000, FLOAT32 = 7 };
 #define BOOTED_NS (1700000000 * SECOND) /* by the wall clock */
 
 static struct actor {
     struct synthetic_trace trace;
-    bool has_started;
     int64_t ended_ns; /* or 0 */
     int device;
+    bool has_started;
     int64_t collectives[MOST_COMMS], transfers[MOST_COMMS][2], snapshots;
 } actors[MOST_RANKS + 1];
 

@@ -7,19 +7,9 @@
 #include "decoder/trace/write/synthetic_trace.h"
 #include "tests/scenarios/expect.h"
 
-enum {
-    MOST_RANKS = 6,
-    FIRST_PID = 100,
-    OUTSIDERS_PID = 7,
-    FIRST_PORT = 30000,
-    COUNT_OF_VALUES = 256,
-    FLOAT32 = 7
-};
-enum {
-    WORLD = 1,
-    MOST_COMMS = 16,
-    FIRST_STREAM = 10
-}; /* a communicator has the stream FIRST_STREAM + comm */
+enum { MOST_RANKS = 6, WORLD = 1, MOST_COMMS = 16, COUNT_OF_VALUES = 256 };
+enum { FIRST_PID = 100, LAUNCHER_PID = 50, OUTSIDERS_PID = 7 };
+enum { FIRST_STREAM = 10 }; /* each communicator has the stream FIRST_STREAM + comm */
 #define FIRST_RANKS(count) (RANK(count) - 1)
 #define LAUNCHER RANK(MOST_RANKS) /* their parent. It has a trace only if it does something. */
 
@@ -61,7 +51,7 @@ void fall_asleep(unsigned ranks); /* as two snapshots, a second apart, show */
 
 /* ---- Ends. A process without one has heartbeats until the diagnosis. ---- */
 
-void exit_with(unsigned ranks, int status);
+void exit_with(unsigned ranks, int status); /* from another thread, so that an open call stays open */
 void crash(unsigned ranks);
 void die_of(unsigned ranks, int signal);  /* from outside the job, which they record themselves */
 void vanish(unsigned ranks);              /* without a record, as after SIGKILL */

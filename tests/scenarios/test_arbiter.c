@@ -2,9 +2,9 @@
 #include "decoder/diagnosis/arbitrate.h"
 #include "tests/scenarios/expect.h"
 
-enum { MOST_FINDINGS = 16 };
+enum { RANKS = 4, MOST_FINDINGS = 16 };
 
-static struct rank ranks[4];
+static struct rank *ranks;
 static struct analysis analysis;
 static struct arbiter arbiter;
 static struct blocker *overdue, *also_overdue, *brief, *lasting;
@@ -15,7 +15,8 @@ static void add_blocker(int64_t waited_ns, bool is_overdue) {
 }
 
 static void start(void) {
-    for (size_t i = 0; i < COUNT(ranks); i++)
+    ranks = allocate(RANKS, sizeof *ranks);
+    for (size_t i = 0; i < RANKS; i++)
         ranks[i] = (struct rank){.number = (int)i, .index = i};
     analysis = (struct analysis){0};
     add_blocker(60 * SECOND, true);
@@ -271,9 +272,10 @@ TEST(test_consequences_are_set_aside) {
 
 TEST(test_findings_are_capped_but_their_groups_still_grow) {
     start();
-    struct candidate many[MOST_FINDINGS + 2] = {{.group = 1}};
+    struct candidate *many = allocate(MOST_FINDINGS + 2, sizeof *many);
+    many[0].group = 1;
     many[MOST_FINDINGS + 1] = (struct candidate){.group = 1, .suspects = blame(RANK(3))};
-    weigh(many, COUNT(many));
+    weigh(many, MOST_FINDINGS + 2);
     assert_int_equal(arrlen(arbiter.findings), MOST_FINDINGS);
     assert_int_equal(rank_set(arbiter.findings[0]->suspects), RANK(3));
 }

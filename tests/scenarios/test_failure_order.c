@@ -241,6 +241,68 @@ TEST(test_a_rank_that_the_others_outlived_was_singled_out) {
     EXPECT(verdict_at(END), STATE_FAILED, {CODE_RANK_KILLED, "signal", RANK(1)});
 }
 
+/* ---- Ray, which ends its workers in its own ways ---- */
+
+static void ray_ends_by_thread(unsigned ranks) {
+    exit_with(ranks, 1);
+}
+
+static void ray_ends_by_sigkill(unsigned ranks) {
+    record_aside(ranks, KIND_SIGNAL_RECEIVED, FIELDS(kill, .pid = LAUNCHER_PID, .number = SIGTERM), NULL);
+    vanish(ranks);
+}
+
+static void (*const ray_ways[])(unsigned ranks) = {ray_ends_by_thread, ray_ends_by_sigkill};
+
+/* The others wait for rank 1. */
+static void start_ray_job(void) {
+    start_job(ALL);
+    set_variable(ALL, "RAY_JOB_ID", "01000000");
+    wait_in_all_reduce(OTHERS, WORLD);
+    at(3);
+}
+
+TEST(test_no_rank_is_blamed_when_ray_ends_all) {
+    for (size_t way = 0; way < COUNT(ray_ways); way++) {
+        start_ray_job();
+        ray_ways[way](ALL);
+        EXPECT(verdict_at(END), STATE_FAILED, whole_job);
+    }
+}
+
+TEST(test_a_rank_that_vanished_before_or_as_ray_ended_the_others) {
+    static const struct {
+        double seconds_before;
+        enum certainty certainty;
+    } rows[] = {{3.5, LIKELY}, {0, POSSIBLE}};
+    for (size_t way = 0; way < COUNT(ray_ways); way++)
+        for (size_t i = 0; i < COUNT(rows); i++) {
+            start_ray_job();
+            vanish(RANK(1));
+            at(3 + rows[i].seconds_before);
+            ray_ways[way](OTHERS);
+            EXPECT(verdict_at(END), STATE_FAILED, {CODE_RANK_KILLED, "vanished", RANK(1), rows[i].certainty});
+        }
+}
+
+TEST(test_a_rank_that_ray_ended_long_before_the_others_was_singled_out) {
+    start_ray_job();
+    ray_ends_by_thread(RANK(0));
+    at(9.5);
+    vanish(RANK(1) | RANK(2));
+    EXPECT(verdict_at(END), STATE_FAILED, {CODE_RANK_KILLED, "launcher", RANK(0)});
+}
+
+TEST(test_a_hang_stays_one_however_ray_ends_it) {
+    void (*const ways[])(unsigned ranks) = {ray_ends_by_thread, ray_ends_by_sigkill, vanish};
+    for (size_t way = 0; way < COUNT(ways); way++) {
+        start_ray_job();
+        at(20);
+        ways[way](ALL);
+        EXPECT(verdict_at(END), STATE_HUNG, {CODE_RANK_ABSENT, "elsewhere", RANK(1)});
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_deaths_that_nothing_orders_are_reported_together),
@@ -266,6 +328,10 @@ int main(void) {
         cmocka_unit_test(test_a_rank_that_vanished_amid_the_kills_is_possibly_their_cause),
         cmocka_unit_test(test_if_most_vanished_the_one_with_a_handler_is_possibly_the_cause),
         cmocka_unit_test(test_a_rank_that_the_others_outlived_was_singled_out),
+        cmocka_unit_test(test_no_rank_is_blamed_when_ray_ends_all),
+        cmocka_unit_test(test_a_rank_that_vanished_before_or_as_ray_ended_the_others),
+        cmocka_unit_test(test_a_rank_that_ray_ended_long_before_the_others_was_singled_out),
+        cmocka_unit_test(test_a_hang_stays_one_however_ray_ends_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -210,6 +210,15 @@ TEST(test_an_extra_call_explains_a_deadlock) {
     expect_precedence(call_once_more, both_receive, IS_DROPPED, STATE_HUNG);
 }
 
+TEST(test_a_deadlock_stays_beside_a_call_that_hung_nobody) {
+    start_teams();
+    issue(left.culprit, left.comm, OP_BROADCAST, 2, COUNT_OF_VALUES);
+    exit_with(left.all, 0);
+    struct expected deadlock = both_receive(&right);
+    EXPECT(verdict_at(END), STATE_FAILED, {CODE_COLLECTIVE_MISMATCH, "uneven-end", left.culprit, LIKELY},
+           deadlock);
+}
+
 TEST(test_a_deadlock_before_an_absence) {
     expect_precedence(both_receive, oversleep, IS_SECOND, STATE_HUNG);
 }
@@ -225,7 +234,8 @@ TEST(test_a_crash_explains_an_absent_rank_that_is_not_plainly_asleep) {
     EXPECT(verdict_at(END), STATE_FAILED, finding);
 }
 
-/* From the most exact to the least. Each of these speaks only if none before it has. */
+/* From the most exact to the least. Each of these speaks only if none before it has. Of two stalls, only the
+ * longer is looked into, whatever its kind. */
 TEST(test_vaguer_errors_give_way) {
     static fault *const order[] = {oversleep,          await_unnamed_member, stick_in_teardown,
                                    run_endless_kernel, move_no_data,         wait_without_hook};
@@ -325,7 +335,7 @@ TEST(test_a_consequence_gives_way_to_a_wait_without_a_hook) {
 
 /* The others wait for a key in the store, and nothing says who is to set it. */
 static struct expected maybe_owe_key(const struct team *team) {
-    record(ALL & ~team->culprit & ~left.all, KIND_STORE_WAIT, FIELDS(call, 0), TEXTS("ready"));
+    record(team->others, KIND_STORE_WAIT, FIELDS(call, 0), TEXTS("ready"));
     fall_asleep(team->culprit);
     return (struct expected){CODE_RANK_ABSENT, "elsewhere", team->culprit, LIKELY};
 }
@@ -373,7 +383,7 @@ static void set_attempt(unsigned ranks, const char *restarts) {
     set_variable(ranks, "TORCHELASTIC_USE_AGENT_STORE", "True");
 }
 
-/* One process makes the id and fails. After the restart, ranks 1 to 3 are given that id. */
+/* One process makes the id and fails. After the restart, ranks 1 to 3 are given that id for WORLD. */
 static struct expected restart_with_old_id(void) {
     start_processes(RANK(0));
     set_attempt(RANK(0), "0");
@@ -382,20 +392,33 @@ static struct expected restart_with_old_id(void) {
     at(5);
     start_more_processes(FIRST_RANKS(4) & ~RANK(0));
     set_attempt(FIRST_RANKS(4) & ~RANK(0), "1");
-    begin_joining(RANK(1) | RANK(2), WORLD, FIRST_RANKS(4));
+
     return (struct expected){CODE_STALE_ID, "restart", NOBODY, LIKELY};
 }
 
 TEST(test_a_stale_id_explains_the_missing_rank) {
     struct expected stale = restart_with_old_id();
-    begin_joining(RANK(3), WORLD, FIRST_RANKS(4));
+    begin_joining(RANK(1) | RANK(2) | RANK(3), WORLD, FIRST_RANKS(4));
     EXPECT(verdict_at(END), STATE_FAILED, stale);
 }
 
 TEST(test_sizes_that_disagree_before_a_stale_id) {
     struct expected stale = restart_with_old_id();
+    begin_joining(RANK(1) | RANK(2), WORLD, FIRST_RANKS(4));
     begin_joining(RANK(3), WORLD, FIRST_RANKS(5));
     EXPECT(verdict_at(END), STATE_FAILED, {CODE_INIT_INCOMPLETE, "world-size", RANK(3), LIKELY}, stale);
+}
+
+TEST(test_a_stale_id_before_a_mismatch) {
+    struct expected stale = restart_with_old_id();
+    const struct team rest = {
+        .all = RANK(1) | RANK(2) | RANK(3), .culprit = RANK(3), .others = RANK(1) | RANK(2), .comm = 2};
+    join(rest.all, rest.comm);
+    struct expected mismatch = pass_other_count(&rest);
+    call_returns(rest.all, 0);
+    begin_joining(rest.all, WORLD, FIRST_RANKS(4));
+    mismatch.certainty = LIKELY; /* rank 0 has left no trace of this attempt */
+    EXPECT(verdict_at(END), STATE_FAILED, stale, mismatch);
 }
 
 TEST(test_nothing_traced_gives_way_to_a_crash) {
@@ -421,6 +444,7 @@ int main(void) {
         cmocka_unit_test(test_a_mismatch_before_an_extra_call),
         cmocka_unit_test(test_a_crash_explains_a_deadlock),
         cmocka_unit_test(test_an_extra_call_explains_a_deadlock),
+        cmocka_unit_test(test_a_deadlock_stays_beside_a_call_that_hung_nobody),
         cmocka_unit_test(test_a_deadlock_before_an_absence),
         cmocka_unit_test(test_a_sleeping_rank_stays_beside_a_crash),
         cmocka_unit_test(test_a_crash_explains_an_absent_rank_that_is_not_plainly_asleep),
@@ -438,6 +462,7 @@ int main(void) {
         cmocka_unit_test(test_a_shared_gpu_before_sizes_that_disagree),
         cmocka_unit_test(test_a_stale_id_explains_the_missing_rank),
         cmocka_unit_test(test_sizes_that_disagree_before_a_stale_id),
+        cmocka_unit_test(test_a_stale_id_before_a_mismatch),
         cmocka_unit_test(test_nothing_traced_gives_way_to_a_crash),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -80,6 +80,15 @@ TEST(test_alternative_suspects_are_rivals) {
     assert_int_equal(qualified(absence, OTHERS)->doubts, 0);
 }
 
+TEST(test_gaps_add_to_a_detectors_doubts) {
+    read_plain_job();
+    ranks[0]->process->reading.damage = "cut";
+    coverage = coverage_of(&analysis);
+    struct candidate guess = {.code = CODE_RANK_ABSENT, .doubts = DOUBT_GUESSED_LINK, .is_alternative = true};
+    assert_string_equal(doubt_names(qualified(guess, OTHERS)),
+                        "guessed-link missing-records rival-causes unsound-records");
+}
+
 /* ---- Gaps in the whole job ---- */
 
 TEST(test_a_rank_without_a_trace_may_be_at_fault_instead) {
@@ -196,6 +205,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_cost_and_name_of_each_doubt),
         cmocka_unit_test(test_alternative_suspects_are_rivals),
+        cmocka_unit_test(test_gaps_add_to_a_detectors_doubts),
         cmocka_unit_test(test_a_rank_without_a_trace_may_be_at_fault_instead),
         cmocka_unit_test(test_damage_to_another_ranks_file),
         cmocka_unit_test(test_damage_to_the_suspects_file_can_feign_only_a_missing_call),

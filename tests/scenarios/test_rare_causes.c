@@ -110,7 +110,8 @@ TEST(test_only_checksums_show_a_mismatch) {
     join(ALL, WORLD);
     record(OTHERS, KIND_COMM_HASH, FIELDS(comm_hash, .comm = WORLD, .seq = HASH_INTERVAL, .hash = 1), NULL);
     record(RANK(1), KIND_COMM_HASH, FIELDS(comm_hash, .comm = WORLD, .seq = HASH_INTERVAL, .hash = 2), NULL);
-    record(ALL, KIND_NCCL_OP + OP_ALL_REDUCE, FIELDS(op, .comm = WORLD, .peer = UNKNOWN, .seq = HASH_INTERVAL + 1), NULL);
+    record(ALL, KIND_NCCL_OP + OP_ALL_REDUCE,
+           FIELDS(op, .comm = WORLD, .peer = UNKNOWN, .seq = HASH_INTERVAL + 1), NULL);
     call_returns(ALL, 0);
     exit_with(ALL, 0);
     EXPECT(verdict_at(END), STATE_FAILED, {CODE_COLLECTIVE_MISMATCH, "checksums", RANK(1), LIKELY});
