@@ -50,11 +50,11 @@ struct thread_state {
     struct torch_context {
         int64_t group; /* the PyTorch back end that is making a communicator */
         const char *pair;
-        int64_t connecting_gloo;
-        bool in_barrier, in_gloo, work_failed;
+        int64_t connecting_comm; /* a back end that connects through the store is making this */
+        bool in_barrier, in_backend_op, work_failed;
         bool awaits_id; /* in the nccl2 back end's init, before it has called NCCL */
     } torch;
-    struct new_group { /* see torch_groups.c */
+    struct new_group { /* see hooks/torch/groups.c */
         struct group_part {
             int64_t id;
             int rank, size;

@@ -67,7 +67,7 @@ static void *new_group(torch_function *real, struct arguments *arguments, const 
                                  .site = site_here(caller)};
     struct comm *comm = comm_create(&fields, NULL);
     struct torch_context context = thread.torch;
-    context.connecting_gloo = fields.comm;
+    context.connecting_comm = fields.comm;
     record_slow_call(KIND_GLOO_CONNECT, FIELDS(comm_call, .child = fields.comm, .site = fields.site), NULL);
     void *result = torch_call(real, arguments, context, true);
     if (comm) {
@@ -83,10 +83,10 @@ static void *new_group(torch_function *real, struct arguments *arguments, const 
 /* The destructor waits for the work that is still queued. */
 static void *delete_group(torch_function *real, struct arguments *arguments, const void *caller) {
     struct comm *comm = comm_find(arguments->at[0]);
-    if (!comm || thread.torch.in_gloo)
+    if (!comm || thread.torch.in_backend_op)
         return torch_call(real, arguments, thread.torch, false);
     struct torch_context context = thread.torch;
-    context.in_gloo = true;
+    context.in_backend_op = true;
     record_slow_call(KIND_GLOO_DESTROY, FIELDS(comm_call, .comm = comm->id, .site = site_here(caller)), NULL);
     void *result = torch_call(real, arguments, context, true);
     if (comm->handle == arguments->at[0])
@@ -143,10 +143,10 @@ static void *run_op(struct method method, torch_function *real, struct arguments
     struct arguments seen = method.returns_nothing ? *arguments : with_returned_object(arguments);
     /* On x86-64, finding `this` there also confirms the return type, which the name does not give. */
     struct comm *comm = comm_find(seen.at[!method.returns_nothing]);
-    if (!comm || thread.torch.in_gloo)
+    if (!comm || thread.torch.in_backend_op)
         return torch_call(real, arguments, thread.torch, false);
     struct torch_context context = thread.torch;
-    context.in_gloo = true;
+    context.in_backend_op = true;
     begin_op(method, comm, &seen, caller);
     void *result = torch_call(real, arguments, context, true);
     if (is_pairwise(method.operation))
@@ -211,11 +211,11 @@ RENAMED_METHOD(WIDE_TORCH_HOOK, ALL_TO_ALL_ONE, all_to_all_single, "17all_to_all
 /* (this, a Work by value, which the ABI passes by address). Every collective comes here, so one whose method
  * has no hook still gets its number. */
 static void *enqueue(torch_function *real, struct arguments *arguments, const void *caller) {
-    struct comm *unknown_on = thread.torch.in_gloo ? NULL : comm_find(arguments->at[0]);
+    struct comm *unknown_on = thread.torch.in_backend_op ? NULL : comm_find(arguments->at[0]);
     if (unknown_on)
         begin_op((struct method){.operation = OP_ALL_REDUCE, .is_unknown = true}, unknown_on, arguments,
                  caller);
-    if (unknown_on || thread.torch.in_gloo)
+    if (unknown_on || thread.torch.in_backend_op)
         record_event(KIND_WORK_BIND, FIELDS(work, .work = (int64_t)first_word(arguments->at[1])));
     return torch_call(real, arguments, thread.torch, unknown_on != NULL);
 }

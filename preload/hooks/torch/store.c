@@ -66,14 +66,14 @@ static void record_gloo_prefix(const char *key) {
     uint64_t hash =
         secrets_are_in(prefix, TEXT_ANY) ? secrets_hash(0, prefix, TEXT_ANY) : hash_bytes(0, key, length);
     record_fact(KIND_GLOO_PREFIX,
-                FIELDS(comm_alias, .comm = thread.torch.connecting_gloo, .key = (int64_t)hash),
+                FIELDS(comm_alias, .comm = thread.torch.connecting_comm, .key = (int64_t)hash),
                 TEXTS(prefix));
-    thread.torch.connecting_gloo = 0;
+    thread.torch.connecting_comm = 0;
 }
 
 static void *set_key(torch_function *real, struct arguments *arguments, const void *caller) {
     const char *key = first_word(arguments->at[1]);
-    if (thread.torch.connecting_gloo)
+    if (thread.torch.connecting_comm)
         record_gloo_prefix(key);
     if (poll_due(hash_text(KIND_STORE_SET, key), 0))
         record_fact(
