@@ -58,7 +58,7 @@ def test_the_manual_page_holds_the_help_the_codes_and_the_variables(helps):
         assert re.sub(r"^usage:|\s|`", "", text) in page
     for line in ranktrace.output("explain").splitlines():
         assert re.sub(r"\s|`", "", line) in page
-    variables = product_variables()
+    variables = product_variables() - {"RANKTRACE_RUN"}  # which users do not set
     assert variables and [name for name in variables if name not in page.split("ENVIRONMENT")[1]] == []
     assert "124" in page.split("EXITSTATUS")[1] and "](" not in page
 
