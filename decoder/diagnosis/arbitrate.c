@@ -104,10 +104,11 @@ static struct finding *admit(struct arbiter *arbiter, struct batch *batch,
         }
     }
     struct finding *finding = candidate->group ? table_pointer(&batch->by_group, candidate->group) : NULL;
-    if (!finding &&
-        (arrlen(arbiter->findings) >= MOST_FINDINGS || (candidate->is_fallback && has_error(arbiter))))
-        return NULL;
     if (!finding) {
+        bool is_surplus = arrlen(arbiter->findings) >= MOST_FINDINGS; /* which the first error never is */
+        if (has_error(arbiter) ? is_surplus || candidate->is_fallback
+                               : is_surplus && candidate->severity != SEVERITY_ERROR)
+            return NULL;
         finding =
             NEW(struct finding, .code = candidate->code, .severity = candidate->severity, .lead = candidate);
         arrput(arbiter->findings, finding);
