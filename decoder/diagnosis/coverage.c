@@ -34,7 +34,7 @@ static void add_blind_spot(struct coverage *coverage, const char *text) {
     FOR_EACH (known, coverage->blind_spots)
         if (equal(known, text))
             return;
-    if (text && arrlen(coverage->blind_spots) < MOST_BLIND_SPOTS)
+    if (text)
         arrput(coverage->blind_spots, text);
 }
 
@@ -174,6 +174,8 @@ void coverage_describe(struct coverage *coverage, const struct analysis *analysi
             add_blind_spot(coverage, missing_hooks_text(process->missing_hooks));
         described_hooks |= process->missing_hooks;
         cover_process(coverage, process);
+        if (arrlen(coverage->blind_spots) > MOST_BLIND_SPOTS)
+            arrsetlen(coverage->blind_spots, MOST_BLIND_SPOTS);
     }
     FOR_EACH (finding, findings)
         FOR_EACH (text, finding->text.blind_spots)
