@@ -37,16 +37,24 @@ static enum code code_for(const struct sync_point *point) {
     }
 }
 
-/* The source of a posted receive or broadcast may rightly be idle. Without history, any call may be one. */
-static bool may_be_idle(const struct analysis *analysis, const struct absence *absence) {
-    const struct blocker *blocker = absence->blocker;
-    const struct op *op = blocker->sync_point->op;
-    enum doing doing = absence->activity.doing;
-    if (!analysis_shows(analysis, SHOWS_HISTORY))
-        return doing == DOING_INPUT || doing == DOING_FOREIGN;
-    return op && absence->member && doing == DOING_INPUT && !blocker->longest->gave_up &&
+/* The source of a posted receive or broadcast may rightly be idle. */
+static bool is_idle_source(const struct absence *absence) {
+    const struct op *op = absence->blocker->sync_point->op;
+    return op && absence->member && absence->activity.doing == DOING_INPUT &&
+           !absence->blocker->longest->gave_up &&
            (op->operation == OP_RECV || op->operation == OP_BROADCAST || op->operation == OP_SCATTER) &&
            (op->peer == absence->member->index || op->peer == UNKNOWN);
+}
+
+/* Without history any call may be such a one, and a single source may be all that the waiters lack. */
+static bool snapshots_show_idle_source(const struct analysis *analysis) {
+    FOR_EACH_PTR (blocker, analysis->graph.blockers)
+        if (analysis->snapshots.ranks && blocker->kind == BLOCKER_RANK) {
+            enum doing doing = analysis->snapshots.states[blocker->rank->index].activity.doing;
+            if (doing == DOING_INPUT || doing == DOING_FOREIGN)
+                return true;
+        }
+    return false;
 }
 
 static bool has_rival_causes(const struct analysis *analysis, const struct absence *absence, enum code code) {
@@ -73,7 +81,7 @@ static unsigned doubts_of(const struct analysis *analysis, const struct absence 
 }
 
 static void propose_for(struct candidate **found, const struct analysis *analysis,
-                        const struct blocker *blocker) {
+                        const struct blocker *blocker, bool all_may_be_idle) {
     const struct sync_point *point = blocker->sync_point;
     struct absence *absence = NEW(struct absence, .kind = kind_of(analysis, blocker), .blocker = blocker);
     FOR_EACH (member, blocker->rank->members)
@@ -81,7 +89,7 @@ static void propose_for(struct candidate **found, const struct analysis *analysi
             absence->member = member;
     if (absence->kind == ABSENCE_ELSEWHERE) {
         absence->activity = activity_of(blocker->rank->process, blocker->thread);
-        absence->may_be_idle = may_be_idle(analysis, absence);
+        absence->may_be_idle = all_may_be_idle || is_idle_source(absence);
     }
     bool is_silent = absence->kind == ABSENCE_SILENT;
     enum code code = is_silent ? CODE_RANK_SILENT : code_for(point);
@@ -106,13 +114,14 @@ static bool holds_others_up(const struct analysis *analysis, const struct blocke
 }
 
 void detect_absent_ranks(const struct analysis *analysis, struct candidate **found) {
+    bool all_may_be_idle = snapshots_show_idle_source(analysis);
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (holds_others_up(analysis, blocker) && blocker->sync_point->kind != WAIT_TEARDOWN)
-            propose_for(found, analysis, blocker);
+            propose_for(found, analysis, blocker, all_may_be_idle);
     /* A teardown is often the clean-up after something else. */
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (holds_others_up(analysis, blocker) && blocker->sync_point->kind == WAIT_TEARDOWN)
-            propose_for(found, analysis, blocker);
+            propose_for(found, analysis, blocker, all_may_be_idle);
 }
 
 static void describe_unnamed(const struct finding *finding, struct description *out) {
