@@ -39,6 +39,7 @@ struct failure {
     const struct fact *nccl_error; /* that it led to, or NULL */
     const void *details;           /* of a type that only its examiner knows */
     failure_describer *describe;
+    const char *phrase; /* its summary, once that has been asked for */
 
     enum kill_kind kill;
     int signal;                    /* of a kill, if it is known */

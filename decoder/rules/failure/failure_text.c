@@ -15,10 +15,14 @@ struct rank **failed_ranks(struct failure **failures) {
     return ranks_without_repeats(ranks);
 }
 
-static const char *phrase_of(const struct failure *failure, const struct analysis *analysis) {
+static const char *phrase_of(struct failure *failure, const struct analysis *analysis) {
     struct description text = {.analysis = analysis};
-    failure->describe(failure, &text);
-    return text.summary;
+    if (!failure->phrase) {
+        failure->describe(failure, &text);
+        failure->phrase = text.summary;
+        json_decref(text.details);
+    }
+    return failure->phrase;
 }
 
 static char *sentence_for(struct failure **alike, const char *phrase) {
