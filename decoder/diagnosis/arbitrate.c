@@ -150,9 +150,8 @@ void arbiter_weigh(struct arbiter *arbiter, const struct candidate *candidates) 
 struct finding **arbitrate(const struct analysis *analysis, bool wants_stragglers) {
     struct arbiter arbiter = arbiter_open(analysis);
     for (const struct stage *stage = stages; stage < stages + COUNT(stages); stage++) {
-        bool is_wanted =
-            stage->when == ALWAYS || (stage->when == WITHOUT_ERROR_OR_ON_REQUEST && wants_stragglers);
-        if (!is_wanted && has_error(&arbiter))
+        bool is_requested = stage->when == WITHOUT_ERROR_OR_ON_REQUEST && wants_stragglers;
+        if (stage->when != ALWAYS && !is_requested && has_error(&arbiter))
             continue;
         struct candidate *candidates = NULL;
         if (stage->detect)

@@ -15,7 +15,6 @@ struct arbiter arbiter_open(const struct analysis *analysis);
 /* Takes one detector's candidates, after those of all that outrank it. */
 void arbiter_weigh(struct arbiter *arbiter, const struct candidate *candidates);
 
-/* Asks each detector in turn. Returns the findings: errors first, and of those the root cause. They have no
- * certainty and no text yet. `wants_stragglers`: even beside an error, from which they would only distract.
- */
+/* Asks each detector in turn. Returns the findings, still without certainty or text: errors first, and of
+ * those the root cause. `wants_stragglers`: even beside an error, from which they would only distract. */
 struct finding **arbitrate(const struct analysis *analysis, bool wants_stragglers);

@@ -3,8 +3,6 @@
 #include "decoder/platform/torch_hooks.h"
 #include "decoder/rules/rank_words.h"
 
-#include <inttypes.h>
-
 enum { MOST_BLIND_SPOTS = 32, MOST_STRANGERS = 2 };
 
 static uint32_t redaction_key(const struct run *run) {
@@ -13,9 +11,8 @@ static uint32_t redaction_key(const struct run *run) {
 
 struct coverage coverage_of(const struct analysis *analysis) {
     const struct run *run = analysis->run;
-    struct coverage coverage = {.ranks_expected = arrlen(run->ranks),
-                                .ranks_seen = arrlen(run->ranks) - arrlen(analysis->untraced),
-                                .missing = analysis->untraced};
+    struct coverage coverage = {.ranks_expected = arrlen(run->ranks), .missing = analysis->untraced};
+    coverage.ranks_seen = coverage.ranks_expected - arrlen(coverage.missing);
     FOR_EACH (process, run->processes) {
         const struct reading *reading = &process->reading;
         coverage.records_lost += (int64_t)((reading->heartbeat.records_lost & UINT32_MAX) +
@@ -41,27 +38,27 @@ static void add_blind_spot(struct coverage *coverage, const char *text) {
 /* ---- Of recorded processes ---- */
 
 static const char *drop_reason(int64_t reason) {
-    if (reason == DROPPED_FOR_DISK)
-        return "to leave room on the disk";
-    return reason == DROPPED_FOR_NUMBER ? "since there were so many"
-                                        : "to keep a host's traces within RANKTRACE_HOST_MB";
+    if (reason == DROPPED_FOR_NUMBER)
+        return "since there were so many";
+    return reason == DROPPED_FOR_DISK ? "to leave room on the disk"
+                                      : "to keep a host's traces within RANKTRACE_HOST_MB";
 }
 
 static const char *notice_text(const struct fact *fact) {
+    const char *reason = drop_reason(FACT(notice, fact)->detail);
     switch (FACT(notice, fact)->notice) {
     case NOTICE_DISABLED:
-        return format("RANKTRACE_DISABLE turned off %s", record_text(&fact->record, 0));
+        return format("RANKTRACE_DISABLE turned off %s", fact_text(fact, 0));
     case NOTICE_UNKNOWN_PYTHON:
-        return format("no Python lines: %s", record_text(&fact->record, 0));
+        return format("no Python lines: %s", fact_text(fact, 0));
     case NOTICE_NO_UNWINDER:
         return "no native stacks: libunwind could not be loaded";
     case NOTICE_NO_RING_FILE:
         return "a ring had no file, so a kill may have cost its last records";
     case NOTICE_HELPERS_DROPPED:
-        return format("the traces of the oldest helper processes were dropped, %s",
-                      drop_reason(FACT(notice, fact)->detail));
+        return format("the traces of the oldest helper processes were dropped, %s", reason);
     case NOTICE_HISTORY_DROPPED:
-        return format("older history was dropped, %s", drop_reason(FACT(notice, fact)->detail));
+        return format("older history was dropped, %s", reason);
     case NOTICE_UNKNOWN_BACKEND:
         return "a PyTorch group's back end has no hooks, as MPI and UCC have none, so its collectives are "
                "seen only if it calls NCCL";
@@ -98,15 +95,14 @@ static void cover_process(struct coverage *coverage, const struct process *proce
             add_blind_spot(coverage, format("whom %s waits for", wait->text));
 }
 
-static void cover_compacted_history(struct coverage *coverage, const struct run *run) {
+static const char *compaction_text(const struct run *run) {
     size_t fewest = RECENT_OPERATIONS;
     FOR_EACH (process, run->processes)
         fewest = process->compacted_to && process->compacted_to < fewest ? process->compacted_to : fewest;
-    if (fewest < RECENT_OPERATIONS)
-        add_blind_spot(
-            coverage,
-            format("slow ranks before each one's last %zu operations; --full-history looks further back",
-                   fewest));
+    if (fewest == RECENT_OPERATIONS)
+        return NULL;
+    return format("slow ranks before each one's last %zu operations; --full-history looks further back",
+                  fewest);
 }
 
 /* ---- Of snapshots and dumps ---- */
@@ -123,9 +119,8 @@ static const struct attached_fields *refusal_in(const struct snapshots *snapshot
 
 static void cover_snapshots(struct coverage *coverage, const struct snapshots *snapshots) {
     const struct attached_fields *refused = refusal_in(snapshots);
-    add_blind_spot(
-        coverage,
-        "history: which operations were called, with what, and how long ago. There are only two snapshots");
+    add_blind_spot(coverage, "history: which operations were called, with what, and how long ago. "
+                             "There are only two snapshots");
     if (refused)
         add_blind_spot(coverage, format("%s, since ptrace was refused (%s)",
                                         refused->memory_error ? "stacks" : "some native stacks",
@@ -151,9 +146,8 @@ static void cover_dumps(struct coverage *coverage, int64_t flags) {
         {FLIGHT_NO_STACKS, "source lines, which only pickled dumps hold"},
         {FLIGHT_TIME_FROM_FILE, "when the dumps were written; waits are measured to the files' times"},
     };
-    add_blind_spot(
-        coverage,
-        "all but operations, since these are Flight Recorder dumps: stacks, errors, deaths and hosts");
+    add_blind_spot(coverage, "all but operations, since these are Flight Recorder dumps: "
+                             "stacks, errors, deaths and hosts");
     for (size_t i = 0; i < COUNT(gaps); i++)
         if (flags & gaps[i].flag)
             add_blind_spot(coverage, gaps[i].text);
@@ -181,7 +175,7 @@ void coverage_describe(struct coverage *coverage, const struct analysis *analysi
         FOR_EACH (text, finding->text.blind_spots)
             add_blind_spot(coverage, text);
     if (!findings || findings[0]->severity != SEVERITY_ERROR)
-        cover_compacted_history(coverage, analysis->run);
+        add_blind_spot(coverage, compaction_text(analysis->run));
     if (!coverage->has_mixed_keys && redaction_key(analysis->run))
         add_blind_spot(coverage, "names, addresses and paths are redacted");
 }
@@ -201,10 +195,7 @@ static void describe_unsampled_members(struct description *out) {
     FOR_EACH (rank, out->analysis->snapshots.ranks)
         FOR_EACH_FACT (fact, rank->process, KIND_RAS_MEMBER)
             if (!FACT(ras_member, fact)->is_own && shown++ < MOST_STRANGERS)
-                add_evidence(out, "%s",
-                             lag_text(format("process %" PRId64 " on %s", FACT(ras_member, fact)->pid,
-                                             record_text(&fact->record, 0)),
-                                      fact));
+                describe_lag(out, fact, NULL);
 }
 
 void advise_on_coverage(struct description *out) {
@@ -218,9 +209,8 @@ void advise_on_coverage(struct description *out) {
         add_advice(out, "%s", refusal_advice(refused));
     if (analysis->untraced) {
         describe_unsampled_members(out);
-        add_advice(
-            out,
-            "on every host: ranktrace attach -o DIR; then, with all their files: ranktrace diagnose DIR");
+        add_advice(out, "on every host: ranktrace attach -o DIR; "
+                        "then, with all their files: ranktrace diagnose DIR");
     }
     add_advice(out, "next time, record the history: ranktrace run -- COMMAND");
 }

@@ -7,10 +7,8 @@ struct coverage {
     int64_t ranks_expected, ranks_seen, records_lost;
     struct rank **missing;
     bool has_damaged_rank;
-    bool
-        has_damaged_stray; /* a file that lost its set-up, and may belong to a rank that seems to have none */
-    bool has_mixed_keys; /* of `pack --redact`: equal names then differ, so the job may have fallen into runs
-                          */
+    bool has_damaged_stray; /* a file without its set-up, which may be that of a rank that seems untraced */
+    bool has_mixed_keys;    /* of `pack --redact`: equal names then differ, which may split the job */
     const char **blind_spots;
 };
 

@@ -1,7 +1,6 @@
 #include "decoder/diagnosis/qualify.h"
 
 #include "decoder/replay/process_groups.h"
-#include "decoder/rules/words.h"
 
 static const struct {
     enum doubt doubt;

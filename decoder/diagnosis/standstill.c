@@ -1,12 +1,5 @@
 #include "decoder/diagnosis/standstill.h"
 
-#include "decoder/rules/words.h"
-
-struct activity_sign {
-    int64_t ns; /* shared time */
-    const char *text;
-};
-
 static int64_t lingering_ns(const struct process *process) {
     const struct fact *exception = process_fact(process, KIND_EXCEPTION);
     if (!exception || exception->record.time_ns < process->last_progress_ns)
@@ -40,7 +33,7 @@ static bool some_rank_hangs(const struct run *run) {
 }
 
 static bool cannot_finish(const struct verdict *verdict) {
-    if (verdict->findings[0]->certainty != CERTAIN)
+    if (!verdict_has_error(verdict) || verdict->findings[0]->certainty != CERTAIN)
         return false;
     FOR_EACH_PTR (blocker, verdict->analysis->graph.blockers) {
         const struct wait *wait = blocker->longest;
@@ -89,60 +82,49 @@ static bool *find_free_suspects(const struct verdict *verdict) {
     return is_free;
 }
 
-/* Of a rank without a trace, only the `run` that started it can tell. */
-static struct activity_sign last_sign_of_work(const struct rank *rank) {
+/* Its own time of the last sign that the process works. *work says at what. */
+static int64_t last_sign_of_work(const struct process *process, const char **work) {
     static const char *const texts[] = {[BUSY_WRITING] = "writing",
                                         [BUSY_READING] = "reading",
                                         [BUSY_WITH_MEMORY] = "computing",
                                         [BUSY_ON_GPU] = "using its GPU"};
-    const struct process *process = rank->process ?: rank->launcher;
-    struct activity_sign sign = {process->last_progress_ns, "issuing other operations"};
-    FOR_EACH_FACT (fact, process, KIND_BUSY) {
-        uint64_t activity = FACT(busy, fact)->activity;
-        if (fact->record.time_ns > sign.ns)
-            sign = (struct activity_sign){fact->record.time_ns,
-                                          activity && activity < COUNT(texts) ? texts[activity] : "working"};
-    }
-    sign.ns = shared_time(process, sign.ns);
-    return sign;
+    int64_t ns = process->last_progress_ns;
+    *work = "issuing other operations";
+    FOR_EACH_FACT (fact, process, KIND_BUSY)
+        if (fact->record.time_ns > ns) {
+            uint64_t activity = FACT(busy, fact)->activity;
+            ns = fact->record.time_ns;
+            *work = activity && activity < COUNT(texts) ? texts[activity] : "working";
+        }
+    return ns;
 }
 
-/* One that has not so much as begun to join, on hosts that are all seen, was never started. */
-static bool is_out_of_sight(const struct verdict *verdict, const struct rank *rank) {
-    return !rank->process && !rank->launcher &&
-           (verdict->analysis->lacks_other_hosts || verdict->findings[0]->code != CODE_INIT_INCOMPLETE);
-}
-
-static struct standstill judge_blocker(const struct verdict *verdict, const struct rank *rank) {
-    const struct process *process = rank->process ?: rank->launcher;
-    if (is_out_of_sight(verdict, rank))
-        return (struct standstill){
-            .doubt = format("there is no trace of %s here, and it may be working", rank_text(rank))};
-    if (!process || !process_is_live(process))
-        return (struct standstill){.is_proved = true};
-    struct activity_sign sign = last_sign_of_work(rank);
-    if (verdict->analysis->graph.last_seen_ns - sign.ns >= max64(process->stall_ns, SHORTEST_IDLENESS))
-        return (struct standstill){.is_proved = true};
-    if (sign.ns < verdict->analysis->graph.hung_at_ns) /* too early to tell */
-        return (struct standstill){0};
-    return (struct standstill){.doubt = format("%s is still %s", rank_text(rank), sign.text)};
+/* A rank that has not so much as begun to join, on hosts that are all seen, was never started. */
+static bool may_be_out_of_sight(const struct verdict *verdict) {
+    return verdict->analysis->lacks_other_hosts || verdict->findings[0]->code != CODE_INIT_INCOMPLETE;
 }
 
 struct standstill standstill_of(const struct verdict *verdict) {
-    if (!verdict_has_error(verdict))
-        return (struct standstill){0};
-    bool is_overdue = some_rank_hangs(verdict->run);
+    const struct wait_graph *graph = &verdict->analysis->graph;
+    bool is_overdue = verdict_has_error(verdict) && some_rank_hangs(verdict->run), is_proved = true;
     if (!is_overdue && !cannot_finish(verdict))
         return (struct standstill){0};
-    struct standstill all = {.is_proved = true};
     const bool *blockers = is_overdue ? find_blockers(verdict) : find_free_suspects(verdict);
     FOR_EACH (rank, verdict->run->ranks) {
-        if (!blockers[rank->index])
+        /* Of a rank without a trace, only the `run` that started it can tell. */
+        const struct process *process = rank->process ?: rank->launcher;
+        if (blockers[rank->index] && !process && may_be_out_of_sight(verdict))
+            return (struct standstill){
+                .doubt = format("there is no trace of %s here, and it may be working", rank_text(rank))};
+        if (!blockers[rank->index] || !process || !process_is_live(process))
             continue;
-        struct standstill one = judge_blocker(verdict, rank);
-        if (one.doubt)
-            return one;
-        all.is_proved &= one.is_proved;
+        const char *work;
+        int64_t worked_ns = shared_time(process, last_sign_of_work(process, &work));
+        if (graph->last_seen_ns - worked_ns >= max64(process->stall_ns, SHORTEST_IDLENESS))
+            continue;
+        if (worked_ns >= graph->hung_at_ns)
+            return (struct standstill){.doubt = format("%s is still %s", rank_text(rank), work)};
+        is_proved = false; /* it is too early to tell */
     }
-    return all;
+    return (struct standstill){.is_proved = is_proved};
 }

@@ -1,9 +1,13 @@
 #include "decoder/diagnosis/verdict.h"
 
+#include "common/hash.h"
+#include "decoder/analysis/hosts/compare.h"
+#include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/diagnosis/arbitrate.h"
-#include "decoder/diagnosis/odd_host.h"
 #include "decoder/diagnosis/qualify.h"
 #include "decoder/rules/rank_words.h"
+
+enum { MOST_MENTIONS = 2, LEAST_WEIGHT = 5 };
 
 const char *state_name(enum state state) {
     return (const char *[]){"ok", "running", "hung", "failed", "unknown"}[state];
@@ -17,8 +21,7 @@ const char *certainty_name(enum certainty certainty) {
     return (const char *[]){"certain", "likely", "possible"}[certainty];
 }
 
-/* Dumps cannot show that a job is well. Snapshots can, if its ranks moved, which makes their finding a note.
- */
+/* Dumps cannot show that a job is well. Snapshots can if its ranks moved: their finding is then a note. */
 static bool can_show_health(const struct verdict *verdict) {
     const struct analysis *analysis = verdict->analysis;
     return analysis->communicates && !verdict->coverage.has_mixed_keys &&
@@ -27,9 +30,9 @@ static bool can_show_health(const struct verdict *verdict) {
 }
 
 static enum state state_of(const struct verdict *verdict) {
+    const struct finding *first = verdict_lead(verdict);
     if (verdict_has_error(verdict))
-        return verdict->findings[0]->lead->is_failure || !verdict->findings[0]->waited_ns ? STATE_FAILED
-                                                                                          : STATE_HUNG;
+        return first->lead->is_failure || !first->waited_ns ? STATE_FAILED : STATE_HUNG;
     if (!can_show_health(verdict))
         return STATE_UNKNOWN;
     if (run_exited_cleanly(verdict->run))
@@ -40,6 +43,39 @@ static enum state state_of(const struct verdict *verdict) {
     return STATE_UNKNOWN;
 }
 
+static bool is_of_a_suspect(const struct contrast *difference, const struct finding *finding) {
+    struct table odd = {0};
+    bool found = false;
+    FOR_EACH (host, difference->odd_hosts)
+        table_set(&odd, hash_text(0, host), true);
+    FOR_EACH (rank, finding->suspects)
+        found |= rank->process && table_number(&odd, hash_text(0, rank->process->identity.host));
+    table_free(&odd);
+    return found;
+}
+
+/* Mentions that a suspect's host differs from most of the others. It is a lead, and changes no verdict. */
+static void describe_odd_hosts(const struct run *run, struct finding **findings) {
+    struct profile *hosts = NULL;
+    struct contrast *differences[CODE_COUNT] = {0};
+    bool spans_hosts = false;
+    FOR_EACH (process, run->processes)
+        spans_hosts |= !same_host(process, run->processes[0]);
+    FOR_EACH (finding, findings) {
+        enum code code = finding->code;
+        if (!spans_hosts || !finding->suspects || codes[code].is_program_error)
+            continue;
+        hosts = hosts ?: run_hosts(run);
+        differences[code] = differences[code] ?: odd_hosts(hosts, codes[code].topics);
+        int mentions = 0;
+        FOR_EACH_PTR (difference, differences[code])
+            if (difference->weight >= LEAST_WEIGHT && is_of_a_suspect(difference, finding) &&
+                mentions++ < MOST_MENTIONS)
+                add_evidence(&finding->text, "a suspect's host stands out: %s is %s, against %s",
+                             difference->label, difference->bad, difference->good);
+    }
+}
+
 static void describe(struct verdict *verdict) {
     const struct analysis *analysis = verdict->analysis;
     verdict->rows = allocate(arrlenu(verdict->run->ranks), sizeof *verdict->rows);
@@ -47,26 +83,23 @@ static void describe(struct verdict *verdict) {
         if (verdict->state != STATE_OK)
             verdict->rows[rank->index].waiting = analysis->graph.waiting[rank->index];
     FOR_EACH (finding, verdict->findings) {
-        finding->text =
-            (struct description){.analysis = analysis, .rows = verdict->rows, .details = json_object()};
+        finding->text = (struct description){.analysis = analysis, .rows = verdict->rows};
         finding->lead->describe(finding, &finding->text);
         describe_doubts(finding, &verdict->coverage);
         advise_on_coverage(&finding->text);
     }
     describe_odd_hosts(verdict->run, verdict->findings);
     coverage_describe(&verdict->coverage, analysis, verdict->findings);
-    FOR_EACH (rank, verdict->run->ranks) {
-        struct row *row = &verdict->rows[rank->index];
-        if (!row->text)
-            *row = rank_row(analysis, rank, row->waiting);
-    }
+    FOR_EACH (rank, verdict->run->ranks)
+        if (!verdict->rows[rank->index].text)
+            verdict->rows[rank->index] = rank_row(analysis, rank, verdict->rows[rank->index].waiting);
 }
 
 struct verdict *verdict_on(const struct model *model, const struct run *run, bool wants_stragglers) {
     const struct analysis *analysis = analysis_of(model, run);
-    struct verdict *verdict =
-        NEW(struct verdict, .run = run, .analysis = analysis,
-            .findings = arbitrate(analysis, wants_stragglers), .coverage = coverage_of(analysis));
+    struct verdict *verdict = NEW(struct verdict, .run = run, .analysis = analysis);
+    verdict->findings = arbitrate(analysis, wants_stragglers);
+    verdict->coverage = coverage_of(analysis);
     FOR_EACH (finding, verdict->findings)
         qualify(finding, analysis, &verdict->coverage);
     verdict->state = state_of(verdict);

@@ -70,3 +70,7 @@ struct model {
 static inline int64_t shared_time(const struct process *process, int64_t ns) {
     return ns + process->clock->offset_ns;
 }
+
+static inline int64_t op_shared_time(const struct op *op) {
+    return shared_time(op->member->process, op->issued_ns);
+}

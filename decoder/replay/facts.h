@@ -12,6 +12,10 @@ struct fact {
     int64_t first_ns; /* of the first such record that was read */
 };
 
+static inline const char *fact_text(const struct fact *fact, unsigned index) {
+    return record_text(&fact->record, index);
+}
+
 /* While records are read. All zeros at first. */
 struct fact_builder {
     struct table places; /* by kind and key: an index into `facts`, plus one */

@@ -20,13 +20,16 @@ void add_advice(struct description *out, const char *pattern, ...) {
 }
 
 void add_details(struct description *out, const char *kind, const char *pattern, ...) {
-
     va_list values;
     va_start(values, pattern);
     out->details = out->details ?: json_object();
     json_object_set_new(out->details, "kind", json_string(kind));
     json_object_update_new(out->details, json_vpack_ex(NULL, 0, pattern, values));
     va_end(values);
+}
+
+void add_op_details(struct description *out, const char *kind, const struct op *op) {
+    add_details(out, kind, "{so sI}", "comm", json_text(op->member->comm->name), "seq", (json_int_t)op->seq);
 }
 
 void show_rank(struct description *out, const struct rank *rank, const char *text,

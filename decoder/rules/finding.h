@@ -3,8 +3,8 @@
 #pragma once
 
 #include "decoder/analysis/analysis.h"
-#include "decoder/base/json.h"
 #include "decoder/rules/codes.h"
+#include "decoder/rules/words.h"
 
 enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE };
 enum certainty { CERTAIN, LIKELY, POSSIBLE };
@@ -94,6 +94,13 @@ void add_advice(struct description *out, const char *pattern, ...) PRINTF_LIKE(2
  * json_text. */
 void add_details(struct description *out, const char *kind, const char *pattern, ...);
 
+void add_op_details(struct description *out, const char *kind, const struct op *op); /* `comm` and `seq` */
+
 void show_rank(struct description *out, const struct rank *rank, const char *text, const struct stack *stack);
+
+/* NULL unless the blocker is a rank with a trace. */
+static inline struct process *blocking_process(const struct blocker *blocker) {
+    return blocker->kind == BLOCKER_RANK ? blocker->rank->process : NULL;
+}
 
 const struct blocker **blockers_in_world(const struct analysis *analysis, const struct world *world);

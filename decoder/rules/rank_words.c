@@ -1,8 +1,5 @@
 #include "decoder/rules/rank_words.h"
 
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -20,13 +17,11 @@ static const char *blocked_text(const struct sample *sample) {
                                         [ACTIVITY_CHILD] = "blocked, waiting for a child process",
                                         [ACTIVITY_DRIVER] = "blocked in a driver"};
     uint64_t activity = sample->thread.activity;
-    char *text =
-        format("%s", activity < COUNT(texts) && texts[activity] ? texts[activity] : "blocked in the kernel");
+    const char *known = activity < COUNT(texts) ? texts[activity] : NULL;
+    char *text = format("%s", known ?: "blocked in the kernel");
     if (*sample->file == '/')
         append(&text, " of %s", sample->file);
-    if (sample->thread.state == 'D')
-        append(&text, " (uninterruptible)");
-    return text;
+    return sample->thread.state == 'D' ? format("%s (uninterruptible)", text) : text;
 }
 
 const char *activity_text(const struct thread_activity *activity) {
@@ -40,9 +35,9 @@ const char *activity_text(const struct thread_activity *activity) {
     case DOING_DATA_LOADER:
         return "blocked, waiting for its data loader";
     case DOING_COMPUTE:
-        return activity->sample->thread.activity == ACTIVITY_LOCK
-                   ? "blocked on a lock, while another thread is computing"
-                   : "computing";
+        if (activity->sample->thread.activity == ACTIVITY_LOCK)
+            return "blocked on a lock, while another thread is computing";
+        return "computing";
     case DOING_READ:
         return "busy reading";
     default:
@@ -77,8 +72,8 @@ static const char *waiting_text(const struct waiting *waiting) {
         return format("waiting in %s", wait_name(wait));
     if (waiting->sync_point->kind == WAIT_KEY)
         return format("waiting for store key '%s'", wait->text);
-    if (!op && kind_info(wait->call)->library == LIBRARY_NCCL && wait->kind != WAIT_CALL &&
-        wait->kind != WAIT_CAPTURE)
+    bool names_call = wait->kind == WAIT_CALL || wait->kind == WAIT_CAPTURE;
+    if (!op && kind_info(wait->call)->library == LIBRARY_NCCL && !names_call)
         return format("waiting in %s (nccl%s)", sync_point_text(waiting->sync_point), wait_name(wait));
     if (!op)
         return format("waiting in %s", sync_point_text(waiting->sync_point));
@@ -93,12 +88,6 @@ static const char *sampled_text(const struct snapshot_state *state) {
     if (state->place == SNAPSHOT_WAITS)
         return format(state->waits_for_gpu ? "waiting for the GPU in %s" : "waiting in %s", state->call);
     return state->place == SNAPSHOT_STOPPED ? STOPPED_TEXT : activity_text(&state->activity);
-}
-
-static const char *ended_text(const struct process *process) {
-    if (process->end.ended_while_idle)
-        return format("ended by %s while idle", process_managing_launcher(process)->name);
-    return process->end.known ? status_text(process->end.status) : "gone";
 }
 
 struct row rank_row(const struct analysis *analysis, const struct rank *rank, struct waiting waiting) {
@@ -120,11 +109,14 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     } else if (waiting.wait) {
         row.text = waiting_text(&waiting);
         row.stack = waiting_stack(&waiting);
+    } else if (outage == OUTAGE_ENDED && process->end.ended_while_idle) {
+        row.text = format("ended by %s while idle", process_managing_launcher(process)->name);
     } else if (outage == OUTAGE_ENDED) {
-        row.text = ended_text(process);
+        row.text = process->end.known ? status_text(process->end.status) : "gone";
     } else {
         struct thread_activity activity = activity_of(process, acting_thread(rank));
-        bool is_past = !activity.sample && activity.doing != DOING_FOREIGN && !process_is_live(process);
+        bool is_unsampled = activity.doing == DOING_UNSEEN || activity.doing == DOING_OTHER_OPERATIONS;
+        bool is_past = is_unsampled && !process_is_live(process);
         row.text = is_past ? "not waiting when its records end" : activity_text(&activity);
         row.stack = activity.stack;
     }
@@ -139,12 +131,12 @@ void describe_children(struct description *out, const struct process *process) {
             fact->record.time_ns > process->last_progress_ns - process->stall_ns)
             add_evidence(out, "its child %" PRId64 " %s", FACT(child, fact)->pid, status_text(status));
     }
-    FOR_EACH_PTR (sample, process->snapshot.children)
-        if (sample->child.state == 'Z' && sample->child.status)
-            add_evidence(out, "its child %" PRId64 " %s", sample->child.pid,
-                         status_text((int)sample->child.status));
-        else if (sample->child.state == 'T')
-            add_evidence(out, "its child %" PRId64 " is stopped", sample->child.pid);
+    FOR_EACH_PTR (sample, process->snapshot.children) {
+        const struct child_fields *child = &sample->child;
+        if (child->state == 'T' || (child->state == 'Z' && child->status))
+            add_evidence(out, "its child %" PRId64 " %s", child->pid,
+                         child->state == 'T' ? "is stopped" : status_text((int)child->status));
+    }
     if (arrlenu(out->evidence) > most)
         arrsetlen(out->evidence, most);
 }
@@ -153,25 +145,28 @@ void describe_sampled_ranks(struct description *out, struct rank **ranks) {
     for (ptrdiff_t i = 0; i < min64(arrlen(ranks), MOST_DETAILED); i++) {
         const struct snapshot_state *state = &out->analysis->snapshots.states[ranks[i]->index];
         const struct process *process = ranks[i]->process;
-        const struct stack *stack = state->activity.stack;
+        const struct frame *line = user_frame(state->activity.stack);
         bool is_stopped = state->place == SNAPSHOT_STOPPED;
         add_evidence(out, "%s (%s) %s", rank_text(ranks[i]), process_place(process),
                      is_stopped ? "is stopped" : activity_detail(&state->activity) ?: "is alive");
         if (state->lag)
-            add_evidence(out, "%s", lag_text(rank_text(ranks[i]), state->lag));
+            describe_lag(out, state->lag, ranks[i]);
         describe_children(out, process);
         if (i == 0 && is_stopped)
             add_advice(out, "on %s, let it go on: kill -CONT %d", host_word(process), process->identity.pid);
-        else if (i == 0 && stack && stack->user->is_user)
-            add_advice(out, "look at %s", frame_place(stack->user));
+        else if (i == 0 && line)
+            add_advice(out, "look at %s", frame_place(line));
     }
 }
 
-char *lag_text(const char *who, const struct fact *member) {
-    const struct ras_member_fields *fields = FACT(ras_member, member);
-    if (fields->state == RAS_MISSING)
-        return format("NCCL's RAS service gets no answer from %s", who);
-    return format("by NCCL's RAS service, %s has launched %" PRId64 " %s, %" PRId64 " fewer than others in a "
-                  "communicator of %" PRId64,
-                  who, fields->launched, record_text(&member->record, 1), fields->behind, fields->size);
+void describe_lag(struct description *out, const struct fact *member, const struct rank *rank) {
+    const struct ras_member_fields *ras = FACT(ras_member, member);
+    char *who = rank ? rank_text(rank) : format("process %" PRId64 " on %s", ras->pid, fact_text(member, 0));
+    if (ras->state == RAS_MISSING)
+        add_evidence(out, "NCCL's RAS service gets no answer from %s", who);
+    else
+        add_evidence(out,
+                     "by NCCL's RAS service, %s has launched %" PRId64 " %s, %" PRId64
+                     " fewer than others in a communicator of %" PRId64,
+                     who, ras->launched, fact_text(member, 1), ras->behind, ras->size);
 }

@@ -16,5 +16,5 @@ void describe_children(struct description *out, const struct process *process);
 /* Adds evidence on the first few of these ranks, from their snapshots alone. */
 void describe_sampled_ranks(struct description *out, struct rank **ranks);
 
-/* "by NCCL's RAS service, rank 2 has launched 20 AllReduce, 1 fewer than ...", of a `ras-member` fact. */
-char *lag_text(const char *who, const struct fact *member);
+/* Adds evidence from a `ras-member` fact. `rank` is NULL for a member without snapshots. */
+void describe_lag(struct description *out, const struct fact *member, const struct rank *rank);

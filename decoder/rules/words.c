@@ -1,7 +1,6 @@
 #include "decoder/rules/words.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/wait.h>
 
 enum { MOST_RANGES = 6 };
@@ -43,6 +42,10 @@ char *ranks_text(struct rank **ranks) {
     return text;
 }
 
+char *ranks_verb(struct rank **ranks, const char *one, const char *many) {
+    return format("%s %s", ranks_text(ranks), for_ranks(ranks, one, many));
+}
+
 char *process_place(const struct process *process) {
     return format(process->identity.pid ? "%s, pid %d" : "%s", process->identity.host, process->identity.pid);
 }
@@ -80,7 +83,7 @@ json_t *json_ranks(struct rank **ranks) {
 
 char *exit_text(const struct exit_info *exit) {
     if (exit->exception)
-        return format("raised %s%s", record_text(&exit->exception->record, 0), at_place(exit->traceback));
+        return format("raised %s%s", fact_text(exit->exception, 0), at_place(exit->traceback));
     if (exit->kind == EXIT_CRASH)
         return format("died of %s", signal_text(exit->signal));
     if (exit->kind == EXIT_KILLED)
@@ -100,15 +103,14 @@ char *errno_text(int64_t error) {
 }
 
 char *failed_call_text(const struct process *process, const struct fact *failed_call) {
-    const struct record *record = &failed_call->record;
+    int thread = failed_call->record.thread;
     const struct shortage_fields *call = FACT(shortage, failed_call);
-    char *text = format("%s", record_text(record, 0));
-    if (*record_text(record, 1))
-        append(&text, " on %s", record_text(record, 1));
+    char *text = format("%s", fact_text(failed_call, 0));
+    if (*fact_text(failed_call, 1))
+        append(&text, " on %s", fact_text(failed_call, 1));
     if (call->bytes)
         append(&text, " for %s (%" PRId64 " bytes)", bytes_text((double)call->bytes), call->bytes);
-    append(&text, record->thread == process->identity.pid ? " failed" : " failed in thread %d",
-           record->thread);
+    append(&text, thread == process->identity.pid ? " failed" : " failed in thread %d", thread);
     append(&text, ": %s", errno_text(call->error));
     return text;
 }
@@ -150,9 +152,7 @@ const char *op_name(const struct op *op) {
 }
 
 char *op_title(const struct op *op) {
-    char *text = format("%s", op_name(op));
-    if (op->seq)
-        append(&text, " #%" PRId64, op->seq);
+    char *text = format(op->seq ? "%s #%" PRId64 : "%s", op_name(op), op->seq);
     if (is_pairwise(op->operation))
         append(&text, " %s %s", op->operation == OP_SEND ? "to" : "from", peer_text(op));
     if (op->tag)
@@ -177,50 +177,50 @@ char *op_arguments(const struct op *op) {
     return text;
 }
 
-static const struct stack *main_python_stack(const struct process *process) {
-    const struct sample *main = snapshot_thread(&process->snapshot, process->identity.pid);
-    return main ? process_stack(process, main->thread.python_site) : NULL;
-}
-
-/* DDP issues its operations from a thread without Python frames, while the main thread is in backward(). */
-static const struct stack *telling_stack(const struct process *process, int64_t site) {
-    const struct stack *stack = process_stack(process, site);
-    return stack && stack->user->is_user ? stack : main_python_stack(process) ?: stack;
-}
-
 const struct stack *op_stack(const struct op *op) {
     return process_stack(op->member->process, op->site);
 }
 
+const struct op *last_op(const struct process *process) {
+    return arrlen(process->ops) ? &arrlast(process->ops) : NULL;
+}
+
+const struct frame *user_frame(const struct stack *stack) {
+    return stack && stack->user->is_user ? stack->user : NULL;
+}
+
+/* DDP issues its operations from a thread without Python frames, while the main thread is in backward(). */
 const struct stack *waiting_stack(const struct waiting *waiting) {
-    return telling_stack(waiting->wait->process, waiting->op ? waiting->op->site : waiting->wait->site);
+    const struct process *process = waiting->wait->process;
+    const struct stack *stack = process_stack(process, waiting->op ? waiting->op->site : waiting->wait->site);
+    const struct sample *main = snapshot_thread(&process->snapshot, process->identity.pid);
+    return user_frame(stack) || !main ? stack : process_stack(process, main->thread.python_site) ?: stack;
 }
 
 static char *backend_name(const struct wait *wait) {
-    const struct process_group_backend *group_backend = wait->group_backend;
-    bool has_purpose =
-        group_backend->purpose && *group_backend->purpose && !equal(group_backend->purpose, "undefined");
-    char *name = has_purpose ? format("%s", group_backend->purpose)
-                             : format("group %s", group_backend->name ?: "without a name");
+    const struct process_group_backend *group = wait->group_backend;
+    bool has_purpose = group->purpose && *group->purpose && !equal(group->purpose, "undefined");
+    char *name =
+        has_purpose ? format("%s", group->purpose) : format("group %s", group->name ?: "without a name");
     if (*wait->text)
         append(&name, " pair %s", wait->text);
     return name;
 }
 
-char *sync_point_text(const struct sync_point *sync_point) {
-    const struct wait *wait = sync_point->wait;
-    switch (sync_point->kind) {
+char *sync_point_text(const struct sync_point *point) {
+    const struct wait *wait = point->wait;
+    switch (point->kind) {
     case WAIT_WORK:
-        return format("%s on %s", op_title(sync_point->op), sync_point->comm->name);
+        return format("%s on %s", op_title(point->op), point->comm->name);
     case WAIT_CREATE:
-        return format(wait->member->comm == sync_point->comm ? "the creation of %s" : "a split of %s",
-                      sync_point->comm->name);
+        return format(wait->member->comm == point->comm ? "the creation of %s" : "a split of %s",
+                      point->comm->name);
     case WAIT_CALL:
-        return format("%s on %s", kind_info(wait->call)->name, sync_point->comm->name);
+        return format("%s on %s", kind_info(wait->call)->name, point->comm->name);
     case WAIT_CAPTURE:
-        return format("%s on %s, in a CUDA graph's capture", wait_name(wait), sync_point->comm->name);
+        return format("%s on %s, in a CUDA graph's capture", wait_name(wait), point->comm->name);
     case WAIT_TEARDOWN:
-        return format("the teardown of %s", sync_point->comm->name);
+        return format("the teardown of %s", point->comm->name);
     case WAIT_GROUP_ID:
         return format("the creation of %s", backend_name(wait));
     case WAIT_FOREIGN:
@@ -232,17 +232,17 @@ char *sync_point_text(const struct sync_point *sync_point) {
     }
 }
 
-char *owed_text(const struct sync_point *sync_point) {
-    const struct op *op = sync_point->op;
-    if (sync_point->kind == WAIT_CAPTURE && sync_point->wait->peer != UNKNOWN)
+char *owed_text(const struct sync_point *point) {
+    const struct op *op = point->op;
+    if (point->kind == WAIT_CAPTURE && point->wait->peer != UNKNOWN)
         return format("its %s %s on %s, in a CUDA graph's capture",
-                      kind_operation(sync_point->wait->call) == OP_SEND ? "Recv from" : "Send to",
-                      rank_text(sync_point->wait->member->rank), sync_point->comm->name);
-    if (sync_point->kind != WAIT_WORK || !is_pairwise(op->operation))
-        return sync_point_text(sync_point);
+                      kind_operation(point->wait->call) == OP_SEND ? "Recv from" : "Send to",
+                      rank_text(point->wait->member->rank), point->comm->name);
+    if (point->kind != WAIT_WORK || !is_pairwise(op->operation))
+        return sync_point_text(point);
     return format("its %s%s %s %s on %s", op->operation == OP_SEND ? "Recv" : "Send",
                   op->seq ? format(" #%" PRId64, op->seq) : "", op->operation == OP_SEND ? "from" : "to",
-                  rank_text(op->member->rank), sync_point->comm->name);
+                  rank_text(op->member->rank), point->comm->name);
 }
 
 char *wait_name(const struct wait *wait) {
@@ -252,9 +252,9 @@ char *wait_name(const struct wait *wait) {
     const char *call = kind_info(wait->call)->name ?: "?";
     if (wait->kind == WAIT_FOREIGN || wait->kind == WAIT_UNSEEN)
         return format("%s", wait->text);
+    bool is_comm_call = starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR;
     if (kind_info(wait->call)->library == LIBRARY_NCCL &&
-        (wait->kind == WAIT_CAPTURE || wait->kind == WAIT_CALL ||
-         (starts_with(call, "ncclComm") && wait->call != KIND_ASYNC_ERROR)))
+        (wait->kind == WAIT_CAPTURE || wait->kind == WAIT_CALL || is_comm_call))
         return format("%s", call + strlen("nccl"));
     return format("%s", names[wait->kind] ?: call);
 }
@@ -262,9 +262,8 @@ char *wait_name(const struct wait *wait) {
 char *wait_evidence(const struct wait *wait) {
     const char *call = wait->kind == WAIT_FOREIGN ? wait->text : kind_info(wait->call)->name;
     if (wait->kind == WAIT_UNSEEN && wait->inferred)
-        return format(wait->spins ? "snapshots show its thread inside %s"
-                                  : "its main thread is blocked inside %s",
-                      wait->text);
+        return format("%s inside %s",
+                      wait->spins ? "snapshots show its thread" : "its main thread is blocked", wait->text);
     if (wait->inferred)
         return format(wait->spins ? "its thread is running, with this work pending"
                                   : "a snapshot shows its thread inside CUDA or NCCL");

@@ -5,10 +5,13 @@
 #include "decoder/analysis/graph/graph.h"
 #include "decoder/base/json.h"
 
+#include <inttypes.h>
+
 char *rank_text(const struct rank *rank); /* "rank 5", or "process 8812" where its rank is unknown */
 char *ranks_text(struct rank **ranks);    /* "rank 5", "ranks 0-4,6-7" */
 bool is_one_rank(struct rank **ranks);
 const char *for_ranks(struct rank **ranks, const char *one, const char *many); /* a verb or a pronoun */
+char *ranks_verb(struct rank **ranks, const char *one, const char *many);      /* "ranks 0-3 wait" */
 char *process_place(const struct process *process);                            /* "node-b, pid 8812" */
 char *process_title(const struct process *process); /* "rank 5", "the launcher (python3, pid 8)" */
 char *host_word(const struct process *process);     /* its host's name, quoted for a shell */
@@ -28,11 +31,12 @@ const char *op_name(const struct op *op);      /* the same, or "barrier" */
 char *op_title(const struct op *op);           /* "AllReduce #4812", "Recv #2 from rank 1", "barrier #21" */
 char *op_arguments(const struct op *op);       /* "1024 x float32 sum"; "" if none were seen */
 const struct stack *op_stack(const struct op *op);
+const struct op *last_op(const struct process *process);   /* or NULL */
+const struct frame *user_frame(const struct stack *stack); /* NULL unless it has one of the user's code */
 
-char *sync_point_text(
-    const struct sync_point *sync_point); /* "AllReduce #21 on default_pg", "the creation of ..." */
-char *owed_text(const struct sync_point *sync_point); /* the same, as the missing rank would call it */
-char *wait_name(const struct wait *wait);             /* the call that it waits in, without "nccl" */
-char *wait_evidence(const struct wait *wait);         /* "blocked in cudaStreamSynchronize" */
+char *sync_point_text(const struct sync_point *point); /* "AllReduce #21 on default_pg" */
+char *owed_text(const struct sync_point *point);       /* the same, as the missing rank would call it */
+char *wait_name(const struct wait *wait);              /* the call that it waits in, without "nccl" */
+char *wait_evidence(const struct wait *wait);          /* "blocked in cudaStreamSynchronize" */
 const struct stack *waiting_stack(const struct waiting *waiting);
 json_t *json_sync_point(const struct sync_point *point);

@@ -75,21 +75,20 @@ static void find_causing_peer(struct failure_set *set, struct failure *failure) 
     failure->caused_ns = NEVER;
     FOR_EACH_FACT (fact, process, KIND_DISCONNECT) {
         struct process *peer = network_peer(&set->network, process, fact);
-        if (!peer || peer == process || fact->record.time_ns >= failure->caused_ns ||
-            !may_have_caused(fact, failure))
+        int64_t ns = fact->record.time_ns;
+        if (!peer || peer == process || ns >= failure->caused_ns || !may_have_caused(fact, failure))
             continue;
-        if (failure->is_remote && failure->ns - fact->record.time_ns < SAME_CALL)
+        if (failure->is_remote && failure->ns - ns < SAME_CALL)
             failure->far_end = failure->far_end ?: peer;
         if (settle_peers_end(set, failure, peer, fact)) {
-            failure->caused_ns = fact->record.time_ns;
-            failure->caused_by = CAUSED_BY_PEER;
+            failure->caused_ns = ns;
             failure->causing_process = peer;
         }
     }
-    if (failure->is_remote && !failure->caused_by) {
-        failure->caused_by = CAUSED_BY_PEER;
+    if (failure->is_remote && !failure->causing_process)
         failure->causing_process = failure->far_end;
-    }
+    if (failure->is_remote || failure->causing_process)
+        failure->caused_by = CAUSED_BY_PEER;
 }
 
 static bool has_failed_descendant(const struct failure_set *set, const struct process *process, int64_t ns) {
@@ -140,8 +139,8 @@ static enum caused_by cause_of_kill(const struct failure_set *set, const struct 
     }
     if (shared_time(process, min64(process->last_seen_ns, kill->ns)) >= set->analysis->graph.hung_at_ns)
         return CAUSED_BY_HANG;
-    return first_kill && kill != first_kill && !is_same_kill(first_kill, kill) ? CAUSED_BY_FAILURE
-                                                                               : CAUSED_BY_NOTHING;
+    bool follows_kill = first_kill && kill != first_kill && !is_same_kill(first_kill, kill);
+    return follows_kill ? CAUSED_BY_FAILURE : CAUSED_BY_NOTHING;
 }
 
 /* Launchers and schedulers end the survivors of a failure. */
@@ -161,10 +160,9 @@ static void find_causes_of_kills(const struct failure_set *set) {
  * then closed its connections first, and merely lived to see its peers die of that. */
 static bool began_cycle(const struct failure_set *set, const struct failure *failure) {
     const struct failure *at = failure;
-    for (int steps = 0; steps < LONGEST_CHAIN && at && at->caused_by == CAUSED_BY_PEER && at->causing_process;
-         steps++) {
-        if (!failure->is_remote &&
-            shared_time(at->process, at->caused_ns) > shared_time(failure->process, failure->caused_ns))
+    int64_t cut_off_ns = shared_time(failure->process, failure->caused_ns);
+    for (int steps = 0; steps < LONGEST_CHAIN && at && at->caused_by == CAUSED_BY_PEER; steps++) {
+        if (!failure->is_remote && shared_time(at->process, at->caused_ns) > cut_off_ns)
             return false;
         at = failure_of(set, at->causing_process);
         if (at == failure)

@@ -2,11 +2,8 @@
 
 #include "decoder/rules/failure/kill.h"
 #include "decoder/rules/failure/nccl_error.h"
-#include "decoder/rules/failure/oom.h"
 #include "decoder/rules/failure/shortage.h"
-#include "decoder/rules/words.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -17,11 +14,9 @@ static char *frame_name(const struct frame *frame) {
         return format("%s (%s)", frame->function, frame_place(frame));
     if (!*frame->function || starts_with(frame->function, "_Z")) /* too long to have been kept whole */
         return format("0x%" PRIx64, frame->offset);
-    char *name =
-        format("%.*s%s", LONGEST_NAME, frame->function, strlen(frame->function) > LONGEST_NAME ? "..." : "");
-    if (*frame->file)
-        append(&name, " (%s:%d)", base_name(frame->file), frame->line);
-    return name;
+    const char *dots = strlen(frame->function) > LONGEST_NAME ? "..." : "";
+    char *name = format("%.*s%s", LONGEST_NAME, frame->function, dots);
+    return *frame->file ? format("%s (%s:%d)", name, base_name(frame->file), frame->line) : name;
 }
 
 /* Innermost first. A module is named after the last of its frames in a row. */
@@ -97,37 +92,36 @@ static void guess_cause(struct description *out, const struct signal_fields *sig
         out->cause =
             "A C++ exception was not caught. Its message is in the job's output, after \"terminate called\".";
     } else if (native && signal->number != SIGABRT) {
-        const char *module = base_name(native->frames[0]->module), *caller = NULL;
-        for (size_t i = 0; i < native->count && !caller; i++)
-            if (*native->frames[i]->module &&
-                !frame_is(native->frames[i], FRAME_LIBC | FRAME_INTERPRETER | FRAME_RANKTRACE))
+        const char *module = base_name(native->frames[0]->module), *caller = "";
+        for (size_t i = 0; i < native->count && !*caller; i++)
+            if (!frame_is(native->frames[i], FRAME_LIBC | FRAME_INTERPRETER | FRAME_RANKTRACE))
                 caller = base_name(native->frames[i]->module);
         out->cause =
             format("A bug in native code, or libraries that do not fit together. The fault is in %s%s.",
-                   module, caller && !equal(caller, module) ? format(", called from %s", caller) : "");
+                   module, *caller && !equal(caller, module) ? format(", called from %s", caller) : "");
     }
 }
 
 static void describe_fatal_signal(const struct failure *failure, struct description *out) {
     const struct process *process = failure->exit.process;
-    const struct record *record = &failure->exit.fatal_signal->record;
-    const struct signal_fields *signal = FACT(signal, failure->exit.fatal_signal);
+    const struct fact *fact = failure->exit.fatal_signal;
+    const struct signal_fields *signal = FACT(signal, fact);
     const struct stack *python = process_stack(process, signal->python_site),
                        *native = process_stack(process, signal->native_site);
     const struct stack *main_thread = python ? NULL : process_stack(process, signal->main_site);
     out->summary = format("crashed with %s%s", signal_text(signal->number), meaning_of(signal));
-    if (record->thread != process->identity.pid)
-        add_evidence(out, "in thread %d (%s)%s%s", record->thread, record_text(record, 1),
+    if (fact->record.thread != process->identity.pid)
+        add_evidence(out, "in thread %d (%s)%s%s", fact->record.thread, fact_text(fact, 1),
                      main_thread ? ", while the main thread was" : "", at_place(main_thread));
     if (native)
         add_evidence(out, "native stack: %s", stack_line(native, NATIVE_FRAMES_SHOWN));
     if (python)
         add_evidence(out, "Python stack: %s", stack_line(python, PYTHON_FRAMES_SHOWN));
-    if (*record_text(record, 0))
-        describe_bus_error(out, signal, record_text(record, 0));
+    if (*fact_text(fact, 0))
+        describe_bus_error(out, signal, fact_text(fact, 0));
     else
         guess_cause(out, signal, native);
-    if (!out->advice && failure->stack && failure->stack->user->is_user)
+    if (!out->advice && user_frame(failure->stack))
         add_advice(out, "look at %s", frame_place(failure->stack->user));
     else if (!out->advice)
         add_advice(out, "check that the libraries in the stack were built for each other, and try other "
@@ -136,29 +130,25 @@ static void describe_fatal_signal(const struct failure *failure, struct descript
 
 static void describe_crash(const struct failure *failure, struct description *out) {
     add_details(out, "signal", "{si}", "signal", failure->exit.signal);
-    if (failure->exit.fatal_signal) {
+    const char *verb = process_is_run(failure->process) ? "saw its command crash" : "crashed";
+    out->summary = format("%s with %s", verb, signal_text(failure->exit.signal));
+    if (failure->exit.fatal_signal)
         describe_fatal_signal(failure, out);
-    } else {
-        out->summary =
-            format(process_is_run(failure->process) ? "saw its command crash with %s" : "crashed with %s",
-                   signal_text(failure->exit.signal));
+    else
         add_evidence(out, "only its wait status shows that, so there is no stack");
-    }
     quote_nccl(out, failure);
 }
 
 struct failure *examine_abort(struct failure_set *set __attribute__((unused)), const struct exit_info *exit) {
     if (exit->kind != EXIT_CRASH)
         return NULL;
-    struct failure *failure =
-        NEW_FAILURE(exit, .code = CODE_CRASH, .ns = exit->ns, .describe = describe_crash);
-    if (exit->fatal_signal &&
-        exit->process->role != ROLE_LAUNCHER) { /* whose entry script is not the user's code */
+    const struct stack *stack = NULL;
+    if (exit->fatal_signal && exit->process->role != ROLE_LAUNCHER) { /* whose script is not the user's */
         const struct signal_fields *signal = FACT(signal, exit->fatal_signal);
-        failure->stack = process_stack(exit->process, signal->python_site)
-                             ?: process_stack(exit->process, signal->native_site);
+        stack = process_stack(exit->process, signal->python_site)
+                    ?: process_stack(exit->process, signal->native_site);
     }
-    return failure;
+    return NEW_FAILURE(exit, .code = CODE_CRASH, .ns = exit->ns, .stack = stack, .describe = describe_crash);
 }
 
 struct failure *examine_fault(struct failure_set *set, const struct exit_info *exit) {
@@ -173,18 +163,14 @@ struct failure *examine_fault(struct failure_set *set, const struct exit_info *e
 
 /* ---- Children ---- */
 
-struct lost_child {
-    const struct failure *failure; /* its own; NULL if it left no trace */
-    struct oom_counts oom;
-};
-
+/* The details are the child's own failure, or NULL if it left no trace. */
 static void describe_lost_child(const struct failure *failure, struct description *out) {
-    const struct lost_child *child = failure->details;
+    const struct failure *own = failure->details;
     int64_t pid = FACT(child, failure->fact)->pid;
     out->summary = format("died of %s", signal_text(failure->signal));
-    if (child->failure)
-        child->failure->describe(child->failure, out);
-    describe_oom(out, &child->oom);
+    if (own)
+        own->describe(own, out);
+    describe_oom(out, &failure->oom);
     out->summary = format("lost a child process, pid %" PRId64 ", which %s", pid, out->summary);
     add_details(out, "child", "{sI si}", "pid", (json_int_t)pid, "signal", failure->signal);
 }
@@ -193,23 +179,24 @@ static void describe_lost_child(const struct failure *failure, struct descriptio
 static struct failure *failure_of_child(struct failure_set *set, const struct exit_info *parent,
                                         const struct fact *fact) {
     const struct child_fields *status = FACT(child, fact);
-    struct lost_child *lost = allocate(1, sizeof *lost);
+
     struct failure *failure =
         NEW_FAILURE(parent, .code = WTERMSIG(status->status) == SIGKILL ? CODE_RANK_KILLED : CODE_CRASH,
-                    .ns = fact->first_ns, .doubts = DOUBT_INFERRED, .fact = fact, .details = lost,
+                    .ns = fact->first_ns, .doubts = DOUBT_INFERRED, .fact = fact,
                     .describe = describe_lost_child, .signal = WTERMSIG(status->status), .is_local = true);
     FOR_EACH (child, parent->process->children) {
         if (child->identity.pid != status->pid || child->successor)
             continue;
         struct exit_info exit = exit_info_of(child);
-        lost->failure = examine_abort(set, &exit) ?: examine_kill(set, &exit);
-        if (!lost->failure)
+        const struct failure *own = examine_abort(set, &exit) ?: examine_kill(set, &exit);
+        if (!own)
             return NULL;
-        failure->code = lost->failure->code;
-        failure->stack = lost->failure->stack;
+        failure->code = own->code;
+        failure->stack = own->stack;
+        failure->details = own;
         return failure;
     }
-    lost->oom = oom_counts_around(set, parent->process, status->pid);
+    count_oom_kills(set, failure, status->pid);
     return failure;
 }
 

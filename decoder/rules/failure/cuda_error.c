@@ -1,9 +1,6 @@
 #include "decoder/rules/failure/cuda_error.h"
 
 #include "decoder/rules/failure/nccl_error.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 enum { OUT_OF_MEMORY = 2, OLD_DRIVER = 35, NO_DEVICE = 100, INVALID_DEVICE = 101, OLD_FOR_KERNELS = 222 };
 enum { NCCL_CUDA_ERROR = 1 };
@@ -85,14 +82,13 @@ static bool lasted(const struct failure_set *set, const struct exit_info *exit, 
     const struct process *process = exit->process;
     int64_t latest = min64(fact->record.time_ns, exit->ns), site = FACT(error, fact)->site;
     enum nature nature = cuda_error_of(fact).nature;
+    bool raised_in_cuda = exit->traceback && frame_is(exit->traceback->frames[0], FRAME_TORCH_CUDA);
     if (onset_of(exit, fact) > exit->ns || nature == HARMLESS)
         return false;
     if (is_sticky(nature))
         return !recovered_after(process, fact->record.time_ns);
     if (nature == AT_START)
-        return exit_follows_closely(exit, latest, site) ||
-               (exit->traceback && frame_is(exit->traceback->frames[0], FRAME_TORCH_CUDA) &&
-                !process->used_gpu);
+        return exit_follows_closely(exit, latest, site) || (raised_in_cuda && !process->used_gpu);
     return !was_retried(process, fact) &&
            (exit_follows(exit, latest, site) || is_stuck_since(set, exit, latest));
 }
@@ -134,8 +130,7 @@ static void advise(struct description *out, const struct process *process, struc
 static void describe_traced_call(const struct failure *failure, struct description *out) {
     const struct error_fields *fields = FACT(error, failure->fact);
     struct cuda_error error = cuda_error_of(failure->fact);
-    const char *call = record_text(&failure->fact->record, 0),
-               *detail = record_text(&failure->fact->record, 1);
+    const char *call = fact_text(failure->fact, 0), *detail = fact_text(failure->fact, 1);
     out->summary = format("got CUDA error %d%s%s", error.code, error.name ? ": " : "", error.meaning ?: "");
     add_details(out, "result", "{si so}", "result", error.code, "call", json_text(call));
     add_evidence(out, "%s%s%s returned %s%s%s", call,
@@ -163,16 +158,16 @@ static void describe_inside_nccl(const struct failure *failure, struct descripti
 /* CUDA calls that are not traced: those of NCCL, and the driver calls of PyTorch's expandable segments. */
 static struct failure *examine_untraced_calls(const struct failure_set *set, const struct exit_info *exit) {
     const struct process *process = exit->process;
-    if (exit->exception && ends_with(record_text(&exit->exception->record, 0), "OutOfMemoryError"))
+    if (exit->exception && ends_with(fact_text(exit->exception, 0), "OutOfMemoryError"))
         return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = exit->ns, .stack = exit->traceback,
                            .describe = describe_out_of_memory, .is_local = true);
     const struct fact *error = lasting_nccl_error(set, exit);
     if (!error || FACT(error, error)->code != NCCL_CUDA_ERROR)
         return NULL;
-    bool lacks_memory = warning_before(process, error->record.time_ns, "out of memory") ||
-                        warning_before(process, error->record.time_ns, "Failed to CUDA calloc");
-    return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = error_onset(exit, error),
-                       .stack = process_stack(process, FACT(error, error)->site), .nccl_error = error,
+    int64_t ns = error->record.time_ns;
+    bool lacks_memory = warning_before(process, ns, WARNING_WINDOW, "out of memory") ||
+                        warning_before(process, ns, WARNING_WINDOW, "Failed to CUDA calloc");
+    return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = error_onset(exit, error), .nccl_error = error,
                        .describe = lacks_memory ? describe_out_of_memory : describe_inside_nccl,
                        .is_local = true);
 }
@@ -188,7 +183,7 @@ struct failure *examine_cuda(struct failure_set *set, const struct exit_info *ex
     enum nature nature = cuda_error_of(first).nature;
     const struct stack *stack = process_stack(exit->process, FACT(error, first)->site);
     /* PyTorch's watchdog may be the first to meet the error, and its stack says nothing. */
-    if (exit->traceback && (nature == AT_START || !stack || !stack->user->is_user))
+    if (exit->traceback && (nature == AT_START || !user_frame(stack)))
         stack = exit->traceback;
     return NEW_FAILURE(exit, .code = CODE_CUDA_ERROR, .ns = onset_of(exit, first), .stack = stack,
                        .doubts = is_sticky(nature) ? 0 : DOUBT_INFERRED, .fact = first,

@@ -2,10 +2,7 @@
 
 #include "common/procfs.h"
 #include "decoder/rules/failure/kill.h"
-#include "decoder/rules/failure/oom.h"
-#include "decoder/rules/words.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -54,7 +51,7 @@ static void describe_untraced_worker(const struct failure *failure, struct descr
     add_details(out, "untraced-worker", "{sI}", "pid", (json_int_t)child->pid);
     add_evidence(out,
                  "that process left no trace: it made no call that is traced, or ran without the library");
-    describe_oom(out, failure->details);
+    describe_oom(out, &failure->oom);
     add_advice(out, "read its output for the reason");
 }
 
@@ -64,13 +61,12 @@ static struct failure *examine_untraced_worker(const struct failure_set *set, co
         return NULL;
     int64_t pid = FACT(child, fact)->pid, status = FACT(child, fact)->status;
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    struct oom_counts oom =
-        signal == SIGKILL ? oom_counts_around(set, exit->process, pid) : (struct oom_counts){0};
     struct failure *failure =
         NEW_FAILURE(exit, .code = signal ? CODE_CRASH : CODE_RANK_EXITED, .ns = fact->first_ns,
-                    .doubts = DOUBT_UNSEEN_RANK, .fact = fact, .details = duplicate(&oom, sizeof oom),
-                    .describe = describe_untraced_worker, .signal = signal, .is_local = oom.rose,
-                    .untraced = untraced_rank(set->analysis, exit->process, pid));
+                    .doubts = DOUBT_UNSEEN_RANK, .fact = fact, .describe = describe_untraced_worker,
+                    .signal = signal, .untraced = untraced_rank(set->analysis, exit->process, pid));
+    if (signal == SIGKILL)
+        count_oom_kills(set, failure, pid);
     if (signal && !signal_is_fault(signal)) {
         failure->code = CODE_RANK_KILLED;
         failure->kill = KILL_BY_SIGNAL;
@@ -83,20 +79,19 @@ static struct failure *examine_untraced_worker(const struct failure_set *set, co
 static void describe_error_exit(const struct failure *failure, struct description *out) {
     const struct process *process = failure->process;
     const struct fact *exception = failure->exit.exception;
+    const struct op *op = last_op(process);
     if (exception) {
-        out->summary = format("raised an uncaught %s", record_text(&exception->record, 0));
-        add_details(out, "exception", "{so}", "type", json_text(record_text(&exception->record, 0)));
+        out->summary = format("raised an uncaught %s", fact_text(exception, 0));
+        add_details(out, "exception", "{so}", "type", json_text(fact_text(exception, 0)));
     } else {
         out->summary = exit_text(&failure->exit);
         add_details(out, "status", "{si}", "status", WEXITSTATUS(process->end.status));
     }
     if (exception && !process->end.known)
         add_evidence(out, "it has not exited: Python is waiting for a thread, a child or an exit handler");
-    if (!exception && arrlen(process->ops)) {
-        const struct op *op = &arrlast(process->ops);
+    if (!exception && op)
         add_evidence(out, "its last operation was %s, %s earlier%s", op_title(op),
                      duration_text(failure->ns - op->issued_ns), at_place(op_stack(op)));
-    }
     add_advice(out, "read the output of %s on %s for the message", process_title(process),
                host_word(process));
 }
@@ -116,8 +111,8 @@ struct failure *examine_exit(struct failure_set *set, const struct exit_info *ex
 }
 
 static void describe_early_exit(const struct failure *failure, struct description *out) {
-    const struct process *process = failure->process;
-    out->summary = format("exited with status 0 %s", departure_text(failure->details));
+    const struct op *op = last_op(failure->process);
+    out->summary = format("exited with status 0 %s", departure_text(failure));
     out->cause =
         "It had less data or fewer steps than the others, returned early, or caught an error and left.";
     add_details(out, "early-exit", "{so}", "signal", json_known(failure->signal ?: UNKNOWN));
@@ -126,29 +121,30 @@ static void describe_early_exit(const struct failure *failure, struct descriptio
                      duration_text(failure->ns - failure->fact->record.time_ns));
         out->cause = "It was asked to end, and did.";
     }
-    if (arrlen(process->ops))
-        add_evidence(out, "its last operation was %s%s", op_title(&arrlast(process->ops)),
-                     at_place(op_stack(&arrlast(process->ops))));
-    add_advice(out,
-               failure->code == CODE_RANK_KILLED
-                   ? "read the scheduler's log for this job"
-                   : "make every rank run the same number of steps, and meet in a barrier before it exits");
+    if (op)
+        add_evidence(out, "its last operation was %s%s", op_title(op), at_place(op_stack(op)));
+    if (failure->code == CODE_RANK_KILLED)
+        add_advice(out, "read the scheduler's log for this job");
+    else
+        add_advice(out,
+                   "make every rank run the same number of steps, and meet in a barrier before it exits");
 }
 
 struct failure *failure_of_departure(const struct failure_set *set, struct process *process,
                                      const struct blocker *blocker, const struct process *peer) {
-    struct departure departure = {.owed = blocker ? blocker->sync_point : NULL, .peer = peer};
+
     struct exit_info exit = exit_info_of(process);
     const struct fact *request = process_fact(process, KIND_SIGNAL_RECEIVED);
     int signal = request ? (int)FACT(kill, request)->number : 0;
     struct failure *failure;
     if (exit.kind == EXIT_CLEAN) /* inferred, since the others may be the ones with a call too many */
-        failure = NEW_FAILURE(
-            &exit, .code = signal_is_request(signal) ? CODE_RANK_KILLED : CODE_RANK_EXITED, .ns = exit.ns,
-            .doubts = DOUBT_INFERRED, .fact = request, .details = duplicate(&departure, sizeof departure),
-            .describe = describe_early_exit, .kill = request ? KILL_HEEDED : KILL_NONE, .signal = signal);
+        failure = NEW_FAILURE(&exit, .code = signal_is_request(signal) ? CODE_RANK_KILLED : CODE_RANK_EXITED,
+                              .ns = exit.ns, .doubts = DOUBT_INFERRED, .fact = request,
+                              .describe = describe_early_exit, .kill = request ? KILL_HEEDED : KILL_NONE,
+                              .signal = signal);
     else
-        failure = failure_of_vanishing(set, process, departure);
+        failure = failure_of_vanishing(set, process);
     failure->blocker = blocker;
+    failure->needed_by = peer;
     return failure;
 }

@@ -2,14 +2,14 @@
 
 #include "decoder/job/process_tree.h"
 
-struct failure_set failure_set_open(const struct analysis *analysis) {
-    struct failure_set set = {.analysis = analysis, .network.run = analysis->run};
+struct failure_set *failure_set_open(const struct analysis *analysis) {
+    struct failure_set *set = NEW(struct failure_set, .analysis = analysis, .network.run = analysis->run);
     FOR_EACH (process, analysis->run->processes)
         FOR_EACH_FACT (fact, process, KIND_KILL) {
             uint64_t key = pid_key(process, llabs(FACT(kill, fact)->pid));
-            struct signal_sent *all = table_pointer(&set.signals, key);
+            struct signal_sent *all = table_pointer(&set->signals, key);
             arrput(all, ((struct signal_sent){process, fact}));
-            table_point(&set.signals, key, all);
+            table_point(&set->signals, key, all);
         }
     return set;
 }
@@ -30,6 +30,8 @@ const struct signal_sent *signals_sent_to(const struct failure_set *set, const s
 struct failure *failure_new(const struct exit_info *exit, struct failure failure) {
     failure.process = exit->process;
     failure.exit = *exit;
+    if (failure.nccl_error)
+        failure.stack = process_stack(exit->process, FACT(error, failure.nccl_error)->site);
     return duplicate(&failure, sizeof failure);
 }
 
@@ -40,7 +42,7 @@ static bool waits_for_others(const struct wait_graph *graph, const struct proces
         if (member->teardown_ns != NEVER && member->state != COMM_ENDED)
             return false;
     FOR_EACH_PTR (blocker, graph->blockers) {
-        if (blocker->kind == BLOCKER_RANK && blocker->rank->process == process)
+        if (blocking_process(blocker) == process)
             return false;
         others_are_awaited |= blocker->kind == BLOCKER_RANK;
     }

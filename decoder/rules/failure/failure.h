@@ -23,6 +23,15 @@ enum caused_by {
     CAUSED_BY_HANG,    /* a timeout, or the kill that ends a hung job */
 };
 
+/* The kernel's count of OOM kills, around a SIGKILL. */
+struct oom_counts {
+    const struct fact *before, *after; /* `after` is NULL if there are no two readings of one counter */
+    bool rose;
+};
+
+/* Among deaths that nothing orders. */
+enum death_timing { ALONE, AMID_KILLS, AMID_VANISHINGS, AMID_LAUNCHERS_KILLS };
+
 struct failure;
 
 /* Its summary follows "rank 5" or "ranks 0-3": in the past tense, and without "was". */
@@ -42,25 +51,22 @@ struct failure {
     const char *phrase; /* its summary, once that has been asked for */
 
     enum kill_kind kill;
-    int signal;                    /* of a kill, if it is known */
-    bool is_local;                 /* no peer can have brought it about */
-    bool is_remote;                /* a connection broke */
-    bool follows_any;              /* it is a cause only if there is no other */
-    bool sent_after_failure;       /* a kill by a launcher that had seen a worker fail */
-    struct process *blamed;        /* instead of `process`, or NULL */
-    struct process *far_end;       /* of the connection that failed, or NULL */
-    struct rank *untraced;         /* the worker that it is about, if that left no trace */
-    const struct blocker *blocker; /* if it is a fault only because others wait for the process */
+    struct oom_counts oom;
+    int signal;                      /* of a kill, if it is known */
+    bool is_local;                   /* no peer can have brought it about */
+    bool is_remote;                  /* a connection broke */
+    bool follows_any;                /* it is a cause only if there is no other */
+    bool sent_after_failure;         /* a kill by a launcher that had seen a worker fail */
+    struct process *blamed;          /* instead of `process`, or NULL */
+    struct process *far_end;         /* of the connection that failed, or NULL */
+    struct rank *untraced;           /* the worker that it is about, if that left no trace */
+    const struct blocker *blocker;   /* if it is a fault only because others wait for the process */
+    const struct process *needed_by; /* or only because this peer lost its connection to it */
 
     enum caused_by caused_by;
     struct process *causing_process; /* or NULL */
     int64_t caused_ns;
-    enum {
-        ALONE,
-        AMID_KILLS,
-        AMID_VANISHINGS,
-        AMID_LAUNCHERS_KILLS
-    } timing;            /* among deaths that nothing orders */
+    enum death_timing timing;
     bool is_unexplained; /* it is reported since its cause was not found */
 };
 
@@ -80,13 +86,12 @@ struct failure_set {
 /* NULL if it does not find its kind. It must then keep no pointer to a fact. */
 typedef struct failure *examiner(struct failure_set *set, const struct exit_info *exit);
 
-struct failure_set failure_set_open(const struct analysis *analysis);
+struct failure_set *failure_set_open(const struct analysis *analysis);
 void failure_set_add(struct failure_set *set, struct failure *failure);
 struct failure *failure_of(const struct failure_set *set, const struct process *process); /* or NULL */
-const struct signal_sent *signals_sent_to(const struct failure_set *set,
-                                          const struct process *process); /* an array */
+const struct signal_sent *signals_sent_to(const struct failure_set *set, const struct process *process);
 
-/* A copy of `failure`, with its process and exit filled in. */
+/* A copy of `failure`, with its process and exit filled in. The call of its `nccl_error` gives its stack. */
 struct failure *failure_new(const struct exit_info *exit, struct failure failure);
 #define NEW_FAILURE(exit, ...) failure_new(exit, (struct failure){__VA_ARGS__})
 

@@ -4,16 +4,17 @@
 #include "decoder/rules/failure/crash.h"
 #include "decoder/rules/failure/cuda_error.h"
 #include "decoder/rules/failure/exit.h"
-#include "decoder/rules/failure/failure_text.h"
 #include "decoder/rules/failure/job_wide_kill.h"
 #include "decoder/rules/failure/kill.h"
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/failure/shortage.h"
+#include "decoder/rules/rank_words.h"
 #include "decoder/rules/startup/connect.h"
 #include "decoder/rules/startup/interface.h"
 #include "decoder/rules/startup/listen.h"
 #include "decoder/rules/startup/lookup.h"
-#include "decoder/rules/words.h"
+
+enum { MOST_VARIANTS = 3 };
 
 static examiner *const examiners[] = {examine_fault,    examine_shortage, examine_listen, examine_interface,
                                       examine_lookup,   examine_connect,  examine_cuda,   examine_nccl,
@@ -57,7 +58,7 @@ static void examine(struct failure_set *set, struct process *process) {
 static void examine_departures(struct failure_set *set) {
     const struct wait_graph *graph = &set->analysis->graph;
     FOR_EACH_PTR (blocker, graph->blockers) {
-        struct process *process = blocker->kind == BLOCKER_RANK ? blocker->rank->process : NULL;
+        struct process *process = blocking_process(blocker);
         const struct sync_point *point = blocker->sync_point;
         if (!process || failure_of(set, process) || point->kind == WAIT_TEARDOWN)
             continue;
@@ -69,18 +70,145 @@ static void examine_departures(struct failure_set *set) {
     }
 }
 
-static struct failure_set *find_failures(const struct analysis *analysis) {
-    struct failure_set *set = allocate(1, sizeof *set);
-    *set = failure_set_open(analysis);
-    bool all_done = run_exited_cleanly(analysis->run);
-    FOR_EACH (process, analysis->run->processes)
-        if (speaks_for_job(analysis->run, process, all_done))
-            examine(set, process);
-    examine_departures(set);
-    causality_find(set);
-    job_wide_kill_find_first(set);
+/* ---- Text ---- */
 
-    return set;
+struct failure_group {
+    const struct failure_set *set;
+    struct failure **failures; /* with one code, the most telling first */
+    bool is_job_wide;          /* part of an end that came to every rank from outside */
+    bool is_first;             /* so its text also gives the consequences */
+};
+
+/* Those that the failures are blamed on. */
+static struct rank **failed_ranks(struct failure **failures) {
+    struct rank **ranks = NULL;
+    FOR_EACH (failure, failures)
+        if (failure->untraced)
+            arrput(ranks, failure->untraced);
+        else
+            add_ranks_of(&ranks, failure->blamed ?: failure->process);
+    return ranks_without_repeats(ranks);
+}
+
+static const char *phrase_of(struct failure *failure, const struct analysis *analysis) {
+    struct description text = {.analysis = analysis};
+    if (!failure->phrase) {
+        failure->describe(failure, &text);
+        failure->phrase = text.summary;
+        json_decref(text.details);
+    }
+    return failure->phrase;
+}
+
+static char *sentence_for(struct failure **alike) {
+    struct rank **ranks = failed_ranks(alike);
+    const struct stack *stack = alike[0]->stack;
+    FOR_EACH (failure, alike)
+        if (failure->stack && stack && failure->stack->user != stack->user)
+            stack = NULL;
+    const char *who = ranks ? ranks_text(ranks) : process_title(alike[0]->blamed ?: alike[0]->process);
+    const struct frame *line = user_frame(stack);
+    return format("%s %s%s", who, alike[0]->phrase, line ? format(", at %s", frame_place(line)) : "");
+}
+
+/* Failures that read alike share a sentence. The first is the summary. */
+static void describe_variants(struct description *out, struct failure **failures) {
+    struct failure **alike[MOST_VARIANTS] = {0};
+    FOR_EACH (failure, failures) {
+        const char *phrase = phrase_of(failure, out->analysis);
+        size_t at = 0;
+        while (at < MOST_VARIANTS && alike[at] && !equal(alike[at][0]->phrase, phrase))
+            at++;
+        if (at < MOST_VARIANTS)
+            arrput(alike[at], failure);
+    }
+    for (size_t at = 0; at < MOST_VARIANTS && alike[at]; at++)
+        if (at == 0)
+            out->summary = sentence_for(alike[at]);
+        else
+            add_evidence(out, "%s; nothing shows which came first", sentence_for(alike[at]));
+}
+
+static void describe_order(struct description *out, const struct failure *failure) {
+    if (failure->exit.kind != EXIT_NONE && failure->ns < failure->exit.ns && !failure->kill &&
+        !failure->untraced)
+        add_evidence(out, "it then %s", exit_text(&failure->exit));
+    if (failure->timing == AMID_KILLS && !failure->is_local)
+        add_evidence(out, "nothing shows which came first: the whole job may have been ended at once");
+    if (failure->timing == AMID_VANISHINGS)
+        add_evidence(out, "other ranks vanished at the same time: the whole job may have been ended at once");
+    if (failure->timing == AMID_LAUNCHERS_KILLS)
+        add_evidence(out, "other ranks ended at the same time: %s may have ended the whole job at once",
+                     process_managing_launcher(failure->process)->name);
+    if (failure->is_unexplained && failure->causing_process)
+        add_evidence(out, "before that, %s had closed its connection",
+                     process_title(failure->causing_process));
+}
+
+/* A person often ends a hung job before the stall time is over. */
+static void describe_job_wide_kill(struct description *out, const struct launcher *launcher) {
+    const struct blocker *blocker = out->analysis->graph.blockers;
+    const char *who = launcher ? launcher->ends_job_cause
+                               : "The whole job was ended from outside: by a scheduler (a time limit, a "
+                                 "preemption) or a person.";
+    const char *fault = launcher ? launcher->ends_job_fault : "No rank is at fault.";
+    if (blocker && !blocker->overdue && blocking_process(blocker) &&
+        wait_ns(blocker->longest) >= SUSPICIOUS_WAIT) {
+        struct thread_activity activity = activity_of(blocker->rank->process, blocker->thread);
+        add_evidence(out, "by then, others had waited %s for %s (%s%s), which is less than the stall time",
+                     duration_text(wait_ns(blocker->longest)), rank_text(blocker->rank),
+                     activity_text(&activity), at_place(activity.stack));
+        fault = "It may have been hung.";
+    }
+    out->cause = format("%s %s", who, fault);
+    add_details(out, "job-wide", "{}");
+}
+
+static void describe_consequences(struct description *out, const struct failure_set *set) {
+    static const char *const phrases[] = {[CAUSED_BY_PEER] = "failed after losing a connection to a peer",
+                                          [CAUSED_BY_FAILURE] = "ended afterwards",
+                                          [CAUSED_BY_HANG] = "gave up waiting"};
+    struct rank **ranks[COUNT(phrases)] = {0};
+    FOR_EACH (failure, set->failures)
+        if (failure->kill || failure->caused_by != CAUSED_BY_FAILURE || failure->process->end.known)
+            add_ranks_of(&ranks[failure->caused_by], failure->process);
+    for (size_t i = 0; i < COUNT(phrases); i++)
+        if (phrases[i] && ranks[i])
+            add_evidence(out, "as a consequence, %s %s", ranks_text(ranks[i]), phrases[i]);
+}
+
+/* A rank's own error says more than what it waits in. A kill, a consequence or a connect does not. */
+static void show_failed_ranks(struct description *out, const struct failure_set *set) {
+    FOR_EACH (failure, set->failures)
+        FOR_EACH (rank, failure->process->ranks) {
+            struct waiting *waiting = &out->rows[rank->index].waiting;
+            if (!failure->blamed && !failure->caused_by && !failure->kill &&
+                failure->code != CODE_CONNECT_FAILED)
+                *waiting = (struct waiting){0};
+            if (!failure->blamed && !waiting->wait)
+                show_rank(out, rank, phrase_of(failure, out->analysis), failure->stack);
+        }
+}
+
+static void describe_failures(const struct finding *finding, struct description *out) {
+    const struct failure_group *group = finding->lead->details;
+    const struct failure *first = group->failures[0];
+    const struct process *process = first->process, *culprit = first->blamed ?: process;
+    if (process->ranks && !first->blamed && first->code != CODE_CONNECT_FAILED && !group->is_job_wide)
+        add_evidence(out, "%s: pid %d on %s", process_title(process), process->identity.pid,
+                     process->identity.host);
+    first->describe(first, out);
+    describe_order(out, first);
+    if (group->is_job_wide)
+        describe_job_wide_kill(out, first->exit.launcher);
+    else if (culprit->role == ROLE_LAUNCHER && !process_is_run(culprit) && !arrlen(culprit->children) &&
+             !process_fact(culprit, KIND_CHILD_STATUS))
+        add_evidence(out, "no worker had started, as far as any record shows");
+    describe_variants(out, group->failures);
+    if (group->is_first) {
+        describe_consequences(out, group->set);
+        show_failed_ranks(out, group->set);
+    }
 }
 
 /* ---- Candidates ---- */
@@ -144,7 +272,7 @@ static void propose_for(struct candidate **found, const struct failure_set *set,
 
 /* Only a rank that is plainly busy or asleep, with no error of its own, is a second cause. */
 static bool is_independent(const struct failure_set *set, const struct blocker *blocker) {
-    const struct process *process = blocker->kind == BLOCKER_RANK ? blocker->rank->process : NULL;
+    const struct process *process = blocking_process(blocker);
     if (!process || !blocker->proven || blocker->tears_down || process->end.known ||
         process->gave_up_ns != NEVER || failure_of(set, process))
         return false;
@@ -171,7 +299,15 @@ static int compare_failures(const void *a, const void *b) {
 void detect_failures(const struct analysis *analysis, struct candidate **found) {
     if (!analysis_shows(analysis, SHOWS_EXITS))
         return;
-    const struct failure_set *set = find_failures(analysis);
+    struct failure_set *set = failure_set_open(analysis);
+    bool all_done = run_exited_cleanly(analysis->run);
+    FOR_EACH (process, analysis->run->processes)
+        if (speaks_for_job(analysis->run, process, all_done))
+            examine(set, process);
+    examine_departures(set);
+    causality_find(set);
+    job_wide_kill_find_first(set);
+
     struct failure **causes = NULL, **by_code[CODE_COUNT] = {0};
     FOR_EACH (failure, set->failures)
         if (!failure->caused_by)

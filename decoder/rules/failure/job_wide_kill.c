@@ -108,20 +108,18 @@ static struct process **vanished(const struct failure_set *set, const struct fai
 
 static bool was_awaited(const struct failure_set *set, const struct process *process) {
     FOR_EACH_PTR (blocker, set->analysis->graph.blockers)
-        if (blocker->kind == BLOCKER_RANK && blocker->rank->process == process && blocker->proven)
+        if (blocking_process(blocker) == process && blocker->proven)
             return true;
     return false;
 }
 
 static void blame_vanished(struct failure_set *set, struct process **gone, bool long_before) {
     FOR_EACH (process, gone) {
-        struct failure *failure =
-            failure_of_vanishing(set, process, (struct departure){.is_amid_kills = !long_before});
+        struct failure *failure = failure_of_vanishing(set, process);
         failure_set_add(set, failure);
-        if (failure->is_local || (long_before && was_awaited(set, process)))
-            continue;
-        failure->doubts |= DOUBT_UNKNOWN_ORDER;
         failure->timing = long_before ? ALONE : AMID_KILLS;
+        if (!failure->is_local && !(long_before && was_awaited(set, process)))
+            failure->doubts |= DOUBT_UNKNOWN_ORDER;
     }
 }
 
@@ -155,8 +153,7 @@ void job_wide_kill_find_first(struct failure_set *set) {
         return;
     struct process **before = vanished(set, first, true);
     struct process **meanwhile = !before && is_request(first) ? vanished(set, first, false) : NULL;
-    /* If some vanished as others were asked to end, the smaller group is taken for the one that was singled
-     * out. */
+    /* If some vanished as others were asked to end, the smaller group is taken to have been singled out. */
     bool are_survivors = before || (meanwhile && arrlen(meanwhile) <= arrlen(kills));
     if (are_survivors)
         blame_vanished(set, before ?: meanwhile, before);

@@ -1,9 +1,67 @@
 #include "decoder/rules/failure/kill.h"
 
-#include "decoder/rules/failure/oom.h"
-#include "decoder/rules/words.h"
-
 #include <signal.h>
+
+/* ---- The OOM killer ---- */
+
+static const struct fact *oom_count(const struct process *process, enum oom_moment moment, int64_t pid) {
+    FOR_EACH_FACT (fact, process, KIND_OOM_KILLS)
+        if (FACT(oom, fact)->moment == moment && FACT(oom, fact)->pid == pid)
+            return fact;
+    return NULL;
+}
+
+static bool is_same_counter(const struct fact *before, const struct fact *after) {
+    return after && equal(fact_text(before, 0), fact_text(after, 0));
+}
+
+/* The parent's reading; or, if no parent saw the death, any later one. */
+static const struct fact *count_after(const struct run *run, const struct process *process,
+                                      const struct fact *before, int64_t pid) {
+    const struct process *parent = process->end.reaped_by;
+    const struct fact *after = oom_count(parent ?: process, OOM_AT_CHILD_KILLED, pid)
+                                   ?: oom_count(process, OOM_AT_CHILD_KILLED, pid);
+    if (after || parent)
+        return is_same_counter(before, after) ? after : NULL;
+    FOR_EACH (other, run->processes) {
+        after = oom_count(other, OOM_AT_EXIT, 0);
+        if (is_same_counter(before, after) && same_host(other, process) &&
+            after->record.time_ns > process->last_seen_ns)
+            return after;
+    }
+    return NULL;
+}
+
+void count_oom_kills(const struct failure_set *set, struct failure *failure, int64_t pid) {
+    struct oom_counts *oom = &failure->oom;
+    oom->before = oom_count(failure->process, OOM_AT_START, 0);
+    oom->after = oom->before ? count_after(set->analysis->run, failure->process, oom->before, pid) : NULL;
+    oom->rose = oom->after && FACT(oom, oom->after)->kills > FACT(oom, oom->before)->kills;
+    failure->is_local |= oom->rose;
+}
+
+void describe_oom(struct description *out, const struct oom_counts *counts) {
+    if (!counts->after)
+        return;
+    const struct oom_fields *after = FACT(oom, counts->after);
+    const char *cgroup = fact_text(counts->after, 0);
+    const char *whose =
+        *cgroup ? format("the OOM counter of its cgroup, %s,", cgroup) : "the host's OOM counter";
+    if (!counts->rose) {
+        add_evidence(out, "%s did not rise, so the kernel did not kill it for want of memory", whose);
+        return;
+    }
+    out->summary = format("%s from the OOM killer", out->summary);
+    out->cause = "The job needs more host memory than it may have. This is not the GPU's memory.";
+    add_evidence(out, "%s rose from %" PRId64 " to %" PRId64 "%s", whose, FACT(oom, counts->before)->kills,
+                 after->kills,
+                 after->limit > 0 ? format("; the limit is %s", bytes_text((double)after->limit)) : "");
+    add_advice(out, "ask for more (sbatch --mem, docker run --memory, a pod's limit), "
+                    "or use fewer data-loader workers");
+    add_details(out, "oom-killer", "{}");
+}
+
+/* ---- By a signal ---- */
 
 static void advise_on_signal(struct description *out, const struct process *process, int number) {
     if (number == SIGKILL) {
@@ -25,16 +83,9 @@ static void advise_on_signal(struct description *out, const struct process *proc
     }
 }
 
-/* ---- By a signal ---- */
-
-struct signal_kill {
-    const struct process *sender; /* or NULL */
-    struct oom_counts oom;
-};
-
+/* The details are the process that sent the signal, or NULL. */
 static void describe_signal_kill(const struct failure *failure, struct description *out) {
-    const struct signal_kill *kill = failure->details;
-    const struct process *process = failure->process, *sender = kill->sender;
+    const struct process *process = failure->process, *sender = failure->details;
     out->summary = format("%s %s", process->end.known ? "died of" : "got", signal_text(failure->signal));
     add_details(out, "signal", "{si}", "signal", failure->signal);
     if (sender == process)
@@ -45,8 +96,8 @@ static void describe_signal_kill(const struct failure *failure, struct descripti
         add_evidence(out, "%s sent the signal", process_title(sender));
     else if (failure->exit.sender > 0)
         add_evidence(out, "process %d sent the signal", failure->exit.sender);
-    describe_oom(out, &kill->oom);
-    if (!kill->oom.rose && sender != process &&
+    describe_oom(out, &failure->oom);
+    if (!failure->oom.rose && sender != process &&
         (!sender || process_is_run(sender) || descends_from(process, sender)))
         advise_on_signal(out, process, failure->signal);
 }
@@ -84,56 +135,48 @@ struct failure *examine_kill(struct failure_set *set, const struct exit_info *ex
         return NEW_FAILURE(exit, .code = CODE_RANK_KILLED, .ns = exit->ns,
                            .describe = describe_launchers_kill, .kill = KILL_BY_LAUNCHER);
     const struct signal_sent *sent = fatal_sending(set, exit);
-    struct signal_kill *kill = NEW(struct signal_kill, .sender = sent ? sent->sender : NULL);
-    struct failure *failure =
-        NEW_FAILURE(exit, .code = CODE_RANK_KILLED, .ns = exit->ns, .stack = exit->traceback, .details = kill,
-                    .describe = describe_signal_kill, .signal = exit->signal);
-    if (exit->signal != SIGPIPE && kill->sender != exit->process) /* these are the process's own doing */
+    bool is_own = sent && sent->sender == exit->process;
+    struct failure *failure = NEW_FAILURE(exit, .code = CODE_RANK_KILLED, .ns = exit->ns,
+                                          .stack = exit->traceback, .details = sent ? sent->sender : NULL,
+                                          .describe = describe_signal_kill, .signal = exit->signal);
+    if (exit->signal != SIGPIPE && !is_own) /* these are the process's own doing */
         failure->kill = KILL_BY_SIGNAL;
-    if (sent && sent->sender != exit->process) {
+    if (sent && !is_own) {
         failure->ns = min64(failure->ns, sent->fact->first_ns);
         failure->sent_after_failure = had_seen_failure(sent);
     }
     if (!sent && exit->sender <= 0 && exit->signal == SIGKILL)
-        kill->oom = oom_counts_around(set, exit->process, exit->process->identity.pid);
-    failure->is_local = kill->oom.rose;
-    failure->doubts = kill->oom.rose ? DOUBT_INFERRED : 0;
+        count_oom_kills(set, failure, exit->process->identity.pid);
+    failure->doubts = failure->oom.rose ? DOUBT_INFERRED : 0;
     return failure;
 }
 
 /* ---- Without a record ---- */
 
-struct vanishing {
-    struct departure departure;
-    struct oom_counts oom;
-};
-
-char *departure_text(const struct departure *departure) {
-    if (departure->owed)
-        return format("before %s", sync_point_text(departure->owed));
-    if (departure->peer)
-        return format("before %s had finished with it", process_title(departure->peer));
-    return format("%s the others were ended", departure->is_amid_kills ? "as" : "before");
+char *departure_text(const struct failure *failure) {
+    if (failure->blocker)
+        return format("before %s", sync_point_text(failure->blocker->sync_point));
+    if (failure->needed_by)
+        return format("before %s had finished with it", process_title(failure->needed_by));
+    return format("%s the others were ended", failure->timing == AMID_KILLS ? "as" : "before");
 }
 
 static void describe_vanishing(const struct failure *failure, struct description *out) {
-    const struct vanishing *vanishing = failure->details;
-    out->summary = format("vanished %s", departure_text(&vanishing->departure));
+
+    out->summary = format("vanished %s", departure_text(failure));
     add_details(out, "vanished", "{}");
-    add_evidence(
-        out,
-        "it is gone without an exit or a crash on record, as after SIGKILL; no traced parent saw its status");
-    describe_oom(out, &vanishing->oom);
-    if (!vanishing->oom.rose)
+    add_evidence(out, "it is gone without an exit or a crash on record, as after SIGKILL; "
+                      "no traced parent saw its status");
+    describe_oom(out, &failure->oom);
+    if (!failure->oom.rose)
         advise_on_signal(out, failure->process, SIGKILL);
 }
 
-struct failure *failure_of_vanishing(const struct failure_set *set, struct process *process,
-                                     struct departure departure) {
-    struct vanishing *vanishing = NEW(struct vanishing, .departure = departure,
-                                      .oom = oom_counts_around(set, process, process->identity.pid));
+struct failure *failure_of_vanishing(const struct failure_set *set, struct process *process) {
     struct exit_info exit = exit_info_of(process);
-    return NEW_FAILURE(&exit, .code = CODE_RANK_KILLED, .ns = process->last_seen_ns, .doubts = DOUBT_INFERRED,
-                       .details = vanishing, .describe = describe_vanishing, .kill = KILL_INFERRED,
-                       .is_local = vanishing->oom.rose);
+    struct failure *failure =
+        NEW_FAILURE(&exit, .code = CODE_RANK_KILLED, .ns = process->last_seen_ns, .doubts = DOUBT_INFERRED,
+                    .describe = describe_vanishing, .kill = KILL_INFERRED);
+    count_oom_kills(set, failure, process->identity.pid);
+    return failure;
 }

@@ -5,15 +5,14 @@
 
 examiner examine_kill;
 
-/* Why a process's end counts as too early. With neither a sync point nor a peer: the others were killed. */
-struct departure {
-    const struct sync_point *owed; /* others wait for it there */
-    const struct process *peer;    /* that lost its connection to it */
-    bool is_amid_kills;            /* rather than before them */
-};
-
-char *departure_text(const struct departure *departure); /* "before AllReduce #3 on default_pg" */
-
 /* Of a process that left no exit and no crash on record. */
-struct failure *failure_of_vanishing(const struct failure_set *set, struct process *process,
-                                     struct departure departure);
+struct failure *failure_of_vanishing(const struct failure_set *set, struct process *process);
+
+/* Why its end counts as too early: "before AllReduce #3 on default_pg". */
+char *departure_text(const struct failure *failure);
+
+/* Fills in failure->oom, and makes it local if that rose. `pid` is that of its process, or of a child. */
+void count_oom_kills(const struct failure_set *set, struct failure *failure, int64_t pid);
+
+/* If the count rose, this extends the summary, and gives the cause and the advice. */
+void describe_oom(struct description *out, const struct oom_counts *counts);

@@ -1,9 +1,5 @@
 #include "decoder/rules/failure/nccl_error.h"
 
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
-
 enum { NCCL_INVALID_ARGUMENT = 4, NCCL_INVALID_USAGE, NCCL_REMOTE_ERROR };
 enum { LONGEST_WARNING = 300 };
 
@@ -43,22 +39,20 @@ const struct fact *lasting_nccl_error(const struct failure_set *set, const struc
     return first;
 }
 
-/* The first fact of that kind within `window_ns` before `ns` that the process did not get over, and whose
- * text holds `part`. */
-static const struct fact *first_warning(const struct process *process, int64_t ns, int64_t window_ns,
-                                        const char *part) {
-    const struct fact *first = NULL;
-    FOR_EACH_FACT (fact, process, KIND_NCCL_WARNING) {
-        int64_t when = fact->record.time_ns;
-        if (when <= ns && ns - when < window_ns && !recovered_after(process, when) &&
-            strstr(record_text(&fact->record, 0), part) && (!first || when < first->record.time_ns))
-            first = fact;
-    }
-    return first;
+/* Whether it came within `window_ns` before `ns`, and the process did not get over it. */
+static bool led_up_to(const struct process *process, const struct fact *fact, int64_t ns, int64_t window_ns) {
+    int64_t when = fact->record.time_ns;
+    return when <= ns && ns - when < window_ns && !recovered_after(process, when);
 }
 
-const struct fact *warning_before(const struct process *process, int64_t ns, const char *part) {
-    return first_warning(process, ns, WARNING_WINDOW, part);
+const struct fact *warning_before(const struct process *process, int64_t ns, int64_t window_ns,
+                                  const char *part) {
+    const struct fact *first = NULL;
+    FOR_EACH_FACT (fact, process, KIND_NCCL_WARNING)
+        if (led_up_to(process, fact, ns, window_ns) && strstr(fact_text(fact, 0), part) &&
+            (!first || fact->record.time_ns < first->record.time_ns))
+            first = fact;
+    return first;
 }
 
 static const char *result_name(int64_t code) {
@@ -73,11 +67,9 @@ void quote_nccl(struct description *out, const struct failure *failure) {
     if (!error)
         return;
     /* Some releases warn on healthy runs, so only the warnings just before the error count. */
-    const struct fact *warning = first_warning(failure->process, error->first_ns, SAME_CALL, "");
-    const char *first = warning ? record_text(&warning->record, 0) : "",
-               *last = record_text(&error->record, 1);
-    add_evidence(out, "%s returned %s", record_text(&error->record, 0),
-                 result_name(FACT(error, error)->code));
+    const struct fact *warning = warning_before(failure->process, error->first_ns, SAME_CALL, "");
+    const char *first = warning ? fact_text(warning, 0) : "", *last = fact_text(error, 1);
+    add_evidence(out, "%s returned %s", fact_text(error, 0), result_name(FACT(error, error)->code));
     if (*first)
         add_evidence(out, "NCCL warned: %.*s", LONGEST_WARNING, first);
     if (*last && !equal(first, last) && (!*first || failure->code == CODE_NCCL_ERROR))
@@ -98,7 +90,7 @@ static void describe(const struct failure *failure, struct description *out) {
     int64_t code = FACT(error, failure->nccl_error)->code;
     out->summary = format("got %s", result_name(code));
     add_details(out, "result", "{sI so}", "result", (json_int_t)code, "call",
-                json_text(record_text(&failure->nccl_error->record, 0)));
+                json_text(fact_text(failure->nccl_error, 0)));
     quote_nccl(out, failure);
     if (failure->fact) {
         add_evidence(out, "beneath it, %s", failed_call_text(failure->process, failure->fact));
@@ -131,12 +123,9 @@ static struct process *peer_named_in(struct failure_set *set, const struct proce
 }
 
 static const struct fact *failed_call_beneath(const struct process *process, int64_t ns) {
-    FOR_EACH_FACT (fact, process, KIND_FAILED_CALL) {
-        int64_t when = fact->record.time_ns;
-        if (FACT(shortage, fact)->flags & FAILED_IN_NCCL && when <= ns && ns - when < WARNING_WINDOW &&
-            !recovered_after(process, when))
+    FOR_EACH_FACT (fact, process, KIND_FAILED_CALL)
+        if (FACT(shortage, fact)->flags & FAILED_IN_NCCL && led_up_to(process, fact, ns, WARNING_WINDOW))
             return fact;
-    }
     return NULL;
 }
 
@@ -147,9 +136,8 @@ struct failure *examine_nccl(struct failure_set *set, const struct exit_info *ex
         return NULL;
     int64_t code = FACT(error, error)->code, ns = error_onset(exit, error);
     const struct fact *beneath = failed_call_beneath(process, ns);
-    return NEW_FAILURE(
-        exit, .code = CODE_NCCL_ERROR, .ns = ns, .stack = process_stack(process, FACT(error, error)->site),
-        .fact = beneath, .nccl_error = error, .describe = describe,
-        .is_local = beneath || code == NCCL_INVALID_ARGUMENT, .is_remote = code == NCCL_REMOTE_ERROR,
-        .far_end = peer_named_in(set, process, record_text(&error->record, 1)));
+    return NEW_FAILURE(exit, .code = CODE_NCCL_ERROR, .ns = ns, .fact = beneath, .nccl_error = error,
+                       .describe = describe, .is_local = beneath || code == NCCL_INVALID_ARGUMENT,
+                       .is_remote = code == NCCL_REMOTE_ERROR,
+                       .far_end = peer_named_in(set, process, fact_text(error, 1)));
 }

@@ -11,8 +11,9 @@ const struct fact *lasting_nccl_error(const struct failure_set *set, const struc
 /* Of an `error` fact, which stands for all its repeats: the first, unless the process got over that one. */
 int64_t error_onset(const struct exit_info *exit, const struct fact *error);
 
-/* The first of NCCL's warnings that led up to `ns` and hold `part`, or NULL. */
-const struct fact *warning_before(const struct process *process, int64_t ns, const char *part);
+/* The first of NCCL's warnings that came within `window_ns` before `ns` and hold `part`, or NULL. */
+const struct fact *warning_before(const struct process *process, int64_t ns, int64_t window_ns,
+                                  const char *part);
 
 /* Adds the call of failure->nccl_error and NCCL's own words, if there are any. */
 void quote_nccl(struct description *out, const struct failure *failure);

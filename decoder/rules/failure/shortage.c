@@ -1,10 +1,8 @@
 #include "decoder/rules/failure/shortage.h"
 
 #include "decoder/rules/failure/nccl_error.h"
-#include "decoder/rules/words.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 void advise_larger_shm(struct description *out) {
     add_advice(out, "start the container with a larger /dev/shm: docker run --shm-size=8g ... (Kubernetes: "
@@ -65,13 +63,10 @@ static void describe_limit(struct description *out, uint64_t resource, int64_t l
 static void describe_failed_call(const struct failure *failure, struct description *out) {
     const struct process *child = failure->details;
     const struct shortage_fields *call = FACT(shortage, failure->fact);
-    if (child)
-        add_evidence(out, "in its child, pid %d, %s", child->identity.pid,
-                     failed_call_text(child, failure->fact));
-    else
-        add_evidence(out, "%s", failed_call_text(failure->process, failure->fact));
+    add_evidence(out, "%s%s", child ? format("in its child, pid %d, ", child->identity.pid) : "",
+                 failed_call_text(child ?: failure->process, failure->fact));
     if (call->resource == RESOURCE_SPACE)
-        describe_space(out, call, record_text(&failure->fact->record, 1));
+        describe_space(out, call, fact_text(failure->fact, 1));
     else
         describe_limit(out, call->resource, call->limit);
     quote_nccl(out, failure);
@@ -86,12 +81,11 @@ static void describe_registration(const struct failure *failure, struct descript
 static struct failure *examine_registration(const struct exit_info *exit, const struct fact *error) {
     static const char *const calls[] = {"ibv_reg_mr", "ibv_create_cq", "ibv_create_qp"};
     for (size_t i = 0; i < COUNT(calls); i++) {
-        const struct fact *warning = warning_before(exit->process, error->record.time_ns, calls[i]);
+        const struct fact *warning =
+            warning_before(exit->process, error->record.time_ns, WARNING_WINDOW, calls[i]);
         if (warning && FACT(warning, warning)->locked_limit != UNKNOWN &&
-            (FACT(warning, warning)->error == ENOMEM ||
-             strstr(record_text(&warning->record, 0), "allocate memory")))
+            (FACT(warning, warning)->error == ENOMEM || strstr(fact_text(warning, 0), "allocate memory")))
             return NEW_FAILURE(exit, .code = CODE_RESOURCE_EXHAUSTED, .ns = warning->record.time_ns,
-                               .stack = process_stack(exit->process, FACT(error, error)->site),
                                .doubts = DOUBT_INFERRED, .fact = warning, .nccl_error = error,
                                .describe = describe_registration, .is_local = true);
     }
@@ -107,9 +101,8 @@ static struct failure *examine_workers(const struct failure_set *set, const stru
             int64_t resource = FACT(shortage, fact)->resource;
             int64_t ns = fact->record.time_ns <= exit->ns ? fact->record.time_ns : fact->first_ns;
             bool gave_up = exit_gave_up(exit) && ns <= exit->ns && exit->ns - ns < BEFORE_ERROR;
-            if (child->role != ROLE_RANK &&
-                (resource == RESOURCE_SPACE || resource == RESOURCE_DESCRIPTORS) &&
-                (gave_up || is_stuck_since(set, exit, ns)))
+            bool loses_batch = resource == RESOURCE_SPACE || resource == RESOURCE_DESCRIPTORS;
+            if (child->role != ROLE_RANK && loses_batch && (gave_up || is_stuck_since(set, exit, ns)))
                 return NEW_FAILURE(exit, .code = CODE_RESOURCE_EXHAUSTED, .ns = ns, .stack = exit->traceback,
                                    .doubts = DOUBT_INFERRED, .fact = fact, .details = child,
                                    .describe = describe_failed_call);
@@ -127,7 +120,7 @@ static bool mattered(const struct failure_set *set, const struct exit_info *exit
                (call->flags & FAILED_IN_NCCL || call->resource == RESOURCE_DESCRIPTORS);
     /* Allocators ask for much, and make do with less. */
     if (call->resource == RESOURCE_ADDRESS_SPACE && !(call->flags & FAILED_IN_NCCL))
-        return exit->exception && equal(record_text(&exit->exception->record, 0), "MemoryError") &&
+        return exit->exception && equal(fact_text(exit->exception, 0), "MemoryError") &&
                exit_follows(exit, ns, call->site);
     return exit_follows(exit, fact->first_ns > exit->ns ? ns : min64(ns, exit->ns), call->site) ||
            (call->flags & FAILED_IN_NCCL && is_stuck_since(set, exit, ns));
@@ -145,7 +138,6 @@ struct failure *examine_shortage(struct failure_set *set, const struct exit_info
         return error ? examine_registration(exit, error) : examine_workers(set, exit);
     const struct stack *stack = exit->traceback ?: process_stack(process, FACT(shortage, last)->site);
     return NEW_FAILURE(exit, .code = CODE_RESOURCE_EXHAUSTED, .ns = min64(last->record.time_ns, exit->ns),
-                       .stack = error ? process_stack(process, FACT(error, error)->site) : stack,
-                       .doubts = error ? 0 : DOUBT_INFERRED, .fact = last, .nccl_error = error,
-                       .describe = describe_failed_call, .is_local = true);
+                       .stack = stack, .doubts = error ? 0 : DOUBT_INFERRED, .fact = last,
+                       .nccl_error = error, .describe = describe_failed_call, .is_local = true);
 }

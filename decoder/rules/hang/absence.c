@@ -2,48 +2,36 @@
 
 #include "common/hash.h"
 #include "decoder/rules/hang/absence_text.h"
-#include "decoder/rules/words.h"
 
 static enum absence_kind kind_of(const struct analysis *analysis, const struct blocker *blocker) {
+    static const enum absence_kind by_outage[] = {
+        [OUTAGE_ENDED] = ABSENCE_ENDED, [OUTAGE_STOPPED] = ABSENCE_STOPPED, [OUTAGE_SILENT] = ABSENCE_SILENT};
     if (!blocker->rank->process)
         return ABSENCE_UNTRACED;
     if (!analysis_shows(analysis, SHOWS_HISTORY))
         return analysis->snapshots.states[blocker->rank->index].place == SNAPSHOT_STOPPED ? ABSENCE_STOPPED
                                                                                           : ABSENCE_ELSEWHERE;
-    switch (graph_outage(&analysis->graph, blocker->rank->process)) {
-    case OUTAGE_SILENT:
-        return ABSENCE_SILENT;
-    case OUTAGE_STOPPED:
-        return ABSENCE_STOPPED;
-    case OUTAGE_ENDED:
-        return ABSENCE_ENDED;
-    default:
-        return blocker->tears_down ? ABSENCE_TEARS_DOWN : ABSENCE_ELSEWHERE;
-    }
+    enum outage outage = graph_outage(&analysis->graph, blocker->rank->process);
+    if (outage)
+        return by_outage[outage];
+    return blocker->tears_down ? ABSENCE_TEARS_DOWN : ABSENCE_ELSEWHERE;
 }
 
 static enum code code_for(const struct sync_point *point) {
-    switch (point->kind) {
-    case WAIT_TEARDOWN:
-        return CODE_TEARDOWN_STALL;
-    case WAIT_CREATE:
-    case WAIT_GROUP_ID:
-    case WAIT_STORE:
-    case WAIT_WORKERS:
+    enum wait_kind kind = point->kind;
+    if (kind == WAIT_CREATE || kind == WAIT_GROUP_ID || kind == WAIT_STORE || kind == WAIT_WORKERS ||
+        (kind == WAIT_CALL && point->wait->call == KIND_SPLIT))
         return CODE_INIT_INCOMPLETE;
-    default:
-        return point->kind == WAIT_CALL && point->wait->call == KIND_SPLIT ? CODE_INIT_INCOMPLETE
-                                                                           : CODE_RANK_ABSENT;
-    }
+    return kind == WAIT_TEARDOWN ? CODE_TEARDOWN_STALL : CODE_RANK_ABSENT;
 }
 
 /* The source of a posted receive or broadcast may rightly be idle. */
 static bool is_idle_source(const struct absence *absence) {
     const struct op *op = absence->blocker->sync_point->op;
-    return op && absence->member && absence->activity.doing == DOING_INPUT &&
-           !absence->blocker->longest->gave_up &&
-           (op->operation == OP_RECV || op->operation == OP_BROADCAST || op->operation == OP_SCATTER) &&
-           (op->peer == absence->member->index || op->peer == UNKNOWN);
+    if (!op || !absence->member || (op->peer != absence->member->index && op->peer != UNKNOWN))
+        return false;
+    return absence->activity.doing == DOING_INPUT && !absence->blocker->longest->gave_up &&
+           (op->operation == OP_RECV || op->operation == OP_BROADCAST || op->operation == OP_SCATTER);
 }
 
 /* Without history any call may be such a one, and a single source may be all that the waiters lack. */

@@ -2,7 +2,6 @@
 
 #include "decoder/rules/mismatch/divergence.h"
 #include "decoder/rules/rank_words.h"
-#include "decoder/rules/words.h"
 
 enum { MOST_DETAILED = 2 };
 
@@ -11,36 +10,31 @@ static void describe_last_op(struct description *out, const struct absence *abse
     if (absence->member && absence->member->in_open_group)
         add_evidence(out,
                      "it has queued operations after an ncclGroupStart, and has not called ncclGroupEnd");
-    if (!arrlen(process->ops))
-        return;
-    const struct op *op = &arrlast(process->ops);
-    add_evidence(out, "its last operation was %s on %s, %s before its last record, at %s", op_title(op),
-                 op->member->comm->name, duration_text(process->last_seen_ns - op->issued_ns),
-                 stack_place(op_stack(op)));
+    const struct op *op = last_op(process);
+    if (op)
+        add_evidence(out, "its last operation was %s on %s, %s before its last record, at %s", op_title(op),
+                     op->member->comm->name, duration_text(process->last_seen_ns - op->issued_ns),
+                     stack_place(op_stack(op)));
 }
 
 static const char *cause_of(const struct absence *absence, const char *who) {
+    enum doing doing = absence->activity.doing;
     if (absence->may_be_idle)
         return "This is a server without requests: the source waits for outside input.";
-    switch (absence->activity.doing) {
-    case DOING_WRITE:
-    case DOING_READ:
-    case DOING_COMPUTE:
+    if (doing == DOING_WRITE || doing == DOING_READ || doing == DOING_COMPUTE)
         return format(
             "%s is busy with work that the others do not share. It may only be slow; they are only waiting.",
             who);
-    case DOING_OTHER_OPERATIONS:
+    if (doing == DOING_OTHER_OPERATIONS)
         return format("%s skipped this call, or is in a loop that the others have left.", who);
-    case DOING_DATA_LOADER:
+    if (doing == DOING_DATA_LOADER)
         return format("%s gets no batch from its data loader. The other ranks are only waiting.", who);
-    case DOING_FOREIGN:
+    if (doing == DOING_FOREIGN)
         return format(
             "%s waits inside %s, which cannot be seen into. It may be waiting for one of the other ranks.",
             who, absence->activity.library);
-    default:
-        return format("%s is held up by something outside the collectives. The other ranks are only waiting.",
-                      who);
-    }
+    return format("%s is held up by something outside the collectives. The other ranks are only waiting.",
+                  who);
 }
 
 static void describe_living(const struct finding *finding, struct description *out) {
@@ -58,11 +52,11 @@ static void describe_living(const struct finding *finding, struct description *o
     }
     const struct absence *absence = finding->lead->details;
     const struct process *process = absence->blocker->rank->process;
-    const struct stack *stack = absence->activity.stack;
+    const struct frame *line = user_frame(absence->activity.stack);
     out->cause = cause_of(absence, rank_text(absence->blocker->rank));
-    if (stack && stack->user->is_user)
+    if (line)
         add_advice(out, "look at %s; for every thread's stack, add --stacks to `ranktrace diagnose`",
-                   frame_place(stack->user));
+                   frame_place(line));
     else
         add_advice(out, "on %s, see where it is: gdb -p %d -batch -ex 'thread apply all bt'",
                    host_word(process), process->identity.pid);
@@ -100,11 +94,9 @@ static void describe_untraced(const struct finding *finding, struct description 
     }
     add_evidence(out, "every member that has a trace has come to it; nothing is known of what %s did", who);
     if (analysis_shows(out->analysis, SHOWS_STACKS)) {
-        out->cause =
-            format(is_one_rank(finding->suspects)
-                       ? "%s holds the others up. If it has come too, the fault is in the network or a GPU."
-                       : "One of %s holds the others up, or the network or a GPU does.",
-                   who);
+        const char *one = "%s holds the others up. If it has come too, the fault is in the network or a GPU.";
+        const char *many = "One of %s holds the others up, or the network or a GPU does.";
+        out->cause = format(for_ranks(finding->suspects, one, many), who);
         add_advice(out, "add the trace files from the %s of %s, and diagnose again",
                    for_ranks(finding->suspects, "host", "hosts"), who);
         return;
@@ -147,13 +139,11 @@ static void describe_gone(const struct absence *absence, struct description *out
 
 /* Dumps show operations, and nothing of a process. */
 static void describe_from_operations(const struct finding *finding, struct description *out) {
-    const struct process *process = finding->suspects[0]->process;
+    const struct op *op = last_op(finding->suspects[0]->process);
     const char *who = rank_text(finding->suspects[0]);
-    if (arrlen(process->ops)) {
-        const struct op *op = &arrlast(process->ops);
+    if (op)
         add_evidence(out, "the last operation of %s was %s on %s%s%s", who, op_title(op),
                      op->member->comm->name, op_stack(op) ? ", at " : "", stack_place(op_stack(op)));
-    }
     out->cause = format("%s is held up by something that a dump does not show: its own work, or the making "
                         "of a communicator. The other ranks are only waiting.",
                         who);
@@ -167,10 +157,9 @@ static void describe_from_snapshots(const struct finding *finding, struct descri
     struct rank **ranks = finding->suspects, **waiters = out->analysis->snapshots.by_place[SNAPSHOT_WAITS];
     const char *who = ranks_text(ranks), *has = for_ranks(ranks, "has", "have");
     if (absence->kind == ABSENCE_STOPPED)
-        out->summary = format("%s %s stopped", who, for_ranks(ranks, "is", "are"));
+        out->summary = format("%s stopped", ranks_verb(ranks, "is", "are"));
     else if (waiters)
-        out->summary = format("%s %s not reached what %s %s in", who, has, ranks_text(waiters),
-                              for_ranks(waiters, "waits", "wait"));
+        out->summary = format("%s %s not reached what %s in", who, has, ranks_verb(waiters, "waits", "wait"));
     else
         out->summary = format("%s %s not launched a collective that others have", who, has);
     describe_sampled_ranks(out, ranks);
@@ -198,9 +187,9 @@ static char *summary_of(const struct finding *finding, const struct absence *abs
     if (absence->kind == ABSENCE_UNTRACED && finding->code != CODE_INIT_INCOMPLETE)
         return format("%s, without a trace, %s to hold up %s", who, for_ranks(ranks, "seems", "seem"), what);
     if (absence->kind == ABSENCE_STOPPED)
-        return format("%s %s stopped, and %s up %s", who, for_ranks(ranks, "is", "are"),
+        return format("%s stopped, and %s up %s", ranks_verb(ranks, "is", "are"),
                       for_ranks(ranks, "holds", "hold"), what);
-    return format("%s %s not %s %s", who, for_ranks(ranks, "has", "have"),
+    return format("%s not %s %s", ranks_verb(ranks, "has", "have"),
                   finding->code == CODE_RANK_ABSENT ? "reached" : "joined", owed_text(point));
 }
 

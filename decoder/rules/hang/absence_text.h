@@ -1,5 +1,4 @@
-/* The details of an absent rank, and their text. That says only what the kind of evidence at hand can show.
- */
+/* The details of an absent rank, and their text, which says only what the evidence at hand can show. */
 #pragma once
 
 #include "decoder/rules/finding.h"

@@ -1,7 +1,5 @@
 #include "decoder/rules/hang/deadlock.h"
 
-#include "decoder/rules/words.h"
-
 enum { MOST_STEPS = 6 };
 
 struct deadlock {
@@ -14,22 +12,18 @@ struct deadlock {
 static void describe_step(struct description *out, const struct step *step) {
     const struct sync_point *point = step->sync_point, *next = step->next;
     const char *who = ranks_text(step->ranks), *wait = for_ranks(step->ranks, "waits", "wait");
-    const char *they = for_ranks(step->ranks, "it", "they");
-    const char *own =
-        next->op && next->op->member->rank != step->ranks[0] ? owed_text(next) : sync_point_text(next);
-    if (point->kind == WAIT_KEY && next->kind == WAIT_KEY)
-        add_evidence(out, "%s may be the one to set store key '%s', and %s for '%s'", who, point->wait->text,
-                     wait, next->wait->text);
-    else if (point->kind == WAIT_KEY)
-        add_evidence(out, "%s may be the one to set store key '%s', and %s in %s", who, point->wait->text,
-                     wait, own);
-    else if (next->kind == WAIT_KEY)
-        add_evidence(out, "%s cannot come to %s: %s %s for store key '%s'", who, owed_text(point), they, wait,
-                     next->wait->text);
-    else if (step->enqueued)
+    bool is_other_end = next->op && next->op->member->rank != step->ranks[0];
+    const char *own = is_other_end ? owed_text(next) : sync_point_text(next), *where = format("in %s", own);
+    if (next->kind == WAIT_KEY)
+        where = format(point->kind == WAIT_KEY ? "for '%s'" : "for store key '%s'", next->wait->text);
+    if (point->kind == WAIT_KEY)
+        add_evidence(out, "%s may be the one to set store key '%s', and %s %s", who, point->wait->text, wait,
+                     where);
+    else if (step->enqueued && next->kind != WAIT_KEY)
         add_evidence(out, "%s queued %s behind %s", who, owed_text(point), own);
     else
-        add_evidence(out, "%s cannot come to %s: %s %s in %s", who, owed_text(point), they, wait, own);
+        add_evidence(out, "%s cannot come to %s: %s %s %s", who, owed_text(point),
+                     for_ranks(step->ranks, "it", "they"), wait, where);
 }
 
 /* Returns its kind. */
@@ -51,9 +45,8 @@ static const char *describe_cause(const struct deadlock *deadlock, bool has_pyth
                    has_python ? "dist.batch_isend_irecv" : "ncclGroupStart and ncclGroupEnd");
         return "transfers";
     }
-    out->cause = deadlock->is_one_comm
-                     ? "The ranks make their calls on this communicator in different orders."
-                     : "The ranks use these groups in different orders.";
+    out->cause = format("The ranks %s in different orders.",
+                        deadlock->is_one_comm ? "make their calls on this communicator" : "use these groups");
     add_advice(out, "make these calls in the same order on every rank, at the lines shown");
     return "order";
 }
@@ -62,8 +55,7 @@ static void describe(const struct finding *finding, struct description *out) {
     const struct deadlock *deadlock = finding->lead->details;
     const struct blocker *cycle = finding->lead->blocker;
     json_t *points = json_array();
-    out->summary = format("%s %s", ranks_text(finding->suspects),
-                          for_ranks(finding->suspects, "waits for itself", "wait for each other"));
+    out->summary = ranks_verb(finding->suspects, "waits for itself", "wait for each other");
     for (ptrdiff_t i = 0; i < min64(deadlock->steps, MOST_STEPS); i++) {
         describe_step(out, &cycle->steps[i]);
         json_array_append_new(points, json_sync_point(cycle->steps[i].sync_point));
@@ -115,9 +107,8 @@ static const struct rank *find_free_rank(const struct blocker *cycle, struct ran
     FOR_EACH_PTR (step, cycle->steps)
         if (step->sync_point->wait) {
             uintptr_t key = (uintptr_t)step->sync_point->wait->process;
-            table_set(&roles, key,
-                      table_number(&roles, key) |
-                          (is_listening(step->sync_point) ? LISTENS : WAITS_OTHERWISE));
+            unsigned role = is_listening(step->sync_point) ? LISTENS : WAITS_OTHERWISE;
+            table_set(&roles, key, table_number(&roles, key) | role);
         }
     FOR_EACH (rank, ranks)
         if (table_number(&roles, (uintptr_t)rank->process) == LISTENS && has_free_main_thread(rank->process))

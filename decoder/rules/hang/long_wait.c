@@ -1,7 +1,5 @@
 #include "decoder/rules/hang/long_wait.h"
 
-#include "decoder/rules/words.h"
-
 enum { MOST_DESCRIBED = 2 };
 
 /* ---- In calls without a hook ---- */
@@ -14,13 +12,12 @@ static void describe_unhooked(const struct finding *finding, struct description 
     const struct unhooked *unhooked = finding->lead->details;
     const struct wait *wait = finding->lead->blocker->wait;
     struct rank **waiters = unhooked->waiters, **others = unhooked->free_ranks;
-    out->summary = format("%s %s in a call of PyTorch that cannot be seen into", ranks_text(waiters),
-                          for_ranks(waiters, "waits", "wait"));
+    out->summary =
+        format("%s in a call of PyTorch that cannot be seen into", ranks_verb(waiters, "waits", "wait"));
     out->cause = finding->suspects ? "The other ranks wait for it. It may be waiting for one of them in turn."
                                    : "Whom that call waits for is not recorded, so no rank is named.";
     if (others)
-        add_evidence(out, "%s %s for no other rank, as far as can be seen", ranks_text(others),
-                     for_ranks(others, "waits", "wait"));
+        add_evidence(out, "%s for no other rank, as far as can be seen", ranks_verb(others, "waits", "wait"));
     for (ptrdiff_t i = 0; i < min64(arrlen(others), MOST_DESCRIBED); i++) {
         const struct process *process = others[i]->process;
         const struct stack *stack = process ? activity_of(process, process->identity.pid).stack : NULL;
@@ -109,21 +106,17 @@ static void describe_background(const struct finding *finding, struct descriptio
     add_details(out, "background", "{so}", "call", json_text(wait_name(wait)));
 }
 
-static const struct wait *first_background_wait(const struct run *run) {
-    FOR_EACH (rank, run->ranks)
-        if (rank->process)
-            FOR_EACH_PTR (wait, rank->process->waits)
-                if (wait->is_background && wait->kind == WAIT_WORK &&
-                    wait_ns(wait) >= rank->process->stall_ns)
-                    return wait;
-    return NULL;
+static void propose_background(struct candidate **found, const struct process *process) {
+    FOR_EACH_PTR (wait, process->waits)
+        if (!*found && wait->is_background && wait->kind == WAIT_WORK && wait_ns(wait) >= process->stall_ns)
+            PROPOSE(found, .code = CODE_LONG_WAIT, .severity = SEVERITY_NOTE, .details = wait,
+                    .describe = describe_background);
 }
 
 void detect_long_waits(const struct analysis *analysis, struct candidate **found) {
-    const struct wait *background = first_background_wait(analysis->run);
-    if (background)
-        PROPOSE(found, .code = CODE_LONG_WAIT, .severity = SEVERITY_NOTE, .details = background,
-                .describe = describe_background);
+    FOR_EACH (rank, analysis->run->ranks)
+        if (rank->process)
+            propose_background(found, rank->process);
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (blocker->overdue && blocker->wait && blocker->wait->kind != WAIT_UNSEEN) {
             propose_overdue(found, blocker);

@@ -2,7 +2,6 @@
 
 #include "common/hash.h"
 #include "decoder/rules/rank_words.h"
-#include "decoder/rules/words.h"
 
 /* Equal for ranks at the same line of the user's, or else for those that do the same. */
 static uint64_t place_key(const struct snapshot_state *state) {
@@ -32,8 +31,8 @@ static struct rank **odd_ranks(const struct snapshots *snapshots, size_t *places
 }
 
 static void describe_odd(const struct finding *finding, struct description *out) {
-    out->summary = format("%s %s elsewhere than the other ranks", ranks_text(finding->suspects),
-                          for_ranks(finding->suspects, "stands", "stand"));
+    out->summary =
+        format("%s elsewhere than the other ranks", ranks_verb(finding->suspects, "stands", "stand"));
     describe_sampled_ranks(out, finding->suspects);
     if (out->analysis->snapshots.by_place[SNAPSHOT_WAITS])
         out->cause = "The ranks took different paths, and wait for each other in different calls.";
@@ -50,10 +49,11 @@ static void describe_alike(const struct finding *finding, struct description *ou
         return;
     out->summary = *places == 1 ? "every rank that was seen waits, at the same line"
                                 : "every rank that was seen waits, and none stands out";
-    add_evidence(out,
-                 out->analysis->untraced
-                     ? "they may wait for a rank that has died, or that is on another host"
-                     : "calls that differ, a deadlock, a broken link and a long kernel all look like this");
+    if (out->analysis->untraced)
+        add_evidence(out, "they may wait for a rank that has died, or that is on another host");
+    else
+        add_evidence(out,
+                     "calls that differ, a deadlock, a broken link and a long kernel all look like this");
 }
 
 static void describe_movement(const struct finding *finding, struct description *out) {

@@ -1,5 +1,4 @@
-/* Where there are only snapshots, and no rank is plainly absent: whether a few stand elsewhere than the rest.
- */
+/* Where there are only snapshots, and no rank is plainly absent: whether a few stand apart from the rest. */
 #pragma once
 
 #include "decoder/rules/finding.h"

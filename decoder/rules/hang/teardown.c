@@ -1,11 +1,6 @@
 #include "decoder/rules/hang/teardown.h"
 
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
-
-/* NCCL keeps a communicator while any CUDA graph holds it. NULL unless the member's teardown waits for one.
- */
+/* NCCL keeps a communicator while a CUDA graph holds it. NULL unless the member's teardown waits for one. */
 static const struct comm_graphs_fields *live_graphs(const struct member *member) {
     bool waits = false;
     FOR_EACH_PTR (wait, member->process->waits)

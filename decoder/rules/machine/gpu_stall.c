@@ -3,7 +3,6 @@
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/analysis/links.h"
 #include "decoder/analysis/markers.h"
-#include "decoder/rules/words.h"
 
 enum { MOST_DETAILED = 3 };
 
@@ -45,30 +44,28 @@ static const struct member **find_left_behind(const struct comm *comm) {
 
 static const char *gpu_place(const struct member *member) {
     const struct fact *gpu = member_gpu(member);
-    return gpu ? format("%s, GPU %d at %s", member->process->identity.host, member->device,
-                        record_text(&gpu->record, 1))
+    return gpu ? format("%s, GPU %d at %s", member->process->identity.host, member->device, fact_text(gpu, 1))
                : process_place(member->process);
 }
 
+/* `stuck` is in the order of the communicator's members. */
 static void describe_markers(struct description *out, const struct member *const *stuck) {
-    struct table is_stuck = {0};
-    FOR_EACH_PTR (member, stuck) {
-        struct gpu_progress gpu = gpu_progress_of(*member);
-        table_set(&is_stuck, (uintptr_t)*member, true);
-        if (member - stuck < MOST_DETAILED)
-            add_evidence(out,
-                         gpu.place == GPU_BEFORE
-                             ? "markers: %s (%s) has not reached %s, which its host enqueued"
-                             : "markers: %s (%s) reached %s and wrote nothing after it",
-                         rank_text((*member)->rank), gpu_place(*member), op_title(gpu.op));
-    }
     struct rank **waiting = NULL;
-    FOR_EACH (member, stuck[0]->comm->members)
-        if (!table_number(&is_stuck, (uintptr_t)member) && gpu_progress_of(member).place == GPU_INSIDE)
+    ptrdiff_t seen = 0;
+    FOR_EACH (member, stuck[0]->comm->members) {
+        struct gpu_progress gpu = gpu_progress_of(member);
+        bool is_stuck = seen < arrlen(stuck) && member == stuck[seen];
+        const char *pattern = gpu.place == GPU_BEFORE
+                                  ? "markers: %s (%s) has not reached %s, which its host enqueued"
+                                  : "markers: %s (%s) reached %s and wrote nothing after it";
+        if (is_stuck && seen++ < MOST_DETAILED)
+            add_evidence(out, pattern, rank_text(member->rank), gpu_place(member), op_title(gpu.op));
+        if (!is_stuck && gpu.place == GPU_INSIDE)
             arrput(waiting, member->rank);
+    }
     if (waiting)
-        add_evidence(out, "markers: the %s of %s %s inside NCCL, waiting", for_ranks(waiting, "GPU", "GPUs"),
-                     ranks_text(waiting), for_ranks(waiting, "is", "are"));
+        add_evidence(out, "markers: the %s of %s inside NCCL, waiting", for_ranks(waiting, "GPU", "GPUs"),
+                     ranks_verb(waiting, "is", "are"));
 }
 
 static void describe(const struct finding *finding, struct description *out) {
@@ -77,8 +74,7 @@ static void describe(const struct finding *finding, struct description *out) {
     const char *gpus =
         format("the %s of %s", for_ranks(finding->suspects, "GPU", "GPUs"), ranks_text(finding->suspects));
     const char *comm = stuck[0]->comm->name;
-    add_details(out, gpu.place == GPU_BEFORE ? "unreached" : "left-behind", "{so sI}", "comm",
-                json_text(comm), "seq", (json_int_t)gpu.op->seq);
+    add_op_details(out, gpu.place == GPU_BEFORE ? "unreached" : "left-behind", gpu.op);
     describe_markers(out, stuck);
     add_advice(out, "on %s: sudo dmesg -T | grep -i xid; nvidia-smi", host_word(stuck[0]->process));
     if (gpu.place == GPU_BEFORE) {

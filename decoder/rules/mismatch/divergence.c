@@ -2,9 +2,6 @@
 
 #include "decoder/job/build.h"
 #include "decoder/replay/history.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 enum { ROWS_AROUND = 2, WIDEST_CELL = 70 };
 
@@ -14,8 +11,7 @@ static const struct op *op_at(const struct member *member, int64_t seq) {
 
 /* Names the user's lines that led to the call; 0 if there are none. */
 static uint64_t path_of(const struct op *op) {
-    const struct stack *stack = op ? op_stack(op) : NULL;
-    return stack && stack->user->is_user ? stack->user_hash : 0;
+    return op && user_frame(op_stack(op)) ? op_stack(op)->user_hash : 0;
 }
 
 static struct table paths_of(const struct member *member) {

@@ -2,9 +2,6 @@
 
 #include "decoder/rules/mismatch/divergence.h"
 #include "decoder/rules/mismatch/mismatch.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 struct extra_call {
     const struct op *op;
@@ -12,15 +9,14 @@ struct extra_call {
     struct rank **callers, **others;
 };
 
-/* ---- Every rank exited. A root or an unwaited call lets one do so with a collective that nobody matched.
- * ---- */
+/* ---- Every rank exited: a root or an unwaited call can do so with a collective unmatched. ---- */
 
 static void describe_uneven_end(const struct finding *finding, struct description *out) {
     const struct extra_call *call = finding->lead->details;
-    const char *comm = call->op->member->comm->name;
+
     out->summary = format("%s called %s on %s, which %s never did", ranks_text(call->callers),
-                          op_title(call->op), comm, ranks_text(call->others));
-    add_details(out, "uneven-end", "{so sI}", "comm", json_text(comm), "seq", (json_int_t)call->op->seq);
+                          op_title(call->op), call->op->member->comm->name, ranks_text(call->others));
+    add_op_details(out, "uneven-end", call->op);
     add_evidence(out, "the call is at %s; every member then exited with status 0",
                  stack_place(op_stack(call->op)));
     describe_mismatch_cause(out, OTHER_KIND, false);
@@ -61,8 +57,7 @@ static void describe_waiting_callers(const struct finding *finding, struct descr
     const char *callers = ranks_text(call->callers), *others = ranks_text(call->others);
     out->summary = format("%s called %s, which the other ranks never did", callers,
                           sync_point_text(finding->lead->blocker->sync_point));
-    add_details(out, "extra-call", "{so sI}", "comm", json_text(call->other->comm->name), "seq",
-                (json_int_t)call->op->seq);
+    add_op_details(out, "extra-call", call->op);
     add_evidence(out, "%s made %" PRId64 " collectives on it, and then %s", others,
                  call->other->collectives.last_seq,
                  call->other->process->end.known ? "exited with status 0" : "began to tear down");
@@ -95,18 +90,17 @@ static void add_waiting_callers(struct candidate **found, const struct analysis 
     }
     if (call.other && 2 * arrlen(call.others) > comm->size)
         PROPOSE(found, .code = CODE_COLLECTIVE_MISMATCH, .doubts = DOUBT_INFERRED, .suspects = call.callers,
-                .onset_ns = shared_time(call.op->member->process, call.op->issued_ns),
-                .details = duplicate(&call, sizeof call), .describe = describe_waiting_callers,
-                .blocker = blocker, .explains = blockers_after_mismatch(analysis, comm, false));
+                .onset_ns = op_shared_time(call.op), .details = duplicate(&call, sizeof call),
+                .describe = describe_waiting_callers, .blocker = blocker,
+                .explains = blockers_after_mismatch(analysis, comm, false));
 }
 
 static bool left_a_collective(const struct blocker *blocker) {
-    const struct op *op = blocker->kind == BLOCKER_RANK ? blocker->sync_point->op : NULL;
-    return op && is_collective(op->operation) &&
-           blocker->sync_point->completion == COMPLETION_CANNOT_FINISH &&
-           wait_ns(blocker->longest) >= settled_after(blocker->longest->process->stall_ns) &&
-           (blocker->tears_down ||
-            (blocker->rank->process && process_exited_cleanly(blocker->rank->process)));
+    const struct process *process = blocking_process(blocker);
+    const struct sync_point *point = blocker->sync_point;
+    return process && (blocker->tears_down || process_exited_cleanly(process)) && point->op &&
+           is_collective(point->op->operation) && point->completion == COMPLETION_CANNOT_FINISH &&
+           wait_ns(blocker->longest) >= settled_after(blocker->longest->process->stall_ns);
 }
 
 void detect_extra_calls(const struct analysis *analysis, struct candidate **found) {

@@ -72,8 +72,7 @@ const struct op *first_differing_send(const struct comm *comm) {
         FOR_EACH_ENTRY (pair, member->pairs) {
             const struct op *op =
                 first_unlike_its_receive(member, pair->value, receiver_of(member, pair->key));
-            if (op && (!first || shared_time(member->process, op->issued_ns) <
-                                     shared_time(first->member->process, first->issued_ns)))
+            if (op && (!first || op_shared_time(op) < op_shared_time(first)))
                 first = op;
         }
     return first;

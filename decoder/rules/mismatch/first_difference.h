@@ -3,8 +3,7 @@
 
 #include "decoder/analysis/align.h"
 
-/* In the operations that were read: one side's, or NULL. Threads may ask about different communicators at
- * once. */
+/* In the operations that were read: one side's, or NULL. Threads may each take another communicator. */
 const struct op *first_differing_collective(const struct comm *comm);
 const struct op *first_differing_send(const struct comm *comm);
 

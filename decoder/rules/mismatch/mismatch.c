@@ -3,9 +3,6 @@
 #include "decoder/base/parallel.h"
 #include "decoder/rules/mismatch/divergence.h"
 #include "decoder/rules/mismatch/first_difference.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 enum { MOST_GROUPS = 64, MOST_GROUPS_SHOWN = 4 };
 
@@ -28,8 +25,7 @@ const struct blocker **blockers_after_mismatch(const struct analysis *analysis, 
                                                bool survived) {
     const struct blocker **found = NULL;
     FOR_EACH_PTR (blocker, analysis->graph.blockers) {
-        const struct process *absent =
-            blocker->kind == BLOCKER_RANK && !blocker->tears_down ? blocker->rank->process : NULL;
+        const struct process *absent = blocker->tears_down ? NULL : blocking_process(blocker);
         if (blocker->longest->process->world != comm->world ||
             (survived && absent && !process_exited_cleanly(absent)))
             continue;
@@ -53,9 +49,9 @@ void describe_mismatch_cause(struct description *out, enum difference difference
         [OTHER_ROOT] = "The ranks disagree on the root. It must be the same on all of them.",
         [OTHER_REDUCTION] =
             "The ranks ask for different reductions, so the result is wrong without any error."};
-    out->cause = is_out_of_step
-                     ? "One side ran a call more or less than the other, as with an uneven number of batches."
-                     : causes[difference];
+    out->cause = causes[difference];
+    if (is_out_of_step)
+        out->cause = "One side ran a call more or less than the other, as with an uneven number of batches.";
     if (is_out_of_step || difference == OTHER_KIND)
         add_advice(out,
                    "make every rank of the group run the same calls in the same order, at the lines shown");
@@ -78,23 +74,18 @@ static void describe_repeats(const struct finding *finding, struct description *
 }
 
 static void describe(const struct finding *finding, struct description *out) {
-    static const char *const differences[] = {[OTHER_KIND] = "operation",
-                                              [OTHER_TYPE] = "type",
-                                              [OTHER_COUNT] = "count",
-                                              [OTHER_ROOT] = "root",
-                                              [OTHER_REDUCTION] = "reduction"};
+    static const char *const differences[] = {"none", "operation", "type", "count", "root", "reduction"};
     const struct mismatch *mismatch = finding->lead->details;
     const struct op *op = mismatch->op;
     enum difference difference = mismatch->difference;
+    const char *comm = op->member->comm->name;
     const char *odd = ranks_text(mismatch->odd->ranks), *usual = ranks_text(mismatch->usual->ranks);
     out->summary = format("%s called %s where %s called %s", odd, call_text(mismatch->odd->op, difference),
                           usual, call_text(mismatch->usual->op, difference));
-    add_details(out, "different-calls", "{so sI ss sb}", "comm", json_text(op->member->comm->name), "seq",
-                (json_int_t)op->seq, "difference", differences[difference], "finished",
-                mismatch->has_finished);
+    add_details(out, "different-calls", "{so sI ss sb}", "comm", json_text(comm), "seq", (json_int_t)op->seq,
+                "difference", differences[difference], "finished", mismatch->has_finished);
     add_evidence(out, "this is %s #%" PRId64 " on %s%s",
-                 is_collective(op->operation) ? "collective" : "the pair's transfer", op->seq,
-                 op->member->comm->name,
+                 is_collective(op->operation) ? "collective" : "the pair's transfer", op->seq, comm,
                  mismatch->has_finished ? "; it finished, so its results cannot be trusted" : "");
     for (ptrdiff_t i = 0; i < min64(arrlen(mismatch->groups), MOST_GROUPS_SHOWN); i++) {
         const struct call_group *group = &mismatch->groups[i];
@@ -179,8 +170,7 @@ static void add_mismatch(struct candidate **found, const struct analysis *analys
     if (is_collective(op->operation))
         mismatch->divergence = divergence_find(odd->op->member, usual->op->member, op->seq);
     struct candidate *candidate = PROPOSE(
-        found, .code = CODE_COLLECTIVE_MISMATCH,
-        .onset_ns = shared_time(odd->op->member->process, odd->op->issued_ns), .details = mismatch,
+        found, .code = CODE_COLLECTIVE_MISMATCH, .onset_ns = op_shared_time(odd->op), .details = mismatch,
         .describe = describe, .explains = blockers_after_mismatch(analysis, comm, was_survived(mismatch)),
         .may_be_repeat = true);
     FOR_EACH_PTR (group, groups)
@@ -216,9 +206,8 @@ static void find_first_differences(void *all, int worker __attribute__((unused))
 }
 
 static int compare_times(const void *a, const void *b) {
-    const struct op *first = *(const struct op *const *)a, *second = *(const struct op *const *)b;
-    return COMPARE(shared_time(first->member->process, first->issued_ns),
-                   shared_time(second->member->process, second->issued_ns));
+    return COMPARE(op_shared_time(*(const struct op *const *)a),
+                   op_shared_time(*(const struct op *const *)b));
 }
 
 void detect_mismatches(const struct analysis *analysis, struct candidate **found) {

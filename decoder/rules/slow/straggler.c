@@ -1,9 +1,7 @@
 #include "decoder/rules/slow/straggler.h"
 
 #include "decoder/analysis/arrivals.h"
-#include "decoder/rules/words.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum { FEWEST_TIMES = 10, PEERS_COMPARED = 5, MOST_FINDINGS = 8 };
@@ -112,26 +110,23 @@ static bool is_same_place(const struct habit *a, const struct habit *b) {
            (a->to ? a->to->user_hash : 0) == (b->to ? b->to->user_hash : 0);
 }
 
-static char *place_text(const struct habit *habit) {
-    return habit->from ? format("between %s and %s", stack_place(habit->from), stack_place(habit->to))
-                       : format("before %s", stack_place(habit->to));
-}
-
 static void describe(const struct finding *finding, struct description *out) {
     const struct habit *worst = finding->lead->details;
     const struct loss *loss = worst->loss;
     struct rank **ranks = finding->suspects, *rank = ranks[0];
     out->summary =
-        format("%s %s regularly late to %s, by %s%s", ranks_text(ranks), for_ranks(ranks, "is", "are"),
-               op_name(loss->op), for_ranks(ranks, "", "up to "), duration_text(loss->lost_ns / loss->times));
+        format("%s regularly late to %s, by %s%s", ranks_verb(ranks, "is", "are"), op_name(loss->op),
+               for_ranks(ranks, "", "up to "), duration_text(loss->lost_ns / loss->times));
     add_details(out, "late", "{sI sI so}", "times", (json_int_t)loss->times, "calls",
                 (json_int_t)worst->chances, "lost_seconds", json_seconds(loss->lost_ns));
     add_evidence(out, "%s (%s) was late to %" PRId64 " of %" PRId64 " calls on %s%s, and lost %s in all",
                  rank_text(rank), process_place(rank->process), loss->times, worst->chances,
                  loss->key.member->comm->name, at_place(op_stack(loss->op)), duration_text(loss->lost_ns));
     if (worst->to)
-        add_evidence(out, "it loses the time %s: %s on average, where its peers take %s", place_text(worst),
-                     duration_text(worst->interval_ns), duration_text(worst->usual_ns));
+        add_evidence(out, "it loses the time %s %s: %s on average, where its peers take %s",
+                     worst->from ? format("between %s and", stack_place(worst->from)) : "before",
+                     stack_place(worst->to), duration_text(worst->interval_ns),
+                     duration_text(worst->usual_ns));
     out->cause = "It has more to do than its peers, waits for its input, or lacks a CPU.";
     add_advice(out, "on %s, while the job runs, see whether it computes or waits: top -H -p %d",
                host_word(rank->process), rank->process->identity.pid);

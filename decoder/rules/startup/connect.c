@@ -1,9 +1,128 @@
 #include "decoder/rules/startup/connect.h"
 
 #include "decoder/rules/failure/nccl_error.h"
-#include "decoder/rules/startup/connect_text.h"
+#include "decoder/rules/startup/interface.h"
 
 #include <errno.h>
+
+enum dial_fault {
+    DIAL_NO_LISTENER,
+    DIAL_WRONG_PORT,      /* the store listens on another */
+    DIAL_WRONG_HOST,      /* the address is not the listener's host */
+    DIAL_WRONG_INTERFACE, /* the listener chose an address that cannot be reached */
+    DIAL_TOO_EARLY,
+    DIAL_TOO_LATE,
+    DIAL_BLOCKED, /* by a firewall, or for want of a route */
+};
+
+struct dial {
+    enum dial_fault fault;
+    const struct process *from;
+    const char *address;
+    int64_t port, error;
+    bool is_unanswered, to_master;
+    bool has_better_way;           /* the two hosts share a subnet that the address is not on */
+    struct listener listener;      /* without a process for DIAL_NO_LISTENER */
+    const struct backend *backend; /* for DIAL_WRONG_INTERFACE */
+};
+
+/* ---- Text ---- */
+
+static void describe_wrong_interface(struct description *out, const struct dial *dial) {
+    const struct process *owner = dial->listener.process;
+    const char *address = dial->listener.address;
+    const struct fact *interface = interface_with(owner, address), *lookup = own_name_lookup(owner);
+    out->summary = format("listened only on %s%s, which other hosts cannot reach", address,
+                          interface ? format(" (%s)", interface_name(interface)) : "");
+    if (dial->to_master) {
+        describe_interfaces(out, owner);
+        add_advice(out, "make %s listen on %s, or on all addresses", process_title(owner),
+                   shell_word(dial->address));
+        return;
+    }
+    if (lookup && (FACT(socket, lookup)->error || equal(fact_text(lookup, 1), address)))
+        out->cause =
+            format("The name of its host, '%s', %s, so it chose that address.", fact_text(lookup, 0),
+                   FACT(socket, lookup)->error ? "does not resolve" : "resolves to that address there");
+    advise_interface(out, owner, dial->from, dial->backend);
+}
+
+static void advise_address(struct description *out, const struct dial *dial) {
+    const struct fact *interface = interface_towards(dial->listener.process, dial->from);
+    if (interface)
+        add_advice(out, "on %s, %s", host_word(dial->from),
+                   export_advice("MASTER_ADDR", interface_address(interface)));
+}
+
+static void describe_blocked(struct description *out, const struct dial *dial) {
+    if (dial->error == ENETUNREACH || dial->error == EHOSTUNREACH)
+        out->cause = "There is no route between the two hosts, or a firewall rejects the connection.";
+    else if (dial->is_unanswered)
+        out->cause = "A firewall drops the connection, or the route between the two hosts is broken.";
+    else
+        out->cause = "A firewall rejects the connection.";
+    if (dial->has_better_way)
+        advise_address(out, dial);
+    add_advice(out, "on %s: ip route get %s; on both hosts, see the firewall: sudo nft list ruleset",
+               host_word(dial->from), shell_word(dial->address));
+    add_advice(out, "%s use ports of their own choosing too, so allow all TCP between the job's hosts",
+               backends_text(" and "));
+}
+
+static void describe_fault(struct description *out, const struct dial *dial) {
+    const char *name = name_that_gave(dial->from, dial->address);
+    switch (dial->fault) {
+    case DIAL_NO_LISTENER:
+        out->cause =
+            "The address or the port is wrong, or the process that should listen there has not started.";
+        add_advice(out, "on the host with the address %s: ss -ltnp 'sport = :%" PRId64 "'",
+                   shell_word(dial->address), dial->port);
+        break;
+    case DIAL_WRONG_PORT:
+        out->cause = "The ranks were given different ports.";
+        add_advice(out, "for every rank, %s",
+                   export_advice("MASTER_PORT", format("%d", dial->listener.port)));
+        break;
+    case DIAL_WRONG_HOST:
+        out->cause = format("%s%s is not the listener's host, as seen from %s.", dial->address,
+                            name ? format(", which '%s' resolves to,", name) : "", dial->from->identity.host);
+        advise_address(out, dial);
+        break;
+    case DIAL_WRONG_INTERFACE:
+        describe_wrong_interface(out, dial);
+        break;
+    case DIAL_TOO_EARLY:
+        out->cause = "It gave up before that listener was there.";
+        add_advice(out, "start the ranks closer together, or raise the rendezvous timeout");
+        break;
+    case DIAL_TOO_LATE:
+        out->cause = "The listener had closed by then.";
+        break;
+    case DIAL_BLOCKED:
+        describe_blocked(out, dial);
+    }
+}
+
+static void describe_dial(const struct failure *failure, struct description *out) {
+    static const char *const kinds[] = {"no-listener", "wrong-port", "wrong-host", "unreachable-address",
+                                        "too-early",   "too-late",   "blocked"};
+    const struct dial *dial = failure->details;
+    const struct listener *listener = &dial->listener;
+    const char *endpoint = endpoint_text(dial->address, dial->port);
+    int64_t attempts = FACT(socket, failure->fact)->attempts;
+    out->summary = format("could not connect to %s", endpoint);
+    add_details(out, kinds[dial->fault], "{so sI}", "address", json_text(dial->address), "port",
+                (json_int_t)dial->port);
+    add_evidence(out, "%s on %s dialled %s%s: %s", process_title(dial->from), dial->from->identity.host,
+                 endpoint, attempts > 1 ? format(" at least %" PRId64 " times", attempts) : "",
+                 dial->is_unanswered ? "no answer" : errno_text(dial->error));
+    if (dial->fault == DIAL_NO_LISTENER || dial->fault == DIAL_WRONG_PORT)
+        add_evidence(out, "no traced process listens on port %" PRId64, dial->port);
+    if (listener->process)
+        add_evidence(out, "%s listens on %s, on %s", process_title(listener->process),
+                     endpoint_text(listener->address, listener->port), listener->process->identity.host);
+    describe_fault(out, dial);
+}
 
 /* ---- Which connect holds the process up ---- */
 
@@ -74,26 +193,25 @@ static bool holds_it_up(struct failure_set *set, const struct exit_info *exit, c
 /* An error says more than silence, and a host without IPv6 always fails that address first. */
 static int weight(const struct fact *fact) {
     int64_t error = FACT(socket, fact)->error;
-    bool is_ipv6 = strchr(record_text(&fact->record, 0), ':');
+    bool is_ipv6 = strchr(fact_text(fact, 0), ':');
     return 2 * (error != EINPROGRESS && error != EINTR) + !is_ipv6;
 }
 
 /* ---- Why it fails ---- */
 
-static int fit_of(const struct listener *listener, const struct process *process, const struct dial *dial) {
-    if (network_reached_by(listener, process, dial->address))
+static int fit_of(const struct listener *listener, const struct dial *dial) {
+    if (network_reached_by(listener, dial->from, dial->address))
         return 4;
-    if (address_leads_to(process, dial->address, listener->process))
+    if (address_leads_to(dial->from, dial->address, listener->process))
         return 3;
     return equal(listener->address, dial->address) ? 2 : dial->to_master;
 }
 
 /* The listener that was meant: on the host that was dialled, else with that very address, else any store. */
-static struct listener intended_listener(struct failure_set *set, const struct process *process,
-                                         const struct dial *dial) {
+static struct listener intended_listener(struct failure_set *set, const struct dial *dial) {
     struct listener best = {0};
     FOR_EACH_PTR (listener, network_listeners(&set->network, dial->port))
-        if (fit_of(listener, process, dial) > (best.process ? fit_of(&best, process, dial) : 0))
+        if (fit_of(listener, dial) > (best.process ? fit_of(&best, dial) : 0))
             best = *listener;
     return best;
 }
@@ -183,11 +301,12 @@ struct failure *examine_connect(struct failure_set *set, const struct exit_info 
     if (!fact)
         return NULL;
     const struct socket_fields *socket = FACT(socket, fact);
-    struct dial *dial = NEW(
-        struct dial, .address = record_text(&fact->record, 0), .port = socket->port, .error = socket->error,
-        .is_unanswered = socket->error == EINPROGRESS || socket->error == EINTR || socket->error == ETIMEDOUT,
-        .to_master = is_to_master(process, fact));
-    dial->listener = intended_listener(set, process, dial);
+    struct dial *dial = NEW(struct dial, .from = process, .address = fact_text(fact, 0), .port = socket->port,
+                            .error = socket->error,
+                            .is_unanswered = socket->error == EINPROGRESS || socket->error == EINTR ||
+                                             socket->error == ETIMEDOUT,
+                            .to_master = is_to_master(process, fact));
+    dial->listener = intended_listener(set, dial);
     const struct process *owner = dial->listener.process;
     if (owner && exit->kind == EXIT_NONE &&
         shared_time(process, exit->ns) - shared_time(owner, dial->listener.since_ns) < process->stall_ns)
@@ -196,13 +315,12 @@ struct failure *examine_connect(struct failure_set *set, const struct exit_info 
         NEW_FAILURE(exit, .code = CODE_CONNECT_FAILED, .ns = failing_since(process, fact),
                     .stack = process_stack(process, socket->site), .fact = fact, .details = dial,
                     .describe = describe_dial, .is_local = true);
-    if (owner) {
+    if (!owner && dial->to_master)
+        dial->listener = store_listener(set, process);
+    if (owner)
         dial->fault = fault_with_listener(set, failure, dial);
-    } else {
-        if (dial->to_master)
-            dial->listener = store_listener(set, process);
+    else
         dial->fault = dial->listener.process ? DIAL_WRONG_PORT : DIAL_NO_LISTENER;
-    }
     apply_fault(failure, dial);
     return failure;
 }

@@ -2,7 +2,6 @@
 
 #include "common/hash.h"
 #include "decoder/analysis/hosts/run_hosts.h"
-#include "decoder/rules/words.h"
 
 enum { FIRST_NCCL_THAT_SHARES = 23000 };
 
@@ -12,7 +11,7 @@ static uint64_t gpu_key(const struct member *member) {
     const struct identity *identity = &member->process->identity;
     const char *host = process_variable(member->process, "NCCL_HOSTID") ?: identity->host;
     if (gpu)
-        return hash_text(hash_text(hash_text(0, identity->boot_id), host), record_text(&gpu->record, 0));
+        return hash_text(hash_text(hash_text(0, identity->boot_id), host), fact_text(gpu, 0));
     return member->device == UNKNOWN ? 0 : hash_mix(identity->id, member->device);
 }
 
@@ -49,8 +48,7 @@ static void describe(const struct finding *finding, struct description *out) {
     add_details(out, "shared", "{so so si}", "comm", json_text(comm->name), "host", json_text(host), "device",
                 first->device);
     add_evidence(out, "each chose device %d on %s%s", first->device, host,
-                 gpu ? format(" (%s, bus %s)", record_text(&gpu->record, 0), record_text(&gpu->record, 1))
-                     : "");
+                 gpu ? format(" (%s, bus %s)", fact_text(gpu, 0), fact_text(gpu, 1)) : "");
     advise(out, first);
 }
 

@@ -1,7 +1,6 @@
 #include "decoder/rules/startup/interface.h"
 
 #include "decoder/rules/failure/nccl_error.h"
-#include "decoder/rules/words.h"
 
 #include <net/if.h>
 
@@ -23,7 +22,7 @@ static const struct fact *interface_named(const struct process *process, const c
     return NULL;
 }
 
-char *interfaces_text(const struct process *process) {
+void describe_interfaces(struct description *out, const struct process *process) {
     char *text = NULL;
     int count = 0;
     FOR_EACH_FACT (fact, process, KIND_INTERFACE)
@@ -33,7 +32,8 @@ char *interfaces_text(const struct process *process) {
                    FACT(interface, fact)->flags & IFF_UP ? "" : ", down");
     if (count > INTERFACES_SHOWN)
         append(&text, " and %d more", count - INTERFACES_SHOWN);
-    return text ?: format("none that was recorded");
+    add_evidence(out, "the interfaces on %s are %s", process->identity.host,
+                 text ?: "none that was recorded");
 }
 
 static const struct process *remote_rank(const struct run *run, const struct process *process) {
@@ -47,7 +47,7 @@ void advise_interface(struct description *out, const struct process *process, co
                       const struct backend *backend) {
     const struct fact *interface =
         interface_towards(process, peer ?: remote_rank(out->analysis->run, process));
-    add_evidence(out, "the interfaces on %s are %s", process->identity.host, interfaces_text(process));
+    describe_interfaces(out, process);
     if (!interface)
         return;
     add_advice(out, "on %s, %s", host_word(process),
@@ -113,13 +113,11 @@ static struct failure *examine_listing(const struct failure_set *set, const stru
     if (!*value || is_usable)
         return NULL;
     const struct fact *error = backend->library == LIBRARY_NCCL ? lasting_nccl_error(set, exit) : NULL;
-    /* A communicator is recorded, and counts as progress, before NCCL looks. Another back end has none by
-     * then. */
+    /* A communicator counts as progress before NCCL looks. Another back end has made none by then. */
     if (!error && (!exit_follows(exit, ns, site) ||
                    (backend->library != LIBRARY_NCCL && process->last_progress_ns > ns)))
         return NULL;
-    return NEW_FAILURE(exit, .code = CODE_BAD_INTERFACE, .ns = ns,
-                       .stack = process_stack(process, error ? FACT(error, error)->site : site),
+    return NEW_FAILURE(exit, .code = CODE_BAD_INTERFACE, .ns = ns, .stack = process_stack(process, site),
                        .nccl_error = error, .details = backend, .describe = describe, .is_local = true);
 }
 

@@ -5,7 +5,7 @@
 
 examiner examine_interface;
 
-char *interfaces_text(const struct process *process); /* "lo (127.0.0.1), eth0 (10.0.0.2)" */
+void describe_interfaces(struct description *out, const struct process *process); /* those of its host */
 
 /* Lists the interfaces of the process's host, and picks one by which `peer` can reach it. Without a peer,
  * that is any rank on another host. */

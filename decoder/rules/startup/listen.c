@@ -2,10 +2,8 @@
 
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/startup/interface.h"
-#include "decoder/rules/words.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 enum { RAS_PORT = 28028 }; /* NCCL does without it */
 
@@ -27,7 +25,7 @@ bool stopped_the_process(const struct failure_set *set, const struct exit_info *
 
 static void describe_call(struct description *out, const struct fact *fact) {
     add_evidence(out, "%s to %s failed: %s", kind_info(fact->record.kind)->name,
-                 endpoint_text(record_text(&fact->record, 0), FACT(socket, fact)->port),
+                 endpoint_text(fact_text(fact, 0), FACT(socket, fact)->port),
                  errno_text(FACT(socket, fact)->error));
 }
 
@@ -54,8 +52,7 @@ static void describe_taken_port(const struct failure *failure, struct descriptio
 }
 
 static void describe_foreign_address(const struct failure *failure, struct description *out) {
-    const char *address = record_text(&failure->fact->record, 0),
-               *name = name_that_gave(failure->process, address);
+    const char *address = fact_text(failure->fact, 0), *name = name_that_gave(failure->process, address);
     out->summary = format("could not listen on %s, which is not an address of that host", address);
     add_details(out, "foreign-address", "{so}", "address", json_text(address));
     describe_call(out, failure->fact);
@@ -89,8 +86,8 @@ struct failure *examine_listen(struct failure_set *set, const struct exit_info *
                                           .stack = process_stack(process, socket->site), .fact = fact,
                                           .describe = describe_taken_port, .is_local = true);
     if (socket->error == EADDRNOTAVAIL) {
-        failure->code = name_that_gave(process, record_text(&fact->record, 0)) ? CODE_NAME_RESOLUTION
-                                                                               : CODE_BAD_INTERFACE;
+        bool has_name = name_that_gave(process, fact_text(fact, 0));
+        failure->code = has_name ? CODE_NAME_RESOLUTION : CODE_BAD_INTERFACE;
         failure->describe = describe_foreign_address;
     }
     FOR_EACH_PTR (listener, network_listeners(&set->network, socket->port))

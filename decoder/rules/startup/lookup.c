@@ -2,7 +2,6 @@
 
 #include "decoder/rules/startup/interface.h"
 #include "decoder/rules/startup/listen.h"
-#include "decoder/rules/words.h"
 
 #include <netdb.h>
 
@@ -19,12 +18,12 @@ static bool resolved_later(const struct process *process, const struct fact *fai
 static bool is_masters_name(const struct process *process, const char *name) {
     const struct fact *store = process_fact(process, KIND_STORE_OPEN);
     return process->store_opened_ns == NEVER && (equal(name, process_variable(process, "MASTER_ADDR")) ||
-                                                 (store && equal(name, record_text(&store->record, 0))));
+                                                 (store && equal(name, fact_text(store, 0))));
 }
 
 static void describe(const struct failure *failure, struct description *out) {
     const struct process *process = failure->process, *master = first_rank_of(process);
-    const char *name = record_text(&failure->fact->record, 0), *whose = "", *kind = "other-name";
+    const char *name = fact_text(failure->fact, 0), *whose = "", *kind = "other-name";
     bool is_master = is_masters_name(process, name), is_own = is_own_name(process, name);
     if (is_own || is_master) {
         whose = is_own ? "the host's own name, " : "the master's name, ";
@@ -49,7 +48,7 @@ struct failure *examine_lookup(struct failure_set *set, const struct exit_info *
     FOR_EACH_FACT (fact, process, KIND_LOOKED_UP) {
         if (!FACT(socket, fact)->error || fact->first_ns > exit->ns || resolved_later(process, fact))
             continue;
-        bool is_master = is_masters_name(process, record_text(&fact->record, 0));
+        bool is_master = is_masters_name(process, fact_text(fact, 0));
         if (is_master ? keeps_failing(exit, fact, fact->first_ns) : stopped_the_process(set, exit, fact))
             return NEW_FAILURE(exit, .code = CODE_NAME_RESOLUTION, .ns = fact->first_ns,
                                .stack = process_stack(process, FACT(socket, fact)->site), .fact = fact,
@@ -60,7 +59,7 @@ struct failure *examine_lookup(struct failure_set *set, const struct exit_info *
 
 static void describe_fallback(const struct finding *finding, struct description *out) {
     const struct member *member = finding->lead->details;
-    const char *name = record_text(&own_name_lookup(member->process)->record, 0);
+    const char *name = fact_text(own_name_lookup(member->process), 0);
     out->summary = format("the host's own name, '%s', does not resolve, so %s uses loopback", name,
                           member->backend->name);
     out->cause = "That is harmless while all ranks are on one host, and fails on two.";

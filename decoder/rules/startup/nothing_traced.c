@@ -1,7 +1,5 @@
 #include "decoder/rules/startup/nothing_traced.h"
 
-#include "decoder/rules/words.h"
-
 static void describe(const struct finding *finding __attribute__((unused)), struct description *out) {
     bool used_gpu = false, hides_waits = false;
     int status = 0; /* of the command that `run` started */

@@ -1,7 +1,6 @@
 #include "decoder/rules/startup/stale_id.h"
 
 #include "decoder/job/launchers.h"
-#include "decoder/rules/words.h"
 
 static void describe(const struct finding *finding, struct description *out) {
     struct member **members = (struct member **)finding->lead->details;

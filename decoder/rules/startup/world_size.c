@@ -1,7 +1,6 @@
 #include "decoder/rules/startup/world_size.h"
 
 #include "decoder/replay/process_groups.h"
-#include "decoder/rules/words.h"
 
 enum { MOST_SIZES_SHOWN = 3 };
 
@@ -74,13 +73,12 @@ static void describe(const struct finding *finding, struct description *out) {
     json_t *sizes = json_array();
     out->summary = "the ranks disagree on the size of the world";
     if (right_claim(claims))
-        out->summary = format("%s %s with the others on the size of the world", ranks_text(finding->suspects),
-                              for_ranks(finding->suspects, "disagrees", "disagree"));
+        out->summary = format("%s with the others on the size of the world",
+                              ranks_verb(finding->suspects, "disagrees", "disagree"));
     FOR_EACH_PTR (claim, claims) {
         json_array_append_new(sizes, json_integer(claim->key));
         if (claim - claims < MOST_SIZES_SHOWN)
-            add_evidence(out, "%s %s it is %d", ranks_text(claim->ranks),
-                         for_ranks(claim->ranks, "says", "say"), claim->key);
+            add_evidence(out, "%s it is %d", ranks_verb(claim->ranks, "says", "say"), claim->key);
     }
     out->cause = "The ranks were started with different values of WORLD_SIZE, or of the nodes or the "
                  "processes per node.";
