@@ -5,17 +5,16 @@ enum { BUSY_BYTES_PER_SECOND = 16 << 10, BUSY_CPU_PERCENT = 20 };
 
 static struct rates rates_of(const struct process *process, const struct sample *acting) {
     struct rates rates = {.seconds = (double)(process->snapshot.ns - process->earlier_snapshot.ns) / SECOND};
-    FOR_EACH_PTR (now, process->snapshot.threads) {
-        const struct sample *before = snapshot_thread(&process->earlier_snapshot, now->thread.tid);
+    FOR_EACH_PTR (sample, process->snapshot.threads) {
+        const struct sample *earlier = snapshot_thread(&process->earlier_snapshot, sample->thread.tid);
         /* NCCL's and the driver's own threads spin and poll whatever the program does. */
-        if (!before || rates.seconds <= 0 || (now != acting && !now->thread.python_site))
+        if (!earlier || rates.seconds <= 0 || (sample != acting && !sample->thread.python_site))
             continue;
+        const struct thread_fields *now = &sample->thread, *before = &earlier->thread;
         rates.known = true;
-        rates.cpu_percent +=
-            ((double)now->thread.cpu_ms - (double)before->thread.cpu_ms) / 10 / rates.seconds;
-        rates.read += ((double)now->thread.read_bytes - (double)before->thread.read_bytes) / rates.seconds;
-        rates.written +=
-            ((double)now->thread.written_bytes - (double)before->thread.written_bytes) / rates.seconds;
+        rates.cpu_percent += ((double)now->cpu_ms - (double)before->cpu_ms) / 10 / rates.seconds;
+        rates.read += ((double)now->read_bytes - (double)before->read_bytes) / rates.seconds;
+        rates.written += ((double)now->written_bytes - (double)before->written_bytes) / rates.seconds;
     }
     return rates;
 }
@@ -26,19 +25,6 @@ static const char *foreign_function(const struct stack *stack) {
         if (foreign_library(stack->frames[i]->function))
             return stack->frames[i]->function;
     return NULL;
-}
-
-static void find_foreign_call(const struct process *process, int32_t thread,
-                              struct thread_activity *activity) {
-    const struct sample *sample = activity->sample;
-    if (sample)
-        activity->function = foreign_function(process_stack(process, sample->thread.python_site))
-                                 ?: foreign_function(process_stack(process, sample->thread.native_site));
-    FOR_EACH_PTR (wait, process->waits)
-        if (wait->kind == WAIT_FOREIGN && wait->thread == (sample ? sample->thread.tid : thread)) {
-            activity->function = wait->text;
-            activity->stack = process_stack(process, wait->site);
-        }
 }
 
 static bool is_input(const struct sample *sample) {
@@ -87,9 +73,17 @@ struct thread_activity activity_of(const struct process *process, int32_t thread
     if (main && (!sample || (!sample->thread.python_site && main->thread.python_site)))
         sample = main;
     struct thread_activity activity = {.sample = sample};
-    if (sample)
-        activity.stack = process_stack(process, sample->thread.python_site ?: sample->thread.native_site);
-    find_foreign_call(process, thread, &activity);
+    if (sample) {
+        thread = (int32_t)sample->thread.tid;
+        activity.stack = process_stack(process, sample_site(sample));
+        activity.function = foreign_function(process_stack(process, sample->thread.python_site))
+                                ?: foreign_function(process_stack(process, sample->thread.native_site));
+    }
+    FOR_EACH_PTR (wait, process->waits)
+        if (wait->kind == WAIT_FOREIGN && wait->thread == thread) {
+            activity.function = wait->text;
+            activity.stack = process_stack(process, wait->site);
+        }
     if (activity.function) {
         activity.doing = DOING_FOREIGN;
         activity.library = foreign_library(activity.function) ?: activity.function;

@@ -17,23 +17,20 @@ size_t op_side_count(const struct op *op) {
 }
 
 struct side op_side(const struct op *op, size_t side) {
-    if (is_pairwise(op->operation) && side == 0)
-        return (struct side){
-            .member = op->member, .index = op->member->index, .issued = true, .op = (struct op *)op};
+    struct member *own = op->member;
     bool pairwise = is_pairwise(op->operation);
-    struct member *member =
-        pairwise ? comm_member(op->member->comm, op->peer) : op->member->comm->members[side];
+    if (pairwise && side == 0)
+        return (struct side){.member = own, .index = own->index, .issued = true, .op = (struct op *)op};
+    struct member *member = pairwise ? comm_member(own->comm, op->peer) : own->comm->members[side];
     if (!member)
         return (struct side){.index = op->peer};
+    enum operation answer = op->operation == OP_SEND ? OP_RECV : OP_SEND;
     const struct op_sequence *sequence =
-        pairwise ? member_pair_sequence(member, op->operation == OP_SEND ? OP_RECV : OP_SEND,
-                                        op->member->index, op->tag)
-                 : &member->collectives;
+        pairwise ? member_pair_sequence(member, answer, own->index, op->tag) : &member->collectives;
     struct op *theirs = sequence_op(member->process, sequence, op->seq);
-    bool issued =
-        theirs ? theirs->issued_ns <= member->process->gave_up_ns : sequence && sequence->last_seq >= op->seq;
-    return (struct side){
-        .member = member, .index = member->index, .issued = issued, .op = issued ? theirs : NULL};
+    if (theirs ? theirs->issued_ns > member->process->gave_up_ns : !sequence || sequence->last_seq < op->seq)
+        return (struct side){.member = member, .index = member->index};
+    return (struct side){.member = member, .index = member->index, .issued = true, .op = theirs};
 }
 
 bool op_is_aligned(const struct op *op) {

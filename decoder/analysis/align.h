@@ -4,11 +4,11 @@
 #include "decoder/job/comms.h"
 #include "decoder/replay/history.h"
 
-/* The same for every rank's operation at one position. */
+/* The same for every rank's operation at one position. It has no padding, so its bytes can be a key. */
 struct position {
     const struct comm *comm;
-    int64_t seq;
-    int32_t from, to, tag, level; /* of a pair, else UNKNOWN; `level` is the caller's */
+    int64_t seq, tag;
+    int32_t from, to; /* of a pair, else UNKNOWN */
 };
 
 /* One member's side of a position. */

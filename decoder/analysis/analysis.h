@@ -16,6 +16,9 @@ struct analysis {
     struct snapshots snapshots; /* only if it shows no history */
 };
 
+/* Finds what can finish, and revises each process's waits. Call it once, before anything reads them. */
+void model_analyse(struct model *model);
+
 struct analysis *analysis_of(const struct model *model, const struct run *run);
 
 static inline bool analysis_shows(const struct analysis *analysis, enum evidence evidence) {

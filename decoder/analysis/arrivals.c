@@ -4,9 +4,9 @@
 
 struct comparison {
     struct arrivals found;
-    /* By the index of a process's first rank, then like process->ops. First the time at which the last member
-     * arrived, on the process's clock; then the process's own time so far, without what may have been
-     * waiting. */
+    /* A number for each operation; see note_of(). At first it is when the last member arrived, on the
+     * process's clock. discount_unseen_waits() makes it the time so far that the process surely did not wait.
+     */
     int64_t **notes;
     /* By the index in comm->members, for the collective at hand. */
     const struct op **ops;
@@ -84,6 +84,7 @@ static bool feeds_the_others(const struct op *op) {
 }
 
 static void note_losses(struct comparison *comparison, size_t count, int64_t usual_arrival_ns) {
+    struct arrivals *found = &comparison->found;
     for (size_t i = 0; i < count; i++) {
         const struct op *before = op_before(comparison->ops[i]);
         if (!before)
@@ -98,13 +99,12 @@ static void note_losses(struct comparison *comparison, size_t count, int64_t usu
             continue;
         int64_t lost_ns =
             min64(late_ns, *note_of(comparison, op) - *note_of(comparison, op_before(op)) - usual_own_ns);
-        struct loss_key key = {op->member, op->site, op->timing.after_site};
         if (lost_ns < LEAST_LOSS)
             continue;
-        if (hmgeti(comparison->found.losses, key) < 0)
-            hmputs(comparison->found.losses,
-                   ((struct loss){.key = key, .comm = arrlenu(comparison->found.comms)}));
-        struct loss *loss = hmgetp(comparison->found.losses, key);
+        struct loss_key key = {op->member, op->site, op->timing.after_site};
+        if (hmgeti(found->losses, key) < 0)
+            hmputs(found->losses, ((struct loss){.key = key, .comm = arrlenu(found->comms)}));
+        struct loss *loss = hmgetp(found->losses, key);
         loss->op = op;
         loss->times++;
         loss->lost_ns = min64(loss->lost_ns + lost_ns, NEVER);
@@ -146,10 +146,6 @@ static struct comm_arrivals compare_members(struct comparison *comparison, const
     return result;
 }
 
-static bool is_first_of_process(const struct rank *rank) {
-    return rank->process && rank == rank->process->ranks[0];
-}
-
 struct arrivals arrivals_find(const struct run *run) {
     struct comparison comparison = {.found.skews = skews_find(run)};
     struct comm **comms = NULL;
@@ -164,14 +160,14 @@ struct arrivals arrivals_find(const struct run *run) {
     comparison.own_ns = allocate(widest, sizeof(int64_t));
     comparison.scratch = allocate(widest, sizeof(int64_t));
     comparison.notes = allocate(arrlenu(run->ranks), sizeof *comparison.notes);
-    FOR_EACH (rank, run->ranks)
-        if (is_first_of_process(rank))
-            comparison.notes[rank->index] = allocate(arrlenu(rank->process->ops), sizeof(int64_t));
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (process, world->processes)
+            comparison.notes[process->ranks[0]->index] = allocate(arrlenu(process->ops), sizeof(int64_t));
     FOR_EACH (comm, comms)
         note_last_arrivals(&comparison, comm);
-    FOR_EACH (rank, run->ranks)
-        if (is_first_of_process(rank))
-            discount_unseen_waits(&comparison, rank->process);
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (process, world->processes)
+            discount_unseen_waits(&comparison, process);
     FOR_EACH (comm, comms) {
         struct comm_arrivals compared = compare_members(&comparison, comm);
         arrput(comparison.found.comms, compared);

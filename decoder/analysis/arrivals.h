@@ -1,4 +1,4 @@
-/* Who comes late to collectives. A rank arrives when its host issues the operation, and is late by how
+/* Who comes late to collectives. A rank arrives when it issues the operation, and is late by how
  * long after the median member that is. */
 #pragma once
 

@@ -14,9 +14,9 @@ struct instance {
 /* A dep that is not known to have finished. */
 struct task {
     struct stream_dep *dep;
-    const struct op *op; /* NULL unless it has to meet its peers */
+    const struct op *op; /* NULL unless it needs its peers */
     struct instance *instance;
-    uint32_t blockers, first_link;
+    uint32_t unfinished, first_link; /* of the tasks before it; to those after it */
 };
 
 struct link {
@@ -35,11 +35,10 @@ struct solver {
     enum completion completion; /* of what finishes in this round */
 };
 
-static struct op *unfinished_op(const struct process *process, const struct stream_dep *dep) {
-    struct op *op = dep->op ? &process->ops[dep->op - 1] : NULL;
-    return op && op->state != OP_FINISHED && !op->member->abandoned && op->issued_ns <= process->gave_up_ns
-               ? op
-               : NULL;
+static const struct op *unfinished_op(const struct process *process, const struct stream_dep *dep) {
+    const struct op *op = dep->op ? &process->ops[dep->op - 1] : NULL;
+    bool counts = op && !op->member->abandoned && op->issued_ns <= process->gave_up_ns;
+    return counts && op->state != OP_FINISHED ? op : NULL;
 }
 
 static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
@@ -72,11 +71,10 @@ static struct instance *instance_of(struct solver *solver, const struct op *op) 
 /* If a peer finished an operation, ours has started, and all before it have ended. */
 static void mark_passed(struct solver *solver, struct process *process) {
     struct stream_dep *deps = process->deps;
-    FOR_EACH_PTR (dep, deps)
-        dep->completion =
-            unfinished_op(process, dep) || deps[dep->after[0]].completion || deps[dep->after[1]].completion
-                ? COMPLETION_CANNOT_FINISH
-                : COMPLETION_DONE;
+    FOR_EACH_PTR (dep, deps) {
+        enum completion before = max64(deps[dep->after[0]].completion, deps[dep->after[1]].completion);
+        dep->completion = unfinished_op(process, dep) ? COMPLETION_CANNOT_FINISH : before;
+    }
     for (struct stream_dep *dep = deps + arrlen(deps); --dep > deps;) {
         const struct op *op = unfinished_op(process, dep);
         if (op && dep->completion != COMPLETION_PASSED && instance_of(solver, op)->finished_somewhere)
@@ -86,40 +84,34 @@ static void mark_passed(struct solver *solver, struct process *process) {
     }
 }
 
-static void add_task(struct solver *solver, struct process *process, struct stream_dep *dep,
-                     uint32_t *task_of) {
-    struct task task = {.dep = dep, .op = unfinished_op(process, dep)};
-    uint32_t number = arrlen(solver->tasks);
-    task_of[dep - process->deps] = number;
-    for (int i = 0; i < 2; i++) {
-        if (process->deps[dep->after[i]].completion <= COMPLETION_PASSED)
-            continue;
-        struct task *before = &solver->tasks[task_of[dep->after[i]]];
-        arrput(solver->links, ((struct link){.task = number, .next = before->first_link}));
-        before->first_link = arrlen(solver->links) - 1;
-        task.blockers++;
-    }
-    if (task.op) {
-        task.instance = instance_of(solver, task.op);
-        task.instance->unstarted++;
-        task.instance->root_is_pending |= task.op->peer == task.op->member->index;
-    }
-    arrput(solver->tasks, task);
-    if (!task.blockers)
-        arrput(solver->ready, number);
-}
-
 static void add_tasks(struct solver *solver, struct process *process) {
     struct stream_dep *deps = process->deps;
     uint32_t *task_of = allocate(arrlenu(deps), sizeof *task_of);
     FOR_EACH_PTR (dep, deps) {
         if (dep->completion <= COMPLETION_PASSED)
             continue;
-        if (!unfinished_op(process, dep) && deps[dep->after[0]].completion <= COMPLETION_PASSED &&
-            deps[dep->after[1]].completion <= COMPLETION_PASSED)
+        struct task task = {.dep = dep, .op = unfinished_op(process, dep)};
+        uint32_t number = arrlen(solver->tasks);
+        for (int i = 0; i < 2; i++) {
+            if (deps[dep->after[i]].completion <= COMPLETION_PASSED)
+                continue;
+            struct task *before = &solver->tasks[task_of[dep->after[i]]];
+            arrput(solver->links, ((struct link){.task = number, .next = before->first_link}));
+            before->first_link = arrlen(solver->links) - 1;
+            task.unfinished++;
+        }
+        if (task.op) {
+            task.instance = instance_of(solver, task.op);
+            task.instance->unstarted++;
+            task.instance->root_is_pending |= task.op->peer == task.op->member->index;
+        } else if (!task.unfinished) {
             dep->completion = COMPLETION_PASSED;
-        else
-            add_task(solver, process, dep, task_of);
+            continue;
+        }
+        task_of[dep - deps] = number;
+        arrput(solver->tasks, task);
+        if (!task.unfinished)
+            arrput(solver->ready, number);
     }
     release(task_of);
 }
@@ -130,7 +122,7 @@ static void finish(struct solver *solver, uint32_t number) {
         return;
     task->dep->completion = solver->completion;
     for (uint32_t link = task->first_link; link; link = solver->links[link].next)
-        if (!--solver->tasks[solver->links[link].task].blockers)
+        if (!--solver->tasks[solver->links[link].task].unfinished)
             arrput(solver->ready, solver->links[link].task);
 }
 
@@ -139,13 +131,12 @@ static bool is_complete(const struct instance *instance) {
 }
 
 static void try_to_finish(struct solver *solver, uint32_t number) {
-    const struct task *task = &solver->tasks[number];
-    bool alone =
-        !task->instance->conflicts &&
-        (op_may_finish_alone(task->op) || (op_needs_only_root(task->op) && !task->instance->root_is_pending));
-    bool together = is_complete(task->instance) && op_is_aligned(task->op) &&
-                    (!task->instance->needs_unseen || solver->completion >= COMPLETION_NEEDS_UNSEEN);
-    if (together || (solver->completion == COMPLETION_MAY_FINISH && alone))
+    const struct op *op = solver->tasks[number].op;
+    const struct instance *instance = solver->tasks[number].instance;
+    bool alone = op_may_finish_alone(op) || (op_needs_only_root(op) && !instance->root_is_pending);
+    bool together = is_complete(instance) && op_is_aligned(op) &&
+                    (!instance->needs_unseen || solver->completion >= COMPLETION_NEEDS_UNSEEN);
+    if (together || (solver->completion == COMPLETION_MAY_FINISH && alone && !instance->conflicts))
         finish(solver, number);
 }
 
@@ -184,9 +175,9 @@ void completion_find(struct world *world) {
         mark_passed(&solver, process);
     FOR_EACH (process, world->processes)
         add_tasks(&solver, process);
-    for (enum completion completion = COMPLETION_CAN_FINISH; completion < COMPLETION_CANNOT_FINISH;
-         completion++)
-        run_round(&solver, completion);
+    run_round(&solver, COMPLETION_CAN_FINISH);
+    run_round(&solver, COMPLETION_NEEDS_UNSEEN);
+    run_round(&solver, COMPLETION_MAY_FINISH);
     FOR_EACH_ENTRY (entry, solver.instances) {
         arrfree(entry->value->started);
         release(entry->value);

@@ -16,6 +16,7 @@ bool signal_is_request(int64_t number) {
 
 static const struct stack *read_traceback(const struct process *process, const struct fact *exception) {
     struct stacks stacks = {0};
+    struct intern_pools pools = {.stacks = &stacks};
     const struct frame *frames[MAX_PLACES] = {0};
     int64_t places = min64(FACT(exception, exception)->places, MAX_PLACES);
     FOR_EACH_FACT (fact, process, KIND_TRACEBACK) {
@@ -24,14 +25,16 @@ static const struct stack *read_traceback(const struct process *process, const s
         struct record record = fact->record;
         record.fields = &fields.frame;
         if (place->index >= 0 && place->index < places)
-            frames[place->index] = stacks_add_frame(&stacks, NULL, &record);
+            frames[place->index] = stacks_add_frame(&pools, &record);
     }
     size_t count = 0;
     while (count < MAX_PLACES && frames[count])
         count++;
-    const struct stack *stack = stacks_add(&stacks, NULL, frames, count);
+    const struct stack *stack = stacks_add(&pools, frames, count);
     hmfree(stacks.frames);
     table_free(&stacks.stacks);
+    table_free(&pools.known_frames);
+    table_free(&pools.known_stacks);
     return stack;
 }
 
@@ -49,16 +52,6 @@ static int64_t time_of_death(const struct process *process) {
     return latest == NEVER ? process->last_seen_ns : max64(latest, process->last_seen_ns);
 }
 
-static void note_status(struct exit_info *exit, int status) {
-    exit->ns = time_of_death(exit->process);
-    if (WIFSIGNALED(status)) {
-        exit->signal = WTERMSIG(status);
-        exit->kind = signal_is_fault(exit->signal) ? EXIT_CRASH : EXIT_KILLED;
-    } else {
-        exit->kind = status ? EXIT_ERROR : EXIT_CLEAN;
-    }
-}
-
 static void note_fatal_signal(struct exit_info *exit, const struct fact *fact) {
     const struct signal_fields *signal = FACT(signal, fact);
     bool from_outside = signal->code <= 0 && signal->sender != exit->process->identity.pid;
@@ -69,7 +62,7 @@ static void note_fatal_signal(struct exit_info *exit, const struct fact *fact) {
     exit->fatal_signal = fact;
 }
 
-/* It outranks whatever the interpreter then meets on its way out. */
+/* It outranks whatever the interpreter then runs into on its way out. */
 static void note_exception(struct exit_info *exit, const struct fact *exception) {
     bool is_interrupt = equal(record_text(&exception->record, 0), "KeyboardInterrupt");
     *exit = (struct exit_info){.process = exit->process,
@@ -100,8 +93,14 @@ static void note_request(struct exit_info *exit) {
 
 struct exit_info exit_info_of(struct process *process) {
     struct exit_info exit = {.process = process, .ns = process->last_seen_ns, .sender = UNKNOWN};
-    if (process->end.known)
-        note_status(&exit, process->end.status);
+    if (process->end.known) {
+        exit.ns = time_of_death(process);
+        exit.kind = process->end.status ? EXIT_ERROR : EXIT_CLEAN;
+    }
+    if (process->end.known && WIFSIGNALED(process->end.status)) {
+        exit.signal = WTERMSIG(process->end.status);
+        exit.kind = signal_is_fault(exit.signal) ? EXIT_CRASH : EXIT_KILLED;
+    }
     bool by_launcher = process_was_ended_by_launcher(process);
     if (by_launcher)
         exit.kind = process->end.ended_while_idle ? EXIT_CLEAN : EXIT_KILLED;

@@ -38,6 +38,5 @@ bool exit_follows_closely(const struct exit_info *exit, int64_t ns, int64_t site
 /* Whether work that the process began after `ns` has succeeded. */
 bool recovered_after(const struct process *process, int64_t ns);
 
-/* Whether the process has got nowhere since this failed lookup or connect, and gave up or has tried for long.
- */
+/* Whether it has got nowhere since this failed lookup or connect, and gave up or has tried for long. */
 bool keeps_failing(const struct exit_info *exit, const struct fact *fact, int64_t since_ns);

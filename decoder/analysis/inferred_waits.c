@@ -26,8 +26,7 @@ static void infer_gpu_wait(struct process *process, const struct member *member)
         if (wait->thread == member->issuer && !wait->inferred)
             return;
     bool in_cuda = is_in_cuda(process, now) && is_in_cuda(process, before);
-    struct wait wait =
-        inferred_wait(process, WAIT_WORK, member->issuer, now->thread.python_site ?: now->thread.native_site);
+    struct wait wait = inferred_wait(process, WAIT_WORK, member->issuer, sample_site(now));
     wait.since_ns = member->issuer_seen_ns;
     wait.spins = !in_cuda;
     wait.dep = member->tail;
@@ -67,7 +66,7 @@ static const char *call_at(const struct process *process, int64_t python_site, i
     const char *native = native_call(process_stack(process, native_site)), *name = python_call(python);
     if (native)
         return name ?: native;
-    bool may_wait = name && (process_has_notice(process, NOTICE_UNKNOWN_BACKEND) ||
+    bool may_wait = name && (has_unknown_backend(process) ||
                              (process_may_hide_waits(process) && frame_is(python->frames[0], FRAME_C10D)));
     return may_wait ? name : NULL;
 }
@@ -85,6 +84,7 @@ static bool failed_upon(const struct process *process, int64_t ns) {
     return failure && failure->record.time_ns - ns < FAILURE_DELAY && !raised_elsewhere(process);
 }
 
+/* From the heartbeat's record of a main thread that was blocked for long. */
 static bool infer_from_block(struct process *process) {
     const struct fact *fact = process_fact(process, KIND_MAIN_BLOCKED);
     const struct blocked_fields *blocked = fact ? FACT(blocked, fact) : NULL;
@@ -114,14 +114,13 @@ static bool infer_from_snapshots(struct process *process, int32_t thread) {
     const char *call = now ? call_at(process, now->thread.python_site, now->thread.native_site) : NULL;
     if (!call || process_fact(process, KIND_EXIT))
         return false;
-    FOR_EACH_PTR (seen, process->waits) /* a listener's */
+    FOR_EACH_PTR (seen, process->waits) /* in the background, since it has no other */
         if (seen->thread == thread)
             return false;
-    struct wait wait =
-        inferred_wait(process, WAIT_UNSEEN, thread, now->thread.python_site ?: now->thread.native_site);
+    struct wait wait = inferred_wait(process, WAIT_UNSEEN, thread, sample_site(now));
     wait.text = call;
-    wait.since_ns = before->thread.python_site == now->thread.python_site ? process->last_progress_ns
-                                                                          : process->snapshot.ns;
+    bool has_stayed = before->thread.python_site == now->thread.python_site;
+    wait.since_ns = has_stayed ? process->last_progress_ns : process->snapshot.ns;
     wait.spins = true;
     arrput(process->waits, wait);
     return true;
@@ -142,8 +141,7 @@ static bool cannot_be_followed(const struct wait *wait) {
     const struct backend *backend = backend_of_kind(wait->call);
     switch (wait->kind) {
     case WAIT_KEY: /* one of PyTorch's own, for a group that it is making */
-        return (process_losses(process) & LOSSES_HIDING_CREATION ||
-                process_has_notice(process, NOTICE_UNKNOWN_BACKEND)) &&
+        return (process_losses(process) & LOSSES_HIDING_CREATION || has_unknown_backend(process)) &&
                !(stack && stack->frames[0]->is_user);
     case WAIT_WORKERS:
         return process->missing_hooks & torch_bit(TORCH_STORE_OPEN);

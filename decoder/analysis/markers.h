@@ -20,6 +20,5 @@ struct gpu_progress gpu_progress_of(const struct member *member);
 /* The earliest operation that a member's GPU is surely inside, or NULL. */
 const struct op *earliest_op_on_gpu(const struct comm *comm);
 
-/* A host's wait covers all that it has enqueued. For each stall, this says which operation the GPUs are at.
- */
+/* A thread's wait covers all that it has enqueued. In a stall, this narrows it to where its GPU is. */
 void markers_narrow_waits(struct wait_graph *graph);

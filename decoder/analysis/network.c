@@ -34,7 +34,7 @@ bool address_is_loopback(const char *address) {
     return starts_with(address, "127.") || equal(address, "::1");
 }
 
-bool address_is_wildcard(const char *address) {
+static bool address_is_wildcard(const char *address) {
     return equal(address, "0.0.0.0") || equal(address, "::");
 }
 
@@ -66,8 +66,8 @@ bool network_reached_by(const struct listener *listener, const struct process *f
 
 const struct listener *network_reached(struct network *network, const struct process *from,
                                        const char *address, int64_t port) {
-    const struct listener *all = network_listeners(network, port), *found = NULL;
-    FOR_EACH_PTR (listener, all)
+    const struct listener *found = NULL;
+    FOR_EACH_PTR (listener, network_listeners(network, port))
         if (network_reached_by(listener, from, address))
             found = listener;
     return found;

@@ -32,7 +32,6 @@ struct process *network_peer(struct network *network, const struct process *proc
                              const struct fact *disconnect);
 
 bool address_is_loopback(const char *address);
-bool address_is_wildcard(const char *address);
 
 /* Whether both have the same loopback and interfaces. */
 bool same_network(const struct process *a, const struct process *b);

@@ -60,8 +60,7 @@ static struct blocked_call main_blocked_call(const struct process *process, cons
 }
 
 static uint64_t line_of(const struct process *process, const struct sample *sample) {
-    const struct stack *stack =
-        process_stack(process, sample->thread.python_site ?: sample->thread.native_site);
+    const struct stack *stack = process_stack(process, sample_site(sample));
     return stack && stack->user->is_user ? stack->user_hash : 0;
 }
 
@@ -72,22 +71,23 @@ static bool is_still(const struct process *process, const struct sample *sample)
     return false;
 }
 
-static bool anyone_lags_in(const struct run *run, int64_t comm_hash) {
+/* The hashes of the communicators in which RAS finds a member behind. */
+static struct table lagging_comms(const struct run *run) {
+    struct table comms = {0};
     FOR_EACH (process, run->processes)
         FOR_EACH_FACT (fact, process, KIND_RAS_MEMBER)
-            if (FACT(ras_member, fact)->comm_hash == comm_hash && FACT(ras_member, fact)->behind)
-                return true;
-    return false;
+            if (FACT(ras_member, fact)->behind)
+                table_set(&comms, FACT(ras_member, fact)->comm_hash, true);
+    return comms;
 }
 
-static const struct fact *lag_of(const struct run *run, const struct process *process) {
+static const struct fact *lag_of(const struct process *process, const struct table *lagging) {
     const struct fact *lag = NULL;
-    FOR_EACH_FACT (fact, process, KIND_RAS_MEMBER)
-        if (FACT(ras_member, fact)->is_own && FACT(ras_member, fact)->behind)
-            lag = fact;
     FOR_EACH_FACT (fact, process, KIND_RAS_MEMBER) {
         const struct ras_member_fields *member = FACT(ras_member, fact);
-        if (lag && member->is_own && !member->behind && anyone_lags_in(run, member->comm_hash))
+        if (member->is_own && member->behind)
+            lag = fact;
+        else if (member->is_own && table_number(lagging, member->comm_hash))
             return NULL;
     }
     return lag;
@@ -106,24 +106,20 @@ static enum snapshot_place place_of(const struct process *process, struct blocke
     return now.call || before.call ? SNAPSHOT_MOVES : SNAPSHOT_ELSEWHERE;
 }
 
-static struct snapshot_state state_of(const struct run *run, struct process *process,
-                                      struct waiting *waiting) {
+static struct snapshot_state state_of(struct process *process, struct waiting *waiting) {
     struct blocked_call now = main_blocked_call(process, &process->snapshot);
     struct blocked_call before = main_blocked_call(process, &process->earlier_snapshot);
-    int32_t thread = now.sample ? (int32_t)now.sample->thread.tid : process->identity.pid;
-    enum snapshot_place place = place_of(process, now, before);
-    if (now.sample && place == SNAPSHOT_WAITS)
+    struct snapshot_state state = {.call = now.call, .waits_for_gpu = now.waits_for_gpu};
+    state.place = place_of(process, now, before);
+    state.is_still = now.sample && before.sample && is_still(process, now.sample);
+    state.thread = now.sample ? (int32_t)now.sample->thread.tid : process->identity.pid;
+    state.activity = activity_of(process, state.thread);
+    if (now.sample && state.place == SNAPSHOT_WAITS)
         waiting->wait =
-            NEW(struct wait, .kind = WAIT_FOREIGN, .process = process, .call = KIND_THREAD, .thread = thread,
-                .site = now.sample->thread.python_site ?: now.sample->thread.native_site,
+            NEW(struct wait, .kind = WAIT_FOREIGN, .process = process, .call = KIND_THREAD,
+                .thread = state.thread, .site = sample_site(now.sample),
                 .since_ns = process->earlier_snapshot.ns, .until_ns = process->snapshot.ns, .text = now.call);
-    return (struct snapshot_state){.place = place,
-                                   .call = now.call,
-                                   .waits_for_gpu = now.waits_for_gpu,
-                                   .is_still = now.sample && before.sample && is_still(process, now.sample),
-                                   .thread = thread,
-                                   .activity = activity_of(process, thread),
-                                   .lag = lag_of(run, process)};
+    return state;
 }
 
 /* ---- Blockers ---- */
@@ -156,8 +152,7 @@ static bool stands_still(const struct snapshots *snapshots, struct rank **absent
     return absent_stand || waiters_stand;
 }
 
-/* Which call they wait in is not known, so one sync point stands for all, and one wait for the time watched.
- */
+/* Which call they wait in is not known, so one sync point and one wait stand for all. */
 static void add_blockers(const struct snapshots *snapshots, struct wait_graph *graph) {
     struct rank **absent = absent_ranks(snapshots);
     if (!absent)
@@ -169,24 +164,26 @@ static void add_blockers(const struct snapshots *snapshots, struct wait_graph *g
             min64(wait->until_ns, max64(rank->process->snapshot.ns - rank->process->earlier_snapshot.ns, 1));
     struct sync_point *point =
         NEW(struct sync_point, .kind = WAIT_UNSEEN, .wait = wait, .world = absent[0]->world);
-    bool is_hang = stands_still(snapshots, absent);
-    FOR_EACH (rank, absent)
-        arrput(graph->blockers, ((struct blocker){.kind = BLOCKER_RANK,
-                                                  .rank = rank,
-                                                  .sync_point = point,
-                                                  .longest = wait,
-                                                  .thread = snapshots->states[rank->index].thread,
-                                                  .overdue = is_hang}));
+    struct blocker blocker = {.kind = BLOCKER_RANK, .sync_point = point, .longest = wait};
+    blocker.overdue = stands_still(snapshots, absent);
+    FOR_EACH (rank, absent) {
+        blocker.rank = rank;
+        blocker.thread = snapshots->states[rank->index].thread;
+        arrput(graph->blockers, blocker);
+    }
 }
 
 struct snapshots snapshots_compare(const struct run *run, struct wait_graph *graph) {
     struct snapshots snapshots = {.states = allocate(arrlenu(run->ranks), sizeof *snapshots.states)};
+    struct table lagging = lagging_comms(run);
     FOR_EACH (rank, run->ranks) {
         if (!rank->process)
             continue;
-        snapshots.states[rank->index] = state_of(run, rank->process, &graph->waiting[rank->index]);
+        struct snapshot_state *state = &snapshots.states[rank->index];
+        *state = state_of(rank->process, &graph->waiting[rank->index]);
+        state->lag = lag_of(rank->process, &lagging);
         arrput(snapshots.ranks, rank);
-        arrput(snapshots.by_place[snapshots.states[rank->index].place], rank);
+        arrput(snapshots.by_place[state->place], rank);
         FOR_EACH_FACT (fact, rank->process, KIND_RAS_ANSWER) {
             snapshots.has_ras |= !FACT(ras_answer, fact)->error;
             snapshots.moves |= FACT(ras_answer, fact)->moved != 0;

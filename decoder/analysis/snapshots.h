@@ -21,8 +21,7 @@ struct snapshot_state {
     bool is_still; /* `thread` never ran between the snapshots */
     int32_t thread;
     struct thread_activity activity;
-    const struct fact
-        *lag; /* by RAS: where it is behind, if it is nowhere ahead of a member that is behind */
+    const struct fact *lag; /* RAS finds it behind there, and nowhere ahead of one that is behind */
 };
 
 struct snapshots {

@@ -31,7 +31,7 @@ static struct {
 
 static bool has_ended(const struct run *run) {
     FOR_EACH (process, run->processes)
-        if (process_is_live(process))
+        if (process->is_live)
             return false;
     return true;
 }

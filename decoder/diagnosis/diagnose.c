@@ -1,6 +1,6 @@
 #include "decoder/diagnosis/diagnose.h"
 
-#include "decoder/analysis/prepare.h"
+#include "decoder/analysis/analysis.h"
 
 struct diagnosis *diagnose(const struct inputs *inputs, const struct environment *environment) {
     struct arena *arena = arena_open();

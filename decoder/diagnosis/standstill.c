@@ -25,7 +25,7 @@ static bool waits_overdue(const struct process *process, bool counts_given_up) {
 static bool some_rank_hangs(const struct run *run) {
     FOR_EACH (rank, run->ranks) {
         const struct process *process = rank->process;
-        if (process && process_is_live(process) &&
+        if (process && process->is_live &&
             (waits_overdue(process, true) || lingering_ns(process) >= process->stall_ns))
             return true;
     }
@@ -38,7 +38,7 @@ static bool cannot_finish(const struct verdict *verdict) {
     FOR_EACH_PTR (blocker, verdict->analysis->graph.blockers) {
         const struct wait *wait = blocker->longest;
         if ((blocker->kind == BLOCKER_CYCLE || blocker->kind == BLOCKER_MISMATCH) && blocker->proven &&
-            !wait->gave_up && !wait->spins && process_is_live(wait->process) &&
+            !wait->gave_up && !wait->spins && wait->process->is_live &&
             wait_ns(wait) >= min64(wait->process->stall_ns, WAIT_IN_VAIN))
             return true;
     }
@@ -116,7 +116,7 @@ struct standstill standstill_of(const struct verdict *verdict) {
         if (blockers[rank->index] && !process && may_be_out_of_sight(verdict))
             return (struct standstill){
                 .doubt = format("there is no trace of %s here, and it may be working", rank_text(rank))};
-        if (!blockers[rank->index] || !process || !process_is_live(process))
+        if (!blockers[rank->index] || !process || !process->is_live)
             continue;
         const char *work;
         int64_t worked_ns = shared_time(process, last_sign_of_work(process, &work));

@@ -38,7 +38,7 @@ static enum state state_of(const struct verdict *verdict) {
     if (run_exited_cleanly(verdict->run))
         return STATE_OK;
     FOR_EACH (rank, verdict->run->ranks)
-        if (rank->process && process_is_live(rank->process))
+        if (rank->process && rank->process->is_live)
             return STATE_RUNNING;
     return STATE_UNKNOWN;
 }

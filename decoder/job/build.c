@@ -22,21 +22,20 @@ static int compare_starts(const void *a, const void *b) {
 struct loading {
     const struct catalog *catalog;
     struct model *model;
-    uint64_t operations;
-    size_t kept_operations;
+    struct depth depth;
     struct intern_pools pools[MAX_WORKERS];
 };
 
-static struct process *load_process(const struct process_files *source, uint64_t operations,
-                                    size_t kept_operations, struct intern_pools *pools) {
+static struct process *load_process(const struct process_files *source, struct depth depth,
+                                    struct intern_pools *pools) {
     struct replay *replay = replay_open(source, pools);
-    struct reading reading = process_files_read(source, operations, replay_note, replay);
-    bool is_brief = operations < RECENT_OPERATIONS && !reading.from_start;
+    struct reading reading = process_files_read(source, depth.read, replay_note, replay);
+    bool is_brief = depth.read < RECENT_OPERATIONS && !reading.from_start;
     if (is_brief && !replay_saw_all_pending(replay)) {
         replay_discard(replay);
-        return load_process(source, RECENT_OPERATIONS, kept_operations, pools);
+        return load_process(source, (struct depth){.read = RECENT_OPERATIONS, .kept = depth.kept}, pools);
     }
-    replay_compact(replay, kept_operations);
+    replay_compact(replay, depth.kept);
     struct process *process = replay_close(replay, reading);
     process->stacks_if_brief = is_brief ? pools->stacks : NULL;
     return process;
@@ -44,15 +43,16 @@ static struct process *load_process(const struct process_files *source, uint64_t
 
 static void load(void *context, int worker, size_t index) {
     struct loading *loading = context;
-    loading->model->processes[index] = load_process(&loading->catalog->processes[index], loading->operations,
-                                                    loading->kept_operations, &loading->pools[worker]);
+    loading->model->processes[index] =
+        load_process(&loading->catalog->processes[index], loading->depth, &loading->pools[worker]);
 }
 
 const struct member *member_at_length(const struct member *member) {
     struct intern_pools pools = {.stacks = member->process->stacks_if_brief};
     if (!pools.stacks)
         return member;
-    const struct process *again = load_process(member->process->source, RECENT_OPERATIONS, SIZE_MAX, &pools);
+    const struct process *again =
+        load_process(member->process->source, whole_depth(RECENT_OPERATIONS), &pools);
     FOR_EACH (other, again->members)
         if (other->id == member->id)
             return other;
@@ -62,8 +62,7 @@ const struct member *member_at_length(const struct member *member) {
 struct model *model_build(const struct catalog *catalog, struct depth depth,
                           const struct environment *environment) {
     struct model *model = allocate(1, sizeof *model);
-    struct loading loading = {
-        .catalog = catalog, .model = model, .operations = depth.read, .kept_operations = depth.kept};
+    struct loading loading = {.catalog = catalog, .model = model, .depth = depth};
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         loading.pools[worker].stacks = &model->stacks;
     arrsetlen(model->processes, arrlenu(catalog->processes));

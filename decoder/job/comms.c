@@ -5,10 +5,10 @@
 
 /* Other keys come back in every run, so they join members only within a world. */
 static bool has_unique_key(const struct member *member) {
-    const struct member *root = member;
-    while (root->parent)
-        root = root->parent;
-    return member->key && root->origin != ORIGIN_FIXED_ID && root->backend->uses_gpu;
+    const struct member *eldest = member;
+    while (eldest->parent)
+        eldest = eldest->parent;
+    return member->key && eldest->origin != ORIGIN_FIXED_ID && eldest->backend->uses_gpu;
 }
 
 static void join(struct table *by_key, struct comm ***comms, struct member *member, uint64_t key) {
@@ -35,8 +35,7 @@ struct comm **comms_join_by_id(struct model *model) {
                 table_point(&firsts, member->key, member);
     FOR_EACH (process, model->processes)
         FOR_EACH (member, process->members) {
-            const struct member *first =
-                member->ready_ns == NEVER ? table_pointer(&firsts, member->key) : NULL;
+            const struct member *first = table_pointer(&firsts, member->key);
             if (has_unique_key(member) && !(first && member_has_stale_id(member, first)))
                 join(&by_key, &comms, member, table_number(&aliases, member->key) ?: member->key);
         }
@@ -94,12 +93,8 @@ static ptrdiff_t first_at_or_after(const struct comm *comm, int index) {
 
 struct member *comm_member(const struct comm *comm, int index) {
     ptrdiff_t at = first_at_or_after(comm, index);
-    return index >= 0 && at < arrlen(comm->members) && comm->members[at]->index == index ? comm->members[at]
-                                                                                         : NULL;
-}
-
-static struct rank *numbered(const struct world *world, int64_t number) {
-    return number >= 0 && number < world->size ? world->ranks[number] : NULL;
+    bool is_there = index >= 0 && at < arrlen(comm->members) && comm->members[at]->index == index;
+    return is_there ? comm->members[at] : NULL;
 }
 
 /* A place in a group, and the global rank that is known to hold it. */
@@ -117,11 +112,11 @@ static struct rank *guess_rank(const struct world *world, struct neighbour below
         return NULL;
     if (above.number - below.number - 1 == gap) {
         *guessed = above.index != above.number || below.index != below.number;
-        return numbered(world, below.number + index - below.index);
+        return world_rank(world, below.number + index - below.index);
     }
     struct rank *found = NULL;
     for (int number = below.number + 1; number < above.number && candidates <= gap; number++) {
-        struct rank *rank = numbered(world, number);
+        struct rank *rank = world_rank(world, number);
         if (rank && (!rank->process || (!was_made && !arrlen(rank->process->waits))) &&
             ++candidates == index - below.index)
             found = rank;
@@ -132,7 +127,7 @@ static struct rank *guess_rank(const struct world *world, struct neighbour below
 
 static struct rank *known_in_group(struct group *group, int index, const struct world *world) {
     struct rank *rank = group ? hmget(group->ranks, index) : NULL;
-    return rank || !group || group->size != world->size ? rank : numbered(world, index);
+    return rank || !group || group->size != world->size ? rank : world_rank(world, index);
 }
 
 struct rank *group_rank(struct group *group, int index, const struct world *world, bool *guessed) {

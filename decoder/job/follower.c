@@ -1,4 +1,5 @@
 #include "decoder/job/follower.h"
+
 #include "decoder/job/build.h"
 #include "decoder/replay/compact.h"
 #include "decoder/replay/replay.h"
@@ -32,7 +33,6 @@ static void read_on(void *context, int worker, size_t index) {
     struct follower *follower = context;
     struct followed *followed = &follower->processes[index];
     struct reading before = followed->reading;
-
     if (!has_grown(followed))
         return;
     followed->replay->pools = &follower->pools[worker]; /* it may be on another thread than last time */
@@ -52,9 +52,9 @@ void follower_read(struct follower *follower, const struct catalog *catalog) {
         uint64_t id = source->identity.id;
         if (hmgeti(follower->processes, id) < 0) {
             struct process_files *own = duplicate(source, sizeof *source);
-            hmputs(
-                follower->processes,
-                ((struct followed){.key = id, .source = own, .replay = replay_open(own, follower->pools)}));
+            struct followed followed = {
+                .key = id, .source = own, .replay = replay_open(own, follower->pools)};
+            hmputs(follower->processes, followed);
         }
         *hmgetp(follower->processes, id)->source = *source;
     }

@@ -36,12 +36,12 @@ static bool ended_as_ordered(const struct process *process) {
     const struct fact *exit = process_fact(process, KIND_EXIT);
     if (exit && FACT(exit, exit)->status == 1 && exit->record.thread != process->identity.pid)
         return true;
+    if (!parent_asked_it_to_end(process))
+        return false;
     if (exit) /* the worker's handler for SIGTERM leads to either status */
-        return (FACT(exit, exit)->status == 0 || FACT(exit, exit)->status == 1) &&
-               parent_asked_it_to_end(process);
+        return FACT(exit, exit)->status == 0 || FACT(exit, exit)->status == 1;
     bool may_be_gone = process->liveness == LIVENESS_UNKNOWN || process->liveness == LIVENESS_GONE;
-    return (process->end.known ? WIFSIGNALED(process->end.status) : may_be_gone) &&
-           parent_asked_it_to_end(process);
+    return process->end.known ? WIFSIGNALED(process->end.status) : may_be_gone;
 }
 
 bool process_was_ended_by_launcher(const struct process *process) {

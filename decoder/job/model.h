@@ -65,6 +65,11 @@ struct model {
     int64_t unseen_ranks;
 };
 
+/* The rank with that global number, or NULL. */
+static inline struct rank *world_rank(const struct world *world, int64_t number) {
+    return number >= 0 && number < world->size ? world->ranks[number] : NULL;
+}
+
 /* A process's time on the timeline that all share. Exact within a host; between hosts good to about a
  * second if they made a communicator together, and else only as good as their wall clocks. */
 static inline int64_t shared_time(const struct process *process, int64_t ns) {

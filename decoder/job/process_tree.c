@@ -97,10 +97,10 @@ static enum liveness probe(struct process *process, const struct environment *en
     return stat.state == 'T' || stat.state == 't' ? LIVENESS_STOPPED : LIVENESS_ALIVE;
 }
 
-/* `reading_ns`: how long after the environment's time the process's trace may have been read. */
-static void find_liveness(struct process *process, const struct environment *environment, int64_t reading_ns) {
+/* Its trace may have been read up to `delay_ns` after the environment was sampled. */
+static void find_liveness(struct process *process, const struct environment *environment, int64_t delay_ns) {
     int64_t beat_ns = process->reading.heartbeat.at.realtime_ns, now = environment->realtime_ns;
-    bool is_fresh = now && beat_ns > now - HEARTBEAT_FRESH && beat_ns < now + reading_ns + HEARTBEAT_FRESH;
+    bool is_fresh = now && beat_ns > now - HEARTBEAT_FRESH && beat_ns < now + delay_ns + HEARTBEAT_FRESH;
     process->liveness = probe(process, environment);
     process->is_live = process->liveness == LIVENESS_UNKNOWN ? !process->end.known && is_fresh
                                                              : process->liveness != LIVENESS_GONE;
@@ -123,7 +123,6 @@ static void link_to_runs(struct model *model) {
 
 void process_tree_link(struct model *model, const struct environment *environment) {
     struct table by_pid = {0}; /* arrays of processes */
-
     FOR_EACH (process, model->processes) {
         uint64_t key = pid_key(process, process->identity.pid);
         struct process **all = table_pointer(&by_pid, key);

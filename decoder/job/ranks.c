@@ -29,7 +29,7 @@ static const struct comm *world_comm(const struct world *world) {
 }
 
 static struct rank *place(struct world *world, struct process *process, int number) {
-    struct rank *rank = number >= 0 && number < world->size ? world->ranks[number] : NULL;
+    struct rank *rank = world_rank(world, number);
     if (!rank || rank->process) { /* it is unknown, or two processes claim it */
         rank = NEW(struct rank, .number = rank || number >= world->size ? number : UNKNOWN, .world = world);
         arrput(world->ranks, rank);
@@ -114,14 +114,13 @@ static void join_groups(struct world *world) {
 
 void ranks_assign(struct model *model, struct world *world) {
     const struct comm *whole = world_comm(world);
-    bool has_default_group = false, by_variables = variables_fit(world);
+    bool by_variables = variables_fit(world), sized_by_variables = by_variables;
     FOR_EACH (process, world->processes)
-        has_default_group |= last_default_group(process) != NULL;
+        sized_by_variables &= !last_default_group(process);
     world->size = whole ? whole->size : UNKNOWN;
     if (!whole)
         FOR_EACH (process, world->processes)
-            world->size =
-                (int)max64(world->size, best_claim(process, by_variables && !has_default_group).size);
+            world->size = (int)max64(world->size, best_claim(process, sized_by_variables).size);
     int64_t unseen = max64(world->size - arrlen(world->processes), 0);
     if (unseen > max64(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN))
         world->size = UNKNOWN;

@@ -113,10 +113,11 @@ static void add_other(struct model *model, struct process *process) {
 }
 
 static void note_untraced(const struct world *world, int64_t number, struct process *launcher, int64_t pid) {
-    if (number < 0 || number >= world->size || world->ranks[number]->process)
+    struct rank *rank = world_rank(world, number);
+    if (!rank || rank->process)
         return;
-    world->ranks[number]->launcher = launcher;
-    world->ranks[number]->pid = (int)pid;
+    rank->launcher = launcher;
+    rank->pid = (int)pid;
 }
 
 /* `ranktrace run` notes its descendants' ranks and its own, so a rank without a trace may be known. */

@@ -104,15 +104,15 @@ static bool complements(struct world_builder *builder, const struct world *part)
 }
 
 static void absorb(struct world_builder *builder, struct world *part) {
-    FOR_EACH (process, part->processes) {
+    FOR_EACH (process, part->processes)
         if (claimed_rank(process) != UNKNOWN)
             table_set(&builder->claims, claimed_rank(process), true);
-        if (builder->world != part)
-            add_process(builder->world, process);
-    }
-    if (builder->world != part)
-        FOR_EACH (comm, part->comms)
-            arrput(builder->world->comms, comm);
+    if (builder->world == part)
+        return;
+    FOR_EACH (process, part->processes)
+        add_process(builder->world, process);
+    FOR_EACH (comm, part->comms)
+        arrput(builder->world->comms, comm);
 }
 
 static int claimed_size(const struct process *process) {
@@ -123,9 +123,8 @@ static int claimed_size(const struct process *process) {
 static bool same_attempt(const struct world *earlier, const struct world *later) {
     const struct process *a = earlier->processes[0], *b = later->processes[0];
     bool siblings = a->identity.parent_pid == b->identity.parent_pid && a->clock == b->clock;
-    const struct process *parent_a = a->parent, *parent_b = b->parent;
-    bool parents_overlap = parent_a && parent_b && parent_a->clock == parent_b->clock &&
-                           parent_b->started_ns <= parent_a->last_seen_ns;
+    bool parents_overlap = a->parent && b->parent && a->parent->clock == b->parent->clock &&
+                           b->parent->started_ns <= a->parent->last_seen_ns;
     if (differ_in_attempt(a, b))
         return false;
     return overlaps(earlier, later) ||

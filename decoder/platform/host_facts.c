@@ -81,10 +81,6 @@ static const struct fact_info catalog[] = {
     {"*", 1},
 };
 
-static bool fits(const char *pattern, const char *name) {
-    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
-}
-
 /* Cached, since there may be thousands of hosts, with much the same names. */
 const struct fact_info *fact_info(const char *name) {
     static __thread struct {
@@ -95,7 +91,7 @@ const struct fact_info *fact_info(const char *name) {
     if (slot->info && equal(slot->name, name))
         return slot->info;
     const struct fact_info *info = catalog;
-    while (info < catalog + COUNT(catalog) - 1 && !fits(info->pattern, name))
+    while (info < catalog + COUNT(catalog) - 1 && fnmatch(info->pattern, name, FNM_EXTMATCH) != 0)
         info++;
     if (strlen(name) < sizeof slot->name) {
         memcpy(slot->name, name, strlen(name) + 1);

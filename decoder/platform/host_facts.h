@@ -1,5 +1,4 @@
-/* What each host fact means: how to show it, whether it may be compared, and which symptoms it may explain.
- */
+/* What each host fact means: how to show it, whether to compare it, and which symptoms it may explain. */
 #pragma once
 
 #include <stdbool.h>

@@ -18,7 +18,7 @@
 #define HEARTBEAT_LATE (2 * HEARTBEAT_GAP)                /* one was missed */
 #define SILENCE (HEARTBEAT_GAP * 3 / 2 + CLOCK_ALIGNMENT) /* so far behind its peers, it has stopped */
 
-#define HEARTBEAT_FRESH (15 * SECOND)  /* allows for a network filesystem, and for unequal wall clocks */
+#define HEARTBEAT_FRESH (15 * SECOND)      /* allows for a network filesystem, and for unequal wall clocks */
 #define LONGEST_READING (10 * MILLISECOND) /* of one trace, on average, from a network filesystem */
 
 /* ---- Waits ---- */
@@ -35,8 +35,7 @@
 #define WAIT_IN_VAIN (10 * SECOND)     /* a cycle or a mismatch cannot end, so --kill-after waits no longer */
 #define SHORTEST_IDLENESS (2 * SECOND) /* on a busy machine, a shorter pause in work means nothing */
 
-/* What has not changed for so long stands still, and what goes on for so long beside a wait is not held by
- * it. */
+/* What has not changed for so long stands still. Work that outlasts a wait by this is not held by it. */
 static inline int64_t idle_after(int64_t stall_ns) {
     return stall_ns / 2;
 }

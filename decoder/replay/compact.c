@@ -12,18 +12,16 @@ struct compaction {
     uint32_t *dep_moves;
 };
 
-static void find_settled(struct compaction *compaction) {
-    const struct process *process = compaction->replay->process;
-    bool *is_settled = compaction->is_settled;
+static bool *find_settled(const struct process *process) {
+    const struct stream_dep *deps = process->deps;
+    bool *is_settled = allocate(arrlenu(deps), sizeof *is_settled);
     is_settled[0] = true;
-    for (ptrdiff_t i = 1; i < arrlen(process->deps); i++) {
-        const struct stream_dep *dep = &process->deps[i];
-        is_settled[i] = dep->closed && is_settled[dep->after[0]] && is_settled[dep->after[1]] &&
-                        (!dep->op || process->ops[dep->op - 1].state == OP_FINISHED);
-    }
+    for (const struct stream_dep *dep = deps + 1; dep < deps + arrlen(deps); dep++)
+        is_settled[dep - deps] = dep->closed && is_settled[dep->after[0]] && is_settled[dep->after[1]] &&
+                                 (!dep->op || process->ops[dep->op - 1].state == OP_FINISHED);
     FOR_EACH_PTR (op, process->ops)
-        is_settled[op->dep] |=
-            !op->timing.is_timed && !process->deps[op->dep].op && !process->deps[op->dep].after[0];
+        is_settled[op->dep] |= !op->timing.is_timed && !deps[op->dep].op && !deps[op->dep].after[0];
+    return is_settled;
 }
 
 /* A sequence keeps its last operation, and all from the first that must be kept. */
@@ -127,14 +125,13 @@ void replay_compact(struct replay *replay, size_t kept_operations) {
         return;
     struct compaction compaction = {.replay = replay,
                                     .first_kept = ops - kept_operations,
-                                    .is_settled = allocate(deps, sizeof(bool)),
+                                    .is_settled = find_settled(process),
                                     .op_moves = allocate(ops, sizeof(uint32_t)),
                                     .dep_moves = allocate(deps, sizeof(uint32_t))};
     FOR_EACH (thread, replay->threads)
         for (const struct call *call = thread->calls; call < thread->calls + thread->depth; call++)
             if (call->op_count && call->first_op < compaction.first_kept)
                 compaction.first_kept = call->first_op;
-    find_settled(&compaction);
     each_sequence(&compaction, compact_sequence);
     squeeze_ops(&compaction);
     each_sequence(&compaction, move_sequence);

@@ -15,12 +15,11 @@ static struct compact_op compact(const struct op *op) {
 
 static struct op expand(const struct history *history, const struct op_run *op_run, int64_t at) {
     const struct compact_op *op = &op_run->ops[at];
-    int64_t ns =
-        op_run->first_ns + (at ? (op_run->last_ns - op_run->first_ns) / (op_run->count - 1) * at : 0);
+    int64_t step_ns = at ? (op_run->last_ns - op_run->first_ns) / (op_run->count - 1) : 0;
     return (struct op){.member = history->member,
                        .seq = op_run->first_seq + at,
                        .count = op->count,
-                       .issued_ns = ns,
+                       .issued_ns = op_run->first_ns + step_ns * at,
                        .peer = is_collective(op->operation) ? op->root : history->peer,
                        .tag = history->tag,
                        .site = op->site,
@@ -76,8 +75,7 @@ static int compare_with_op_run(const void *key, const void *element) {
 struct op *sequence_whole_op(const struct process *process, const struct op_sequence *sequence, int64_t seq) {
     if (!sequence || seq > sequence->last_seq || seq < 1)
         return NULL;
-    int64_t low = max64(arrlen(sequence->ops) - 1 - (sequence->last_seq - seq), 0),
-            high = arrlen(sequence->ops) - 1;
+    int64_t high = arrlen(sequence->ops) - 1, low = max64(high - (sequence->last_seq - seq), 0);
     /* The first try hits unless there are gaps. */
     for (int64_t at = low; low <= high; at = (low + high) / 2) {
         struct op *op = &process->ops[sequence->ops[at]];
@@ -135,10 +133,9 @@ bool sequence_step(struct sequence_cursor *cursor) {
         cursor->op_runs_done++;
         cursor->at = 0;
     }
-    cursor->op_run = history && cursor->op_runs_done < arrlen(history->op_runs)
-                         ? &history->op_runs[cursor->op_runs_done]
-                         : NULL;
-    if (cursor->op_run) {
+    cursor->op_run = NULL;
+    if (history && cursor->op_runs_done < arrlen(history->op_runs)) {
+        cursor->op_run = &history->op_runs[cursor->op_runs_done];
         cursor->room = expand(history, cursor->op_run, cursor->at++);
         cursor->op = &cursor->room;
         return true;

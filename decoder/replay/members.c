@@ -63,18 +63,7 @@ static void note_async_answer(struct replay *replay, struct member *member, int6
         }
         return;
     }
-    struct wait wait = {.kind = WAIT_WORK,
-                        .call = KIND_ASYNC_ERROR,
-                        .site = member->site,
-                        .dep = member->tail,
-                        .member = member};
-    if (member->teardown_ns != NEVER) {
-        wait.kind = WAIT_TEARDOWN;
-        wait.site = member->teardown_site;
-    } else if (member->state == COMM_CREATING) {
-        wait.kind = WAIT_CREATE;
-    }
-    waits_poll(replay, key, wait);
+    waits_poll(replay, key, member_wait(member, (struct wait){.call = KIND_ASYNC_ERROR}));
 }
 
 static void abort_member(struct replay *replay, struct member *member) {

@@ -63,9 +63,9 @@ bool process_is_run(const struct process *process) {
     return fact && FACT(process, fact)->command_pid;
 }
 
-bool process_has_notice(const struct process *process, enum notice notice) {
+bool has_unknown_backend(const struct process *process) {
     FOR_EACH_FACT (fact, process, KIND_NOTICE)
-        if (FACT(notice, fact)->notice == notice)
+        if (FACT(notice, fact)->notice == NOTICE_UNKNOWN_BACKEND)
             return true;
     return false;
 }
@@ -78,7 +78,7 @@ bool process_may_hide_waits(const struct process *process) {
     unsigned harmful = LOSSES_HIDING_WAITS;
     FOR_EACH (member, process->members)
         harmful |= member->backend->losses_hiding_waits;
-    return process_losses(process) & harmful || process_has_notice(process, NOTICE_UNKNOWN_BACKEND);
+    return process_losses(process) & harmful || has_unknown_backend(process);
 }
 
 bool process_exited_cleanly(const struct process *process) {
@@ -115,14 +115,4 @@ struct op_sequence *member_pair_sequence(struct member *member, enum operation o
         if (!memcmp(&pair->key, &key, sizeof key))
             return pair->value;
     return NULL;
-}
-
-int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence) {
-    if (!sequence)
-        return 0;
-    int64_t reached = sequence->last_seq;
-    for (ptrdiff_t i = arrlen(sequence->ops);
-         i-- && process->ops[sequence->ops[i]].issued_ns > process->gave_up_ns;)
-        reached = process->ops[sequence->ops[i]].seq - 1;
-    return reached;
 }

@@ -17,7 +17,7 @@ enum op_state {
 };
 
 struct op_timing {
-    int64_t finished_ns;   /* when the host learnt that it had finished, which may be long after; or 0 */
+    int64_t finished_ns;   /* when the CPU learnt that it had finished, which may be long after; or 0 */
     int64_t own_ns;        /* the process's own time so far: all but its blocking waits for other ranks */
     uint32_t waited_us;    /* in blocking calls that covered no later operation */
     uint16_t after_site;   /* of the traced call before it */
@@ -72,7 +72,7 @@ enum completion {
 struct stream_dep {
     uint32_t after[2];
     uint32_t op;   /* its index plus one, or 0 */
-    bool closed;   /* the host has seen it end */
+    bool closed;   /* the CPU has seen it end */
     bool is_guess; /* it may not come after those at all, so its end proves nothing about them */
     uint8_t completion;
 };
@@ -121,7 +121,7 @@ struct member {
     int64_t created_ns, ready_ns, teardown_ns, aborted_ns; /* or NEVER */
     uint16_t teardown_site;
     int64_t split_ordinal;                /* which of its parent's splits made it */
-    int64_t by_all_counts[COUNTED_CALLS]; /* read with member_call_count: a kind has no fixed slot */
+    int64_t by_all_counts[COUNTED_CALLS]; /* by counted_call_slot(): how often it has entered each */
     struct op_sequence collectives;
     struct {
         struct pair_key key;
@@ -233,7 +233,7 @@ struct process {
     struct run *run; /* the last that it was added to */
     struct clock *clock;
     enum liveness liveness;
-    bool is_live;      /* by that, or else by a fresh heartbeat */
+    bool is_live;      /* when the environment was sampled: by that, or else by a fresh heartbeat */
     bool seen_stopped; /* by `ranktrace run`, and not seen running since */
     struct {
         bool known;
@@ -264,7 +264,7 @@ struct claim process_claim(const struct process *process);
 bool process_hosts_store(const struct process *process);
 bool process_is_run(const struct process *process);         /* `ranktrace run` itself */
 const char *process_program(const struct process *process); /* without its folder; or "?" */
-bool process_has_notice(const struct process *process, enum notice notice);
+bool has_unknown_backend(const struct process *process);    /* of PyTorch, which no hook sees into */
 unsigned process_losses(const struct process *process);     /* the torch_loss of each missing hook */
 bool process_may_hide_waits(const struct process *process); /* for want of a hook */
 bool process_exited_cleanly(const struct process *process);
@@ -276,19 +276,6 @@ const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t th
 /* NULL if it has made no such send or receive. */
 struct op_sequence *member_pair_sequence(struct member *member, enum operation operation, int peer, int tag);
 
-/* The last seq that was issued before the process gave up. */
-int64_t sequence_reached(const struct process *process, const struct op_sequence *sequence);
-
-/* Whether it was still running when the environment was sampled. */
-static inline bool process_is_live(const struct process *process) {
-    return process->is_live;
-}
-
-/* How often it has entered a call that all members make. */
-static inline int64_t member_call_count(const struct member *member, unsigned kind) {
-    return counted_call_slot(kind) == UNKNOWN ? 0 : member->by_all_counts[counted_call_slot(kind)];
-}
-
 static inline bool process_communicates(const struct process *process) {
     return arrlen(process->members) || arrlen(process->group_backends);
 }
@@ -298,13 +285,17 @@ static inline int64_t process_wall_offset(const struct process *process) {
     return min64(max64(process->source->started.realtime_ns, 0), NEVER) - process->started_ns;
 }
 
+/* Python's stack says more, if the thread has one. */
+static inline int64_t sample_site(const struct sample *sample) {
+    return sample->thread.python_site ?: sample->thread.native_site;
+}
+
 static inline int64_t wait_ns(const struct wait *wait) {
     return wait->until_ns - wait->since_ns;
 }
 
 /* A wait that ran into the job's own timeout is a hang too, even if that is the shorter limit. */
 static inline bool wait_is_overdue(const struct wait *wait) {
-    return !wait->spins && !wait->is_background &&
-           wait_ns(wait) >=
-               (wait->gave_up ? min64(SHORTEST_WAIT, wait->process->stall_ns) : wait->process->stall_ns);
+    int64_t limit_ns = min64(wait->gave_up ? SHORTEST_WAIT : NEVER, wait->process->stall_ns);
+    return !wait->spins && !wait->is_background && wait_ns(wait) >= limit_ns;
 }

@@ -39,7 +39,7 @@ static void resolve_sites(struct replay *replay) {
         }
         while (arrlen(process->sites) <= id)
             arrput(process->sites, NULL);
-        process->sites[id] = stacks_add(replay->pools->stacks, &replay->pools->memo, frames, count);
+        process->sites[id] = stacks_add(replay->pools, frames, count);
     }
 }
 
@@ -127,7 +127,7 @@ void replay_note(void *context, const struct record *record) {
     members_note(replay, record, call);
     timing_note(replay, record, call);
     if (kind == KIND_FRAME) {
-        const struct frame *frame = stacks_add_frame(replay->pools->stacks, &replay->pools->memo, record);
+        const struct frame *frame = stacks_add_frame(replay->pools, record);
         table_point(&replay->frames, record->fields[0], frame);
         process->has_python |= frame->language == LANGUAGE_PYTHON;
     } else if (kind == KIND_SITE) {
@@ -142,16 +142,14 @@ void replay_note(void *context, const struct record *record) {
 }
 
 static void free_replay(struct replay *replay) {
-    struct table *tables[] = {
-        &replay->threads_by_id, &replay->streams_by_handle,
-        &replay->members,       &replay->group_backends,
-        &replay->frames,        &replay->events,
-        &replay->works,         &replay->intervals,
-        &replay->known_sites,   &replay->unrecorded_events,
-        &replay->poll_places,
-    };
+    struct table tables[] = {replay->threads_by_id, replay->streams_by_handle,
+                             replay->members,       replay->group_backends,
+                             replay->frames,        replay->events,
+                             replay->works,         replay->intervals,
+                             replay->known_sites,   replay->unrecorded_events,
+                             replay->poll_places};
     for (size_t i = 0; i < COUNT(tables); i++)
-        table_free(tables[i]);
+        table_free(&tables[i]);
     FOR_EACH (thread, replay->threads) {
         arrfree(thread->grouped);
         arrfree(thread->captured);
@@ -259,8 +257,7 @@ void replay_discard(struct replay *replay) {
 struct process *replay_close(struct replay *replay, struct reading reading) {
     struct process *process = replay->process;
     process->reading = reading;
-    process->last_seen_ns =
-        max64(process->last_seen_ns, sane_time(process->reading.heartbeat.at.monotonic_ns));
+    process->last_seen_ns = max64(process->last_seen_ns, sane_time(reading.heartbeat.at.monotonic_ns));
     resolve_sites(replay);
     process->facts = facts_pack(&replay->facts);
     process->shows = evidence_of(process);

@@ -20,24 +20,22 @@ static struct frame *new_frame(const struct record *record, uint64_t hash) {
                    .build_id = "", .place_hash = hash, .classes = frame_classes(path, "", function),
                    .is_user = !is_installed_file(path), .resolved = true);
     const char *name = demangle(function);
-    return NEW(struct frame, .language = LANGUAGE_NATIVE, .file = "", .function = name,
-               .module = path, .build_id = format("%s", record_text(record, 2)), .offset = fields->position,
+    return NEW(struct frame, .language = LANGUAGE_NATIVE, .file = "", .function = name, .module = path,
+               .build_id = format("%s", record_text(record, 2)), .offset = fields->position,
                .place_hash = hash, .classes = frame_classes("", path, name),
                .is_user = !is_system_module(path) && !equal(name, "_start"));
 }
 
-const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
-                                     const struct record *frame_record) {
+const struct frame *stacks_add_frame(struct intern_pools *pools, const struct record *frame_record) {
     uint64_t hash = frame_place_hash(frame_record);
-    struct frame *frame = memo ? table_pointer(&memo->frames, hash) : NULL;
+    struct frame *frame = table_pointer(&pools->known_frames, hash);
     if (frame)
         return frame;
     pthread_mutex_lock(&adding);
-    frame = hmget(stacks->frames, hash) ?: new_frame(frame_record, hash);
-    hmput(stacks->frames, hash, frame);
+    frame = hmget(pools->stacks->frames, hash) ?: new_frame(frame_record, hash);
+    hmput(pools->stacks->frames, hash, frame);
     pthread_mutex_unlock(&adding);
-    if (memo)
-        table_point(&memo->frames, hash, frame);
+    table_point(&pools->known_frames, hash, frame);
     return frame;
 }
 
@@ -47,9 +45,6 @@ static const struct stack *new_stack(const struct frame **frames, size_t count, 
     memcpy(stack->frames, frames, count * sizeof *frames);
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = frames[i];
-        if (i && frames[i - 1]->is_user &&
-            equal(frames[i - 1]->function, "<module>")) /* beyond is what started it */
-            break;
         if (!frame->is_user)
             continue;
         bool is_stub = equal(frame->file, "<string>"); /* such as what multiprocessing spawns */
@@ -59,6 +54,8 @@ static const struct stack *new_stack(const struct frame **frames, size_t count, 
         /* Hosts may keep the same code in different folders. */
         stack->user_hash =
             hash_mix(hash_text(stack->user_hash, base_name(frame->file)), frame->line + frame->offset);
+        if (equal(frame->function, "<module>")) /* beyond is what started it */
+            break;
     }
     if (!stack->user) {
         stack->user = frames[0];
@@ -67,18 +64,16 @@ static const struct stack *new_stack(const struct frame **frames, size_t count, 
     return stack;
 }
 
-const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, const struct frame **frames,
-                               size_t count) {
+const struct stack *stacks_add(struct intern_pools *pools, const struct frame **frames, size_t count) {
     uint64_t hash = hash_bytes(0, frames, count * sizeof *frames);
-    const struct stack *stack = memo ? table_pointer(&memo->stacks, hash) : NULL;
+    const struct stack *stack = table_pointer(&pools->known_stacks, hash);
     if (stack || !count)
         return stack;
     pthread_mutex_lock(&adding);
-    stack = table_pointer(&stacks->stacks, hash) ?: new_stack(frames, count, hash);
-    table_point(&stacks->stacks, hash, stack);
+    stack = table_pointer(&pools->stacks->stacks, hash) ?: new_stack(frames, count, hash);
+    table_point(&pools->stacks->stacks, hash, stack);
     pthread_mutex_unlock(&adding);
-    if (memo)
-        table_point(&memo->stacks, hash, stack);
+    table_point(&pools->known_stacks, hash, stack);
     return stack;
 }
 
@@ -119,9 +114,8 @@ char *frame_place(const struct frame *frame) {
     if (*frame->file)
         return format("%s:%d (%s)", base_name(frame->file), frame->line, frame->function);
     char *address = format("%s+0x%" PRIx64, base_name(frame->module), frame->offset);
-    return *frame->function && strlen(frame->function) <= LONGEST_SHOWN_NAME
-               ? format("%s (%s)", frame->function, address)
-               : address;
+    bool shows_name = *frame->function && strlen(frame->function) <= LONGEST_SHOWN_NAME;
+    return shows_name ? format("%s (%s)", frame->function, address) : address;
 }
 
 char *frame_text(const struct frame *frame) {

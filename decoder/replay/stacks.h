@@ -33,23 +33,16 @@ struct stacks {
     struct table stacks;
 };
 
-/* What one thread has found in `stacks` before, so that it seldom needs the lock. All zeros at first. */
-struct stack_memo {
-    struct table frames, stacks;
-};
-
 /* What the processes that one thread loads have in common. All zeros at first, but for `stacks`. */
 struct intern_pools {
-    struct stacks *stacks; /* of all threads */
-    struct stack_memo memo;
+    struct stacks *stacks;                   /* of all threads */
+    struct table known_frames, known_stacks; /* a part of those, so that it seldom needs the lock */
     struct pool pool;
 };
 
-/* Threads may call these two at once, each with its own memo. That may be NULL. */
-const struct frame *stacks_add_frame(struct stacks *stacks, struct stack_memo *memo,
-                                     const struct record *frame_record);
-const struct stack *stacks_add(struct stacks *stacks, struct stack_memo *memo, const struct frame **frames,
-                               size_t count);
+/* Threads may call these two at once, each with its own pools. */
+const struct frame *stacks_add_frame(struct intern_pools *pools, const struct record *frame_record);
+const struct stack *stacks_add(struct intern_pools *pools, const struct frame **frames, size_t count);
 
 /* Gives a native frame the place that a `source` record holds. */
 void stacks_apply_source(struct stacks *stacks, const struct record *source_record);

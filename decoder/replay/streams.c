@@ -11,7 +11,7 @@ static uint32_t add_dep(struct process *process, struct stream_dep dep) {
 }
 
 /* The dep after both. */
-static uint32_t streams_join(struct replay *replay, uint32_t a, uint32_t b) {
+static uint32_t join_deps(struct replay *replay, uint32_t a, uint32_t b) {
     const struct stream_dep *deps = replay->process->deps;
     uint32_t earlier = min64(a, b), later = max64(a, b);
     if (deps[later].closed)
@@ -48,7 +48,7 @@ static uint32_t doubt_if_guessed(struct replay *replay, uint32_t dep, const stru
 struct stream *streams_find(struct replay *replay, int64_t handle, int64_t device) {
     bool is_legacy = handle == 0 || handle == STREAM_LEGACY, per_thread = handle == STREAM_PER_THREAD;
     int64_t key = handle;
-    if (is_legacy || per_thread)
+    if (is_legacy || per_thread) /* each device has its own */
         key = (int64_t)hash_mix(hash_mix(0, device_or_guess(replay, device)),
                                 per_thread ? replay->thread->id : 0);
     struct stream *stream = table_pointer(&replay->streams_by_handle, key);
@@ -64,11 +64,11 @@ struct stream *streams_find(struct replay *replay, int64_t handle, int64_t devic
 uint32_t streams_tail(struct replay *replay, struct stream *stream) {
     if (stream->is_blocking)
         stream->tail =
-            streams_join(replay, stream->tail, streams_find(replay, STREAM_LEGACY, stream->device)->tail);
+            join_deps(replay, stream->tail, streams_find(replay, STREAM_LEGACY, stream->device)->tail);
     if (stream->is_legacy)
         FOR_EACH (other, replay->streams)
             if (other->is_blocking && other->device == stream->device)
-                stream->tail = streams_join(replay, stream->tail, other->tail);
+                stream->tail = join_deps(replay, stream->tail, other->tail);
     return stream->tail;
 }
 
@@ -77,7 +77,7 @@ uint32_t streams_device_tail(struct replay *replay, int64_t device) {
     device = device_or_guess(replay, device);
     FOR_EACH (stream, replay->streams)
         if (stream->device == device)
-            dep = streams_join(replay, dep, stream->tail);
+            dep = join_deps(replay, dep, stream->tail);
     return dep;
 }
 
@@ -134,16 +134,16 @@ uint32_t streams_launch(struct replay *replay, struct issued *issued, size_t cou
     const struct issued *end = count ? issued + count : issued;
     for (struct issued *at = issued; at != end; at++)
         if (at->stream)
-            at->op.member->tail = streams_join(replay, at->op.member->tail, streams_tail(replay, at->stream));
+            at->op.member->tail = join_deps(replay, at->op.member->tail, streams_tail(replay, at->stream));
     for (struct issued *at = issued; at != end; at++)
         at->op.dep = add_op(replay->process, at->op, at->stream ? at->op.member->tail : 0);
     for (struct issued *at = issued; at != end; at++) {
-        at->op.member->tail = streams_join(replay, at->op.member->tail, at->op.dep);
-        all = streams_join(replay, all, at->op.dep);
+        at->op.member->tail = join_deps(replay, at->op.member->tail, at->op.dep);
+        all = join_deps(replay, all, at->op.dep);
     }
     for (struct issued *at = issued; at != end; at++)
         if (at->stream && (at == issued || at->stream != at[-1].stream || at->op.member != at[-1].op.member))
-            at->stream->tail = streams_join(replay, at->stream->tail, at->op.member->tail);
+            at->stream->tail = join_deps(replay, at->stream->tail, at->op.member->tail);
     return all;
 }
 
@@ -207,7 +207,7 @@ void streams_note(struct replay *replay, const struct record *record) {
     } else if (record->kind == KIND_STREAM_WAIT) {
         struct stream *stream = streams_find(replay, event->stream, event->device);
         uint32_t dep = doubt_if_guessed(replay, table_number(&replay->events, event->event), event);
-        stream->tail = streams_join(replay, stream->tail, dep);
+        stream->tail = join_deps(replay, stream->tail, dep);
     } else if (record->kind == KIND_EVENT_DESTROY) {
         table_set(&replay->events, event->event, 0);
     } else if (record->kind == KIND_STREAM_CREATE) {

@@ -9,8 +9,7 @@ struct stream *streams_find(struct replay *replay, int64_t handle, int64_t devic
 uint32_t streams_tail(struct replay *replay, struct stream *stream);
 uint32_t streams_device_tail(struct replay *replay, int64_t device);
 
-/* Whether a default stream, or with `stream` 0 a whole device, may be of another GPU than we take it to be.
- */
+/* Whether it is only a guess which GPU a default stream is of. For a whole device, `stream` is 0. */
 bool streams_device_is_guess(const struct replay *replay, int64_t stream, int64_t device);
 
 uint32_t streams_launch(struct replay *replay, struct issued *issued, size_t count); /* the dep after all */

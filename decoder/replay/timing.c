@@ -1,11 +1,5 @@
 #include "decoder/replay/timing.h"
 
-/* A back end's workers wait on threads of their own, while the program goes on. */
-static bool waits_for_peers(const struct process *process, const struct call *call) {
-    return call->waits && !call->wait.in_worker &&
-           (call->wait.kind != WAIT_WORK || !process->deps[call->wait.dep].closed);
-}
-
 /* Only the thread of the record at hand can have changed. */
 static bool any_thread_waits(struct replay *replay) {
     struct thread *thread = replay->thread;
@@ -76,9 +70,8 @@ static struct op *latest_op(const struct process *process, uint32_t dep) {
 static void note_return(struct replay *replay, const struct call *call) {
     bool is_worker = call->wait.in_worker;
     advance(replay, is_worker ? 0 : call->wait.site);
-    struct op *op = call->wait.kind == WAIT_WORK && (call->for_peers || is_worker)
-                        ? latest_op(replay->process, call->wait.dep)
-                        : NULL;
+    bool waited_for_op = call->wait.kind == WAIT_WORK && (call->for_peers || is_worker);
+    struct op *op = waited_for_op ? latest_op(replay->process, call->wait.dep) : NULL;
     if (!op)
         return;
     op->timing.end_is_exact |= op->timing.finished_ns == replay->now;
@@ -93,7 +86,9 @@ void timing_note(struct replay *replay, const struct record *record, struct call
         note_return(replay, &calls[record->depth]);
         calls[record->depth] = (struct call){0};
     } else if (call) {
-        call->for_peers = waits_for_peers(replay->process, call);
+        /* A back end's workers wait on threads of their own, while the program goes on. */
+        call->for_peers = call->waits && !call->wait.in_worker &&
+                          (call->wait.kind != WAIT_WORK || !replay->process->deps[call->wait.dep].closed);
         if (replay->traits & OPERATION)
             note_issue(replay, record, call);
         else

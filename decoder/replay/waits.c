@@ -1,4 +1,5 @@
 #include "decoder/replay/waits.h"
+
 #include "common/hash.h"
 #include "decoder/replay/streams.h"
 
@@ -18,6 +19,17 @@ static bool ends_busy_members(const struct call *call) {
     return call->wait.call == KIND_GROUP_END || call->wait.call == KIND_INIT_ALL;
 }
 
+struct wait member_wait(struct member *member, struct wait wait) {
+    bool tears_down = member->teardown_ns != NEVER;
+    wait.kind = member->state == COMM_CREATING ? WAIT_CREATE : WAIT_WORK;
+    if (tears_down)
+        wait.kind = WAIT_TEARDOWN;
+    wait.site = tears_down ? member->teardown_site : member->site;
+    wait.member = member;
+    wait.dep = member->tail;
+    return wait;
+}
+
 static void keep_call(struct replay *replay, const struct thread *thread, const struct call *call,
                       bool gave_up) {
     if (call->waits)
@@ -29,16 +41,9 @@ static void keep_call(struct replay *replay, const struct thread *thread, const 
         wait.since_ns = call->wait.since_ns;
         keep(replay, wait, replay->now, gave_up);
     }
-    FOR_EACH (member, thread->busy_members) {
-        struct wait wait = call->wait;
-        bool tears_down = member->teardown_ns != NEVER;
-        wait.kind = tears_down ? WAIT_TEARDOWN : WAIT_CREATE;
-        wait.site = tears_down ? member->teardown_site : member->site;
-        wait.member = member;
-        wait.dep = member->tail;
-        if (member->state == COMM_CREATING || (tears_down && member->state != COMM_ENDED))
-            keep(replay, wait, replay->now, gave_up);
-    }
+    FOR_EACH (member, thread->busy_members)
+        if (member->state == COMM_CREATING || (member->teardown_ns != NEVER && member->state != COMM_ENDED))
+            keep(replay, member_wait(member, call->wait), replay->now, gave_up);
 }
 
 /* The outermost call says best what a thread waits for. The exceptions are opening the store, and another
@@ -214,12 +219,10 @@ static void describe_named_wait(struct replay *replay, const struct record *reco
 }
 
 static void describe_call(struct replay *replay, const struct record *record, struct call *call) {
-    static const uint8_t named_waits[KIND_LIMIT] = {
-        [KIND_STORE_OPEN] = WAIT_STORE,
-        [KIND_STORE_WORKERS] = WAIT_WORKERS,
-        [KIND_STORE_WAIT] = WAIT_KEY,
-        [KIND_FOREIGN_CALL] = WAIT_FOREIGN,
-    };
+    static const uint8_t named_waits[KIND_LIMIT] = {[KIND_STORE_OPEN] = WAIT_STORE,
+                                                    [KIND_STORE_WORKERS] = WAIT_WORKERS,
+                                                    [KIND_STORE_WAIT] = WAIT_KEY,
+                                                    [KIND_FOREIGN_CALL] = WAIT_FOREIGN};
     enum shape shape = kind_info(record->kind)->shape;
     if (shape == SHAPE_sync) {
         describe_gpu_wait(replay, record, call);

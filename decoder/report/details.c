@@ -19,7 +19,7 @@ void report_processes(FILE *out, const struct verdict *verdict) {
                         format("%s%s%s", row->text, row->stack ? "   " : "", stack_place(row->stack)));
     }
     FOR_EACH (process, verdict->run->processes) {
-        const char *state = process_is_live(process) ? "alive" : "no end recorded";
+        const char *state = process->is_live ? "alive" : "no end recorded";
         if (process->end.known)
             state = status_text(process->end.status);
         if (process->role != ROLE_RANK)

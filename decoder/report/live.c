@@ -27,7 +27,7 @@ static int64_t still_for(const struct verdict *verdict, const struct rank *rank)
 
 static bool is_moving(const struct verdict *verdict, const struct rank *rank) {
     const struct process *process = rank->process;
-    return process && process_is_live(process) && !graph_outage(&verdict->analysis->graph, process) &&
+    return process && process->is_live && !graph_outage(&verdict->analysis->graph, process) &&
            still_for(verdict, rank) < min64(STILL, process->stall_ns / 2);
 }
 
@@ -43,7 +43,7 @@ static void join_group(struct live_group *group, const struct verdict *verdict, 
     if (!rank->process)
         return;
     group->rate += (rate_of(rank) - group->rate) / (double)arrlen(group->row.ranks);
-    if (!group->is_moving && process_is_live(rank->process))
+    if (!group->is_moving && rank->process->is_live)
         group->still_ns = max64(group->still_ns, still_for(verdict, rank));
 }
 

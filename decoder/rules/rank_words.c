@@ -116,7 +116,7 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     } else {
         struct thread_activity activity = activity_of(process, acting_thread(rank));
         bool is_unsampled = activity.doing == DOING_UNSEEN || activity.doing == DOING_OTHER_OPERATIONS;
-        bool is_past = is_unsampled && !process_is_live(process);
+        bool is_past = is_unsampled && !process->is_live;
         row.text = is_past ? "not waiting when its records end" : activity_text(&activity);
         row.stack = activity.stack;
     }

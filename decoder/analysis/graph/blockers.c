@@ -1,23 +1,26 @@
 #include "decoder/analysis/graph/blockers.h"
 
-enum { UNVISITED = 0 };
+/* What leads to a vertex. */
+struct inflow {
+    const struct wait *longest;
+    const struct sync_point *sync_point; /* the nearest on the way from `longest` */
+    bool overdue;
+};
 
 /* Strongly connected components, numbered from 1 so that edges never lead to a higher number. */
 struct components {
-    uint32_t *of;       /* by vertex */
-    uint32_t **members; /* by component */
-};
-
-struct visit {
-    uint32_t vertex, next_edge;
+    const struct vertex *vertices;
+    bool with_guessed;      /* else guessed edges are left out */
+    uint32_t *of;           /* by vertex */
+    uint32_t **members;     /* by component */
+    struct inflow *inflows; /* the same */
 };
 
 struct tarjan {
-    const struct vertex *vertices;
-    bool with_guessed;
-    uint32_t *order, *low, *open, visited;
-    struct visit *path;
-    struct components found;
+    uint32_t *order, *low, *open, visited; /* `order` is 0 until a vertex is visited */
+    struct visit {
+        uint32_t vertex, next_edge;
+    } * path;
 };
 
 static void enter(struct tarjan *search, uint32_t vertex) {
@@ -26,43 +29,41 @@ static void enter(struct tarjan *search, uint32_t vertex) {
     arrput(search->path, (struct visit){vertex});
 }
 
-static void leave(struct tarjan *search) {
-    uint32_t vertex = arrpop(search->path).vertex, *members = NULL;
+static void leave(struct tarjan *search, struct components *found) {
+    uint32_t vertex = arrpop(search->path).vertex, *members = NULL, *low = search->low;
     if (arrlen(search->path))
-        search->low[arrlast(search->path).vertex] =
-            min64(search->low[arrlast(search->path).vertex], search->low[vertex]);
-    if (search->low[vertex] != search->order[vertex])
+        low[arrlast(search->path).vertex] = min64(low[arrlast(search->path).vertex], low[vertex]);
+    if (low[vertex] != search->order[vertex])
         return;
     do {
         arrput(members, arrlast(search->open));
-        search->found.of[arrlast(search->open)] = arrlen(search->found.members);
+        found->of[arrlast(search->open)] = arrlen(found->members);
     } while (arrpop(search->open) != vertex);
-    arrput(search->found.members, members);
+    arrput(found->members, members);
 }
 
 static struct components find_components(const struct vertex *vertices, bool with_guessed) {
     size_t count = arrlenu(vertices);
-    struct tarjan search = {.vertices = vertices,
-                            .with_guessed = with_guessed,
-                            .order = allocate(count, sizeof(uint32_t)),
-                            .low = allocate(count, sizeof(uint32_t)),
-                            .found.of = allocate(count, sizeof(uint32_t))};
-    arrput(search.found.members, NULL);
+    struct tarjan search = {.order = allocate(count, sizeof(uint32_t)),
+                            .low = allocate(count, sizeof(uint32_t))};
+    struct components found = {.vertices = vertices, .with_guessed = with_guessed};
+    found.of = allocate(count, sizeof *found.of);
+    arrput(found.members, NULL);
     for (uint32_t first = 0; first < count; first++) {
-        if (search.order[first] == UNVISITED)
+        if (!search.order[first])
             enter(&search, first);
         while (arrlen(search.path)) {
             struct visit *visit = &arrlast(search.path);
             if (visit->next_edge == arrlenu(vertices[visit->vertex].edges)) {
-                leave(&search);
+                leave(&search, &found);
                 continue;
             }
             struct edge edge = vertices[visit->vertex].edges[visit->next_edge++];
             if (edge.guessed && !with_guessed)
                 continue;
-            if (search.order[edge.to] == UNVISITED)
+            if (!search.order[edge.to])
                 enter(&search, edge.to);
-            else if (!search.found.of[edge.to])
+            else if (!found.of[edge.to])
                 search.low[visit->vertex] = min64(search.low[visit->vertex], search.order[edge.to]);
         }
     }
@@ -70,7 +71,7 @@ static struct components find_components(const struct vertex *vertices, bool wit
     release(search.low);
     arrfree(search.open);
     arrfree(search.path);
-    return search.found;
+    return found;
 }
 
 static void free_components(struct components components) {
@@ -78,14 +79,8 @@ static void free_components(struct components components) {
         arrfree(members);
     arrfree(components.members);
     release(components.of);
+    release(components.inflows);
 }
-
-/* What leads to a vertex. */
-struct inflow {
-    const struct wait *longest;
-    const struct sync_point *sync_point; /* the nearest on the way from `longest` */
-    bool overdue;
-};
 
 static bool is_longer(const struct wait *a, const struct wait *b) {
     return a && (!b || (a->spins == b->spins ? wait_ns(a) > wait_ns(b) : b->spins));
@@ -99,49 +94,48 @@ static void merge(struct inflow *into, struct inflow from) {
     }
 }
 
-/* By component. */
-static struct inflow *find_inflows(const struct vertex *vertices, struct components components,
-                                   bool with_guessed) {
-    struct inflow *inflows = allocate(arrlenu(components.members), sizeof *inflows);
-    for (size_t component = arrlenu(components.members); --component;) {
-        FOR_EACH (member, components.members[component])
-            if (vertices[member].kind == VERTEX_WAIT)
+static void find_inflows(struct components *components) {
+    const struct vertex *vertices = components->vertices;
+    struct inflow *inflows = allocate(arrlenu(components->members), sizeof *inflows);
+    for (size_t component = arrlenu(components->members); --component;) {
+        FOR_EACH (member, components->members[component]) {
+            const struct wait *wait = vertices[member].wait;
+            if (wait)
                 merge(&inflows[component],
-                      (struct inflow){.longest = vertices[member].wait,
-                                      .overdue = wait_is_overdue(vertices[member].wait)});
-        FOR_EACH (member, components.members[component])
+                      (struct inflow){.longest = wait, .overdue = wait_is_overdue(wait)});
+        }
+        FOR_EACH (member, components->members[component])
             FOR_EACH_PTR (edge, vertices[member].edges) {
                 struct inflow onward = inflows[component];
                 onward.sync_point = vertices[member].sync_point ?: onward.sync_point;
-                if (components.of[edge->to] != component && (with_guessed || !edge->guessed))
-                    merge(&inflows[components.of[edge->to]], onward);
+                if (components->of[edge->to] != component && (components->with_guessed || !edge->guessed))
+                    merge(&inflows[components->of[edge->to]], onward);
             }
     }
-    return inflows;
+    components->inflows = inflows;
 }
 
-static const struct sync_point *next_sync_point(const struct vertex *vertices, const uint32_t *component_of,
-                                                uint32_t vertex) {
-    while (vertices[vertex].kind != VERTEX_SYNC_POINT) {
-        const struct edge *edge = vertices[vertex].edges;
-        while (component_of[edge->to] != component_of[vertex])
+static const struct sync_point *next_sync_point(const struct components *components, uint32_t vertex) {
+    while (!components->vertices[vertex].sync_point) {
+        const struct edge *edge = components->vertices[vertex].edges;
+        while (components->of[edge->to] != components->of[vertex])
             edge++;
         vertex = edge->to;
     }
-    return vertices[vertex].sync_point;
+    return components->vertices[vertex].sync_point;
 }
 
-static struct step *find_steps(const struct vertex *vertices, const uint32_t *component_of,
-                               const uint32_t *members) {
+static struct blocker cycle_blocker(const struct components *components, size_t component) {
+    const struct vertex *vertices = components->vertices;
     struct step *steps = NULL;
-    for (ptrdiff_t i = arrlen(members); i--;) {
-        const struct vertex *from = &vertices[members[i]];
+    for (ptrdiff_t i = arrlen(components->members[component]); i--;) {
+        const struct vertex *from = &vertices[components->members[component][i]];
         struct table places = {0}; /* of this sync point's steps, plus one */
         FOR_EACH_PTR (edge, from->edges) {
-            if (!from->sync_point || component_of[edge->to] != component_of[members[i]])
+            if (!from->sync_point || components->of[edge->to] != component)
                 continue;
             struct step step = {.sync_point = from->sync_point,
-                                .next = next_sync_point(vertices, component_of, edge->to),
+                                .next = next_sync_point(components, edge->to),
                                 .enqueued = vertices[edge->to].kind == VERTEX_SYNC_POINT};
             uint64_t key = (uintptr_t)step.next + step.enqueued, place = table_number(&places, key);
             if (!steps || !place) {
@@ -153,32 +147,28 @@ static struct step *find_steps(const struct vertex *vertices, const uint32_t *co
         }
         table_free(&places);
     }
-    return steps;
+    return (struct blocker){.kind = BLOCKER_CYCLE, .sync_point = steps->sync_point, .steps = steps};
 }
 
 static struct blocker sink_blocker(const struct vertex *vertex, struct inflow inflow) {
     const struct sync_point *point = vertex->sync_point;
-    if (vertex->kind == VERTEX_THREAD)
-        return (struct blocker){.kind = BLOCKER_RANK,
-                                .rank = vertex->rank,
-                                .sync_point = inflow.sync_point,
-                                .thread = vertex->thread,
-                                .tears_down = vertex->tears_down};
-    if (vertex->kind == VERTEX_WAIT)
-        return (struct blocker){.kind = BLOCKER_WAIT,
-                                .rank = wait_rank(vertex->wait),
-                                .sync_point = inflow.sync_point,
-                                .wait = vertex->wait,
-                                .thread = vertex->wait->thread};
-    enum blocker_kind kind = point->unknown_ranks ? BLOCKER_UNNAMED : BLOCKER_STALL;
-    return (struct blocker){
-        .kind = point->conflicts ? BLOCKER_MISMATCH : kind, .sync_point = point, .wait = point->wait};
+    if (point) {
+        enum blocker_kind kind = point->unknown_ranks ? BLOCKER_UNNAMED : BLOCKER_STALL;
+        return (struct blocker){
+            .kind = point->conflicts ? BLOCKER_MISMATCH : kind, .sync_point = point, .wait = point->wait};
+    }
+    return (struct blocker){.kind = vertex->wait ? BLOCKER_WAIT : BLOCKER_RANK,
+                            .rank = vertex->rank,
+                            .sync_point = inflow.sync_point,
+                            .wait = vertex->wait,
+                            .thread = vertex->thread,
+                            .tears_down = vertex->tears_down};
 }
 
-static bool leads_on(const struct vertex *vertices, struct components components, size_t component) {
-    FOR_EACH (member, components.members[component])
-        FOR_EACH_PTR (edge, vertices[member].edges)
-            if (components.of[edge->to] != component)
+static bool leads_on(const struct components *components, size_t component) {
+    FOR_EACH (member, components->members[component])
+        FOR_EACH_PTR (edge, components->vertices[member].edges)
+            if (components->of[edge->to] != component)
                 return true;
     return false;
 }
@@ -190,13 +180,12 @@ static int compare_blockers(const void *a, const void *b) {
     return order ?: COMPARE(first->rank ? first->rank->index : 0, second->rank ? second->rank->index : 0);
 }
 
-/* Whether a member has only just come. The others' waits were then for that member, and may be about to end.
- */
+/* Whether a member has only just come. The others then waited for it, and may be about to go on. */
 static bool has_newcomer(const struct sync_point *point) {
     for (size_t i = 0; point->op && i < op_side_count(point->op); i++) {
         const struct op *op = op_side(point->op, i).op;
-        if (op &&
-            op->member->process->last_seen_ns - op->issued_ns < idle_after(op->member->process->stall_ns))
+        const struct process *process = op ? op->member->process : NULL;
+        if (op && process->last_seen_ns - op->issued_ns < idle_after(process->stall_ns))
             return true;
     }
     if (!point->op && point->comm)
@@ -207,7 +196,7 @@ static bool has_newcomer(const struct sync_point *point) {
     return false;
 }
 
-static void add_blocker(struct wait_graph *graph, struct blocker blocker, struct inflow inflow, bool proven) {
+static void add_blocker(struct blocker **all, struct blocker blocker, struct inflow inflow, bool proven) {
     blocker.longest = inflow.longest;
     blocker.overdue = inflow.overdue;
     blocker.proven = proven;
@@ -215,43 +204,37 @@ static void add_blocker(struct wait_graph *graph, struct blocker blocker, struct
         return;
     if (blocker.kind == BLOCKER_STALL && blocker.overdue && !blocker.longest->gave_up)
         blocker.overdue = !has_newcomer(blocker.sync_point);
-    arrput(graph->blockers, blocker);
-}
-
-static struct blocker cycle_blocker(const struct vertex *vertices, struct components components,
-                                    size_t component) {
-    struct step *steps = find_steps(vertices, components.of, components.members[component]);
-    return (struct blocker){.kind = BLOCKER_CYCLE, .sync_point = steps->sync_point, .steps = steps};
+    arrput(*all, blocker);
 }
 
 /* A cycle without a guess in it stands whatever else its ranks wait for. One with a guess is a blocker only
  * if no wait leads out of it. */
-void blockers_find(struct builder *builder) {
-    const struct vertex *vertices = builder->vertices;
+struct blocker *blockers_find(const struct vertex *vertices) {
+    struct blocker *blockers = NULL;
     struct components proven = find_components(vertices, false), all = find_components(vertices, true);
-    struct inflow *proven_inflows = find_inflows(vertices, proven, false),
-                  *inflows = find_inflows(vertices, all, true);
-    for (size_t component = 1; component < arrlenu(proven.members); component++)
-        if (arrlen(proven.members[component]) > 1)
-            add_blocker(builder->graph, cycle_blocker(vertices, proven, component),
-                        inflows[all.of[proven.members[component][0]]], true);
+    find_inflows(&proven);
+    find_inflows(&all);
+    for (size_t component = 1; component < arrlenu(proven.members); component++) {
+        uint32_t *members = proven.members[component];
+        if (arrlen(members) > 1)
+            add_blocker(&blockers, cycle_blocker(&proven, component), all.inflows[all.of[members[0]]], true);
+    }
     for (size_t component = 1; component < arrlenu(all.members); component++) {
         uint32_t *members = all.members[component];
         bool has_proven_cycle = false;
         FOR_EACH (member, members)
             has_proven_cycle |= arrlen(proven.members[proven.of[member]]) > 1;
-        if (has_proven_cycle || leads_on(vertices, all, component))
+        if (has_proven_cycle || leads_on(&all, component))
             continue;
-        struct inflow sure = proven_inflows[proven.of[members[0]]], inflow = inflows[component];
+        struct inflow sure = proven.inflows[proven.of[members[0]]], inflow = all.inflows[component];
         if (arrlen(members) > 1)
-            add_blocker(builder->graph, cycle_blocker(vertices, all, component), inflow, false);
+            add_blocker(&blockers, cycle_blocker(&all, component), inflow, false);
         else
-            add_blocker(builder->graph, sink_blocker(&vertices[members[0]], sure.longest ? sure : inflow),
-                        inflow, sure.longest && sure.overdue == inflow.overdue);
+            add_blocker(&blockers, sink_blocker(&vertices[members[0]], sure.longest ? sure : inflow), inflow,
+                        sure.longest && sure.overdue == inflow.overdue);
     }
-    SORT(builder->graph->blockers, compare_blockers);
+    SORT(blockers, compare_blockers);
     free_components(proven);
     free_components(all);
-    release(proven_inflows);
-    release(inflows);
+    return blockers;
 }

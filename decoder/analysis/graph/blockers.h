@@ -3,4 +3,4 @@
 
 #include "decoder/analysis/graph/vertices.h"
 
-void blockers_find(struct builder *builder);
+struct blocker *blockers_find(const struct vertex *vertices);

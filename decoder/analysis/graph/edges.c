@@ -43,25 +43,23 @@ static bool is_link(const struct wait *wait) {
                                          : wait_has_settled(wait);
 }
 
-static void expand_thread(struct builder *builder, uint32_t from) {
-    const struct vertex thread = builder->vertices[from];
+static void expand_thread(struct builder *builder, struct vertex thread) {
     const struct process *process = thread.rank->process;
     if (!process || thread.tears_down || graph_outage(builder->graph, process))
         return;
     FOR_EACH_PTR (wait, process->waits)
         if (wait->thread == thread.thread && is_link(wait))
-            add_edge(builder, from, wait_vertex(builder, wait), wait->polled || wait->inferred, NULL);
-    if (builder->vertices[from].edges)
+            add_edge(builder, wait_vertex(builder, wait), wait->polled || wait->inferred, NULL);
+    if (current_vertex(builder)->edges)
         return;
     FOR_EACH_PTR (wait, process->waits)
         if (wait->thread != thread.thread && is_link(wait) && may_hold(wait, &thread))
-            add_edge(builder, from, wait_vertex(builder, wait), true, NULL);
+            add_edge(builder, wait_vertex(builder, wait), true, NULL);
 }
 
 /* ---- Waits ---- */
 
-/* Of a rank's waits, a report shows one: at a sync point, overdue, for the earliest operation, and recorded.
- */
+/* A report shows one wait of a rank: by preference at a sync point, overdue, earliest, and recorded. */
 static bool says_more(struct waiting a, struct waiting b) {
     if (!b.wait || !a.sync_point != !b.sync_point)
         return a.sync_point || !b.wait;
@@ -87,13 +85,12 @@ static const struct op *last_covered(const struct wait *wait, const struct op *f
     return NULL;
 }
 
-static void expand_work_wait(struct builder *builder, uint32_t from, const struct wait *wait) {
+static void expand_work_wait(struct builder *builder, const struct wait *wait) {
     enum completion completion = wait_completion(wait);
     const struct op **heads = find_heads(wait->process, wait->dep, completion);
     FOR_EACH (op, heads) {
-        uint32_t to = op_vertex(builder, op, completion, wait);
-        add_edge(builder, from, to, false, NULL);
-        struct waiting waiting = {.wait = wait, .sync_point = builder->vertices[to].sync_point, .op = op};
+        struct waiting waiting = {
+            .wait = wait, .sync_point = lead_to_op(builder, op, completion, NULL), .op = op};
         /* Where nothing keeps the first from finishing, the GPU may be at any later one. */
         if (completion > COMPLETION_PASSED && completion < COMPLETION_MAY_FINISH && arrlen(heads) == 1)
             waiting.last_op = last_covered(wait, op);
@@ -107,7 +104,7 @@ static bool is_split(const struct wait *wait) {
     return wait->kind == WAIT_CREATE && wait->member->origin == ORIGIN_SPLIT && wait->member->parent;
 }
 
-/* Equal for the waits that meet at one sync point. 0 if the wait needs no other rank. */
+/* Equal for the waits that are for one sync point. 0 if the wait needs no other rank. */
 static uint64_t sync_point_key(const struct wait *wait, const struct comm *comm) {
     uint64_t world = hash_mix(0, (uintptr_t)wait->process->world), key = hash_mix(0, (uintptr_t)comm);
     switch (wait->kind) {
@@ -133,19 +130,14 @@ static uint64_t sync_point_key(const struct wait *wait, const struct comm *comm)
     }
 }
 
-static void expand_other_wait(struct builder *builder, uint32_t from, const struct wait *wait) {
+static void expand_other_wait(struct builder *builder, const struct wait *wait) {
     const struct member *member = is_split(wait) ? wait->member->parent : wait->member;
-    struct sync_point point = {.kind = wait->kind,
-                               .wait = wait,
-                               .comm = member ? member->comm : NULL,
-                               .world = wait->process->world};
+    const struct comm *comm = member ? member->comm : NULL;
+    struct sync_point point = {.kind = wait->kind, .comm = comm, .world = wait->process->world};
     struct waiting waiting = {.wait = wait};
-    uint64_t key = sync_point_key(wait, point.comm);
-    if (key) {
-        uint32_t to = sync_point_vertex(builder, key, point);
-        add_edge(builder, from, to, false, NULL);
-        waiting.sync_point = builder->vertices[to].sync_point;
-    }
+    uint64_t key = sync_point_key(wait, comm);
+    if (key)
+        waiting.sync_point = lead_to(builder, key, point, NULL);
     if (wait_has_settled(wait) && (wait->kind != WAIT_WORK || wait_is_overdue(wait)))
         offer(builder, wait_rank(wait), waiting);
 }
@@ -156,10 +148,9 @@ static void add_waits(struct builder *builder, const struct process *process) {
     struct wait_graph *graph = builder->graph;
     graph->last_seen_ns = max64(graph->last_seen_ns, shared_time(process, process->last_seen_ns));
     FOR_EACH_PTR (wait, process->waits) {
+        int64_t due_ns = min64(wait->since_ns + process->stall_ns, wait->until_ns);
         if (wait_is_overdue(wait))
-            graph->hung_at_ns =
-                min64(graph->hung_at_ns,
-                      shared_time(process, min64(wait->since_ns + process->stall_ns, wait->until_ns)));
+            graph->hung_at_ns = min64(graph->hung_at_ns, shared_time(process, due_ns));
         if (!wait->is_background)
             wait_vertex(builder, wait);
     }
@@ -173,18 +164,18 @@ void graph_build(struct wait_graph *graph, const struct run *run) {
     FOR_EACH (world, run->worlds)
         FOR_EACH (process, world->processes)
             add_waits(&builder, process);
-    for (uint32_t at = 0; at < arrlenu(builder.vertices); at++) { /* which grows */
-        const struct vertex *vertex = &builder.vertices[at];
+    for (; builder.current < arrlenu(builder.vertices); builder.current++) { /* which grows */
+        const struct vertex *vertex = current_vertex(&builder);
         if (vertex->kind == VERTEX_THREAD)
-            expand_thread(&builder, at);
+            expand_thread(&builder, *vertex);
         else if (vertex->kind == VERTEX_SYNC_POINT)
-            sync_point_expand(&builder, at);
+            sync_point_expand(&builder, vertex->sync_point);
         else if (waits_for_work(vertex->wait))
-            expand_work_wait(&builder, at, vertex->wait);
+            expand_work_wait(&builder, vertex->wait);
         else
-            expand_other_wait(&builder, at, vertex->wait);
+            expand_other_wait(&builder, vertex->wait);
     }
-    blockers_find(&builder);
+    graph->blockers = blockers_find(builder.vertices);
     FOR_EACH_PTR (vertex, builder.vertices) {
         FOR_EACH_PTR (edge, vertex->edges)
             if (vertex->sync_point && edge->rank)

@@ -80,7 +80,7 @@ int32_t acting_thread(const struct rank *rank);
 /* Why a process could not take part from before the job hung. What befell it later is no cause. */
 enum outage {
     OUTAGE_NONE,
-    OUTAGE_ENDED, /* it has an exit or a status, a fatal signal, or is gone from this host while peers run */
+    OUTAGE_ENDED,   /* it has a status or a fatal signal, or is gone while its peers run */
     OUTAGE_STOPPED, /* by a signal or a debugger */
     OUTAGE_SILENT,  /* its records end while its peers' go on */
 };

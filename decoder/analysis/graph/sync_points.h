@@ -3,5 +3,5 @@
 
 #include "decoder/analysis/graph/vertices.h"
 
-/* Adds the edges that lead on from this vertex. */
-void sync_point_expand(struct builder *builder, uint32_t from);
+/* Adds the edges that lead on from the current vertex, which is this sync point. */
+void sync_point_expand(struct builder *builder, struct sync_point *point);

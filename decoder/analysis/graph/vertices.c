@@ -4,32 +4,42 @@
 
 enum { MOST_HEADS = 256 };
 
-uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex,
-                    const struct sync_point *sync_point) {
+uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex) {
     key = hash_mix(key, vertex.kind);
-    if (table_number(&builder->known, key))
-        return table_number(&builder->known, key) - 1;
-    vertex.sync_point = sync_point ? duplicate(sync_point, sizeof *sync_point) : NULL;
-    arrput(builder->vertices, vertex);
-    table_set(&builder->known, key, arrlenu(builder->vertices));
-    return arrlen(builder->vertices) - 1;
+    if (!table_number(&builder->known, key)) {
+        arrput(builder->vertices, vertex);
+        table_set(&builder->known, key, arrlenu(builder->vertices));
+    }
+    return table_number(&builder->known, key) - 1;
 }
 
 uint32_t wait_vertex(struct builder *builder, const struct wait *wait) {
-    return vertex_for(builder, hash_mix(0, (uintptr_t)wait),
-                      (struct vertex){.kind = VERTEX_WAIT, .wait = wait}, NULL);
+    struct vertex vertex = {
+        .kind = VERTEX_WAIT, .wait = wait, .rank = wait_rank(wait), .thread = wait->thread};
+    return vertex_for(builder, hash_mix(0, (uintptr_t)wait), vertex);
 }
 
-uint32_t sync_point_vertex(struct builder *builder, uint64_t key, struct sync_point sync_point) {
-    uint32_t vertex = vertex_for(builder, hash_mix(key, sync_point.kind),
-                                 (struct vertex){.kind = VERTEX_SYNC_POINT}, &sync_point);
-    struct sync_point *known = builder->vertices[vertex].sync_point;
-    known->wait = known->wait ?: sync_point.wait;
-    return vertex;
+void add_edge(struct builder *builder, uint32_t to, bool guessed, struct rank *rank) {
+    arrput(current_vertex(builder)->edges, ((struct edge){to, guessed, rank}));
 }
 
-void add_edge(struct builder *builder, uint32_t from, uint32_t to, bool guessed, struct rank *rank) {
-    arrput(builder->vertices[from].edges, ((struct edge){to, guessed, rank}));
+struct sync_point *lead_to(struct builder *builder, uint64_t key, struct sync_point point,
+                           struct rank *rank) {
+    uint32_t to = vertex_for(builder, hash_mix(key, point.kind), (struct vertex){.kind = VERTEX_SYNC_POINT});
+    struct sync_point *known = builder->vertices[to].sync_point ?: duplicate(&point, sizeof point);
+    builder->vertices[to].sync_point = known;
+    known->wait = known->wait ?: current_vertex(builder)->wait;
+    add_edge(builder, to, false, rank);
+    return known;
+}
+
+struct sync_point *lead_to_op(struct builder *builder, const struct op *op, enum completion completion,
+                              struct rank *rank) {
+    struct position position = op_position(op);
+    const struct comm *comm = position.comm;
+    struct sync_point point = {
+        .kind = WAIT_WORK, .op = op, .completion = completion, .comm = comm, .world = comm->world};
+    return lead_to(builder, hash_mix(hash_bytes(0, &position, sizeof position), completion), point, rank);
 }
 
 const struct op **find_heads(const struct process *process, uint32_t last, enum completion completion) {
@@ -46,10 +56,8 @@ const struct op **find_heads(const struct process *process, uint32_t last, enum 
                 covered[deps[i].after[side]] = true;
                 is_first = false;
             }
-        /* Peers have finished all of these but perhaps the last. */
-        if (deps[i].op && completion == COMPLETION_PASSED && !heads)
-            is_first = true;
-        if (deps[i].op && is_first)
+        /* Peers have finished all that have passed but perhaps the last, so only that one counts. */
+        if (deps[i].op && (is_first || completion == COMPLETION_PASSED))
             arrins(heads, 0, &process->ops[deps[i].op - 1]);
         if (heads && completion == COMPLETION_PASSED)
             break;
@@ -58,18 +66,4 @@ const struct op **find_heads(const struct process *process, uint32_t last, enum 
     }
     release(covered);
     return heads;
-}
-
-uint32_t op_vertex(struct builder *builder, const struct op *op, enum completion completion,
-                   const struct wait *wait) {
-    struct position position = op_position(op);
-    position.level = completion;
-    const struct comm *comm = op->member->comm;
-    return sync_point_vertex(builder, hash_bytes(0, &position, sizeof position),
-                             (struct sync_point){.kind = WAIT_WORK,
-                                                 .op = op,
-                                                 .completion = completion,
-                                                 .wait = wait,
-                                                 .comm = comm,
-                                                 .world = comm->world});
 }

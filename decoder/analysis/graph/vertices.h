@@ -16,7 +16,7 @@ struct vertex {
     struct edge *edges;
     const struct wait *wait;
     struct sync_point *sync_point;
-    struct rank *rank;
+    struct rank *rank; /* this and the next are of a wait or a thread */
     int32_t thread;
     bool tears_down;
 };
@@ -24,22 +24,28 @@ struct vertex {
 struct builder {
     struct wait_graph *graph;
     struct vertex *vertices;
+    uint32_t current;        /* the vertex whose edges are being found */
     struct table known;      /* vertices by key, plus one */
     struct table first_keys; /* by world */
 };
 
-/* Those that return a vertex add it if it is new, which may move builder->vertices. */
-uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex,
-                    const struct sync_point *sync_point);
+/* These give a vertex, and add it if it is new. That may move builder->vertices. */
+uint32_t vertex_for(struct builder *builder, uint64_t key, struct vertex vertex);
 uint32_t wait_vertex(struct builder *builder, const struct wait *wait);
-uint32_t sync_point_vertex(struct builder *builder, uint64_t key, struct sync_point sync_point);
-uint32_t op_vertex(struct builder *builder, const struct op *op, enum completion completion,
-                   const struct wait *wait);
-void add_edge(struct builder *builder, uint32_t from, uint32_t to, bool guessed, struct rank *rank);
 
-/* Of the operations up to `last` that are no nearer to their end than `completion`: those that no other such
- * comes before, in order of issue. */
+/* These add an edge from the current vertex. The last two give its sync point, and add that if it is new. */
+void add_edge(struct builder *builder, uint32_t to, bool guessed, struct rank *rank);
+struct sync_point *lead_to(struct builder *builder, uint64_t key, struct sync_point point, struct rank *rank);
+struct sync_point *lead_to_op(struct builder *builder, const struct op *op, enum completion completion,
+                              struct rank *rank);
+
+/* Of the operations that dep `last` covers and whose completion is `completion` or worse, those that come
+ * after no other such, in order of issue. The rest are queued behind these. */
 const struct op **find_heads(const struct process *process, uint32_t last, enum completion completion);
+
+static inline struct vertex *current_vertex(const struct builder *builder) {
+    return &builder->vertices[builder->current];
+}
 
 static inline struct rank *wait_rank(const struct wait *wait) {
     return wait->member ? wait->member->rank : wait->process->ranks[0];

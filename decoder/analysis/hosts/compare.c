@@ -28,10 +28,9 @@ static struct value_group *groups_of(const struct profile *hosts, const char *na
         const char *value = comparable_value(host, name);
         if (!value)
             continue;
-        if (shgeti(groups, value) < 0)
-            shput(groups, value, NULL);
-        struct value_group *group = shgetp(groups, value);
-        arrput(group->value, host->name);
+        const char **sharing = shget(groups, value);
+        arrput(sharing, host->name);
+        shput(groups, value, sharing);
     }
     return groups;
 }
@@ -64,15 +63,6 @@ static struct contrast describe(const char *name, const char *good, const char *
                              .why = info->why,
                              .bears = info->topics & topics,
                              .weight = info->weight};
-}
-
-/* Sizes that differ too little to show rounded are shown in full. */
-static void tell_apart(struct contrast *difference, const struct value_group *good,
-                       const struct value_group *bad) {
-    if (!equal(difference->good, difference->bad))
-        return;
-    difference->good = groups_text("", good, NULL, false);
-    difference->bad = groups_text("", bad, NULL, false);
 }
 
 static int by_relevance(const void *left, const void *right) {
@@ -115,9 +105,13 @@ struct contrast *compare_hosts(const struct profile *good, const struct profile 
             arrput(*uncompared, fact_label(name));
         if (!is_comparable || !before || same_values(before, after))
             continue;
-        arrput(differences, describe(name, groups_text(name, before, NULL, shlen(before) > 1),
-                                     groups_text(name, after, NULL, shlen(after) > 1), topics));
-        tell_apart(&arrlast(differences), before, after);
+        const char *was = groups_text(name, before, NULL, shlen(before) > 1);
+        const char *is = groups_text(name, after, NULL, shlen(after) > 1);
+        if (equal(was, is)) { /* sizes that differ too little to show rounded are shown in full */
+            was = groups_text("", before, NULL, false);
+            is = groups_text("", after, NULL, false);
+        }
+        arrput(differences, describe(name, was, is, topics));
     }
     SORT(differences, by_relevance);
     return differences;

@@ -17,11 +17,8 @@ void profile_add(struct profile *profile, const char *name, const char *value) {
     ptrdiff_t at = 0;
     while (at < arrlen(entry->values) && strverscmp(entry->values[at], value) < 0)
         at++;
-    if (at < arrlen(entry->values) && equal(entry->values[at], value))
-        return;
-    arrput(entry->values, NULL);
-    memmove(entry->values + at + 1, entry->values + at, (arrlen(entry->values) - 1 - at) * sizeof(char *));
-    entry->values[at] = format("%s", value);
+    if (at == arrlen(entry->values) || !equal(entry->values[at], value))
+        arrins(entry->values, at, format("%s", value));
 }
 
 void profile_add_unread(struct profile *profile, const char *name, const char *why) {

@@ -10,10 +10,9 @@ static int by_host(const void *a, const void *b) {
 }
 
 /* A host's processes mostly repeat each other's facts. */
-static void add_new_facts(struct profile *profile, struct table *seen, const struct process *process,
-                          unsigned kind) {
-    FOR_EACH_FACT (fact, process, kind) {
-        uint64_t key = hash_bytes(hash_mix(0, kind), fact->record.text, fact->record.text_bytes);
+static void add_new_facts(struct profile *profile, struct table *seen, const struct fact *facts) {
+    FOR_EACH_PTR (fact, facts) {
+        uint64_t key = hash_bytes(hash_mix(0, fact->record.kind), fact->record.text, fact->record.text_bytes);
         if (!table_number(seen, key))
             profile_add_record(profile, &fact->record);
         table_set(seen, key, true);
@@ -35,9 +34,9 @@ static struct profile profile_of(struct process *const *processes, size_t count)
     struct table seen = {0};
     for (size_t i = 0; i < count; i++) {
         uint32_t mark = facts_mark(processes[i]->facts);
-        add_new_facts(&profile, &seen, processes[i], KIND_VARIABLE);
-        add_new_facts(&profile, &seen, processes[i], KIND_LIBRARY);
-        add_new_facts(&profile, &seen, processes[i], KIND_HOST_FACT);
+        add_new_facts(&profile, &seen, facts_of_kind(processes[i]->facts, KIND_VARIABLE));
+        add_new_facts(&profile, &seen, facts_of_kind(processes[i]->facts, KIND_LIBRARY));
+        add_new_facts(&profile, &seen, facts_of_kind(processes[i]->facts, KIND_HOST_FACT));
         facts_drop_cache(processes[i]->facts, mark);
     }
     table_free(&seen);
@@ -84,13 +83,12 @@ struct profile *run_hosts(const struct run *run) {
         FOR_EACH (process, run->processes)
             arrput(processes, process);
     SORT(processes, by_host);
-    if (!processes)
-        return NULL;
     struct host_work work = {.processes = processes};
-    for (size_t i = 0; i <= arrlenu(processes); i++)
-        if (!i || i == arrlenu(processes) || by_host(&processes[i - 1], &processes[i]))
+    for (size_t i = 0; i < arrlenu(processes); i++)
+        if (!i || by_host(&processes[i - 1], &processes[i]))
             arrput(work.starts, i);
-    work.hosts = array_of(arrlenu(work.starts) - 1, sizeof *work.hosts, 0);
+    arrsetlen(work.hosts, arrlenu(work.starts));
+    arrput(work.starts, arrlenu(processes));
     parallel_each("comparing hosts", arrlenu(work.hosts), profile_host, &work);
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         table_free(&work.known[worker]);

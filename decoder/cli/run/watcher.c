@@ -70,7 +70,7 @@ static const struct verdict *our_verdict(void) {
 static int64_t longest_wait(const struct model *model) {
     int64_t longest = 0;
     FOR_EACH (process, model->processes)
-        if (process->role == ROLE_RANK && is_ours(process) && process_is_live(process))
+        if (process->role == ROLE_RANK && is_ours(process) && process->is_live)
             longest = max64(longest, process_held_up_ns(process));
     return longest;
 }
@@ -214,7 +214,7 @@ static int count_others_running(const struct verdict *verdict) {
     FOR_EACH (process, verdict->run->processes)
         count += process->role != ROLE_CHILD && !is_ours(process) && !process->end.known &&
                  !process->successor && !(process->reading.heartbeat.flags & HEARTBEAT_CLOSED) &&
-                 process_is_live(process);
+                 process->is_live;
     return count;
 }
 

@@ -98,8 +98,7 @@ static struct process **vanished(const struct failure_set *set, const struct fai
                 continue;
             int64_t slack = clock_slack(process, kill->process);
             int64_t unseen_ns = failure_onset(kill) - shared_time(process, process->last_seen_ns);
-            bool is_gone =
-                !process_is_live(process) || (long_before && process->liveness == LIVENESS_UNKNOWN);
+            bool is_gone = !process->is_live || (long_before && process->liveness == LIVENESS_UNKNOWN);
             if (is_gone && unseen_ns >= (long_before ? SILENCE + slack : -slack))
                 arrput(found, process);
         }
@@ -132,7 +131,7 @@ static bool may_be_launchers_kill(const struct failure_set *set, const struct fa
     FOR_EACH (process, failure->process->world->processes) {
         const struct failure *theirs = failure_of(set, process);
         bool is_gone = theirs ? theirs->kill == KILL_BY_LAUNCHER || theirs->kill == KILL_INFERRED
-                              : !process->end.known && !process_is_live(process);
+                              : !process->end.known && !process->is_live;
         int64_t ns = theirs ? failure_onset(theirs) : shared_time(process, process->last_seen_ns);
         if (is_gone && process != failure->process &&
             llabs(ns - failure_onset(failure)) < SILENCE + clock_slack(process, failure->process))
