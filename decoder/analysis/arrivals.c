@@ -21,7 +21,7 @@ static int64_t arrival_of(const struct comparison *comparison, const struct op *
     return aligned_time(&comparison->found.skews, op->member->rank, op->issued_ns);
 }
 
-/* Returns the member that came last, or -1 unless all are known. */
+/* Fills in `ops` and `arrived_ns`. Returns the member that came last, or -1 unless all are known. */
 static ptrdiff_t gather(struct comparison *comparison, const struct comm *comm, int64_t seq) {
     ptrdiff_t last = 0;
     for (ptrdiff_t i = 0; i < arrlen(comm->members); i++) {

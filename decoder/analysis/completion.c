@@ -41,6 +41,7 @@ static const struct op *unfinished_op(const struct process *process, const struc
     return counts && op->state != OP_FINISHED ? op : NULL;
 }
 
+/* Its records end before its peers', so nothing shows that it still does its part. */
 static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
     return solver->last_seen_ns - shared_time(process, process->last_seen_ns) > HEARTBEAT_LATE;
 }

@@ -64,7 +64,7 @@ static void note_fatal_signal(struct exit_info *exit, const struct fact *fact) {
 
 /* It outranks whatever the interpreter then runs into on its way out. */
 static void note_exception(struct exit_info *exit, const struct fact *exception) {
-    bool is_interrupt = equal(record_text(&exception->record, 0), "KeyboardInterrupt");
+    bool is_interrupt = equal(fact_text(exception, 0), "KeyboardInterrupt");
     *exit = (struct exit_info){.process = exit->process,
                                .kind = is_interrupt ? EXIT_KILLED : EXIT_ERROR,
                                .ns = exception->record.time_ns,

@@ -74,7 +74,7 @@ static const char *call_at(const struct process *process, int64_t python_site, i
 static bool raised_elsewhere(const struct process *process) {
     FOR_EACH_FACT (fact, process, KIND_TRACEBACK)
         if (FACT(traceback, fact)->index == 0)
-            return !(frame_classes(record_text(&fact->record, 0), "", "") & FRAME_TORCH);
+            return !(frame_classes(fact_text(fact, 0), "", "") & FRAME_TORCH);
     return false;
 }
 

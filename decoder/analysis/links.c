@@ -9,8 +9,8 @@ enum { UNANSWERED = 3 };
 /* The same from either end, if `reversed` is set at one. */
 static uint64_t ends_key(const struct fact *fact, bool reversed) {
     const struct tcp_socket_fields *socket = FACT(tcp_socket, fact);
-    uint64_t own = hash_text(hash_mix(0, socket->port), record_text(&fact->record, 0));
-    uint64_t peer = hash_text(hash_mix(0, socket->peer_port), record_text(&fact->record, 1));
+    uint64_t own = hash_text(hash_mix(0, socket->port), fact_text(fact, 0));
+    uint64_t peer = hash_text(hash_mix(0, socket->peer_port), fact_text(fact, 1));
     return reversed ? hash_mix(hash_mix(0, peer), own) : hash_mix(hash_mix(0, own), peer);
 }
 

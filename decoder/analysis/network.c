@@ -13,7 +13,7 @@ static void index_run(struct network *network) {
                 continue;
             struct listener *all = table_pointer(&network->listeners, socket->port);
             arrput(all, ((struct listener){.process = process,
-                                           .address = record_text(&fact->record, 0),
+                                           .address = fact_text(fact, 0),
                                            .port = (int)socket->port,
                                            .since_ns = fact->first_ns}));
             table_point(&network->listeners, socket->port, all);
@@ -77,7 +77,7 @@ struct process *network_peer(struct network *network, const struct process *proc
                              const struct fact *disconnect) {
     const struct disconnect_fields *fields = FACT(disconnect, disconnect);
     const struct listener *listener =
-        network_reached(network, process, record_text(&disconnect->record, 0), fields->port);
+        network_reached(network, process, fact_text(disconnect, 0), fields->port);
     if (listener)
         return listener->process;
     struct process *dialler = table_pointer(&network->diallers, fields->ends_hash);
@@ -129,13 +129,13 @@ const struct fact *interface_towards(const struct process *owner, const struct p
 
 bool is_own_name(const struct process *process, const char *name) {
     const struct fact *network = process_fact(process, KIND_NETWORK);
-    return equal(name, process->identity.host) || (network && equal(name, record_text(&network->record, 0)));
+    return equal(name, process->identity.host) || (network && equal(name, fact_text(network, 0)));
 }
 
 const struct fact *own_name_lookup(const struct process *process) {
     const struct fact *last = NULL;
     FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
-        if (is_own_name(process, record_text(&fact->record, 0)) &&
+        if (is_own_name(process, fact_text(fact, 0)) &&
             (!last || fact->record.time_ns > last->record.time_ns))
             last = fact;
     return last;
@@ -143,7 +143,7 @@ const struct fact *own_name_lookup(const struct process *process) {
 
 const char *name_that_gave(const struct process *process, const char *address) {
     FOR_EACH_FACT (fact, process, KIND_LOOKED_UP)
-        if (equal(record_text(&fact->record, 1), address) && !equal(record_text(&fact->record, 0), address))
-            return record_text(&fact->record, 0);
+        if (equal(fact_text(fact, 1), address) && !equal(fact_text(fact, 0), address))
+            return fact_text(fact, 0);
     return NULL;
 }

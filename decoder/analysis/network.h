@@ -48,11 +48,11 @@ const struct fact *interface_towards(const struct process *owner, const struct p
 bool is_on_subnet(const struct process *process, const char *address);
 
 static inline const char *interface_name(const struct fact *interface) {
-    return record_text(&interface->record, 0);
+    return fact_text(interface, 0);
 }
 
 static inline const char *interface_address(const struct fact *interface) {
-    return record_text(&interface->record, 1);
+    return fact_text(interface, 1);
 }
 
 /* These give NULL if there was no such lookup. */

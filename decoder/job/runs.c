@@ -84,15 +84,15 @@ static bool lacks_ranks(const struct run *run) {
 
 /* A launcher whose workers left no trace belongs with a run of that time which lacks some. */
 static struct run *run_of_orphan(struct model *model, const struct process *process) {
-    int64_t started = shared_time(process, process->started_ns),
-            ended = shared_time(process, process->last_seen_ns);
+    int64_t started = shared_time(process, process->started_ns);
+    int64_t ended = shared_time(process, process->last_seen_ns);
+    int64_t early_slack = process_claim(process).rank == UNKNOWN ? 0 : LAUNCH_SPREAD;
     bool matters = has_part_in_jobs(process);
     for (ptrdiff_t i = arrlen(model->runs); i--;) {
         struct run *run = model->runs[i];
         /* Tasks that fail at once need not overlap in time. */
         int64_t slack = share_a_launch(process, run->processes[0]) ? LAUNCH_SPREAD : 0;
-        if (started <= run->ended_ns + slack &&
-            ended >= run->started_ns - (process_claim(process).rank == UNKNOWN ? 0 : LAUNCH_SPREAD) &&
+        if (started <= run->ended_ns + slack && ended >= run->started_ns - early_slack &&
             (!matters || lacks_ranks(run)))
             return run;
     }

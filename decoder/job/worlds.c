@@ -58,7 +58,7 @@ static bool is_loopback(const char *host) {
 static uint64_t rendezvous_key(const struct process *process) {
     const struct launcher_variables *torchrun = &launcher_variables[LAUNCHER_TORCHRUN];
     const struct fact *store = process_fact(process, KIND_STORE_OPEN);
-    const char *dialled = store ? record_text(&store->record, 0) : "";
+    const char *dialled = store ? fact_text(store, 0) : "";
     const char *host = process_variable(process, torchrun->store_host) ?: dialled;
     uint64_t key =
         hash_text(hash_text(launch_key(process), host), process_variable(process, torchrun->step) ?: "");

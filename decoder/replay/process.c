@@ -19,7 +19,7 @@ const char *process_variable(const struct process *process, const char *name) {
     int64_t hash = (int64_t)hash_text(0, name);
     FOR_EACH_FACT (fact, process, KIND_VARIABLE)
         if (FACT(variable, fact)->name_hash == hash)
-            return FACT(variable, fact)->is_set ? record_text(&fact->record, 1) : NULL;
+            return FACT(variable, fact)->is_set ? fact_text(fact, 1) : NULL;
     return NULL;
 }
 
@@ -55,7 +55,7 @@ struct claim process_claim(const struct process *process) {
 
 const char *process_program(const struct process *process) {
     const struct fact *fact = process_fact(process, KIND_PROCESS);
-    return fact ? base_name(record_text(&fact->record, 0)) : "?";
+    return fact ? base_name(fact_text(fact, 0)) : "?";
 }
 
 bool process_is_run(const struct process *process) {

@@ -127,6 +127,7 @@ static const struct sync_point *next_sync_point(const struct components *compone
 
 static struct blocker cycle_blocker(const struct components *components, size_t component) {
     const struct vertex *vertices = components->vertices;
+    const struct sync_point *first = NULL;
     struct step *steps = NULL;
     for (ptrdiff_t i = arrlen(components->members[component]); i--;) {
         const struct vertex *from = &vertices[components->members[component][i]];
@@ -139,6 +140,7 @@ static struct blocker cycle_blocker(const struct components *components, size_t 
                                 .enqueued = vertices[edge->to].kind == VERTEX_SYNC_POINT};
             uint64_t key = (uintptr_t)step.next + step.enqueued, place = table_number(&places, key);
             if (!steps || !place) {
+                first = first ?: step.sync_point;
                 arrput(steps, step);
                 place = arrlenu(steps);
                 table_set(&places, key, place);
@@ -147,7 +149,7 @@ static struct blocker cycle_blocker(const struct components *components, size_t 
         }
         table_free(&places);
     }
-    return (struct blocker){.kind = BLOCKER_CYCLE, .sync_point = steps->sync_point, .steps = steps};
+    return (struct blocker){.kind = BLOCKER_CYCLE, .sync_point = first, .steps = steps};
 }
 
 static struct blocker sink_blocker(const struct vertex *vertex, struct inflow inflow) {
@@ -210,6 +212,8 @@ static void add_blocker(struct blocker **all, struct blocker blocker, struct inf
 /* A cycle without a guess in it stands whatever else its ranks wait for. One with a guess is a blocker only
  * if no wait leads out of it. */
 struct blocker *blockers_find(const struct vertex *vertices) {
+    if (!vertices)
+        return NULL;
     struct blocker *blockers = NULL;
     struct components proven = find_components(vertices, false), all = find_components(vertices, true);
     find_inflows(&proven);

@@ -115,7 +115,7 @@ static uint64_t sync_point_key(const struct wait *wait, const struct comm *comm)
     case WAIT_CALL:
         return hash_mix(hash_mix(key, wait->call), wait->ordinal);
     case WAIT_TEARDOWN:
-        return comm->backend->teardown_needs_peers && wait->member->aborted_ns == NEVER ? key : 0;
+        return comm && comm->backend->teardown_needs_peers && wait->member->aborted_ns == NEVER ? key : 0;
     case WAIT_GROUP_ID:
         return hash_text(hash_mix(world, (uintptr_t)wait->group_backend->group), wait->text);
     case WAIT_STORE: /* each rank has a connection of its own */

@@ -118,7 +118,7 @@ void member_connections(const struct member *member, struct connection **connect
         struct connection connection = {.member = member,
                                         .peer = peer,
                                         .transport = fields->transport,
-                                        .route = plain_route(record_text(&fact->record, 0)),
+                                        .route = plain_route(fact_text(fact, 0)),
                                         .crosses_hosts = crosses};
         arrput(*connections, connection);
     }
