@@ -29,7 +29,7 @@ static char *demangle_fully(const char *raw) {
     char *text = cxa_demangle(name, NULL, NULL, &status);
     /* A name that was cut among its parameters still demangles up to the E that ends its qualified name. */
     if (strlen(name) == CUT_LENGTH)
-for (char *end = name + CUT_LENGTH - 1; !text && end > name; end--)
+        for (char *end = name + CUT_LENGTH - 1; !text && end > name; end--)
             if (end[-1] == 'E') {
                 *end = '\0';
                 text = cxa_demangle(name, NULL, NULL, &status);

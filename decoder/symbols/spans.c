@@ -5,7 +5,8 @@
 void spans_add_function(struct span **spans, const char *name, const GElf_Sym *symbol) {
     int type = GELF_ST_TYPE(symbol->st_info);
     struct span span = {.start = symbol->st_value, .end = symbol->st_value + symbol->st_size, .name = name};
-    if (!name || (type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_shndx == SHN_UNDEF || span.start >= span.end)
+    if (!name || (type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_shndx == SHN_UNDEF ||
+        span.start >= span.end)
         return;
     /* Of aliases, an exported one with few leading underscores is the name that callers wrote. */
     span.rank = 2 * strspn(name, "_") + (GELF_ST_BIND(symbol->st_info) == STB_LOCAL);

@@ -21,4 +21,3 @@ void symbols_close(struct symbols *symbols);
  * bytes; "" matches only a file without one). The path may come from an untrusted trace. */
 bool symbols_resolve(struct symbols *symbols, const char *module, const char *build_id, uint64_t offset,
                      struct source_place *place);
-

@@ -120,7 +120,7 @@ static void names_lose_their_parameters(void **state) {
     };
     (void)state;
     for (size_t i = 0; i < COUNT(names); i++)
-assert_string_equal(demangle(names[i][0]), names[i][1]);
+        assert_string_equal(demangle(names[i][0]), names[i][1]);
 }
 
 static void a_name_cut_among_its_parameters_is_demangled(void **state) {

@@ -1,7 +1,7 @@
 #include "decoder/cli/diff/calls.h"
 
-#include "decoder/rules/words.h"
 #include "decoder/job/ranks.h"
+#include "decoder/rules/words.h"
 
 #include <inttypes.h>
 
