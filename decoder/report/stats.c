@@ -98,10 +98,9 @@ static void put_stragglers(FILE *out, const struct verdict *verdict) {
 
 static const char *clocks_text(const struct skews *skews) {
     if (skews->unknown_clocks)
-        return format(
-            "%zu of %zu hosts' clocks could not be aligned, as they waited for too few collectives: "
-            "arrivals there may be off by a second",
-            skews->unknown_clocks, skews->clocks);
+        return format("%zu of %zu hosts' clocks could not be aligned, as they waited for too few "
+                      "collectives: arrivals there may be off by a second",
+                      skews->unknown_clocks, skews->clocks);
     return skews->clocks > 1 ? format("%zu hosts' clocks aligned by their collectives, and moved by up to %s",
                                       skews->clocks, fine_duration_text(skews->largest_offset_ns))
                              : "one clock";

@@ -71,10 +71,9 @@ static void judge(struct examination *exam, const struct seen_calls *seen, const
                  "if it did communicate, its NCCL is linked statically: use a build that loads libnccl.so.2, "
                  "such as PyTorch's wheels from PyPI");
     else
-        conclude(
-            exam, "tracing", GRADE_ERROR, format("tracing sees neither CUDA nor NCCL in %s", program),
-            "if it used them, it is linked statically or loses LD_PRELOAD, as through ssh, sudo or docker: "
-            "put `ranktrace run` inside that step");
+        conclude(exam, "tracing", GRADE_ERROR, format("tracing sees neither CUDA nor NCCL in %s", program),
+                 "if it used them, it is linked statically or loses LD_PRELOAD, as through ssh, sudo or "
+                 "docker: put `ranktrace run` inside that step");
     if (status)
         conclude(exam, "command", GRADE_WARNING,
                  WIFEXITED(status) ? format("%s ended with status %d", program, WEXITSTATUS(status))

@@ -33,10 +33,9 @@ static void warn_of_wrapped_launcher(const char *program) {
                                             "podman", "apptainer", "singularity", "kubectl"};
     for (size_t i = 0; i < COUNT(launchers); i++)
         if (equal(base_name(program), launchers[i]))
-            complain(
-                "warning: what %s starts may go untraced or unwatched. Put `ranktrace run` inside it, just "
-                "before the job's own command.",
-                launchers[i]);
+            complain("warning: what %s starts may go untraced or unwatched. Put `ranktrace run` inside it, "
+                     "just before the job's own command.",
+                     launchers[i]);
 }
 
 static bool can_write_to(const char *folder) {

@@ -168,12 +168,11 @@ static struct trace_file *convert(const struct trace_file *files, uint64_t stall
         progress("reading dumps", file - files + 1, arrlenu(files));
     }
     if (all && !any_entry)
-        arrput(
-            *problems,
-            format("%s: no rank's dump holds an operation. Start the job with TORCH_FR_BUFFER_SIZE=2000 "
-                   "(TORCH_NCCL_TRACE_BUFFER_SIZE in older releases). Since PyTorch 2.15, NCCL's operations "
-                   "are in _dump_fr_trace(backend=\"nccl2\")",
-                   all->path));
+        arrput(*problems,
+               format("%s: no rank's dump holds an operation. Start the job with TORCH_FR_BUFFER_SIZE=2000 "
+                      "(TORCH_NCCL_TRACE_BUFFER_SIZE in older releases). Since PyTorch 2.15, NCCL's "
+                      "operations are in _dump_fr_trace(backend=\"nccl2\")",
+                      all->path));
     struct flight_dump *dumps = any_entry ? one_for_each_rank(all, problems) : NULL;
     struct trace_file *traces = dumps ? translate_all(dumps, stall_ms) : NULL;
     FOR_EACH_PTR (dump, dumps)
