@@ -1,7 +1,6 @@
 /* All that detectors know of one run. They only read it. */
 #pragma once
 
-#include "decoder/analysis/graph/graph.h"
 #include "decoder/analysis/snapshots.h"
 
 struct analysis {

@@ -97,7 +97,7 @@ static void add_tasks(struct solver *solver, struct process *process) {
             if (deps[dep->after[i]].completion <= COMPLETION_PASSED)
                 continue;
             struct task *before = &solver->tasks[task_of[dep->after[i]]];
-            arrput(solver->links, ((struct link){.task = number, .next = before->first_link}));
+            APPEND(solver->links, .task = number, .next = before->first_link);
             before->first_link = arrlen(solver->links) - 1;
             task.unfinished++;
         }

@@ -12,10 +12,8 @@ static void index_run(struct network *network) {
             if (socket->error)
                 continue;
             struct listener *all = table_pointer(&network->listeners, socket->port);
-            arrput(all, ((struct listener){.process = process,
-                                           .address = fact_text(fact, 0),
-                                           .port = (int)socket->port,
-                                           .since_ns = fact->first_ns}));
+            APPEND(all, .process = process, .address = fact_text(fact, 0), .port = (int)socket->port,
+                   .since_ns = fact->first_ns);
             table_point(&network->listeners, socket->port, all);
         }
         FOR_EACH_FACT (fact, process, KIND_LINK)

@@ -34,6 +34,9 @@ void memory_use_account(unsigned account);
 
 #define NEW(type, ...) ((type *)duplicate(&(type){__VA_ARGS__}, sizeof(type)))
 
+/* Adds a struct with these members to an stb_ds array. */
+#define APPEND(array, ...) arrput(array, ((__typeof__(*(array))){__VA_ARGS__}))
+
 #define STBDS_REALLOC(context, memory, bytes) reallocate(memory, bytes)
 #define STBDS_FREE(context, memory) release(memory)
 #include <stb_ds.h>

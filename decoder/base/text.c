@@ -3,7 +3,6 @@
 #include "common/clock.h"
 
 #include <signal.h>
-#include <stdio.h>
 
 static void append_list(char **text, const char *pattern, va_list values) {
     char short_text[256];

@@ -3,7 +3,10 @@
 
 #include "decoder/base/memory.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, at + 1)))

@@ -3,7 +3,6 @@
 #include "decoder/base/callbacks.h"
 #include "decoder/base/text.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
 

@@ -1,6 +1,5 @@
 /* `ranktrace attach`: snapshots of a job that was not traced, and the verdict on them. */
 #include "decoder/import/attach/attach.h"
-#include "common/procfs.h"
 #include "common/writer.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/inputs.h"
@@ -8,7 +7,6 @@
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #define USUAL_FOLDER "ranktrace-snapshots"

@@ -4,7 +4,6 @@
 #include "common/settings.h"
 
 #include <getopt.h>
-#include <stdio.h>
 
 enum { FIRST_LONG_OPTION = 256 };
 
@@ -45,7 +44,7 @@ int command_run(const struct command *command, int count, char **words) {
         if (*names.letter)
             append(&letters, "%s%s", names.letter, *names.value ? ":" : "");
     }
-    arrput(long_options, ((struct option){.name = "help", .val = 'h'}));
+    APPEND(long_options, .name = "help", .val = 'h');
     arrput(long_options, (struct option){0});
     running = command;
     for (int found; (found = getopt_long(count, words, letters, long_options, NULL)) != -1;) {

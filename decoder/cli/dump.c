@@ -2,10 +2,8 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/inputs.h"
 #include "decoder/report/record_text.h"
-#include "decoder/rules/words.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 static struct { const char *json, *call, *rank, *process, *comm, *run, *since, *until; } given;
 

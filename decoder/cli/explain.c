@@ -2,8 +2,6 @@
 #include "decoder/cli/command.h"
 #include "decoder/rules/codes.h"
 
-#include <stdio.h>
-
 static int explain_code(int count, char **operands) {
     if (count > 1)
         usage_error("give one code");

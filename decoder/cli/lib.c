@@ -4,7 +4,6 @@
 #include "decoder/cli/command.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <unistd.h>
 
 const char *library_path(void) {

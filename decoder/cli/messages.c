@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "decoder/base/terminal.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
 

@@ -4,7 +4,6 @@
 #include "decoder/import/flight/flight.h"
 #include "decoder/trace/read/detect_format.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,7 +1,6 @@
 /* `ranktrace pack`: many traces as one file. */
 #include "decoder/trace/read/pack.h"
 
-#include "common/launch.h"
 #include "decoder/base/user_key.h"
 #include "decoder/cli/command.h"
 #include "decoder/cli/inputs.h"

@@ -4,12 +4,10 @@
 #include "decoder/cli/command.h"
 #include "decoder/cli/inputs.h"
 #include "decoder/cli/output.h"
-#include "decoder/job/follower.h"
 #include "decoder/report/live.h"
 #include "decoder/report/text.h"
 #include "decoder/trace/read/search.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

@@ -1,6 +1,5 @@
 #include "decoder/diagnosis/coverage.h"
 
-#include "decoder/platform/torch_hooks.h"
 #include "decoder/rules/rank_words.h"
 
 enum { MOST_BLIND_SPOTS = 32, MOST_STRANGERS = 2 };

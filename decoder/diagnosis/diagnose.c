@@ -1,7 +1,5 @@
 #include "decoder/diagnosis/diagnose.h"
 
-#include "decoder/analysis/analysis.h"
-
 struct diagnosis *diagnose(const struct inputs *inputs, const struct environment *environment) {
     struct arena *arena = arena_open();
     struct model *model = inputs->follower ? follower_model(inputs->follower, inputs->with_rings, environment)

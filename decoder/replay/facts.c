@@ -26,7 +26,7 @@ void facts_note(struct fact_builder *builder, struct pool *pool, const struct re
         hash_bytes(record->kind, record->fields, kind_info(record->kind)->key_fields * sizeof(int64_t));
     size_t place = table_number(&builder->places, key);
     if (!place) {
-        arrput(builder->facts, ((struct pending_fact){.fact.first_ns = now}));
+        APPEND(builder->facts, .fact.first_ns = now);
         place = arrlenu(builder->facts);
         table_set(&builder->places, key, place);
     }

@@ -220,7 +220,7 @@ struct replay *replay_open(const struct process_files *source, struct intern_poo
             .started_ns = started, .last_seen_ns = started, .last_progress_ns = started, .gave_up_ns = NEVER,
             .stall_ns = stall_ms < NEVER / 8 / MILLISECOND ? (int64_t)stall_ms * MILLISECOND : NEVER / 8,
             .store_opened_ns = NEVER);
-    arrput(process->deps, ((struct stream_dep){.closed = true}));
+    APPEND(process->deps, .closed = true);
     return NEW(struct replay, .process = process, .pools = pools);
 }
 

@@ -4,7 +4,6 @@
 #include "decoder/symbols/demangle.h"
 #include "decoder/symbols/symbols.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 
 enum { LONGEST_SHOWN_NAME = 60 };

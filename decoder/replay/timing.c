@@ -25,8 +25,7 @@ static void advance(struct replay *replay, uint16_t site) {
         timing->intervals[place - 1].count++;
         timing->intervals[place - 1].ns += timing->interval_ns;
     } else if (timing->interval_ns) {
-        arrput(timing->intervals,
-               ((struct interval){.key = {timing->site, site}, .count = 1, .ns = timing->interval_ns}));
+        APPEND(timing->intervals, .key = {timing->site, site}, .count = 1, .ns = timing->interval_ns);
         table_set(&replay->intervals, key, arrlenu(timing->intervals));
     }
     timing->interval_ns = 0;

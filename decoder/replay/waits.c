@@ -112,7 +112,7 @@ void waits_abort(struct replay *replay) {
 void waits_poll(struct replay *replay, int64_t key, struct wait wait) {
     size_t place = table_number(&replay->poll_places, key);
     if (!place) {
-        arrput(replay->polls, (struct open_poll){.key = key});
+        APPEND(replay->polls, .key = key);
         place = arrlenu(replay->polls);
         table_set(&replay->poll_places, key, place);
     }

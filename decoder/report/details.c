@@ -1,7 +1,5 @@
 #include "decoder/report/details.h"
 
-#include "decoder/rules/words.h"
-
 const char *role_name(enum role role) {
     return (const char *[]){"child", "launcher", "rank"}[role];
 }

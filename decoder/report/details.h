@@ -3,8 +3,6 @@
 
 #include "decoder/diagnosis/verdict.h"
 
-#include <stdio.h>
-
 void report_processes(FILE *out, const struct verdict *verdict);
 
 /* Each stack once, with the ranks that share it. */

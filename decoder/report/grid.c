@@ -1,7 +1,6 @@
 #include "decoder/report/grid.h"
 
 #include "common/hash.h"
-#include "decoder/rules/words.h"
 
 enum { COLUMNS_AFTER = 2, SIDES_TRIED = 4 };
 

@@ -2,7 +2,6 @@
 
 #include "decoder/job/ranks.h"
 #include "decoder/report/details.h"
-#include "decoder/rules/words.h"
 
 #include <math.h>
 #include <sys/wait.h>

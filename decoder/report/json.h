@@ -1,7 +1,6 @@
 /* The verdict for scripts. Keys are only ever added. */
 #pragma once
 
-#include "decoder/base/json.h"
 #include "decoder/diagnosis/verdict.h"
 
 /* `all` is as for report_text(). The outline has no elements in `processes` and `ranks`. */

@@ -3,7 +3,6 @@
 #include "common/hash.h"
 #include "decoder/report/json.h"
 #include "decoder/report/text.h"
-#include "decoder/rules/words.h"
 
 enum { MOST_IN_LINE = 4, WIDEST_RANKS = 28, LINES_AROUND_TABLE = 5 };
 #define RATE_WINDOW (5 * SECOND)

@@ -1,7 +1,6 @@
 /* A running job at one moment: groups of ranks that do the same. */
 #pragma once
 
-#include "decoder/base/json.h"
 #include "decoder/report/rows.h"
 
 struct live_group {

@@ -4,9 +4,6 @@
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/report/grid.h"
 #include "decoder/report/text.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 /* With the headings, these come to 94 lines at most. */
 enum { VERDICT_LINES = 40, GRID_ROWS = 6, STACKS = 3, FRAMES = 7, CONTRASTS = 5 };

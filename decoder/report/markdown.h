@@ -3,6 +3,4 @@
 
 #include "decoder/diagnosis/verdict.h"
 
-#include <stdio.h>
-
 void report_markdown(FILE *out, const struct verdict *verdict);

@@ -2,11 +2,7 @@
 
 #include "decoder/analysis/skew.h"
 #include "decoder/base/callbacks.h"
-#include "decoder/base/json.h"
 #include "decoder/report/text.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 /* Each rank is a process, with a track for its host and one for each stream. */
 enum { HOST_TRACK, OPEN_TRACK, CPU_TRACK, FIRST_STREAM_TRACK, TRACKS = FIRST_STREAM_TRACK + UINT8_MAX + 1 };

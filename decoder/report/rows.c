@@ -1,7 +1,6 @@
 #include "decoder/report/rows.h"
 
 #include "common/hash.h"
-#include "decoder/rules/words.h"
 
 struct rank **verdict_suspects(const struct verdict *verdict) {
     return verdict_lead(verdict) ? verdict_lead(verdict)->suspects : NULL;
@@ -23,7 +22,7 @@ static struct merged_row *merge_equal(const struct verdict *verdict, const bool 
         table_point(&places, (uintptr_t)row->stack, place);
         uint64_t key = hash_text(hash_text((uintptr_t)rank->world, place), row->text);
         if (!rows || !table_number(&known, key)) {
-            arrput(rows, ((struct merged_row){.text = row->text, .place = place}));
+            APPEND(rows, .text = row->text, .place = place);
             table_set(&known, key, arrlenu(rows));
         }
         struct merged_row *merged = &rows[table_number(&known, key) - 1];

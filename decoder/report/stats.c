@@ -4,9 +4,6 @@
 #include "decoder/base/callbacks.h"
 #include "decoder/base/terminal.h"
 #include "decoder/report/json.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 enum { SCHEMA = 1, MOST_COMMS = 6, MOST_SITES = 6, MOST_LAST = 3, WIDEST_NAME = 90 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "decoder/analysis/arrivals.h"
-#include "decoder/base/json.h"
 #include "decoder/diagnosis/verdict.h"
 
 /* Without `all`, only the communicators and lines with the longest waits. */

@@ -2,9 +2,6 @@
 #include "decoder/base/callbacks.h"
 
 #include "decoder/report/rows.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 enum { TAG_COLUMN = 88, WIDEST_LINE = 180, WIDEST_LABEL = 48, WIDEST_ALIGNED_TEXT = 90 };
 enum { MOST_SUSPECT_ROWS = 4, MOST_EVIDENCE = 12, MOST_ADVICE = 3, MOST_OTHERS = 3, MOST_BLIND_SPOTS = 2 };

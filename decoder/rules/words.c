@@ -1,6 +1,5 @@
 #include "decoder/rules/words.h"
 
-#include <errno.h>
 #include <sys/wait.h>
 
 enum { MOST_RANGES = 6 };

@@ -5,8 +5,6 @@
 #include "decoder/analysis/graph/graph.h"
 #include "decoder/base/json.h"
 
-#include <inttypes.h>
-
 char *rank_text(const struct rank *rank); /* "rank 5", or "process 8812" where its rank is unknown */
 char *ranks_text(struct rank **ranks);    /* "rank 5", "ranks 0-4,6-7" */
 bool is_one_rank(struct rank **ranks);

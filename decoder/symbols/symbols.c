@@ -34,7 +34,7 @@ static struct open_module *open_module(struct symbols *symbols, const char *path
     if (arrlen(symbols->modules) == MOST_OPEN_MODULES)
         symbols_close(symbols);
     struct binary binary = {.path = format("%s", path), .build_id = binary_build_id(elf), .elf = elf};
-    arrput(symbols->modules, ((struct open_module){.binary = binary}));
+    APPEND(symbols->modules, .binary = binary);
     return &arrlast(symbols->modules);
 }
 
@@ -62,7 +62,7 @@ static void index_units(Dwarf *dwarf, struct span **units) {
             continue;
         for (ptrdiff_t i = 0; (i = dwarf_ranges(&unit, i, &base, &start, &end)) > 0;)
             if (start > 1 && start < end) /* linkers put the functions that they discard at 0 or 1 */
-                arrput(*units, ((struct span){.start = start, .end = end, .offset = at + header_size}));
+                APPEND(*units, .start = start, .end = end, .offset = at + header_size);
     }
 }
 

@@ -20,7 +20,7 @@ uint32_t wait_vertex(struct builder *builder, const struct wait *wait) {
 }
 
 void add_edge(struct builder *builder, uint32_t to, bool guessed, struct rank *rank) {
-    arrput(current_vertex(builder)->edges, ((struct edge){to, guessed, rank}));
+    APPEND(current_vertex(builder)->edges, to, guessed, rank);
 }
 
 struct sync_point *lead_to(struct builder *builder, uint64_t key, struct sync_point point,

@@ -2,8 +2,6 @@
 #include "decoder/platform/host_facts.h"
 #include "decoder/trace/read/scrub.h"
 
-#include <inttypes.h>
-
 static struct profile_entry *entry_for(struct profile *profile, const char *name) {
     if (!profile->entries)
         sh_new_strdup(profile->entries);

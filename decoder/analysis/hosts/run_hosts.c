@@ -115,12 +115,8 @@ void member_connections(const struct member *member, struct connection **connect
             continue;
         const struct member *peer = comm_member(member->comm, (int)fields->peer);
         bool crosses = peer ? !same_host(member->process, peer->process) : fields->transport > TRANSPORT_SHM;
-        struct connection connection = {.member = member,
-                                        .peer = peer,
-                                        .transport = fields->transport,
-                                        .route = plain_route(fact_text(fact, 0)),
-                                        .crosses_hosts = crosses};
-        arrput(*connections, connection);
+        APPEND(*connections, .member = member, .peer = peer, .transport = fields->transport,
+               .route = plain_route(fact_text(fact, 0)), .crosses_hosts = crosses);
     }
 }
 

@@ -1,9 +1,6 @@
 #include "decoder/cli/diff/calls.h"
 
 #include "decoder/job/ranks.h"
-#include "decoder/rules/words.h"
-
-#include <inttypes.h>
 
 /* Healthy runs differ in speed too, so a change must be large and must last. */
 enum { LEAST_TIMED = 16, PARTS = 4 };

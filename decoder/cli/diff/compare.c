@@ -2,7 +2,6 @@
 
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/cli/diff/calls.h"
-#include "decoder/rules/words.h"
 
 static void find_members(struct subject *subject) {
     FOR_EACH (rank, subject->verdict->run->ranks)
@@ -156,5 +155,5 @@ void compare_subjects(struct comparison *comparison) {
     }
     FOR_EACH_PTR (difference, differences)
         if (!starts_with(difference->name, "test."))
-            arrput(comparison->changes, ((struct change){.kind = "host", .difference = *difference}));
+            APPEND(comparison->changes, .kind = "host", .difference = *difference);
 }

@@ -3,7 +3,5 @@
 
 #include "decoder/cli/diff/comparison.h"
 
-#include <stdio.h>
-
 void comparison_print(FILE *out, const struct comparison *comparison, bool all);
 void comparison_print_json(FILE *out, const struct comparison *comparison);

@@ -2,8 +2,6 @@
 
 #include "decoder/platform/backends.h"
 
-#include <inttypes.h>
-
 #define ENOUGH_SHM (INT64_C(1) << 30)
 #define ENOUGH_LOCKED_MEMORY (INT64_C(1) << 30)
 

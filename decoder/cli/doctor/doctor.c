@@ -11,9 +11,7 @@
 #include "decoder/platform/host_facts.h"
 #include "decoder/trace/read/scrub.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

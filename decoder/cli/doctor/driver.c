@@ -3,7 +3,6 @@
 #include "decoder/cli/doctor/child.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 
 #define FACT "fact: "
 #define FINISHED "finished\n"

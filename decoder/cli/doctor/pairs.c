@@ -4,7 +4,6 @@
 #include "decoder/cli/doctor/child.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define CONNECTED "doctor: connected\n"

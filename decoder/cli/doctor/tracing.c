@@ -1,12 +1,9 @@
 #include "decoder/cli/doctor/tracing.h"
 
 #include "decoder/cli/inputs.h"
-#include "decoder/trace/read/process_files.h"
 #include "decoder/trace/read/search.h"
 
-#include <errno.h>
 #include <ftw.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -3,14 +3,10 @@
 
 #include "common/files.h"
 #include "common/hash.h"
-#include "common/launch.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/container.h"
-#include "decoder/rules/words.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 /* Returns 0 or an errno. EEXIST means that another `run` was first. */

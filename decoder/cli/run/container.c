@@ -4,7 +4,6 @@
 #include "decoder/base/text.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 struct mount {

@@ -5,7 +5,6 @@
 #include "decoder/cli/lib.h"
 #include "decoder/cli/run/supervisor.h"
 
-#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -3,8 +3,6 @@
 #include "decoder/base/text.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <unistd.h>
 
 void status_write(const char *directory, const char *name, struct shared_status status,

@@ -7,9 +7,7 @@
 #include "decoder/cli/run/supervisor_trace.h"
 #include "decoder/cli/run/watcher.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -43,7 +41,7 @@ static void add_victim(void *context, pid_t pid) {
     struct supervisor *supervisor = context;
     struct proc_stat stat;
     if (proc_stat(pid, 0, &stat))
-        arrput(supervisor->victims, ((struct victim){.pid = pid, .start_ticks = stat.start_ticks}));
+        APPEND(supervisor->victims, .pid = pid, .start_ticks = stat.start_ticks);
     proc_each_child(pid, add_victim, supervisor);
 }
 

@@ -11,7 +11,6 @@
 #include "decoder/trace/read/scrub.h"
 
 #include <signal.h>
-#include <stdio.h>
 
 enum { SCANS_FOR_RANK = 3 }; /* between a fork and its exec, a process still has its parent's variables */
 enum { MAX_DESCENDANTS = 4096 };

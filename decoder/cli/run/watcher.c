@@ -2,7 +2,6 @@
 
 #include "common/hash.h"
 #include "common/oom.h"
-#include "common/procfs.h"
 #include "common/writer.h"
 #include "decoder/cli/inputs.h"
 #include "decoder/cli/messages.h"
@@ -14,7 +13,6 @@
 #include "decoder/diagnosis/standstill.h"
 #include "decoder/trace/read/search.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>

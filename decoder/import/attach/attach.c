@@ -11,7 +11,6 @@
 #include "decoder/import/attach/threads.h"
 
 #include <elfutils/libdwfl.h>
-#include <errno.h>
 #include <unistd.h>
 
 static struct instant instant_ago(int64_t ns) {

@@ -16,8 +16,7 @@ static void add_variable(void *context, const char *entry) {
     size_t length = strcspn(entry, "=");
     char *name = format("%.*s", (int)length, entry);
     if (entry[length] && variable_use(name, entry + length + 1) != VARIABLE_IGNORED)
-        arrput(target->variables,
-               ((struct variable){.name = name, .value = format("%s", entry + length + 1)}));
+        APPEND(target->variables, .name = name, .value = format("%s", entry + length + 1));
 }
 
 /* The page after a text may not be mapped. */

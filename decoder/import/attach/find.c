@@ -1,10 +1,8 @@
 #include "decoder/import/attach/find.h"
 
 #include "common/launch.h"
-#include "common/settings.h"
 #include "decoder/import/attach/facts.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 enum { MAX_GENERATIONS = 64 };

@@ -3,8 +3,6 @@
 #include "common/clock.h"
 #include "decoder/import/attach/target.h"
 
-#include <errno.h>
-
 #ifdef __x86_64__
 #include <pthread.h>
 #include <signal.h>

@@ -6,9 +6,7 @@
 #include "decoder/symbols/spans.h"
 
 #include <elfutils/libdwfl.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 bool target_read(const struct target *target, uintptr_t address, void *to, size_t bytes) {

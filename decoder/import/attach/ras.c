@@ -5,7 +5,6 @@
 #include "decoder/import/attach/facts.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <poll.h>

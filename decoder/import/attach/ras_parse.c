@@ -2,9 +2,7 @@
 
 #include "common/hash.h"
 
-#include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
 
 static int64_t number_at(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
@@ -100,8 +98,7 @@ static void parse_line(struct text_parser *parser, const char *line) {
         .comm_hash = (int64_t)parser->hash, .rank = rank, .size = UNKNOWN, .pid = pid};
     fields.launched = parser->count;
     fields.state = parser->lists_missing ? RAS_MISSING : RAS_ANSWERS;
-    arrput(parser->members,
-           ((struct ras_member){.fields = fields, .host = format("%s", word), .operation = ""}));
+    APPEND(parser->members, .fields = fields, .host = format("%s", word), .operation = "");
 }
 
 struct ras_member *ras_parse(char *answer) {

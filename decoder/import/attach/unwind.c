@@ -7,7 +7,6 @@
 #include "decoder/import/attach/modules.h"
 
 #include <elfutils/libdwfl.h>
-#include <errno.h>
 #include <sys/uio.h>
 
 enum { MOST_FRAMES = 128, PAGE_BYTES = 4096, STACK_PAGES = 64, RED_ZONE_BYTES = 128 };

@@ -8,7 +8,6 @@
 
 #include <ctype.h>
 #include <iconv.h>
-#include <stdio.h>
 
 #define LATEST_NS (INT64_C(1) << 62)
 #define LONGEST_TIMEOUT_MS (INT64_C(1) << 32)
@@ -89,9 +88,8 @@ static const struct flight_frame *stack_of(struct reader *reader, const json_t *
         const char *file = text_at(frame, "filename");
         int line = (int)min64(max64(number_at(frame, "line"), 0), INT32_MAX);
         if (ends_with(file, ".py") || *file == '<' || strstr(file, "ipykernel")) /* not the C++ frames */
-            arrput(stack, ((struct flight_frame){.file = format("%.512s", file),
-                                                 .function = format("%.128s", text_at(frame, "name")),
-                                                 .line = line}));
+            APPEND(stack, .file = format("%.512s", file),
+                   .function = format("%.128s", text_at(frame, "name")), .line = line);
     }
     table_point(&reader->stacks, key, stack);
     return stack;

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "decoder/base/callbacks.h"
-#include "decoder/base/table.h"
 #include "decoder/import/flight/pickle.h"
 #include "decoder/import/flight/translate.h"
 

@@ -64,7 +64,7 @@ static json_t *take_float(struct machine *machine) {
 static void push(struct machine *machine, json_t *json) {
     bool is_open = json_is_array(json) || json_is_object(json);
     arrput(machine->stack, arrlen(machine->values));
-    arrput(machine->values, ((struct value){.json = json ?: json_null(), .is_open = is_open}));
+    APPEND(machine->values, .json = json ?: json_null(), .is_open = is_open);
 }
 
 static void remember(struct machine *machine, uint64_t key) {

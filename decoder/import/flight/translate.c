@@ -1,10 +1,7 @@
 #include "decoder/import/flight/translate.h"
 
-#include "common/clock.h"
 #include "common/hash.h"
 #include "decoder/trace/write/synthetic_trace.h"
-
-#include <stdio.h>
 
 /* A dump does not say on which streams operations ran. Those that are pending share one, since NCCL needs
  * ranks to launch in one order; each communicator has another for those that finished. */

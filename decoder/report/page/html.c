@@ -1,7 +1,5 @@
 #include "decoder/report/page/html.h"
 
-#include "decoder/rules/words.h"
-
 char *html(const char *text) {
     static const char *const entities[] = {
         ['<'] = "&lt;", ['>'] = "&gt;", ['&'] = "&amp;", ['"'] = "&quot;", ['\''] = "&#39;"};

@@ -3,8 +3,6 @@
 
 #include "decoder/report/rows.h"
 
-#include <stdio.h>
-
 struct page {
     FILE *out;
     const struct verdict *verdict;

@@ -8,9 +8,7 @@
 #include "decoder/report/page/timeline.h"
 #include "decoder/report/page/waits.h"
 #include "decoder/report/text.h"
-#include "decoder/rules/words.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum { MOST_ROWS = 12, MOST_FINDINGS = 8, MOST_LINES = 16, MOST_GRIDS = 3, MOST_CONTRASTS = 20 };

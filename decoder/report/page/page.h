@@ -4,6 +4,4 @@
 
 #include "decoder/diagnosis/verdict.h"
 
-#include <stdio.h>
-
 void report_page(FILE *out, const struct verdict *verdict);

@@ -1,7 +1,6 @@
 #include "decoder/report/page/timeline.h"
 
 #include "decoder/analysis/skew.h"
-#include "decoder/rules/words.h"
 
 enum { MOST_RANKS = 12, RANKS_OF_ONE_ROW = 4, OPERATIONS_SHOWN = 24, MOST_BARS = 200, TICKS = 4 };
 enum { LABEL_WIDTH = 110, PLOT_WIDTH = 940, LINE_HEIGHT = 24, BAR_HEIGHT = 14, PIXELS_PER_CHARACTER = 7 };

@@ -44,7 +44,7 @@ static void add_box(struct drawing *drawing, size_t row, int depth) {
     if (drawing->box_of[row] != NO_BOX || arrlen(drawing->boxes) == MOST_BOXES)
         return;
     drawing->box_of[row] = (int)arrlen(drawing->boxes);
-    arrput(drawing->boxes, ((struct box){.row = row, .depth = depth}));
+    APPEND(drawing->boxes, .row = row, .depth = depth);
 }
 
 /* Against the arrows, from the suspects, then from rows that wait for nobody, then from any. */

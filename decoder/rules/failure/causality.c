@@ -2,8 +2,6 @@
 
 #include "decoder/rules/failure/exit.h"
 
-#include <errno.h>
-
 enum { LONGEST_CHAIN = 64 };
 
 /* Its own timeout, as opposed to a wait that an error cut short. */

@@ -8,7 +8,7 @@ struct failure_set *failure_set_open(const struct analysis *analysis) {
         FOR_EACH_FACT (fact, process, KIND_KILL) {
             uint64_t key = pid_key(process, llabs(FACT(kill, fact)->pid));
             struct signal_sent *all = table_pointer(&set->signals, key);
-            arrput(all, ((struct signal_sent){process, fact}));
+            APPEND(all, process, fact);
             table_point(&set->signals, key, all);
         }
     return set;

@@ -4,7 +4,6 @@
  * to the least, and causality.c and job_wide_kill.c then tell causes from consequences. */
 #pragma once
 
-#include "decoder/analysis/exit_info.h"
 #include "decoder/analysis/network.h"
 #include "decoder/rules/finding.h"
 

@@ -2,8 +2,6 @@
 
 #include "decoder/rules/failure/nccl_error.h"
 
-#include <errno.h>
-
 void advise_larger_shm(struct description *out) {
     add_advice(out, "start the container with a larger /dev/shm: docker run --shm-size=8g ... (Kubernetes: "
                     "mount an emptyDir with medium Memory there)");

@@ -1,7 +1,6 @@
 #include "decoder/rules/mismatch/divergence.h"
 
 #include "decoder/job/build.h"
-#include "decoder/replay/history.h"
 
 enum { ROWS_AROUND = 2, WIDEST_CELL = 70 };
 

@@ -1,7 +1,6 @@
 #include "decoder/rules/mismatch/first_difference.h"
 
 #include "common/hash.h"
-#include "decoder/replay/history.h"
 
 /* What a process does after giving up, or on a communicator that it went on without, is no cause. */
 static bool counts(const struct op *op) {

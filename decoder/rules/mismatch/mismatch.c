@@ -125,7 +125,7 @@ static struct call_group *call_groups_at(const struct op *op) {
         while (at < min64(arrlen(groups), MOST_GROUPS - 1) && op_difference(groups[at].op, theirs))
             at++;
         if (at == arrlen(groups))
-            arrput(groups, (struct call_group){.op = theirs});
+            APPEND(groups, .op = theirs);
         arrput(groups[at].ranks, theirs->member->rank);
     }
     return groups;
@@ -214,7 +214,7 @@ void detect_mismatches(const struct analysis *analysis, struct candidate **found
     struct first_differences *firsts = NULL;
     FOR_EACH (world, analysis->run->worlds)
         FOR_EACH (comm, world->comms)
-            arrput(firsts, (struct first_differences){.comm = comm});
+            APPEND(firsts, .comm = comm);
     parallel_each("comparing calls", arrlenu(firsts), find_first_differences, firsts);
     const struct op **ops = NULL;
     FOR_EACH_PTR (first, firsts) {

@@ -89,7 +89,7 @@ static struct habit *find_habits(const struct run *run, const struct arrivals *a
     FOR_EACH_ENTRY (loss, arrivals->losses) {
         int64_t chances = loss->times >= FEWEST_TIMES ? loss_chances(arrivals, loss) : 0;
         if (chances && is_regular(loss->times, chances, tries) && is_costly(arrivals, loss))
-            arrput(all, ((struct habit){.loss = loss, .chances = chances}));
+            APPEND(all, .loss = loss, .chances = chances);
     }
     SORT(all, compare_habits);
     bool *has_one = allocate(arrlenu(run->ranks), sizeof *has_one);

@@ -3,8 +3,6 @@
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/startup/interface.h"
 
-#include <errno.h>
-
 enum dial_fault {
     DIAL_NO_LISTENER,
     DIAL_WRONG_PORT,      /* the store listens on another */

@@ -3,8 +3,6 @@
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/startup/interface.h"
 
-#include <errno.h>
-
 enum { RAS_PORT = 28028 }; /* NCCL does without it */
 
 bool stopped_the_process(const struct failure_set *set, const struct exit_info *exit,

@@ -1,7 +1,5 @@
 #include "decoder/rules/startup/stale_id.h"
 
-#include "decoder/job/launchers.h"
-
 static void describe(const struct finding *finding, struct description *out) {
     struct member **members = (struct member **)finding->lead->details;
     struct rank **ranks = NULL;

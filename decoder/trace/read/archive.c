@@ -5,7 +5,6 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <limits.h>
-#include <stdio.h>
 #include <zstd.h>
 
 struct input {

@@ -65,8 +65,7 @@ static struct copies *copies_of(struct catalog *catalog, const struct trace_info
     if (!copies) {
         copies = NEW(struct copies, .index = arrlenu(catalog->processes));
         table_point(&catalog->copies, info->identity.id, copies);
-        arrput(catalog->processes,
-               ((struct process_files){.identity = info->identity, .started = info->started}));
+        APPEND(catalog->processes, .identity = info->identity, .started = info->started);
     }
     return copies;
 }

@@ -3,8 +3,6 @@
 #include "common/hash.h"
 #include "decoder/trace/read/pack_lines.h"
 
-#include <inttypes.h>
-
 enum { MARK_BYTES = offsetof(struct pack_header, member_bytes), SEARCH_BYTES = 4096 };
 
 struct pack_header pack_header_for(uint64_t member_bytes, uint32_t members_after) {

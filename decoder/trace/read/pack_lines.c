@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/hash.h"
 
-#include <errno.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -132,7 +131,7 @@ static void keep_starts(struct line_reader *reader, struct piece rest) {
             arrdel(reader->starts, 0);
             reader->has_lost_any = true;
         }
-        arrput(reader->starts, ((struct piece){at, next - at}));
+        APPEND(reader->starts, at, next - at);
     }
 }
 

@@ -4,8 +4,6 @@
 
 #include "decoder/trace/read/trace_file.h"
 
-#include <stdio.h>
-
 #define PACK_LINE_MARK "RANKPACK:"
 
 /* Follows the mark, in base64. With its newline a line has 512 bytes, which a pipe and Slurm keep whole. */

@@ -8,7 +8,6 @@
 #include "decoder/trace/read/load.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -113,7 +112,7 @@ static void search_folder(struct catalog *catalog, struct table *visited, const 
     struct entry *entries = NULL;
     arrsetcap(entries, arrlenu(paths));
     FOR_EACH (inner, paths)
-        arrput(entries, ((struct entry){.path = inner, .is_trace = is_wanted_trace(catalog, inner)}));
+        APPEND(entries, .path = inner, .is_trace = is_wanted_trace(catalog, inner));
     arrfree(paths);
     parallel_each("finding traces", arrlenu(entries), read_header, entries);
     FOR_EACH_PTR (entry, entries)

@@ -6,8 +6,6 @@
 #include "decoder/symbols/demangle.h"
 #include "decoder/trace/redact/vocabulary.h"
 
-#include <inttypes.h>
-
 enum { LEAST_ROOM = 8 };
 
 static char *keep(const struct redactor *redactor __attribute__((unused)), const char *text) {
