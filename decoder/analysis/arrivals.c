@@ -5,8 +5,7 @@
 struct comparison {
     struct arrivals found;
     /* A number for each operation; see note_of(). At first it is when the last member arrived, on the
-     * process's clock. discount_unseen_waits() makes it the time so far that the process surely did not wait.
-     */
+     * process's clock. discount_unseen_waits() makes it the time that the process surely did not wait. */
     int64_t **notes;
     /* By the index in comm->members, for the collective at hand. */
     const struct op **ops;

@@ -1,21 +1,6 @@
 #include "decoder/diagnosis/arbitrate.h"
 
-#include "decoder/rules/failure/first_failures.h"
-#include "decoder/rules/hang/absence.h"
-#include "decoder/rules/hang/deadlock.h"
-#include "decoder/rules/hang/long_wait.h"
-#include "decoder/rules/hang/odd_rank.h"
-#include "decoder/rules/hang/teardown.h"
-#include "decoder/rules/machine/gpu_stall.h"
-#include "decoder/rules/machine/transport_stall.h"
-#include "decoder/rules/mismatch/extra_call.h"
-#include "decoder/rules/mismatch/mismatch.h"
-#include "decoder/rules/slow/straggler.h"
-#include "decoder/rules/startup/duplicate_gpu.h"
-#include "decoder/rules/startup/lookup.h"
-#include "decoder/rules/startup/nothing_traced.h"
-#include "decoder/rules/startup/stale_id.h"
-#include "decoder/rules/startup/world_size.h"
+#include "decoder/rules/detectors.h"
 
 enum { MOST_FINDINGS = 16 };
 

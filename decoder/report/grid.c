@@ -159,8 +159,7 @@ static bool lacks_suspect(const struct sync_point *sync_point, const bool *is_su
     return false;
 }
 
-/* The operations to draw grids around: where a suspect differs or is missed, else any wait, else a last one.
- */
+/* What to draw grids around: where a suspect differs or is missed, else any wait, else a last one. */
 static const struct op **find_anchors(const struct verdict *verdict, const bool *is_suspect, ptrdiff_t most) {
     const struct op **anchors = NULL;
     struct rank **suspects = verdict_suspects(verdict);

@@ -272,7 +272,8 @@ char *wait_evidence(const struct wait *wait) {
 
 json_t *json_sync_point(const struct sync_point *point) {
     const struct op *op = point->op;
-    return json_pack("{so so so}", "op", json_text(op ? op_name(op) : wait_name(point->wait)), "comm",
+    const char *name = op ? op_name(op) : wait_name(point->wait);
+    return json_pack("{so so so}", "op", json_text(*name ? name : NULL), "comm",
                      json_text(point->comm ? point->comm->name : NULL), "seq",
                      json_known(op && op->seq ? op->seq : UNKNOWN));
 }

@@ -12,9 +12,7 @@ struct shared_status {
 };
 
 #define LATEST_STATUS ".checked"
-#define KILL_STATUS                                                                        \
-    ".ended" /* the one on which --kill-after acted, since the kill changes later verdicts \
-              */
+#define KILL_STATUS ".ended" /* as --kill-after saw it, before the kill */
 
 /* `subjects` is an stb_ds array of the ids of the processes that the status is about. */
 void status_write(const char *directory, const char *name, struct shared_status status,

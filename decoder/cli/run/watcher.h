@@ -1,6 +1,5 @@
 /* The process in which `ranktrace run` reads and writes files. It is apart from the one that waits for the
- * job, so that a stalled filesystem or a fault of the decoder cannot delay a signal or lose the exit status.
- */
+ * job, so that a stalled filesystem or a fault of the decoder cannot delay a signal or lose the status. */
 #pragma once
 
 #include "common/format.h"

@@ -12,7 +12,6 @@ struct ras_answer {
 /* Asks only if a target listens on the port, and only once a target has taken the connection. */
 struct ras_answer ras_ask(struct target **targets);
 
-/* Ties members to targets, and marks those as communicating. The second needs that done, and roles assigned.
- */
+/* Ties members to targets, and marks those as communicating. The second needs that, and the roles. */
 void ras_find_owners(struct target **targets, struct ras_answer *answer);
 void ras_record(struct target **targets, const struct ras_answer *first, struct ras_answer *second);

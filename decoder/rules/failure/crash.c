@@ -1,5 +1,4 @@
-#include "decoder/rules/failure/crash.h"
-
+/* Fatal signals, in a process or in the children that it depends on. */
 #include "decoder/rules/failure/kill.h"
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/failure/shortage.h"
@@ -151,6 +150,7 @@ struct failure *examine_abort(struct failure_set *set __attribute__((unused)), c
     return NEW_FAILURE(exit, .code = CODE_CRASH, .ns = exit->ns, .stack = stack, .describe = describe_crash);
 }
 
+/* An abort is apart from other faults, since programs abort over errors that say more. */
 struct failure *examine_fault(struct failure_set *set, const struct exit_info *exit) {
     struct failure *failure = exit->signal == SIGABRT ? NULL : examine_abort(set, exit);
     if (failure) {

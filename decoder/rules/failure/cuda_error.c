@@ -1,5 +1,4 @@
-#include "decoder/rules/failure/cuda_error.h"
-
+/* Errors from CUDA that a process did not get over. */
 #include "decoder/rules/failure/nccl_error.h"
 
 enum { OUT_OF_MEMORY = 2, OLD_DRIVER = 35, NO_DEVICE = 100, INVALID_DEVICE = 101, OLD_FOR_KERNELS = 222 };

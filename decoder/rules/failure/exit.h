@@ -3,8 +3,6 @@
 
 #include "decoder/rules/failure/failure.h"
 
-examiner examine_exit;
-
 /* Of a process that exited with 0, or vanished, while it was a `blocker` or while `peer` still needed it. */
 struct failure *failure_of_departure(const struct failure_set *set, struct process *process,
                                      const struct blocker *blocker, const struct process *peer);

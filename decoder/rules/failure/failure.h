@@ -84,6 +84,9 @@ struct failure_set {
 
 /* NULL if it does not find its kind. It must then keep no pointer to a fact. */
 typedef struct failure *examiner(struct failure_set *set, const struct exit_info *exit);
+examiner examine_fault, examine_abort, examine_children, examine_shortage, examine_cuda, examine_nccl,
+    examine_kill, examine_exit;
+examiner examine_listen, examine_interface, examine_lookup, examine_connect; /* in startup/ */
 
 struct failure_set *failure_set_open(const struct analysis *analysis);
 void failure_set_add(struct failure_set *set, struct failure *failure);

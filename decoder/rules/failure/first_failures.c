@@ -1,18 +1,9 @@
-#include "decoder/rules/failure/first_failures.h"
-
+/* The deaths and errors of a run that nothing else in it brought about. */
+#include "decoder/rules/detectors.h"
 #include "decoder/rules/failure/causality.h"
-#include "decoder/rules/failure/crash.h"
-#include "decoder/rules/failure/cuda_error.h"
 #include "decoder/rules/failure/exit.h"
 #include "decoder/rules/failure/job_wide_kill.h"
-#include "decoder/rules/failure/kill.h"
-#include "decoder/rules/failure/nccl_error.h"
-#include "decoder/rules/failure/shortage.h"
 #include "decoder/rules/rank_words.h"
-#include "decoder/rules/startup/connect.h"
-#include "decoder/rules/startup/interface.h"
-#include "decoder/rules/startup/listen.h"
-#include "decoder/rules/startup/lookup.h"
 
 enum { MOST_VARIANTS = 3 };
 
@@ -111,13 +102,19 @@ static char *sentence_for(struct failure **alike) {
     return format("%s %s%s", who, alike[0]->phrase, line ? format(", at %s", frame_place(line)) : "");
 }
 
+/* Whether a parent collected a rank's status changes the phrase for a signal, and nothing else. */
+static bool read_alike(const struct failure *a, const struct failure *b) {
+    return equal(a->phrase, b->phrase) || (a->kill == KILL_BY_SIGNAL && a->describe == b->describe &&
+                                           a->signal == b->signal && a->is_local == b->is_local && !a->fact);
+}
+
 /* Failures that read alike share a sentence. The first is the summary. */
 static void describe_variants(struct description *out, struct failure **failures) {
     struct failure **alike[MOST_VARIANTS] = {0};
     FOR_EACH (failure, failures) {
-        const char *phrase = phrase_of(failure, out->analysis);
+        phrase_of(failure, out->analysis);
         size_t at = 0;
-        while (at < MOST_VARIANTS && alike[at] && !equal(alike[at][0]->phrase, phrase))
+        while (at < MOST_VARIANTS && alike[at] && !read_alike(alike[at][0], failure))
             at++;
         if (at < MOST_VARIANTS)
             arrput(alike[at], failure);
@@ -296,6 +293,8 @@ static int compare_failures(const void *a, const void *b) {
     return order ?: COMPARE(failure_onset(first), failure_onset(second));
 }
 
+/* A candidate for each code. If every failure follows from something else, the most telling are given as
+ * consequences: a failure must not pass for health merely because its cause cannot be found. */
 void detect_failures(const struct analysis *analysis, struct candidate **found) {
     if (!analysis_shows(analysis, SHOWS_EXITS))
         return;

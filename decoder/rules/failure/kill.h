@@ -3,8 +3,6 @@
 
 #include "decoder/rules/failure/failure.h"
 
-examiner examine_kill;
-
 /* Of a process that left no exit and no crash on record. */
 struct failure *failure_of_vanishing(const struct failure_set *set, struct process *process);
 

@@ -3,8 +3,6 @@
 
 #include "decoder/rules/failure/failure.h"
 
-examiner examine_nccl;
-
 /* The first, or NULL. */
 const struct fact *lasting_nccl_error(const struct failure_set *set, const struct exit_info *exit);
 

@@ -3,6 +3,4 @@
 
 #include "decoder/rules/failure/failure.h"
 
-examiner examine_shortage;
-
 void advise_larger_shm(struct description *out);

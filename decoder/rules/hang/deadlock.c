@@ -1,4 +1,5 @@
-#include "decoder/rules/hang/deadlock.h"
+/* Cycles in the wait graph. */
+#include "decoder/rules/detectors.h"
 
 enum { MOST_STEPS = 6 };
 

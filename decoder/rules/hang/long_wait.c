@@ -1,4 +1,5 @@
-#include "decoder/rules/hang/long_wait.h"
+/* Long waits that are for no other rank, as far as can be seen. They must not pass for health. */
+#include "decoder/rules/detectors.h"
 
 enum { MOST_DESCRIBED = 2 };
 
@@ -61,6 +62,7 @@ static void propose_unhooked(struct candidate **found, const struct analysis *an
         candidate->suspects = unhooked->waiters;
 }
 
+/* In calls of PyTorch that have no hook. */
 void detect_unhooked_waits(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (!*found && is_unhooked(blocker) &&

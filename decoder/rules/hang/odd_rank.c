@@ -1,6 +1,6 @@
-#include "decoder/rules/hang/odd_rank.h"
-
+/* Where there are only snapshots, and no rank is plainly absent: whether a few stand apart from the rest. */
 #include "common/hash.h"
+#include "decoder/rules/detectors.h"
 #include "decoder/rules/rank_words.h"
 
 /* Equal for ranks at the same line of the user's, or else for those that do the same. */
@@ -10,8 +10,9 @@ static uint64_t place_key(const struct snapshot_state *state) {
         return activity->stack->user_hash;
     if (state->place == SNAPSHOT_WAITS || state->place == SNAPSHOT_STOPPED)
         return hash_text(state->place, state->place == SNAPSHOT_WAITS ? state->call : "");
-    return hash_mix(activity->doing,
-                    activity->sample && !activity->is_busy ? activity->sample->thread.activity : 0);
+    const struct sample *blocked = activity->is_busy ? NULL : activity->sample;
+    uint64_t key = hash_mix(activity->doing, blocked ? blocked->thread.activity : 0);
+    return hash_text(key, blocked && *blocked->file == '/' ? blocked->file : "");
 }
 
 /* Those outside the one place where more than half of the ranks are; NULL if there is no such place. */

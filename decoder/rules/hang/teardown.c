@@ -1,4 +1,5 @@
-#include "decoder/rules/hang/teardown.h"
+/* Teardowns that do not end, although no rank is missing from them. */
+#include "decoder/rules/detectors.h"
 
 /* NCCL keeps a communicator while a CUDA graph holds it. NULL unless the member's teardown waits for one. */
 static const struct comm_graphs_fields *live_graphs(const struct member *member) {

@@ -1,8 +1,8 @@
-#include "decoder/rules/machine/gpu_stall.h"
-
+/* A GPU that has not got to what its host enqueued. Only markers can show it. */
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/analysis/links.h"
 #include "decoder/analysis/markers.h"
+#include "decoder/rules/detectors.h"
 
 enum { MOST_DETAILED = 3 };
 

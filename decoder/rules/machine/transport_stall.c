@@ -1,8 +1,8 @@
-#include "decoder/rules/machine/transport_stall.h"
-
+/* An operation or a creation that every member has come to, and that does not end. */
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/analysis/links.h"
 #include "decoder/analysis/markers.h"
+#include "decoder/rules/detectors.h"
 
 enum { MOST_INTERFACES = 4, MOST_LINKS_SHOWN = 3 };
 

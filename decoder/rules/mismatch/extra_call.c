@@ -1,5 +1,4 @@
-#include "decoder/rules/mismatch/extra_call.h"
-
+/* A collective that some ranks called, and the others finished without. */
 #include "decoder/rules/mismatch/divergence.h"
 #include "decoder/rules/mismatch/mismatch.h"
 

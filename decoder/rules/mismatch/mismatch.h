@@ -1,11 +1,9 @@
 /* Ranks that made different calls at the same position. */
 #pragma once
 
-#include "decoder/rules/finding.h"
+#include "decoder/rules/detectors.h"
 
 enum { MOST_MISMATCHES = 8 };
-
-detector detect_mismatches;
 
 /* Once ranks are out of step, whatever else stops on them follows from that. But after a mismatch that the
  * job `survived`, a rank that is absent and alive is a fault of its own. */

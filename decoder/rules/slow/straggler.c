@@ -1,6 +1,6 @@
-#include "decoder/rules/slow/straggler.h"
-
+/* Ranks that are regularly late to a collective, through their own work. */
 #include "decoder/analysis/arrivals.h"
+#include "decoder/rules/detectors.h"
 
 #include <math.h>
 
@@ -132,6 +132,7 @@ static void describe(const struct finding *finding, struct description *out) {
                host_word(rank->process), rank->process->identity.pid);
 }
 
+/* A warning for each place at which some ranks lose time, the costliest first. */
 void detect_stragglers(const struct analysis *analysis, struct candidate **found) {
     struct arrivals arrivals = arrivals_find(analysis->run);
     FOR_EACH_PTR (habit, find_habits(analysis->run, &arrivals)) {

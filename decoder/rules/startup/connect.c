@@ -1,5 +1,4 @@
-#include "decoder/rules/startup/connect.h"
-
+/* Connections that were never made: each is held against the listeners of the whole run. */
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/startup/interface.h"
 

@@ -1,7 +1,7 @@
-#include "decoder/rules/startup/duplicate_gpu.h"
-
+/* Members of one communicator that chose the same GPU. */
 #include "common/hash.h"
 #include "decoder/analysis/hosts/run_hosts.h"
+#include "decoder/rules/detectors.h"
 
 enum { FIRST_NCCL_THAT_SHARES = 23000 };
 

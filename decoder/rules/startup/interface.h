@@ -3,8 +3,6 @@
 
 #include "decoder/rules/failure/failure.h"
 
-examiner examine_interface;
-
 void describe_interfaces(struct description *out, const struct process *process); /* those of its host */
 
 /* Lists the interfaces of the process's host, and picks one by which `peer` can reach it. Without a peer,

@@ -3,8 +3,6 @@
 
 #include "decoder/rules/failure/failure.h"
 
-examiner examine_listen;
-
 /* Whether this failed bind or lookup was the last thing that the process tried. */
 bool stopped_the_process(const struct failure_set *set, const struct exit_info *exit,
                          const struct fact *failure);

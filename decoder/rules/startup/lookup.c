@@ -1,5 +1,5 @@
-#include "decoder/rules/startup/lookup.h"
-
+/* Host names that do not resolve. */
+#include "decoder/rules/detectors.h"
 #include "decoder/rules/startup/interface.h"
 #include "decoder/rules/startup/listen.h"
 
@@ -66,6 +66,7 @@ static void describe_fallback(const struct finding *finding, struct description 
     add_details(out, "loopback", "{so}", "name", json_text(name));
 }
 
+/* A note, for a back end that listens on loopback since its host's own name does not resolve. */
 void detect_loopback_fallback(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH (process, analysis->run->processes)
         FOR_EACH (member, process->members) {

@@ -1,4 +1,5 @@
-#include "decoder/rules/startup/nothing_traced.h"
+/* Traces that hold no communicator, and so say nothing about the job's health. */
+#include "decoder/rules/detectors.h"
 
 static void describe(const struct finding *finding __attribute__((unused)), struct description *out) {
     bool used_gpu = false, hides_waits = false;

@@ -1,4 +1,5 @@
-#include "decoder/rules/startup/stale_id.h"
+/* Ranks that, after a restart by torchrun, took NCCL's id from the attempt before. */
+#include "decoder/rules/detectors.h"
 
 static void describe(const struct finding *finding, struct description *out) {
     struct member **members = (struct member **)finding->lead->details;

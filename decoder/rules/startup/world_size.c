@@ -1,6 +1,6 @@
-#include "decoder/rules/startup/world_size.h"
-
+/* Ranks that were told different sizes of the world. */
 #include "decoder/replay/process_groups.h"
+#include "decoder/rules/detectors.h"
 
 enum { MOST_SIZES_SHOWN = 3 };
 

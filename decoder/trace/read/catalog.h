@@ -24,8 +24,7 @@ struct converter {
     bool (*recognizes)(const uint8_t *head, size_t size);
 
     /* Called once, with an array of all the files that it recognized, whose bytes are in memory until it
-     * returns. Returns an array of traces in memory, and adds "PATH: cause" to *problems for unusable files.
-     */
+     * returns. Returns traces in memory, and adds "PATH: cause" to *problems for unusable files. */
     struct trace_file *(*convert)(const struct trace_file *files, uint64_t stall_ms, const char ***problems);
 };
 

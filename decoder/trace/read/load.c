@@ -6,8 +6,7 @@
 
 enum { FIRST_ROOM = 64 << 10 };
 
-/* A file that is of no use is passed over in silence, unless the user named it or it is named like evidence.
- */
+/* A file that is of no use is silently skipped, unless the user named it or it is named like evidence. */
 static void reject(struct catalog *catalog, const char *path, struct provenance from, const char *problem) {
     if (from.is_named || has_evidence_name(path))
         catalog_note_problem(catalog, path, problem);

@@ -69,8 +69,7 @@ struct piece {
     ptrdiff_t size;
 };
 
-/* Open MPI passes on blocks, not lines, so another task's output may come between a line's start and its end.
- */
+/* Open MPI passes on blocks, not lines, so another task's output may come in the middle of a line. */
 struct line_reader {
     struct pack_line **lines;
     struct piece *starts; /* array: of lines whose ends are still to come */

@@ -1,0 +1,18 @@
+/* The detectors, by folder. diagnosis/arbitrate.c has their order. */
+#pragma once
+
+#include "decoder/rules/finding.h"
+
+/* startup/ */
+detector detect_duplicate_gpus, detect_size_disagreements, detect_stale_ids, detect_loopback_fallback,
+    detect_nothing_traced;
+
+/* mismatch/ and failure/ */
+detector detect_mismatches, detect_extra_calls, detect_failures;
+
+/* hang/ */
+detector detect_deadlocks, detect_absent_ranks, detect_unnamed_members, detect_stuck_teardowns,
+    detect_unhooked_waits, detect_long_waits, detect_odd_ranks;
+
+/* machine/ and slow/ */
+detector detect_gpu_stall, detect_transport_stall, detect_stragglers;
