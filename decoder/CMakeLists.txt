@@ -1,7 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "decoder/cli/main\\.c$")
-set_source_files_properties(trace/redact/vocabulary.c PROPERTIES
-    OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/trace/redact/vocabulary.txt)
+file(GLOB_RECURSE embedded *.css */*.txt)
+set_source_files_properties(report/page/page.c rules/codes.c trace/redact/vocabulary.c PROPERTIES
+    OBJECT_DEPENDS "${embedded}")
 add_library(ranktrace_decoder OBJECT ${sources})
 target_include_directories(ranktrace_decoder SYSTEM PUBLIC ${ARCHIVE_INCLUDE} ${JANSSON_INCLUDE} ${STB_INCLUDE}
     ${LIBDW_INCLUDE_DIR} ${ZLIB_INCLUDE})
@@ -11,9 +12,6 @@ target_link_libraries(ranktrace_decoder PUBLIC ranktrace_common ranktrace_python
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(ranktrace_decoder PRIVATE LIBRARY_FROM_PROGRAM="${library_from_program}"
     SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
-set_source_files_properties(report/page/page.c PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/report/page/style.css)
-
-set_source_files_properties(rules/codes.c PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/rules/codes.txt)
 
 add_executable(ranktrace cli/main.c)
 target_link_libraries(ranktrace PRIVATE ranktrace_decoder)

@@ -122,8 +122,6 @@ static struct snapshot_state state_of(struct process *process, struct waiting *w
     return state;
 }
 
-/* ---- Blockers ---- */
-
 static struct rank **absent_ranks(const struct snapshots *snapshots) {
     struct rank **stopped = snapshots->by_place[SNAPSHOT_STOPPED],
                 **waiters = snapshots->by_place[SNAPSHOT_WAITS];

@@ -34,8 +34,6 @@ static void add_blind_spot(struct coverage *coverage, const char *text) {
         arrput(coverage->blind_spots, text);
 }
 
-/* ---- Of recorded processes ---- */
-
 static const char *drop_reason(int64_t reason) {
     if (reason == DROPPED_FOR_NUMBER)
         return "since there were so many";
@@ -103,8 +101,6 @@ static const char *compaction_text(const struct run *run) {
     return format("slow ranks before each one's last %zu operations; --full-history looks further back",
                   fewest);
 }
-
-/* ---- Of snapshots and dumps ---- */
 
 /* The gravest refusal of ptrace, or NULL. */
 static const struct attached_fields *refusal_in(const struct snapshots *snapshots) {

@@ -45,8 +45,6 @@ static bool cannot_finish(const struct verdict *verdict) {
     return false;
 }
 
-/* ---- Who could end the waits ---- */
-
 static void add_unless_waiting(bool *blockers, const struct rank *rank) {
     if (rank)
         blockers[rank->index] |= !rank->process || !waits_overdue(rank->process, false);

@@ -11,10 +11,10 @@ struct clock {
 
 struct rank {
     int number; /* global, or UNKNOWN */
+    int pid;    /* without a trace: as `launcher` saw it */
     struct world *world;
     struct process *process;  /* NULL: there is no trace of it */
     struct process *launcher; /* without a trace: the `ranktrace run` that saw it, or NULL */
-    int pid;                  /* as `launcher` saw it */
     struct member **members;
     size_t index; /* in its run */
 };

@@ -30,10 +30,10 @@ struct candidate {
     enum code code;
     enum severity severity;
     unsigned doubts;
+    bool is_failure; /* a death or an error, which makes the state `failed` even if ranks wait */
     struct rank **suspects;
     struct process **processes; /* suspects that are no ranks, such as a launcher */
     int64_t onset_ns;           /* shared time, or 0 if it is not known */
-    bool is_failure;            /* a death or an error, which makes the state `failed` even if ranks wait */
     const void *details;        /* of a type that only its detector knows */
     describer *describe;
 
@@ -79,6 +79,7 @@ struct finding {
     enum severity severity;
     enum certainty certainty;
     unsigned doubts;
+    bool is_failure; /* a death or an error, which makes the state `failed` even if ranks wait */
     struct rank **suspects;
     int64_t waited_ns;                /* if the job hung: for how long */
     const struct candidate *lead;     /* the first of `merged` */

@@ -4,8 +4,6 @@
 #include "decoder/analysis/graph/blockers.h"
 #include "decoder/analysis/graph/sync_points.h"
 
-/* ---- Threads ---- */
-
 /* One process may be several ranks, each with a GPU. */
 static bool concerns(const struct wait *wait, const struct rank *rank) {
     if (arrlen(wait->process->ranks) == 1)
@@ -56,8 +54,6 @@ static void expand_thread(struct builder *builder, struct vertex thread) {
         if (wait->thread != thread.thread && is_link(wait) && may_hold(wait, &thread))
             add_edge(builder, wait_vertex(builder, wait), true, NULL);
 }
-
-/* ---- Waits ---- */
 
 /* A report shows one wait of a rank: by preference at a sync point, overdue, earliest, and recorded. */
 static bool says_more(struct waiting a, struct waiting b) {
@@ -141,8 +137,6 @@ static void expand_other_wait(struct builder *builder, const struct wait *wait) 
     if (wait_has_settled(wait) && (wait->kind != WAIT_WORK || wait_is_overdue(wait)))
         offer(builder, wait_rank(wait), waiting);
 }
-
-/* ---- The whole ---- */
 
 static void add_waits(struct builder *builder, const struct process *process) {
     struct wait_graph *graph = builder->graph;

@@ -1,4 +1,5 @@
-#include "decoder/cli/doctor/checks.h"
+/* The known causes that can be told from a host's facts. */
+#include "decoder/cli/doctor/examination.h"
 
 #include "decoder/platform/backends.h"
 

@@ -1,4 +1,5 @@
-#include "decoder/cli/doctor/driver.h"
+/* Asks the driver about the GPUs, from a child. No context is made. */
+#include "decoder/cli/doctor/examination.h"
 
 #include "decoder/cli/doctor/child.h"
 

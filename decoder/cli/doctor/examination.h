@@ -19,6 +19,12 @@ struct examination {
 
 static inline void conclude(struct examination *exam, const char *code, enum grade grade, const char *summary,
                             const char *advice) {
-    arrput(exam->results,
-           ((struct result){.code = code, .grade = grade, .summary = summary, .advice = advice}));
+    APPEND(exam->results, .code = code, .grade = grade, .summary = summary, .advice = advice);
 }
+
+void examine_facts(struct examination *exam);
+int examine_driver(struct examination *exam); /* returns how many GPUs can be used */
+void examine_pairs(struct examination *exam, int gpus, const char *nccl); /* `nccl` is for dlopen */
+
+/* Adds the path of the command's NCCL to the profile. */
+void examine_command(struct examination *exam, char **command, bool keeps_stdout);

@@ -1,4 +1,5 @@
-#include "decoder/cli/doctor/pairs.h"
+/* A small all-reduce between each pair of GPUs, each in a process of its own, as in a job. */
+#include "decoder/cli/doctor/examination.h"
 
 #include "common/host/route.h"
 #include "decoder/cli/doctor/child.h"

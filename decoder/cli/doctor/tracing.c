@@ -1,4 +1,5 @@
-#include "decoder/cli/doctor/tracing.h"
+/* Runs the user's program once, traced into a temporary folder, to learn whether NCCL is seen in it. */
+#include "decoder/cli/doctor/examination.h"
 
 #include "decoder/cli/inputs.h"
 #include "decoder/trace/read/search.h"

@@ -26,8 +26,6 @@ static bool recognizes(const uint8_t *head, size_t size) {
     return is_data && (found > 1 || strstr(text, "pg_config"));
 }
 
-/* ---- One dump for each rank ---- */
-
 /* By rank, NCCL's before Gloo's, and then the best first. */
 static int compare_dumps(const void *a, const void *b) {
     const struct flight_dump *first = a, *second = b;
@@ -79,8 +77,6 @@ static struct flight_dump *one_for_each_rank(struct flight_dump *all, const char
     }
     return chosen;
 }
-
-/* ---- What the ranks share ---- */
 
 /* Gloo's groups do not list their ranks, so those that have used one are taken for its members. */
 static void share_groups(struct flight_dump *dumps, int size) {

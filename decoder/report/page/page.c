@@ -4,9 +4,7 @@
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/base/embed.h"
 #include "decoder/report/grid.h"
-#include "decoder/report/page/stacks.h"
-#include "decoder/report/page/timeline.h"
-#include "decoder/report/page/waits.h"
+#include "decoder/report/page/html.h"
 #include "decoder/report/text.h"
 
 #include <math.h>

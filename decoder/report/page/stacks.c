@@ -1,4 +1,5 @@
-#include "decoder/report/page/stacks.h"
+/* All ranks' stacks as one tree, from the outermost frame to where they part and on. */
+#include "decoder/report/page/html.h"
 
 enum { MOST_BRANCHES = 6, MOST_IN_ALL = 60, LIBRARY_FRAMES_SHOWN = 2 };
 

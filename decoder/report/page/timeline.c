@@ -1,4 +1,5 @@
-#include "decoder/report/page/timeline.h"
+/* The last operations of a few ranks. In a job that hung, that is the time before it stopped. */
+#include "decoder/report/page/html.h"
 
 #include "decoder/analysis/skew.h"
 

@@ -1,4 +1,5 @@
-#include "decoder/report/page/waits.h"
+/* The wait graph between the page's rows. Arrows lead down to the ranks that hold the others up. */
+#include "decoder/report/page/html.h"
 
 enum { MOST_BOXES = 12, BOXES_IN_LINE = 3, NO_BOX = -1 };
 enum { BOX_WIDTH = 320, BOX_HEIGHT = 68, GAP = 36, MARGIN = 34, TEXT_CHARACTERS = 46 };

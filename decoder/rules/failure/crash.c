@@ -161,8 +161,6 @@ struct failure *examine_fault(struct failure_set *set, const struct exit_info *e
     return failure;
 }
 
-/* ---- Children ---- */
-
 /* The details are the child's own failure, or NULL if it left no trace. */
 static void describe_lost_child(const struct failure *failure, struct description *out) {
     const struct failure *own = failure->details;

@@ -3,8 +3,6 @@
 
 enum { MOST_DESCRIBED = 2 };
 
-/* ---- In calls without a hook ---- */
-
 struct unhooked {
     struct rank **waiters, **free_ranks;
 };
@@ -69,8 +67,6 @@ void detect_unhooked_waits(const struct analysis *analysis, struct candidate **f
             (blocker->overdue || wait_ns(blocker->wait) >= blocker->wait->process->stall_ns))
             propose_unhooked(found, analysis, blocker);
 }
-
-/* ---- In traced calls ---- */
 
 static void describe_overdue(const struct finding *finding, struct description *out) {
     const struct wait *wait = finding->lead->blocker->wait;

@@ -77,8 +77,6 @@ const struct op *first_differing_send(const struct comm *comm) {
     return first;
 }
 
-/* ---- Before what was read ---- */
-
 /* What a member's calls up to `seq` come to; 0 if it is not known. */
 typedef uint64_t checksum_reader(const struct member *member, int64_t seq);
 

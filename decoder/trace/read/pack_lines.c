@@ -3,18 +3,16 @@
 #include "common/clock.h"
 #include "common/hash.h"
 
+#include <sodium.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 enum { MARK_BYTES = sizeof PACK_LINE_MARK - 1, LINE_BYTES = 511, MOST_TORN_LINES = 256, SHORT_END = 6 };
-
-static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+#define BASE64 sodium_base64_VARIANT_ORIGINAL_NO_PADDING
 
 static uint64_t line_hash(const struct pack_line *line) {
     return hash_bytes(0, line, offsetof(struct pack_line, hash));
 }
-
-/* ---- Writing ---- */
 
 struct line_writer {
     int fd;
@@ -23,12 +21,9 @@ struct line_writer {
 
 static bool put_line(struct line_writer *writer) {
     struct pack_line *line = &writer->line;
-    uint8_t bytes[sizeof *line + 1] = {0};
     char text[LINE_BYTES + 1] = PACK_LINE_MARK;
     line->hash = line_hash(line);
-    memcpy(bytes, line, sizeof *line);
-    for (size_t at = MARK_BYTES, bit = 0; at < LINE_BYTES; at++, bit += 6)
-        text[at] = digits[(bytes[bit / 8] << 8 | bytes[bit / 8 + 1]) >> (10 - bit % 8) & 63];
+    sodium_bin2base64(text + MARK_BYTES, sizeof text - MARK_BYTES, (uint8_t *)line, sizeof *line, BASE64);
     text[LINE_BYTES] = '\n';
     for (size_t done = 0; done < sizeof text;) {
         ssize_t count = TEMP_FAILURE_RETRY(write(writer->fd, text + done, sizeof text - done));
@@ -62,8 +57,6 @@ FILE *pack_lines_open(int fd) {
     return fopencookie(writer, "w", (cookie_io_functions_t){.write = write_lines, .close = close_lines});
 }
 
-/* ---- Reading ---- */
-
 struct piece {
     const char *text;
     ptrdiff_t size;
@@ -76,7 +69,6 @@ struct line_reader {
     const char *end;      /* of the text */
     int64_t tries_left;   /* keeps the time linear */
     bool has_lost_any;
-    uint8_t values[256]; /* of the digits */
 };
 
 /* Takes the line that `start` and the end of `rest` make, if the bits of its hash in `mask` are right. */
@@ -88,10 +80,9 @@ static bool take_line(struct line_reader *reader, struct piece start, struct pie
     memcpy(text, start.text, start.size);
     memcpy(text + start.size, rest.text + rest.size - lacking, lacking);
     struct pack_line line = {0};
-    for (size_t i = 0; i < sizeof line; i++) { /* each byte has its bits in two neighbouring digits */
-        const uint8_t *pair = (const uint8_t *)text + MARK_BYTES + i * 8 / 6;
-        ((uint8_t *)&line)[i] = (reader->values[pair[0]] << 6 | reader->values[pair[1]]) >> (4 - i * 8 % 6);
-    }
+    if (sodium_base642bin((uint8_t *)&line, sizeof line, text + MARK_BYTES, LINE_BYTES - MARK_BYTES, NULL,
+                          NULL, NULL, BASE64))
+        return false;
     if ((line.hash ^ line_hash(&line)) & mask || line.size > sizeof line.data)
         return false;
     arrput(*reader->lines, line);
@@ -123,7 +114,7 @@ static void keep_starts(struct line_reader *reader, struct piece rest) {
     for (const char *next; at < end; at = next) {
         next = memmem(at + 1, end - at - 1, PACK_LINE_MARK, MARK_BYTES) ?: end;
         if (reader->end - at >= LINE_BYTES - SHORT_END && reader->tries_left-- > 0 &&
-            take_line(reader, (struct piece){at, LINE_BYTES - SHORT_END}, (struct piece){digits, SHORT_END},
+            take_line(reader, (struct piece){at, LINE_BYTES - SHORT_END}, (struct piece){"AAAAAA", SHORT_END},
                       UINT32_MAX))
             continue;
         if (arrlen(reader->starts) == MOST_TORN_LINES) {
@@ -148,8 +139,6 @@ static void read_line(struct line_reader *reader, struct piece rest) {
 
 bool pack_lines_read(const char *text, size_t size, struct pack_line **lines) {
     struct line_reader reader = {.lines = lines, .end = text + size, .tries_left = (int64_t)size / 8};
-    for (size_t i = 0; digits[i]; i++)
-        reader.values[(uint8_t)digits[i]] = i;
     for (const char *next; text < reader.end; text = next + (next < reader.end)) {
         next = memchr(text, '\n', reader.end - text) ?: reader.end;
         read_line(&reader, (struct piece){text, next - text});

@@ -12,8 +12,6 @@ static char *keep(const struct redactor *redactor __attribute__((unused)), const
     return format("%s", text);
 }
 
-/* ---- Variables and host facts ---- */
-
 static text_redaction *for_variable(const char *name) {
     const char *last_word = strrchr(name, '_') ? strrchr(name, '_') + 1 : name;
     if (equal(name, "MASTER_ADDR") || equal(name, "NCCL_HOSTID"))
@@ -68,8 +66,6 @@ static char *redact_fact_name(const struct redactor *redactor, const char *name)
     return out;
 }
 
-/* ---- Texts ---- */
-
 static char *redact_function(const struct redactor *redactor, const char *text) {
     char *name = demangle(text), *hidden = redact_symbol(redactor, name);
     release(name);
@@ -116,8 +112,6 @@ static uint16_t redact_texts(struct record_redactor *redactor, const struct reco
     }
     return used;
 }
-
-/* ---- Fields ---- */
 
 /* A hash of a name or an address gives it away. Equal values stay equal, and 0 still means none. */
 static uint16_t redact_fields(struct record_redactor *redactor, const struct record *record) {
