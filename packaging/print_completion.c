@@ -1,5 +1,5 @@
 /* Prints the bash completion: what the decoder's tables hold, and then the script on the standard input. */
-#include "decoder/cli/commands.h"
+#include "decoder/cli/command.h"
 #include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>

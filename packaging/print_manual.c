@@ -1,5 +1,5 @@
 /* Prints the manual page, from the decoder's tables and from docs/reference.md on the standard input. */
-#include "decoder/cli/commands.h"
+#include "decoder/cli/command.h"
 #include "decoder/diagnosis/verdict.h"
 
 #include <stdio.h>

@@ -37,3 +37,5 @@ _Noreturn void usage_error(const char *message);
 
 /* An option's value in seconds, as nanoseconds; `usual_ns` if `value` is NULL. */
 int64_t seconds_option(const char *name, const char *value, int64_t usual_ns);
+
+extern const struct command *const commands[]; /* in the order of the help; ends with NULL */

@@ -1,4 +1,5 @@
-#include "decoder/cli/commands.h"
+/* The list of commands. */
+#include "decoder/cli/command.h"
 
 /* Each is defined at the end of the file of its name. */
 extern const struct command run_command, diagnose_command, attach_command, diff_command, dump_command,

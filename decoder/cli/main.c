@@ -1,7 +1,7 @@
 /* Finds the command, and runs it. */
 #include "common/format.h"
 #include "common/oom.h"
-#include "decoder/cli/commands.h"
+#include "decoder/cli/command.h"
 #include "decoder/cli/output.h"
 
 #include <unistd.h>

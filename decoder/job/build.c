@@ -1,12 +1,10 @@
 #include "decoder/job/build.h"
 
 #include "decoder/base/parallel.h"
-#include "decoder/job/clocks.h"
 #include "decoder/job/comms.h"
+#include "decoder/job/link.h"
 #include "decoder/job/process_tree.h"
 #include "decoder/job/ranks.h"
-#include "decoder/job/runs.h"
-#include "decoder/job/worlds.h"
 #include "decoder/replay/compact.h"
 #include "decoder/replay/replay.h"
 

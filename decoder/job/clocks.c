@@ -1,4 +1,5 @@
-#include "decoder/job/clocks.h"
+/* Puts all processes on one timeline, which is good enough to order starts and silences, not operations. */
+#include "decoder/job/link.h"
 
 #include "common/hash.h"
 

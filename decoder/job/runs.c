@@ -1,4 +1,5 @@
-#include "decoder/job/runs.h"
+/* Sorts worlds, launchers and helpers into runs. */
+#include "decoder/job/link.h"
 
 #include "decoder/job/launchers.h"
 

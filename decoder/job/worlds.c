@@ -1,4 +1,5 @@
-#include "decoder/job/worlds.h"
+/* Tells ranks from launchers and helpers, and sorts the ranks into worlds. */
+#include "decoder/job/link.h"
 
 #include "common/hash.h"
 #include "decoder/job/launchers.h"

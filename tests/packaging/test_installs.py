@@ -96,8 +96,8 @@ def test_a_git_url_without_the_libraries_says_what_to_install(tmp_path):
     env = os.environ | {"CMAKE_ARGS": nowhere}
     output = pip_install(tmp_path / "venv", f"git+file://{ROOT}", env=env, check=False)
     (advice,) = re.findall(r"apt-get install (.*)", output)
-    assert len(advice.split()) == 7
-    assert set(advice.split()) <= set(re.findall(r"lib\w+-dev", (ROOT / "docs/install.md").read_text()))
+    assert len(advice.split()) == 8
+    assert set(advice.split()) <= set(re.findall(r"\w+-dev", (ROOT / "docs/install.md").read_text()))
     assert "take the wheel" in " ".join(output.split())
 
 

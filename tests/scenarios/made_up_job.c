@@ -12,9 +12,9 @@ enum { FIRST_PORT = 30000, FLOAT32 = 7 };
 static struct actor {
     struct synthetic_trace trace;
     int64_t ended_ns; /* or 0 */
+    int64_t collectives[MOST_COMMS], transfers[MOST_COMMS][2], snapshots;
     int device;
     bool has_started;
-    int64_t collectives[MOST_COMMS], transfers[MOST_COMMS][2], snapshots;
 } actors[MOST_RANKS + 1];
 
 static int64_t now_ns;

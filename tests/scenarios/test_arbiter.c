@@ -280,6 +280,16 @@ TEST(test_findings_are_capped_but_their_groups_still_grow) {
     assert_int_equal(rank_set(arbiter.findings[0]->suspects), RANK(3));
 }
 
+TEST(test_the_first_error_stands_however_many_warnings_precede_it) {
+    start();
+    for (int i = 0; i <= MOST_FINDINGS; i++)
+        WEIGH({.code = CODE_LONG_WAIT, .severity = SEVERITY_WARNING});
+    assert_int_equal(arrlen(arbiter.findings), MOST_FINDINGS);
+    WEIGH({.code = CODE_GPU_STALL}, {.code = CODE_DEADLOCK});
+    assert_int_equal(arrlen(arbiter.findings), MOST_FINDINGS + 1);
+    assert_int_equal(arrlast(arbiter.findings)->code, CODE_GPU_STALL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_no_candidates),
@@ -304,6 +314,7 @@ int main(void) {
         cmocka_unit_test(test_an_earlier_onset_alone_overrules_nothing),
         cmocka_unit_test(test_consequences_are_set_aside),
         cmocka_unit_test(test_findings_are_capped_but_their_groups_still_grow),
+        cmocka_unit_test(test_the_first_error_stands_however_many_warnings_precede_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -162,7 +162,9 @@ TEST(test_ranks_killed_at_once_are_blamed_alike_whoever_was_collected) {
         start_job(ALL);
         die_of(both, SIGTERM);
         collect(collected[i], SIGTERM);
-        EXPECT(verdict_at(END), STATE_FAILED, {CODE_RANK_KILLED, "signal", both});
+        const struct verdict *verdict = verdict_at(END);
+        EXPECT(verdict, STATE_FAILED, {CODE_RANK_KILLED, "signal", both});
+        assert_non_null(strstr(verdict->findings[0]->text.summary, "ranks 0-1"));
 
         start_job(both);
         die_of(both, SIGTERM);

@@ -102,6 +102,23 @@ TEST(test_a_rank_that_has_ended_holds_up_a_teardown) {
     EXPECT(verdict_at(END), STATE_HUNG, {CODE_TEARDOWN_STALL, "ended", RANK(1)});
 }
 
+/* ---- Stalls ---- */
+
+/* The others' waits are long overdue, but the operation has had no time to finish. */
+TEST(test_a_late_rank_that_has_just_come_is_no_stall) {
+    start_job(ALL);
+    wait_in_all_reduce(OTHERS, WORLD);
+    at(END - 1);
+    wait_in_all_reduce(RANK(1), WORLD);
+    EXPECT_NOTHING(verdict_at(END), STATE_RUNNING);
+
+    start_job(ALL);
+    wait_in_all_reduce(OTHERS, WORLD);
+    at(END - 20);
+    wait_in_all_reduce(RANK(1), WORLD);
+    EXPECT(verdict_at(END), STATE_HUNG, {CODE_TRANSPORT_STALL, "no-progress", NOBODY, LIKELY});
+}
+
 /* ---- Mismatches ---- */
 
 /* The calls themselves are no longer in the traces. */
@@ -127,6 +144,7 @@ int main(void) {
         cmocka_unit_test(test_a_rank_tears_down_while_the_others_go_on),
         cmocka_unit_test(test_teardowns_in_opposite_orders),
         cmocka_unit_test(test_a_rank_that_has_ended_holds_up_a_teardown),
+        cmocka_unit_test(test_a_late_rank_that_has_just_come_is_no_stall),
         cmocka_unit_test(test_only_checksums_show_a_mismatch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

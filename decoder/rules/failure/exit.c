@@ -6,8 +6,6 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-/* ---- A worker without a trace ---- */
-
 static int64_t command_pid(const struct process *process) {
     const struct fact *fact = process_fact(process, KIND_PROCESS);
     return fact ? FACT(process, fact)->command_pid : 0;
@@ -73,8 +71,6 @@ static struct failure *examine_untraced_worker(const struct failure_set *set, co
     }
     return failure;
 }
-
-/* ---- The process itself ---- */
 
 static void describe_error_exit(const struct failure *failure, struct description *out) {
     const struct process *process = failure->process;
