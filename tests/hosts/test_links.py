@@ -32,7 +32,10 @@ def start(job, size, *words, env=None):
 def test_where_packets_are_dropped_is_named(new_job, source, suspects, mention):
     job = new_job(private=True, stall=2, env=FROZEN)
     start(job, 4, "traffic", "ahead").firewall(2, f"ip saddr {source} drop")
-    job.blame.allowed |= {1, 3}  # until a second link of node-2 is seen to be dead, the first names both its ends
+    job.blame.allowed |= {
+        1,
+        3,
+    }  # until a second link of node-2 is seen to be dead, the first names both its ends
     (job.folder / "go").touch()
     job.expect_hang("transport-stall", suspects, mention=[*mention, "retransmissions"])
 
