@@ -175,5 +175,12 @@ def test_pytorch_ranks_that_replay_different_graphs(new_job):
     job = new_job(nccl=None, private=True, stall=3, env=MARKERS)
     start_torch(job, GRAPHS_IN_PYTORCH, ranks=2)
     job.wait_ready(2)
+
+    def last_done():
+        return {row["rank"]: row["fields"]["done"] for row in job.dump("--call", "gpu-marker")}
+
+    job.wait_for(
+        lambda: last_done() == {0: 2, 1: 2}, "the markers"
+    )  # the mismatch shows before they are polled
     job.expect_hang("collective-mismatch", [0, 1], mention=["AllReduce #3", "128", "256"])
-    assert job.dump("--call", "gpu-marker")[-1]["fields"]["done"] == 2
+    assert last_done() == {0: 2, 1: 2}
