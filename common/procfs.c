@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -129,7 +130,7 @@ static void visit_children_of_thread(void *context, pid_t tid) {
     const struct child_search *search = context;
     char text[4096], *at = text;
     proc_read(text, sizeof text, "/proc/%d/task/%d/children", search->pid, tid);
-    for (long child = strtol(at, &at, 10); child > 0 && *at; child = strtol(at, &at, 10))
+    for (long child = strtol(at, &at, 10); child > 0 && child <= INT_MAX && *at; child = strtol(at, &at, 10))
         search->visit(search->context, (pid_t)child);
 }
 

@@ -79,6 +79,7 @@ PROCESS_SEEDS = [
     "7 (a) b) S " + "12 " * 49 + "\n",
     "202 0x7f00 0x80 0x0 0x0 0x0 0x0 0x7ffc1000 0x7f001234\n",
     "8 9 10 ",
+    "8 4294967295 ",  # as a pid_t, that is -1
     "4:memory:/a/b\n0::/job/step\noom_kill 2\n",
     "1000-2000 r--p 00000000 fe:00 12  /a.so\n2000-3000 r-xp 00001000 fe:00 12  /a.so (deleted)\n",
     "7000-8000 r-xp 00000000 00:00 0  [vdso]\n",
