@@ -94,25 +94,26 @@ static void merge(struct inflow *into, struct inflow from) {
     }
 }
 
-static void find_inflows(struct components *components) {
-    const struct vertex *vertices = components->vertices;
-    struct inflow *inflows = allocate(arrlenu(components->members), sizeof *inflows);
-    for (size_t component = arrlenu(components->members); --component;) {
-        FOR_EACH (member, components->members[component]) {
+static struct components find_inflows(struct components components) {
+    const struct vertex *vertices = components.vertices;
+    struct inflow *inflows = allocate(arrlenu(components.members), sizeof *inflows);
+    for (size_t component = arrlenu(components.members); --component;) {
+        FOR_EACH (member, components.members[component]) {
             const struct wait *wait = vertices[member].wait;
             if (wait)
                 merge(&inflows[component],
                       (struct inflow){.longest = wait, .overdue = wait_is_overdue(wait)});
         }
-        FOR_EACH (member, components->members[component])
+        FOR_EACH (member, components.members[component])
             FOR_EACH_PTR (edge, vertices[member].edges) {
                 struct inflow onward = inflows[component];
                 onward.sync_point = vertices[member].sync_point ?: onward.sync_point;
-                if (components->of[edge->to] != component && (components->with_guessed || !edge->guessed))
-                    merge(&inflows[components->of[edge->to]], onward);
+                if (components.of[edge->to] != component && (components.with_guessed || !edge->guessed))
+                    merge(&inflows[components.of[edge->to]], onward);
             }
     }
-    components->inflows = inflows;
+    components.inflows = inflows;
+    return components;
 }
 
 static const struct sync_point *next_sync_point(const struct components *components, uint32_t vertex) {
@@ -215,9 +216,12 @@ struct blocker *blockers_find(const struct vertex *vertices) {
     if (!vertices)
         return NULL;
     struct blocker *blockers = NULL;
-    struct components proven = find_components(vertices, false), all = find_components(vertices, true);
-    find_inflows(&proven);
-    find_inflows(&all);
+    bool has_guess = false;
+    FOR_EACH_PTR (vertex, vertices)
+        FOR_EACH_PTR (edge, vertex->edges)
+            has_guess |= edge->guessed;
+    struct components proven = find_inflows(find_components(vertices, false));
+    struct components all = has_guess ? find_inflows(find_components(vertices, true)) : proven;
     for (size_t component = 1; component < arrlenu(proven.members); component++) {
         uint32_t *members = proven.members[component];
         if (arrlen(members) > 1)
@@ -239,6 +243,7 @@ struct blocker *blockers_find(const struct vertex *vertices) {
     }
     SORT(blockers, compare_blockers);
     free_components(proven);
-    free_components(all);
+    if (has_guess)
+        free_components(all);
     return blockers;
 }

@@ -169,6 +169,8 @@ void graph_build(struct wait_graph *graph, const struct run *run) {
         else
             expand_other_wait(&builder, vertex->wait);
     }
+    table_free(&builder.known);
+    table_free(&builder.first_keys);
     graph->blockers = blockers_find(builder.vertices);
     FOR_EACH_PTR (vertex, builder.vertices) {
         FOR_EACH_PTR (edge, vertex->edges)
@@ -177,6 +179,4 @@ void graph_build(struct wait_graph *graph, const struct run *run) {
         arrfree(vertex->edges);
     }
     arrfree(builder.vertices);
-    table_free(&builder.known);
-    table_free(&builder.first_keys);
 }
