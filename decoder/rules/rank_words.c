@@ -77,10 +77,12 @@ static const char *waiting_text(const struct waiting *waiting) {
         return format("waiting in %s (nccl%s)", sync_point_text(waiting->sync_point), wait_name(wait));
     if (!op)
         return format("waiting in %s", sync_point_text(waiting->sync_point));
-    char *text = format("waiting in %s", op_title(op)), *arguments = op_arguments(op);
+    char *title = op_title(op), *text = format("waiting in %s", title), *arguments = op_arguments(op);
     if (waiting->last_op)
         append(&text, " (or a later one, up to %s)", op_title(waiting->last_op));
     append(&text, " on %s%s%s", op->member->comm->name, *arguments ? ", " : "", arguments);
+    release(title); /* this is made for each rank */
+    release(arguments);
     return text;
 }
 

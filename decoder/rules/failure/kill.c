@@ -2,8 +2,6 @@
 
 #include <signal.h>
 
-/* ---- The OOM killer ---- */
-
 static const struct fact *oom_count(const struct process *process, enum oom_moment moment, int64_t pid) {
     FOR_EACH_FACT (fact, process, KIND_OOM_KILLS)
         if (FACT(oom, fact)->moment == moment && FACT(oom, fact)->pid == pid)
@@ -60,8 +58,6 @@ void describe_oom(struct description *out, const struct oom_counts *counts) {
                     "or use fewer data-loader workers");
     add_details(out, "oom-killer", "{}");
 }
-
-/* ---- By a signal ---- */
 
 static void advise_on_signal(struct description *out, const struct process *process, int number) {
     if (number == SIGKILL) {
@@ -150,8 +146,6 @@ struct failure *examine_kill(struct failure_set *set, const struct exit_info *ex
     failure->doubts = failure->oom.rose ? DOUBT_INFERRED : 0;
     return failure;
 }
-
-/* ---- Without a record ---- */
 
 char *departure_text(const struct failure *failure) {
     if (failure->blocker)
