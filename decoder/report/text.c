@@ -1,6 +1,6 @@
 #include "decoder/report/text.h"
-#include "decoder/base/callbacks.h"
 
+#include "decoder/base/callbacks.h"
 #include "decoder/report/rows.h"
 
 enum { TAG_COLUMN = 88, WIDEST_LINE = 180, WIDEST_LABEL = 48, WIDEST_ALIGNED_TEXT = 90 };
@@ -177,13 +177,16 @@ static void put_coverage(FILE *out, const struct verdict *verdict) {
                       arrlen(verdict->run->processes) == 1 ? "" : "es");
     if (coverage->missing)
         append(&text, " (no trace of %s)", ranks_text(coverage->missing));
-    FOR_EACH (process, verdict->run->processes)
+    FOR_EACH (process, verdict->run->processes) {
+        uint32_t mark = facts_mark(process->facts);
         FOR_EACH_FACT (fact, process, KIND_LIBRARY) {
             char *version = version_text(fact);
             if (version && (!versions || (!strstr(versions, version) && strlen(versions) < WIDEST_LINE / 2)))
                 append(&versions, "%s%s", versions ? ", " : "; ", version);
             release(version);
         }
+        facts_drop_cache(process->facts, mark);
+    }
     append(&text, "%s; ", versions ?: "");
     append(&text, coverage->records_lost ? "%" PRId64 " or more records lost" : "no records lost",
            coverage->records_lost);
