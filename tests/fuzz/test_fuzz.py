@@ -184,6 +184,7 @@ def fuzz(folder, target, *options, seconds):
     return result.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_short_seeded_run(tmp_path, target):
     source = Path(__file__).with_name(f"fuzz_{target}.c").read_text()

@@ -17,7 +17,7 @@ from harness.paths import CUDA, nccl_folder
 HANG = ROOT / "examples/hang.c"
 NCCL = DEFAULT_NCCL
 SYSROOT = DEPS / "sysroot-x86_64"
-slow = pytest.mark.slow
+long = pytest.mark.long
 lengthy = pytest.mark.lengthy  # these share one build of the package
 
 
@@ -67,7 +67,7 @@ def test_cmake_installs_into_any_prefix(new_job, tmp_path):
     check_prefix(new_job, (tmp_path / "first").rename(tmp_path / "moved"))
 
 
-@slow
+@long
 @lengthy
 def test_the_wheel(new_job, tmp_path, x86_64):
     pip_install(venv := tmp_path / "venv", "--no-index", x86_64.wheel)
@@ -76,7 +76,7 @@ def test_the_wheel(new_job, tmp_path, x86_64):
     assert [path for path in venv.rglob("*ranktrace*") if path.is_file()] == []
 
 
-@pytest.mark.long
+@long
 def test_a_git_url(new_job, tmp_path):
     """Of the last commit."""
     pip_install(tmp_path / "venv", f"git+file://{ROOT}")
@@ -90,7 +90,7 @@ def test_a_link_to_the_program_finds_the_library(tmp_path):
     assert Path(run(tmp_path / "link", "lib").strip()).is_relative_to(tmp_path / "prefix")
 
 
-@slow
+@pytest.mark.slow
 def test_a_git_url_without_the_libraries_says_what_to_install(tmp_path):
     nowhere = f"-DCMAKE_FIND_ROOT_PATH={tmp_path} -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"
     env = os.environ | {"CMAKE_ARGS": nowhere}
@@ -110,7 +110,7 @@ def bare_root(folder, packages):
     return folder
 
 
-@slow
+@long
 @lengthy
 def test_the_tarball_on_glibc_2_28_and_nothing_else(new_job, tmp_path, monkeypatch, x86_64):
     flags = (SYSROOT / "flags").read_text().split()
@@ -135,14 +135,12 @@ def test_the_tarball_on_glibc_2_28_and_nothing_else(new_job, tmp_path, monkeypat
     check_a_hang(job, program, *inside, "/opt/moved/bin/ranktrace")
 
 
-@pytest.fixture(
-    params=[pytest.param("x86_64", marks=lengthy), pytest.param("aarch64", marks=pytest.mark.long)]
-)
+@pytest.fixture(params=[pytest.param("x86_64", marks=lengthy), "aarch64"])
 def packages(request):
     return request.getfixturevalue(request.param)
 
 
-@slow
+@long
 def test_the_wheel_is_small_and_needs_only_glibc_2_28(packages):
     processor = re.fullmatch(r"ranktrace-[\d.]+-py3-none-manylinux_2_28_(\w+)\.whl", packages.wheel.name)[1]
     report = " ".join(run(DEPS / "packaging/bin/auditwheel", "show", packages.wheel).split())
@@ -157,7 +155,7 @@ def test_the_wheel_is_small_and_needs_only_glibc_2_28(packages):
         assert not re.search("RPATH|RUNPATH|TEXTREL", dynamic)
 
 
-@slow
+@long
 def test_what_the_library_holds_stays_hidden(packages):
     table = run("readelf", "--wide", "--dyn-syms", packages.prefix / "libexec/ranktrace/libranktrace.so")
     exported = set(re.findall(r"(?:GLOBAL|WEAK) +(?:DEFAULT|PROTECTED) +\d+ (\S+)", table))
@@ -165,7 +163,7 @@ def test_what_the_library_holds_stays_hidden(packages):
     assert exported <= set((ROOT / "tests/harm/exports.txt").read_text().splitlines())
 
 
-@slow
+@long
 def test_all_that_is_linked_has_its_licence_and_the_lgpl_its_source(packages):
     owners = {
         "archive": "libarchive",
