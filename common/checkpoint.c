@@ -1,10 +1,14 @@
 #include "common/checkpoint.h"
 
 #include "common/digest.h"
+#include "common/overflow.h"
 
 #include <string.h>
 
 enum { KEPT_ENDED_COMMS = 256, FIRST_SLOTS = 1024, MAX_ENTRY_BYTES = 8 << 20 };
+
+/* A kind that may keep this many is set-up, of which none can be spared. Only those share MAX_ENTRY_BYTES. */
+enum { RETAINED_OF_SET_UP = 4096 };
 
 struct entry {
     uint64_t key;
@@ -58,13 +62,14 @@ static bool rebuild(struct checkpoint *checkpoint) {
         kept += bytes;
     }
     checkpoint->entries.size = kept;
-    checkpoint->dead_bytes = 0;
+    checkpoint->dead_count = checkpoint->dead_bytes = 0;
     return true;
 }
 
 static void retire(struct checkpoint *checkpoint, struct entry *entry) {
     entry->dead = true;
     checkpoint->changed -= entry->changed;
+    checkpoint->dead_count++;
     checkpoint->dead_bytes += entry->bytes;
     checkpoint->per_kind[entry->record.kind]--;
     checkpoint->count--;
@@ -79,6 +84,21 @@ static void retire_if_among(struct checkpoint *checkpoint, struct entry *entry, 
     for (size_t i = 0; i < count && !entry->dead; i++)
         if (entry->fields[0] == comms[i])
             retire(checkpoint, entry);
+}
+
+/* checkpoint_note keeps the count, once the record at hand is dealt with. */
+static void drop(struct checkpoint *checkpoint, enum overflow table, unsigned kind, size_t limit,
+                 size_t count) {
+    checkpoint->dropped = (struct overflow_fields){table, kind, (int64_t)limit, (int64_t)count};
+}
+
+/* Keeps the first quarter and the later half of the facts of a kind that is full. */
+static void forget_facts(struct checkpoint *checkpoint, unsigned kind) {
+    size_t most = kind_info(kind)->max_retained, quarter = (most + 3) / 4, seen = 0;
+    FOR_EACH_KEPT (entry, checkpoint)
+        if (!entry->dead && entry->record.kind == kind && ++seen > most / 4 && seen <= most / 4 + quarter)
+            retire(checkpoint, entry);
+    drop(checkpoint, OVERFLOW_FACTS, kind, most, quarter);
 }
 
 /* Keeps the first few and the latest of the communicators that have ended. */
@@ -96,6 +116,7 @@ static void forget_ended_comms(struct checkpoint *checkpoint) {
         if (kind_info(entry->record.kind)->traits & OF_COMM)
             retire_if_among(checkpoint, entry, dropped, count);
     checkpoint->ended_comms = seen - count;
+    drop(checkpoint, OVERFLOW_ENDED_COMMS, 0, KEPT_ENDED_COMMS, count);
     rebuild(checkpoint);
 }
 
@@ -123,6 +144,22 @@ static uint64_t digest_before(const struct op_fields *op, const struct entry *la
     return step == 1 ? digest_add(digest, kind_operation(last->record.kind), before) : 0;
 }
 
+static bool make_room(struct checkpoint *checkpoint, unsigned kind, uint32_t bytes) {
+    unsigned most = kind_info(kind)->max_retained;
+    bool is_full = checkpoint->per_kind[kind] >= most;
+    if (most < RETAINED_OF_SET_UP && is_full) {
+        forget_facts(checkpoint, kind);
+    } else if (is_full) {
+        drop(checkpoint, OVERFLOW_SET_UP, kind, most, 1);
+        return false;
+    } else if (most >= RETAINED_OF_SET_UP &&
+               checkpoint->entries.size - checkpoint->dead_bytes > MAX_ENTRY_BYTES) {
+        drop(checkpoint, OVERFLOW_CHECKPOINT_BYTES, 0, MAX_ENTRY_BYTES, 1);
+        return false;
+    }
+    return buffer_reserve(&checkpoint->entries, bytes);
+}
+
 static void store(struct checkpoint *checkpoint, const struct record *record, uint64_t key, uint32_t *slot,
                   struct entry *old) {
     uint32_t bytes = sizeof(struct entry) + record->field_count * 8 + (record->text_bytes + 7) / 8 * 8;
@@ -134,8 +171,7 @@ static void store(struct checkpoint *checkpoint, const struct record *record, ui
     }
     if (old)
         retire(checkpoint, old);
-    if (checkpoint->per_kind[record->kind] >= kind_info(record->kind)->max_retained ||
-        checkpoint->entries.size > MAX_ENTRY_BYTES || !buffer_reserve(&checkpoint->entries, bytes))
+    if (!make_room(checkpoint, record->kind, bytes))
         return;
     *slot = checkpoint->entries.size + 1;
     struct entry *entry = entry_at(checkpoint, *slot);
@@ -149,7 +185,7 @@ static void store(struct checkpoint *checkpoint, const struct record *record, ui
 }
 
 static void keep(struct checkpoint *checkpoint, const struct record *record, const struct kind_info *info) {
-    if ((2 * checkpoint->count >= checkpoint->slots ||
+    if ((2 * (checkpoint->count + checkpoint->dead_count) >= checkpoint->slots ||
          2 * checkpoint->dead_bytes > checkpoint->entries.size) &&
         !rebuild(checkpoint))
         return;
@@ -195,6 +231,8 @@ static struct thread_calls *calls_of(struct checkpoint *checkpoint, int32_t thre
 
 static void track_calls(struct checkpoint *checkpoint, const struct record *record, bool opens) {
     struct thread_calls *thread = calls_of(checkpoint, record->thread);
+    if (!thread && opens)
+        drop(checkpoint, OVERFLOW_OPEN_CALLS, 0, CHECKPOINT_THREADS, 1);
     if (!thread)
         return;
     if (thread->depth > record->depth)
@@ -214,12 +252,32 @@ static void track_calls(struct checkpoint *checkpoint, const struct record *reco
     }
 }
 
+static void keep_count_of_dropped(struct checkpoint *checkpoint, int64_t time_ns) {
+    struct overflow_fields fields = checkpoint->dropped;
+    struct record record = {.kind = KIND_OVERFLOW,
+                            .field_count = sizeof fields / sizeof(int64_t),
+                            .time_ns = time_ns,
+                            .fields = (const int64_t *)&fields};
+    const struct kind_info *info = kind_info(KIND_OVERFLOW);
+    uint32_t slot =
+        checkpoint->slots ? *find_slot(checkpoint, key_of(record.kind, record.fields, info->key_fields)) : 0;
+    const struct entry *old = slot ? entry_at(checkpoint, slot) : NULL;
+    if (old && !old->dead && old->record.field_count >= record.field_count)
+        fields.count += ((const struct overflow_fields *)old->fields)->count & UINT32_MAX;
+    keep(checkpoint, &record, info);
+    checkpoint->dropped.count = 0;
+}
+
 void checkpoint_note(struct checkpoint *checkpoint, const struct record *record) {
     const struct kind_info *info = kind_info(record->kind);
     if (record->thread)
         track_calls(checkpoint, record, info->traits & CALL);
+    if (checkpoint->dropped.count)
+        keep_count_of_dropped(checkpoint, record->time_ns);
     if (info->max_retained && record->field_count >= info->key_fields)
         keep(checkpoint, record, info);
+    if (checkpoint->dropped.count)
+        keep_count_of_dropped(checkpoint, record->time_ns);
 }
 
 static bool visit_checkpoint(struct checkpoint *checkpoint, bool only_changes, checkpoint_visitor *visit,

@@ -23,10 +23,12 @@ struct thread_calls {
 struct checkpoint {
     struct buffer entries; /* in order of first appearance */
     struct buffer index;   /* open addressing: offsets into `entries`, plus one */
-    size_t slots, count, dead_bytes;
-    size_t changed; /* entries, since checkpoint_settle */
+    size_t slots, count;
+    size_t dead_count, dead_bytes; /* such entries hold their slots until the next rebuild */
+    size_t changed;                /* entries, since checkpoint_settle */
     uint32_t per_kind[KIND_LIMIT];
     size_t ended_comms;
+    struct overflow_fields dropped; /* and not yet counted in an entry */
     struct thread_calls *last_thread;
     struct thread_calls threads[CHECKPOINT_THREADS];
 };

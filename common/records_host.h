@@ -1,5 +1,5 @@
-/* The record kinds of hosts, transports and GPU markers: ids 160 to 199. records.h explains the columns,
- * and docs/hosts.md the fields. */
+/* The record kinds of hosts, transports, GPU markers and full tables: ids 160 to 199. records.h explains the
+ * columns, and docs/hosts.md the fields. */
 #pragma once
 
 /* clang-format off */
@@ -9,7 +9,8 @@
     X(tcp_socket,  F(PLAIN, slot, snapshot, port, peer_port, unacknowledged, unread, retransmits, probes)) \
     X(marker,      F(PLAIN, comm, stream, enqueued, reached, done, operation, peer, seq, enqueued_ns, flags)) \
     X(marker_stop, F(PLAIN, error)) \
-    X(comm_graphs, F(PLAIN, comm, graphs) F(SITE, site))
+    X(comm_graphs, F(PLAIN, comm, graphs) F(SITE, site)) \
+    X(overflow,    F(PLAIN, table, kind, limit, count))
 
 #define HOST_KINDS(X) \
     X(160, HOST_FACT,         "host-fact",                host_fact,   NONE,  0,       1, 2048,  T(FACT_NAME, name) T(FACT, value)) \
@@ -18,7 +19,8 @@
     X(163, MARKER,            "gpu-marker",               marker,      NONE,  OF_COMM, 2, 1024,  NO_TEXTS) \
     X(164, MARKERS_STOPPED,   "gpu-markers-stopped",      marker_stop, NONE,  0,       0, 1,     T(SYMBOL, call)) \
     X(165, COMM_GRAPHS,       "communicator-graphs",      comm_graphs, NONE,  OF_COMM, 1, 65536, NO_TEXTS) \
-    X(166, GRAPH_UNTRACKED,   "graph-untracked",          call,        NONE,  0,       0, 1,     NO_TEXTS)
+    X(166, GRAPH_UNTRACKED,   "graph-untracked",          call,        NONE,  0,       0, 1,     NO_TEXTS) \
+    X(167, OVERFLOW,          "overflow",                 overflow,    NONE,  0,       2, 256,   NO_TEXTS)
 /* clang-format on */
 
 enum transport { TRANSPORT_P2P = 1, TRANSPORT_SHM, TRANSPORT_SOCKET, TRANSPORT_IB, TRANSPORT_PLUGIN };

@@ -1,5 +1,7 @@
 #include "decoder/analysis/inferred_waits.h"
 
+#include "decoder/replay/overflows.h"
+
 static struct wait inferred_wait(struct process *process, enum wait_kind kind, int32_t thread, int64_t site) {
     return (struct wait){.kind = kind,
                          .process = process,
@@ -133,12 +135,15 @@ static bool has_unknown_comm(const struct process *process, const struct backend
     return false;
 }
 
-/* Whether the hooks that say whom it waits for are missing. */
+/* Whether the hooks or the records that say whom it waits for are missing. */
 static bool cannot_be_followed(const struct wait *wait) {
     const struct process *process = wait->process;
     const struct stack *stack = process_stack(process, wait->site);
     const struct kind_info *info = kind_info(wait->call);
     const struct backend *backend = backend_of_kind(wait->call);
+    if (wait->kind == WAIT_WORK && process->deps[wait->dep].completion < COMPLETION_CANNOT_FINISH &&
+        !wait->is_background && process_overflowed(process, COSTS_WORK))
+        return true;
     switch (wait->kind) {
     case WAIT_KEY: /* one of PyTorch's own, for a group that it is making */
         return (process_losses(process) & LOSSES_HIDING_CREATION || has_unknown_backend(process)) &&

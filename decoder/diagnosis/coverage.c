@@ -8,6 +8,37 @@ static uint32_t redaction_key(const struct run *run) {
     return arrlen(run->processes) ? run->processes[0]->reading.heartbeat.redaction : 0;
 }
 
+static void add_overflow(struct coverage *coverage, const struct process *process,
+                         const struct overflow_fields *fields) {
+    const struct overflow_info *info = &overflow_infos[fields->table];
+    const struct kind_info *kind = kind_info(fields->kind)->name ? kind_info(fields->kind) : NULL;
+    ptrdiff_t at = 0;
+    while (at < arrlen(coverage->overflows) &&
+           (coverage->overflows[at].info != info || coverage->overflows[at].kind != kind))
+        at++;
+    if (at == arrlen(coverage->overflows))
+        APPEND(coverage->overflows, .info = info, .kind = kind, .limit = fields->limit);
+    coverage->overflows[at].count += min64(fields->count, UINT32_MAX);
+    add_ranks_of(&coverage->overflows[at].ranks, process);
+}
+
+static int compare_overflows(const void *left, const void *right) {
+    const struct overflow_sum *a = left, *b = right;
+    return COMPARE(a->info->cost, b->info->cost) ?: COMPARE(a->info, b->info) ?: COMPARE((uintptr_t)a->kind, (uintptr_t)b->kind);
+}
+
+static void sum_overflows(struct coverage *coverage, const struct run *run) {
+    FOR_EACH (process, run->processes)
+        FOR_EACH_FACT (fact, process, KIND_OVERFLOW)
+            if (overflow_in(process, fact))
+                add_overflow(coverage, process, FACT(overflow, fact));
+    FOR_EACH_PTR (sum, coverage->overflows) {
+        sum->ranks = ranks_without_repeats(sum->ranks);
+        coverage->records_lost += sum->info->cost == COSTS_WORK ? sum->count : 0;
+    }
+    SORT(coverage->overflows, compare_overflows);
+}
+
 struct coverage coverage_of(const struct analysis *analysis) {
     const struct run *run = analysis->run;
     struct coverage coverage = {.ranks_expected = arrlen(run->ranks), .missing = analysis->untraced};
@@ -23,6 +54,7 @@ struct coverage coverage_of(const struct analysis *analysis) {
         coverage.has_mixed_keys |= process->reading.heartbeat.redaction != redaction_key(run) &&
                                    shared_time(process, process->started_ns) <= run->ended_ns &&
                                    shared_time(process, process->last_seen_ns) >= run->started_ns;
+    sum_overflows(&coverage, run);
     return coverage;
 }
 
@@ -92,6 +124,19 @@ static void cover_process(struct coverage *coverage, const struct process *proce
             add_blind_spot(coverage, format("whom %s waits for", wait->text));
 }
 
+static const char *overflow_text(const struct overflow_sum *sum) {
+    const char *kind = sum->kind ? format(" (%s)", sum->kind->name) : "";
+    const char *where = sum->ranks ? format(" in %s", ranks_text(sum->ranks)) : "";
+    return format("%s%s: %" PRId64 " dropped%s, past the limit of %" PRId64 " %s", sum->info->dropped, kind,
+                  sum->count, where, sum->limit, sum->info->counted);
+}
+
+static void cover_overflows(struct coverage *coverage, enum overflow_cost from, enum overflow_cost to) {
+    FOR_EACH_PTR (sum, coverage->overflows)
+        if (sum->info->cost >= from && sum->info->cost <= to)
+            add_blind_spot(coverage, overflow_text(sum));
+}
+
 static const char *compaction_text(const struct run *run) {
     size_t fewest = RECENT_OPERATIONS;
     FOR_EACH (process, run->processes)
@@ -157,6 +202,7 @@ void coverage_describe(struct coverage *coverage, const struct analysis *analysi
         cover_dumps(coverage, analysis->dump_flags);
     if (analysis->snapshots.ranks)
         cover_snapshots(coverage, &analysis->snapshots);
+    cover_overflows(coverage, COSTS_WORK, COSTS_PROOF);
     uint64_t described_hooks = 0;
     FOR_EACH (process, analysis->run->processes) {
         if (process->missing_hooks & ~described_hooks)
@@ -169,7 +215,9 @@ void coverage_describe(struct coverage *coverage, const struct analysis *analysi
     FOR_EACH (finding, findings)
         FOR_EACH (text, finding->text.blind_spots)
             add_blind_spot(coverage, text);
-    if (!findings || findings[0]->severity != SEVERITY_ERROR)
+    bool has_error = findings && findings[0]->severity == SEVERITY_ERROR;
+    cover_overflows(coverage, COSTS_DETAIL, has_error ? COSTS_HISTORY : COSTS_DETAIL);
+    if (!has_error)
         add_blind_spot(coverage, compaction_text(analysis->run));
     if (!coverage->has_mixed_keys && redaction_key(analysis->run))
         add_blind_spot(coverage, "names, addresses and paths are redacted");

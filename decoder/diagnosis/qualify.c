@@ -34,6 +34,27 @@ static bool lacks_records(const struct finding *finding, const struct process *s
            (process_uses_groups(suspect) && !last_default_group(suspect));
 }
 
+/* Those that may have made the call, with no record to show for it. */
+static struct rank **overflowed_suspects(const struct finding *finding) {
+    struct rank **ranks = NULL;
+    FOR_EACH (rank, finding->suspects)
+        if (rank->process && codes[finding->code].is_missing_call && !finding->lead->is_failure &&
+            process_overflowed(rank->process, COSTS_WORK))
+            arrput(ranks, rank);
+    return ranks;
+}
+
+/* What a full table dropped may be a call that seems not to have been made, by the suspect or by its peer. */
+static unsigned doubts_of_overflows(const struct finding *finding, const struct coverage *coverage) {
+    unsigned found = 0;
+    FOR_EACH_PTR (sum, coverage->overflows)
+        if (finding->lead->is_failure
+                ? finding->code == CODE_CONNECT_FAILED && sum->kind && sum->kind->shape == SHAPE_socket
+                : sum->info->cost <= COSTS_PROOF)
+            found |= DOUBT_MISSING_RECORDS;
+    return overflowed_suspects(finding) ? found | DOUBT_UNSOUND_RECORDS : found;
+}
+
 /* Operations alone can prove that calls differ, but not why a rank is elsewhere. */
 static unsigned doubts_of_dumps(const struct finding *finding, int64_t flags) {
     bool is_mismatch = finding->code == CODE_COLLECTIVE_MISMATCH;
@@ -52,6 +73,7 @@ void qualify(struct finding *finding, const struct analysis *analysis, const str
         finding->doubts |= DOUBT_UNSOUND_RECORDS;
     if (!analysis_shows(analysis, SHOWS_STACKS))
         finding->doubts |= doubts_of_dumps(finding, analysis->dump_flags);
+    finding->doubts |= doubts_of_overflows(finding, coverage);
     finding->certainty = CERTAIN;
     for (size_t i = 0; i < COUNT(doubts); i++)
         if (finding->doubts & doubts[i].doubt)
@@ -64,6 +86,11 @@ void describe_doubts(struct finding *finding, const struct coverage *coverage) {
         if (finding->doubts & doubts[i].doubt)
             json_array_append_new(names, json_string(doubts[i].name));
     json_object_set_new(finding->text.details, "doubts", names);
+    struct rank **overflowed = overflowed_suspects(finding);
+    if (overflowed)
+        finding->text.cause =
+            format("A full table has dropped calls of %s. If this one is among them, the fault is elsewhere.",
+                   ranks_text(overflowed));
     struct rank **damaged = damaged_suspects(finding, coverage);
     if (damaged)
         add_evidence(&finding->text,

@@ -19,6 +19,8 @@ struct hook *hook_in_nccl_named(const char *name) {
     return NULL;
 }
 
+_Atomic long hooks_unserved;
+
 bool hook_owns(const struct hook *hook, const void *address) {
     for (unsigned copy = 0; copy < HOOK_COPIES; copy++)
         if (address && hook->entries[copy] == address)
@@ -35,5 +37,6 @@ void *hook_entry_for(struct hook *hook, void *real) {
         if (atomic_compare_exchange_strong(&hook->real[copy], &bound, real) || bound == real)
             return hook->entries[copy];
     }
+    hooks_unserved += hook->entries[HOOK_COPIES - 1] != NULL;
     return real;
 }

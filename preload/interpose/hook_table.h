@@ -11,6 +11,9 @@
  * entry 0 is the exported one. Calls into further copies are not traced. */
 enum { HOOK_COPIES = 4 };
 
+/* How often a call was left untraced, because its hook served HOOK_COPIES other copies of the library. */
+extern _Atomic long hooks_unserved HIDDEN;
+
 struct hook {
     const char *name;
     enum { HOOK_LIBC, HOOK_TORCH, HOOK_GPU_EXPORTED, HOOK_GPU_HIDDEN, HOOK_IN_NCCL } route;

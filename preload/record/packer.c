@@ -4,6 +4,7 @@
 #include "common/writer.h"
 #include "preload/record/budget.h"
 #include "preload/record/helper.h"
+#include "preload/record/overflow.h"
 #include "preload/record/ring.h"
 #include "preload/record/timed_io.h"
 #include "preload/record/warning.h"
@@ -221,6 +222,7 @@ static void check_filesystem(struct writer *writer) {
 
 static int pack(struct writer *writer, uint32_t heartbeat_flags) {
     check_ring();
+    overflow_record();
     struct heartbeat heartbeat = renew_heartbeat(heartbeat_flags & ~HEARTBEAT_CLOSED);
     if (timed_io_is_stuck()) /* it may yet read the writer's buffers */
         return pack_until(heartbeat.at, -ETIMEDOUT);

@@ -4,6 +4,7 @@
 #include "common/raw.h"
 #include "common/secrets.h"
 #include "common/writer.h"
+#include "preload/record/overflow.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -348,6 +349,8 @@ void ring_append_slowly(unsigned kind, uint64_t tick, const void *fields, size_t
     size_t text_bytes = 0;
     for (size_t i = 0; texts[i] && text_bytes < MAX_RECORD_TEXT; i++)
         text_bytes += secrets_mask(NULL, text_limit(text_bytes), texts[i], text_role(kind, i, *texts)) + 1;
+    if (text_bytes >= MAX_RECORD_TEXT)
+        overflow_count(OVERFLOW_TEXTS, MAX_RECORD_TEXT);
     struct ring_record head = {.kind = kind,
                                .field_count = field_bytes / 8,
                                .text_bytes = text_bytes,

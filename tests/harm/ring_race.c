@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+_Atomic long hooks_unserved; /* there are no hooks here */
+
 enum { CHUNKS = 64, WRITERS = 24, GENERATIONS = 3, CALLS = 800 };
 
 static bool paced;

@@ -105,6 +105,8 @@ void connections_record(struct target *target, int64_t snapshot) {
         if (table_number(&inodes, socket->inode))
             arrins(own, at, *socket);
     }
+    synthetic_add_overflow(&target->trace, OVERFLOW_TCP_SOCKETS, kind_info(KIND_TCP_SOCKET)->max_retained,
+                           arrlen(own));
     for (int64_t slot = 0; slot < min64(arrlen(own), kind_info(KIND_TCP_SOCKET)->max_retained); slot++) {
         const struct tcp_connection *connection = &own[slot];
         synthetic_add(&target->trace, KIND_TCP_SOCKET,

@@ -76,6 +76,8 @@ void threads_record(struct target *target, int64_t number) {
     proc_each_child(target->pid, collect_id, &children);
     for (ptrdiff_t i = 0; i < min64(arrlen(children), MOST_CHILDREN); i++)
         record_child(target, children[i]);
+    synthetic_add_overflow(&target->trace, OVERFLOW_THREADS, MOST_THREADS, arrlen(tids));
+    synthetic_add_overflow(&target->trace, OVERFLOW_CHILDREN, MOST_CHILDREN, arrlen(children));
     connections_record(target, number);
     synthetic_add(&target->trace, KIND_SNAPSHOT_END, FIELDS(snapshot, number), NULL);
     table_free(&target->python_sites);

@@ -1,6 +1,8 @@
 /* Long waits that are for no other rank, as far as can be seen. They must not pass for health. */
 #include "decoder/rules/detectors.h"
 
+#include "decoder/replay/overflows.h"
+
 enum { MOST_DESCRIBED = 2 };
 
 struct unhooked {
@@ -11,8 +13,10 @@ static void describe_unhooked(const struct finding *finding, struct description 
     const struct unhooked *unhooked = finding->lead->details;
     const struct wait *wait = finding->lead->blocker->wait;
     struct rank **waiters = unhooked->waiters, **others = unhooked->free_ranks;
-    out->summary =
-        format("%s in a call of PyTorch that cannot be seen into", ranks_verb(waiters, "waits", "wait"));
+    out->summary = format("%s %s", ranks_verb(waiters, "waits", "wait"),
+                          process_overflowed(wait->process, COSTS_WORK)
+                              ? "for something that a full table has dropped"
+                              : "in a call of PyTorch that cannot be seen into");
     out->cause = finding->suspects ? "The other ranks wait for it. It may be waiting for one of them in turn."
                                    : "Whom that call waits for is not recorded, so no rank is named.";
     if (others)
@@ -60,7 +64,7 @@ static void propose_unhooked(struct candidate **found, const struct analysis *an
         candidate->suspects = unhooked->waiters;
 }
 
-/* In calls of PyTorch that have no hook. */
+/* In calls of PyTorch that have no hook, or for work that was not recorded. */
 void detect_unhooked_waits(const struct analysis *analysis, struct candidate **found) {
     FOR_EACH_PTR (blocker, analysis->graph.blockers)
         if (!*found && is_unhooked(blocker) &&

@@ -56,3 +56,10 @@ struct trace_file synthetic_finish(struct synthetic_trace *trace, struct instant
     return trace_builder_finish(&trace->builder, (struct heartbeat){.at = end, .flags = HEARTBEAT_CLOSED},
                                 path);
 }
+
+void synthetic_add_overflow(struct synthetic_trace *trace, enum overflow table, int64_t limit,
+                            int64_t count) {
+    if (count > limit)
+        synthetic_add(trace, KIND_OVERFLOW,
+                      FIELDS(overflow, .table = table, .limit = limit, .count = count - limit), NULL);
+}

@@ -1,6 +1,7 @@
 /* Writes a trace in memory on behalf of a process that did not record itself. */
 #pragma once
 
+#include "common/overflow.h"
 #include "decoder/base/table.h"
 #include "decoder/trace/write/trace_builder.h"
 
@@ -24,3 +25,6 @@ int64_t synthetic_site(struct synthetic_trace *trace,
                        const int64_t *frames); /* an array, innermost first; 0 if empty */
 
 struct trace_file synthetic_finish(struct synthetic_trace *trace, struct instant end, const char *path);
+
+/* Records the surplus, if there is one, of `count` things for a table of `limit`. */
+void synthetic_add_overflow(struct synthetic_trace *trace, enum overflow table, int64_t limit, int64_t count);

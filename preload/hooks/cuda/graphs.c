@@ -5,6 +5,7 @@
 #include "preload/hooks/cuda/streams.h"
 #include "preload/hooks/shared/gpu_types.h"
 #include "preload/interpose/objects.h"
+#include "preload/record/overflow.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -104,6 +105,8 @@ static void add(void *handle, const struct captured *captured) {
         record_fact(KIND_GRAPH_UNTRACKED, FIELDS(call, .site = captured->op.site), NULL);
     if (graph)
         graph->busy = false;
+    else if (handle)
+        overflow_count(OVERFLOW_GRAPHS, GRAPH_SLOTS);
     errno = saved_errno;
 }
 

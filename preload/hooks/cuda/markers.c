@@ -3,6 +3,7 @@
 #include "preload/hooks/cuda/streams.h"
 #include "preload/hooks/shared/gpu_types.h"
 #include "preload/interpose/objects.h"
+#include "preload/record/overflow.h"
 #include "preload/record/warning.h"
 
 #include <errno.h>
@@ -144,6 +145,7 @@ static struct slot *slot_for(const struct comm *comm, int64_t stream) {
             slot->comm = comm->id;
             return slot;
         }
+    overflow_count(OVERFLOW_MARKERS, SLOTS);
     return NULL;
 }
 

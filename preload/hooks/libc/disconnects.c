@@ -21,8 +21,9 @@ static __attribute__((noinline)) void note_disconnect(int fd, int error, const v
     int64_t ends = address_hash_ends(&own, &peer);
     if (poll_changed(ends, true))
         record_fact(KIND_DISCONNECT,
-                    FIELDS(disconnect, .slot = slot_next(&disconnects, DISCONNECT_SLOTS), .ends_hash = ends,
-                           .error = error, .port = peer.port, .own_port = own.port,
+                    FIELDS(disconnect,
+                           .slot = slot_next(&disconnects, DISCONNECT_SLOTS, OVERFLOW_DISCONNECTS),
+                           .ends_hash = ends, .error = error, .port = peer.port, .own_port = own.port,
                            .in_nccl = call_is_from_nccl(caller)),
                     TEXTS(peer.host));
 }

@@ -8,6 +8,7 @@
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
 #include "preload/record/gate.h"
+#include "preload/record/overflow.h"
 #include "preload/record/polls.h"
 
 #include <errno.h>
@@ -33,14 +34,15 @@ static void record_list(const struct ifaddrs *list) {
     static const int families[] = {AF_INET, AF_INET6, AF_PACKET};
     int count = 0;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
-        for (const struct ifaddrs *entry = list; entry && count < MAX_INTERFACES; entry = entry->ifa_next) {
+        for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
             struct address address = {.host = ""};
             if (!entry->ifa_addr || entry->ifa_addr->sa_family != families[i])
                 continue;
             bool has_address = address_from(entry->ifa_addr, sizeof(struct sockaddr_in6), &address);
             uint64_t hash = hash_text(hash_text(KIND_INTERFACE, entry->ifa_name), address.host);
-            count++;
-            if (poll_changed(hash, entry->ifa_flags))
+            if (count++ >= MAX_INTERFACES)
+                overflow_count(OVERFLOW_INTERFACES, MAX_INTERFACES);
+            else if (poll_changed(hash, entry->ifa_flags))
                 record_fact(KIND_INTERFACE,
                             FIELDS(interface, .entry_hash = (int64_t)hash, .flags = entry->ifa_flags,
                                    .prefix = has_address ? prefix_length(entry->ifa_netmask) : 0),

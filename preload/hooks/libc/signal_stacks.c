@@ -5,6 +5,7 @@
 #include "preload/hooks/libc/failed_calls.h"
 #include "preload/interpose/hook.h"
 #include "preload/record/gate.h"
+#include "preload/record/overflow.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -33,8 +34,12 @@ static char *find_stack(void) {
         if (spare)
             return spare;
     }
-    if (!has_thread_end_key || stack_count >= MAX_STACKS)
+    if (!has_thread_end_key)
         return NULL;
+    if (stack_count >= MAX_STACKS) {
+        overflow_count(OVERFLOW_SIGNAL_STACKS, MAX_STACKS);
+        return NULL;
+    }
     int saved_errno = errno;
     char *guard =
         mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);

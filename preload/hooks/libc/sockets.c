@@ -69,7 +69,7 @@ static bool is_connected(int fd) {
 static void record_connected(int fd, const struct address *address, int error, const void *caller) {
     struct address own;
     if (!error && address_of_socket(fd, &own))
-        record_event(KIND_LINK, FIELDS(link, .slot = slot_next(&links, LINK_SLOTS),
+        record_event(KIND_LINK, FIELDS(link, .slot = slot_next(&links, LINK_SLOTS, OVERFLOW_LINKS),
                                        .ends_hash = address_hash_ends(&own, address)));
     thread.failed_connect = error ? address_hash(address) : 0;
     record_result(KIND_CONNECTED, address, error, caller);
@@ -91,6 +91,8 @@ LIBC_HOOK(int, connect, (int fd, const void *to, socklen_t length), (fd, to, len
         return result;
     if (error == EINPROGRESS) {
         struct pending *slot = &pending[(unsigned)fd % PENDING_SLOTS];
+        if (slot->inode && slot->fd != fd && slot->inode == inode_of(slot->fd) && !is_connected(slot->fd))
+            overflow_count(OVERFLOW_CONNECTS, PENDING_SLOTS);
         slot->address = address;
         slot->fd = fd;
         slot->inode = inode_of(fd);

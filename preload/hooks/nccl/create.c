@@ -14,6 +14,7 @@
 #include "preload/interpose/rebind.h"
 #include "preload/observe/sites.h"
 #include "preload/observe/variables.h"
+#include "preload/record/overflow.h"
 #include "preload/record/polls.h"
 
 #include <errno.h>
@@ -157,21 +158,23 @@ static struct comm_fields from_id(const struct unique_id *id, int rank, int size
     if (!getenv("NCCL_COMM_ID"))
         return fields;
     uint64_t wanted = hash_mix(fields.key, rank) | 1;
+    fields.origin = ORIGIN_FIXED_ID;
     for (size_t i = 0; i < REMEMBERED_IDS; i++) {
         uint64_t held = 0;
         if (atomic_compare_exchange_strong(&fixed_ids[i].id_and_rank, &held, wanted) || held == wanted) {
             fields.key = (int64_t)hash_mix(fields.key, fixed_ids[i].uses++);
-            break;
+            return fields;
         }
     }
-    fields.origin = ORIGIN_FIXED_ID;
+    overflow_count(OVERFLOW_FIXED_IDS, REMEMBERED_IDS);
+    fields.key = 0;
     return fields;
 }
 
 static struct comm *begin_init(unsigned kind, struct comm_fields fields, const void *real,
                                const void *caller) {
     struct comm *comm = begin_creation(fields, real, caller);
-    nccl_begin(kind, FIELDS(comm_call, .child = comm ? comm->id : 0, .site = site_here(caller)));
+    nccl_begin(kind, FIELDS(comm_call, .child = comm ? comm->id : UNKNOWN, .site = site_here(caller)));
     return comm;
 }
 

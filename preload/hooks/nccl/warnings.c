@@ -21,8 +21,8 @@ static int formatted(const char *text, size_t size, int length) {
     if (size == LAST_ERROR_BYTES && length > 0 && objects_path(text) && enter_recording(FAMILY_NCCL) &&
         poll_due(hash_text(KIND_NCCL_WARNING, text), 0))
         record_fact(KIND_NCCL_WARNING,
-                    FIELDS(warning, .slot = slot_next(&warnings, WARNING_SLOTS), .error = error,
-                           .locked_limit = limit_of(RLIMIT_MEMLOCK)),
+                    FIELDS(warning, .slot = slot_next(&warnings, WARNING_SLOTS, OVERFLOW_WARNINGS),
+                           .error = error, .locked_limit = limit_of(RLIMIT_MEMLOCK)),
                     TEXTS(text));
     errno = error;
     return length;

@@ -1,16 +1,21 @@
 #include "preload/hooks/shared/comms.h"
 
+#include "preload/record/overflow.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MAX_COMMS = 8192, SPARE_SEQUENCES = 4096, SEQUENCE_PROBES = 64, RECENT_HASHES = 8 };
+enum { MAX_COMMS = 8192, SEQUENCE_PROBES = 64, RECENT_HASHES = 8 };
+
+/* Only Gloo has tags, and a program may use a new one in each step. */
+enum { SPARE_SEQUENCES = 4096, SPARE_SEQUENCES_WITH_TAGS = 32768 };
 
 struct comm *_Atomic comm_cache[COMM_CACHE_SLOTS] PER_PROCESS;
 static struct {
     void *_Atomic entries;
-    atomic_uint high_water, awaited;
+    atomic_uint high_water, awaited, taken;
     _Atomic int64_t ids;
 } table PER_PROCESS;
 
@@ -20,12 +25,18 @@ static struct {
 
 struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     struct comm *entries = state_table(&table.entries, MAX_COMMS * sizeof *entries);
-    unsigned index = 0;
+    unsigned index = table.taken < MAX_COMMS ? 0 : MAX_COMMS;
     while (entries && index < MAX_COMMS &&
            (entries[index].taken || atomic_exchange(&entries[index].taken, true)))
         index++;
-    if (!entries || index == MAX_COMMS)
+    if (!entries || index == MAX_COMMS) {
+        /* One without an origin is tried again at each call on it. */
+        if (overflow_count(fields->origin ? OVERFLOW_COMMS : OVERFLOW_COMM_CALLS, MAX_COMMS))
+            overflow_record();
+        fields->comm = UNKNOWN;
         return NULL;
+    }
+    table.taken++;
     struct comm *comm = &entries[index];
     fields->comm = ++table.ids;
     comm->id = fields->comm;
@@ -80,7 +91,8 @@ void comm_end(struct comm *comm, enum comm_state state, int result) {
     stop_awaiting(comm);
     if (comm->pairs)
         madvise(comm->pairs, comm->pair_slots * sizeof *comm->pairs, MADV_DONTNEED);
-    comm->taken = false;
+    if (atomic_exchange(&comm->taken, false))
+        table.taken--;
     errno = saved_errno;
 }
 
@@ -124,7 +136,8 @@ const struct comm *comm_connecting(int rank, int peer) {
 
 struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operation, int64_t peer,
                                        int64_t tag) {
-    size_t slots = 2 * (size_t)(comm->size > 0 ? comm->size : 0) + SPARE_SEQUENCES;
+    size_t slots = 2 * (size_t)(comm->size > 0 ? comm->size : 0) +
+                   (comm->library ? SPARE_SEQUENCES : SPARE_SEQUENCES_WITH_TAGS);
     if (unlikely(comm->pair_slots < slots)) {
         void *_Atomic fresh = NULL;
         comm->pairs = state_map(&fresh, slots * sizeof *comm->pairs);
@@ -134,9 +147,7 @@ struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operati
              key = (uint64_t)tag << 32 | (uint32_t)(index + 1);
     if (tag)
         index = hash_mix(0, key);
-    if (!comm->pairs)
-        return NULL;
-    for (unsigned probe = 0; probe < SEQUENCE_PROBES; probe++) {
+    for (unsigned probe = 0; comm->pairs && probe < SEQUENCE_PROBES; probe++) {
         struct op_sequence *sequence =
             &comm->pairs[index + probe < comm->pair_slots ? index + probe
                                                           : (index + probe) % comm->pair_slots];
@@ -145,6 +156,8 @@ struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operati
         if (sequence->key == key)
             return sequence;
     }
+    if (overflow_count(OVERFLOW_PAIRS, (int64_t)slots))
+        overflow_record();
     return NULL;
 }
 

@@ -44,7 +44,8 @@ struct comm {
     uint64_t shrinks[REMEMBERED_SHRINKS];
 };
 
-/* Fills in fields->comm and records the communicator as being created. NULL if the table is full. */
+/* Fills in fields->comm and records the communicator as being created. If the table is full, that
+ * is UNKNOWN and the result NULL. */
 struct comm *comm_create(struct comm_fields *fields, const char *pair);
 void comm_adopt(struct comm *comm, void *handle);
 void comm_await(struct comm *comm, void **handle); /* NCCL is going to store it there */
