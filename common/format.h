@@ -42,10 +42,12 @@ struct instant {
 };
 
 enum heartbeat_flags {
-    HEARTBEAT_BEATING = 1, /* a thread renews the heartbeat, so its age means something */
-    HEARTBEAT_CLOSED = 2,  /* the writer finished in order */
-    HEARTBEAT_HELPER = 4,  /* the process is no rank, so its trace is the first to give way */
-    HEARTBEAT_MASKED = 8,  /* secrets were masked as it was recorded, so a reader need not look for them */
+    HEARTBEAT_BEATING = 1,  /* a thread renews the heartbeat, so its age means something */
+    HEARTBEAT_CLOSED = 2,   /* the writer finished in order */
+    HEARTBEAT_HELPER = 4,   /* the process is no rank, so its trace is the first to give way */
+    HEARTBEAT_MASKED = 8,   /* secrets were masked as it was recorded, so a reader need not look for them */
+    HEARTBEAT_COPIED = 16,  /* of a pack's member: the process still ran when it was copied */
+    HEARTBEAT_STOPPED = 32, /* likewise, but it was stopped */
 };
 
 /* The heartbeat. It is overwritten in place, so that an idle process never grows its file. */

@@ -77,6 +77,8 @@ enum text_type {
     X(hooks,       F(PLAIN, found, missing)) \
     X(blocked,     F(SITE, python_site, native_site) F(PLAIN, blocked_ms, has_ended)) \
     X(busy,        F(PLAIN, pid, activity)) \
+    X(suspended,   F(PLAIN, slot, length_ms, total_ms)) \
+    X(stopped,     F(PLAIN, pid, start_ticks, stopped_ms, has_ended)) \
     X(group_call,  F(PLAIN, group) F(SITE, site)) \
     X(work,        F(PLAIN, work) F(SITE, site)) \
     X(key,         F(TEXT_HASH, key_hash) F(SITE, site)) \
@@ -191,7 +193,9 @@ enum text_type {
     X(115, TORCH_HOOKS,       "torch-hooks",              hooks,       NONE,  0,                                   0, 1,     NO_TEXTS) \
     X(116, MAIN_BLOCKED,      "main-thread-blocked",      blocked,     NONE,  0,                                   0, 1,     NO_TEXTS) \
     X(117, GROUP_PAIR,        "process-group-pair",       group_call,  TORCH, 0,                                   1, 65536, T(SYMBOL, name) T(MESSAGE, pair)) \
-    X(118, BUSY,              "busy",                     busy,        NONE,  0,                                   1, 256,   NO_TEXTS)
+    X(118, BUSY,              "busy",                     busy,        NONE,  0,                                   1, 256,   NO_TEXTS) \
+    X(130, SUSPENDED,         "suspended",                suspended,   NONE,  0,                                   1, 256,   NO_TEXTS) \
+    X(131, SEEN_STOPPED,      "seen-stopped",             stopped,     NONE,  0,                                   1, 1024,  NO_TEXTS)
 /* clang-format on */
 
 #define F(type, ...) int64_t __VA_ARGS__;
@@ -302,10 +306,11 @@ enum activity { /* what a thread was doing at a snapshot */
 };
 
 enum {
-    UNKNOWN = -1,         /* a rank, size, count, type, root or device that could not be seen */
-    RESULT_THREW = -2,    /* a C++ exception or a cancellation left the call */
-    CUSTOM_REDUCTION = 5, /* any handle from ncclRedOpCreatePreMulSum; these differ between ranks */
-    HASH_INTERVAL = 1024, /* collectives between two `communicator-hash` records */
+    UNKNOWN = -1,           /* a rank, size, count, type, root or device that could not be seen */
+    RESULT_THREW = -2,      /* a C++ exception or a cancellation left the call */
+    CUSTOM_REDUCTION = 5,   /* any handle from ncclRedOpCreatePreMulSum; these differ between ranks */
+    HASH_INTERVAL = 1024,   /* collectives between two `communicator-hash` records */
+    KEPT_SUSPENSIONS = 256, /* the slots of `suspended` records */
     NCCL_IN_PROGRESS = 7,
     CUDA_NOT_READY = 600,
     STREAM_LEGACY = 1,
