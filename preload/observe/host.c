@@ -5,6 +5,7 @@
 #include "common/host/facts.h"
 #include "common/host/tcp.h"
 #include "common/procfs.h"
+#include "preload/record/overflow.h"
 #include "preload/record/polls.h"
 #include "preload/record/ring.h"
 
@@ -55,7 +56,9 @@ static void note_descriptor(void *context, const char *number) {
 }
 
 static void record_connection(struct socket_scan *scan, const struct tcp_connection *connection) {
-    if (scan->recorded < kind_info(KIND_TCP_SOCKET)->max_retained)
+    if (scan->recorded >= kind_info(KIND_TCP_SOCKET)->max_retained)
+        overflow_count(OVERFLOW_TCP_SOCKETS, scan->recorded);
+    else
         record_fact(KIND_TCP_SOCKET,
                     FIELDS(tcp_socket, .slot = scan->recorded++, .snapshot = scan->snapshot,
                            .port = connection->port, .peer_port = connection->peer_port,

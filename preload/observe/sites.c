@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "preload/interpose/objects.h"
+#include "preload/record/overflow.h"
 #include "preload/unwind/names.h"
 
 #include <sys/prctl.h>
@@ -53,6 +54,7 @@ static inline int64_t intern(struct table *table, uint64_t hash, bool *is_new) {
         if (likely(held >> ID_BITS == hash >> ID_BITS))
             return (int64_t)(held & ID_MASK);
     }
+    overflow_count(OVERFLOW_SITES, SLOTS);
     return 0;
 }
 
@@ -82,6 +84,8 @@ static int64_t native_frame_id(const void *pc) {
 static __attribute__((noinline)) void record_site(int64_t id, const void *stack, size_t count,
                                                   size_t frame_bytes, int64_t (*frame_id)(const void *)) {
     int64_t fields[1 + MAX_SITE_FRAMES] = {id};
+    if (count >= MAX_SITE_FRAMES)
+        overflow_count(OVERFLOW_STACK_DEPTH, MAX_SITE_FRAMES);
     count = count < MAX_SITE_FRAMES ? count : MAX_SITE_FRAMES;
     for (size_t i = 0; i < count; i++)
         fields[1 + i] = frame_id((const char *)stack + i * frame_bytes);

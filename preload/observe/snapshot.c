@@ -4,6 +4,7 @@
 #include "common/system_call.h"
 #include "preload/observe/host.h"
 #include "preload/observe/sites.h"
+#include "preload/record/overflow.h"
 #include "preload/record/ring.h"
 #include "preload/unwind/unwind.h"
 
@@ -35,10 +36,17 @@ static int64_t native_site(pid_t pid, pid_t tid, const struct system_call *call)
     return stayed ? site_of_native(pcs, count) : 0;
 }
 
+static bool has_room(size_t *count, size_t limit, enum overflow table) {
+    if (*count >= limit)
+        overflow_count(table, (int64_t)limit);
+    return ++*count <= limit;
+}
+
 static void record_thread(void *context, pid_t tid) {
     struct thread_scan *scan = context;
     struct proc_stat stat;
-    if (tid == scan->own_thread || scan->threads++ >= MAX_THREADS || !proc_stat(scan->pid, tid, &stat))
+    if (tid == scan->own_thread || !has_room(&scan->threads, MAX_THREADS, OVERFLOW_THREADS) ||
+        !proc_stat(scan->pid, tid, &stat))
         return;
     char text[512], file[256] = "";
     proc_read(text, sizeof text, "/proc/%d/task/%d/io", scan->pid, tid);
@@ -62,7 +70,7 @@ static void record_thread(void *context, pid_t tid) {
 static void record_child(void *context, pid_t pid) {
     struct thread_scan *scan = context;
     struct proc_stat stat;
-    if (scan->children++ < MAX_CHILDREN && proc_stat(pid, 0, &stat))
+    if (has_room(&scan->children, MAX_CHILDREN, OVERFLOW_CHILDREN) && proc_stat(pid, 0, &stat))
         record_fact(KIND_CHILD,
                     FIELDS(child, .pid = pid, .status = stat.wait_status, .parent = scan->pid,
                            .state = stat.state, .rank = UNKNOWN),

@@ -4,6 +4,7 @@
 #include "common/host/variables.h"
 #include "common/launch.h"
 #include "common/secrets.h"
+#include "preload/record/overflow.h"
 #include "preload/record/private_stack.h"
 #include "preload/record/ring.h"
 #include "preload/record/timed_io.h"
@@ -53,8 +54,10 @@ static void note(const char *name, const char *value, enum variable_use use) {
     struct known *known = recorded.known;
     while (known < recorded.known + recorded.count && known->name_hash != name_hash)
         known++;
-    if (known == recorded.known + MAX_VARIABLES)
+    if (known == recorded.known + MAX_VARIABLES) {
+        overflow_count(OVERFLOW_VARIABLES, MAX_VARIABLES);
         return;
+    }
     recorded.count += known == recorded.known + recorded.count;
     if (known->value_hash != value_hash)
         record(name, value, use);

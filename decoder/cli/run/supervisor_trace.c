@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/hash.h"
+#include "common/overflow.h"
 #include "common/procfs.h"
 #include "common/workload.h"
 #include "common/writer.h"
@@ -28,6 +29,7 @@ static struct {
         char state;
         int rank, scans;
     } descendants[MAX_DESCENDANTS];
+    int64_t unplaced; /* how often one has had no room */
 } trace;
 
 struct instant instant_now(void) {
@@ -120,6 +122,7 @@ static struct descendant *place_for(pid_t pid, uint64_t start_ticks) {
             spare = known;
     if (spare)
         *spare = (struct descendant){.pid = pid, .start_ticks = start_ticks, .state = 'S', .rank = UNKNOWN};
+    trace.unplaced += !spare;
     return spare;
 }
 
@@ -142,7 +145,12 @@ static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
 }
 
 void descendants_scan(void) {
+    int64_t before = trace.unplaced;
     scan_process(NULL, trace.command);
+    struct overflow_fields fields = {
+        .table = OVERFLOW_DESCENDANTS, .limit = MAX_DESCENDANTS, .count = trace.unplaced};
+    if (trace.unplaced != before)
+        supervisor_record(KIND_OVERFLOW, 0, &fields, sizeof fields, NULL, NULL);
 }
 
 bool descendants_include(pid_t pid) {
