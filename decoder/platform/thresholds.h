@@ -21,6 +21,11 @@
 #define HEARTBEAT_FRESH (15 * SECOND)      /* allows for a network filesystem, and for unequal wall clocks */
 #define LONGEST_READING (10 * MILLISECOND) /* of one trace, on average, from a network filesystem */
 
+/* A process that last ran so long before its peers has fallen behind them. */
+static inline int64_t behind_after(int64_t stall_ns) {
+    return stall_ns / 2 < HEARTBEAT_GAP ? stall_ns / 2 : HEARTBEAT_GAP;
+}
+
 /* ---- Waits ---- */
 
 #define SHORTEST_WAIT SECOND          /* a call that fails or is aborted sooner did not wait for anyone */

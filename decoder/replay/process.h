@@ -6,6 +6,7 @@
 #include "decoder/platform/torch_hooks.h"
 #include "decoder/replay/facts.h"
 #include "decoder/replay/stacks.h"
+#include "decoder/replay/suspensions.h"
 #include "decoder/trace/read/process_files.h"
 
 #define NEVER (INT64_C(1) << 61) /* later than any time in the model */
@@ -197,6 +198,13 @@ enum evidence {
     SHOWS_GPU_PROGRESS = 8, /* it has markers, though they may have stopped since */
 };
 
+/* Whether a process's records end before its peers' only because its trace was copied sooner. */
+enum early_end {
+    EARLY_END_NONE,
+    EARLY_END_ASSUMED, /* it may as well be lost, but the job's hang has another cause */
+    EARLY_END_PROVED,  /* it went on after them */
+};
+
 struct process {
     const char *id;
     const struct process_files *source;
@@ -207,6 +215,7 @@ struct process {
     int64_t last_success_ns; /* when the latest operation that is known to have finished was issued */
     int64_t gave_up_ns;      /* on a wait, without recovering; or NEVER. What it did later is no cause. */
     int64_t stall_ns;
+    struct suspension *suspensions;
     unsigned shows; /* bits of enum evidence */
     bool used_gpu, has_python;
     uint64_t missing_hooks; /* torch_bit of each */
@@ -233,8 +242,11 @@ struct process {
     struct run *run; /* the last that it was added to */
     struct clock *clock;
     enum liveness liveness;
-    bool is_live;      /* when the environment was sampled: by that, or else by a fresh heartbeat */
-    bool seen_stopped; /* by `ranktrace run`, and not seen running since */
+    bool is_live;       /* when the environment was sampled: by that, or else by a fresh heartbeat */
+    bool seen_stopped;  /* by a signal or a debugger, and it did no more than die since */
+    bool is_behind;     /* it last ran well before its peers did */
+    int64_t stopped_ns; /* if `seen_stopped`: when it last ran. It lived until `last_seen_ns`. */
+    enum early_end early_end;
     struct {
         bool known;
         int status;                /* as from wait() */
@@ -290,8 +302,18 @@ static inline int64_t sample_site(const struct sample *sample) {
     return sample->thread.python_site ?: sample->thread.native_site;
 }
 
+/* The span between two of its times, less its suspensions. */
+static inline int64_t running_ns(const struct process *process, int64_t from_ns, int64_t until_ns) {
+    const struct suspension *suspensions = process ? process->suspensions : NULL;
+    return until_ns - from_ns - (suspensions ? suspended_ns(suspensions, from_ns, until_ns) : 0);
+}
+
+static inline int64_t process_last_ran_ns(const struct process *process) {
+    return process->seen_stopped ? process->stopped_ns : process->last_seen_ns;
+}
+
 static inline int64_t wait_ns(const struct wait *wait) {
-    return wait->until_ns - wait->since_ns;
+    return running_ns(wait->process, wait->since_ns, wait->until_ns);
 }
 
 /* A wait that ran into the job's own timeout is a hang too, even if that is the shorter limit. */
