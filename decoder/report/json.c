@@ -91,6 +91,16 @@ static json_t *json_run(const struct verdict *verdict) {
                      json_text(first ? first->text.summary : NULL));
 }
 
+static json_t *json_overflows(const struct coverage *coverage) {
+    json_t *all = json_array();
+    FOR_EACH_PTR (sum, coverage->overflows)
+        json_array_append_new(all, json_pack("{ss so sI sI so}", "table", sum->info->name, "kind",
+                                             json_text(sum->kind ? sum->kind->name : NULL), "limit",
+                                             (json_int_t)sum->limit, "dropped", (json_int_t)sum->count,
+                                             "ranks", json_ranks(sum->ranks)));
+    return all;
+}
+
 json_t *report_json_outline(const struct verdict *verdict, const struct verdict **all) {
     const struct coverage *coverage = &verdict->coverage;
     json_t *findings = json_array(), *runs = json_array();
@@ -100,12 +110,13 @@ json_t *report_json_outline(const struct verdict *verdict, const struct verdict 
         json_array_append_new(runs, json_run(other));
     if (!all)
         json_array_append_new(runs, json_run(verdict));
-    return json_pack("{si ss ss so so so so s{sI sI so sI so}}", "schema", SCHEMA, "state",
+    return json_pack("{si ss ss so so so so s{sI sI so sI so so}}", "schema", SCHEMA, "state",
                      state_name(verdict->state), "run", verdict->run->id, "findings", findings, "runs", runs,
                      "processes", json_array(), "ranks", json_array(), "coverage", "ranks_expected",
                      (json_int_t)coverage->ranks_expected, "ranks_seen", (json_int_t)coverage->ranks_seen,
                      "ranks_missing", json_ranks(coverage->missing), "records_lost",
-                     (json_int_t)coverage->records_lost, "blind_spots", json_texts(coverage->blind_spots));
+                     (json_int_t)coverage->records_lost, "blind_spots", json_texts(coverage->blind_spots),
+                     "overflows", json_overflows(coverage));
 }
 
 static void put_element(FILE *out, size_t *count, json_t *element) {
