@@ -134,6 +134,9 @@ struct member {
     bool finished_any, receives_from_any;
     bool in_open_group; /* it has operations after an ncclGroupStart that has not ended */
     bool abandoned;     /* it was aborted, and the process went on without it */
+
+    bool has_stale_id;            /* it tried to join with an id that was made for something earlier */
+    const struct member *id_user; /* then a member of that earlier communicator, if one has a trace */
 };
 
 enum wait_kind {

@@ -69,9 +69,10 @@ static json_t *json_waiting(const struct waiting *waiting) {
 
 static json_t *json_rank(const struct verdict *verdict, const struct rank *rank) {
     const struct row *row = &verdict->rows[rank->index];
-    return json_pack("{so ss ss sI so so so}", "rank", json_known(rank->number), "world", rank->world->id,
+    return json_pack("{so ss ss sI so so so so}", "rank", json_known(rank->number), "world", rank->world->id,
                      "process", rank->process->id, "operations", (json_int_t)rank_operations(rank),
-                     "waiting_in", json_waiting(&verdict->rows[rank->index].waiting), "doing",
+                     "waiting_in", row->has_ended ? json_null() : json_waiting(&row->waiting), "ended_in",
+                     row->has_ended ? json_waiting(&row->waiting) : json_null(), "doing",
                      json_text(row->text), "site", json_site(row->stack));
 }
 

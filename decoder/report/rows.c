@@ -47,7 +47,7 @@ static const char *purpose_of(const struct comm *comm) {
 static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_row *row,
                             const bool *is_suspect) {
     const struct op *op = awaited_op(verdict, row);
-    if (!op || row->has_suspect)
+    if (!op || row->has_suspect || verdict->rows[row->ranks[0]->index].has_ended)
         return 0;
     const struct sync_point *sync_point = verdict->rows[row->ranks[0]->index].waiting.sync_point;
     bool waits_for_suspect = sync_point && is_collective(op->operation) && arrlen(sync_point->missing) == 1 &&
