@@ -69,7 +69,7 @@ struct analysis *analysis_of(const struct model *model, const struct run *run) {
 
 bool run_exited_cleanly(const struct run *run) {
     FOR_EACH (rank, run->ranks)
-        if (!rank->process || !process_exited_cleanly(rank->process))
+        if (!rank->process || !(process_exited_cleanly(rank->process) || rank->process->recovery))
             return false;
     return arrlen(run->ranks);
 }

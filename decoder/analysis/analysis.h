@@ -24,7 +24,7 @@ static inline bool analysis_shows(const struct analysis *analysis, enum evidence
     return analysis->shows & evidence;
 }
 
-bool run_exited_cleanly(const struct run *run);                         /* it has ranks, and all did */
+bool run_exited_cleanly(const struct run *run);                         /* all did, or were left behind */
 const struct process *first_rank_of(const struct process *process);     /* rank 0 of its world, or NULL */
 void add_ranks_of(struct rank ***ranks, const struct process *process); /* which may be NULL */
 struct rank **ranks_without_repeats(struct rank **ranks);               /* sorted, in the same array */

@@ -9,20 +9,30 @@ struct clock {
     bool aligned;      /* by a communicator's creation, not merely by the wall clock */
 };
 
+/* The processes that a launcher gave, or that inherited, one rank's variables. */
+struct rank_task {
+    struct process **processes; /* those with a trace, by their start */
+    struct process *joiner;     /* the last of them to join a job, or NULL */
+};
+
 struct rank {
     int number; /* global, or UNKNOWN */
     int pid;    /* without a trace: as `launcher` saw it */
     struct world *world;
     struct process *process;  /* NULL: there is no trace of it */
     struct process *launcher; /* without a trace: the `ranktrace run` that saw it, or NULL */
+    struct rank_task *task;   /* without a trace: what was started for it, or NULL */
     struct member **members;
-    size_t index; /* in its run */
+    size_t index;       /* in its run */
+    bool shares_number; /* with another of its world, at once or one after the other */
 };
 
 /* A PyTorch process group. */
 struct group {
     const char *name, *purpose;
     int size;
+    bool may_bridge;  /* as for a communicator */
+    bool is_reshaped; /* its places are not the world's numbers, though it may be as large */
     struct {
         int key;
         struct rank *value; /* NULL where two ranks claim the place */
@@ -30,20 +40,25 @@ struct group {
 };
 
 struct comm {
-    const char *name; /* for people, and unique in its world */
-    struct world *world;
+    const char *name;        /* for people, and unique in its world */
+    struct world *world;     /* the one that lists it */
     int size;                /* or UNKNOWN */
     struct member **members; /* those with a trace, by index */
     struct group *group;     /* or NULL */
     const struct backend *backend;
-    bool joinable; /* false if its creation was not seen, so that its other members cannot be found */
+    bool joinable;   /* false if its creation was not seen, so that its other members cannot be found */
+    bool is_bridge;  /* it has members of several worlds */
+    bool may_bridge; /* it is one, or the members that it lacks may be of another world */
 };
 
 /* Ranks that are numbered together. */
 struct world {
     const char *id;
-    int size;            /* or UNKNOWN */
-    struct rank **ranks; /* the numbered ones first, each at its number */
+    const char *name; /* for people; NULL if it is the only one of its run */
+    struct run *run;
+    int size;               /* or UNKNOWN */
+    int64_t unlisted_ranks; /* those that it claims beyond what a model may hold; its size is then UNKNOWN */
+    struct rank **ranks;    /* the latest to hold each number first, at that number */
     struct comm **comms;
     struct process **processes;
     int64_t started_ns, ended_ns; /* shared time */
@@ -68,6 +83,11 @@ struct model {
 /* The rank with that global number, or NULL. */
 static inline struct rank *world_rank(const struct world *world, int64_t number) {
     return number >= 0 && number < world->size ? world->ranks[number] : NULL;
+}
+
+/* Whether another process holds its number in its place. It does not make the world larger. */
+static inline bool rank_is_surplus(const struct rank *rank) {
+    return rank->shares_number && world_rank(rank->world, rank->number) != rank;
 }
 
 /* A process's time on the timeline that all share. Exact within a host; between hosts good to about a

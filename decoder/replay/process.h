@@ -240,6 +240,7 @@ struct process {
     enum role role;
     struct process *parent, **children; /* among those that left a trace */
     struct process *successor;          /* what it became by exec */
+    struct rank_task *task;             /* NULL without a rank's variables */
     struct rank **ranks;
     struct world *world;
     struct run *run; /* the last that it was added to */
@@ -250,6 +251,7 @@ struct process {
     bool is_behind;     /* it last ran well before its peers did */
     int64_t stopped_ns; /* if `seen_stopped`: when it last ran. It lived until `last_seen_ns`. */
     enum early_end early_end;
+    const struct member *recovery; /* if its peers went on without it: one's end of their new communicator */
     struct {
         bool known;
         int status;                /* as from wait() */
