@@ -2,6 +2,7 @@
 
 #include "decoder/base/parallel.h"
 #include "decoder/job/comms.h"
+#include "decoder/job/connections.h"
 #include "decoder/job/link.h"
 #include "decoder/job/process_tree.h"
 #include "decoder/job/ranks.h"
@@ -89,6 +90,7 @@ void model_link(struct model *model, const struct environment *environment) {
 
     process_tree_link(model, environment);
     struct comm **comms = comms_join_by_id(model);
+    comms_join_by_connections(model, &comms);
     clocks_align(model, comms);
     SORT(model->processes, compare_starts);
     struct world **worlds = worlds_find(model);
