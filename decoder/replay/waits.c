@@ -104,8 +104,17 @@ static bool has_waited(const struct replay *replay, int64_t ns) {
     return false;
 }
 
+/* Whether the communicator that is aborted now has been shrunk, so that the process has a new one already. */
+static bool aborts_shrunk_parent(const struct replay *replay) {
+    FOR_EACH (member, replay->process->members)
+        if (member->origin == ORIGIN_SHRINK && member->ready_ns != NEVER && member->aborted_ns == NEVER &&
+            member->parent && member->parent->aborted_ns == replay->now)
+            return true;
+    return false;
+}
+
 void waits_abort(struct replay *replay) {
-    if (has_waited(replay, min64(SHORTEST_WAIT, replay->process->stall_ns)))
+    if (!aborts_shrunk_parent(replay) && has_waited(replay, min64(SHORTEST_WAIT, replay->process->stall_ns)))
         give_up(replay);
 }
 

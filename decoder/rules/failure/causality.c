@@ -73,7 +73,8 @@ static void find_causing_peer(struct failure_set *set, struct failure *failure) 
     FOR_EACH_FACT (fact, process, KIND_DISCONNECT) {
         struct process *peer = network_peer(&set->network, process, fact);
         int64_t ns = fact->record.time_ns;
-        if (!peer || peer == process || ns >= failure->caused_ns || !may_have_caused(fact, failure))
+        if (!peer || peer == process || !peer->recovery != !process->recovery || ns >= failure->caused_ns ||
+            !may_have_caused(fact, failure))
             continue;
         if (failure->is_remote && failure->ns - ns < SAME_CALL)
             failure->far_end = failure->far_end ?: peer;

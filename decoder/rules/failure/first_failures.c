@@ -1,4 +1,6 @@
 /* The deaths and errors of a run that nothing else in it brought about. */
+#include "decoder/rules/failure/first_failures.h"
+
 #include "decoder/rules/detectors.h"
 #include "decoder/rules/failure/causality.h"
 #include "decoder/rules/failure/exit.h"
@@ -20,29 +22,45 @@ static bool has_later_attempt(const struct run *run, const struct process *launc
     return false;
 }
 
+/* Counts the ranks at or below the process that were left behind, and those that did not end well otherwise.
+ */
+static void count_ends(const struct process *process, int *left_behind, int *others) {
+    *left_behind += process->recovery != NULL;
+    *others += process->ranks && !process->recovery && !process_exited_cleanly(process);
+    FOR_EACH (child, process->children)
+        count_ends(child, left_behind, others);
+}
+
+static bool ended_over_history(const struct process *launcher) {
+    int left_behind = 0, others = 0;
+    count_ends(launcher, &left_behind, &others);
+    return left_behind && !others;
+}
+
 /* A script may shrug off a helper's death, and a launcher's exit belongs to its last attempt. */
 static bool speaks_for_job(const struct run *run, const struct process *process, bool all_ranks_are_done) {
     if (process->role == ROLE_RANK)
-        return true;
+        return !process->recovery;
     if (process->successor || all_ranks_are_done || has_later_attempt(run, process))
         return false;
     for (const struct process *above = process->parent; above; above = above->parent)
         if (above->ranks || process_exited_cleanly(above))
             return false;
-    return process->role == ROLE_LAUNCHER || !arrlen(run->ranks);
+    return process->role == ROLE_LAUNCHER ? !ended_over_history(process) : !arrlen(run->ranks);
 }
 
-static void examine(struct failure_set *set, struct process *process) {
+struct failure *failure_examine(struct failure_set *set, struct process *process) {
     struct exit_info exit = exit_info_of(process);
     for (size_t i = 0; i < COUNT(examiners) && exit.kind != EXIT_CLEAN; i++) {
         uint32_t mark = facts_mark(process->facts);
         struct failure *failure = examiners[i](set, &exit);
         if (failure) {
             failure_set_add(set, failure);
-            return;
+            return failure;
         }
         facts_drop_cache(process->facts, mark);
     }
+    return NULL;
 }
 
 /* Ranks that left without an error, while others needed them. */
@@ -51,7 +69,7 @@ static void examine_departures(struct failure_set *set) {
     FOR_EACH_PTR (blocker, graph->blockers) {
         struct process *process = blocking_process(blocker);
         const struct sync_point *point = blocker->sync_point;
-        if (!process || failure_of(set, process) || point->kind == WAIT_TEARDOWN)
+        if (!process || process->recovery || failure_of(set, process) || point->kind == WAIT_TEARDOWN)
             continue;
         bool is_proved =
             blocker->proven && (point->kind != WAIT_WORK || point->completion == COMPLETION_CANNOT_FINISH);
@@ -70,8 +88,7 @@ struct failure_group {
     bool is_first;             /* so its text also gives the consequences */
 };
 
-/* Those that the failures are blamed on. */
-static struct rank **failed_ranks(struct failure **failures) {
+struct rank **failed_ranks(struct failure **failures) {
     struct rank **ranks = NULL;
     FOR_EACH (failure, failures)
         if (failure->untraced)
@@ -81,7 +98,7 @@ static struct rank **failed_ranks(struct failure **failures) {
     return ranks_without_repeats(ranks);
 }
 
-static const char *phrase_of(struct failure *failure, const struct analysis *analysis) {
+const char *failure_phrase(struct failure *failure, const struct analysis *analysis) {
     struct description text = {.analysis = analysis};
     if (!failure->phrase) {
         failure->describe(failure, &text);
@@ -108,11 +125,10 @@ static bool read_alike(const struct failure *a, const struct failure *b) {
                                            a->signal == b->signal && a->is_local == b->is_local && !a->fact);
 }
 
-/* Failures that read alike share a sentence. The first is the summary. */
-static void describe_variants(struct description *out, struct failure **failures) {
+void describe_variants(struct description *out, struct failure **failures, const char *remark) {
     struct failure **alike[MOST_VARIANTS] = {0};
     FOR_EACH (failure, failures) {
-        phrase_of(failure, out->analysis);
+        failure_phrase(failure, out->analysis);
         size_t at = 0;
         while (at < MOST_VARIANTS && alike[at] && !read_alike(alike[at][0], failure))
             at++;
@@ -123,7 +139,7 @@ static void describe_variants(struct description *out, struct failure **failures
         if (at == 0)
             out->summary = sentence_for(alike[at]);
         else
-            add_evidence(out, "%s; nothing shows which came first", sentence_for(alike[at]));
+            add_evidence(out, "%s; %s", sentence_for(alike[at]), remark);
 }
 
 static void describe_order(struct description *out, const struct failure *failure) {
@@ -183,7 +199,7 @@ static void show_failed_ranks(struct description *out, const struct failure_set 
                 failure->code != CODE_CONNECT_FAILED)
                 *waiting = (struct waiting){0};
             if (!failure->blamed && !waiting->wait)
-                show_rank(out, rank, phrase_of(failure, out->analysis), failure->stack);
+                show_rank(out, rank, failure_phrase(failure, out->analysis), failure->stack);
         }
 }
 
@@ -201,7 +217,7 @@ static void describe_failures(const struct finding *finding, struct description 
     else if (culprit->role == ROLE_LAUNCHER && !process_is_run(culprit) && !arrlen(culprit->children) &&
              !process_fact(culprit, KIND_CHILD_STATUS))
         add_evidence(out, "no worker had started, as far as any record shows");
-    describe_variants(out, group->failures);
+    describe_variants(out, group->failures, "nothing shows which came first");
     if (group->is_first) {
         describe_consequences(out, group->set);
         show_failed_ranks(out, group->set);
@@ -302,7 +318,7 @@ void detect_failures(const struct analysis *analysis, struct candidate **found) 
     bool all_done = run_exited_cleanly(analysis->run);
     FOR_EACH (process, analysis->run->processes)
         if (speaks_for_job(analysis->run, process, all_done))
-            examine(set, process);
+            failure_examine(set, process);
     examine_departures(set);
     causality_find(set);
     job_wide_kill_find_first(set);

@@ -45,7 +45,7 @@ static bool got_same_request(const struct failure_set *set, const struct process
 static bool was_outlived(const struct failure_set *set, const struct failure *kill) {
     FOR_EACH (rank, set->analysis->run->ranks) {
         const struct process *process = rank->process;
-        if (!process || got_same_request(set, process, kill))
+        if (!process || process->recovery || got_same_request(set, process, kill))
             continue;
         const struct failure *failure = failure_of(set, process);
         int64_t until_ns = failure ? failure_onset(failure) : shared_time(process, process->last_seen_ns);
@@ -66,8 +66,8 @@ bool is_job_wide_kill(const struct failure_set *set, struct failure **failures) 
     FOR_EACH (rank, set->analysis->run->ranks) {
         const struct failure *failure = failure_of(set, rank->process);
         bool is_among_them = failure && failure->kill && !failure->caused_by && arrlen(failures) > 1;
-        if (rank->process && !is_among_them && !launcher_was_told_to_end(rank->process) &&
-            !got_same_request(set, rank->process, first))
+        if (rank->process && !rank->process->recovery && !is_among_them &&
+            !launcher_was_told_to_end(rank->process) && !got_same_request(set, rank->process, first))
             return false;
     }
     return arrlen(set->analysis->run->ranks);
@@ -92,7 +92,7 @@ static struct process **vanished(const struct failure_set *set, const struct fai
     struct process **found = NULL;
     FOR_EACH (world, set->analysis->run->worlds)
         FOR_EACH (process, world->processes) {
-            if (!process->ranks || process->end.known || failure_of(set, process) ||
+            if (!process->ranks || process->recovery || process->end.known || failure_of(set, process) ||
                 !(process->reading.heartbeat.flags & HEARTBEAT_BEATING) ||
                 launcher_was_told_to_end(process) || got_same_request(set, process, kill))
                 continue;

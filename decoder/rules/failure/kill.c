@@ -117,9 +117,17 @@ static const struct signal_sent *fatal_sending(const struct failure_set *set, co
     return found;
 }
 
+static bool was_left_behind(const struct process *parent, int64_t pid) {
+    FOR_EACH (child, parent->children)
+        if (child->identity.pid == pid && child->recovery)
+            return true;
+    return false;
+}
+
 static bool had_seen_failure(const struct signal_sent *sent) {
     FOR_EACH_FACT (fact, sent->sender, KIND_CHILD_STATUS)
-        if (FACT(child, fact)->status && fact->first_ns < sent->fact->first_ns)
+        if (FACT(child, fact)->status && fact->first_ns < sent->fact->first_ns &&
+            !was_left_behind(sent->sender, FACT(child, fact)->pid))
             return true;
     return false;
 }

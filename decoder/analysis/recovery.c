@@ -1,0 +1,282 @@
+#include "decoder/analysis/recovery.h"
+
+#include "decoder/analysis/exit_info.h"
+#include "decoder/replay/history.h"
+
+/* One communicator, as its members have gone on from it. */
+struct sequel {
+    const struct member *survivor; /* the member whose process has made a communicator last */
+    int64_t made_ns;               /* shared time of that */
+    int64_t *ends_ns;              /* once asked for: the members' last signs of life, sorted */
+    const struct member *recovery; /* by which some member was left behind, or NULL */
+};
+
+static bool is_ready(const struct member *member) {
+    return member->ready_ns != NEVER;
+}
+
+/* PyTorch makes a group's communicator only at its first use. */
+static int64_t asked_for_ns(const struct member *member) {
+    return min64(member->created_ns, member->group_backend ? member->group_backend->created_ns : NEVER);
+}
+
+static const struct member *newest_member(const struct process *process) {
+    for (ptrdiff_t i = arrlen(process->members); i--;)
+        if (is_ready(process->members[i]))
+            return process->members[i];
+    return NULL;
+}
+
+static int64_t last_issue_ns(const struct member *member, const struct op_sequence *sequence) {
+    struct op room;
+    const struct op *op = sequence_peek(member->process, sequence, sequence->last_seq, &room);
+    return op ? op->issued_ns : 0;
+}
+
+static int64_t last_use_ns(const struct member *member) {
+    int64_t ns = max64(member->created_ns, last_issue_ns(member, &member->collectives));
+    FOR_EACH_ENTRY (pair, member->pairs)
+        ns = max64(ns, last_issue_ns(member, pair->value));
+    return ns;
+}
+
+static int64_t given_up_ns(const struct member *member) {
+    return min64(member->teardown_ns, member->aborted_ns);
+}
+
+static bool is_shrunk_from(const struct member *member, const struct member *parent) {
+    return member->origin == ORIGIN_SHRINK && member->parent == parent;
+}
+
+static bool is_in(const struct process *process, const struct comm *comm) {
+    FOR_EACH (member, process->members)
+        if (member->comm == comm)
+            return true;
+    return false;
+}
+
+static struct sequel *sequel_of(struct table *sequels, const struct comm *comm) {
+    struct sequel *sequel = table_pointer(sequels, (uintptr_t)comm);
+    if (sequel)
+        return sequel;
+    sequel = NEW(struct sequel, .made_ns = -2 * NEVER);
+    table_point(sequels, (uintptr_t)comm, sequel);
+    FOR_EACH (member, comm->members) {
+        const struct member *newest = newest_member(member->process);
+        if (newest && shared_time(member->process, newest->created_ns) > sequel->made_ns) {
+            sequel->survivor = member;
+            sequel->made_ns = shared_time(member->process, newest->created_ns);
+        }
+    }
+    return sequel;
+}
+
+/* ---- Whether one process was left behind ---- */
+
+struct leaver {
+    struct process *process;
+    int64_t end_ns; /* its own time at which it began to fail, or of its last sign of life */
+};
+
+/* The latest shared time at which something on `process` may have come before `fresh` was ready. */
+static int64_t deadline_ns(const struct process *process, const struct member *fresh) {
+    return shared_time(fresh->process, fresh->ready_ns) +
+           (process->clock == fresh->process->clock ? 0 : CLOCK_SLACK);
+}
+
+/* A process that lives has a heartbeat, so one whose records are merely older has not ended. */
+static bool ended_before(const struct leaver *leaver, const struct member *fresh) {
+    const struct process *process = leaver->process;
+    bool has_ended = process->end.known || leaver->end_ns < process->last_seen_ns ||
+                     shared_time(fresh->process, fresh->process->last_seen_ns) -
+                             shared_time(process, process->last_seen_ns) >
+                         SILENCE ||
+                     process->liveness == LIVENESS_GONE;
+    return has_ended && shared_time(process, leaver->end_ns) <= deadline_ns(process, fresh);
+}
+
+static int compare_times(const void *a, const void *b) {
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* Whether `fresh` has room for every member of `comm` that outlived its creation. */
+static bool holds_all_survivors(struct sequel *sequel, const struct comm *comm, const struct member *fresh) {
+    if (!sequel->ends_ns) {
+        FOR_EACH (member, comm->members)
+            arrput(sequel->ends_ns, shared_time(member->process, member->process->last_seen_ns));
+        SORT(sequel->ends_ns, compare_times);
+    }
+    ptrdiff_t too_few = arrlen(sequel->ends_ns) - max64(fresh->size, 1) - 1;
+    return too_few < 0 || sequel->ends_ns[too_few] < shared_time(fresh->process, fresh->ready_ns);
+}
+
+/* Whether the survivor's `fresh` took the place of its `old`, of which `own` is the leaver's end. A group
+ * that is made beside the old one, as a subgroup is, shows nothing. */
+static bool takes_place(const struct leaver *leaver, const struct member *own, struct sequel *sequel,
+                        const struct member *fresh) {
+    const struct member *old = sequel->survivor;
+    if (is_shrunk_from(fresh, old))
+        return true;
+    if (fresh->size == 1 && !fresh->finished_any)
+        return false;
+    if (given_up_ns(old) < last_use_ns(fresh)) /* unless all parted in good order, and it lived on */
+        return given_up_ns(own) > leaver->end_ns || ended_before(leaver, fresh) ||
+               own->collectives.last_seq < old->collectives.last_seq;
+    return fresh->origin != ORIGIN_SPLIT && fresh->finished_any && ended_before(leaver, fresh) &&
+           holds_all_survivors(sequel, own->comm, fresh);
+}
+
+/* A survivor's end of the communicator that they made in place of `own`, without the leaver. Or NULL. */
+static const struct member *replacement_for(const struct leaver *leaver, const struct member *own,
+                                            struct sequel *sequel) {
+    const struct member *old = sequel->survivor;
+    if (!old || old->process == leaver->process)
+        return NULL;
+    struct member **members = old->process->members;
+    const struct member *found = NULL;
+    int64_t used_ns = last_use_ns(old);
+    for (ptrdiff_t i = arrlen(members); i-- && members[i]->created_ns > used_ns;) {
+        const struct member *fresh = members[i];
+        bool is_new = asked_for_ns(fresh) > used_ns || is_shrunk_from(fresh, old);
+        if (!is_new || !is_ready(fresh) || !takes_place(leaver, own, sequel, fresh))
+            continue;
+        if (is_in(leaver->process, fresh->comm))
+            return NULL;
+        found = fresh;
+    }
+    return found;
+}
+
+/* Whether the process itself had given it up or shrunk it, and made another. */
+static bool is_outdated(const struct member *own, const struct member *newest) {
+    return newest && own != newest && (given_up_ns(own) < last_use_ns(newest) || is_shrunk_from(newest, own));
+}
+
+static bool went_on_too(const struct process *process, const struct member *recovery) {
+    const struct member *newest = newest_member(process);
+    return shared_time(process, max64(process->last_success_ns, newest ? newest->created_ns : 0)) >
+           deadline_ns(process, recovery);
+}
+
+/* Goes by the largest of its communicators that a survivor has gone on from. If they keep a larger one, they
+ * still count on the process. */
+static const struct member *find_recovery(const struct leaver *leaver, struct table *sequels) {
+    const struct member *recovery = NULL, *newest = newest_member(leaver->process);
+    int size = 0;
+    FOR_EACH (own, leaver->process->members) {
+        if (own->comm->size <= size || is_outdated(own, newest))
+            continue;
+        const struct member *fresh = replacement_for(leaver, own, sequel_of(sequels, own->comm));
+        if (fresh && !went_on_too(leaver->process, fresh)) {
+            recovery = fresh;
+            size = own->comm->size;
+        }
+    }
+    FOR_EACH (own, leaver->process->members) {
+        if (!recovery || own->comm->size <= size || is_outdated(own, newest))
+            continue;
+        const struct sequel *sequel = sequel_of(sequels, own->comm);
+        if (sequel->made_ns >= shared_time(recovery->process, recovery->created_ns) &&
+            given_up_ns(sequel->survivor) > last_use_ns(newest_member(sequel->survivor->process)))
+            return NULL;
+    }
+    return recovery;
+}
+
+/* One that is left waiting keeps the job from ending, once the survivors are done. */
+static bool outlasts_survivors(const struct process *process, const struct member *recovery) {
+    return arrlen(process->waits) && !process->end.known && process_exited_cleanly(recovery->process) &&
+           shared_time(process, process->last_seen_ns) >
+               shared_time(recovery->process, recovery->process->last_seen_ns);
+}
+
+/* For a process whose peers all ended with it, and only they had been members with the survivors. */
+static const struct member *recovery_of_peers(const struct process *process, struct table *sequels) {
+    const struct member *recovery = NULL, *newest = newest_member(process);
+    int64_t made_ns = -2 * NEVER;
+    FOR_EACH (own, process->members) {
+        const struct sequel *sequel = sequel_of(sequels, own->comm);
+        made_ns = max64(made_ns, sequel->made_ns);
+        if (sequel->recovery && !is_outdated(own, newest))
+            recovery = sequel->recovery;
+    }
+    return recovery && made_ns < shared_time(recovery->process, recovery->created_ns) &&
+                   !went_on_too(process, recovery)
+               ? recovery
+               : NULL;
+}
+
+/* ---- What follows from that ---- */
+
+static void leave_behind(struct process *process, const struct member *recovery, struct table *sequels) {
+    process->recovery = recovery;
+    arrsetlen(process->waits, 0);
+    FOR_EACH (own, process->members) {
+        own->abandoned = true;
+        sequel_of(sequels, own->comm)->recovery = recovery;
+    }
+}
+
+/* A survivor need not abort what it no longer uses, and may simply have stopped polling it. */
+static void abandon_old_members(struct process *process, struct table *sequels) {
+    const struct member *newest = newest_member(process);
+    int64_t regrouped_ns = 0;
+    FOR_EACH (member, process->members)
+        if (newest && sequel_of(sequels, member->comm)->recovery &&
+            newest->created_ns > last_use_ns(member)) {
+            member->abandoned = true;
+            regrouped_ns = newest->ready_ns;
+        }
+    for (ptrdiff_t i = arrlen(process->waits); regrouped_ns && i--;)
+        if (process->waits[i].polled && process->waits[i].until_ns < regrouped_ns)
+            arrdel(process->waits, i);
+}
+
+static struct leaver leaver_for(struct process *process) {
+    uint32_t mark = facts_mark(process->facts);
+    struct leaver leaver = {process, min64(exit_info_of(process).ns, process->last_seen_ns)};
+    facts_drop_cache(process->facts, mark);
+    return leaver;
+}
+
+/* Most processes have been in all that their peers have made since. */
+static bool may_be_left_behind(const struct process *process, struct table *sequels) {
+    FOR_EACH (own, process->members) {
+        const struct member *survivor = sequel_of(sequels, own->comm)->survivor;
+        if (survivor && survivor->process != process &&
+            newest_member(survivor->process)->created_ns > last_use_ns(survivor))
+            return true;
+    }
+    return false;
+}
+
+void recoveries_find(const struct run *run) {
+    struct table sequels = {0}; /* by communicator */
+    bool is_any = false;
+    FOR_EACH (process, run->processes) {
+        if (!process->ranks || !(process->shows & SHOWS_EXITS) || !may_be_left_behind(process, &sequels))
+            continue;
+        struct leaver leaver = leaver_for(process);
+        const struct member *recovery = find_recovery(&leaver, &sequels);
+        if (recovery && !outlasts_survivors(process, recovery)) {
+            leave_behind(process, recovery, &sequels);
+            is_any = true;
+        }
+    }
+    FOR_EACH (process, run->processes) {
+        if (!is_any || !process->ranks || process->recovery)
+            continue;
+        const struct member *recovery = recovery_of_peers(process, &sequels);
+        if (recovery && !outlasts_survivors(process, recovery))
+            leave_behind(process, recovery, &sequels);
+        else
+            abandon_old_members(process, &sequels);
+    }
+    table_free(&sequels);
+}
+
+void recoveries_confirm(const struct wait_graph *graph) {
+    FOR_EACH_PTR (blocker, graph->blockers)
+        if (blocker->kind == BLOCKER_RANK && blocker->proven && blocker->rank->process)
+            blocker->rank->process->recovery = NULL;
+}
