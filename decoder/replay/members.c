@@ -111,6 +111,11 @@ static void note_comm_call(struct replay *replay, const struct record *record, s
         call->wait.kind = child ? WAIT_CREATE : WAIT_CALL;
         call->waits = call->wait.member && replay->traits & WAITS;
     }
+    if (call && fields->child == UNKNOWN) { /* the recorder had no room for it */
+        call->wait.kind = WAIT_UNSEEN;
+        call->wait.text = kind_info(kind)->name;
+        call->waits = true;
+    }
     if (member && replay->traits & TEARS_DOWN)
         note_teardown(replay, record, member, call);
 }
@@ -156,7 +161,7 @@ static void note_op(struct replay *replay, const struct record *record, struct c
     member->unnumbered += is_one_sided(operation);
     if (is_one_sided(operation))
         return;
-    bool has_place = fields->seq >= (from_any ? 0 : 1) && fields->seq < NEVER;
+    bool has_place = fields->seq >= (is_pairwise(operation) ? 0 : 1) && fields->seq < NEVER;
     if (call && fields->flags & OP_IS_CAPTURED) {
         note_captured(replay, &issued.op, call);
     } else if (has_place && !call) {
