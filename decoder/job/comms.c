@@ -1,7 +1,7 @@
 #include "decoder/job/comms.h"
 
 #include "common/hash.h"
-#include "decoder/job/launchers.h"
+#include "decoder/job/stale_ids.h"
 
 /* Other keys come back in every run, so they join members only within a world. */
 static bool has_unique_key(const struct member *member) {
@@ -24,22 +24,18 @@ static void join(struct table *by_key, struct comm ***comms, struct member *memb
 }
 
 struct comm **comms_join_by_id(struct model *model) {
-    struct table by_key = {0}, aliases = {0}, firsts = {0}; /* the last: the members at index 0 */
+    struct table by_key = {0}, aliases = {0}, stale_keys = stale_ids_find(model);
     struct comm **comms = NULL;
     FOR_EACH (process, model->processes)
         FOR_EACH_FACT (fact, process, KIND_COMM_ALIAS)
             table_set(&aliases, FACT(comm_alias, fact)->alias, FACT(comm_alias, fact)->key);
     FOR_EACH (process, model->processes)
-        FOR_EACH (member, process->members)
-            if (member->index == 0)
-                table_point(&firsts, member->key, member);
-    FOR_EACH (process, model->processes)
         FOR_EACH (member, process->members) {
-            const struct member *first = table_pointer(&firsts, member->key);
-            if (has_unique_key(member) && !(first && member_has_stale_id(member, first)))
-                join(&by_key, &comms, member, table_number(&aliases, member->key) ?: member->key);
+            uint64_t key = table_number(&stale_keys, (uintptr_t)member) ?: member->key;
+            if (has_unique_key(member))
+                join(&by_key, &comms, member, table_number(&aliases, key) ?: key);
         }
-    table_free(&firsts);
+    table_free(&stale_keys);
     table_free(&by_key);
     return comms;
 }

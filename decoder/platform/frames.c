@@ -49,6 +49,24 @@ bool foreign_call_needs_all(const char *function) {
     return starts_with(function, "MPI_All") || equal(function, "MPI_Barrier");
 }
 
+bool is_group_maker(const char *function) {
+    return equal(function, "new_group") || equal(function, "split_group");
+}
+
+char *group_name_in_prefix(const char *prefix) {
+    enum { LONGEST_DEVICE = 24 };
+    const char *device = NULL, *number = NULL;
+    for (const char *at = strstr(prefix, "//"); at; at = strstr(at + 2, "//")) {
+        device = number;
+        number = at;
+    }
+    bool is_hashed = device && number - device > LONGEST_DEVICE; /* split_group's have no device */
+    const char *end = is_hashed ? number : device, *name = end;
+    while (name && name > prefix && name[-1] != '/')
+        name--;
+    return name == end ? NULL : format("%.*s", (int)(end - name), name);
+}
+
 bool is_autograd_thread(const char *name) {
     return starts_with(name, "pt_autograd");
 }

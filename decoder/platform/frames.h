@@ -59,4 +59,10 @@ bool is_system_module(const char *path);
 const char *foreign_library(const char *function);
 bool foreign_call_needs_all(const char *function); /* all ranks must call it */
 
+/* Whether that function of C10D_FILE makes a group beside the default one, and on its store. */
+bool is_group_maker(const char *function);
+
+/* The group's name in a Gloo store prefix, ".../NAME//DEVICE//N" or ".../HASH//N". Else NULL. */
+char *group_name_in_prefix(const char *prefix);
+
 bool is_autograd_thread(const char *name);

@@ -39,6 +39,13 @@ bool process_uses_groups(const struct process *process) {
     return false;
 }
 
+const char *group_maker(const struct stack *stack) {
+    for (size_t i = 0; stack && i < stack->count; i++)
+        if (frame_is(stack->frames[i], FRAME_C10D) && is_group_maker(stack->frames[i]->function))
+            return stack->frames[i]->function;
+    return NULL;
+}
+
 static bool is_in_init(const struct process *process, int64_t site) {
     return stack_find(process_stack(process, site), FRAME_C10D_INIT);
 }
@@ -60,6 +67,40 @@ static void find_default_groups(struct process *process) {
         }
         member->group_backend->purpose = DEFAULT_GROUP_PURPOSE;
     }
+}
+
+/* A Gloo group that never came about has no name yet, but its store keys hold the one that it was to get. */
+static void name_unfinished(struct member *member) {
+    struct process_group_backend *group_backend = member->group_backend;
+    if (group_backend->name || !group_maker(process_stack(member->process, member->site)))
+        return;
+    FOR_EACH_FACT (fact, member->process, KIND_GLOO_PREFIX)
+        if (FACT(comm_alias, fact)->comm == member->id)
+            group_backend->name = group_name_in_prefix(fact_text(fact, 0));
+}
+
+/* The nccl2 back end is made after its split, and takes the communicator only if that is as it should be.
+ * Until then there is only the group itself, which the same call made just before. */
+static void adopt_split(struct member *member) {
+    const struct stack *stack = process_stack(member->process, member->site);
+    if (!group_maker(stack))
+        return;
+    struct process_group_backend *latest = NULL;
+    FOR_EACH (group_backend, member->process->group_backends)
+        if (group_backend->created_ns <= member->created_ns)
+            latest = group_backend;
+    const struct stack *made_at = latest ? process_stack(member->process, latest->site) : NULL;
+    if (made_at && latest->library == LIBRARY_TORCH && made_at->user_hash == stack->user_hash &&
+        (!latest->name || member->ready_ns != NEVER))
+        member->group_backend = latest;
+}
+
+static void conclude_unfinished(struct process *process) {
+    FOR_EACH (member, process->members)
+        if (!member->group_backend && member->origin == ORIGIN_SPLIT)
+            adopt_split(member);
+        else if (member->group_backend && member->ready_ns == NEVER)
+            name_unfinished(member);
 }
 
 /* The nccl-lazy back end makes another back end for each pair. Its members and waits are moved to the group
@@ -100,6 +141,7 @@ static void find_barriers(struct process *process) {
 
 void process_groups_conclude(struct process *process) {
     find_default_groups(process);
+    conclude_unfinished(process);
     join_pairs_to_groups(process);
     find_barriers(process);
 }

@@ -12,6 +12,9 @@ bool backend_is_default(const struct process_group_backend *group_backend);
 const struct process_group_backend *first_default_group(const struct process *process);
 const struct process_group_backend *last_default_group(const struct process *process);
 
+/* "new_group" or "split_group" if the stack, which may be NULL, is inside that call of PyTorch. Else NULL. */
+const char *group_maker(const struct stack *stack);
+
 /* Its place in the first default group, else by its variables. */
 struct claim process_first_claim(const struct process *process);
 
