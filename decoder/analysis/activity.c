@@ -4,7 +4,8 @@
 enum { BUSY_BYTES_PER_SECOND = 16 << 10, BUSY_CPU_PERCENT = 20 };
 
 static struct rates rates_of(const struct process *process, const struct sample *acting) {
-    struct rates rates = {.seconds = (double)(process->snapshot.ns - process->earlier_snapshot.ns) / SECOND};
+    struct rates rates = {
+        .seconds = (double)running_ns(process, process->earlier_snapshot.ns, process->snapshot.ns) / SECOND};
     FOR_EACH_PTR (sample, process->snapshot.threads) {
         const struct sample *earlier = snapshot_thread(&process->earlier_snapshot, sample->thread.tid);
         /* NCCL's and the driver's own threads spin and poll whatever the program does. */
@@ -91,8 +92,11 @@ struct thread_activity activity_of(const struct process *process, int32_t thread
         activity.rates = rates_of(process, sample);
         activity.is_busy = busy_doing(sample, activity.rates) != DOING_UNSEEN;
         activity.doing = busy_doing(sample, activity.rates) ?: blocked_doing(process, sample, activity.stack);
-    } else if (arrlen(process->ops) &&
-               process->last_seen_ns - process->last_progress_ns < idle_after(process->stall_ns)) {
+    } else if (process->is_behind && process->seen_stopped) {
+        activity.doing = DOING_STOPPED;
+    } else if (arrlen(process->ops) && !process->is_behind &&
+               running_ns(process, process->last_progress_ns, process->last_seen_ns) <
+                   idle_after(process->stall_ns)) {
         activity.doing = DOING_OTHER_OPERATIONS;
         activity.last_op = &arrlast(process->ops);
         activity.stack = process_stack(process, activity.last_op->site);

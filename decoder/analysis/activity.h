@@ -16,6 +16,7 @@ enum doing {
     DOING_CHILD,
     DOING_SYSTEM_CALL,
     DOING_FOREIGN, /* inside a library that has waits of its own, such as MPI */
+    DOING_STOPPED, /* there is no snapshot, since it was stopped while its peers ran */
 };
 
 /* Of the program's own threads, between the two snapshots. */

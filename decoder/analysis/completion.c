@@ -43,7 +43,7 @@ static const struct op *unfinished_op(const struct process *process, const struc
 
 /* Its records end before its peers', so nothing shows that it still does its part. */
 static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
-    return solver->last_seen_ns - shared_time(process, process->last_seen_ns) > HEARTBEAT_LATE;
+    return solver->last_seen_ns - shared_time(process, process_last_ran_ns(process)) > HEARTBEAT_LATE;
 }
 
 static struct instance *instance_of(struct solver *solver, const struct op *op) {

@@ -23,7 +23,8 @@ struct gpu_progress gpu_progress_of(const struct member *member) {
         progress.finished_any |= marker->done > 0;
         progress.place = progress.place ?: GPU_IDLE;
         /* The counters are read before each heartbeat, so they held from their record until the last one. */
-        is_settled &= process->last_seen_ns - fact->record.time_ns >= idle_after(process->stall_ns) &&
+        is_settled &= running_ns(process, fact->record.time_ns, process->last_seen_ns) >=
+                          idle_after(process->stall_ns) &&
                       (op || marker->done >= marker->enqueued);
         if (!op || (progress.op && progress.op < op))
             continue;

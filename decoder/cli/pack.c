@@ -57,13 +57,25 @@ static int compare_sources(const void *a, const void *b) {
     return COMPARE((*(struct process *const *)a)->source, (*(struct process *const *)b)->source);
 }
 
+/* The heartbeat's flags that tell a later reader why its records end here. Only /proc is proof: from another
+ * host, a process that has just died looks alive. */
+static uint32_t state_when_copied(const struct process *process, int64_t now_ns) {
+    if (process->reading.heartbeat.at.realtime_ns < now_ns - HEARTBEAT_LATE &&
+        process->liveness == LIVENESS_ALIVE)
+        return 0; /* an old copy, or a frozen process */
+    if (process->liveness == LIVENESS_STOPPED)
+        return HEARTBEAT_STOPPED;
+    return process->liveness == LIVENESS_ALIVE ? HEARTBEAT_COPIED : 0;
+}
+
 /* `key` is NULL unless names are to be replaced. Nothing of this machine's is added to a redacted trace. */
-static struct trace_file member_for(const struct process *process, const struct key *key) {
+static struct trace_file member_for(const struct process *process, const struct key *key, int64_t now_ns) {
     bool is_redacted = process->reading.heartbeat.redaction;
     struct record *sources = is_redacted ? NULL : source_records(process);
-    struct trace_file plain = given.tail
-                                  ? copy_trace_tail(process->source, count_unfinished(process), sources)
-                                  : copy_whole_trace(process->source, sources);
+    uint32_t flags = state_when_copied(process, now_ns);
+    struct trace_file plain =
+        given.tail ? copy_trace_tail(process->source, count_unfinished(process), sources, flags)
+                   : copy_whole_trace(process->source, sources, flags);
     FOR_EACH_PTR (record, sources) {
         release((void *)record->fields);
         release((void *)record->text);
@@ -81,11 +93,12 @@ static bool write_members(FILE *out, const struct catalog *catalog) {
         complain(
             "cannot keep a key (%s), so this pack's names will match no other's: set RANKTRACE_REDACT_KEY",
             user_key_problem());
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
     const struct model *model = diagnose_whole(catalog, RECENT_OPERATIONS)->model;
     SORT(model->processes, compare_sources); /* reports break ties by the order of the input */
     uint32_t left = arrlenu(model->processes);
     FOR_EACH (process, model->processes) {
-        struct trace_file member = member_for(process, given.redact ? user_key() : NULL);
+        struct trace_file member = member_for(process, given.redact ? user_key() : NULL, now_ns);
         struct pack_header header = pack_header_for(member.size, --left);
         bool written = fwrite(&header, sizeof header, 1, out) && fwrite(member.bytes, member.size, 1, out);
         release((void *)member.bytes);

@@ -1,17 +1,19 @@
 #include "decoder/diagnosis/standstill.h"
 
+#include "decoder/analysis/lagging.h"
+
 static int64_t lingering_ns(const struct process *process) {
     const struct fact *exception = process_fact(process, KIND_EXCEPTION);
     if (!exception || exception->record.time_ns < process->last_progress_ns)
         return 0;
-    return process->last_seen_ns - exception->record.time_ns;
+    return running_ns(process, exception->record.time_ns, process->last_seen_ns);
 }
 
 int64_t process_held_up_ns(const struct process *process) {
     int64_t longest = lingering_ns(process);
     FOR_EACH_PTR (wait, process->waits)
         if (!wait->is_background)
-            longest = max64(longest, process->last_seen_ns - wait->since_ns);
+            longest = max64(longest, running_ns(process, wait->since_ns, process->last_seen_ns));
     return longest;
 }
 
@@ -108,17 +110,23 @@ struct standstill standstill_of(const struct verdict *verdict) {
     if (!is_overdue && !cannot_finish(verdict))
         return (struct standstill){0};
     const bool *blockers = is_overdue ? find_blockers(verdict) : find_free_suspects(verdict);
+    const struct process *latest = latest_process(verdict->run);
     FOR_EACH (rank, verdict->run->ranks) {
         /* Of a rank without a trace, only the `run` that started it can tell. */
         const struct process *process = rank->process ?: rank->launcher;
         if (blockers[rank->index] && !process && may_be_out_of_sight(verdict))
             return (struct standstill){
                 .doubt = format("there is no trace of %s here, and it may be working", rank_text(rank))};
+        if (blockers[rank->index] && process && process->early_end == EARLY_END_PROVED)
+            return (struct standstill){
+                .doubt = format("the records of %s end early, and it may be working", rank_text(rank))};
         if (!blockers[rank->index] || !process || !process->is_live)
             continue;
         const char *work;
         int64_t worked_ns = shared_time(process, last_sign_of_work(process, &work));
-        if (graph->last_seen_ns - worked_ns >= max64(process->stall_ns, SHORTEST_IDLENESS))
+        const struct process *timer = process->is_behind ? latest : process;
+        int64_t idle_ns = running_ns(timer, worked_ns - timer->clock->offset_ns, process_last_ran_ns(timer));
+        if (idle_ns >= max64(process->stall_ns, SHORTEST_IDLENESS))
             continue;
         if (worked_ns >= graph->hung_at_ns)
             return (struct standstill){.doubt = format("%s is still %s", rank_text(rank), work)};

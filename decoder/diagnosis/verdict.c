@@ -4,6 +4,7 @@
 #include "decoder/analysis/hosts/compare.h"
 #include "decoder/analysis/hosts/run_hosts.h"
 #include "decoder/diagnosis/arbitrate.h"
+#include "decoder/diagnosis/lost_time.h"
 #include "decoder/diagnosis/qualify.h"
 #include "decoder/rules/rank_words.h"
 
@@ -85,10 +86,15 @@ static void describe(struct verdict *verdict) {
     FOR_EACH (finding, verdict->findings) {
         finding->text = (struct description){.analysis = analysis, .rows = verdict->rows};
         finding->lead->describe(finding, &finding->text);
+        if (finding == verdict->findings[0] && finding->severity == SEVERITY_ERROR)
+            describe_suspensions(finding, &finding->text);
         describe_doubts(finding, &verdict->coverage);
         advise_on_coverage(&finding->text);
     }
     describe_odd_hosts(verdict->run, verdict->findings);
+    const char *early_ends = early_ends_text(analysis);
+    if (early_ends)
+        arrput(verdict->coverage.blind_spots, early_ends);
     coverage_describe(&verdict->coverage, analysis, verdict->findings);
     FOR_EACH (rank, verdict->run->ranks)
         if (!verdict->rows[rank->index].text)

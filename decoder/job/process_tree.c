@@ -52,6 +52,52 @@ static void note_end(struct process *process, int64_t status, struct process *re
     process->end.reaped_by = reaped_by;
 }
 
+/* It was seen stopped over that span. That counts only if it has not run since. */
+static void note_stop(struct process *process, int64_t since_ns, int64_t until_ns) {
+    if (process->last_seen_ns > since_ns)
+        return;
+    process->seen_stopped = true;
+    process->stopped_ns = process->last_seen_ns;
+    suspensions_add(&process->suspensions,
+                    (struct suspension){.from_ns = process->stopped_ns, .until_ns = until_ns});
+}
+
+static void note_stops_seen_by(const struct table *by_pid, const struct process *witness) {
+    FOR_EACH_FACT (fact, witness, KIND_SEEN_STOPPED) {
+        const struct stopped_fields *seen = FACT(stopped, fact);
+        struct process *process = with_pid(by_pid, witness, seen->pid, NEVER, seen->start_ticks);
+        int64_t ns = fact->record.time_ns, stopped_ms = min64(max64(seen->stopped_ms, 0), ns / MILLISECOND);
+        if (process && process->identity.start_ticks == (uint64_t)seen->start_ticks)
+            note_stop(process, ns - stopped_ms * MILLISECOND, seen->has_ended ? ns : witness->last_seen_ns);
+    }
+}
+
+/* Schedulers and shells send SIGCONT with SIGTERM, so that a stopped process wakes only to die. */
+static void note_waking_to_die(struct process *process) {
+    if (process->seen_stopped || !arrlen(process->suspensions))
+        return;
+    struct suspension last = arrlast(process->suspensions);
+    bool was_signalled = process->end.known && WIFSIGNALED(process->end.status);
+    FOR_EACH_FACT (fact, process, KIND_FATAL_SIGNAL)
+        was_signalled |= FACT(signal, fact)->code <= 0;
+    FOR_EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
+        was_signalled |= fact->record.time_ns > last.from_ns && !process->is_live;
+    if (was_signalled && process->last_seen_ns - last.until_ns < FAILURE_DELAY &&
+        process->last_progress_ns < last.from_ns + HEARTBEAT_GAP) {
+        process->seen_stopped = true;
+        process->stopped_ns = last.from_ns;
+    }
+}
+
+/* No `descendant` record follows if it is killed and collected between two looks. */
+static bool saw_stop_end(const struct process *run, const struct fact *descendant) {
+    FOR_EACH_FACT (fact, run, KIND_SEEN_STOPPED)
+        if (FACT(stopped, fact)->pid == FACT(child, descendant)->pid &&
+            fact->record.time_ns > descendant->record.time_ns)
+            return true;
+    return false;
+}
+
 /* What a process recorded of its children or descendants. */
 static void note_children(const struct table *by_pid, struct process *reaped_by, unsigned kind) {
     FOR_EACH_FACT (fact, reaped_by, kind) {
@@ -63,8 +109,8 @@ static void note_children(const struct table *by_pid, struct process *reaped_by,
             continue;
         if (collected || child->state == 'Z')
             note_end(process, child->status, reaped_by);
-        if (!collected)
-            process->seen_stopped = child->state == 'T' || child->state == 't';
+        if (!collected && (child->state == 'T' || child->state == 't') && !saw_stop_end(reaped_by, fact))
+            note_stop(process, fact->record.time_ns, reaped_by->last_seen_ns);
     }
 }
 
@@ -106,6 +152,9 @@ static void find_liveness(struct process *process, const struct environment *env
                                                              : process->liveness != LIVENESS_GONE;
     if (process->liveness == LIVENESS_ALIVE)
         process->seen_stopped = false;
+    if (process->liveness == LIVENESS_STOPPED || process->reading.heartbeat.flags & HEARTBEAT_STOPPED)
+        note_stop(process, process->last_seen_ns, process->last_seen_ns);
+    note_waking_to_die(process);
 }
 
 /* A shell between `ranktrace run` and the job leaves no trace, but the run's token is inherited. */
@@ -135,6 +184,7 @@ void process_tree_link(struct model *model, const struct environment *environmen
     FOR_EACH (process, model->processes) {
         note_children(&by_pid, process, KIND_DESCENDANT);
         note_children(&by_pid, process, KIND_CHILD_STATUS);
+        note_stops_seen_by(&by_pid, process);
     }
     FOR_EACH (process, model->processes)
         if (process_is_run(process))

@@ -111,6 +111,8 @@ void replay_note(void *context, const struct record *record) {
         return;
     }
     replay->now = sane_time(record->time_ns);
+    if (replay->now - process->last_seen_ns > HEARTBEAT_PERIOD)
+        replay->last_gap = (struct suspension){.from_ns = process->last_seen_ns, .until_ns = replay->now};
     process->last_seen_ns = max64(process->last_seen_ns, replay->now);
     if (!replay->thread || replay->thread->id != record->thread)
         select_thread(replay, record->thread);
@@ -134,6 +136,8 @@ void replay_note(void *context, const struct record *record) {
         note_site(replay, record);
     } else if (kind == KIND_TORCH_HOOKS) {
         process->missing_hooks = ((const struct hooks_fields *)record->fields)->missing;
+    } else if (kind == KIND_SUSPENDED) {
+        suspensions_note(&process->suspensions, (const void *)record->fields, replay->now);
     } else if (info->traits & OF_SNAPSHOT) {
         note_snapshot(replay, record);
     } else if (info->max_retained && !is_modelled(kind)) {
@@ -245,6 +249,7 @@ void replay_discard(struct replay *replay) {
     struct process *process = replay->process;
     arrfree(process->ops);
     arrfree(process->deps);
+    arrfree(process->suspensions);
     release(facts_pack(&replay->facts));
     free_snapshot(&process->snapshot);
     free_snapshot(&process->earlier_snapshot);
@@ -254,10 +259,22 @@ void replay_discard(struct replay *replay) {
     release(process);
 }
 
+/* A process that has just resumed may record something, or die, before its heartbeat thread has had a turn.
+ */
+static void note_unrecorded_suspension(struct process *process, struct suspension gap) {
+    const struct heartbeat *heartbeat = &process->reading.heartbeat;
+    int64_t beat_ns = sane_time(heartbeat->at.monotonic_ns);
+    bool was_beating = heartbeat->flags & HEARTBEAT_BEATING && gap.from_ns < beat_ns + HEARTBEAT_GAP;
+    gap.from_ns = max64(gap.from_ns, beat_ns);
+    if (was_beating && gap.until_ns - beat_ns > HEARTBEAT_GAP)
+        suspensions_add(&process->suspensions, gap);
+}
+
 struct process *replay_close(struct replay *replay, struct reading reading) {
     struct process *process = replay->process;
     process->reading = reading;
     process->last_seen_ns = max64(process->last_seen_ns, sane_time(reading.heartbeat.at.monotonic_ns));
+    note_unrecorded_suspension(process, replay->last_gap);
     resolve_sites(replay);
     process->facts = facts_pack(&replay->facts);
     process->shows = evidence_of(process);

@@ -56,6 +56,7 @@ struct replay {
     struct table known_sites;
     uint32_t *unvisited;
     struct snapshot growing_snapshot;
+    struct suspension last_gap; /* the last long one between two records */
     unsigned finished_since_giving_up, blocked_threads;
 };
 

@@ -5,6 +5,8 @@
 #include "preload/observe/busy.h"
 #include "preload/observe/host.h"
 #include "preload/observe/snapshot.h"
+#include "preload/observe/stopped_peers.h"
+#include "preload/observe/suspension.h"
 #include "preload/record/gate.h"
 #include "preload/record/helper.h"
 #include "preload/record/own_thread.h"
@@ -63,9 +65,11 @@ static void take_bus_errors(bool wanted) {
 static bool do_round(void) {
     heartbeat.before_beat();
     blocked_check();
+    stopped_peers_check(packer_last_progress_ns());
+    suspension_check_work(); /* so that no heartbeat comes between a suspension and its record */
     bool packed = packer_run(HEARTBEAT_BEATING) == 0;
     busy_check();
-    if (snapshot_if_stalled(packer_last_progress_ns()))
+    if (snapshot_if_stalled(suspension_idle_since_ns(packer_last_progress_ns())))
         packer_run(HEARTBEAT_BEATING);
     if (!is_helper())
         sweeper_run_if_due();
@@ -81,6 +85,7 @@ static void *beat(void *unused UNUSED) {
     timed_io_run_inline();
     take_bus_errors(true);
     host_record_facts();
+    suspension_start();
     uint32_t requests = 0;
     while (!(requests & (FINISH | RETIRE))) {
         int64_t due = clock_ns(CLOCK_MONOTONIC) + period_ns();
@@ -90,9 +95,12 @@ static void *beat(void *unused UNUSED) {
         /* After a failure, HURRY stays set, so that a full ring does not wake us in vain. */
         uint32_t quiet = packed ? 0 : heartbeat.requests & HURRY;
         int64_t left = due - clock_ns(CLOCK_MONOTONIC);
+        left = left > period_ns() / 2 ? left : period_ns() / 2;
+        suspension_check_work();
         take_bus_errors(false);
-        wait_while(&heartbeat.requests, quiet, left > period_ns() / 2 ? left : period_ns() / 2);
+        wait_while(&heartbeat.requests, quiet, left);
         take_bus_errors(true);
+        suspension_check_sleep(left);
         requests = heartbeat.requests;
     }
     heartbeat.before_beat();

@@ -103,7 +103,7 @@ static void pack_one(const struct process *process) {
     const struct key key = {{1, 2}};
     const struct process_files *source = process->source;
     struct trace_file plain =
-        source->identity.pid % 2 ? copy_trace_tail(source, 0, NULL) : copy_whole_trace(source, NULL);
+        source->identity.pid % 2 ? copy_trace_tail(source, 0, NULL, 0) : copy_whole_trace(source, NULL, 0);
     struct catalog catalog = {0};
     catalog_add_file(&catalog, redact_trace(&key, process->source, &plain));
     if (!catalog.processes)
@@ -147,7 +147,7 @@ void read_everything(struct catalog *catalog) {
     size_t shown = 0;
     FOR_EACH_PTR (source, catalog->processes) {
         process_files_read(source, WHOLE_HISTORY, show_record, &shown);
-        copy_whole_trace(source, NULL);
-        copy_trace_tail(source, 0, NULL);
+        copy_whole_trace(source, NULL, 0);
+        copy_trace_tail(source, 0, NULL, 0);
     }
 }

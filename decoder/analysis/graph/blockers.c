@@ -188,7 +188,7 @@ static bool has_newcomer(const struct sync_point *point) {
     for (size_t i = 0; point->op && i < op_side_count(point->op); i++) {
         const struct op *op = op_side(point->op, i).op;
         const struct process *process = op ? op->member->process : NULL;
-        if (op && process->last_seen_ns - op->issued_ns < idle_after(process->stall_ns))
+        if (op && running_ns(process, op->issued_ns, process->last_seen_ns) < idle_after(process->stall_ns))
             return true;
     }
     if (!point->op && point->comm)

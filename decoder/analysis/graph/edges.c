@@ -41,17 +41,27 @@ static bool is_link(const struct wait *wait) {
                                          : wait_has_settled(wait);
 }
 
+bool wait_may_still_stand(const struct wait *wait) {
+    if (wait->kind == WAIT_WORK)
+        return wait_completion(wait) == COMPLETION_CANNOT_FINISH;
+    return wait->kind == WAIT_CREATE || wait->kind == WAIT_CALL || wait->kind == WAIT_GROUP_ID ||
+           wait->kind == WAIT_TEARDOWN || wait->kind == WAIT_WORKERS;
+}
+
 static void expand_thread(struct builder *builder, struct vertex thread) {
     const struct process *process = thread.rank->process;
-    if (!process || thread.tears_down || graph_outage(builder->graph, process))
+    enum outage outage = process ? graph_outage(builder->graph, process) : OUTAGE_NONE;
+    if (!process || thread.tears_down ||
+        (outage && !(outage == OUTAGE_UNSEEN && builder->graph->passes_early_ends)))
         return;
     FOR_EACH_PTR (wait, process->waits)
-        if (wait->thread == thread.thread && is_link(wait))
+        if (wait->thread == thread.thread && is_link(wait) && (!outage || wait_may_still_stand(wait)))
             add_edge(builder, wait_vertex(builder, wait), wait->polled || wait->inferred, NULL);
     if (current_vertex(builder)->edges)
         return;
     FOR_EACH_PTR (wait, process->waits)
-        if (wait->thread != thread.thread && is_link(wait) && may_hold(wait, &thread))
+        if (wait->thread != thread.thread && is_link(wait) && may_hold(wait, &thread) &&
+            (!outage || wait_may_still_stand(wait)))
             add_edge(builder, wait_vertex(builder, wait), true, NULL);
 }
 
@@ -140,9 +150,10 @@ static void expand_other_wait(struct builder *builder, const struct wait *wait) 
 
 static void add_waits(struct builder *builder, const struct process *process) {
     struct wait_graph *graph = builder->graph;
-    graph->last_seen_ns = max64(graph->last_seen_ns, shared_time(process, process->last_seen_ns));
+    graph->last_seen_ns = max64(graph->last_seen_ns, shared_time(process, process_last_ran_ns(process)));
     FOR_EACH_PTR (wait, process->waits) {
-        int64_t due_ns = min64(wait->since_ns + process->stall_ns, wait->until_ns);
+        int64_t due_ns =
+            min64(after_running(process->suspensions, wait->since_ns, process->stall_ns), wait->until_ns);
         if (wait_is_overdue(wait))
             graph->hung_at_ns = min64(graph->hung_at_ns, shared_time(process, due_ns));
         if (!wait->is_background)
@@ -150,11 +161,12 @@ static void add_waits(struct builder *builder, const struct process *process) {
     }
 }
 
-void graph_build(struct wait_graph *graph, const struct run *run) {
+static void build(struct wait_graph *graph, const struct run *run, bool passes_early_ends) {
     struct builder builder = {.graph = graph};
     *graph = (struct wait_graph){.waiting = allocate(arrlenu(run->ranks), sizeof *graph->waiting),
                                  .hung_at_ns = NEVER * 2,
-                                 .last_seen_ns = -NEVER * 2};
+                                 .last_seen_ns = -NEVER * 2,
+                                 .passes_early_ends = passes_early_ends};
     FOR_EACH (world, run->worlds)
         FOR_EACH (process, world->processes)
             add_waits(&builder, process);
@@ -179,4 +191,12 @@ void graph_build(struct wait_graph *graph, const struct run *run) {
         arrfree(vertex->edges);
     }
     arrfree(builder.vertices);
+}
+
+void graph_build(struct wait_graph *graph, const struct run *run) {
+    build(graph, run, false);
+}
+
+void graph_build_past_early_ends(struct wait_graph *graph, const struct run *run) {
+    build(graph, run, true);
 }

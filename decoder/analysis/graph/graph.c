@@ -33,16 +33,25 @@ static bool any_peer_is_alive(const struct process *process) {
     return false;
 }
 
+/* One that was killed while stopped is still called stopped, unless it was dead before the job hung. */
 enum outage graph_outage(const struct wait_graph *graph, const struct process *process) {
-    int64_t last_seen = shared_time(process, process->last_seen_ns);
-    if (last_seen >= graph->hung_at_ns || process->liveness == LIVENESS_ALIVE)
+    int64_t last_ran = shared_time(process, process_last_ran_ns(process));
+    if (last_ran >= graph->hung_at_ns)
         return OUTAGE_NONE;
-    bool is_silent = graph->last_seen_ns - last_seen > SILENCE;
-    bool lags = graph->last_seen_ns - last_seen > min64(idle_after(process->stall_ns), HEARTBEAT_GAP);
-    if ((process->liveness == LIVENESS_STOPPED || process->seen_stopped) && lags)
+    if (process->early_end)
+        return OUTAGE_UNSEEN;
+    if (process->liveness == LIVENESS_ALIVE)
+        return OUTAGE_NONE;
+    bool has_ended = process->end.known || process->end.ended_while_idle ||
+                     process_fact(process, KIND_FATAL_SIGNAL) ||
+                     (process->liveness == LIVENESS_GONE && process->world && any_peer_is_alive(process));
+    bool lived_on = shared_time(process, process->last_seen_ns) >=
+                    min64(graph->hung_at_ns, graph->last_seen_ns - HEARTBEAT_LATE);
+    bool lags = graph->last_seen_ns - last_ran > behind_after(process->stall_ns);
+    if (process->seen_stopped && lags && (lived_on || !has_ended))
         return OUTAGE_STOPPED;
-    if (process->end.known || process->end.ended_while_idle || process_fact(process, KIND_FATAL_SIGNAL) ||
-        (process->liveness == LIVENESS_GONE && process->world && any_peer_is_alive(process)))
+    if (has_ended)
         return OUTAGE_ENDED;
+    bool is_silent = graph->last_seen_ns - last_ran > SILENCE;
     return is_silent && process->reading.heartbeat.flags & HEARTBEAT_BEATING ? OUTAGE_SILENT : OUTAGE_NONE;
 }

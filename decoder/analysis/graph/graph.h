@@ -66,6 +66,7 @@ struct wait_graph {
     struct waiting *waiting;  /* by rank->index */
     int64_t hung_at_ns;       /* shared time at which the first wait became overdue, or past NEVER */
     int64_t last_seen_ns;     /* shared time of the last sign of life of any rank */
+    bool passes_early_ends;
 };
 
 /* Whether every member of a known communicator has come to it, and it has not ended for long. */
@@ -83,5 +84,6 @@ enum outage {
     OUTAGE_ENDED,   /* it has a status or a fatal signal, or is gone while its peers run */
     OUTAGE_STOPPED, /* by a signal or a debugger */
     OUTAGE_SILENT,  /* its records end while its peers' go on */
+    OUTAGE_UNSEEN,  /* likewise, but it may well have gone on: see `early_end` */
 };
 enum outage graph_outage(const struct wait_graph *graph, const struct process *process);

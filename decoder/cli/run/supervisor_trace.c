@@ -28,6 +28,7 @@ static struct {
         uint64_t start_ticks;
         char state;
         int rank, scans;
+        int64_t stopped_ns; /* when it was first seen so */
     } descendants[MAX_DESCENDANTS];
     int64_t unplaced; /* how often one has had no room */
 } trace;
@@ -126,6 +127,17 @@ static struct descendant *place_for(pid_t pid, uint64_t start_ticks) {
     return spare;
 }
 
+/* The next `descendant` record hides that it was stopped. */
+static void record_end_of_stop(struct descendant *known) {
+    struct stopped_fields fields = {.pid = known->pid,
+                                    .start_ticks = (int64_t)known->start_ticks,
+                                    .stopped_ms =
+                                        (clock_ns(CLOCK_MONOTONIC) - known->stopped_ns) / MILLISECOND,
+                                    .has_ended = true};
+    supervisor_record(KIND_SEEN_STOPPED, 0, &fields, sizeof fields, NULL, NULL);
+    known->stopped_ns = 0;
+}
+
 static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
     struct proc_stat stat;
     struct descendant *known = proc_stat(pid, 0, &stat) ? place_for(pid, stat.start_ticks) : NULL;
@@ -139,6 +151,8 @@ static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
         .pid = pid, .status = stat.wait_status, .parent = stat.parent, .state = state, .rank = rank};
     if (state != known->state || rank != known->rank)
         supervisor_record(KIND_DESCENDANT, 0, &fields, sizeof fields, stat.name, NULL);
+    if (state == 'T' && !known->stopped_ns)
+        known->stopped_ns = clock_ns(CLOCK_MONOTONIC);
     known->state = state;
     known->rank = rank;
     proc_each_child(pid, scan_process, NULL);
@@ -147,6 +161,9 @@ static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
 void descendants_scan(void) {
     int64_t before = trace.unplaced;
     scan_process(NULL, trace.command);
+    for (struct descendant *known = trace.descendants; known < trace.descendants + trace.count; known++)
+        if (known->stopped_ns && (known->state != 'T' || !proc_signal(known->pid, known->start_ticks, 0)))
+            record_end_of_stop(known);
     struct overflow_fields fields = {
         .table = OVERFLOW_DESCENDANTS, .limit = MAX_DESCENDANTS, .count = trace.unplaced};
     if (trace.unplaced != before)

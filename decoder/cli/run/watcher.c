@@ -73,6 +73,31 @@ static int64_t longest_wait(const struct model *model) {
     return longest;
 }
 
+/* Its peers may be waiting for it in a way that is not seen. */
+static int64_t longest_stop(const struct model *model) {
+    int64_t longest = 0;
+    FOR_EACH (process, model->processes)
+        if (process->role == ROLE_RANK && is_ours(process) && process->liveness == LIVENESS_STOPPED)
+            longest = max64(longest, clock_ns(CLOCK_MONOTONIC) - process->stopped_ns);
+    return longest;
+}
+
+/* For how long none of our ranks has run since then. */
+static int64_t suspended_since(const struct model *model, int64_t since_ns) {
+    int64_t least = NEVER, now_ns = clock_ns(CLOCK_MONOTONIC);
+    FOR_EACH (process, model->processes) {
+        if (process->role != ROLE_RANK || !is_ours(process) || process->end.known ||
+            process->liveness == LIVENESS_GONE)
+            continue;
+        int64_t ran_ns = process_last_ran_ns(process);
+        bool is_suspended =
+            process->reading.heartbeat.flags & HEARTBEAT_BEATING && now_ns - ran_ns > HEARTBEAT_GAP;
+        least = min64(least, suspended_ns(process->suspensions, since_ns, ran_ns) +
+                                 (is_suspended ? now_ns - max64(ran_ns, since_ns) : 0));
+    }
+    return least == NEVER ? 0 : least;
+}
+
 /* The process by which we find our shared status: our newest rank, since a launcher is in every attempt. */
 static uint64_t our_subject(const struct model *local) {
     uint64_t subject = watch->identity.id;
@@ -101,7 +126,7 @@ static void publish(const char *name, struct shared_status status, const struct 
 static struct {
     struct shared_status status;
     int64_t stale_at_ns;
-    int64_t kill_at_ns; /* 0 unless --kill-after is counting down */
+    int64_t stuck_at_ns; /* 0 unless --kill-after is counting down */
     bool was_spared, is_ending;
 } latest;
 
@@ -111,12 +136,12 @@ static bool may_kill(void) {
 
 static void apply_status(struct shared_status status, int64_t stale_at_ns) {
     if (!status.stuck) {
-        latest.kill_at_ns = 0;
-    } else if (may_kill() && !latest.kill_at_ns) {
+        latest.stuck_at_ns = 0;
+    } else if (may_kill() && !latest.stuck_at_ns) {
         announce_once(directory, status.stuck, "kill",
                       format("--kill-after ends the job in %s, with status 124, unless it moves on",
                              duration_text(watch->kill_after_ns)));
-        latest.kill_at_ns = clock_ns(CLOCK_MONOTONIC) + watch->kill_after_ns;
+        latest.stuck_at_ns = clock_ns(CLOCK_MONOTONIC);
     }
     latest.status = status;
     latest.stale_at_ns = stale_at_ns;
@@ -139,7 +164,7 @@ static void note_recovery(const struct verdict *verdict) {
 
 static void end_job(void) {
     latest.is_ending = true;
-    latest.kill_at_ns = 0;
+    latest.stuck_at_ns = 0;
     if (write(watch->channel, &(char){END_THE_JOB}, 1) < 0)
         complain("cannot end the job: %s", strerror(errno));
 }
@@ -192,16 +217,18 @@ static int64_t check_job(int64_t period_ns, int64_t stall_ns) {
         pause_ns = min64(max64(period_ns, (waited - stall_ns) / 4), LONGEST_PAUSE);
     read_latest_status(subject, period_ns);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    bool is_final = latest.kill_at_ns && now_ns >= latest.kill_at_ns;
-    bool is_due = waited >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY || latest.status.hang ||
-                  latest.status.stuck;
+    int64_t grace_ns =
+        watch->kill_after_ns + (latest.stuck_at_ns ? suspended_since(local, latest.stuck_at_ns) : 0);
+    bool is_final = latest.stuck_at_ns && now_ns - latest.stuck_at_ns > grace_ns;
+    bool is_due = max64(waited, longest_stop(local)) >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY ||
+                  latest.status.hang || latest.status.stuck;
     if ((is_final || (is_due && now_ns >= latest.stale_at_ns)) && lease_take(directory)) {
         check_all_ranks(waited >= stall_ns, is_final, pause_ns);
         lease_release();
     }
-    if (latest.kill_at_ns)
-        pause_ns =
-            min64(pause_ns, max64(latest.kill_at_ns - clock_ns(CLOCK_MONOTONIC), RETRY_MS * MILLISECOND));
+    if (latest.stuck_at_ns)
+        pause_ns = min64(pause_ns, max64(latest.stuck_at_ns + grace_ns - clock_ns(CLOCK_MONOTONIC),
+                                         RETRY_MS * MILLISECOND));
     return pause_ns;
 }
 

@@ -170,6 +170,7 @@ static void check_ring(struct pass *pass) {
     if (arrlen(pass->process->files)) {
         reading->ring_path = NULL;
         reading->heartbeat.flags &= ~HEARTBEAT_BEATING; /* it did not fall silent where the file ends */
+        reading->heartbeat.flags |= HEARTBEAT_COPIED;
     } else {
         note_gap(pass, reading->ring_path, "its " TRACE_SUFFIX " file is missing", 1);
     }

@@ -43,11 +43,13 @@ static struct trace_file finish(struct trace_builder *builder, const struct read
     return trace_builder_finish(builder, reading->heartbeat, "");
 }
 
-struct trace_file copy_whole_trace(const struct process_files *process, const struct record *extra) {
+struct trace_file copy_whole_trace(const struct process_files *process, const struct record *extra,
+                                   uint32_t flags) {
     struct trace_builder builder;
     struct blocks blocks;
     struct record *in_ring = NULL;
     struct reading reading = process_files_read_ring(process, collect, &in_ring);
+    reading.heartbeat.flags |= flags;
     trace_builder_start(&builder, &process->identity, process->started);
     blocks_load(&blocks, process, WHOLE_HISTORY);
     FOR_EACH_PTR (block, blocks.list)
@@ -156,9 +158,10 @@ static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
 }
 
 struct trace_file copy_trace_tail(const struct process_files *process, int64_t unfinished,
-                                  const struct record *extra) {
+                                  const struct record *extra, uint32_t flags) {
     struct cut cut = {.process = process};
     cut.reading = process_files_read(process, RECENT_OPERATIONS, collect, &cut.records);
+    cut.reading.heartbeat.flags |= flags;
     cut.start = start_of_tail(cut.records, unfinished + SPARE_OPERATIONS);
     FOR_EACH_PTR (record, extra)
         collect(&cut.records, record);

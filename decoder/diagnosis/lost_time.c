@@ -1,0 +1,49 @@
+#include "decoder/diagnosis/lost_time.h"
+
+#include "decoder/analysis/lagging.h"
+
+/* `wait` may be another process's. */
+static int64_t suspended_during(const struct process *process, const struct wait *wait) {
+    int64_t offset_ns = wait->process->clock->offset_ns - process->clock->offset_ns;
+    return suspended_ns(process->suspensions, wait->since_ns + offset_ns, wait->until_ns + offset_ns);
+}
+
+void describe_suspensions(const struct finding *finding, struct description *out) {
+    const struct blocker *blocker = finding->lead->blocker ?: out->analysis->graph.blockers;
+    if (!blocker)
+        return;
+    int64_t all_ns = suspended_during(blocker->longest->process, blocker->longest);
+    if (all_ns >= SHORTEST_WAIT)
+        add_evidence(out, "the job was suspended for %s meanwhile, which does not count as waiting%s",
+                     duration_text(all_ns), blocker->longest->gave_up ? ", except to its own timeouts" : "");
+    const struct process *suspect = blocker->rank ? blocker->rank->process : NULL;
+    int64_t own_ns =
+        suspect && !suspect->seen_stopped ? suspended_during(suspect, blocker->longest) - all_ns : 0;
+    if (own_ns >= max64(SHORTEST_WAIT, wait_ns(blocker->longest) / 4))
+        add_evidence(out,
+                     "%s did not run for %s of that time, as when it is stopped or frozen, and then went on",
+                     rank_text(blocker->rank), duration_text(own_ns));
+}
+
+const char *early_ends_text(const struct analysis *analysis) {
+    struct rank **ranks = NULL;
+    const struct process *last = NULL;
+    bool is_one_host = true, is_proved = true;
+    FOR_EACH (rank, analysis->run->ranks) {
+        const struct process *process = rank->process;
+        if (!process || !process->early_end ||
+            analysis->graph.last_seen_ns - last_ran_shared(process) <= SILENCE)
+            continue;
+        arrput(ranks, rank);
+        is_one_host &= !last || same_host(last, process);
+        is_proved &= process->early_end == EARLY_END_PROVED;
+        last = !last || last_ran_shared(process) > last_ran_shared(last) ? process : last;
+    }
+    if (!ranks)
+        return NULL;
+    return format("the last %s of %s (%s%s), whose records end early: %s",
+                  duration_text(analysis->graph.last_seen_ns - last_ran_shared(last)), ranks_text(ranks),
+                  last->identity.host, is_one_host ? "" : " and other hosts",
+                  is_proved ? "the job went on after this copy of them"
+                            : "they were copied sooner, or the host was lost");
+}
