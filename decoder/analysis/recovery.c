@@ -206,6 +206,29 @@ static const struct member *recovery_of_peers(const struct process *process, str
                : NULL;
 }
 
+/* ---- Ranks that ended before they had joined anything ---- */
+
+/* The first communicator that some process made after a creation that it had given up, or NULL. */
+static const struct member *second_attempt(const struct world *world) {
+    FOR_EACH (process, world->processes) {
+        bool gave_up = false;
+        FOR_EACH (member, process->members) {
+            if (gave_up && is_ready(member) && member->size > 1)
+                return member;
+            gave_up |= !is_ready(member) && (member->state == COMM_FAILED || given_up_ns(member) != NEVER);
+        }
+    }
+    return NULL;
+}
+
+/* Another process took its number, or else the others tried again without it. */
+static const struct member *recovery_at_start(const struct leaver *leaver, const struct member *retried) {
+    const struct rank *holder = world_rank(leaver->process->world, leaver->process->ranks[0]->number);
+    const struct member *fresh = holder && holder->process ? newest_member(holder->process) : NULL;
+    fresh = fresh ?: retried;
+    return fresh && fresh->size > 1 && ended_before(leaver, fresh) ? fresh : NULL;
+}
+
 /* ---- What follows from that ---- */
 
 static void leave_behind(struct process *process, const struct member *recovery, struct table *sequels) {
@@ -250,6 +273,17 @@ static bool may_be_left_behind(const struct process *process, struct table *sequ
     return false;
 }
 
+static void find_lost_at_start(const struct world *world) {
+    const struct member *retried = second_attempt(world);
+    FOR_EACH (process, world->processes)
+        if (process->ranks && !arrlen(process->members) && process->shows & SHOWS_EXITS) {
+            struct leaver leaver = leaver_for(process);
+            process->recovery = recovery_at_start(&leaver, retried);
+            if (process->recovery)
+                arrsetlen(process->waits, 0);
+        }
+}
+
 void recoveries_find(const struct run *run) {
     struct table sequels = {0}; /* by communicator */
     bool is_any = false;
@@ -273,6 +307,8 @@ void recoveries_find(const struct run *run) {
             abandon_old_members(process, &sequels);
     }
     table_free(&sequels);
+    FOR_EACH (world, run->worlds)
+        find_lost_at_start(world);
 }
 
 void recoveries_confirm(const struct wait_graph *graph) {

@@ -12,5 +12,3 @@ const char *failure_phrase(struct failure *failure, const struct analysis *analy
 /* Failures that read alike share a sentence. The first is the summary, and the others become evidence that
  * ends in `remark`. */
 void describe_variants(struct description *out, struct failure **failures, const char *remark);
-
-detector detect_recoveries;

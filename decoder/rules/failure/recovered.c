@@ -25,13 +25,18 @@ static bool was_missed(const struct process *process) {
     return false;
 }
 
+static bool has_parted(const struct process *process) {
+    return arrlen(process->members) && arrlast(process->members)->teardown_ns != NEVER;
+}
+
 static void examine_past(struct failure_set *set, struct process *process) {
     if (failure_examine(set, process))
         return;
     struct exit_info exit = exit_info_of(process);
-    if (!process->end.known && graph_outage(&set->analysis->graph, process) == OUTAGE_ENDED)
+    enum outage outage = graph_outage(&set->analysis->graph, process);
+    if (!process->end.known && (outage == OUTAGE_ENDED || outage == OUTAGE_SILENT))
         failure_set_add(set, failure_of_departure(set, process, NULL, process->recovery->process));
-    else if (was_missed(process) || (!process->end.known && process->members[0]->teardown_ns == NEVER))
+    else if (was_missed(process) || (!process->end.known && !has_parted(process)))
         failure_set_add(set,
                         NEW_FAILURE(&exit, .code = process->end.known ? CODE_RANK_EXITED : CODE_RANK_ABSENT,
                                     .ns = exit.ns, .describe = describe_exclusion, .follows_any = true));
