@@ -1,10 +1,8 @@
-/* Fatal signals, in a process or in the children that it depends on. */
-#include "decoder/rules/failure/kill.h"
+/* Fatal signals. */
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/failure/shortage.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 enum { NATIVE_FRAMES_SHOWN = 8, PYTHON_FRAMES_SHOWN = 4, LONGEST_NAME = 60, FULL_BYTES = 1 << 20 };
 
@@ -157,58 +155,6 @@ struct failure *examine_fault(struct failure_set *set, const struct exit_info *e
         /* A signal that was sent, not raised by a fault, may be a parent's copy of its child's. */
         failure->is_local = !exit->fatal_signal || FACT(signal, exit->fatal_signal)->code > 0;
         failure->nccl_error = lasting_nccl_error(set, exit);
-    }
-    return failure;
-}
-
-/* The details are the child's own failure, or NULL if it left no trace. */
-static void describe_lost_child(const struct failure *failure, struct description *out) {
-    const struct failure *own = failure->details;
-    int64_t pid = FACT(child, failure->fact)->pid;
-    out->summary = format("died of %s", signal_text(failure->signal));
-    if (own)
-        own->describe(own, out);
-    describe_oom(out, &failure->oom);
-    out->summary = format("lost a child process, pid %" PRId64 ", which %s", pid, out->summary);
-    add_details(out, "child", "{sI si}", "pid", (json_int_t)pid, "signal", failure->signal);
-}
-
-/* NULL if the child's own trace shows neither a crash nor a kill. */
-static struct failure *failure_of_child(struct failure_set *set, const struct exit_info *parent,
-                                        const struct fact *fact) {
-    const struct child_fields *status = FACT(child, fact);
-
-    struct failure *failure =
-        NEW_FAILURE(parent, .code = WTERMSIG(status->status) == SIGKILL ? CODE_RANK_KILLED : CODE_CRASH,
-                    .ns = fact->first_ns, .doubts = DOUBT_INFERRED, .fact = fact,
-                    .describe = describe_lost_child, .signal = WTERMSIG(status->status), .is_local = true);
-    FOR_EACH (child, parent->process->children) {
-        if (child->identity.pid != status->pid || child->successor)
-            continue;
-        struct exit_info exit = exit_info_of(child);
-        const struct failure *own = examine_abort(set, &exit) ?: examine_kill(set, &exit);
-        if (!own)
-            return NULL;
-        failure->code = own->code;
-        failure->stack = own->stack;
-        failure->details = own;
-        return failure;
-    }
-    count_oom_kills(set, failure, status->pid);
-    return failure;
-}
-
-/* As when a data loader's worker dies, and the rank raises an exception over it. */
-struct failure *examine_children(struct failure_set *set, const struct exit_info *exit) {
-    struct failure *failure = NULL;
-    if (!exit_gave_up(exit) || exit->process->role != ROLE_RANK)
-        return NULL;
-    FOR_EACH_FACT (fact, exit->process, KIND_CHILD_STATUS) {
-        int64_t status = FACT(child, fact)->status, before_ns = exit->ns - fact->first_ns;
-        bool died = WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || signal_is_fault(WTERMSIG(status)));
-        if (!failure && died && before_ns >= 0 && before_ns <= BEFORE_ERROR &&
-            !signalled_before(exit->process, fact) && !recovered_after(exit->process, fact->first_ns))
-            failure = failure_of_child(set, exit, fact);
     }
     return failure;
 }

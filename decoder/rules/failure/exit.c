@@ -1,7 +1,9 @@
 #include "decoder/rules/failure/exit.h"
 
 #include "common/procfs.h"
+#include "decoder/analysis/helper_ends.h"
 #include "decoder/rules/failure/kill.h"
+#include "decoder/rules/helper_words.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -21,14 +23,16 @@ static struct rank *untraced_rank(const struct analysis *analysis, const struct 
 }
 
 /* The status of the child whose failure made a launcher give up, if that child left no trace. */
-static const struct fact *untraced_failure(const struct exit_info *exit) {
+static const struct fact *untraced_failure(const struct analysis *analysis, const struct exit_info *exit) {
     const struct process *launcher = exit->process;
     const struct fact *first = NULL;
     int64_t command = command_pid(launcher);
+    bool may_be_worker = analysis->untraced || !analysis->run->ranks; /* else it is a helper */
     FOR_EACH_FACT (fact, launcher, KIND_CHILD_STATUS) {
         const struct child_fields *status = FACT(child, fact);
         bool is_worker = command ? status->pid == command
-                                 : fact->first_ns <= exit->ns && exit->ns - fact->first_ns < LAUNCHER_GRACE;
+                                 : may_be_worker && fact->first_ns <= exit->ns &&
+                                       exit->ns - fact->first_ns < LAUNCHER_GRACE;
         if (!status->status || !is_worker || signalled_before(launcher, fact))
             continue;
         FOR_EACH (child, launcher->children)
@@ -54,7 +58,7 @@ static void describe_untraced_worker(const struct failure *failure, struct descr
 }
 
 static struct failure *examine_untraced_worker(const struct failure_set *set, const struct exit_info *exit) {
-    const struct fact *fact = untraced_failure(exit);
+    const struct fact *fact = untraced_failure(set->analysis, exit);
     if (!fact)
         return NULL;
     int64_t pid = FACT(child, fact)->pid, status = FACT(child, fact)->status;
@@ -85,6 +89,9 @@ static void describe_error_exit(const struct failure *failure, struct descriptio
     }
     if (exception && !process->end.known)
         add_evidence(out, "it has not exited: Python is waiting for a thread, a child or an exit handler");
+    const struct helper_end *helper = process->ranks ? helper_behind_exit(&failure->exit) : NULL;
+    if (helper)
+        add_evidence(out, "just before, %s", helper_end_text(helper));
     if (!exception && op)
         add_evidence(out, "its last operation was %s, %s earlier%s", op_title(op),
                      duration_text(failure->ns - op->issued_ns), at_place(op_stack(op)));

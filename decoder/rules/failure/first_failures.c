@@ -37,6 +37,22 @@ static bool ended_over_history(const struct process *launcher) {
     return left_behind && !others;
 }
 
+/* Before any rank has come, a helper is all that is known. Its script may have gone on without it. */
+static bool ended_its_script(const struct process *helper) {
+    const struct process *parent = helper->parent;
+    const struct fact *of_run = parent ? process_fact(parent, KIND_PROCESS) : NULL;
+    if (!parent || (of_run && FACT(process, of_run)->command_pid == helper->identity.pid))
+        return true;
+    FOR_EACH (sibling, parent->children)
+        if (sibling->started_ns > helper->last_seen_ns && sibling->identity.pid != helper->identity.pid)
+            return false;
+    int64_t ended_ns = parent->end.known || !parent->is_live ? parent->last_seen_ns : NEVER;
+    FOR_EACH_FACT (fact, parent, KIND_CHILD_STATUS)
+        if (process_is_run(parent))
+            ended_ns = FACT(child, fact)->status ? fact->record.time_ns : NEVER;
+    return ended_ns - helper->last_seen_ns <= LAUNCHER_GRACE;
+}
+
 /* A script may shrug off a helper's death, and a launcher's exit belongs to its last attempt. */
 static bool speaks_for_job(const struct run *run, const struct process *process, bool all_ranks_are_done) {
     if (process->role == ROLE_RANK)
@@ -46,7 +62,8 @@ static bool speaks_for_job(const struct run *run, const struct process *process,
     for (const struct process *above = process->parent; above; above = above->parent)
         if (above->ranks || process_exited_cleanly(above))
             return false;
-    return process->role == ROLE_LAUNCHER ? !ended_over_history(process) : !arrlen(run->ranks);
+    return process->role == ROLE_LAUNCHER ? !ended_over_history(process)
+                                          : !arrlen(run->ranks) && ended_its_script(process);
 }
 
 struct failure *failure_examine(struct failure_set *set, struct process *process) {

@@ -59,7 +59,7 @@ void describe_oom(struct description *out, const struct oom_counts *counts) {
     add_details(out, "oom-killer", "{}");
 }
 
-static void advise_on_signal(struct description *out, const struct process *process, int number) {
+void advise_on_signal(struct description *out, const struct process *process, int number) {
     if (number == SIGKILL) {
         out->cause = "The OOM killer, a scheduler or a person killed it.";
         add_advice(

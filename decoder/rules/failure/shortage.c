@@ -1,5 +1,6 @@
 #include "decoder/rules/failure/shortage.h"
 
+#include "decoder/analysis/helper_ends.h"
 #include "decoder/rules/failure/nccl_error.h"
 
 void advise_larger_shm(struct description *out) {
@@ -98,9 +99,10 @@ static struct failure *examine_workers(const struct failure_set *set, const stru
         FOR_EACH_FACT (fact, child, KIND_FAILED_CALL) {
             int64_t resource = FACT(shortage, fact)->resource;
             int64_t ns = fact->record.time_ns <= exit->ns ? fact->record.time_ns : fact->first_ns;
-            bool gave_up = exit_gave_up(exit) && ns <= exit->ns && exit->ns - ns < BEFORE_ERROR;
+            bool gave_up = exit_may_pass_on_error(exit) && ns <= exit->ns && exit->ns - ns < BEFORE_ERROR;
             bool loses_batch = resource == RESOURCE_SPACE || resource == RESOURCE_DESCRIPTORS;
-            if (child->role != ROLE_RANK && loses_batch && (gave_up || is_stuck_since(set, exit, ns)))
+            if (child->role != ROLE_RANK && loses_batch &&
+                (gave_up || (is_stuck_since(set, exit, ns) && may_wait_for_helper(exit->process))))
                 return NEW_FAILURE(exit, .code = CODE_RESOURCE_EXHAUSTED, .ns = ns, .stack = exit->traceback,
                                    .doubts = DOUBT_INFERRED, .fact = fact, .details = child,
                                    .describe = describe_failed_call);
