@@ -48,11 +48,12 @@ static bool is_shrunk_from(const struct member *member, const struct member *par
     return member->origin == ORIGIN_SHRINK && member->parent == parent;
 }
 
-static bool is_in(const struct process *process, const struct comm *comm) {
+/* A trace that was copied sooner than the others' may lack its joining. */
+static bool may_be_in(const struct process *process, const struct comm *comm) {
     FOR_EACH (member, process->members)
         if (member->comm == comm)
             return true;
-    return false;
+    return process->early_end && arrlen(comm->members) < comm->size;
 }
 
 static struct sequel *sequel_of(struct table *sequels, const struct comm *comm) {
@@ -140,7 +141,7 @@ static const struct member *replacement_for(const struct leaver *leaver, const s
         bool is_new = asked_for_ns(fresh) > used_ns || is_shrunk_from(fresh, old);
         if (!is_new || !is_ready(fresh) || !takes_place(leaver, own, sequel, fresh))
             continue;
-        if (is_in(leaver->process, fresh->comm))
+        if (may_be_in(leaver->process, fresh->comm))
             return NULL;
         found = fresh;
     }

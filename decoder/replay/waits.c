@@ -60,7 +60,8 @@ static const struct call *blocking_call(const struct thread *thread) {
 }
 
 static bool is_still_polled(const struct replay *replay, const struct wait *poll) {
-    return replay->now - poll->until_ns <= 2 * poll_interval_ns(wait_ns(poll)) + POLL_SLACK;
+    return running_ns(replay->process, poll->until_ns, replay->now) <=
+           2 * poll_interval_ns(wait_ns(poll)) + POLL_SLACK;
 }
 
 static bool is_answered(const struct process *process, const struct wait *poll) {

@@ -58,6 +58,8 @@ static bool settle_peers_end(struct failure_set *set, const struct failure *fail
     int64_t error = FACT(disconnect, disconnect)->error;
     if (theirs)
         return !theirs->kill || shared_time(peer, min64(peer->last_seen_ns, theirs->ns)) <= latest_ns;
+    if (peer->early_end) /* what became of it is not in its records */
+        return true;
     bool vanished = !peer->end.known && !peer->is_live && shared_time(peer, peer->last_seen_ns) <= latest_ns;
     if (error == ETIMEDOUT || error == EHOSTUNREACH || (!vanished && !failed_in_communication(failure)))
         return false;

@@ -92,8 +92,8 @@ static struct process **vanished(const struct failure_set *set, const struct fai
     struct process **found = NULL;
     FOR_EACH (world, set->analysis->run->worlds)
         FOR_EACH (process, world->processes) {
-            if (!process->ranks || process->recovery || process->end.known || failure_of(set, process) ||
-                !(process->reading.heartbeat.flags & HEARTBEAT_BEATING) ||
+            if (!process->ranks || process->recovery || process->end.known || process->early_end ||
+                failure_of(set, process) || !(process->reading.heartbeat.flags & HEARTBEAT_BEATING) ||
                 launcher_was_told_to_end(process) || got_same_request(set, process, kill))
                 continue;
             int64_t slack = clock_slack(process, kill->process);
