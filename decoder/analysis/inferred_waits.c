@@ -44,7 +44,7 @@ static bool is_background(const struct wait *wait) {
     if (wait->kind == WAIT_KEY || wait->kind == WAIT_FOREIGN) /* a listener may wait all its life */
         return !is_main && !issues;
     return (wait->polled || !is_main) && !wait->gave_up && arrlen(process->ranks) == 1 &&
-           process->last_success_ns - wait->since_ns > idle_after(process->stall_ns);
+           running_ns(process, wait->since_ns, process->last_success_ns) > idle_after(process->stall_ns);
 }
 
 /* The outermost function of c10d that the thread is in, unless that has called back into Python. */
