@@ -18,7 +18,7 @@ def start(new_job, size, *words, **options):
 def start_crowded(new_job, crowded, sleeper):
     """The mock keeps no rank waiting, so until all are ready, any may be far behind."""
     job = start(new_job, 3, "communicators", crowded, sleeper)
-    job.wait_for(lambda: job.output().count("ready") == 3, "the last communicator")
+    job.wait_for(lambda: job.output.count("ready") == 3, "the last communicator")
     return job
 
 
