@@ -78,6 +78,7 @@ enum text_type {
     X(blocked,     F(SITE, python_site, native_site) F(PLAIN, blocked_ms, has_ended)) \
     X(busy,        F(PLAIN, pid, activity)) \
     X(suspended,   F(PLAIN, slot, length_ms, total_ms)) \
+    X(inner_pid,   F(PLAIN, pid, start_ticks, inner_pid, pid_namespace)) \
     X(stopped,     F(PLAIN, pid, start_ticks, stopped_ms, has_ended)) \
     X(group_call,  F(PLAIN, group) F(SITE, site)) \
     X(work,        F(PLAIN, work) F(SITE, site)) \
@@ -195,7 +196,8 @@ enum text_type {
     X(117, GROUP_PAIR,        "process-group-pair",       group_call,  TORCH, 0,                                   1, 65536, T(SYMBOL, name) T(MESSAGE, pair)) \
     X(118, BUSY,              "busy",                     busy,        NONE,  0,                                   1, 256,   NO_TEXTS) \
     X(130, SUSPENDED,         "suspended",                suspended,   NONE,  0,                                   1, 256,   NO_TEXTS) \
-    X(131, SEEN_STOPPED,      "seen-stopped",             stopped,     NONE,  0,                                   1, 1024,  NO_TEXTS)
+    X(131, SEEN_STOPPED,      "seen-stopped",             stopped,     NONE,  0,                                   1, 1024,  NO_TEXTS) \
+    X(132, INNER_PID,         "inner-pid",                inner_pid,   NONE,  0,                                   1, 1024,  NO_TEXTS)
 /* clang-format on */
 
 #define F(type, ...) int64_t __VA_ARGS__;

@@ -7,8 +7,12 @@
 
 enum { MAX_GENERATIONS = 256 };
 
+static uint64_t key_in(uint64_t pid_namespace, const struct process *on_kernel, int64_t pid) {
+    return hash_mix(hash_text(pid_namespace, on_kernel->identity.boot_id), pid);
+}
+
 uint64_t pid_key(const struct process *neighbour, int64_t pid) {
-    return hash_mix(hash_text(neighbour->identity.pid_namespace, neighbour->identity.boot_id), pid);
+    return key_in(neighbour->identity.pid_namespace, neighbour, pid);
 }
 
 /* Pids are reused, so take the latest that began before `ns`. A parent may begin its trace after its
@@ -21,6 +25,32 @@ static struct process *with_pid(const struct table *by_pid, const struct process
             (!best || process->started_ns > best->started_ns))
             best = process;
     return best;
+}
+
+static void index_by(struct table *by_pid, uint64_t key, struct process *process) {
+    struct process **all = table_pointer(by_pid, key);
+    arrput(all, process);
+    table_point(by_pid, key, all);
+}
+
+/* What a `run` calls a process that has a PID namespace of its own. */
+struct outer_pid {
+    const struct process *run;
+    pid_t pid;
+};
+
+/* Makes such processes known by those pids too. `outer_pids` is by process. */
+static void index_outer_pids(struct table *by_pid, struct table *outer_pids, const struct process *run) {
+    FOR_EACH_FACT (fact, run, KIND_INNER_PID) {
+        const struct inner_pid_fields *ids = FACT(inner_pid, fact);
+        uint64_t inner = key_in(ids->pid_namespace, run, ids->inner_pid), outer = pid_key(run, ids->pid);
+        struct process **all = inner == outer ? NULL : table_pointer(by_pid, inner);
+        FOR_EACH (process, all)
+            if (process->identity.start_ticks == (uint64_t)ids->start_ticks) {
+                index_by(by_pid, outer, process);
+                table_point(outer_pids, (uintptr_t)process, NEW(struct outer_pid, run, (pid_t)ids->pid));
+            }
+    }
 }
 
 static void adopt(struct process *parent, struct process *child) {
@@ -127,11 +157,14 @@ static void note_deaths_by_run(const struct table *by_pid, const struct process 
     }
 }
 
-static enum liveness probe(struct process *process, const struct environment *environment) {
+static enum liveness probe(struct process *process, const struct outer_pid *outer,
+                           const struct environment *environment) {
     struct proc_stat stat;
-    if (!environment->probe || !same_pid_space(&process->identity, &environment->here) || process->successor)
+    bool is_outside = outer && same_pid_space(&outer->run->identity, &environment->here);
+    if (!environment->probe || !(is_outside || same_pid_space(&process->identity, &environment->here)) ||
+        process->successor)
         return LIVENESS_UNKNOWN;
-    if (!environment->probe(process->identity.pid, &stat) ||
+    if (!environment->probe(is_outside ? outer->pid : process->identity.pid, &stat) ||
         stat.start_ticks != process->identity.start_ticks)
         return LIVENESS_GONE;
     if (stat.state == 'Z' && !process->end.known && stat.wait_status)
@@ -144,10 +177,11 @@ static enum liveness probe(struct process *process, const struct environment *en
 }
 
 /* Its trace may have been read up to `delay_ns` after the environment was sampled. */
-static void find_liveness(struct process *process, const struct environment *environment, int64_t delay_ns) {
+static void find_liveness(struct process *process, const struct outer_pid *outer,
+                          const struct environment *environment, int64_t delay_ns) {
     int64_t beat_ns = process->reading.heartbeat.at.realtime_ns, now = environment->realtime_ns;
     bool is_fresh = now && beat_ns > now - HEARTBEAT_FRESH && beat_ns < now + delay_ns + HEARTBEAT_FRESH;
-    process->liveness = probe(process, environment);
+    process->liveness = probe(process, outer, environment);
     process->is_live = process->liveness == LIVENESS_UNKNOWN ? !process->end.known && is_fresh
                                                              : process->liveness != LIVENESS_GONE;
     if (process->liveness == LIVENESS_ALIVE)
@@ -172,15 +206,14 @@ static void link_to_runs(struct model *model) {
 
 void process_tree_link(struct model *model, const struct environment *environment) {
     struct table by_pid = {0}; /* arrays of processes */
-    FOR_EACH (process, model->processes) {
-        uint64_t key = pid_key(process, process->identity.pid);
-        struct process **all = table_pointer(&by_pid, key);
-        arrput(all, process);
-        table_point(&by_pid, key, all);
-    }
+    struct table outer_pids = {0};
+    FOR_EACH (process, model->processes)
+        index_by(&by_pid, pid_key(process, process->identity.pid), process);
     FOR_EACH (process, model->processes)
         link_relatives(&by_pid, process);
     link_to_runs(model);
+    FOR_EACH (process, model->processes)
+        index_outer_pids(&by_pid, &outer_pids, process);
     FOR_EACH (process, model->processes) {
         note_children(&by_pid, process, KIND_DESCENDANT);
         note_children(&by_pid, process, KIND_CHILD_STATUS);
@@ -190,5 +223,6 @@ void process_tree_link(struct model *model, const struct environment *environmen
         if (process_is_run(process))
             note_deaths_by_run(&by_pid, process);
     FOR_EACH (process, model->processes)
-        find_liveness(process, environment, arrlen(model->processes) * LONGEST_READING);
+        find_liveness(process, table_pointer(&outer_pids, (uintptr_t)process), environment,
+                      arrlen(model->processes) * LONGEST_READING);
 }

@@ -8,6 +8,7 @@ enum { IDLE_TO_BUSY = 8 };
 static struct {
     int64_t checked_ns, cpu_ns;
     int64_t count, total_ms;
+    int64_t slow_until_ns;                  /* the end of the last work that took long */
     int64_t began_ns, length_ns;            /* of the last */
     int64_t progress_ns, since_progress_ns; /* how long those after that progress have lasted */
 } suspension PER_PROCESS;
@@ -37,14 +38,17 @@ void suspension_check_sleep(int64_t planned_ns) {
         record(late_ns + planned_ns / 2);
 }
 
-/* A slow filesystem holds the thread up too, but then the job's own threads go on. */
+/* A slow filesystem holds the thread up too, but round after round, and the job's threads go on. */
 void suspension_check_work(void) {
     int64_t before_ns = suspension.checked_ns, cpu_before_ns = suspension.cpu_ns;
     suspension_start();
     int64_t took_ns = suspension.checked_ns - before_ns;
     bool stood_still = (suspension.cpu_ns - cpu_before_ns) * IDLE_TO_BUSY < took_ns;
-    if (took_ns >= HEARTBEAT_PERIOD && stood_still)
+    if (took_ns < HEARTBEAT_PERIOD)
+        return;
+    if (stood_still && before_ns - suspension.slow_until_ns > 2 * HEARTBEAT_PERIOD)
         record(took_ns);
+    suspension.slow_until_ns = suspension.checked_ns;
 }
 
 /* Progress is learnt of a round late, so it may come from before the last suspension. */

@@ -12,6 +12,8 @@
 #include "decoder/trace/read/scrub.h"
 
 #include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { SCANS_FOR_RANK = 3 }; /* between a fork and its exec, a process still has its parent's variables */
 enum { MAX_DESCENDANTS = 4096 };
@@ -22,13 +24,17 @@ static struct {
     pid_t command;
     int error; /* of the first write that failed */
     struct workload workload;
+    uint64_t uts_namespace;
+    bool is_renamed, has_sandbox; /* the host, since we started; some descendant */
     size_t count;
     struct descendant {
         pid_t pid;
         uint64_t start_ticks;
         char state;
         int rank, scans;
-        int64_t stopped_ns; /* when it was first seen so */
+        int64_t stopped_ns;     /* when it was first seen so */
+        pid_t inner_pid;        /* 0 unless it is in a sandbox */
+        uint64_t pid_namespace; /* then its own, or 0 if that cannot be seen */
     } descendants[MAX_DESCENDANTS];
     int64_t unplaced; /* how often one has had no room */
 } trace;
@@ -70,10 +76,19 @@ static void record_variable(const char *name) {
     supervisor_record(KIND_VARIABLE, 0, &fields, sizeof fields, name, getenv(name));
 }
 
+/* 0 if it cannot be seen. */
+static uint64_t namespace_of(pid_t pid, const char *kind) {
+    char path[64];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/ns/%s", pid, kind);
+    return stat(path, &file) ? 0 : file.st_ino;
+}
+
 void supervisor_trace_start(const char *directory, const struct identity *identity, pid_t command,
                             struct instant started) {
     writer_init(&trace.writer, directory, identity, started, DEFAULT_MAX_BYTES);
     trace.command = command;
+    trace.uts_namespace = namespace_of(getpid(), "uts");
     struct process_fields fields = {.command_pid = command};
     supervisor_record(KIND_PROCESS, 0, &fields, sizeof fields, "ranktrace run", RANKTRACE_VERSION);
     for (int id = 0; id < LAUNCHER_COUNT; id++) {
@@ -138,11 +153,31 @@ static void record_end_of_stop(struct descendant *known) {
     known->stopped_ns = 0;
 }
 
+/* A process may take another host name at any time, but it keeps the PID namespace that it began in. */
+static void note_sandbox(struct descendant *known) {
+    uint64_t ours = trace.writer.header.identity.pid_namespace;
+    if (!known->scans)
+        known->pid_namespace = namespace_of(known->pid, "pid");
+    if (known->inner_pid || (known->pid_namespace == ours && !trace.is_renamed &&
+                             namespace_of(known->pid, "uts") == trace.uts_namespace))
+        return;
+    known->inner_pid = proc_inner_id(known->pid, known->pid);
+    trace.has_sandbox = true;
+    struct inner_pid_fields fields = {.pid = known->pid,
+                                      .start_ticks = (int64_t)known->start_ticks,
+                                      .inner_pid = known->inner_pid,
+                                      .pid_namespace = (int64_t)known->pid_namespace};
+    if (known->pid_namespace && known->pid_namespace != ours)
+        supervisor_record(KIND_INNER_PID, 0, &fields, sizeof fields, NULL, NULL);
+}
+
 static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
     struct proc_stat stat;
     struct descendant *known = proc_stat(pid, 0, &stat) ? place_for(pid, stat.start_ticks) : NULL;
     if (!known)
         return;
+    if (stat.state != 'Z')
+        note_sandbox(known);
     char state = stat.state == 'Z' && stat.wait_status ? 'Z' : 'S';
     if (stat.state == 'T' || stat.state == 't')
         state = 'T';
@@ -160,6 +195,9 @@ static void scan_process(void *unused __attribute__((unused)), pid_t pid) {
 
 void descendants_scan(void) {
     int64_t before = trace.unplaced;
+    char host[sizeof trace.writer.header.identity.host] = "";
+    gethostname(host, sizeof host - 1);
+    trace.is_renamed |= !equal(host, trace.writer.header.identity.host);
     scan_process(NULL, trace.command);
     for (struct descendant *known = trace.descendants; known < trace.descendants + trace.count; known++)
         if (known->stopped_ns && (known->state != 'T' || !proc_signal(known->pid, known->start_ticks, 0)))
@@ -175,6 +213,16 @@ bool descendants_include(pid_t pid) {
         if (trace.descendants[i].pid == pid)
             return true;
     return pid == trace.command || pid == trace.writer.header.identity.pid;
+}
+
+bool sandboxed_include(pid_t inner_pid, uint64_t pid_namespace) {
+    for (size_t i = 0; trace.has_sandbox && inner_pid && i < trace.count; i++) {
+        const struct descendant *known = &trace.descendants[i];
+        if (known->inner_pid == inner_pid &&
+            (!pid_namespace || !known->pid_namespace || known->pid_namespace == pid_namespace))
+            return true;
+    }
+    return false;
 }
 
 int descendants_signal(pid_t pid, int number) {

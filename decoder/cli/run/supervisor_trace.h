@@ -23,5 +23,8 @@ void supervisor_record_frame(void *unused, const struct frame *frame);
 void descendants_scan(void);
 bool descendants_include(pid_t pid); /* the command and the supervisor count too */
 
+/* Whether a descendant with namespaces or a host name of its own has that pid there. 0 is any namespace. */
+bool sandboxed_include(pid_t inner_pid, uint64_t pid_namespace);
+
 /* Signals the descendant with this pid, or all for 0. Returns how many were still running. */
 int descendants_signal(pid_t pid, int number);

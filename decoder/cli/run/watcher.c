@@ -2,10 +2,10 @@
 
 #include "common/hash.h"
 #include "common/oom.h"
-#include "common/writer.h"
 #include "decoder/cli/inputs.h"
 #include "decoder/cli/messages.h"
 #include "decoder/cli/run/announce.h"
+#include "decoder/cli/run/own_files.h"
 #include "decoder/cli/run/reader_lease.h"
 #include "decoder/cli/run/rings.h"
 #include "decoder/cli/run/shared_status.h"
@@ -30,16 +30,6 @@ enum { IDLE_TO_BUSY = 10 }; /* the watcher sleeps at least this many times the C
 
 static const struct watcher_setup *watch;
 static const char *directory;
-static char own_prefix[100];
-
-static bool is_from_this_host(const char *file_name) {
-    return starts_with(file_name, own_prefix);
-}
-
-static bool is_from_this_job(const char *file_name) {
-    return is_from_this_host(file_name) &&
-           descendants_include((pid_t)strtol(file_name + strlen(own_prefix), NULL, 10));
-}
 
 /* All of the folder; or only the files that `wants` takes, whose source lines then go into our own trace. */
 static struct diagnosis *diagnose_folder(bool (*wants)(const char *file_name)) {
@@ -365,7 +355,7 @@ static void read_events(int64_t timeout_ns) {
 void watcher_main(const struct watcher_setup *given) {
     watch = given;
     directory = watch->settings->directory;
-    host_prefix(&watch->identity, own_prefix, sizeof own_prefix);
+    own_files_start(directory, &watch->identity);
     supervisor_trace_start(directory, &watch->identity, watch->command, watch->started);
     int64_t stall_ns = (int64_t)watch->identity.stall_ms * MILLISECOND;
     int64_t period_ns = min64(max64(stall_ns / 4, SECOND / 4), 5 * SECOND),
