@@ -68,6 +68,11 @@ static enum doing busy_doing(const struct sample *sample, struct rates rates) {
     return computes ? DOING_COMPUTE : DOING_UNSEEN;
 }
 
+/* It is there, and yet its records have ended. */
+static bool is_frozen(const struct process *process) {
+    return process->is_behind && process->liveness == LIVENESS_ALIVE;
+}
+
 struct thread_activity activity_of(const struct process *process, int32_t thread) {
     const struct sample *sample = snapshot_thread(&process->snapshot, thread);
     const struct sample *main = snapshot_thread(&process->snapshot, process->identity.pid);
@@ -94,7 +99,7 @@ struct thread_activity activity_of(const struct process *process, int32_t thread
         activity.doing = busy_doing(sample, activity.rates) ?: blocked_doing(process, sample, activity.stack);
     } else if (process->is_behind && process->seen_stopped) {
         activity.doing = DOING_STOPPED;
-    } else if (arrlen(process->ops) && !process->is_behind &&
+    } else if (arrlen(process->ops) && !is_frozen(process) &&
                running_ns(process, process->last_progress_ns, process->last_seen_ns) <
                    idle_after(process->stall_ns)) {
         activity.doing = DOING_OTHER_OPERATIONS;

@@ -14,7 +14,10 @@ static struct actor {
     int64_t ended_ns; /* or 0 */
     int64_t collectives[MOST_COMMS], transfers[MOST_COMMS][2], snapshots;
     int device;
-    bool has_started;
+    bool has_started, is_remote;
+    int64_t suspensions, suspended_ms;
+    int64_t beat_ns;        /* of its last heartbeat, if that is not at its end; or 0 */
+    struct trace_file copy; /* if it has bytes, the diagnosis gets this one */
 } actors[MOST_RANKS + 1];
 
 static int64_t now_ns;
@@ -44,6 +47,10 @@ static struct synthetic_trace *trace_of(int rank) {
         struct identity identity = job_host();
         identity.id = identity.start_ticks = identity.pid = pid_of(rank);
         identity.parent_pid = rank == MOST_RANKS ? 1 : LAUNCHER_PID;
+        if (actor->is_remote) {
+            strcpy(identity.host, "remote");
+            strcpy(identity.boot_id, "remote boot");
+        }
         trace_builder_start(&actor->trace.builder, &identity, instant_at(rank == MOST_RANKS ? 0 : now_ns));
         actor->has_started = true;
     }
@@ -81,7 +88,14 @@ void start_processes(unsigned ranks) {
 }
 
 void start_job(unsigned ranks) {
-    start_processes(ranks);
+    start_job_on_two_hosts(ranks, NOBODY);
+}
+
+void start_job_on_two_hosts(unsigned ranks, unsigned remote) {
+    start_processes(NOBODY);
+    FOR_EACH (rank, numbers_in(remote))
+        actors[rank].is_remote = true;
+    start_more_processes(ranks);
     join(ranks, WORLD);
     for (int i = 0; i < 3; i++)
         step(ranks, WORLD);
@@ -202,6 +216,44 @@ void fall_asleep(unsigned ranks) {
     }
 }
 
+/* ---- Suspensions and copies ---- */
+
+void resume(unsigned ranks, double seconds) {
+    int64_t length_ms = to_ns(seconds) / MILLISECOND;
+    FOR_EACH (rank, numbers_in(ranks)) {
+        struct actor *actor = &actors[rank];
+        actor->beat_ns = 0;
+        actor->suspended_ms += length_ms;
+        struct suspended_fields fields = {actor->suspensions++ % KEPT_SUSPENSIONS, length_ms,
+                                          actor->suspended_ms};
+        record_aside(RANK(rank), KIND_SUSPENDED, &fields, sizeof fields, NULL);
+    }
+}
+
+void stop_beating(unsigned ranks) {
+    FOR_EACH (rank, numbers_in(ranks))
+        actors[rank].beat_ns = now_ns;
+}
+
+void suspend(unsigned ranks, double seconds) {
+    now_ns += to_ns(seconds);
+    resume(ranks, seconds);
+}
+
+static struct trace_file finish_trace(int rank, uint32_t flags) {
+    struct actor *actor = &actors[rank];
+    struct heartbeat last = {.at = instant_at(actor->beat_ns ?: actor->ended_ns ?: now_ns),
+                             .flags = HEARTBEAT_BEATING | flags};
+    return trace_builder_finish(&actor->trace.builder, last, format("%d.rtrace", pid_of(rank)));
+}
+
+void copy_traces(unsigned ranks, uint32_t flags) {
+    FOR_EACH (rank, numbers_in(ranks)) {
+        actors[rank].copy = finish_trace(rank, flags);
+        trace_builder_start(&actors[rank].trace.builder, &(struct identity){0}, instant_at(now_ns));
+    }
+}
+
 /* ---- Ends ---- */
 
 void vanish(unsigned ranks) {
@@ -246,9 +298,8 @@ struct inputs traces_until(double seconds) {
         struct actor *actor = &actors[rank];
         if (!actor->has_started)
             continue;
-        struct heartbeat last = {.at = instant_at(actor->ended_ns ?: now_ns), .flags = HEARTBEAT_BEATING};
-        catalog_add_file(
-            catalog, trace_builder_finish(&actor->trace.builder, last, format("%d.rtrace", pid_of(rank))));
+        struct trace_file whole = finish_trace(rank, 0);
+        catalog_add_file(catalog, actor->copy.bytes ? actor->copy : whole);
     }
     assert_null(catalog->problems);
     return (struct inputs){.catalog = catalog, .depth = verdict_depth(catalog, false)};

@@ -21,6 +21,7 @@ void start_more_processes(unsigned ranks); /* now */
 
 /* The same, and they make WORLD and finish three steps on it. It is then 2 s. */
 void start_job(unsigned ranks);
+void start_job_on_two_hosts(unsigned ranks, unsigned remote); /* those are on the host "remote" */
 
 void at(double seconds); /* since the host started; each record takes 10 microseconds more */
 int64_t job_time_ns(void);
@@ -48,6 +49,15 @@ void wait_in_all_reduce(unsigned ranks, int comm); /* they issue one, and synchr
 void step(unsigned ranks, int comm);               /* and that returns */
 void begin_destroying(unsigned ranks, int comm);
 void fall_asleep(unsigned ranks); /* as two snapshots, a second apart, show */
+
+/* ---- Suspensions and copies ---- */
+
+void stop_beating(unsigned ranks);            /* their heartbeats end now, unless they resume */
+void resume(unsigned ranks, double seconds);  /* they record that they have not run for so long */
+void suspend(unsigned ranks, double seconds); /* that time passes, and they resume */
+
+/* The diagnosis gets their traces as they are now, with these flags in the heartbeat. They go on. */
+void copy_traces(unsigned ranks, uint32_t flags);
 
 /* ---- Ends. A process without one has heartbeats until the diagnosis. ---- */
 
