@@ -4,6 +4,7 @@
 #include "decoder/job/comms.h"
 #include "decoder/job/connections.h"
 #include "decoder/job/link.h"
+#include "decoder/job/membership.h"
 #include "decoder/job/process_tree.h"
 #include "decoder/job/ranks.h"
 #include "decoder/replay/compact.h"
@@ -93,13 +94,20 @@ void model_link(struct model *model, const struct environment *environment) {
     comms_join_by_connections(model, &comms);
     clocks_align(model, comms);
     SORT(model->processes, compare_starts);
-    struct world **worlds = worlds_find(model);
+    membership_find(comms);
+    struct world **worlds = worlds_find(model, environment);
     FOR_EACH (world, worlds) {
         comms_join_within(world);
         ranks_assign(model, world);
-        comms_name(world);
     }
+    bridges_find(worlds);
     runs_find(model, worlds);
+    FOR_EACH (run, model->runs) {
+        bridges_guess(run);
+        worlds_name(run);
+    }
+    FOR_EACH (world, worlds)
+        comms_name(world);
     FOR_EACH (process, model->processes)
         facts_drop_cache(process->facts, 0);
 }

@@ -82,18 +82,30 @@ bool differ_in_attempt(const struct process *earlier, const struct process *late
            shared_time(earlier, alive_until_ns) < shared_time(later, later->started_ns);
 }
 
-static bool share_variable(const struct process *a, const struct process *b, const char *name) {
-    return process_variable(a, name) && equal(process_variable(a, name), process_variable(b, name));
+uint64_t task_launch_key(const struct process *process) {
+    for (size_t i = 0; i < LAUNCHER_COUNT;
+         i++) { /* mpirun first: in Slurm, its own hosts' ranks have no step */
+        const struct launcher_variables *names = &launcher_variables[i];
+        const char *job = process_variable(process, names->job),
+                   *step = names->step ? process_variable(process, names->step) : "";
+        if (launchers[i].starts_tasks && job && step)
+            return hash_text(hash_text(hash_text(i, job), step),
+                             process_variable(process, names->requeues) ?: "") |
+                   1;
+    }
+    return 0;
 }
 
 bool share_a_launch(const struct process *a, const struct process *b) {
-    for (size_t i = 0; i < LAUNCHER_COUNT; i++) {
-        const struct launcher_variables *names = &launcher_variables[i];
-        if (launchers[i].starts_tasks && share_variable(a, b, names->job) &&
-            (!names->step || share_variable(a, b, names->step)))
-            return true;
-    }
-    return false;
+    return task_launch_key(a) && task_launch_key(a) == task_launch_key(b);
+}
+
+bool process_is_outside_tasks(const struct process *process) {
+    const struct launcher_variables *names = launcher_variables;
+    while (names->rank && !process_variable(process, names->rank))
+        names++;
+    return launchers[names - launcher_variables].starts_tasks && names->step &&
+           process_variable(process, names->job) && !process_variable(process, names->step);
 }
 
 uint64_t launch_key(const struct process *process) {

@@ -29,3 +29,9 @@ bool share_a_launch(const struct process *a, const struct process *b);
 
 /* Whether torchrun started the two in different attempts. */
 bool differ_in_attempt(const struct process *earlier, const struct process *later);
+
+/* Equal for the processes of which share_a_launch holds; 0 for one that is no such task. */
+uint64_t task_launch_key(const struct process *process);
+
+/* Whether it has a job's variables, but not those of a step: it runs in the batch script. */
+bool process_is_outside_tasks(const struct process *process);

@@ -11,8 +11,8 @@ struct clock {
 
 /* The processes that a launcher gave, or that inherited, one rank's variables. */
 struct rank_task {
-    struct process **processes; /* those with a trace, by their start */
-    struct process *joiner;     /* the last of them to join a job, or NULL */
+    struct process **processes; /* those that have a trace and joined no job, by their start */
+    struct process *joiner;     /* the last that did, or NULL */
 };
 
 struct rank {
@@ -29,14 +29,13 @@ struct rank {
 
 /* A PyTorch process group. */
 struct group {
-    const char *name, *purpose;
+    const char *name, *purpose; /* either may be NULL */
     int size;
-    bool may_bridge;  /* as for a communicator */
-    bool is_reshaped; /* its places are not the world's numbers, though it may be as large */
+    bool may_bridge; /* some members are, or may be, of another world, so its places follow no numbering */
     struct {
         int key;
         struct rank *value; /* NULL where two ranks claim the place */
-    } * ranks;
+    } * ranks, *guesses;    /* the second: for the empty places of one that may bridge */
 };
 
 struct comm {
@@ -46,9 +45,9 @@ struct comm {
     struct member **members; /* those with a trace, by index */
     struct group *group;     /* or NULL */
     const struct backend *backend;
-    bool joinable;   /* false if its creation was not seen, so that its other members cannot be found */
-    bool is_bridge;  /* it has members of several worlds */
-    bool may_bridge; /* it is one, or the members that it lacks may be of another world */
+    bool joinable; /* false if its creation was not seen, so that its other members cannot be found */
+    bool is_of_whole_world; /* a default group's, or the first that matches the variables */
+    bool is_bridge;         /* it has members of several worlds */
 };
 
 /* Ranks that are numbered together. */
@@ -56,6 +55,7 @@ struct world {
     const char *id;
     const char *name; /* for people; NULL if it is the only one of its run */
     struct run *run;
+    struct world **bridged; /* some that it shares a group with; the rest are found through those */
     int size;               /* or UNKNOWN */
     int64_t unlisted_ranks; /* those that it claims beyond what a model may hold; its size is then UNKNOWN */
     struct rank **ranks;    /* the latest to hold each number first, at that number */
@@ -94,6 +94,13 @@ static inline bool rank_is_surplus(const struct rank *rank) {
  * second if they made a communicator together, and else only as good as their wall clocks. */
 static inline int64_t shared_time(const struct process *process, int64_t ns) {
     return ns + process->clock->offset_ns;
+}
+
+/* Whether the first had ended when the second began. One without a status may only be between heartbeats. */
+static inline bool process_precedes(const struct process *first, const struct process *second) {
+    int64_t slack = first->end.known || first->liveness == LIVENESS_GONE ? 0 : HEARTBEAT_LATE;
+    return !first->is_live &&
+           shared_time(first, first->last_seen_ns) + slack < shared_time(second, second->started_ns);
 }
 
 static inline int64_t op_shared_time(const struct op *op) {

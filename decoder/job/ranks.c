@@ -1,17 +1,25 @@
 #include "decoder/job/ranks.h"
 
 #include "common/hash.h"
+#include "decoder/job/membership.h"
 #include "decoder/replay/process_groups.h"
 
 /* A damaged trace can claim any size, and each rank costs memory. Past these limits a world's size counts as
  * unknown. */
 enum { MOST_UNSEEN_IN_MODEL = 1 << 20, ALWAYS_ALLOWED_UNSEEN = 1024 };
 
+static bool is_within(const struct comm *comm, const struct world *world) {
+    FOR_EACH (member, comm->members)
+        if (member->process->world != world)
+            return false;
+    return true;
+}
+
 /* The first of the largest communicators, unless it is plainly only a part of the world. */
 static const struct comm *world_comm(const struct world *world) {
     const struct comm *largest = NULL;
     FOR_EACH (comm, world->comms)
-        if (comm->joinable && (!largest || comm->size > largest->size))
+        if (comm->joinable && is_within(comm, world) && (!largest || comm->size > largest->size))
             largest = comm;
     if (!largest)
         return NULL;
@@ -29,10 +37,16 @@ static const struct comm *world_comm(const struct world *world) {
 }
 
 static struct rank *place(struct world *world, struct process *process, int number) {
-    struct rank *rank = world_rank(world, number);
-    if (!rank || rank->process) { /* it is unknown, or two processes claim it */
-        rank = NEW(struct rank, .number = rank || number >= world->size ? number : UNKNOWN, .world = world);
-        arrput(world->ranks, rank);
+    struct rank *holder = world_rank(world, number), *rank = holder;
+    if (!holder || holder->process) { /* it is unknown, or two processes claim it */
+        rank = NEW(struct rank, .number = holder || number >= world->size ? number : UNKNOWN, .world = world,
+                   .shares_number = holder);
+        bool takes_over = holder && process_precedes(holder->process, process);
+        arrput(world->ranks, takes_over ? holder : rank);
+        if (takes_over)
+            world->ranks[number] = rank;
+        if (holder)
+            holder->shares_number = true;
     }
     rank->process = process;
     arrput(process->ranks, rank);
@@ -61,11 +75,22 @@ static bool variables_fit(const struct world *world) {
     return fits;
 }
 
+/* The first of its largest default groups, so that a rank keeps its number when its world shrinks. */
 static struct claim best_claim(const struct process *process, bool by_variables) {
-    const struct process_group_backend *group_backend = last_default_group(process);
-    if (group_backend)
-        return (struct claim){group_backend->rank, group_backend->size};
-    return by_variables ? process_claim(process) : (struct claim){UNKNOWN, UNKNOWN};
+    struct claim best = {UNKNOWN, UNKNOWN};
+    FOR_EACH (group_backend, process->group_backends)
+        if (backend_is_default(group_backend) && group_backend->rank != UNKNOWN &&
+            (best.rank == UNKNOWN || group_backend->size > best.size))
+            best = (struct claim){group_backend->rank, group_backend->size};
+    return best.rank == UNKNOWN && by_variables ? process_claim(process) : best;
+}
+
+/* A rank's child may join a communicator of its own, with the variables that it has inherited. */
+static int free_or_own_number(const struct world *world, const struct process *process, int number) {
+    const struct rank *holder = world_rank(world, number);
+    bool is_inherited =
+        holder && holder->process && descends_from(process, holder->process) && !claim_is_confirmed(process);
+    return is_inherited ? UNKNOWN : number;
 }
 
 /* In a process with several ranks, a member belongs to the rank of its parent, or to the one on its GPU. */
@@ -85,10 +110,17 @@ static void place_process(struct world *world, struct process *process, const st
         if (member->comm == whole && member->index != UNKNOWN)
             add_member(member, place(world, process, member->index));
     if (!arrlen(process->ranks))
-        place(world, process, best_claim(process, by_variables).rank);
+        place(world, process, free_or_own_number(world, process, best_claim(process, by_variables).rank));
     FOR_EACH (member, process->members)
         if (!member->rank)
             add_member(member, rank_beside(process, member) ?: place(world, process, UNKNOWN));
+}
+
+static void add_to_group(struct group *group, int index, struct rank *rank) {
+    struct rank *holder = hmgeti(group->ranks, index) >= 0 ? hmget(group->ranks, index) : rank;
+    if (holder != rank)
+        rank = holder && holder->number == rank->number ? world_rank(rank->world, rank->number) : NULL;
+    hmput(group->ranks, index, rank);
 }
 
 static void join_groups(struct world *world) {
@@ -104,9 +136,7 @@ static void join_groups(struct world *world) {
                                       ?: NEW(struct group, .name = name, .purpose = group_backend->purpose,
                                              .size = group_backend->size);
             table_point(&groups, key, group);
-            bool disputed = hmgeti(group->ranks, group_backend->rank) >= 0 &&
-                            hmget(group->ranks, group_backend->rank) != process->ranks[0];
-            hmput(group->ranks, group_backend->rank, disputed ? NULL : process->ranks[0]);
+            add_to_group(group, group_backend->rank, process->ranks[0]);
             group_backend->group = group;
         }
     table_free(&groups);
@@ -122,10 +152,12 @@ void ranks_assign(struct model *model, struct world *world) {
         FOR_EACH (process, world->processes)
             world->size = (int)max64(world->size, best_claim(process, sized_by_variables).size);
     int64_t unseen = max64(world->size - arrlen(world->processes), 0);
-    if (unseen > max64(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN))
+    if (unseen > max64(MOST_UNSEEN_IN_MODEL - model->unseen_ranks, ALWAYS_ALLOWED_UNSEEN)) {
         world->size = UNKNOWN;
-    else
+        world->unlisted_ranks = unseen;
+    } else {
         model->unseen_ranks += unseen;
+    }
     for (int number = 0; number < world->size; number++)
         arrput(world->ranks, NEW(struct rank, .number = number, .world = world));
     FOR_EACH (process, world->processes) /* those that communicated have the first choice */

@@ -1,18 +1,14 @@
 /* Sorts worlds, launchers and helpers into runs. */
 #include "decoder/job/link.h"
 
+#include "decoder/job/attempts.h"
 #include "decoder/job/launchers.h"
+#include "decoder/job/process_tree.h"
 
 static void include(struct run *run, struct process *process) {
     if (process->run != run)
         arrput(run->processes, process);
     process->run = run;
-}
-
-static const struct process *eldest(const struct process *process) {
-    while (process->parent)
-        process = process->parent;
-    return process;
 }
 
 static struct run *begin_run(struct model *model, const struct process *first, int64_t started_ns) {
@@ -22,11 +18,8 @@ static struct run *begin_run(struct model *model, const struct process *first, i
     return run;
 }
 
-/* Worlds that one launcher runs side by side are one run. One after the other, they are attempts. */
-static void add_world(struct model *model, struct world *world) {
-    struct run *run = eldest(world->processes[0])->run;
-    if (!run || run->ended_ns < world->started_ns)
-        run = begin_run(model, world->processes[0], world->started_ns);
+static void add_world(struct run *run, struct world *world) {
+    world->run = run;
     arrput(run->worlds, world);
     run->ended_ns = max64(run->ended_ns, world->ended_ns);
     FOR_EACH (rank, world->ranks) {
@@ -68,6 +61,11 @@ static struct run *run_of_parent(struct model *model, const struct process *proc
     return latest;
 }
 
+static struct run *run_of_task(const struct process *process) {
+    const struct process *joiner = process->task ? process->task->joiner : NULL;
+    return joiner && joiner->world ? joiner->world->run : NULL;
+}
+
 static bool has_part_in_jobs(const struct process *process) {
     bool found = process_is_run(process) || process->used_gpu || process_fact(process, KIND_STORE_OPEN) ||
                  process_fact(process, KIND_FATAL_SIGNAL);
@@ -105,7 +103,7 @@ static void add_other(struct model *model, struct process *process) {
         return;
     if (process->parent)
         add_other(model, process->parent);
-    struct run *run = run_of_parent(model, process) ?: run_of_orphan(model, process);
+    struct run *run = run_of_parent(model, process) ?: run_of_task(process) ?: run_of_orphan(model, process);
     include(run, process);
     if (!run->worlds)
         run->ended_ns = max64(run->ended_ns, shared_time(process, process->last_seen_ns));
@@ -121,33 +119,68 @@ static void note_untraced(const struct world *world, int64_t number, struct proc
     rank->pid = (int)pid;
 }
 
+static bool has_only_helpers(const struct process *process) {
+    FOR_EACH (child, process->children)
+        if (child->role != ROLE_CHILD)
+            return false;
+    return true;
+}
+
+/* NULL if there are several. */
+static const struct world *world_lacking_ranks(const struct run *run) {
+    const struct world *found = NULL;
+    FOR_EACH (rank, run->ranks) {
+        if (!rank->process && found && found != rank->world)
+            return NULL;
+        found = rank->process ? found : rank->world;
+    }
+    return found;
+}
+
 /* `ranktrace run` notes its descendants' ranks and its own, so a rank without a trace may be known. */
 static void find_untraced_ranks(const struct run *run) {
-    if (arrlen(run->worlds) != 1)
+    const struct world *world = world_lacking_ranks(run);
+    struct table traced = {0};
+    if (!world)
         return;
-    const struct world *world = run->worlds[0];
+    FOR_EACH (process, run->processes)
+        table_set(&traced, pid_key(process, process->identity.pid), true);
     FOR_EACH (process, run->processes) {
         FOR_EACH_FACT (fact, process, KIND_DESCENDANT)
-            note_untraced(world, FACT(child, fact)->rank, process, FACT(child, fact)->pid);
-        if (process_is_run(process) && !arrlen(process->children) &&
-            process_claim(process).size == world->size)
-            note_untraced(world, process_claim(process).rank, process,
-                          FACT(process, process_fact(process, KIND_PROCESS))->command_pid);
+            if (!table_number(&traced, pid_key(process, FACT(child, fact)->pid)))
+                note_untraced(world, FACT(child, fact)->rank, process, FACT(child, fact)->pid);
+        struct claim claim = process_claim(process);
+        struct rank *rank = claim.size == world->size ? world_rank(world, claim.rank) : NULL;
+        if (rank && !rank->process && process->task && has_only_helpers(process)) {
+            rank->task = process->task;
+            if (process_is_run(process))
+                note_untraced(world, claim.rank, process,
+                              FACT(process, process_fact(process, KIND_PROCESS))->command_pid);
+        }
     }
+    table_free(&traced);
 }
 
 static int compare_worlds(const void *a, const void *b) {
     return COMPARE((*(struct world *const *)a)->started_ns, (*(struct world *const *)b)->started_ns);
 }
 
+/* A server's world may be older than the attempts that failed beside it. */
+static int64_t newest_start(const struct run *run) {
+    return run->worlds ? arrlast(run->worlds)->started_ns : run->started_ns;
+}
+
 static int compare_runs(const void *a, const void *b) {
-    return COMPARE((*(struct run *const *)a)->started_ns, (*(struct run *const *)b)->started_ns);
+    return COMPARE(newest_start(*(struct run *const *)a), newest_start(*(struct run *const *)b));
 }
 
 void runs_find(struct model *model, struct world **worlds) {
     SORT(worlds, compare_worlds);
-    FOR_EACH (world, worlds)
-        add_world(model, world);
+    FOR_EACH (attempt, attempts_find(worlds)) {
+        struct run *run = begin_run(model, attempt[0]->processes[0], attempt[0]->started_ns);
+        FOR_EACH (world, attempt)
+            add_world(run, world);
+    }
     FOR_EACH (run, model->runs)
         drop_foreign_ranks(run);
     FOR_EACH (process, model->processes)

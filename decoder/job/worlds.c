@@ -1,237 +1,310 @@
-/* Tells ranks from launchers and helpers, and sorts the ranks into worlds. */
+/* Sorts the ranks into worlds: first by their communicators, then by their rendezvous, and last by their
+ * launch, which joins ranks that never met. */
 #include "decoder/job/link.h"
 
 #include "common/hash.h"
 #include "decoder/job/launchers.h"
+#include "decoder/job/membership.h"
+#include "decoder/job/roles.h"
 #include "decoder/replay/process_groups.h"
 
-/* How sure we are that a process is a rank. Launchers and forked workers inherit RANK. */
-enum rank_evidence { NOT_A_RANK, CLAIMS_RANK, OPENS_STORE, COMMUNICATES };
+enum { MOST_COMPARED = 64 }; /* parts of one launch and time that a part is held against, each way */
 
-struct world_builder {
-    struct world *world; /* NULL once another has absorbed it */
-    struct table claims; /* the ranks that its processes claim */
+/* A world, or a piece of one. */
+struct part {
+    struct world world;
+    struct table claims; /* by rank: the last process to claim it */
+    uint64_t rendezvous; /* of its first process */
+    bool is_absorbed;
 };
-
-static enum rank_evidence own_rank_evidence(const struct process *process) {
-    const struct fact *attached = process_fact(process, KIND_ATTACHED);
-    if (attached)
-        return FACT(attached, attached)->is_rank ? COMMUNICATES : NOT_A_RANK;
-    if (process_communicates(process))
-        return COMMUNICATES;
-    if (process->successor || process_is_run(process) || process_claim(process).rank == UNKNOWN)
-        return NOT_A_RANK;
-    return process_fact(process, KIND_STORE_OPEN) || process_hosts_store(process) ? OPENS_STORE : CLAIMS_RANK;
-}
-
-static bool leads_ranks(const struct process *process, enum rank_evidence at_least) {
-    FOR_EACH (child, process->children)
-        if (own_rank_evidence(child) >= at_least || leads_ranks(child, at_least))
-            return true;
-    return false;
-}
-
-static bool does_own_work(const struct process *process) {
-    return process->used_gpu || process->has_python || process_fact(process, KIND_CONNECTED);
-}
-
-static enum rank_evidence rank_evidence_of(const struct process *process) {
-    enum rank_evidence evidence = own_rank_evidence(process);
-    if (evidence == COMMUNICATES || evidence == NOT_A_RANK)
-        return evidence;
-    if (leads_ranks(process, OPENS_STORE) || (!does_own_work(process) && leads_ranks(process, CLAIMS_RANK)))
-        return NOT_A_RANK;
-    for (const struct process *above = process->parent; above; above = above->parent)
-        if (own_rank_evidence(above) == COMMUNICATES &&
-            process_claim(above).rank == process_claim(process).rank)
-            return NOT_A_RANK;
-    return evidence;
-}
 
 static int claimed_rank(const struct process *process) {
     return process_first_claim(process).rank;
 }
 
-static bool is_loopback(const char *host) {
-    return starts_with(host, "127.") || equal(host, "localhost") || equal(host, "::1");
+static const struct process *first_of(const struct part *part) {
+    return part->world.processes[0];
 }
 
-static uint64_t rendezvous_key(const struct process *process) {
-    const struct launcher_variables *torchrun = &launcher_variables[LAUNCHER_TORCHRUN];
-    const struct fact *store = process_fact(process, KIND_STORE_OPEN);
-    const char *dialled = store ? fact_text(store, 0) : "";
-    const char *host = process_variable(process, torchrun->store_host) ?: dialled;
-    uint64_t key =
-        hash_text(hash_text(launch_key(process), host), process_variable(process, torchrun->step) ?: "");
-    return is_loopback(host) ? hash_text(key, process->identity.boot_id) : key;
+static int claimed_size(const struct part *part) {
+    return process_first_claim(first_of(part)).size;
 }
 
-static void add_process(struct world *world, struct process *process) {
+static bool is_whole(const struct part *part) {
+    return (int)part->claims.count >= claimed_size(part);
+}
+
+static void add_process(struct part *part, struct process *process) {
+    struct world *world = &part->world;
     process->world = world;
     process->role = ROLE_RANK;
     arrput(world->processes, process);
     world->started_ns = min64(world->started_ns, shared_time(process, process->started_ns));
     world->ended_ns = max64(world->ended_ns, shared_time(process, process->last_seen_ns));
+    if (claimed_rank(process) != UNKNOWN)
+        table_point(&part->claims, claimed_rank(process), process);
 }
 
-/* The processes that share a communicator with `first`, directly or through others: a part of a world. */
-static struct world *connected_component(struct process *first) {
-    struct world *world = NEW(struct world, .started_ns = 2 * NEVER, .ended_ns = -2 * NEVER);
-    add_process(world, first);
+/* The processes that communicators bind to `first`, directly or through others. */
+static struct part *connected_part(struct process *first) {
+    struct part *part = NEW(struct part, .world = {.started_ns = 2 * NEVER, .ended_ns = -2 * NEVER},
+                            .rendezvous = rendezvous_key(first));
+    struct world *world = &part->world;
+    add_process(part, first);
     for (ptrdiff_t i = 0; i < arrlen(world->processes); i++)
         FOR_EACH (member, world->processes[i]->members) {
             if (!member->comm || member->comm->world)
                 continue;
             member->comm->world = world;
             arrput(world->comms, member->comm);
-            FOR_EACH (peer, member->comm->members)
-                if (!peer->process->world)
-                    add_process(world, peer->process);
+            if (comm_binds_world(member->comm))
+                FOR_EACH (peer, member->comm->members)
+                    if (!peer->process->world)
+                        add_process(part, peer->process);
         }
-    return world;
+    return part;
 }
 
-static bool overlaps(const struct world *earlier, const struct world *later) {
-    int64_t slack = earlier->processes[0]->clock == later->processes[0]->clock ? 0 : WALL_CLOCK_SLACK;
-    return later->started_ns <= earlier->ended_ns + slack && earlier->started_ns <= later->ended_ns + slack;
+static void absorb(struct part *home, struct part *part) {
+    FOR_EACH (process, part->world.processes)
+        add_process(home, process);
+    FOR_EACH (comm, part->world.comms)
+        arrput(home->world.comms, comm);
+    table_free(&part->claims);
+    part->is_absorbed = true;
 }
 
-/* Whether the part brings only ranks that the world lacks. */
-static bool complements(struct world_builder *builder, const struct world *part) {
-    FOR_EACH (process, part->processes)
-        if (claimed_rank(process) == UNKNOWN || table_number(&builder->claims, claimed_rank(process)))
+static bool overlap(const struct part *a, const struct part *b) {
+    int64_t slack = first_of(a)->clock == first_of(b)->clock ? 0 : WALL_CLOCK_SLACK;
+    return b->world.started_ns <= a->world.ended_ns + slack &&
+           a->world.started_ns <= b->world.ended_ns + slack;
+}
+
+/* Whether the part brings only ranks that `home` lacks. */
+static bool complements(const struct part *home, const struct part *part) {
+    FOR_EACH (process, part->world.processes)
+        if (claimed_rank(process) == UNKNOWN || table_pointer(&home->claims, claimed_rank(process)))
             return false;
-    return builder->claims.count;
+    return home->claims.count;
 }
 
-static void absorb(struct world_builder *builder, struct world *part) {
-    FOR_EACH (process, part->processes)
-        if (claimed_rank(process) != UNKNOWN)
-            table_set(&builder->claims, claimed_rank(process), true);
-    if (builder->world == part)
-        return;
-    FOR_EACH (process, part->processes)
-        add_process(builder->world, process);
-    FOR_EACH (comm, part->comms)
-        arrput(builder->world->comms, comm);
-}
-
-static int claimed_size(const struct process *process) {
-    return process_first_claim(process).size;
-}
-
-/* A rank may die before a slow peer has begun its trace. Then only a shared parent joins them. */
-static bool same_attempt(const struct world *earlier, const struct world *later) {
-    const struct process *a = earlier->processes[0], *b = later->processes[0];
+/* A rank may die before a slow peer has begun its trace. Then only a shared parent or launch joins them. */
+static bool same_attempt(const struct part *one, const struct part *other) {
+    const struct part *earlier = one->world.started_ns <= other->world.started_ns ? one : other;
+    const struct part *later = earlier == one ? other : one;
+    const struct process *a = first_of(earlier), *b = first_of(later);
     bool siblings = a->identity.parent_pid == b->identity.parent_pid && a->clock == b->clock;
     bool parents_overlap = a->parent && b->parent && a->parent->clock == b->parent->clock &&
                            b->parent->started_ns <= a->parent->last_seen_ns;
     if (differ_in_attempt(a, b))
         return false;
-    return overlaps(earlier, later) ||
-           ((siblings || parents_overlap) && later->started_ns - earlier->ended_ns < LAUNCH_SPREAD);
+    return overlap(earlier, later) || ((siblings || parents_overlap || share_a_launch(a, b)) &&
+                                       later->world.started_ns - earlier->world.ended_ns < LAUNCH_SPREAD);
 }
 
-static bool is_whole(const struct world_builder *builder) {
-    return (int)builder->claims.count >= claimed_size(builder->world->processes[0]);
-}
+/* ---- By rendezvous ---- */
 
 /* Without a history, a rank's number may be unknown. Then only its launcher joins it to the others. */
-static bool is_unnumbered_sibling(const struct world *world, const struct process *process) {
-    const struct process *first = world->processes[0];
+static bool is_unnumbered_sibling(const struct process *first, const struct process *process) {
     return !((process->shows | first->shows) & SHOWS_HISTORY) &&
            (claimed_rank(process) == UNKNOWN || claimed_rank(first) == UNKNOWN) &&
            same_host(process, first) && process->identity.parent_pid == first->identity.parent_pid;
 }
 
 /* Parts with the same rendezvous are one world until a rank is claimed again. */
-static struct world_builder **join_by_rendezvous(struct model *model) {
-    struct world_builder **all = NULL;
+static struct part **join_by_rendezvous(const struct model *model) {
+    struct part **all = NULL;
     struct table current = {0}; /* by rendezvous */
     FOR_EACH (process, model->processes) {
-        if (process->world || rank_evidence_of(process) < OPENS_STORE)
+        if (process->world || !process_has_joined(process))
             continue;
-        struct world *part = connected_component(process);
-        uint64_t key = rendezvous_key(process);
-        struct world_builder *builder = table_pointer(&current, key);
-        bool fits = builder && complements(builder, part) && same_attempt(builder->world, part) &&
-                    !(is_whole(builder) && claimed_size(process) <= (int)builder->claims.count);
-        if (!fits && !(builder && is_unnumbered_sibling(builder->world, process))) {
-            builder = NEW(struct world_builder, .world = part);
-            arrput(all, builder);
-            table_point(&current, key, builder);
+        struct part *part = connected_part(process), *home = table_pointer(&current, part->rendezvous);
+        bool fits = home && complements(home, part) && same_attempt(home, part) &&
+                    !(is_whole(home) && claimed_size(part) <= (int)home->claims.count);
+        if (fits || (home && is_unnumbered_sibling(first_of(home), process))) {
+            absorb(home, part);
+        } else {
+            arrput(all, part);
+            table_point(&current, part->rendezvous, part);
         }
-        absorb(builder, part);
     }
     table_free(&current);
     return all;
 }
 
-/* The world that lacks this part's ranks, if it is the only one of that launch and time. */
-static struct world_builder *home_for(struct world_builder **all, const struct world *part) {
-    struct world_builder *found = NULL;
-    const struct process *process = part->processes[0];
-    FOR_EACH (builder, all) {
-        const struct world *world = builder->world;
-        if (!world || world == part || is_whole(builder) ||
-            launch_key(world->processes[0]) != launch_key(process) ||
-            claimed_size(world->processes[0]) != claimed_size(process) || !complements(builder, part) ||
-            !(world->started_ns < part->started_ns ? same_attempt(world, part) : same_attempt(part, world)))
-            continue;
-        if (found && found->world->started_ns <= world->ended_ns &&
-            world->started_ns <= found->world->ended_ns)
-            return NULL;
-        if (!found || overlaps(world, part))
-            found = builder;
+/* ---- By launch ---- */
+
+static uint64_t launch_and_size(const struct part *part) {
+    return hash_mix(launch_key(first_of(part)), claimed_size(part));
+}
+
+/* Lists the part among those of its launch and size. */
+static void add_to_launch(struct table *launches, struct part *part) {
+    struct part **parts = table_pointer(launches, launch_and_size(part));
+    arrput(parts, part);
+    table_point(launches, launch_and_size(part), parts);
+}
+
+/* Where those of an array, which is in order of their starts, begin that are worth comparing with the part.
+ */
+static ptrdiff_t first_nearby(struct part **parts, const struct part *part) {
+    ptrdiff_t low = 0, high = arrlen(parts);
+    while (low < high) {
+        ptrdiff_t middle = (low + high) / 2;
+        if (parts[middle]->world.started_ns < part->world.started_ns)
+            low = middle + 1;
+        else
+            high = middle;
     }
+    return max64(low - MOST_COMPARED, 0);
+}
+
+static struct part **nearby(const struct table *launches, const struct part *part) {
+    struct part **parts = table_pointer(launches, launch_and_size(part)), **found = NULL;
+    for (ptrdiff_t i = first_nearby(parts, part); i < arrlen(parts) && arrlen(found) < 2 * MOST_COMPARED; i++)
+        if (parts[i] != part && !parts[i]->is_absorbed)
+            arrput(found, parts[i]);
     return found;
 }
 
-static bool any_overlaps(struct world_builder **all, const struct world *part) {
-    FOR_EACH (builder, all)
-        if (builder->world && overlaps(builder->world, part))
+/* The world that lacks this part's ranks, unless two of that launch and time do which cannot be one. */
+static struct part *home_for(const struct table *launches, const struct part *part) {
+    struct part *found = NULL, **others = nearby(launches, part);
+    bool is_ambiguous = false;
+    FOR_EACH (other, others) {
+        if (is_whole(other) || !complements(other, part) || !same_attempt(other, part))
+            continue;
+        bool is_beside = found && found->world.started_ns <= other->world.ended_ns &&
+                         other->world.started_ns <= found->world.ended_ns;
+        is_ambiguous |= is_beside && !complements(found, other);
+        if (!found || (is_beside ? other->claims.count > found->claims.count : overlap(other, part)))
+            found = other;
+    }
+    arrfree(others);
+    return is_ambiguous ? NULL : found;
+}
+
+/* Ranks that dialled another address, or chose a port of their own. Each joins the latest part that it
+ * complements, if all of that attempt fit together; else only a part that is its one possible home. */
+static void join_strays(const struct table *launches, struct part **all) {
+    struct table latest = {0};
+    FOR_EACH (stray, all) {
+        if (stray->is_absorbed || is_whole(stray))
+            continue;
+        struct part *home = home_for(launches, stray), *last = table_pointer(&latest, launch_and_size(stray));
+        if (home && last && !last->is_absorbed && last->claims.count > home->claims.count &&
+            complements(last, stray) && complements(last, home) && same_attempt(last, stray))
+            home = last;
+        if (home && home->claims.count >= stray->claims.count) {
+            absorb(home, stray);
+            table_point(&latest, launch_and_size(stray), home);
+        }
+    }
+    table_free(&latest);
+}
+
+/* ---- Ranks that are claimed again ---- */
+
+static bool has_made_communicator(const struct part *part) {
+    FOR_EACH (process, part->world.processes)
+        FOR_EACH (member, process->members)
+            if (member->ready_ns != NEVER)
+                return true;
+    return false;
+}
+
+/* Only one store at a time can have a port. Without a store, a process that has met nobody shows by its
+ * launcher whom it was to meet. */
+static bool meet_at_one_place(const struct part *home, const struct part *part) {
+    const struct process *a = first_of(home), *b = first_of(part);
+    if (home->rendezvous != part->rendezvous)
+        return false;
+    return (rendezvous_port(a) && rendezvous_port(b)) ||
+           (!has_made_communicator(part) && (share_a_launch(a, b) || process_eldest(a) == process_eldest(b)));
+}
+
+/* Whether its processes begin a task's next program, while the last one's slower ranks finish. */
+static bool is_next_stage(const struct part *home, const struct part *part) {
+    FOR_EACH (process, part->world.processes) {
+        const struct process *holder = table_pointer(&home->claims, claimed_rank(process));
+        if (holder && !process_exited_cleanly(holder))
+            return false;
+    }
+    FOR_EACH (process, home->world.processes)
+        FOR_EACH_PTR (wait, process->waits)
+            if (wait_is_overdue(wait))
+                return false;
+    return true;
+}
+
+/* A second rank 0 is as a rule the start of another job. */
+static bool claims_ranks_of(const struct part *home, const struct part *part) {
+    bool are_too_many = arrlen(home->world.processes) + arrlen(part->world.processes) > claimed_size(home);
+    if (!part->claims.count ||
+        (are_too_many && table_pointer(&home->claims, 0) && table_pointer(&part->claims, 0)))
+        return false;
+    return home->world.started_ns <= part->world.started_ns &&
+           part->world.started_ns <= home->world.ended_ns && same_attempt(home, part) &&
+           meet_at_one_place(home, part) && !is_next_stage(home, part);
+}
+
+static void join_rivals(const struct table *launches, struct part **all) {
+    FOR_EACH (part, all) {
+        if (part->is_absorbed || is_whole(part) || !(first_of(part)->shows & SHOWS_HISTORY))
+            continue;
+        struct part *home = NULL, **others = nearby(launches, part);
+        FOR_EACH (other, others)
+            if (claims_ranks_of(other, part))
+                home = other;
+        arrfree(others);
+        if (home)
+            absorb(home, part);
+    }
+}
+
+/* ---- Ranks that have not joined ---- */
+
+static bool any_overlaps(struct part **all, const struct part *part) {
+    for (ptrdiff_t i = arrlen(all); i--;)
+        if (!all[i]->is_absorbed && overlap(all[i], part))
             return true;
     return false;
 }
 
 /* A process that only has the variables fills a gap, or founds a world where no other is. */
-static void adopt_claimants(struct model *model, struct world_builder ***all) {
-    FOR_EACH (process, model->processes) {
-        if (process->world || rank_evidence_of(process) != CLAIMS_RANK)
-            continue;
-        struct world *part = connected_component(process);
-        struct world_builder *home = home_for(*all, part);
-        if (!home && !any_overlaps(*all, part)) {
-            home = NEW(struct world_builder, .world = part);
-            arrput(*all, home);
-        }
-        if (home) {
+static void adopt_claimants(const struct model *model, const struct tasks *tasks, struct table *launches,
+                            struct part ***all) {
+    FOR_EACH (process, roles_claimants(model, tasks)) {
+        struct part *part = connected_part(process), *home = home_for(launches, part);
+        if (home && claimant_may_stand_in(tasks, process, first_of(home))) {
             absorb(home, part);
+        } else if (!home && claimant_may_stand_in(tasks, process, NULL) && !any_overlaps(*all, part)) {
+            arrput(*all, part);
+            add_to_launch(launches, part);
         } else {
             process->world = NULL;
             process->role = ROLE_CHILD;
+            table_free(&part->claims);
         }
     }
 }
 
-struct world **worlds_find(struct model *model) {
-    struct world_builder **all = join_by_rendezvous(model);
-    FOR_EACH (stray, all) { /* a rank that dialled the wrong address */
-        struct world_builder *home = is_whole(stray) ? NULL : home_for(all, stray->world);
-        if (home && (int)home->claims.count >= (int)stray->claims.count) {
-            absorb(home, stray->world);
-            stray->world = NULL;
-        }
-    }
-    adopt_claimants(model, &all);
+struct world **worlds_find(struct model *model, const struct environment *environment) {
+    struct part **all = join_by_rendezvous(model);
+    struct table launches = {0}; /* arrays of parts */
+    FOR_EACH (part, all)
+        add_to_launch(&launches, part);
+    join_strays(&launches, all);
+    join_rivals(&launches, all);
+    struct tasks tasks = tasks_find(model, environment, process_has_joined);
+    adopt_claimants(model, &tasks, &launches, &all);
+    roles_find_launchers(model);
     struct world **worlds = NULL;
-    FOR_EACH (builder, all)
-        if (builder->world) {
-            builder->world->id = format("%08x", (unsigned)builder->world->processes[0]->identity.id);
-            arrput(worlds, builder->world);
+    FOR_EACH (part, all)
+        if (!part->is_absorbed) {
+            part->world.id = format("%08x", (unsigned)first_of(part)->identity.id);
+            table_free(&part->claims);
+            arrput(worlds, &part->world);
         }
-    FOR_EACH (process, model->processes)
-        if (process->role != ROLE_RANK && (process_is_run(process) || leads_ranks(process, CLAIMS_RANK)))
-            process->role = ROLE_LAUNCHER;
     return worlds;
 }

@@ -93,6 +93,12 @@ bool descends_from(const struct process *process, const struct process *ancestor
     return process->parent && (process->parent == ancestor || descends_from(process->parent, ancestor));
 }
 
+const struct process *process_eldest(const struct process *process) {
+    while (process->parent)
+        process = process->parent;
+    return process;
+}
+
 void process_recover(struct process *process) {
     arrsetlen(process->waits, 0);
     process->gave_up_ns = NEVER;

@@ -287,6 +287,7 @@ bool process_may_hide_waits(const struct process *process); /* for want of a hoo
 bool process_exited_cleanly(const struct process *process);
 bool same_host(const struct process *a, const struct process *b);
 bool descends_from(const struct process *process, const struct process *ancestor);
+const struct process *process_eldest(const struct process *process); /* ancestor with a trace, or itself */
 void process_recover(struct process *process); /* it went on after giving up, so its waits are forgotten */
 const struct sample *snapshot_thread(const struct snapshot *snapshot, int32_t thread); /* or NULL */
 
