@@ -4,6 +4,7 @@
 #include "decoder/analysis/graph/edges.h"
 #include "decoder/analysis/inferred_waits.h"
 #include "decoder/analysis/markers.h"
+#include "decoder/analysis/recovery.h"
 #include "decoder/job/launchers.h"
 
 /* Where nobody waited, the workers that a launcher ended were idle. */
@@ -17,6 +18,8 @@ static void note_idle_ends(const struct world *world) {
 }
 
 void model_analyse(struct model *model) {
+    FOR_EACH (run, model->runs)
+        recoveries_find(run);
     FOR_EACH (run, model->runs)
         FOR_EACH (world, run->worlds) {
             completion_find(world);
@@ -60,6 +63,7 @@ struct analysis *analysis_of(const struct model *model, const struct run *run) {
     find_evidence(analysis);
     find_untraced(analysis);
     graph_build(&analysis->graph, run);
+    recoveries_confirm(&analysis->graph);
     if (analysis_shows(analysis, SHOWS_GPU_PROGRESS))
         markers_narrow_waits(&analysis->graph);
     if (!analysis_shows(analysis, SHOWS_HISTORY))

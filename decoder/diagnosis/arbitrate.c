@@ -25,6 +25,7 @@ static const struct stage {
     {NULL, WITHOUT_ERROR},
     {detect_long_waits, ALWAYS},
     {detect_odd_ranks, ALWAYS},
+    {detect_recoveries, ALWAYS},
     {detect_loopback_fallback, WITHOUT_ERROR},
     {detect_nothing_traced, WITHOUT_ERROR},
     {detect_stragglers, WITHOUT_ERROR_OR_ON_REQUEST},

@@ -41,6 +41,13 @@ static bool any_ended_by_launcher(const struct run *run) {
     return false;
 }
 
+static bool any_left_behind(const struct run *run) {
+    FOR_EACH (process, run->processes)
+        if (process->recovery && !process_exited_cleanly(process))
+            return true;
+    return false;
+}
+
 char *report_headline(const struct verdict *verdict) {
     const struct finding *finding = verdict_lead(verdict);
     char *text = format("%s", state_name(verdict->state));
@@ -50,7 +57,8 @@ char *report_headline(const struct verdict *verdict) {
     if (finding)
         append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->text.summary);
     else if (verdict->state == STATE_OK)
-        append(&text, ": every rank %s, and their calls match",
+        append(&text, ": every %srank %s, and their calls match",
+               any_left_behind(verdict->run) ? "remaining " : "",
                any_ended_by_launcher(verdict->run) ? "ended with its work done" : "exited with status 0");
     else if (verdict->state == STATE_RUNNING)
         append(&text, ": no rank has waited too long");

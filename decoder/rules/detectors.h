@@ -8,7 +8,7 @@ detector detect_duplicate_gpus, detect_size_disagreements, detect_stale_ids, det
     detect_nothing_traced, detect_group_mistakes, detect_lost_stores;
 
 /* mismatch/ and failure/ */
-detector detect_mismatches, detect_extra_calls, detect_failures;
+detector detect_mismatches, detect_extra_calls, detect_failures, detect_recoveries;
 
 /* hang/ */
 detector detect_deadlocks, detect_absent_ranks, detect_unnamed_members, detect_stuck_teardowns,
