@@ -11,6 +11,7 @@ static const struct stage {
 } stages[] = {
     {detect_duplicate_gpus, ALWAYS},
     {detect_size_disagreements, ALWAYS},
+    {detect_double_claims, ALWAYS},
     {detect_stale_ids, ALWAYS},
     {detect_mismatches, ALWAYS},
     {detect_extra_calls, ALWAYS},

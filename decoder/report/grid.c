@@ -35,7 +35,7 @@ static struct track *find_tracks(const struct op *anchor) {
     bool pairwise = is_pairwise(anchor->operation);
     const struct comm *comm = anchor->member->comm;
     const int ends[] = {anchor->member->index, anchor->peer};
-    for (int i = 0; i < (pairwise ? 2 : min64(comm->size, arrlen(comm->world->ranks))); i++) {
+    for (int i = 0; i < (pairwise ? 2 : min64(comm->size, arrlen(comm->world->run->ranks))); i++) {
         struct track track = track_at(anchor, pairwise ? ends[i] : i);
         if (track.rank)
             arrput(tracks, track);

@@ -1,5 +1,7 @@
 #include "decoder/report/json.h"
 
+#include "decoder/job/membership.h"
+#include "decoder/job/programs.h"
 #include "decoder/job/ranks.h"
 #include "decoder/report/details.h"
 
@@ -22,16 +24,28 @@ static json_t *json_suspect_processes(const struct finding *finding) {
     return array;
 }
 
+static json_t *json_suspect_worlds(const struct finding *finding) {
+    json_t *array = json_array();
+    struct table known = {0};
+    FOR_EACH (rank, finding->suspects)
+        if (!table_number(&known, (uintptr_t)rank->world)) {
+            table_set(&known, (uintptr_t)rank->world, true);
+            json_array_append_new(array, json_string(rank->world->id));
+        }
+    table_free(&known);
+    return array;
+}
+
 static json_t *json_finding(const struct finding *finding) {
     json_t *evidence = json_texts(finding->text.evidence);
     FOR_EACH (line, finding->text.table)
         json_array_append_new(evidence, json_text(line));
-    return json_pack("{ss ss ss so so so so so so sO}", "code", codes[finding->code].name, "severity",
+    return json_pack("{ss ss ss so so so so so so so sO}", "code", codes[finding->code].name, "severity",
                      severity_name(finding->severity), "certainty", certainty_name(finding->certainty),
                      "suspects", json_ranks(finding->suspects), "processes", json_suspect_processes(finding),
-                     "summary", json_text(finding->text.summary), "cause", json_text(finding->text.cause),
-                     "evidence", evidence, "advice", json_texts(finding->text.advice), "details",
-                     finding->text.details);
+                     "worlds", json_suspect_worlds(finding), "summary", json_text(finding->text.summary),
+                     "cause", json_text(finding->text.cause), "evidence", evidence, "advice",
+                     json_texts(finding->text.advice), "details", finding->text.details);
 }
 
 static json_t *json_site(const struct stack *stack) {
@@ -85,6 +99,18 @@ static json_t *json_process(const struct process *process) {
                      json_known(process->end.known && WIFSIGNALED(status) ? WTERMSIG(status) : UNKNOWN));
 }
 
+static json_t *json_worlds(const struct run *run) {
+    json_t *all = json_array();
+    FOR_EACH (world, run->worlds) {
+        const struct process *first = world->processes[0];
+        json_array_append_new(all, json_pack("{ss so so so so}", "id", world->id, "name",
+                                             json_text(world->name), "size", json_known(world->size),
+                                             "program", json_text(process_program_name(first)), "store_port",
+                                             json_known(rendezvous_port(first) ?: UNKNOWN)));
+    }
+    return all;
+}
+
 static json_t *json_run(const struct verdict *verdict) {
     const struct finding *first = verdict_has_error(verdict) ? verdict->findings[0] : NULL;
     return json_pack("{ss ss so so}", "id", verdict->run->id, "state", state_name(verdict->state), "code",
@@ -111,13 +137,13 @@ json_t *report_json_outline(const struct verdict *verdict, const struct verdict 
         json_array_append_new(runs, json_run(other));
     if (!all)
         json_array_append_new(runs, json_run(verdict));
-    return json_pack("{si ss ss so so so so s{sI sI so sI so so}}", "schema", SCHEMA, "state",
+    return json_pack("{si ss ss so so so so so s{sI sI so sI so so}}", "schema", SCHEMA, "state",
                      state_name(verdict->state), "run", verdict->run->id, "findings", findings, "runs", runs,
-                     "processes", json_array(), "ranks", json_array(), "coverage", "ranks_expected",
-                     (json_int_t)coverage->ranks_expected, "ranks_seen", (json_int_t)coverage->ranks_seen,
-                     "ranks_missing", json_ranks(coverage->missing), "records_lost",
-                     (json_int_t)coverage->records_lost, "blind_spots", json_texts(coverage->blind_spots),
-                     "overflows", json_overflows(coverage));
+                     "worlds", json_worlds(verdict->run), "processes", json_array(), "ranks", json_array(),
+                     "coverage", "ranks_expected", (json_int_t)coverage->ranks_expected, "ranks_seen",
+                     (json_int_t)coverage->ranks_seen, "ranks_missing", json_ranks(coverage->missing),
+                     "records_lost", (json_int_t)coverage->records_lost, "blind_spots",
+                     json_texts(coverage->blind_spots), "overflows", json_overflows(coverage));
 }
 
 static void put_element(FILE *out, size_t *count, json_t *element) {

@@ -4,7 +4,14 @@
 #include "decoder/report/rows.h"
 
 enum { TAG_COLUMN = 88, WIDEST_LINE = 180, WIDEST_LABEL = 48, WIDEST_ALIGNED_TEXT = 90 };
-enum { MOST_SUSPECT_ROWS = 4, MOST_EVIDENCE = 12, MOST_ADVICE = 3, MOST_OTHERS = 3, MOST_BLIND_SPOTS = 2 };
+enum {
+    MOST_WORLDS = 3,
+    MOST_SUSPECT_ROWS = 4,
+    MOST_EVIDENCE = 12,
+    MOST_ADVICE = 3,
+    MOST_OTHERS = 3,
+    MOST_BLIND_SPOTS = 2
+};
 
 /* Folds at spaces, under the text's own start. */
 static void put_styled(FILE *out, enum style style, const char *label, const char *raw) {
@@ -93,14 +100,14 @@ static struct merged_row *choose_rows(struct merged_row *rows, ptrdiff_t *ranks_
     return others;
 }
 
-static char *row_label(const struct verdict *verdict, const struct merged_row *row) {
+static char *row_label(const struct merged_row *row) {
     char *label = ranks_text(row->ranks);
     const char *comma =
         strlen(label) > WIDEST_LABEL ? memrchr(label, ',', WIDEST_LABEL - strlen(",... (100000)")) : NULL;
+    const char *world = row->ranks[0]->world->name;
     if (comma)
-        label = format("%.*s,... (%td)", (int)(comma - label), label, arrlen(row->ranks));
-    if (arrlen(verdict->run->worlds) > 1)
-        append(&label, " of %s", row->ranks[0]->world->id);
+        label = format("%.*s,... (%td)%s%s", (int)(comma - label), label, arrlen(row->ranks),
+                       world ? " of " : "", world ?: "");
     return label;
 }
 
@@ -109,14 +116,14 @@ static void put_rows(FILE *out, const struct verdict *verdict) {
     struct merged_row *rows = choose_rows(report_merge_rows(verdict), &left_out);
     int label_width = 0, text_width = 0;
     FOR_EACH_PTR (row, rows) {
-        label_width = (int)max64(label_width, (int64_t)strlen(row_label(verdict, row)));
+        label_width = (int)max64(label_width, (int64_t)strlen(row_label(row)));
         if (*row->place && strlen(row->text) <= WIDEST_ALIGNED_TEXT)
             text_width = (int)max64(text_width, (int64_t)strlen(row->text));
     }
     FOR_EACH_PTR (row, rows)
         put_styled(out, row->has_suspect ? report_style(verdict) : STYLE_PLAIN, "  ",
-                   format("%-*s  %-*s%s%s", label_width, row_label(verdict, row),
-                          *row->place ? text_width : 0, row->text, *row->place ? "   " : "", row->place));
+                   format("%-*s  %-*s%s%s", label_width, row_label(row), *row->place ? text_width : 0,
+                          row->text, *row->place ? "   " : "", row->place));
     if (left_out)
         put(out, "  ", format("and %td more ranks; --all shows each", left_out));
     if (rows)
@@ -140,6 +147,21 @@ static void put_finding(FILE *out, const struct finding *finding) {
     if (finding->text.cause)
         put(out, finding->certainty == POSSIBLE ? "maybe:  " : "likely: ", finding->text.cause);
     put_lines(out, "try:    ", finding->text.advice, MOST_ADVICE);
+}
+
+/* The suspects' worlds first. */
+static void put_worlds(FILE *out, const struct verdict *verdict) {
+    struct rank **suspects = verdict_suspects(verdict);
+    const struct world *first = suspects ? suspects[0]->world : NULL;
+    const char **lines = NULL;
+    if (arrlen(verdict->run->worlds) < 2)
+        return;
+    if (first)
+        arrput(lines, world_text(first));
+    FOR_EACH (world, verdict->run->worlds)
+        if (world != first)
+            arrput(lines, arrlen(lines) < MOST_WORLDS ? world_text(world) : "");
+    put_lines(out, "worlds: ", lines, MOST_WORLDS);
 }
 
 static void put_others(FILE *out, const struct verdict *verdict, const struct verdict **all) {
@@ -212,6 +234,7 @@ void report_text(FILE *out, const struct verdict *verdict, const struct verdict 
     if (finding)
         put_finding(out, finding);
     put_others(out, verdict, all);
+    put_worlds(out, verdict);
     put_coverage(out, verdict);
 }
 

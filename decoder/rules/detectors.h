@@ -4,8 +4,8 @@
 #include "decoder/rules/finding.h"
 
 /* startup/ */
-detector detect_duplicate_gpus, detect_size_disagreements, detect_stale_ids, detect_loopback_fallback,
-    detect_nothing_traced, detect_group_mistakes, detect_lost_stores;
+detector detect_duplicate_gpus, detect_double_claims, detect_size_disagreements, detect_stale_ids,
+    detect_loopback_fallback, detect_nothing_traced, detect_group_mistakes, detect_lost_stores;
 
 /* mismatch/ and failure/ */
 detector detect_mismatches, detect_extra_calls, detect_failures, detect_recoveries;

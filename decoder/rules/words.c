@@ -2,49 +2,6 @@
 
 #include <sys/wait.h>
 
-enum { MOST_RANGES = 6 };
-
-char *rank_text(const struct rank *rank) {
-    return rank->number != UNKNOWN ? format("rank %d", rank->number)
-                                   : format("process %d", rank->process->identity.pid);
-}
-
-bool is_one_rank(struct rank **ranks) {
-    FOR_EACH (rank, ranks)
-        if (rank != ranks[0])
-            return false;
-    return true;
-}
-
-const char *for_ranks(struct rank **ranks, const char *one, const char *many) {
-    return is_one_rank(ranks) ? one : many;
-}
-
-char *ranks_text(struct rank **ranks) {
-    if (!arrlen(ranks))
-        return format("no rank");
-    if (is_one_rank(ranks))
-        return rank_text(ranks[0]);
-    int *numbers = NULL, *pids = NULL;
-    FOR_EACH (rank, ranks)
-        if (rank->number == UNKNOWN)
-            arrput(pids, rank->process->identity.pid);
-        else
-            arrput(numbers, rank->number);
-    char *text = numbers ? format("ranks %s", ranges_text(numbers, MOST_RANGES)) : NULL;
-    if (text && ends_with(text, "..."))
-        append(&text, " (%td)", arrlen(numbers));
-    if (pids)
-        append(&text, "%sprocesses %s", text ? " and " : "", ranges_text(pids, MOST_RANGES / 2));
-    arrfree(numbers);
-    arrfree(pids);
-    return text;
-}
-
-char *ranks_verb(struct rank **ranks, const char *one, const char *many) {
-    return format("%s %s", ranks_text(ranks), for_ranks(ranks, one, many));
-}
-
 char *process_place(const struct process *process) {
     return format(process->identity.pid ? "%s, pid %d" : "%s", process->identity.host, process->identity.pid);
 }

@@ -1,16 +1,12 @@
-/* The words for ranks, operations, waits and errors, so that every finding says them alike. */
+/* The words for processes, operations, waits and errors, so that every finding says them alike. */
 #pragma once
 
 #include "decoder/analysis/exit_info.h"
 #include "decoder/analysis/graph/graph.h"
 #include "decoder/base/json.h"
+#include "decoder/rules/rank_names.h"
 
-char *rank_text(const struct rank *rank); /* "rank 5", or "process 8812" where its rank is unknown */
-char *ranks_text(struct rank **ranks);    /* "rank 5", "ranks 0-4,6-7" */
-bool is_one_rank(struct rank **ranks);
-const char *for_ranks(struct rank **ranks, const char *one, const char *many); /* a verb or a pronoun */
-char *ranks_verb(struct rank **ranks, const char *one, const char *many);      /* "ranks 0-3 wait" */
-char *process_place(const struct process *process);                            /* "node-b, pid 8812" */
+char *process_place(const struct process *process); /* "node-b, pid 8812" */
 char *process_title(const struct process *process); /* "rank 5", "the launcher (python3, pid 8)" */
 char *host_word(const struct process *process);     /* its host's name, quoted for a shell */
 json_t *json_ranks(struct rank **ranks);            /* the numbers that are known, sorted */

@@ -22,10 +22,3 @@ const char *row_class(const struct page *page, size_t row) {
         before++;
     return before < COUNT(groups) ? groups[before] : "rest";
 }
-
-char *page_ranks(const struct page *page, struct rank **ranks) {
-    char *text = ranks_text(ranks);
-    if (arrlen(page->verdict->run->worlds) > 1)
-        append(&text, " of %s", ranks[0]->world->id);
-    return text;
-}

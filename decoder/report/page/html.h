@@ -16,9 +16,6 @@ char *html(const char *text);
 /* The CSS class of a row. It sets --c, from which whatever shows that row takes its colour. */
 const char *row_class(const struct page *page, size_t row);
 
-/* "ranks 0-4,6-7", with its world if the run has several. Not yet escaped. */
-char *page_ranks(const struct page *page, struct rank **ranks);
-
 void page_stacks(const struct page *page);
 void page_timeline(const struct page *page);
 void page_waits(const struct page *page);

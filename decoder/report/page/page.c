@@ -25,7 +25,7 @@ static void put_rows(const struct page *page) {
         }
         shown++;
         fprintf(page->out, "<tr class=%s><td class=who><i class=dot></i>%s<td>%s <div class=place>%s</div>\n",
-                row_class(page, row - page->rows), html(page_ranks(page, row->ranks)), html(row->text),
+                row_class(page, row - page->rows), html(ranks_text(row->ranks)), html(row->text),
                 html(row->place));
     }
     if (left_out)
@@ -141,7 +141,7 @@ static void put_grid(const struct page *page, const struct grid *grid) {
     for (const struct grid_row *row = grid->rows; row < grid->rows + min64(arrlen(grid->rows), MOST_ROWS);
          row++) {
         fprintf(out, "\n<tr%s><td class=who>%s", row->merged.has_suspect ? " class=suspect" : "",
-                html(page_ranks(page, row->merged.ranks)));
+                html(ranks_text(row->merged.ranks)));
         for (int i = 0; i < grid->columns; i++)
             put_cell(out, &row->cells[i]);
     }

@@ -92,7 +92,7 @@ static void put_branches(struct tree *tree, struct branch *branches, size_t dept
         while (all_share(page, branch->value, end))
             end++;
         fprintf(page->out, "<li class=%s><div class=who>%s</div>\n", branch_class(page, branch),
-                html(page_ranks(page, branch->value)));
+                html(ranks_text(branch->value)));
         put_frames(page, branch->value[0], depth, end);
         struct branch *next = branches_at(page, branch->value, end);
         if (next)

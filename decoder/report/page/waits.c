@@ -116,7 +116,7 @@ static void put_box(const struct page *page, const struct box *box) {
             "<rect class=box width=%d height=%d rx=6 /><text class=bold x=10 y=20>%s</text>"
             "<text x=10 y=39>%s</text><text class=faint x=10 y=57>%s</text></g>",
             row_class(page, box->row), box->x, box->y, html(format("%s %s", row->text, row->place)),
-            BOX_WIDTH, BOX_HEIGHT, html(clipped(page_ranks(page, row->ranks), TEXT_CHARACTERS - 8)),
+            BOX_WIDTH, BOX_HEIGHT, html(clipped(ranks_text(row->ranks), TEXT_CHARACTERS - 8)),
             html(clipped(row->text, TEXT_CHARACTERS)), html(clipped(row->place, TEXT_CHARACTERS)));
 }
 

@@ -1,6 +1,7 @@
 /* Ranks at the ends of the chains of waits: absent, silent, never started, or holding up a teardown. */
 #include "common/hash.h"
 #include "decoder/rules/detectors.h"
+#include "decoder/rules/hang/late_task.h"
 #include "decoder/rules/mismatch/divergence.h"
 #include "decoder/rules/rank_words.h"
 
@@ -90,6 +91,12 @@ static void describe_unstarted(const struct finding *finding, struct description
         out->cause = format(
             "%s is still loading, or is stuck before it joins the job. Or its trace was not collected.",
             rank_text(rank));
+        describe_task(out, rank);
+        return;
+    }
+    describe_task(out, rank);
+    if (rank->task) {
+        out->cause = format("%s was started, and has not come as far as joining the job.", rank_text(rank));
         return;
     }
     out->cause =
