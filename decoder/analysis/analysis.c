@@ -1,8 +1,10 @@
 #include "decoder/analysis/analysis.h"
 
 #include "decoder/analysis/completion.h"
+#include "decoder/analysis/early_copies.h"
 #include "decoder/analysis/graph/edges.h"
 #include "decoder/analysis/inferred_waits.h"
+#include "decoder/analysis/lagging.h"
 #include "decoder/analysis/markers.h"
 #include "decoder/analysis/recovery.h"
 #include "decoder/job/launchers.h"
@@ -18,8 +20,10 @@ static void note_idle_ends(const struct world *world) {
 }
 
 void model_analyse(struct model *model) {
-    FOR_EACH (run, model->runs)
+    FOR_EACH (run, model->runs) {
+        lagging_find(run);
         recoveries_find(run);
+    }
     FOR_EACH (run, model->runs)
         FOR_EACH (world, run->worlds) {
             completion_find(world);
@@ -63,6 +67,7 @@ struct analysis *analysis_of(const struct model *model, const struct run *run) {
     find_evidence(analysis);
     find_untraced(analysis);
     graph_build(&analysis->graph, run);
+    early_copies_allow_for(&analysis->graph, run);
     recoveries_confirm(&analysis->graph);
     if (analysis_shows(analysis, SHOWS_GPU_PROGRESS))
         markers_narrow_waits(&analysis->graph);

@@ -4,10 +4,6 @@
 #include "decoder/job/membership.h"
 #include "decoder/replay/process_groups.h"
 
-/* A damaged trace can claim any size, and each rank costs memory. Past these limits a world's size counts as
- * unknown. */
-enum { MOST_UNSEEN_IN_MODEL = 1 << 20, ALWAYS_ALLOWED_UNSEEN = 1024 };
-
 static bool is_within(const struct comm *comm, const struct world *world) {
     FOR_EACH (member, comm->members)
         if (member->process->world != world)

@@ -1,11 +1,11 @@
 #include "decoder/rules/rank_words.h"
 
-#include <signal.h>
-#include <sys/wait.h>
+#include "decoder/analysis/graph/edges.h"
+#include "decoder/rules/helper_words.h"
 
 #define STOPPED_TEXT "stopped, by a signal such as SIGSTOP or by a debugger"
 
-enum { MOST_CHILDREN = 3, MOST_DETAILED = 2 };
+enum { MOST_DETAILED = 2 };
 
 static const char *blocked_text(const struct sample *sample) {
     static const char *const texts[] = {[ACTIVITY_SLEEP] = "asleep",
@@ -28,6 +28,8 @@ const char *activity_text(const struct thread_activity *activity) {
     switch (activity->doing) {
     case DOING_UNSEEN:
         return "alive";
+    case DOING_STOPPED:
+        return STOPPED_TEXT;
     case DOING_OTHER_OPERATIONS:
         return format("issuing operations on %s", activity->last_op->member->comm->name);
     case DOING_FOREIGN:
@@ -61,8 +63,8 @@ const char *activity_detail(const struct thread_activity *activity) {
 
 const char *doing_name(enum doing doing) {
     return (const char *[]){
-        "unseen", "other-operations", "compute", "write",       "read",         "sleep", "lock",
-        "input",  "data-loader",      "child",   "system-call", "other-library"}[doing];
+        "unseen", "other-operations", "compute", "write",       "read",          "sleep",  "lock",
+        "input",  "data-loader",      "child",   "system-call", "other-library", "stopped"}[doing];
 }
 
 static const char *waiting_text(const struct waiting *waiting) {
@@ -103,11 +105,14 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     } else if (!analysis_shows(analysis, SHOWS_HISTORY)) {
         row.text = sampled_text(&analysis->snapshots.states[rank->index]);
         row.stack = analysis->snapshots.states[rank->index].activity.stack;
-    } else if (outage == OUTAGE_STOPPED) {
-        row.text = STOPPED_TEXT;
+    } else if (outage == OUTAGE_STOPPED || (process->liveness == LIVENESS_STOPPED && !waiting.wait)) {
+        row.text = process->end.known ? format("stopped, until it %s", status_text(process->end.status))
+                                      : STOPPED_TEXT;
         row.stack = process->snapshot.ns ? activity_of(process, process->identity.pid).stack : NULL;
     } else if (outage == OUTAGE_SILENT) {
         row.text = "silent: the records just end";
+    } else if (outage == OUTAGE_UNSEEN && !(waiting.wait && wait_may_still_stand(waiting.wait))) {
+        row = (struct row){.text = "not seen: the records end early"};
     } else if (waiting.wait) {
         row.text = waiting_text(&waiting);
         row.stack = waiting_stack(&waiting);
@@ -125,24 +130,6 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     return row;
 }
 
-void describe_children(struct description *out, const struct process *process) {
-    size_t most = arrlenu(out->evidence) + MOST_CHILDREN;
-    FOR_EACH_FACT (fact, process, KIND_CHILD_STATUS) {
-        int status = (int)FACT(child, fact)->status;
-        if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM && WTERMSIG(status) != SIGPIPE &&
-            fact->record.time_ns > process->last_progress_ns - process->stall_ns)
-            add_evidence(out, "its child %" PRId64 " %s", FACT(child, fact)->pid, status_text(status));
-    }
-    FOR_EACH_PTR (sample, process->snapshot.children) {
-        const struct child_fields *child = &sample->child;
-        if (child->state == 'T' || (child->state == 'Z' && child->status))
-            add_evidence(out, "its child %" PRId64 " %s", child->pid,
-                         child->state == 'T' ? "is stopped" : status_text((int)child->status));
-    }
-    if (arrlenu(out->evidence) > most)
-        arrsetlen(out->evidence, most);
-}
-
 void describe_sampled_ranks(struct description *out, struct rank **ranks) {
     for (ptrdiff_t i = 0; i < min64(arrlen(ranks), MOST_DETAILED); i++) {
         const struct snapshot_state *state = &out->analysis->snapshots.states[ranks[i]->index];
@@ -153,7 +140,7 @@ void describe_sampled_ranks(struct description *out, struct rank **ranks) {
                      is_stopped ? "is stopped" : activity_detail(&state->activity) ?: "is alive");
         if (state->lag)
             describe_lag(out, state->lag, ranks[i]);
-        describe_children(out, process);
+        describe_helpers(out, ranks[i]->process);
         if (i == 0 && is_stopped)
             add_advice(out, "on %s, let it go on: kill -CONT %d", host_word(process), process->identity.pid);
         else if (i == 0 && line)

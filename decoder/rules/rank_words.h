@@ -10,9 +10,6 @@ const char *doing_name(enum doing doing);                            /* for JSON
 /* The row of a rank about which no finding has more to say. */
 struct row rank_row(const struct analysis *analysis, const struct rank *rank, struct waiting waiting);
 
-/* Adds evidence on its children that died or are stopped. */
-void describe_children(struct description *out, const struct process *process);
-
 /* Adds evidence on the first few of these ranks, from their snapshots alone. */
 void describe_sampled_ranks(struct description *out, struct rank **ranks);
 

@@ -2,12 +2,14 @@
 #include "common/hash.h"
 #include "decoder/rules/detectors.h"
 #include "decoder/rules/hang/late_task.h"
+#include "decoder/rules/helper_words.h"
 #include "decoder/rules/mismatch/divergence.h"
 #include "decoder/rules/rank_words.h"
 
 enum absence_kind {
     ABSENCE_UNTRACED,
     ABSENCE_SILENT,
+    ABSENCE_ENDS_EARLY,
     ABSENCE_STOPPED,
     ABSENCE_ENDED,
     ABSENCE_TEARS_DOWN,
@@ -32,7 +34,8 @@ static void describe_last_op(struct description *out, const struct absence *abse
     const struct op *op = last_op(process);
     if (op)
         add_evidence(out, "its last operation was %s on %s, %s before its last record, at %s", op_title(op),
-                     op->member->comm->name, duration_text(process->last_seen_ns - op->issued_ns),
+                     op->member->comm->name,
+                     duration_text(running_ns(process, op->issued_ns, process->last_seen_ns)),
                      stack_place(op_stack(op)));
 }
 
@@ -65,7 +68,7 @@ static void describe_living(const struct finding *finding, struct description *o
             continue;
         add_evidence(out, "%s (%s) %s", rank_text(rank), process_place(rank->process),
                      activity_detail(&absence->activity) ?: "was alive while they waited");
-        describe_children(out, rank->process);
+        describe_helpers(out, rank->process);
         if (i == 0)
             describe_last_op(out, absence);
     }
@@ -140,11 +143,23 @@ static void describe_gone(const struct absence *absence, struct description *out
     const struct process *process = absence->blocker->rank->process;
     const char *who = rank_text(absence->blocker->rank), *place = process_place(process);
     char *ago =
-        duration_text(out->analysis->graph.last_seen_ns - shared_time(process, process->last_seen_ns));
+        duration_text(out->analysis->graph.last_seen_ns - shared_time(process, process_last_ran_ns(process)));
     if (absence->kind == ABSENCE_STOPPED) {
-        add_evidence(out, "%s (%s) has been stopped for at least %s", who, place, ago);
+        bool is_gone = process->end.known || process->liveness == LIVENESS_GONE;
+        add_evidence(out,
+                     is_gone ? "%s (%s) was stopped %s before the records end, and has been killed since"
+                             : "%s (%s) has been stopped for at least %s",
+                     who, place, ago);
         out->cause = format("%s was stopped from outside. The other ranks are only waiting.", who);
-        add_advice(out, "on %s, let it go on: kill -CONT %d", host_word(process), process->identity.pid);
+        if (!is_gone)
+            add_advice(out, "on %s, let it go on: kill -CONT %d", host_word(process), process->identity.pid);
+    } else if (absence->kind == ABSENCE_ENDS_EARLY) {
+        add_evidence(out, "the records of %s (%s) end %s before its peers', but it still ran then", who,
+                     place, ago);
+        out->cause = "What holds the others up is not in this copy of that host's traces. It may be a rank "
+                     "there, the host, the network or a GPU.";
+        add_advice(out, "on %s, copy the traces again with `ranktrace pack`, and diagnose again",
+                   host_word(process));
     } else if (absence->kind == ABSENCE_TEARS_DOWN) {
         add_evidence(out, "%s (%s) began to tear down instead", who, place);
         out->cause = format(
@@ -154,8 +169,8 @@ static void describe_gone(const struct absence *absence, struct description *out
             who);
     } else {
         add_evidence(out, "the records of %s (%s) end %s before its peers'", who, place, ago);
-        out->cause =
-            "Its host or its way to the trace folder was lost, or it was ended together with its parents.";
+        out->cause = "Its host or its way to the trace folder was lost, it was ended together with its "
+                     "parents, or its trace was copied too early.";
         add_advice(out, "on %s, if it can be reached: dmesg -T | tail; ps -p %d", host_word(process),
                    process->identity.pid);
     }
@@ -207,6 +222,9 @@ static char *summary_of(const struct finding *finding, const struct absence *abs
     const char *who = ranks_text(ranks), *what = sync_point_text(point);
     if (absence->kind == ABSENCE_SILENT)
         return format("%s went silent, and the others wait in %s", who, what);
+    if (absence->kind == ABSENCE_ENDS_EARLY)
+        return format("%s%s, whose records end early, seems to hold up %s", for_ranks(ranks, "", "one of "),
+                      who, what);
     if (point->kind == WAIT_KEY)
         return format("store key '%s' is not set; it may be %s that should set it", point->wait->text, who);
     if (absence->kind == ABSENCE_UNTRACED && finding->code != CODE_INIT_INCOMPLETE)
@@ -250,7 +268,8 @@ static void describe_who_gave_up(struct description *out) {
 }
 
 static void describe_absence(const struct finding *finding, struct description *out) {
-    static const char *const kinds[] = {"untraced", "silent", "stopped", "ended", "tears-down", "elsewhere"};
+    static const char *const kinds[] = {"untraced", "silent",     "ends-early", "stopped",
+                                        "ended",    "tears-down", "elsewhere"};
     const struct absence *absence = finding->lead->details;
     add_details(out, kinds[absence->kind], "{so ss}", "sync_point",
                 json_sync_point(absence->blocker->sync_point), "activity",
@@ -278,8 +297,10 @@ static void describe_absence(const struct finding *finding, struct description *
 }
 
 static enum absence_kind kind_of(const struct analysis *analysis, const struct blocker *blocker) {
-    static const enum absence_kind by_outage[] = {
-        [OUTAGE_ENDED] = ABSENCE_ENDED, [OUTAGE_STOPPED] = ABSENCE_STOPPED, [OUTAGE_SILENT] = ABSENCE_SILENT};
+    static const enum absence_kind by_outage[] = {[OUTAGE_ENDED] = ABSENCE_ENDED,
+                                                  [OUTAGE_STOPPED] = ABSENCE_STOPPED,
+                                                  [OUTAGE_SILENT] = ABSENCE_SILENT,
+                                                  [OUTAGE_UNSEEN] = ABSENCE_ENDS_EARLY};
     if (!blocker->rank->process)
         return ABSENCE_UNTRACED;
     if (!analysis_shows(analysis, SHOWS_HISTORY))
@@ -335,7 +356,8 @@ static unsigned doubts_of(const struct analysis *analysis, const struct absence 
     unsigned doubts = absence->blocker->proven ? 0 : DOUBT_GUESSED_LINK;
     if (point->completion == COMPLETION_MAY_FINISH)
         doubts |= DOUBT_MAY_FINISH;
-    if (absence->kind == ABSENCE_UNTRACED || absence->kind == ABSENCE_SILENT)
+    if (absence->kind == ABSENCE_UNTRACED || absence->kind == ABSENCE_SILENT ||
+        absence->kind == ABSENCE_ENDS_EARLY)
         doubts |= DOUBT_UNSEEN_RANK;
     if (absence->activity.doing == DOING_FOREIGN || point->kind == WAIT_FOREIGN)
         doubts |= DOUBT_HIDDEN_WAIT;
@@ -361,7 +383,7 @@ static void propose_for(struct candidate **found, const struct analysis *analysi
                 .doubts = doubts_of(analysis, absence, code), .details = absence,
                 .describe = describe_absence, .blocker = blocker,
                 .is_fallback = !blocker->proven || point->kind == WAIT_TEARDOWN, .may_be_repeat = true,
-                .is_alternative = point->kind == WAIT_KEY ||
+                .is_alternative = point->kind == WAIT_KEY || absence->kind == ABSENCE_ENDS_EARLY ||
                                   (absence->kind == ABSENCE_UNTRACED && code != CODE_INIT_INCOMPLETE),
                 /* Hosts go silent together, whatever each of their ranks was to do next. */
                 .group = hash_mix(absence->kind + 1, is_silent ? 0 : (uintptr_t)point));
