@@ -104,6 +104,7 @@ static struct finding *admit(struct arbiter *arbiter, struct batch *batch,
     arrput(finding->merged, candidate);
     finding->severity = min64(finding->severity, candidate->severity);
     finding->doubts |= candidate->doubts;
+    finding->waited_ns = max64(finding->waited_ns, candidate->hung_ns);
     FOR_EACH (rank, candidate->suspects) {
         arrput(finding->suspects, rank);
         table_point(&batch->by_suspect, rank->index, finding);

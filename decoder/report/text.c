@@ -55,6 +55,13 @@ static bool any_left_behind(const struct run *run) {
     return false;
 }
 
+static bool was_shut_down(const struct run *run) {
+    FOR_EACH (process, run->processes)
+        if (process->end.shut_down_by)
+            return true;
+    return false;
+}
+
 char *report_headline(const struct verdict *verdict) {
     const struct finding *finding = verdict_lead(verdict);
     char *text = format("%s", state_name(verdict->state));
@@ -63,6 +70,8 @@ char *report_headline(const struct verdict *verdict) {
                duration_text(finding->waited_ns));
     if (finding)
         append(&text, ": %s%s", finding->certainty == POSSIBLE ? "possibly, " : "", finding->text.summary);
+    else if (verdict->state == STATE_OK && was_shut_down(verdict->run))
+        append(&text, ": the job was shut down in order, and no rank had failed or hung");
     else if (verdict->state == STATE_OK)
         append(&text, ": every %srank %s, and their calls match",
                any_left_behind(verdict->run) ? "remaining " : "",

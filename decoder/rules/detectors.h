@@ -8,11 +8,12 @@ detector detect_duplicate_gpus, detect_double_claims, detect_size_disagreements,
     detect_loopback_fallback, detect_nothing_traced, detect_group_mistakes, detect_lost_stores;
 
 /* mismatch/ and failure/ */
-detector detect_mismatches, detect_extra_calls, detect_failures, detect_recoveries;
+detector detect_mismatches, detect_extra_calls, detect_failures, detect_recoveries, detect_fallen_servers;
 
 /* hang/ */
 detector detect_deadlocks, detect_absent_ranks, detect_unnamed_members, detect_stuck_teardowns,
-    detect_unhooked_waits, detect_long_waits, detect_odd_ranks;
+    detect_unhooked_waits, detect_long_waits, detect_odd_ranks, detect_stopped_ranks,
+    detect_stops_beside_waits;
 
 /* machine/ and slow/ */
 detector detect_gpu_stall, detect_transport_stall, detect_stragglers;

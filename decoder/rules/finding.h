@@ -40,6 +40,7 @@ struct candidate {
     /* For diagnosis/arbitrate.c. */
     const struct blocker *blocker;   /* what it is about, or NULL. It falls if another explains that first. */
     const struct blocker **explains; /* beside `blocker` */
+    int64_t hung_ns;                 /* how long the job has hung by it, where no blocker shows that */
     bool is_fallback;                /* it stands only if there is no error so far */
     bool is_consequence; /* of something that was not found, so other detectors get to look first */
     bool may_overrule;   /* an error that was found first, but began after `onset_ns` */

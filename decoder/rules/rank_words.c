@@ -105,6 +105,8 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     } else if (!analysis_shows(analysis, SHOWS_HISTORY)) {
         row.text = sampled_text(&analysis->snapshots.states[rank->index]);
         row.stack = analysis->snapshots.states[rank->index].activity.stack;
+    } else if (process->end.shut_down_by) {
+        row.text = "ended in the shutdown";
     } else if (outage == OUTAGE_STOPPED || (process->liveness == LIVENESS_STOPPED && !waiting.wait)) {
         row.text = process->end.known ? format("stopped, until it %s", status_text(process->end.status))
                                       : STOPPED_TEXT;
