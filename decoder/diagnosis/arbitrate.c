@@ -12,6 +12,8 @@ static const struct stage {
     {detect_duplicate_gpus, ALWAYS},
     {detect_size_disagreements, ALWAYS},
     {detect_double_claims, ALWAYS},
+    {detect_lost_stores, ALWAYS},
+    {detect_group_mistakes, ALWAYS},
     {detect_stale_ids, ALWAYS},
     {detect_mismatches, ALWAYS},
     {detect_extra_calls, ALWAYS},

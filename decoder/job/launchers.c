@@ -63,14 +63,6 @@ bool process_is_launched_on_several_hosts(const struct process *process) {
     return false;
 }
 
-/* By the wall clock, which is all that there is before the communicators are joined. */
-bool member_has_stale_id(const struct member *member, const struct member *first) {
-    const struct process *late = member->process, *maker = first->process;
-    return member->ready_ns == NEVER && maker->end.known &&
-           late->started_ns + process_wall_offset(late) > maker->last_seen_ns + process_wall_offset(maker) &&
-           process_uses_launchers_store(late);
-}
-
 /* Each host counts only the restarts that its own workers caused, so between hosts the counts may differ
  * within one attempt. No worker starts before all of the last attempt have ended. */
 bool differ_in_attempt(const struct process *earlier, const struct process *later) {

@@ -16,10 +16,6 @@ bool process_uses_launchers_store(const struct process *process);
 /* For a process that is in a world. */
 bool process_is_launched_on_several_hosts(const struct process *process);
 
-/* Whether `member` tried to join with the id that `first`, the communicator's rank 0, had left in torchrun's
- * store before a restart. */
-bool member_has_stale_id(const struct member *member, const struct member *first);
-
 /* Equal within a world. It leaves out what a misconfigured rank gets wrong: the store's address and port, and
  * the world's size. */
 uint64_t launch_key(const struct process *process);

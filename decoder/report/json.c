@@ -4,6 +4,7 @@
 #include "decoder/job/programs.h"
 #include "decoder/job/ranks.h"
 #include "decoder/report/details.h"
+#include "decoder/rules/wait_ending.h"
 
 #include <math.h>
 #include <sys/wait.h>
@@ -83,11 +84,12 @@ static json_t *json_waiting(const struct waiting *waiting) {
 
 static json_t *json_rank(const struct verdict *verdict, const struct rank *rank) {
     const struct row *row = &verdict->rows[rank->index];
+    bool has_left = row->waiting.wait && wait_was_left(row->waiting.wait);
     return json_pack("{so ss ss sI so so so so}", "rank", json_known(rank->number), "world", rank->world->id,
                      "process", rank->process->id, "operations", (json_int_t)rank_operations(rank),
-                     "waiting_in", row->has_ended ? json_null() : json_waiting(&row->waiting), "ended_in",
-                     row->has_ended ? json_waiting(&row->waiting) : json_null(), "doing",
-                     json_text(row->text), "site", json_site(row->stack));
+                     "waiting_in", has_left ? json_null() : json_waiting(&row->waiting), "ended_in",
+                     has_left ? json_waiting(&row->waiting) : json_null(), "doing", json_text(row->text),
+                     "site", json_site(row->stack));
 }
 
 static json_t *json_process(const struct process *process) {

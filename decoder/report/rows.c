@@ -1,6 +1,7 @@
 #include "decoder/report/rows.h"
 
 #include "common/hash.h"
+#include "decoder/rules/wait_ending.h"
 
 struct rank **verdict_suspects(const struct verdict *verdict) {
     return verdict_lead(verdict) ? verdict_lead(verdict)->suspects : NULL;
@@ -38,6 +39,10 @@ static const struct op *awaited_op(const struct verdict *verdict, const struct m
     return verdict->rows[row->ranks[0]->index].waiting.op;
 }
 
+static const char *verb_of(const struct verdict *verdict, const struct merged_row *row) {
+    return wait_verb(&verdict->analysis->graph, verdict->rows[row->ranks[0]->index].waiting.wait);
+}
+
 static const char *purpose_of(const struct comm *comm) {
     const char *purpose = comm->group ? comm->group->purpose : NULL;
     return purpose && !equal(purpose, "undefined") ? purpose : "";
@@ -47,13 +52,14 @@ static const char *purpose_of(const struct comm *comm) {
 static uint64_t kind_of_row(const struct verdict *verdict, const struct merged_row *row,
                             const bool *is_suspect) {
     const struct op *op = awaited_op(verdict, row);
-    if (!op || row->has_suspect || verdict->rows[row->ranks[0]->index].has_ended)
+    if (!op || row->has_suspect)
         return 0;
     const struct sync_point *sync_point = verdict->rows[row->ranks[0]->index].waiting.sync_point;
     bool waits_for_suspect = sync_point && is_collective(op->operation) && arrlen(sync_point->missing) == 1 &&
                              is_suspect[sync_point->missing[0]->index];
     uint64_t key =
         hash_text(hash_text((uintptr_t)row->ranks[0]->world, row->place), purpose_of(op->member->comm));
+    key = hash_text(key, verb_of(verdict, row));
     return hash_mix(hash_mix(hash_mix(key, op->operation), op->flags & OP_IS_BARRIER), waits_for_suspect) | 1;
 }
 
@@ -67,9 +73,10 @@ static const char *text_for_many(const struct verdict *verdict, const struct mer
     }
     size_t count = comms.count;
     table_free(&comms);
-    return count > 1
-               ? format("waiting in %s on %zu %s%scommunicators", name, count, purpose, *purpose ? " " : "")
-               : format("waiting in %s on %s, each in its own", name, first->member->comm->name);
+    return count > 1 ? format("%s %s on %zu %s%scommunicators", verb_of(verdict, row), name, count, purpose,
+                              *purpose ? " " : "")
+                     : format("%s %s on %s, each in its own", verb_of(verdict, row), name,
+                              first->member->comm->name);
 }
 
 /* A job with tensor, pipeline and data groups has a row for each group, and few kinds of row. */

@@ -61,7 +61,6 @@ struct row {
     const char *text;          /* reads well for one rank and for many: "waiting in ...", "asleep" */
     const struct stack *stack; /* or NULL */
     struct waiting waiting;    /* as in the wait graph, unless that is beside the point */
-    bool has_ended;            /* in that wait or after giving it up, so it is not shown as waiting */
 };
 
 /* Texts may hold anything from a trace: reports make them printable. No decision reads them. */

@@ -2,6 +2,7 @@
 
 #include "decoder/analysis/graph/edges.h"
 #include "decoder/rules/helper_words.h"
+#include "decoder/rules/wait_ending.h"
 
 #define STOPPED_TEXT "stopped, by a signal such as SIGSTOP or by a debugger"
 
@@ -67,19 +68,19 @@ const char *doing_name(enum doing doing) {
         "input",  "data-loader",      "child",   "system-call", "other-library", "stopped"}[doing];
 }
 
-static const char *waiting_text(const struct waiting *waiting) {
+static const char *waiting_text(const struct waiting *waiting, const char *verb) {
     const struct wait *wait = waiting->wait;
     const struct op *op = waiting->op;
     if (!waiting->sync_point)
-        return format("waiting in %s", wait_name(wait));
-    if (waiting->sync_point->kind == WAIT_KEY)
+        return format("%s %s", verb, wait_name(wait));
+    if (waiting->sync_point->kind == WAIT_KEY && verb == still_waiting)
         return format("waiting for store key '%s'", wait->text);
     bool names_call = wait->kind == WAIT_CALL || wait->kind == WAIT_CAPTURE;
     if (!op && kind_info(wait->call)->library == LIBRARY_NCCL && !names_call)
-        return format("waiting in %s (nccl%s)", sync_point_text(waiting->sync_point), wait_name(wait));
+        return format("%s %s (nccl%s)", verb, sync_point_text(waiting->sync_point), wait_name(wait));
     if (!op)
-        return format("waiting in %s", sync_point_text(waiting->sync_point));
-    char *title = op_title(op), *text = format("waiting in %s", title), *arguments = op_arguments(op);
+        return format("%s %s", verb, sync_point_text(waiting->sync_point));
+    char *title = op_title(op), *text = format("%s %s", verb, title), *arguments = op_arguments(op);
     if (waiting->last_op)
         append(&text, " (or a later one, up to %s)", op_title(waiting->last_op));
     append(&text, " on %s%s%s", op->member->comm->name, *arguments ? ", " : "", arguments);
@@ -116,7 +117,7 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     } else if (outage == OUTAGE_UNSEEN && !(waiting.wait && wait_may_still_stand(waiting.wait))) {
         row = (struct row){.text = "not seen: the records end early"};
     } else if (waiting.wait) {
-        row.text = waiting_text(&waiting);
+        row.text = waiting_text(&waiting, wait_verb(&analysis->graph, waiting.wait));
         row.stack = waiting_stack(&waiting);
     } else if (outage == OUTAGE_ENDED && process->end.ended_while_idle) {
         row.text = format("ended by %s while idle", process_managing_launcher(process)->name);
