@@ -10,7 +10,7 @@ static int64_t suspended_during(const struct process *process, const struct wait
 
 void describe_suspensions(const struct finding *finding, struct description *out) {
     const struct blocker *blocker = finding->lead->blocker ?: out->analysis->graph.blockers;
-    if (!blocker)
+    if (!blocker || finding->lead->is_failure)
         return;
     int64_t all_ns = suspended_during(blocker->longest->process, blocker->longest);
     if (all_ns >= SHORTEST_WAIT)

@@ -137,7 +137,7 @@ static void note_children(const struct table *by_pid, struct process *reaped_by,
             with_pid(by_pid, reaped_by, child->pid, collected ? fact->record.time_ns : NEVER, UINT64_MAX);
         if (!process || process->identity.start_ticks < reaped_by->identity.start_ticks)
             continue;
-        if (collected || child->state == 'Z')
+        if (collected || (child->state == 'Z' && !process->end.reaped_by)) /* its parent knows when */
             note_end(process, child->status, reaped_by);
         if (!collected && (child->state == 'T' || child->state == 't') && !saw_stop_end(reaped_by, fact))
             note_stop(process, fact->record.time_ns, reaped_by->last_seen_ns);
