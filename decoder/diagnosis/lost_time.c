@@ -8,8 +8,22 @@ static int64_t suspended_during(const struct process *process, const struct wait
     return suspended_ns(process->suspensions, wait->since_ns + offset_ns, wait->until_ns + offset_ns);
 }
 
+/* A watchdog may take a minute from its timeout to the end of the process. */
+static void describe_before_failure(const struct process *process, struct description *out) {
+    if (!process || process->seen_stopped || !arrlen(process->suspensions))
+        return;
+    const struct suspension *last = &arrlast(process->suspensions);
+    int64_t length_ns = last->until_ns - last->from_ns, ago_ns = process->last_seen_ns - last->until_ns;
+    if (length_ns >= SHORTEST_TIMEOUT && ago_ns < 2 * WARNING_WINDOW)
+        add_evidence(out,
+                     "%s was suspended for %s, until %s before its last record; timeouts count such time",
+                     process_title(process), duration_text(length_ns), duration_text(ago_ns));
+}
+
 void describe_suspensions(const struct finding *finding, struct description *out) {
     const struct blocker *blocker = finding->lead->blocker ?: out->analysis->graph.blockers;
+    if (finding->lead->is_failure && finding->suspects)
+        describe_before_failure(finding->suspects[0]->process, out);
     if (!blocker || finding->lead->is_failure)
         return;
     int64_t all_ns = suspended_during(blocker->longest->process, blocker->longest);

@@ -107,9 +107,10 @@ static void note_waking_to_die(struct process *process) {
     if (process->seen_stopped || !arrlen(process->suspensions))
         return;
     struct suspension last = arrlast(process->suspensions);
-    bool was_signalled = process->end.known && WIFSIGNALED(process->end.status);
+    bool was_signalled =
+        process->end.known && WIFSIGNALED(process->end.status) && !process_fact(process, KIND_FATAL_SIGNAL);
     FOR_EACH_FACT (fact, process, KIND_FATAL_SIGNAL)
-        was_signalled |= FACT(signal, fact)->code <= 0;
+        was_signalled |= FACT(signal, fact)->code <= 0 && FACT(signal, fact)->sender != process->identity.pid;
     FOR_EACH_FACT (fact, process, KIND_SIGNAL_RECEIVED)
         was_signalled |= fact->record.time_ns > last.from_ns && !process->is_live;
     if (was_signalled && process->last_seen_ns - last.until_ns < FAILURE_DELAY &&
