@@ -44,9 +44,10 @@ static const struct stack *new_stack(const struct frame **frames, size_t count, 
     memcpy(stack->frames, frames, count * sizeof *frames);
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = frames[i];
-        if (!frame->is_user)
+        bool is_stub = equal(frame->file, "<string>");
+        /* What multiprocessing spawns says nothing, even if all the rest is in installed packages. */
+        if (!frame->is_user || (is_stub && i && strstr(frames[i - 1]->file, "/multiprocessing/")))
             continue;
-        bool is_stub = equal(frame->file, "<string>"); /* such as what multiprocessing spawns */
         if (stack->user && !stack->caller && !is_stub && !equal(frame->file, stack->user->file))
             stack->caller = frame;
         stack->user = stack->user ?: frame;
