@@ -31,7 +31,6 @@ struct solver {
     struct task *tasks;
     struct link *links; /* from a task to those after it; link 0 ends a list */
     uint32_t *ready;
-    int64_t last_seen_ns;       /* shared time of the world's last sign of life */
     enum completion completion; /* of what finishes in this round */
 };
 
@@ -42,8 +41,10 @@ static const struct op *unfinished_op(const struct process *process, const struc
 }
 
 /* Its records end before its peers', so nothing shows that it still does its part. */
-static bool has_fallen_behind(const struct solver *solver, const struct process *process) {
-    return solver->last_seen_ns - shared_time(process, process_last_ran_ns(process)) > HEARTBEAT_LATE;
+static bool has_fallen_behind(const struct member *member) {
+    const struct process *process = member->process;
+    int64_t last_seen_ns = member->comm->is_bridge ? process->world->run->ended_ns : process->world->ended_ns;
+    return last_seen_ns - shared_time(process, process_last_ran_ns(process)) > HEARTBEAT_LATE;
 }
 
 static struct instance *instance_of(struct solver *solver, const struct op *op) {
@@ -58,8 +59,8 @@ static struct instance *instance_of(struct solver *solver, const struct op *op) 
     for (size_t i = 0; i < op_side_count(op) && op_is_aligned(op); i++) {
         struct side side = op_side(op, i);
         enum difference difference = side.op ? op_difference(op, side.op) : SAME;
-        instance->needs_unseen |= !side.member || (side.op && side.op->state != OP_FINISHED &&
-                                                   has_fallen_behind(solver, side.member->process));
+        instance->needs_unseen |=
+            !side.member || (side.op && side.op->state != OP_FINISHED && has_fallen_behind(side.member));
         instance->lacks_side |= side.member && !side.issued;
         instance->root_is_pending |= side.member && !side.issued && side.index == op->peer;
         instance->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
@@ -169,13 +170,15 @@ static void run_round(struct solver *solver, enum completion completion) {
         start(solver, arrpop(solver->ready));
 }
 
-void completion_find(struct world *world) {
-    struct solver solver = {.last_seen_ns = world->ended_ns};
+void completion_find(const struct run *run) {
+    struct solver solver = {0};
     arrput(solver.links, (struct link){0});
-    FOR_EACH (process, world->processes)
-        mark_passed(&solver, process);
-    FOR_EACH (process, world->processes)
-        add_tasks(&solver, process);
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (process, world->processes)
+            mark_passed(&solver, process);
+    FOR_EACH (world, run->worlds)
+        FOR_EACH (process, world->processes)
+            add_tasks(&solver, process);
     run_round(&solver, COMPLETION_CAN_FINISH);
     run_round(&solver, COMPLETION_NEEDS_UNSEEN);
     run_round(&solver, COMPLETION_MAY_FINISH);

@@ -4,5 +4,5 @@
 
 #include "decoder/job/model.h"
 
-/* Sets `completion` in each stream_dep of the world's processes. */
-void completion_find(struct world *world);
+/* Sets `completion` in each stream_dep of the run's ranks. */
+void completion_find(const struct run *run);

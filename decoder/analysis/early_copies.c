@@ -60,7 +60,8 @@ static bool is_another_cause(const struct trial *trial, const struct blocker *bl
         return true;
     if (blocker->kind == BLOCKER_CYCLE)
         return (blocker->proven || blocker->overdue) && is_real_cycle(trial, blocker);
-    return blocker->overdue && blocker->rank && is_at_fault_itself(trial, blocker);
+    return blocker->overdue && blocker->rank && !blocker->is_awaited_source &&
+           is_at_fault_itself(trial, blocker);
 }
 
 static bool rests_on_unseen(const struct wait_graph *graph, const struct blocker *blocker) {

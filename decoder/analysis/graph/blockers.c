@@ -5,6 +5,7 @@ struct inflow {
     const struct wait *longest;
     const struct sync_point *sync_point; /* the nearest on the way from `longest` */
     bool overdue;
+    bool is_standing; /* it comes through a wait for what another world may send */
 };
 
 /* Strongly connected components, numbered from 1 so that edges never lead to a higher number. */
@@ -86,12 +87,28 @@ static bool is_longer(const struct wait *a, const struct wait *b) {
     return a && (!b || (a->spins == b->spins ? wait_ns(a) > wait_ns(b) : b->spins));
 }
 
+/* A server may wait for new weights for as long as it likes. */
+static bool is_standing(const struct sync_point *point, const struct rank *awaited) {
+    const struct op *op = point ? point->op : NULL;
+    if (point && point->kind == WAIT_GROUP_ID) /* its first operation makes the communicator */
+        return awaited && awaited->world != point->wait->process->world;
+    if (!op || !awaited || awaited->world == op->member->rank->world ||
+        (op->operation != OP_RECV && op->operation != OP_BROADCAST && op->operation != OP_SCATTER))
+        return false;
+    const struct member *source = comm_member(point->comm, op->peer);
+    return !source || source->rank == awaited;
+}
+
+static bool is_hang(struct inflow inflow) {
+    return inflow.overdue && !inflow.is_standing;
+}
+
 static void merge(struct inflow *into, struct inflow from) {
-    into->overdue |= from.overdue;
-    if (is_longer(from.longest, into->longest)) {
-        into->longest = from.longest;
-        into->sync_point = from.sync_point;
-    }
+    bool overdue = into->overdue || from.overdue;
+    bool only_one_stands = into->is_standing != from.is_standing && (is_hang(*into) || is_hang(from));
+    if (only_one_stands ? is_hang(from) : is_longer(from.longest, into->longest))
+        *into = from;
+    into->overdue = overdue;
 }
 
 static struct components find_inflows(struct components components) {
@@ -108,6 +125,7 @@ static struct components find_inflows(struct components components) {
             FOR_EACH_PTR (edge, vertices[member].edges) {
                 struct inflow onward = inflows[component];
                 onward.sync_point = vertices[member].sync_point ?: onward.sync_point;
+                onward.is_standing |= is_standing(vertices[member].sync_point, edge->rank);
                 if (components.of[edge->to] != component && (components.with_guessed || !edge->guessed))
                     merge(&inflows[components.of[edge->to]], onward);
             }
@@ -203,6 +221,7 @@ static void add_blocker(struct blocker **all, struct blocker blocker, struct inf
     blocker.longest = inflow.longest;
     blocker.overdue = inflow.overdue;
     blocker.proven = proven;
+    blocker.is_awaited_source = inflow.is_standing && blocker.kind == BLOCKER_RANK;
     if (!blocker.longest)
         return;
     if (blocker.kind == BLOCKER_STALL && blocker.overdue && !blocker.longest->gave_up)

@@ -50,6 +50,7 @@ struct blocker {
     int32_t thread;             /* of `rank`: the one that would have to act */
     bool overdue;               /* some wait that leads here is a hang */
     bool proven;                /* it is reached without a guess */
+    bool is_awaited_source;     /* the overdue waits are only for what `rank` may send to another world */
     bool tears_down;            /* `rank` is tearing down instead */
 };
 
