@@ -23,10 +23,10 @@ void model_analyse(struct model *model) {
     FOR_EACH (run, model->runs) {
         lagging_find(run);
         recoveries_find(run);
+        completion_find(run);
     }
     FOR_EACH (run, model->runs)
         FOR_EACH (world, run->worlds) {
-            completion_find(world);
             FOR_EACH (process, world->processes)
                 inferred_waits_find(process);
             note_idle_ends(world);
