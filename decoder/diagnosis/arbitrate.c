@@ -17,6 +17,7 @@ static const struct stage {
     {detect_stale_ids, ALWAYS},
     {detect_mismatches, ALWAYS},
     {detect_extra_calls, ALWAYS},
+    {detect_suspension_timeouts, WITHOUT_ERROR},
     {detect_failures, ALWAYS},
     {detect_deadlocks, ALWAYS},
     {detect_absent_ranks, ALWAYS},
