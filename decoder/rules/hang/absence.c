@@ -41,6 +41,9 @@ static void describe_last_op(struct description *out, const struct absence *abse
 
 static const char *cause_of(const struct absence *absence, const char *who) {
     enum doing doing = absence->activity.doing;
+    if (absence->may_be_idle && absence->blocker->is_awaited_source)
+        return format("%s has had nothing to send to the other world yet, which may be as it should be.",
+                      who);
     if (absence->may_be_idle)
         return "This is a server without requests: the source waits for outside input.";
     if (doing == DOING_WRITE || doing == DOING_READ || doing == DOING_COMPUTE)
@@ -364,6 +367,15 @@ static unsigned doubts_of(const struct analysis *analysis, const struct absence 
     return has_rival_causes(analysis, absence, code) ? doubts | DOUBT_RIVAL_CAUSES : doubts;
 }
 
+/* A trainer that works is no cause for alarm to a server that waits for its weights. */
+static enum severity severity_of(const struct absence *absence) {
+    enum doing doing = absence->activity.doing;
+    if (!absence->may_be_idle)
+        return absence->blocker->overdue ? SEVERITY_ERROR : SEVERITY_WARNING;
+    bool works = absence->activity.is_busy || doing == DOING_OTHER_OPERATIONS || doing == DOING_UNSEEN;
+    return absence->blocker->is_awaited_source && works ? SEVERITY_NOTE : SEVERITY_WARNING;
+}
+
 static void propose_for(struct candidate **found, const struct analysis *analysis,
                         const struct blocker *blocker, bool all_may_be_idle) {
     const struct sync_point *point = blocker->sync_point;
@@ -373,20 +385,19 @@ static void propose_for(struct candidate **found, const struct analysis *analysi
             absence->member = member;
     if (absence->kind == ABSENCE_ELSEWHERE) {
         absence->activity = activity_of(blocker->rank->process, blocker->thread);
-        absence->may_be_idle = all_may_be_idle || is_idle_source(absence);
+        absence->may_be_idle = all_may_be_idle || is_idle_source(absence) ||
+                               (blocker->is_awaited_source && !blocker->longest->gave_up);
     }
     bool is_silent = absence->kind == ABSENCE_SILENT;
     enum code code = is_silent ? CODE_RANK_SILENT : code_for(point);
-    struct candidate *candidate =
-        PROPOSE(found, .code = code,
-                .severity = blocker->overdue && !absence->may_be_idle ? SEVERITY_ERROR : SEVERITY_WARNING,
-                .doubts = doubts_of(analysis, absence, code), .details = absence,
-                .describe = describe_absence, .blocker = blocker,
-                .is_fallback = !blocker->proven || point->kind == WAIT_TEARDOWN, .may_be_repeat = true,
-                .is_alternative = point->kind == WAIT_KEY || absence->kind == ABSENCE_ENDS_EARLY ||
-                                  (absence->kind == ABSENCE_UNTRACED && code != CODE_INIT_INCOMPLETE),
-                /* Hosts go silent together, whatever each of their ranks was to do next. */
-                .group = hash_mix(absence->kind + 1, is_silent ? 0 : (uintptr_t)point));
+    struct candidate *candidate = PROPOSE(
+        found, .code = code, .severity = severity_of(absence), .doubts = doubts_of(analysis, absence, code),
+        .details = absence, .describe = describe_absence, .blocker = blocker,
+        .is_fallback = !blocker->proven || point->kind == WAIT_TEARDOWN, .may_be_repeat = true,
+        .is_alternative = point->kind == WAIT_KEY || absence->kind == ABSENCE_ENDS_EARLY ||
+                          (absence->kind == ABSENCE_UNTRACED && code != CODE_INIT_INCOMPLETE),
+        /* Hosts go silent together, whatever each of their ranks was to do next. */
+        .group = hash_mix(absence->kind + 1, is_silent ? 0 : (uintptr_t)point));
     arrput(candidate->suspects, blocker->rank);
 }
 
