@@ -7,6 +7,7 @@
 #include "decoder/analysis/lagging.h"
 #include "decoder/analysis/markers.h"
 #include "decoder/analysis/recovery.h"
+#include "decoder/analysis/shutdown.h"
 #include "decoder/job/launchers.h"
 
 /* Where nobody waited, the workers that a launcher ended were idle. */
@@ -31,6 +32,8 @@ void model_analyse(struct model *model) {
                 inferred_waits_find(process);
             note_idle_ends(world);
         }
+    FOR_EACH (run, model->runs)
+        shutdown_find(run);
     FOR_EACH (process, model->processes)
         facts_drop_cache(process->facts, 0);
 }
