@@ -210,6 +210,13 @@ static bool was_shut_down(const struct table *sendings, const struct world *worl
     return true;
 }
 
+static bool was_sent_sigkill(const struct table *sendings, const struct process *process) {
+    FOR_EACH_PTR (sending, sendings_to(sendings, process))
+        if (sending->number == SIGKILL)
+            return true;
+    return false;
+}
+
 /* Most jobs have no such ancestor, and are spared the index. */
 static bool may_have_been_shut_down(const struct world *world) {
     const struct process *process = arrlen(world->ranks) ? world->ranks[0]->process : NULL;
@@ -231,11 +238,14 @@ void shutdown_find(const struct run *run) {
             continue;
         FOR_EACH (rank, world->ranks) {
             struct process *process = rank->process;
+            struct order order = order_for(&sendings, process);
             arrsetlen(process->waits, 0);
-            process->gave_up_ns = NEVER;
+            process->gave_up_ns = order.ns - process->clock->offset_ns; /* so it may end a call short */
             process->seen_stopped = false;
+            if (process->liveness == LIVENESS_UNKNOWN && was_sent_sigkill(&sendings, process))
+                process->is_live = false; /* however fresh its last heartbeat is */
             if (!process->is_live || process->end.known) {
-                process->end.shut_down_by = order_for(&sendings, process).by;
+                process->end.shut_down_by = order.by;
                 process->end.ended_while_idle = true;
             }
         }

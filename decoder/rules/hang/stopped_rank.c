@@ -24,7 +24,10 @@ static void describe_stops(const struct finding *finding, struct description *ou
     struct rank **ranks = finding->suspects;
     const char *who = ranks_text(ranks), *it = for_ranks(ranks, "it", "them");
     out->summary = format("%s stopped, while the other ranks are not", ranks_verb(ranks, "is", "are"));
-    add_details(out, "stopped", "{sn ss}", "sync_point", "activity", doing_name(DOING_UNSEEN));
+    const struct blocker *blocker = finding->lead->blocker;
+    add_details(out, "stopped", "{so ss}", "sync_point",
+                blocker ? json_sync_point(blocker->sync_point) : json_pack("{sn sn sn}", "op", "comm", "seq"),
+                "activity", doing_name(DOING_UNSEEN));
     for (ptrdiff_t i = 0; i < arrlen(finding->merged); i++) {
         const struct stop *each = finding->merged[i]->details;
         const struct rank *rank = finding->merged[i]->suspects[0];
@@ -36,7 +39,7 @@ static void describe_stops(const struct finding *finding, struct description *ou
     }
     if (stop->peers == PEERS_WORK)
         add_evidence(out, "other ranks have gone on working without %s", it);
-    else if (!finding->lead->blocker)
+    else if (!blocker)
         add_evidence(
             out, "no recorded call waits for %s; a wait on shared memory or a queue would not be seen", it);
     out->cause = format("%s %s stopped from outside. Any work that needs %s will wait.", who,

@@ -1,5 +1,6 @@
 /* A server's workers leave with status 0 whatever brought it down, and so may the server. Where nobody asked
  * it to end, this finds the process that went first. */
+#include "common/launch.h"
 #include "decoder/analysis/exit_info.h"
 #include "decoder/analysis/shutdown.h"
 #include "decoder/rules/detectors.h"
@@ -27,7 +28,12 @@ static const struct process *server_of(const struct process *process) {
     for (const struct process *above = process->parent; above; above = above->parent)
         if (!above->ranks && has_port(above))
             server = above;
-    return server && server->task == process->task ? server : NULL;
+    for (const struct launcher_variables *names = launcher_variables; server && names->rank; names++) {
+        const char *own = process_variable(process, names->rank);
+        if (own && !equal(own, process_variable(server, names->rank)))
+            return NULL;
+    }
+    return server;
 }
 
 static void describe_request(const struct finding *finding, struct description *out) {
