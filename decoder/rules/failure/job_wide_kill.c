@@ -66,7 +66,7 @@ bool is_job_wide_kill(const struct failure_set *set, struct failure **failures) 
     FOR_EACH (rank, set->analysis->run->ranks) {
         const struct failure *failure = failure_of(set, rank->process);
         bool is_among_them = failure && failure->kill && !failure->caused_by && arrlen(failures) > 1;
-        if (rank->process && !rank->process->recovery && !is_among_them &&
+        if (rank->process && !rank->process->recovery && !rank->process->early_end && !is_among_them &&
             !launcher_was_told_to_end(rank->process) && !got_same_request(set, rank->process, first))
             return false;
     }
