@@ -49,7 +49,7 @@ static void describe_past(const struct finding *finding, struct description *out
     add_evidence(out, "%s: %s", process_title(latest->process), process_place(latest->process));
     latest->describe(latest, out);
     describe_variants(out, past->failures, "that is past too");
-    out->summary = format("earlier, %s; the others went on without %s", out->summary,
+    out->summary = format("%s, and the others went on without %s", out->summary,
                           for_ranks(finding->suspects, "it", "them"));
     add_evidence(out, "they went on in %s", comm);
     json_object_set_new(out->details, "recovered_in", json_text(comm));
