@@ -104,6 +104,8 @@ struct exit_info exit_info_of(struct process *process) {
     bool by_launcher = process_was_ended_by_launcher(process);
     if (by_launcher)
         exit.kind = process->end.ended_while_idle ? EXIT_CLEAN : EXIT_KILLED;
+    if (process->end.shut_down_by)
+        exit.kind = EXIT_CLEAN;
     if (exit.kind == EXIT_CLEAN)
         return exit;
     FOR_EACH_FACT (fact, process, KIND_FATAL_SIGNAL)
@@ -133,7 +135,7 @@ bool keeps_failing(const struct exit_info *exit, const struct fact *fact, int64_
     const struct process *process = exit->process;
     if (process->last_progress_ns > fact->record.time_ns || recovered_after(process, fact->record.time_ns))
         return false;
-    return exit_gave_up(exit) || exit->ns - since_ns >= process->stall_ns;
+    return exit_gave_up(exit) || running_ns(process, since_ns, exit->ns) >= process->stall_ns;
 }
 
 static bool was_raised_at(const struct exit_info *exit, const struct stack *stack) {

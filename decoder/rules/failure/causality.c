@@ -137,7 +137,11 @@ static enum caused_by cause_of_kill(const struct failure_set *set, const struct 
             failure_onset(kill) + (may_be_early ? SLOWEST_EXIT : clock_slack(first_error->process, process)))
             return CAUSED_BY_FAILURE;
     }
-    if (shared_time(process, min64(process->last_seen_ns, kill->ns)) >= set->analysis->graph.hung_at_ns)
+    /* A shell that has only collected a death has no heartbeat, so its last record says nothing of its end.
+     */
+    bool is_followed = process->ranks || process->reading.heartbeat.flags & HEARTBEAT_BEATING;
+    if (shared_time(process, is_followed ? min64(process->last_seen_ns, kill->ns) : kill->ns) >=
+        set->analysis->graph.hung_at_ns)
         return CAUSED_BY_HANG;
     bool follows_kill = first_kill && kill != first_kill && !is_same_kill(first_kill, kill);
     return follows_kill ? CAUSED_BY_FAILURE : CAUSED_BY_NOTHING;

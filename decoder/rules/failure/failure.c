@@ -54,7 +54,8 @@ bool is_stuck_since(const struct failure_set *set, const struct exit_info *exit,
     const struct process *process = exit->process;
     return graph->hung_at_ns < NEVER && process->role == ROLE_RANK &&
            (exit->kind == EXIT_NONE || exit->kind == EXIT_KILLED) &&
-           exit->ns - ns >= idle_after(process->stall_ns) && !recovered_after(process, ns) &&
+           running_ns(process, ns, exit->ns) >= idle_after(process->stall_ns) &&
+           !recovered_after(process, ns) &&
            (process->last_progress_ns <= ns || !waits_for_others(graph, process));
 }
 

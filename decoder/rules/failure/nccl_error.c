@@ -22,8 +22,8 @@ static bool was_the_end(const struct failure_set *set, const struct exit_info *e
         return true;
     if (code == NCCL_INVALID_ARGUMENT || code == NCCL_INVALID_USAGE)
         return false;
-    return exit->kind == EXIT_KILLED ||
-           (exit->ns - ns >= exit->process->stall_ns && exit->process->last_progress_ns <= ns);
+    return exit->kind == EXIT_KILLED || (running_ns(exit->process, ns, exit->ns) >= exit->process->stall_ns &&
+                                         exit->process->last_progress_ns <= ns);
 }
 
 const struct fact *lasting_nccl_error(const struct failure_set *set, const struct exit_info *exit) {
