@@ -100,6 +100,13 @@ bool process_is_outside_tasks(const struct process *process) {
            process_variable(process, names->job) && !process_variable(process, names->step);
 }
 
+bool launch_is_named(const struct process *process) {
+    for (size_t i = 0; i < LAUNCHER_COUNT; i++)
+        if (launchers[i].names_world && process_variable(process, launcher_variables[i].job))
+            return !process_is_outside_tasks(process);
+    return false;
+}
+
 uint64_t launch_key(const struct process *process) {
     uint64_t key = 0;
     for (size_t i = 0; i < LAUNCHER_COUNT; i++)

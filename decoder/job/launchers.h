@@ -20,6 +20,8 @@ bool process_is_launched_on_several_hosts(const struct process *process);
  * the world's size. */
 uint64_t launch_key(const struct process *process);
 
+bool launch_is_named(const struct process *process); /* by torchrun, mpirun or srun */
+
 /* Whether srun or mpirun started the two as tasks of one launch. */
 bool share_a_launch(const struct process *a, const struct process *b);
 

@@ -112,9 +112,9 @@ bool claimant_may_stand_in(const struct tasks *tasks, const struct process *clai
     if (!has_ended(claimant))
         return is_alike;
     struct task_state task = task_state_of(tasks, claimant);
-    if (task.life == TASK_LIVES)
+    if (task.life == TASK_LIVES || (task.life == TASK_MAY_LIVE && !peer))
         return false;
-    if (task.life == TASK_UNKNOWN)
+    if (task.life != TASK_ENDED)
         return is_alike && (has_failed(claimant) || (peer && !task.leader_pid));
     bool passed_status_on =
         claimant->end.known && shell_status(claimant->end.status) == shell_status(task.status);
@@ -128,8 +128,16 @@ static bool starts_tasks(const struct process *process, const struct process *de
     return descendant->role == ROLE_RANK || (descendant->task && descendant->task != process->task);
 }
 
-void roles_find_launchers(const struct model *model) {
+static bool is_outlived_by_task(const struct tasks *tasks, const struct process *process) {
+    struct task_state task = task_state_of(tasks, process);
+    return task.leader_pid != process->identity.pid &&
+           (task.life == TASK_LIVES || task.life == TASK_MAY_LIVE);
+}
+
+void roles_conclude(const struct model *model, const struct tasks *tasks) {
     FOR_EACH (process, model->processes) {
+        if (process->role != ROLE_RANK && process->task && has_ended(process))
+            process->end.task_goes_on = is_outlived_by_task(tasks, process);
         if (process_is_run(process) && process->role != ROLE_RANK)
             process->role = ROLE_LAUNCHER;
         for (struct process *above = process->parent; above; above = above->parent)

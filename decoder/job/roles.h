@@ -14,5 +14,5 @@ struct process **roles_claimants(const struct model *model, const struct tasks *
 bool claimant_may_stand_in(const struct tasks *tasks, const struct process *claimant,
                            const struct process *peer);
 
-/* Once the ranks have their role. */
-void roles_find_launchers(const struct model *model);
+/* Once the ranks have their role: finds the launchers, and the helpers whose tasks went on. */
+void roles_conclude(const struct model *model, const struct tasks *tasks);

@@ -101,12 +101,22 @@ static int leader_pid(const struct tasks *tasks, const struct process *top) {
     return 0;
 }
 
-static bool is_running_here(const struct environment *environment, const struct process *descendant,
-                            int pid) {
-    struct proc_stat stat;
-    return environment->probe && same_pid_space(&descendant->identity, &environment->here) &&
-           environment->probe(pid, &stat) && stat.state != 'Z' &&
-           stat.start_ticks <= descendant->identity.start_ticks;
+/* Fills in `stat` if so. */
+static bool ancestor_runs(const struct environment *environment, const struct process *process, int pid,
+                          struct proc_stat *stat) {
+    return pid && environment->probe && same_pid_space(&process->identity, &environment->here) &&
+           environment->probe(pid, stat) && stat->state != 'Z' &&
+           stat->start_ticks <= process->identity.start_ticks;
+}
+
+/* A script that is run by its own name has that name. No launcher that names its launches is a shell. */
+static bool is_shell(const char *name) {
+    return ends_with(name, "sh") && !ends_with(name, "ssh");
+}
+
+static bool is_under_running_command(const struct tasks *tasks, const struct process *process) {
+    const struct process *run = process->parent;
+    return run && process_is_run(run) && !run->end.known && !find_child(&tasks->statuses, run, command_pid(run));
 }
 
 struct task_state task_state_of(const struct tasks *tasks, const struct process *process) {
@@ -115,13 +125,17 @@ struct task_state task_state_of(const struct tasks *tasks, const struct process 
         top = top->parent;
     struct task_state state = {.leader_pid = leader_pid(tasks, top)};
     const struct child_fields *reaped = find_child(&tasks->statuses, top, state.leader_pid);
+    struct proc_stat stat;
     bool is_led_by_top = top != process && (process_is_run(top) || top->identity.pid == state.leader_pid);
     if (reaped || (is_led_by_top && top->end.known)) {
         state.life = TASK_ENDED;
         state.status = reaped ? (int)reaped->status : top->end.status;
-    } else if (is_led_by_top ||
-               (state.leader_pid && is_running_here(tasks->environment, process, state.leader_pid))) {
+    } else if (is_led_by_top || ancestor_runs(tasks->environment, process, state.leader_pid, &stat)) {
         state.life = TASK_LIVES;
+    } else if (is_under_running_command(tasks, top) || (!state.leader_pid && launch_is_named(process) &&
+               ancestor_runs(tasks->environment, top, top->identity.parent_pid, &stat) &&
+               is_shell(stat.name))) {
+        state.life = TASK_MAY_LIVE;
     }
     return state;
 }

@@ -11,7 +11,13 @@ struct tasks {
 
 /* How a task stood when the records end. */
 struct task_state {
-    enum { TASK_UNKNOWN, TASK_LIVES, TASK_ENDED } life;
+    enum {
+        TASK_UNKNOWN,
+        TASK_MAY_LIVE, /* a script above the process runs on, and may be the task
+                        */
+        TASK_LIVES,
+        TASK_ENDED
+    } life;
     int status;     /* of one that has ended, as from wait() */
     int leader_pid; /* the process that the launcher started for it, or 0 if that is unknown */
 };

@@ -298,7 +298,7 @@ struct world **worlds_find(struct model *model, const struct environment *enviro
     join_rivals(&launches, all);
     struct tasks tasks = tasks_find(model, environment, process_has_joined);
     adopt_claimants(model, &tasks, &launches, &all);
-    roles_find_launchers(model);
+    roles_conclude(model, &tasks);
     struct world **worlds = NULL;
     FOR_EACH (part, all)
         if (!part->is_absorbed) {

@@ -256,6 +256,7 @@ struct process {
         bool known;
         int status;                /* as from wait() */
         bool ended_while_idle;     /* by its launcher while nobody waited, which may leave no status */
+        bool task_goes_on;         /* of a helper */
         struct process *reaped_by; /* NULL: its own `exit` record, or /proc */
         const struct process *shut_down_by; /* the ancestor that ended it in an orderly shutdown, or NULL */
     } end;

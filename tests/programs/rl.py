@@ -1,0 +1,75 @@
+"""Reinforcement learning's shape: a trainer of two ranks and a server of two, with a group for weights.
+
+rl.py BACKEND MAKER STORY. MAKER makes that group: `hand` (the back end's constructor) or `helper` (PyTorch's
+private function, as several libraries do). The server runs a copy of this file, serve.py."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+backend, maker, story = sys.argv[1:4]
+if "RANK" not in os.environ:
+    shutil.copy(__file__, "serve.py")
+    places = [("train.py", 0, 29500), ("train.py", 1, 29500), ("serve.py", 0, 29600), ("serve.py", 1, 29600)]
+    children = []
+    for gpu, (script, own, port) in enumerate(places):
+        variables = {"RANK": own, "LOCAL_RANK": gpu, "WORLD_SIZE": 2, "MASTER_PORT": port}
+        env = {**os.environ, "MASTER_ADDR": "127.0.0.1", **{k: str(v) for k, v in variables.items()}}
+        children.append(subprocess.Popen([sys.executable, script, *sys.argv[1:]], env=env))
+    sys.exit(max(child.wait() for child in children))
+
+import job
+import torch
+import torch.distributed as dist
+from job import join, rank, ready
+from torch.distributed.distributed_c10d import _new_process_group_helper, _world
+
+serves = sys.argv[0] == "serve.py"
+job.rank = int(os.environ["LOCAL_RANK"])
+join(backend, device=job.rank)
+values = torch.ones(1024).to("cuda" if backend == "nccl" else "cpu")
+
+
+def step():
+    dist.all_reduce(values)
+    values.cpu()
+
+
+def make_group():
+    place = 1 + rank if serves else 0
+    store = dist.TCPStore("127.0.0.1", 29700, 3, place == 0)
+    if maker == "hand":
+        return (dist.ProcessGroupNCCL if backend == "nccl" else dist.ProcessGroupGloo)(store, place, 3)
+    store = dist.PrefixStore("weights", store)
+    timeout = dist.constants.default_pg_timeout
+    group, _ = _new_process_group_helper(3, place, [], backend, store, group_name="weights", timeout=timeout)
+    _world.pg_group_ranks[group] = {each: each for each in range(3)}
+    return group
+
+
+def sleep_if(condition):
+    if condition:
+        time.sleep(3600)
+
+
+step()
+ready()
+sleep_if(story == "never-comes" and serves and rank == 1)
+sleep_if(story == "server-never-comes" and serves)
+weights = make_group() if serves or rank == 0 else None
+for update in range(3):
+    sleep_if(story == "refuses-first" and serves and rank == 1)
+    sleep_if(story == "refuses" and serves and rank == 1 and update == 2)
+    sleep_if(story == "stuck" and not serves and rank == 1 and update == 2)
+    while not serves and story == ("trains", None, "trains-on")[update]:
+        step()
+        time.sleep(0.05)
+    step()
+    if weights is not None:
+        weights.broadcast([values]).wait()
+        values.cpu()
+    sleep_if(story == "rests" and update == 1)
+step()
+dist.destroy_process_group()
