@@ -90,10 +90,26 @@ static bool are_of_different_worlds(const struct process *confirmed, const struc
     return port && rendezvous_port(confirmed) && port != rendezvous_port(confirmed);
 }
 
+/* A child inherits its rank, but then the rendezvous too. */
+static bool joins_two_rendezvous(const struct comm *comm) {
+    struct table holders = {0};
+    bool found = false;
+    for (ptrdiff_t i = 0; i < arrlen(comm->members) && !found; i++) {
+        const struct process *process = comm->members[i]->process;
+        int rank = process_first_claim(process).rank;
+        const struct process *holder = rank == UNKNOWN ? NULL : table_pointer(&holders, rank);
+        found = holder && (rendezvous_key(holder) != rendezvous_key(process) ||
+                           task_launch_key(holder) != task_launch_key(process));
+        table_point(&holders, rank, process);
+    }
+    table_free(&holders);
+    return found;
+}
+
 bool comm_binds_world(const struct comm *comm) {
     const struct process *confirmed = NULL;
     struct table holders = {0};
-    bool binds = true;
+    bool binds = comm->is_of_whole_world || !joins_two_rendezvous(comm);
     for (ptrdiff_t i = 0; i < arrlen(comm->members) && binds && !comm->is_of_whole_world; i++) {
         const struct process *process = comm->members[i]->process;
         if (!claim_is_confirmed(process))
