@@ -6,6 +6,7 @@
 #include "decoder/analysis/inferred_waits.h"
 #include "decoder/analysis/lagging.h"
 #include "decoder/analysis/markers.h"
+#include "decoder/analysis/quorum_waits.h"
 #include "decoder/analysis/recovery.h"
 #include "decoder/analysis/shutdown.h"
 #include "decoder/job/launchers.h"
@@ -28,8 +29,10 @@ void model_analyse(struct model *model) {
     }
     FOR_EACH (run, model->runs)
         FOR_EACH (world, run->worlds) {
-            FOR_EACH (process, world->processes)
+            FOR_EACH (process, world->processes) {
+                quorum_waits_find(process);
                 inferred_waits_find(process);
+            }
             note_idle_ends(world);
         }
     FOR_EACH (run, model->runs)

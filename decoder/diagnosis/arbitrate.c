@@ -28,6 +28,7 @@ static const struct stage {
     {detect_stuck_teardowns, WITHOUT_ERROR},
     {detect_gpu_stall, WITHOUT_ERROR},
     {detect_transport_stall, WITHOUT_ERROR},
+    {detect_missed_quorums, WITHOUT_ERROR},
     {detect_unhooked_waits, WITHOUT_ERROR}, /* a timeout of such a wait is one of the consequences */
     {NULL, WITHOUT_ERROR},
     {detect_long_waits, ALWAYS},
