@@ -123,13 +123,18 @@ static struct rank *guess_rank(const struct world *world, struct neighbour below
 
 static struct rank *known_in_group(struct group *group, int index, const struct world *world) {
     struct rank *rank = group ? hmget(group->ranks, index) : NULL;
-    return rank || !group || group->size != world->size ? rank : world_rank(world, index);
+    return rank || !group || group->may_bridge || group->size != world->size ? rank
+                                                                             : world_rank(world, index);
 }
 
 struct rank *group_rank(struct group *group, int index, const struct world *world, bool *guessed) {
     struct rank *rank = known_in_group(group, index, world);
     if (rank || !group || index < 0 || index >= group->size)
         return rank;
+    if (group->may_bridge) {
+        *guessed = true;
+        return hmget(group->guesses, index);
+    }
     struct neighbour below = {UNKNOWN, UNKNOWN}, above = {group->size, world->size};
     FOR_EACH_ENTRY (entry, group->ranks)
         if (entry->value && entry->key > below.index && entry->key < index)
@@ -158,13 +163,15 @@ struct rank *comm_rank(const struct comm *comm, int index, bool *guessed) {
         return group_rank(comm->group, (int)strtol(index ? strchr(pair, ':') + 1 : pair, NULL, 10),
                           comm->world, guessed);
     bool is_whole_group = comm->group && comm->group->size == comm->size;
+    if (is_whole_group && comm->group->may_bridge)
+        return group_rank(comm->group, index, comm->world, guessed);
     return known_in_group(is_whole_group ? comm->group : NULL, index, comm->world)
                ?: guess_member(comm, index, guessed);
 }
 
 static char *plain_name(const struct comm *comm) {
     const struct group *group = comm->group;
-    if (!group)
+    if (!group || !group->name)
         return comm->backend->uses_gpu ? format("comm %d", (int)comm->members[0]->id)
                                        : format("a %s group", comm->backend->name);
     bool has_purpose = group->purpose && *group->purpose && !equal(group->purpose, "undefined");
@@ -179,6 +186,10 @@ static char *plain_name(const struct comm *comm) {
 static char *name_with_ranks(const struct comm *comm) {
     char *name = plain_name(comm);
     int *numbers = NULL;
+    if (comm->is_bridge)
+        append(&name, " (between worlds)");
+    if (comm->is_bridge || (comm->group && comm->group->may_bridge))
+        return name;
     FOR_EACH (member, comm->members)
         if (member->rank->number != UNKNOWN)
             arrput(numbers, member->rank->number);
