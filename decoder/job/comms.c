@@ -113,7 +113,8 @@ static struct rank *guess_rank(const struct world *world, struct neighbour below
     struct rank *found = NULL;
     for (int number = below.number + 1; number < above.number && candidates <= gap; number++) {
         struct rank *rank = world_rank(world, number);
-        if (rank && (!rank->process || (!was_made && !arrlen(rank->process->waits))) &&
+        if (rank &&
+            (!rank->process || (!was_made && !arrlen(rank->process->waits) && !rank->process->recovery)) &&
             ++candidates == index - below.index)
             found = rank;
     }

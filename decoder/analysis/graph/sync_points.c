@@ -22,8 +22,10 @@ static bool is_leaving(const struct process *process, int32_t thread) {
 static void add_missing(struct builder *builder, struct rank *rank, const struct member *member,
                         bool guessed) {
     struct sync_point *point = current_vertex(builder)->sync_point;
-    if (!rank) {
-        point->unknown_ranks++;
+    bool is_past =
+        rank && !member && rank->process && rank->process->recovery; /* its place is another's now */
+    if (!rank || is_past) {
+        point->unknown_ranks += !rank || (point->kind != WAIT_KEY && point->kind != WAIT_FOREIGN);
         return;
     }
     struct vertex thread = {
