@@ -112,6 +112,13 @@ static bool has_reached(const struct member *member, int64_t port) {
     return false;
 }
 
+bool member_is_dialling(const struct member *member) {
+    FOR_EACH_FACT (fact, member->process, KIND_CONNECTED)
+        if (fact->record.time_ns >= member->created_ns && !has_reached(member, FACT(socket, fact)->port))
+            return true;
+    return false;
+}
+
 const struct fact *member_failed_dial(const struct member *member) {
     const struct fact *last = NULL;
     FOR_EACH_FACT (fact, member->process, KIND_CONNECTED) {

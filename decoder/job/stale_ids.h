@@ -10,3 +10,6 @@ struct table stale_ids_find(struct model *model);
 /* The last connect that failed while the member was being made, to a port that it has not reached since. Or
  * NULL. */
 const struct fact *member_failed_dial(const struct member *member);
+
+/* The same, or one that is still unanswered. */
+bool member_is_dialling(const struct member *member);

@@ -21,6 +21,5 @@ const char *wait_verb(const struct wait_graph *graph, const struct wait *wait) {
 
 bool wait_was_left(const struct wait *wait) {
     enum exit_kind ending = ending_of(wait);
-    bool timed_out = wait->gave_up && wait_is_overdue(wait);
-    return ending == EXIT_CLEAN || (ending == EXIT_ERROR && !timed_out);
+    return ending == EXIT_CLEAN || (ending == EXIT_ERROR && !wait_is_overdue(wait));
 }

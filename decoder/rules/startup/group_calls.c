@@ -11,9 +11,8 @@ struct making {
     const struct member *parent; /* the waiter's end of what is split, or NULL */
     int64_t ordinal;             /* of the split */
     struct rank **callers, **absent;
-    const struct member
-        *earlier; /* the caller's split before this, if the absent ranks were at this line then */
-    bool is_out_of_step;
+    const struct member *earlier; /* a caller's split before this one, or NULL */
+    bool is_out_of_step;          /* the absent ranks were at this line then */
 };
 
 static const struct process_group_backend *awaited_group(const struct wait *wait) {
@@ -81,7 +80,7 @@ static const char *describe_out_of_step(const struct finding *finding, struct de
                               ranks_text(finding->suspects), making->maker, at_place(making->stack));
     add_evidence(out, "%s ran that line as split #%" PRId64, ranks_text(making->absent), making->ordinal - 1);
     if (making->earlier)
-        add_evidence(out, "for %s, split #%" PRId64 " was another call%s", rank_text(making->parent->rank),
+        add_evidence(out, "for %s, split #%" PRId64 " was another call%s", rank_text(making->earlier->rank),
                      making->ordinal - 1,
                      at_place(process_stack(making->earlier->process, making->earlier->site)));
     out->cause = format("Only some ranks made an earlier call of %s. Each call splits %s, and splits are "
@@ -143,11 +142,17 @@ static void look_back(struct making *making, const struct member *absent) {
         has_passed |= FACT(comm_call, fact)->comm == absent->id && splits_of(absent) == making->ordinal - 1 &&
                       is_at(making->stack, absent->process, FACT(comm_call, fact)->site);
     FOR_EACH (member, caller->members)
-        if (member->parent == making->parent && member->origin == ORIGIN_SPLIT && member->ready_ns != NEVER) {
+        if (member->parent == making->parent && member->origin == ORIGIN_SPLIT && member->ready_ns != NEVER)
             has_passed &= !is_at(making->stack, caller, member->site); /* a loop */
-            making->earlier = member->split_ordinal == making->ordinal - 1 ? member : NULL;
-        }
     making->is_out_of_step = has_passed;
+}
+
+/* A split without a colour leaves no member. */
+static const struct member *child_of_split(const struct member *parent, int64_t ordinal) {
+    FOR_EACH (member, parent->process->members)
+        if (member->parent == parent && member->origin == ORIGIN_SPLIT && member->split_ordinal == ordinal)
+            return member;
+    return NULL;
 }
 
 static void sort_splitters(const struct analysis *analysis, struct making *making,
@@ -155,6 +160,7 @@ static void sort_splitters(const struct analysis *analysis, struct making *makin
     FOR_EACH (member, making->parent->comm->members) {
         if (splits_of(member) >= making->ordinal) {
             arrput(making->callers, member->rank);
+            making->earlier = making->earlier ?: child_of_split(member, making->ordinal - 1);
         } else if (member->rank == blocker->rank || !rank_may_yet_come(analysis, member->rank)) {
             if (!making->absent)
                 look_back(making, member);

@@ -39,7 +39,7 @@ static void propose_for(struct candidate **found, const struct analysis *analysi
 
 struct disagreement {
     struct group_end **sides[2]; /* the ends of the group that is stuck, and those that are missing from it */
-    const struct group_end *extra; /* a group that only some ranks made, under the lower name; or NULL */
+    const struct group_end *extra; /* the first group that only some ranks made, or NULL */
 };
 
 static void describe_disagreement(const struct finding *finding, struct description *out) {
@@ -63,9 +63,9 @@ static void describe_disagreement(const struct finding *finding, struct descript
                      name_of(end->group), at_place(end->stack));
     }
     if (extra)
-        add_evidence(out, "on %s, '%s' is another group, of %d, from %s%s", rank_text(extra->rank),
-                     name_of(extra->group), extra->group->size, group_maker(extra->stack),
-                     at_place(extra->stack));
+        add_evidence(out, "the counts parted at '%s': on %s, that is the group of %d from %s%s",
+                     name_of(extra->group), rank_text(extra->rank), extra->group->size,
+                     group_maker(extra->stack), at_place(extra->stack));
     out->cause = format(
         "These ranks have made different numbers of groups: one side skipped a call of %s, or made an extra "
         "one. "
@@ -76,46 +76,59 @@ static void describe_disagreement(const struct finding *finding, struct descript
                 json_text(second->group->name), "site", json_text(stack_place(first->stack)));
 }
 
-/* Whether the end may be what the group lacks. Only a group of all ranks is known by its size alone. */
-static bool completes(const struct named_group *group, const struct group_end *end) {
-    const struct group_end *own = group->ends[0];
-    return (group->size == end->rank->world->size || end->stack->user_hash == own->stack->user_hash) &&
-           group_has_room(group, end->rank, end->backend->rank);
+static bool are_of_one_line(const struct group_end *a, const struct group_end *b) {
+    return a->stack->user_hash == b->stack->user_hash;
 }
 
-static bool shares_a_rank(const struct table *ranks, const struct named_group *group) {
-    FOR_EACH (end, group->ends)
-        if (table_number(ranks, end->rank->index))
-            return true;
-    return false;
-}
+/* The search for the ends that a group lacks. */
+struct search {
+    const struct analysis *analysis;
+    const struct named_group *group;
+    struct table members, taken_ranks, taken_places;
+    struct group_end **found;
+};
 
-/* The ends under other names that fit the group's empty places: one for each place and rank. */
-static struct group_end **counterparts_of(const struct named_group *group, struct named_group **groups) {
-    struct group_end **found = NULL;
-    struct table ranks = {0}, taken_ranks = {0}, taken_places = {0};
-    FOR_EACH (end, group->ends)
-        table_set(&ranks, end->rank->index, true);
-    for (ptrdiff_t i = arrlen(groups); i--;) {
-        const struct named_group *other = groups[i];
-        bool is_sound = other->places == other->size && !group_is_crowded(other);
-        if (is_sound || other->size != group->size ||
-            other->ends[0]->backend->library != group->ends[0]->backend->library ||
-            (!group_is_crowded(other) && shares_a_rank(&ranks, other)))
-            continue;
-        FOR_EACH (end, other->ends) {
-            if (!completes(group, end) || table_number(&taken_ranks, end->rank->index) ||
-                table_number(&taken_places, end->backend->rank))
-                continue;
-            table_set(&taken_ranks, end->rank->index, true);
-            table_set(&taken_places, end->backend->rank, true);
-            arrput(found, end);
-        }
+/* Takes the other group's ends that fit empty places. Only a group of all ranks is known by its size alone.
+ * One that is as it should be, or that these ranks have made too, has no ends to spare. */
+static void take_ends(struct search *search, const struct named_group *other, bool stuck_ones) {
+    const struct group_end *own = search->group->ends[0];
+    bool is_mixed = group_is_crowded(other), shares_a_rank = false;
+    FOR_EACH (end, other->ends) {
+        is_mixed |= !are_of_one_line(end, other->ends[0]);
+        shares_a_rank |= table_number(&search->members, end->rank->index) != 0;
     }
-    table_free(&ranks);
-    table_free(&taken_ranks);
-    table_free(&taken_places);
-    return found;
+    if (!is_mixed && (other->places == other->size || shares_a_rank))
+        return;
+    FOR_EACH (end, other->ends) {
+        bool is_alike =
+            are_of_one_line(end, own) || (other->size == end->rank->world->size && !shares_a_rank);
+        if (!is_alike || (end->stuck != NULL) != stuck_ones ||
+            rank_may_yet_come(search->analysis, end->rank) ||
+            !group_has_room(search->group, end->rank, end->backend->rank) ||
+            table_number(&search->taken_ranks, end->rank->index) ||
+            table_number(&search->taken_places, end->backend->rank))
+            continue;
+        table_set(&search->taken_ranks, end->rank->index, true);
+        table_set(&search->taken_places, end->backend->rank, true);
+        arrput(search->found, end);
+    }
+}
+
+/* One for each place and rank: by preference those that are stuck too, and then the latest. */
+static struct group_end **counterparts_of(const struct analysis *analysis, const struct named_group *group,
+                                          struct named_group **groups) {
+    struct search search = {.analysis = analysis, .group = group};
+    FOR_EACH (end, group->ends)
+        table_set(&search.members, end->rank->index, true);
+    for (int pass = 0; pass < 2; pass++)
+        for (ptrdiff_t i = arrlen(groups); i--;)
+            if (groups[i]->size == group->size &&
+                groups[i]->ends[0]->backend->library == group->ends[0]->backend->library)
+                take_ends(&search, groups[i], pass == 0);
+    table_free(&search.members);
+    table_free(&search.taken_ranks);
+    table_free(&search.taken_places);
+    return search.found;
 }
 
 /* Whether a rank that is merely late would explain the group's empty places as well. */
@@ -135,26 +148,37 @@ static bool may_await_late_rank(const struct analysis *analysis, const struct na
     return has_late_rank && has_other_filler; /* which may be waiting for the late one */
 }
 
-static const struct group_end *find_extra(struct group_end **ahead, const struct named_group *behind) {
-    FOR_EACH (namesake, behind->namesakes)
-        FOR_EACH (end, namesake->ends)
-            if (end->rank == ahead[0]->rank)
-                return end;
-    return NULL;
+/* Where the counts parted: the first name that another rank gives to another line's group than `behind` does.
+ */
+static const struct group_end *find_extra(struct named_group **groups, const struct rank *behind) {
+    struct table own = {0}; /* by count */
+    const struct group_end *first = NULL;
+    FOR_EACH (group, groups)
+        FOR_EACH (end, group->ends)
+            if (end->rank == behind && count_in(group->name) != UNKNOWN)
+                table_point(&own, count_in(group->name), end);
+    FOR_EACH (group, groups) {
+        const struct group_end *rival = table_pointer(&own, count_in(group->name));
+        FOR_EACH (end, rival ? group->ends : NULL)
+            if (!are_of_one_line(end, rival) &&
+                (!first || count_in(group->name) < count_in(first->group->name)))
+                first = end;
+    }
+    table_free(&own);
+    return first;
 }
 
 /* In a crowded group: one of the ends that were made at another line than this one, or NULL. */
 static const struct group_end *find_rightful(const struct group_end *intruder) {
     FOR_EACH (end, intruder->group->ends)
-        if (end->stack->user_hash != intruder->stack->user_hash &&
-            end->backend->rank == intruder->backend->rank)
+        if (!are_of_one_line(end, intruder) && end->backend->rank == intruder->backend->rank)
             return end;
     return NULL;
 }
 
 static bool propose_disagreement(const struct analysis *analysis, const struct named_group *group,
                                  struct named_group **groups, struct candidate **found) {
-    struct group_end **missing = counterparts_of(group, groups);
+    struct group_end **missing = counterparts_of(analysis, group, groups);
     if (!missing)
         return false;
     const struct named_group *other = missing[0]->group;
@@ -164,10 +188,10 @@ static bool propose_disagreement(const struct analysis *analysis, const struct n
          (!group_is_crowded(other) && may_await_late_rank(analysis, other, group->ends))))
         return false;
     struct disagreement *disagreement = NEW(struct disagreement, .sides = {group->ends, missing});
-    disagreement->extra = count_in(group->name) > count_in(other->name) ? find_extra(group->ends, other)
-                                                                        : find_extra(missing, group);
-    const struct group_end *rightful = disagreement->extra ? NULL : find_rightful(missing[0]);
-    disagreement->extra = disagreement->extra ?: rightful;
+    const struct group_end *behind =
+        count_in(group->name) > count_in(other->name) ? missing[0] : group->ends[0];
+    const struct group_end *rightful = find_rightful(missing[0]);
+    disagreement->extra = find_extra(groups, behind->rank);
     /* The smaller side, or both. Whoever holds the other name by right counts as the stuck side does. */
     ptrdiff_t stuck_side = arrlen(group->ends) + (rightful != NULL);
     struct rank **suspects = NULL;

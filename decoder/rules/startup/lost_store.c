@@ -37,9 +37,14 @@ static void describe(const struct finding *finding, struct description *out) {
     FOR_EACH_PTR (loss, losses)
         add_ranks_of(&ranks, loss->process);
     bool has_left = finding->code == CODE_RANK_EXITED;
+    bool had_exited = has_left && shared_time(host, host->last_seen_ns) <=
+                                      shared_time(first->process, first->fact->record.time_ns);
     const char *who = ranks_text(ranks), *title = process_title(host);
     out->summary = format("%s hosted the store, and %s before %s had finished with it", title,
-                          has_left ? "exited with status 0" : "closed it", who);
+                          had_exited ? "exited with status 0"
+                          : has_left ? "closed it on its way out"
+                                     : "closed it",
+                          who);
     add_evidence(out, "%s (%s) served the store on port %" PRId64, title, process_place(host), first->port);
     describe_need(first, who, out);
     out->cause = has_left ? "The store lives in that process, and ends with it."
@@ -64,6 +69,7 @@ static const struct wait *failed_store_wait(const struct process *process) {
     return NULL;
 }
 
+/* Only the last of the stores that a process opened by itself is known. */
 static bool serves_store(const struct process *process, int64_t port) {
     const struct fact *store = process_fact(process, KIND_STORE_OPEN);
     FOR_EACH_FACT (fact, process, KIND_LISTEN) {
@@ -84,15 +90,19 @@ static bool had_ended_store(struct process *host, int64_t shared_ns, int64_t sla
         return false;
     if (exit.kind == EXIT_CLEAN)
         return !request && !host->end.ended_while_idle;
-    return (exit.kind == EXIT_NONE || exit.kind == EXIT_KILLED) && !exit.exception &&
-           shared_time(host, min64(exit.ns, host->last_seen_ns)) > shared_ns + slack + HEARTBEAT_LATE;
+    bool lived_on = host->liveness == LIVENESS_ALIVE ||
+                    shared_time(host, min64(exit.ns, host->last_seen_ns)) > shared_ns + slack;
+    return (exit.kind == EXIT_NONE || exit.kind == EXIT_KILLED) && !exit.exception && !request && lived_on;
 }
 
 static bool try_fact(struct loss *loss, struct network *network, const struct fact *fact, int64_t port) {
     const struct process *process = loss->process;
     const struct listener *listener = network_reached(network, process, fact_text(fact, 0), port);
     struct process *host = listener ? listener->process : NULL;
-    if (!host || host == process || !serves_store(host, port))
+    bool is_in_store_call = loss->wait && loss->wait->kind != WAIT_CREATE &&
+                            loss->wait->thread == fact->record.thread &&
+                            loss->wait->since_ns <= fact->record.time_ns;
+    if (!host || host == process || !(is_in_store_call || serves_store(host, port)))
         return false;
     int64_t lost_ns = shared_time(process, fact->record.time_ns),
             slack = host->clock == process->clock ? 0 : CLOCK_SLACK;

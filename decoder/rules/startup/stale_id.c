@@ -16,6 +16,7 @@ struct stale {
     struct member **members;
     const struct member *user; /* of the earlier communicator, or NULL */
     enum staleness kind;       /* these two are of the first member */
+    bool is_stall;             /* nobody dials at all */
 };
 
 /* ---- Text ---- */
@@ -90,7 +91,8 @@ static void describe_unknown(const struct stale *stale, const char *who, struct 
     out->summary = format("%s took %s from outside this run", who, thing_of(member));
     if (member->backend->uses_gpu && first && first->key != member->key)
         add_evidence(out, "%s waits with another id", rank_text(first->rank));
-    add_evidence(out, "no traced process made it, so where it comes from is not known");
+    if (!stale->is_stall)
+        add_evidence(out, "no traced process made it, so where it comes from is not known");
     out->cause = "It may be left over from an earlier run, whose traces are not here.";
     advise_fresh_start(member, out);
 }
@@ -103,13 +105,14 @@ static void describe(const struct finding *finding, struct description *out) {
     FOR_EACH (member, stale->members) {
         const char *old = member->backend->uses_gpu ? "id" : "address";
         arrput(ranks, member->rank);
-        if (member->process->end.known && member->process->gave_up_ns != NEVER)
+        bool gave_up = member->process->gave_up_ns != NEVER;
+        if (gave_up)
             out->rows[member->rank->index].waiting = (struct waiting){0};
-        show_rank(
-            out, member->rank,
-            format(member->process->end.known ? "tried to join with an old %s" : "joining with an old %s",
-                   old),
-            process_stack(member->process, member->site));
+        show_rank(out, member->rank,
+                  format(gave_up || member->process->end.known ? "tried to join with an old %s"
+                                                               : "joining with an old %s",
+                         old),
+                  process_stack(member->process, member->site));
     }
     const struct member *member = stale->members[0];
     const char *who = ranks_text(ranks);
@@ -130,6 +133,8 @@ static void describe(const struct finding *finding, struct description *out) {
         add_evidence(out, "it led %s to %s: %s", rank_text(member->rank),
                      endpoint_text(fact_text(dial, 0), FACT(socket, dial)->port),
                      errno_text(FACT(socket, dial)->error));
+    if (stale->is_stall)
+        add_evidence(out, "every member has come, %s first, and each waits for another to dial it", who);
     add_details(out, kinds[stale->kind], "{so}", "ranks", json_ranks(ranks));
 }
 
@@ -180,18 +185,19 @@ static const struct member *earlier_listener(struct listeners *listeners, const 
     return is_over ? user : NULL;
 }
 
+static bool has_dialled_in_vain(const struct member *member, const struct fact *dial) {
+    FOR_EACH_PTR (wait, member->process->waits)
+        if (wait->member == member && dial->first_ns >= wait->since_ns && dial->first_ns <= wait->until_ns)
+            return wait->gave_up || wait_is_overdue(wait);
+    return false;
+}
+
 /* Every rank has a trace, and yet none of them ever listened where the member was sent. */
 static bool leads_out_of_run(struct listeners *listeners, const struct analysis *analysis,
                              const struct member *member, const struct fact *dial) {
-    if (analysis->untraced || member->origin == ORIGIN_FIXED_ID || member->parent ||
-        member->comm->size > member->process->world->size ||
-        network_listeners(&listeners->network, FACT(socket, dial)->port))
-        return false;
-    FOR_EACH_PTR (wait, member->process->waits)
-        if (wait->member == member && dial->first_ns >= wait->since_ns &&
-            dial->record.time_ns <= wait->until_ns)
-            return wait->gave_up || wait_is_overdue(wait);
-    return false;
+    return !analysis->untraced && member->origin != ORIGIN_FIXED_ID && !member->parent &&
+           member->comm->size <= member->process->world->size && has_dialled_in_vain(member, dial) &&
+           !network_listeners(&listeners->network, FACT(socket, dial)->port);
 }
 
 /* ---- Candidates ---- */
@@ -229,6 +235,8 @@ static void examine(struct stale *stale, struct listeners *listeners, const stru
         user = member->backend->uses_gpu ? NULL : earlier_listener(listeners, member, dial);
         if (!user && !leads_out_of_run(listeners, analysis, member, dial))
             return;
+    } else if (!user && !has_dialled_in_vain(member, member_failed_dial(member))) {
+        return;
     }
     if (user && is_of_namesake(member, user))
         return;
@@ -239,6 +247,66 @@ static void examine(struct stale *stale, struct listeners *listeners, const stru
     arrput(stale->members, member);
 }
 
+static struct candidate *propose_stale(const struct analysis *analysis, struct stale stale,
+                                       struct candidate **found) {
+    struct candidate *candidate =
+        PROPOSE(found, .code = CODE_STALE_ID, .doubts = DOUBT_INFERRED, .is_failure = true,
+                .details = duplicate(&stale, sizeof stale), .describe = describe,
+                .explains = blockers_in_world(analysis, stale.members[0]->process->world));
+    if (stale.kind == STALE_UNKNOWN && !stale.members[0]->has_stale_id)
+        candidate->doubts |= DOUBT_RIVAL_CAUSES;
+    FOR_EACH (member, stale.members)
+        if (stale.kind != STALE_RESTART)
+            arrput(candidate->suspects, member->rank);
+    return candidate;
+}
+
+/* The latest communicator that was made under the member's store keys, and was over when this one began. */
+static const struct member *last_under_same_keys(const struct model *model, const struct member *member) {
+    const struct process *own = member->process;
+    const struct member *last = NULL;
+    FOR_EACH (process, model->processes)
+        FOR_EACH (other, process->members) {
+            bool is_over =
+                process == own
+                    ? other->teardown_ns < member->created_ns
+                    : process->world != own->world && equal(process_program(process), process_program(own)) &&
+                          shared_time(process, process->last_seen_ns) < shared_time(own, own->started_ns);
+            /* A store that a rank serves ends with its run. */
+            bool shares_store =
+                process == own || !uses_tcp_store(member) || process_uses_launchers_store(own);
+            if (other->backend == member->backend && other->key == member->key && other->ready_ns != NEVER &&
+                other->rank && is_over && shares_store && (!last || last->process != own || process == own))
+                last = other;
+        }
+    return last;
+}
+
+/* Gloo compares two members' addresses to choose the one that dials. If one of them has the other's old
+ * address, both may wait to be dialled. That is the one that came first. */
+static void examine_stall(const struct analysis *analysis, const struct blocker *blocker,
+                          struct candidate **found) {
+    struct member *first = NULL;
+    FOR_EACH (member, blocker->sync_point->comm->members) {
+        if (member->ready_ns != NEVER)
+            continue;
+        if (member_is_dialling(member))
+            return;
+        if (!first ||
+            shared_time(member->process, member->created_ns) < shared_time(first->process, first->created_ns))
+            first = member;
+    }
+    const struct member *user = first ? last_under_same_keys(analysis->model, first) : NULL;
+    if (!first || (!user && uses_tcp_store(first)))
+        return;
+    struct stale stale = {.user = user, .kind = kind_of(first, user), .is_stall = true};
+    arrput(stale.members, first);
+    struct candidate *candidate = propose_stale(analysis, stale, found);
+    candidate->blocker = blocker;
+    candidate->is_failure = false;
+    candidate->onset_ns = shared_time(first->process, first->created_ns);
+}
+
 void detect_stale_ids(const struct analysis *analysis, struct candidate **found) {
     struct listeners listeners = {.all.processes = analysis->model->processes, .network.run = &listeners.all};
     FOR_EACH (world, analysis->run->worlds) {
@@ -247,17 +315,11 @@ void detect_stale_ids(const struct analysis *analysis, struct candidate **found)
             FOR_EACH (member, process->members)
                 if (member->ready_ns == NEVER && !got_over(member))
                     examine(&stale, &listeners, analysis, member);
-        if (!stale.members)
-            continue;
-
-        struct candidate *candidate =
-            PROPOSE(found, .code = CODE_STALE_ID, .doubts = DOUBT_INFERRED, .is_failure = true,
-                    .details = duplicate(&stale, sizeof stale), .describe = describe,
-                    .explains = blockers_in_world(analysis, world));
-        if (stale.kind == STALE_UNKNOWN && !stale.members[0]->has_stale_id)
-            candidate->doubts |= DOUBT_RIVAL_CAUSES;
-        FOR_EACH (member, stale.members)
-            if (stale.kind != STALE_RESTART)
-                arrput(candidate->suspects, member->rank);
+        if (stale.members)
+            propose_stale(analysis, stale, found);
     }
+    const struct blocker *stall = graph_first_stall(&analysis->graph);
+    if (!*found && stall && stall->sync_point->kind == WAIT_CREATE &&
+        !stall->sync_point->comm->backend->uses_gpu)
+        examine_stall(analysis, stall, found);
 }
