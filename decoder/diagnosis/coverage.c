@@ -1,8 +1,13 @@
 #include "decoder/diagnosis/coverage.h"
 
+#include "decoder/job/ranks.h"
 #include "decoder/rules/rank_words.h"
 
 enum { MOST_BLIND_SPOTS = 32, MOST_STRANGERS = 2 };
+
+/* The one table that is the decoder's own. */
+static const struct overflow_info unlisted_ranks = {"untraced-ranks", COSTS_PROOF, "ranks without a trace",
+                                                    "in all"};
 
 static uint32_t redaction_key(const struct run *run) {
     return arrlen(run->processes) ? run->processes[0]->reading.heartbeat.redaction : 0;
@@ -24,7 +29,7 @@ static void add_overflow(struct coverage *coverage, const struct process *proces
 
 static int compare_overflows(const void *left, const void *right) {
     const struct overflow_sum *a = left, *b = right;
-    return COMPARE(a->info->cost, b->info->cost) ?: COMPARE(a->info, b->info) ?: COMPARE((uintptr_t)a->kind, (uintptr_t)b->kind);
+    return COMPARE(a->info->cost, b->info->cost) ?: COMPARE((uintptr_t)a->info, (uintptr_t)b->info) ?: COMPARE((uintptr_t)a->kind, (uintptr_t)b->kind);
 }
 
 static void sum_overflows(struct coverage *coverage, const struct run *run) {
@@ -36,12 +41,20 @@ static void sum_overflows(struct coverage *coverage, const struct run *run) {
         sum->ranks = ranks_without_repeats(sum->ranks);
         coverage->records_lost += sum->info->cost == COSTS_WORK ? sum->count : 0;
     }
+    int64_t unlisted = 0;
+    FOR_EACH (world, run->worlds)
+        unlisted += world->unlisted_ranks;
+    if (unlisted)
+        APPEND(coverage->overflows, .info = &unlisted_ranks, .limit = MOST_UNSEEN_IN_MODEL,
+               .count = unlisted);
     SORT(coverage->overflows, compare_overflows);
 }
 
 struct coverage coverage_of(const struct analysis *analysis) {
     const struct run *run = analysis->run;
-    struct coverage coverage = {.ranks_expected = arrlen(run->ranks), .missing = analysis->untraced};
+    struct coverage coverage = {.missing = analysis->untraced};
+    FOR_EACH (rank, run->ranks)
+        coverage.ranks_expected += !rank_is_surplus(rank);
     coverage.ranks_seen = coverage.ranks_expected - arrlen(coverage.missing);
     FOR_EACH (process, run->processes) {
         const struct reading *reading = &process->reading;
