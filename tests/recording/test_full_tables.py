@@ -1,9 +1,11 @@
 """What a full table drops is counted and shown, and convicts nobody."""
 
+import sys
+
 import pytest
 
 from harness import ranktrace
-from harness.mock_jobs import with_mock
+from harness.mock_jobs import mock, with_mock
 from harness.pytorch import start_torch
 
 NOBODY = -1
@@ -74,6 +76,8 @@ def test_ended_communicators_give_their_places_back(new_job):
         ("fixed_ids", {"fixed-ids"}, "keys of communicators: 4 dropped"),
         ("threads", {"threads", "signal-stacks", "open-calls"}, r"samples of threads: \d+ dropped in rank 0"),
         ("children", {"children"}, r"samples of children: \d+ dropped in rank 0"),
+        ("connects", {"connects"}, "results of connect: 1 dropped"),
+        ("open_sockets", {"tcp-sockets"}, None),
         ("variables", {"variables", "texts"}, r"readings of variables: \d+ dropped in rank 0"),
     ],
 )
@@ -82,7 +86,37 @@ def test_a_full_table_is_shown(new_job, scenario, tables, shown):
     assert job.wait_end() == [0]
     verdict = job.diagnose()
     assert dropped(verdict).keys() == tables
-    verdict.check_text([f"unseen: {shown}"])
+    verdict.check_text([f"unseen: {shown}"] if shown else [])
+
+
+MANY_LINES_AND_LIBRARIES = """
+import ctypes, shutil, sys, time
+
+for copy in range(5):
+    ctypes.CDLL(shutil.copy(sys.argv[1], f"./copy{copy}.so")).ncclAllReduce
+nccl, comm = ctypes.CDLL("./copy0.so"), ctypes.c_void_p()
+nccl.ncclCommSplit(None, 0, 0, ctypes.byref(comm), None)
+
+def reduce(depth=0):
+    return reduce(depth - 1) if depth else nccl.ncclAllReduce(None, None, 1, 0, 0, comm, None)
+
+reduce(200)
+for batch in range(40):
+    exec(compile("reduce();" * 1000, f"batch{batch}", "exec"))
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.long
+def test_stacks_and_libraries_without_room_are_counted(new_job):
+    job = new_job(nccl=None)
+    job.start(sys.executable, "-c", MANY_LINES_AND_LIBRARIES, mock(), tracer="preload")
+    assert job.wait_end() == [0]
+    verdict = job.diagnose()
+    counts = dropped(verdict)
+    assert (counts["library-copies"], counts["stack-depth"]) == (1, 1)
+    assert counts["sites"] >= 40000 - 32768
+    verdict.check_text(["past the limit of 4 copies of a library"])
 
 
 def test_the_first_and_the_latest_facts_are_kept(new_job):

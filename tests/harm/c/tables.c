@@ -1,7 +1,9 @@
 /* Fills the recorder's fixed tables. */
 #include "scenario.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 enum { MOST_COMMS = 8192 };
 
@@ -119,6 +121,44 @@ SCENARIO(variables) {
         setenv(name, "1", true);
     }
     step(join(0, 1));
+}
+
+static int begin_connect(const struct sockaddr_in *address, int lowest) {
+    int made = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), fd = fcntl(made, F_DUPFD, lowest);
+    CHECK(fd >= 0 && close(made) == 0);
+    CHECK(connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EINPROGRESS);
+    return fd;
+}
+
+static int listen_at(const struct sockaddr_in *address, int backlog) {
+    struct rlimit descriptors;
+    CHECK(getrlimit(RLIMIT_NOFILE, &descriptors) == 0);
+    descriptors.rlim_cur = 2048;
+    CHECK(setrlimit(RLIMIT_NOFILE, &descriptors) == 0);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(bind(fd, (const struct sockaddr *)address, sizeof *address) == 0 && listen(fd, backlog) == 0);
+    return fd;
+}
+
+/* The first connection fills the listener's queue, so that the others stay under way. */
+SCENARIO(connects) {
+    struct sockaddr_in address = {AF_INET, htons(20000), {htonl(INADDR_LOOPBACK)}};
+    step(join(0, 1));
+    listen_at(&address, 0);
+    begin_connect(&address, 0);
+    begin_connect(&address, 100);
+    begin_connect(&address, 100 + 1024);
+}
+
+SCENARIO(open_sockets) {
+    struct sockaddr_in address = {AF_INET, htons(20000), {htonl(INADDR_LOOPBACK)}};
+    step(join(0, 1));
+    int listener = listen_at(&address, 1);
+    for (int i = 0; i < 300; i++) {
+        begin_connect(&address, 0);
+        CHECK(accept(listener, NULL, NULL) >= 0);
+    }
+    await_snapshot();
 }
 
 /* COUNT: connects to that many listeners, on the ports from 20000, and each hangs up. */
