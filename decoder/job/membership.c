@@ -57,7 +57,7 @@ static bool has_members_by_variables(const struct comm *comm) {
 
 static bool holds_whole_world(const struct comm *comm) {
     FOR_EACH (member, comm->members)
-        if (is_of_default_group(member) || member->origin == ORIGIN_GROW)
+        if (is_of_default_group(member))
             return true;
     return has_members_by_variables(comm);
 }
@@ -106,11 +106,20 @@ static bool joins_two_rendezvous(const struct comm *comm) {
     return found;
 }
 
+static bool has_grown(const struct comm *comm) {
+    FOR_EACH (member, comm->members)
+        if (member->origin == ORIGIN_GROW)
+            return true;
+    return false;
+}
+
 bool comm_binds_world(const struct comm *comm) {
     const struct process *confirmed = NULL;
     struct table holders = {0};
-    bool binds = comm->is_of_whole_world || !joins_two_rendezvous(comm);
-    for (ptrdiff_t i = 0; i < arrlen(comm->members) && binds && !comm->is_of_whole_world; i++) {
+    if (comm->is_of_whole_world || has_grown(comm))
+        return true;
+    bool binds = !joins_two_rendezvous(comm);
+    for (ptrdiff_t i = 0; i < arrlen(comm->members) && binds; i++) {
         const struct process *process = comm->members[i]->process;
         if (!claim_is_confirmed(process))
             continue;

@@ -92,13 +92,24 @@ static int shell_status(int status) {
     return WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
+static bool uses_masters_port(const struct process *process) {
+    const char *text = process_variable(process, launcher_variables[LAUNCHER_TORCHRUN].step);
+    static const unsigned kinds[] = {KIND_CONNECTED, KIND_LISTEN, KIND_BIND};
+    for (size_t i = 0; text && i < COUNT(kinds); i++)
+        FOR_EACH_FACT (fact, process, kinds[i])
+            if (FACT(socket, fact)->port == strtol(text, NULL, 10))
+                return true;
+    return false;
+}
+
 /* Without a rank to compare it with, whether it is the kind of program that ranks are. A batch script has the
  * variables of its job's first task, and is none. */
 static bool is_like_a_rank(const struct process *process, const struct process *known_rank) {
     if (known_rank)
         return run_same_program(process, known_rank);
     return !process_is_outside_tasks(process) &&
-           (process->has_python || process->used_gpu || process_fact(process, KIND_FATAL_SIGNAL));
+           (process->has_python || process->used_gpu || process_fact(process, KIND_FATAL_SIGNAL) ||
+            uses_masters_port(process));
 }
 
 bool claimant_may_stand_in(const struct tasks *tasks, const struct process *claimant,

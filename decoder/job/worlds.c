@@ -297,7 +297,10 @@ struct world **worlds_find(struct model *model, const struct environment *enviro
     join_strays(&launches, all);
     join_rivals(&launches, all);
     struct tasks tasks = tasks_find(model, environment, process_has_joined);
+    ptrdiff_t joined = arrlen(all);
     adopt_claimants(model, &tasks, &launches, &all);
+    if (arrlen(all) > joined) /* those that were passed over may fit into what later ones founded */
+        adopt_claimants(model, &tasks, &launches, &all);
     roles_conclude(model, &tasks);
     struct world **worlds = NULL;
     FOR_EACH (part, all)
