@@ -156,8 +156,8 @@ const struct stack *waiting_stack(const struct waiting *waiting) {
 static char *backend_name(const struct wait *wait) {
     const struct process_group_backend *group = wait->group_backend;
     bool has_purpose = group->purpose && *group->purpose && !equal(group->purpose, "undefined");
-    char *name =
-        has_purpose ? format("%s", group->purpose) : format("group %s", group->name ?: "without a name");
+    char *name = has_purpose ? format("%s", group->purpose)
+                             : format(group->name ? "group %s" : "a group without a name", group->name);
     if (*wait->text)
         append(&name, " pair %s", wait->text);
     return name;

@@ -40,8 +40,11 @@ def step():
 def make_group():
     place = 1 + rank if serves else 0
     store = dist.TCPStore("127.0.0.1", 29700, 3, place == 0)
-    if maker == "hand":
-        return (dist.ProcessGroupNCCL if backend == "nccl" else dist.ProcessGroupGloo)(store, place, 3)
+    if maker == "hand" and backend == "gloo":
+        return dist.ProcessGroupGloo(store, place, 3)
+    if maker == "hand":  # the newer back end takes the GPU with its rank's number, unless it is given one
+        device = [values.device] if hasattr(dist.distributed_c10d, "_nccl2_device") else []
+        return dist.ProcessGroupNCCL(store, place, 3, dist.ProcessGroupNCCL.Options(), *device)
     store = dist.PrefixStore("weights", store)
     timeout = dist.constants.default_pg_timeout
     group, _ = _new_process_group_helper(3, place, [], backend, store, group_name="weights", timeout=timeout)
@@ -57,7 +60,6 @@ def sleep_if(condition):
 step()
 ready()
 sleep_if(story == "never-comes" and serves and rank == 1)
-sleep_if(story == "server-never-comes" and serves)
 weights = make_group() if serves or rank == 0 else None
 for update in range(3):
     sleep_if(story == "refuses-first" and serves and rank == 1)
