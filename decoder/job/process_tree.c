@@ -192,6 +192,26 @@ static void find_liveness(struct process *process, const struct outer_pid *outer
     note_waking_to_die(process);
 }
 
+/* A parent may leave no trace, as a server's engine or a shell does. Whoever collected it is the next above.
+ */
+static void link_to_grandparents(const struct model *model) {
+    struct table orphans = {0}; /* arrays, by their parent's pid */
+    FOR_EACH (process, model->processes)
+        if (!process->parent)
+            index_by(&orphans, pid_key(process, process->identity.parent_pid), process);
+    FOR_EACH (process, model->processes)
+        FOR_EACH_FACT (fact, process, KIND_CHILD_STATUS) {
+            if (process_is_run(process))
+                break;
+            struct process **children = table_pointer(&orphans, pid_key(process, FACT(child, fact)->pid));
+            FOR_EACH (child, children)
+                if (process->identity.start_ticks <= child->identity.start_ticks &&
+                    child->started_ns < fact->record.time_ns)
+                    adopt(process, child);
+        }
+    table_free(&orphans);
+}
+
 /* A shell between `ranktrace run` and the job leaves no trace, but the run's token is inherited. */
 static void link_to_runs(struct model *model) {
     const char *name = launcher_variables[LAUNCHER_RUN].job;
@@ -212,6 +232,7 @@ void process_tree_link(struct model *model, const struct environment *environmen
         index_by(&by_pid, pid_key(process, process->identity.pid), process);
     FOR_EACH (process, model->processes)
         link_relatives(&by_pid, process);
+    link_to_grandparents(model);
     link_to_runs(model);
     FOR_EACH (process, model->processes)
         index_outer_pids(&by_pid, &outer_pids, process);
