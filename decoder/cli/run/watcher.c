@@ -99,8 +99,10 @@ static uint64_t our_subject(const struct model *local) {
 
 static struct shared_status status_of(const struct verdict *verdict) {
     bool shows_hang = verdict_has_error(verdict) && verdict->findings[0]->waited_ns;
+    bool shows_failure = verdict_has_error(verdict) && verdict->findings[0]->lead->is_failure;
     return (struct shared_status){.serial = hash_mix(watch->identity.id, clock_ns(CLOCK_MONOTONIC)) | 1,
-                                  .hang = shows_hang ? verdict_cause(verdict) : 0};
+                                  .hang = shows_hang ? verdict_cause(verdict) : 0,
+                                  .failure = shows_failure ? verdict_cause(verdict) : 0};
 }
 
 static void publish(const char *name, struct shared_status status, const struct verdict *verdict) {
@@ -146,7 +148,13 @@ static void read_latest_status(uint64_t subject, int64_t period_ns) {
 static void note_recovery(const struct verdict *verdict) {
     if (!verdict || (verdict->state != STATE_RUNNING && verdict->state != STATE_OK))
         return;
-    if (latest.status.hang)
+    bool has_regrouped = false;
+    FOR_EACH (process, verdict->run->processes)
+        has_regrouped |= process->recovery != NULL;
+    if (latest.status.failure && has_regrouped)
+        announce_once(directory, latest.status.failure, "over",
+                      "the other ranks have got past the failure above.");
+    else if (latest.status.hang)
         announce_once(directory, latest.status.hang, "over",
                       "the job has moved on, so the hang above is over. If it was only slow, raise --stall.");
     latest.was_spared = false;
@@ -211,7 +219,7 @@ static int64_t check_job(int64_t period_ns, int64_t stall_ns) {
         watch->kill_after_ns + (latest.stuck_at_ns ? suspended_since(local, latest.stuck_at_ns) : 0);
     bool is_final = latest.stuck_at_ns && now_ns - latest.stuck_at_ns > grace_ns;
     bool is_due = max64(waited, longest_stop(local)) >= min64(stall_ns, FIRST_SNAPSHOT) + SNAPSHOT_DELAY ||
-                  latest.status.hang || latest.status.stuck;
+                  latest.status.hang || latest.status.stuck || latest.status.failure;
     if ((is_final || (is_due && now_ns >= latest.stale_at_ns)) && lease_take(directory)) {
         check_all_ranks(waited >= stall_ns, is_final, pause_ns);
         lease_release();
