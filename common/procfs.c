@@ -149,6 +149,12 @@ void proc_each_child(pid_t pid, proc_visitor *visit, void *context) {
         each_number_in("/proc", visit_if_child, &search);
 }
 
+pid_t proc_own_pid(void) {
+    char link[16] = "";
+    RAW(readlinkat, AT_FDCWD, "/proc/self", link, sizeof link - 1);
+    return (pid_t)strtol(link, NULL, 10) ?: getpid();
+}
+
 void proc_identify(struct identity *identity, uint64_t stall_ms) {
     *identity = (struct identity){.pid = getpid(), .parent_pid = getppid(), .stall_ms = stall_ms};
     if (getrandom(&identity->id, sizeof identity->id, GRND_NONBLOCK) != sizeof identity->id) {
@@ -158,7 +164,7 @@ void proc_identify(struct identity *identity, uint64_t stall_ms) {
     }
     struct proc_stat own;
     struct stat namespace;
-    if (proc_stat(identity->pid, 0, &own))
+    if (proc_stat(proc_own_pid(), 0, &own))
         identity->start_ticks = own.start_ticks;
     if (stat("/proc/self/ns/pid", &namespace) == 0)
         identity->pid_namespace = namespace.st_ino;

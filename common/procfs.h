@@ -45,3 +45,6 @@ bool same_pid_space(const struct identity *a, const struct identity *b);
 
 /* Whether `here` can see that the process is gone, or is a zombie. False once its pid has been reused. */
 bool process_has_ended(const struct identity *process, const struct identity *here);
+
+/* What /proc calls this process. In a PID namespace without a /proc of its own, that is not getpid(). */
+pid_t proc_own_pid(void);

@@ -10,6 +10,9 @@ static int64_t suspended_during(const struct process *process, const struct wait
 
 /* A watchdog may take a minute from its timeout to the end of the process. */
 static void describe_before_failure(const struct process *process, struct description *out) {
+    if (process && process->seen_stopped && process->is_behind)
+        add_evidence(out, "%s had been stopped before that, by a signal such as SIGSTOP or by a debugger",
+                     process_title(process));
     if (!process || process->seen_stopped || !arrlen(process->suspensions))
         return;
     const struct suspension *last = &arrlast(process->suspensions);
@@ -37,6 +40,16 @@ void describe_suspensions(const struct finding *finding, struct description *out
         add_evidence(out,
                      "%s did not run for %s of that time, as when it is stopped or frozen, and then went on",
                      rank_text(blocker->rank), duration_text(own_ns));
+}
+
+void show_suspended_job(const struct run *run, struct row *rows) {
+    FOR_EACH (rank, run->ranks)
+        if (rank->process && rank->process->liveness != LIVENESS_STOPPED)
+            return;
+    FOR_EACH (rank, run->ranks)
+        if (rank->process && !rank->process->is_behind)
+            rows[rank->index] = (struct row){.text = "suspended: every rank seen here is stopped",
+                                             .waiting = rows[rank->index].waiting};
 }
 
 const char *early_ends_text(const struct analysis *analysis) {

@@ -99,6 +99,8 @@ static void describe(struct verdict *verdict) {
     FOR_EACH (rank, verdict->run->ranks)
         if (!verdict->rows[rank->index].text)
             verdict->rows[rank->index] = rank_row(analysis, rank, verdict->rows[rank->index].waiting);
+    if (verdict->state == STATE_RUNNING)
+        show_suspended_job(verdict->run, verdict->rows);
 }
 
 struct verdict *verdict_on(const struct model *model, const struct run *run, bool wants_stragglers) {

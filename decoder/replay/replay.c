@@ -138,6 +138,9 @@ void replay_note(void *context, const struct record *record) {
         process->missing_hooks = ((const struct hooks_fields *)record->fields)->missing;
     } else if (kind == KIND_SUSPENDED) {
         suspensions_note(&process->suspensions, (const void *)record->fields, replay->now);
+        if (record->depth != CHECKPOINT_DEPTH && arrlen(process->suspensions) &&
+            arrlast(process->suspensions).until_ns == replay->now)
+            timing_note_suspension(replay, arrlast(process->suspensions).from_ns);
     } else if (info->traits & OF_SNAPSHOT) {
         note_snapshot(replay, record);
     } else if (info->max_retained && !is_modelled(kind)) {

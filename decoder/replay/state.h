@@ -56,6 +56,10 @@ struct replay {
     struct table known_sites;
     uint32_t *unvisited;
     struct snapshot growing_snapshot;
+    struct long_step { /* the last stretch of own time that may turn out to hold a suspension */
+        int64_t from_ns, until_ns;
+        size_t interval; /* the index plus one of the one that holds it, once that has ended */
+    } long_step;
     struct suspension last_gap; /* the last long one between two records */
     unsigned finished_since_giving_up, blocked_threads;
 };

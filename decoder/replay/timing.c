@@ -15,6 +15,9 @@ static bool any_thread_waits(struct replay *replay) {
 static void advance(struct replay *replay, uint16_t site) {
     struct process_timing *timing = &replay->process->timing;
     int64_t elapsed = timing->mark_ns && !timing->is_blocked ? max64(replay->now - timing->mark_ns, 0) : 0;
+    struct long_step *step = &replay->long_step;
+    if (elapsed > HEARTBEAT_PERIOD)
+        *step = (struct long_step){timing->mark_ns, replay->now};
     timing->mark_ns = max64(timing->mark_ns, replay->now);
     timing->own_ns += elapsed;
     timing->interval_ns += elapsed;
@@ -28,6 +31,8 @@ static void advance(struct replay *replay, uint16_t site) {
         APPEND(timing->intervals, .key = {timing->site, site}, .count = 1, .ns = timing->interval_ns);
         table_set(&replay->intervals, key, arrlenu(timing->intervals));
     }
+    if (step->until_ns && !step->interval)
+        step->interval = place ?: arrlenu(timing->intervals);
     timing->interval_ns = 0;
     timing->site = site;
 }
@@ -98,4 +103,23 @@ void timing_note(struct replay *replay, const struct record *record, struct call
         return;
     }
     replay->process->timing.is_blocked = any_thread_waits(replay);
+}
+
+/* The program's first records after it may have come before the heartbeat's. */
+void timing_note_suspension(struct replay *replay, int64_t from_ns) {
+    struct process *process = replay->process;
+    struct process_timing *timing = &process->timing;
+    struct long_step step = replay->long_step;
+    replay->long_step = (struct long_step){0};
+    if (step.until_ns < from_ns + HEARTBEAT_PERIOD) {
+        if (timing->mark_ns)
+            timing->mark_ns =
+                min64(timing->mark_ns + replay->now - from_ns, max64(replay->now, timing->mark_ns));
+        return;
+    }
+    int64_t length_ns = min64(replay->now - from_ns, step.until_ns - step.from_ns);
+    *(step.interval ? &timing->intervals[step.interval - 1].ns : &timing->interval_ns) -= length_ns;
+    for (ptrdiff_t i = arrlen(process->ops); i-- && process->ops[i].issued_ns >= step.until_ns;)
+        process->ops[i].timing.own_ns -= process->ops[i].timing.is_timed ? length_ns : 0;
+    timing->own_ns -= length_ns;
 }

@@ -5,3 +5,6 @@
 
 /* It must see each record last. */
 void timing_note(struct replay *replay, const struct record *record, struct call *call);
+
+/* Takes the span from then to the record at hand out of the process's own time. */
+void timing_note_suspension(struct replay *replay, int64_t from_ns);

@@ -1,5 +1,6 @@
 #include "preload/observe/busy.h"
 
+#include "common/procfs.h"
 #include "common/workload.h"
 #include "preload/record/packer.h"
 #include "preload/record/ring.h"
@@ -18,7 +19,7 @@ void busy_check(void) {
     if (now - workload.ns < period_ns * 3 / 4) /* rounds may come just short of a period apart */
         return;
     bool used_gpu = workload.ns && packer_last_gpu_work_ns() > workload.ns - period_ns;
-    enum busy how = workload_renew(&workload, getpid());
+    enum busy how = workload_renew(&workload, proc_own_pid());
     if (how || used_gpu)
         record_fact(KIND_BUSY, FIELDS(busy, .pid = getpid(), .activity = how ?: BUSY_ON_GPU), NULL);
 }

@@ -86,7 +86,7 @@ void host_record_connections(int64_t snapshot) {
     if (settings.disabled & FAMILY_SOCKETS || !buffer_reserve(&inodes, INODE_SLOTS * sizeof(uint64_t)))
         return;
     struct socket_scan scan = {.inodes = (uint64_t *)inodes.data, .snapshot = snapshot};
-    snprintf(scan.folder, sizeof scan.folder, "/proc/%d/fd", getpid());
+    snprintf(scan.folder, sizeof scan.folder, "/proc/%d/fd", proc_own_pid());
     directory_each(scan.folder, note_descriptor, &scan);
     if (scan.inode_count)
         tcp_each_connection("", note_connection, &scan);

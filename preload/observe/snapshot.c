@@ -8,6 +8,7 @@
 #include "preload/record/ring.h"
 #include "preload/unwind/unwind.h"
 
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,7 +21,8 @@ static struct {
 } schedule PER_PROCESS;
 
 struct thread_scan {
-    pid_t pid, own_thread;
+    pid_t pid, own_thread; /* the first is as /proc has it */
+    bool proc_is_foreign;  /* it is that of an outer PID namespace */
     size_t python_count, threads, children;
     struct {
         pid_t tid;
@@ -42,22 +44,33 @@ static bool has_room(size_t *count, size_t limit, enum overflow table) {
     return ++*count <= limit;
 }
 
+/* The id by which the thread knows itself, and which its records bear. */
+static pid_t own_id(const struct thread_scan *scan, pid_t tid) {
+    char status[2048], *at = NULL;
+    if (scan->proc_is_foreign && proc_read(status, sizeof status, "/proc/self/task/%d/status", tid) > 0)
+        at = strstr(status, "\nNSpid:");
+    for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t';)
+        tid = (pid_t)strtol(at + 1, &at, 10);
+    return tid;
+}
+
 static void record_thread(void *context, pid_t tid) {
     struct thread_scan *scan = context;
+    pid_t id = own_id(scan, tid);
     struct proc_stat stat;
-    if (tid == scan->own_thread || !has_room(&scan->threads, MAX_THREADS, OVERFLOW_THREADS) ||
+    if (id == scan->own_thread || !has_room(&scan->threads, MAX_THREADS, OVERFLOW_THREADS) ||
         !proc_stat(scan->pid, tid, &stat))
         return;
     char text[512], file[256] = "";
     proc_read(text, sizeof text, "/proc/%d/task/%d/io", scan->pid, tid);
-    struct thread_fields fields = {.tid = tid,
+    struct thread_fields fields = {.tid = id,
                                    .state = stat.state,
                                    .activity = stat.state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN,
                                    .cpu_ms = (int64_t)stat.cpu_ms,
                                    .read_bytes = (int64_t)proc_number(text, "rchar:"),
                                    .written_bytes = (int64_t)proc_number(text, "wchar:")};
     for (size_t i = 0; i < scan->python_count; i++)
-        if (scan->python[i].tid == tid)
+        if (scan->python[i].tid == id)
             fields.python_site = scan->python[i].site;
     struct system_call call;
     if (system_call_read(scan->pid, tid, &call)) {
@@ -86,13 +99,15 @@ static void note_python_stack(void *context, pid_t tid, const struct python_fram
 }
 
 static void take_snapshot(int64_t idle_ns) {
-    struct thread_scan scan = {.pid = getpid(), .own_thread = (pid_t)syscall(SYS_gettid)};
+    struct thread_scan scan = {.pid = proc_own_pid(), .own_thread = (pid_t)syscall(SYS_gettid)};
+    scan.proc_is_foreign = scan.pid != getpid();
     struct snapshot_fields fields = {.number = ++schedule.taken, .idle_ms = idle_ns / MILLISECOND};
     record_fact(KIND_SNAPSHOT, &fields, sizeof fields, NULL);
     if (sites_python())
         python_each_thread(sites_python(), note_python_stack, &scan);
     proc_each_thread(scan.pid, record_thread, &scan);
-    proc_each_child(scan.pid, record_child, &scan);
+    if (!scan.proc_is_foreign)
+        proc_each_child(scan.pid, record_child, &scan);
     host_record_connections(fields.number);
     record_fact(KIND_SNAPSHOT_END, &fields, sizeof fields, NULL);
 }
@@ -107,7 +122,8 @@ void snapshot_main_thread(int64_t *python, int64_t *native) {
     *python = 0;
     if (sites_python())
         python_each_thread(sites_python(), note_main_stack, python);
-    *native = system_call_read(getpid(), getpid(), &call) ? native_site(getpid(), getpid(), &call) : 0;
+    pid_t pid = proc_own_pid();
+    *native = system_call_read(pid, pid, &call) ? native_site(pid, pid, &call) : 0;
 }
 
 void snapshot_steadily(void) {

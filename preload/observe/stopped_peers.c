@@ -6,6 +6,8 @@
 #include "preload/record/ring.h"
 #include "preload/record/ring_file.h"
 
+#include <unistd.h>
+
 #define FIRST_SEARCH (2 * SECOND)
 enum { MOST_STOPPED = 32 };
 
@@ -59,5 +61,6 @@ void stopped_peers_check(int64_t last_progress_ns) {
     if (!is_due || !folder || settings.disabled & FAMILY_SNAPSHOTS)
         return;
     peers.searched_ns = now;
-    directory_each(folder, visit_ring, NULL);
+    if (proc_own_pid() == getpid()) /* else /proc has other processes under the rings' pids */
+        directory_each(folder, visit_ring, NULL);
 }

@@ -96,6 +96,31 @@ TEST(test_a_job_that_is_cancelled_while_suspended_has_not_hung) {
     EXPECT(verdict_at(104), STATE_FAILED, {CODE_RANK_KILLED, "job-wide", NOBODY});
 }
 
+/* Ranks 0 and 2 abort their communicator, as a watchdog does, and exit. */
+static const struct verdict *after_timeouts(void) {
+    record_aside(OTHERS, KIND_ABORT, FIELDS(comm_call, .comm = WORLD), NULL);
+    exit_with(OTHERS, 1);
+    return verdict_at(now() + 1);
+}
+
+TEST(test_a_timeout_that_the_suspension_brings_has_no_suspect) {
+    start_waiting();
+    at(4);
+    suspend(ALL, 100);
+    EXPECT(after_timeouts(), STATE_FAILED, {CODE_RANK_EXITED, "suspended", NOBODY, LIKELY});
+
+    start_waiting();
+    at(20);
+    suspend(ALL, 100);
+    expect_hang_of(after_timeouts(), 18);
+
+    start_waiting();
+    crash(RANK(1));
+    at(4);
+    suspend(OTHERS, 100);
+    EXPECT(after_timeouts(), STATE_FAILED, {CODE_CRASH, "signal", RANK(1)});
+}
+
 /* The others have long waited for a rank that writes a checkpoint. */
 TEST(test_a_suspension_is_no_sign_that_work_has_stopped) {
     for (int seconds = 1; seconds <= 11; seconds += 10) {
@@ -172,6 +197,7 @@ int main(void) {
         cmocka_unit_test(test_a_record_may_come_before_the_first_heartbeat),
         cmocka_unit_test(test_hosts_need_not_resume_together),
         cmocka_unit_test(test_a_job_that_is_cancelled_while_suspended_has_not_hung),
+        cmocka_unit_test(test_a_timeout_that_the_suspension_brings_has_no_suspect),
         cmocka_unit_test(test_a_suspension_is_no_sign_that_work_has_stopped),
         cmocka_unit_test(test_a_rank_that_is_stopped_alone_is_at_fault),
         cmocka_unit_test(test_it_is_still_called_stopped_once_it_is_killed),
