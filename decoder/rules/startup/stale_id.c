@@ -311,10 +311,13 @@ void detect_stale_ids(const struct analysis *analysis, struct candidate **found)
     struct listeners listeners = {.all.processes = analysis->model->processes, .network.run = &listeners.all};
     FOR_EACH (world, analysis->run->worlds) {
         struct stale stale = {0};
-        FOR_EACH (process, world->processes)
+        FOR_EACH (process, world->processes) {
+            uint32_t mark = facts_mark(process->facts);
             FOR_EACH (member, process->members)
                 if (member->ready_ns == NEVER && !got_over(member))
                     examine(&stale, &listeners, analysis, member);
+            facts_drop_cache(process->facts, mark);
+        }
         if (stale.members)
             propose_stale(analysis, stale, found);
     }
