@@ -41,6 +41,8 @@ static bool ended_over_history(const struct process *launcher) {
 static bool ended_its_script(const struct process *helper) {
     const struct process *parent = helper->parent;
     const struct fact *of_run = parent ? process_fact(parent, KIND_PROCESS) : NULL;
+    if (helper->end.task_goes_on)
+        return false;
     if (!parent || (of_run && FACT(process, of_run)->command_pid == helper->identity.pid))
         return true;
     FOR_EACH (sibling, parent->children)
