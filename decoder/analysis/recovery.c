@@ -7,7 +7,7 @@
 struct sequel {
     const struct member *survivor; /* the member whose process has made a communicator last */
     int64_t made_ns;               /* shared time of that */
-    int64_t *ends_ns;              /* once asked for: the members' last signs of life, sorted */
+    struct table holders;          /* by the survivor's later member: what holds_survivors() found */
     const struct member *recovery; /* by which some member was left behind, or NULL */
 };
 
@@ -96,19 +96,43 @@ static bool ended_before(const struct leaver *leaver, const struct member *fresh
     return has_ended && shared_time(process, leaver->end_ns) <= deadline_ns(process, fresh);
 }
 
-static int compare_times(const void *a, const void *b) {
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+/* Whether `fresh` has every member of `old` that outlived its creation, and beside those only newcomers. */
+static bool is_of_the_survivors(const struct member *old, const struct member *fresh) {
+    struct table in_fresh = {0};
+    ptrdiff_t strangers = 0;
+    bool has_all = true;
+    FOR_EACH (member, fresh->comm->members) {
+        table_set(&in_fresh, (uintptr_t)member->process, true);
+        strangers += member->process->members[0] != member;
+    }
+    FOR_EACH (member, old->comm->members) {
+        const struct process *process = member->process;
+        if (table_number(&in_fresh, (uintptr_t)process))
+            strangers--;
+        else
+            has_all &= shared_time(process, process->last_seen_ns) <= deadline_ns(process, fresh);
+    }
+    table_free(&in_fresh);
+    return has_all && strangers <= 0;
 }
 
-/* Whether `fresh` has room for every member of `comm` that outlived its creation. */
-static bool holds_all_survivors(struct sequel *sequel, const struct comm *comm, const struct member *fresh) {
-    if (!sequel->ends_ns) {
-        FOR_EACH (member, comm->members)
-            arrput(sequel->ends_ns, shared_time(member->process, member->process->last_seen_ns));
-        SORT(sequel->ends_ns, compare_times);
-    }
-    ptrdiff_t too_few = arrlen(sequel->ends_ns) - max64(fresh->size, 1) - 1;
-    return too_few < 0 || sequel->ends_ns[too_few] < shared_time(fresh->process, fresh->ready_ns);
+static bool holds_survivors(struct sequel *sequel, const struct member *fresh) {
+    enum { NO = 1, YES };
+    if (!table_number(&sequel->holders, (uintptr_t)fresh))
+        table_set(&sequel->holders, (uintptr_t)fresh,
+                  is_of_the_survivors(sequel->survivor, fresh) ? YES : NO);
+    return table_number(&sequel->holders, (uintptr_t)fresh) == YES;
+}
+
+/* As opposed to a parting in good order, after which whatever befalls the leaver is its own matter. */
+static bool broke_off(const struct leaver *leaver, const struct member *own, const struct member *old,
+                      const struct member *fresh) {
+    if (own->collectives.last_seq < old->collectives.last_seq)
+        return true;
+    if (process_exited_cleanly(leaver->process))
+        return old->aborted_ns != NEVER && given_up_ns(own) == NEVER;
+    return given_up_ns(own) > leaver->end_ns || /* or else it may have cleaned up as it failed */
+           (leaver->end_ns - given_up_ns(own) < FAILURE_DELAY && ended_before(leaver, fresh));
 }
 
 /* Whether the survivor's `fresh` took the place of its `old`, of which `own` is the leaver's end. A group
@@ -118,13 +142,14 @@ static bool takes_place(const struct leaver *leaver, const struct member *own, s
     const struct member *old = sequel->survivor;
     if (is_shrunk_from(fresh, old))
         return true;
-    if (fresh->size == 1 && !fresh->finished_any)
+    bool is_within_world = !fresh->comm->is_bridge && arrlen(fresh->comm->members) == fresh->size;
+    if (fresh->size == 1 ? !fresh->finished_any : old->comm->is_bridge && is_within_world)
         return false;
-    if (given_up_ns(old) < last_use_ns(fresh)) /* unless all parted in good order, and it lived on */
-        return given_up_ns(own) > leaver->end_ns || ended_before(leaver, fresh) ||
-               own->collectives.last_seq < old->collectives.last_seq;
-    return fresh->origin != ORIGIN_SPLIT && fresh->finished_any && ended_before(leaver, fresh) &&
-           holds_all_survivors(sequel, own->comm, fresh);
+    if (given_up_ns(old) < last_use_ns(fresh))
+        return broke_off(leaver, own, old, fresh);
+    return fresh->origin != ORIGIN_SPLIT && fresh->size > 1 && fresh->finished_any &&
+           !process_exited_cleanly(leaver->process) && ended_before(leaver, fresh) &&
+           holds_survivors(sequel, fresh);
 }
 
 /* A survivor's end of the communicator that they made in place of `own`, without the leaver. Or NULL. */
@@ -191,7 +216,7 @@ static bool outlasts_survivors(const struct process *process, const struct membe
                shared_time(recovery->process, recovery->process->last_seen_ns);
 }
 
-/* For a process whose peers all ended with it, and only they had been members with the survivors. */
+/* For a process that ended with peers who were left behind, and was in nothing with the survivors itself. */
 static const struct member *recovery_of_peers(const struct process *process, struct table *sequels) {
     const struct member *recovery = NULL, *newest = newest_member(process);
     int64_t made_ns = -2 * NEVER;
@@ -201,7 +226,10 @@ static const struct member *recovery_of_peers(const struct process *process, str
         if (sequel->recovery && !is_outdated(own, newest))
             recovery = sequel->recovery;
     }
-    return recovery && made_ns < shared_time(recovery->process, recovery->created_ns) &&
+    bool hangs = recovery && arrlen(process->waits) && process->gave_up_ns == NEVER &&
+                 shared_time(process, process->last_seen_ns) >
+                     deadline_ns(process, recovery) + (process->end.known ? LAUNCHER_GRACE : 0);
+    return recovery && !hangs && made_ns < shared_time(recovery->process, recovery->created_ns) &&
                    !went_on_too(process, recovery)
                ? recovery
                : NULL;

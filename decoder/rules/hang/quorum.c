@@ -4,8 +4,6 @@
 #include "decoder/rules/helper_words.h"
 #include "decoder/rules/rank_words.h"
 
-detector detect_missed_quorums;
-
 enum { MOST_DETAILED = 2 };
 
 struct quorum {
