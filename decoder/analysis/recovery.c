@@ -1,6 +1,7 @@
 #include "decoder/analysis/recovery.h"
 
 #include "decoder/analysis/exit_info.h"
+#include "decoder/job/comms.h"
 #include "decoder/replay/history.h"
 
 /* One communicator, as its members have gone on from it. */
@@ -260,6 +261,22 @@ static const struct member *recovery_at_start(const struct leaver *leaver, const
 
 /* ---- What follows from that ---- */
 
+/* The new communicator was made at the world's full size, so a process without a trace has taken the number.
+ */
+static void add_unseen_successor(struct rank *rank) {
+    struct world *world = rank->world;
+    const struct comm *comm = rank->process->recovery->comm;
+    if (world_rank(world, rank->number) != rank || comm->world != world || comm->is_bridge ||
+        comm->size != world->size || comm_member(comm, rank->number) || arrlen(comm->members) == comm->size)
+        return;
+    struct rank *successor = NEW(struct rank, .number = rank->number, .world = world, .shares_number = true,
+                                 .index = arrlenu(world->run->ranks));
+    rank->shares_number = true;
+    world->ranks[rank->number] = successor;
+    arrput(world->ranks, rank);
+    arrput(world->run->ranks, successor);
+}
+
 static void leave_behind(struct process *process, const struct member *recovery, struct table *sequels) {
     process->recovery = recovery;
     arrsetlen(process->waits, 0);
@@ -267,6 +284,8 @@ static void leave_behind(struct process *process, const struct member *recovery,
         own->abandoned = true;
         sequel_of(sequels, own->comm)->recovery = recovery;
     }
+    FOR_EACH (rank, process->ranks)
+        add_unseen_successor(rank);
 }
 
 /* A survivor need not abort what it no longer uses, and may simply have stopped polling it. */

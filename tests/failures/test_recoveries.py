@@ -50,6 +50,7 @@ def expect_ok(job, note):
     [
         ("shrink kill", ("rank-killed", [1])),
         long("shrink segv pending", ("crash", [1])),
+        long("anew segv pending many", ("crash", [1])),
         long("anew exit first", ("rank-exited", [0])),
         long("anew kill twice", ("rank-killed", [1, 2])),
         long("replace kill pending", ("rank-killed", [1])),
@@ -100,7 +101,7 @@ def test_run_neither_announces_nor_kills_after_a_recovery(new_job):
 def test_kill_after_ends_a_later_hang(new_job):
     job = new_job(stall=3)
     assert start_under_one_run(job, "anew segv hangs", "--kill-after", "0.5").wait() == 124
-    assert "[crash]\n\n" not in job.output
+    assert "ranktrace: failed" not in job.output
     job.expect_ended("rank-absent", [3], state="hung")
 
 
@@ -119,7 +120,7 @@ def test_run_takes_back_a_failure_and_reports_the_next(new_job):
 
 
 def start_pytorch(job, words):
-    job.blame.allowed |= {1}
+    job.blame.allowed |= {0 if "first" in words else 1}
     start_torch(job, REGROUP, *words.split(), ranks=4)
     if "replace" in words:
         job.wait_for((job.folder / "lost").exists, "the death")
@@ -127,12 +128,12 @@ def start_pytorch(job, words):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("words", ["shrink", "nccl", "gloo", "gloo replace"])
+@pytest.mark.parametrize("words", ["shrink", "nccl", "nccl first groups", "gloo first", "gloo replace groups"])
 def test_a_later_hang_in_pytorch(new_job, words):
     start_pytorch(job := new_job(nccl=None, private=True, stall=3), f"{words} hangs")
     job.wait_for((job.folder / "ready.3").exists, "the recovery")
-    verdict = job.expect_hang("rank-absent", [3], waiting={"AllReduce": [0, 2]})
-    assert notes(verdict) == [("rank-killed", [1])]
+    verdict = job.expect_hang("rank-absent", [3], waiting={"AllReduce": [2]})
+    assert notes(verdict) == [("rank-killed", [0 if "first" in words else 1])]
 
 
 @pytest.mark.long

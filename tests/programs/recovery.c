@@ -1,4 +1,4 @@
-/* recovery WAY FAULT [first] [twice] [pending] [THEN]: rank 1 fails, and the others go on without it.
+/* recovery WAY FAULT [first] [twice] [pending] [many] [THEN]: rank 1 fails, and the others go on without it.
  *
  * WAY      shrink: ncclCommShrink. anew: they abort, and make a smaller communicator. replace: they abort,
  *          and make one of the same size with a process that is started with the word "spare".
@@ -6,13 +6,12 @@
  * first    Rank 0 fails instead.
  * twice    Later rank 2 fails as well, and they recover again.
  * pending  They notice it only by an operation that does not end.
+ * many     So many steps follow that the recovery is older than the tail that is read.
  * THEN     What the last rank does afterwards: hangs, crashes, balks (at the recovery itself), or goes-on
  *          until the file "stop" appears. Without one the job ends well. */
 #include "job.h"
 
 #include <signal.h>
-
-enum { LATER_STEPS = 20 };
 
 static int members, place; /* in the present communicator */
 
@@ -60,7 +59,7 @@ static bool is_last(const char *word) {
 }
 
 static void train(ncclComm_t comm) {
-    for (int step = 0; step < LATER_STEPS; step++) {
+    for (int step = 0; step < (given("many") ? 3000 : 20); step++) {
         ALL_REDUCE(comm);
         WAIT();
     }

@@ -162,7 +162,32 @@ TEST(test_a_rank_that_died_before_it_joined_is_left_behind) {
     EXPECT(verdict_at(END), STATE_RUNNING, past_crash);
 }
 
+TEST(test_a_replacement_without_a_trace_is_not_the_dead_rank) {
+    lose_rank_1();
+    abort_comm(SURVIVORS, WORLD);
+    begin_joining(SURVIVORS, SECOND_COMM, ALL);
+    call_returns(SURVIVORS, 0);
+    FOR_EACH (rank, numbers_in(SURVIVORS))
+        record(RANK(rank), KIND_COMM_STATE,
+               FIELDS(comm_state, .comm = SECOND_COMM, .state = COMM_READY, .rank = rank, .size = 4,
+                      .device = rank),
+               NULL);
+    wait_in_all_reduce(SURVIVORS, SECOND_COMM);
+    EXPECT(verdict_at(END), STATE_HUNG, {CODE_RANK_ABSENT, "untraced", RANK(1), LIKELY}, past_crash);
+}
+
 /* ---- What is no recovery ---- */
+
+TEST(test_a_clean_exit_before_a_subgroup_hides_no_mismatch) {
+    start_job(ALL);
+    issue(SURVIVORS, WORLD, OP_ALL_REDUCE, UNKNOWN, COUNT_OF_VALUES);
+    issue(RANK(1), WORLD, OP_ALL_REDUCE, UNKNOWN, 1);
+    exit_with(RANK(1), 0);
+    join(SURVIVORS, SECOND_COMM);
+    step(SURVIVORS, SECOND_COMM);
+    exit_with(SURVIVORS, 0);
+    assert_int_equal(verdict_at(END)->findings[0]->code, CODE_COLLECTIVE_MISMATCH);
+}
 
 TEST(test_a_new_communicator_that_is_not_ready_is_none) {
     lose_rank_1();
@@ -246,6 +271,8 @@ int main(void) {
         cmocka_unit_test(test_the_old_communicator_may_be_left_lying),
         cmocka_unit_test(test_a_rank_that_lives_on_may_be_left_behind_too),
         cmocka_unit_test(test_a_rank_that_died_before_it_joined_is_left_behind),
+        cmocka_unit_test(test_a_replacement_without_a_trace_is_not_the_dead_rank),
+        cmocka_unit_test(test_a_clean_exit_before_a_subgroup_hides_no_mismatch),
         cmocka_unit_test(test_a_new_communicator_that_is_not_ready_is_none),
         cmocka_unit_test(test_a_subgroup_of_some_survivors_is_none),
         cmocka_unit_test(test_a_subgroup_from_before_the_death_is_none),
