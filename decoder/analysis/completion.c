@@ -31,6 +31,7 @@ struct solver {
     struct task *tasks;
     struct link *links; /* from a task to those after it; link 0 ends a list */
     uint32_t *ready;
+    int64_t unseen_before_ns;   /* see completion_find_past_early_ends */
     enum completion completion; /* of what finishes in this round */
 };
 
@@ -47,6 +48,10 @@ static bool has_fallen_behind(const struct member *member) {
     return last_seen_ns - shared_time(process, process_last_ran_ns(process)) > HEARTBEAT_LATE;
 }
 
+static bool may_have_issued(const struct solver *solver, const struct process *process) {
+    return process->early_end && shared_time(process, process->last_seen_ns) < solver->unseen_before_ns;
+}
+
 static struct instance *instance_of(struct solver *solver, const struct op *op) {
     struct position position = op_position(op);
     struct instance *instance = hmget(solver->instances, position);
@@ -61,8 +66,11 @@ static struct instance *instance_of(struct solver *solver, const struct op *op) 
         enum difference difference = side.op ? op_difference(op, side.op) : SAME;
         instance->needs_unseen |=
             !side.member || (side.op && side.op->state != OP_FINISHED && has_fallen_behind(side.member));
-        instance->lacks_side |= side.member && !side.issued;
-        instance->root_is_pending |= side.member && !side.issued && side.index == op->peer;
+        bool may_come = side.member && !side.issued && may_have_issued(solver, side.member->process);
+        bool is_lacking = side.member && !side.issued && !may_come;
+        instance->needs_unseen |= may_come;
+        instance->lacks_side |= is_lacking;
+        instance->root_is_pending |= is_lacking && side.index == op->peer;
         instance->conflicts |= difference != SAME && difference != OTHER_REDUCTION;
         instance->finished_somewhere |= side.op && side.op->state == OP_FINISHED &&
                                         !op_may_finish_alone(side.op) && !op_needs_only_root(side.op);
@@ -170,8 +178,8 @@ static void run_round(struct solver *solver, enum completion completion) {
         start(solver, arrpop(solver->ready));
 }
 
-void completion_find(const struct run *run) {
-    struct solver solver = {0};
+void completion_find_past_early_ends(const struct run *run, int64_t before_ns) {
+    struct solver solver = {.unseen_before_ns = before_ns};
     arrput(solver.links, (struct link){0});
     FOR_EACH (world, run->worlds)
         FOR_EACH (process, world->processes)
@@ -190,4 +198,8 @@ void completion_find(const struct run *run) {
     arrfree(solver.tasks);
     arrfree(solver.links);
     arrfree(solver.ready);
+}
+
+void completion_find(const struct run *run) {
+    completion_find_past_early_ends(run, INT64_MIN);
 }

@@ -6,3 +6,7 @@
 
 /* Sets `completion` in each stream_dep of the run's ranks. */
 void completion_find(const struct run *run);
+
+/* The same, but a process whose records end early, before that shared time, may have issued anything since.
+ */
+void completion_find_past_early_ends(const struct run *run, int64_t before_ns);

@@ -1,6 +1,7 @@
 #include "decoder/analysis/early_copies.h"
 
 #include "decoder/analysis/activity.h"
+#include "decoder/analysis/completion.h"
 #include "decoder/analysis/graph/edges.h"
 #include "decoder/analysis/graph/vertices.h"
 #include "decoder/analysis/lagging.h"
@@ -36,11 +37,13 @@ struct trial {
 /* A rank that gave up, leaves, or waits in a way that cannot be followed may be a lost host's victim. */
 static bool is_at_fault_itself(const struct trial *trial, const struct blocker *blocker) {
     const struct process *process = blocker->rank->process;
-    if (!process || is_unseen(&trial->graph, process) || blocker->tears_down || process->gave_up_ns != NEVER)
+    if (!process)
+        return !trial->may_be_lost;
+    if (is_unseen(&trial->graph, process) || blocker->tears_down || process->gave_up_ns != NEVER)
         return false;
     enum outage outage = graph_outage(&trial->graph, process);
     if (!trial->may_be_lost)
-        return outage != OUTAGE_SILENT;
+        return true;
     if (!blocker->proven || blocker->kind != BLOCKER_RANK || outage)
         return outage == OUTAGE_STOPPED;
     enum doing doing = activity_of(process, blocker->thread).doing;
@@ -107,21 +110,16 @@ static struct extension *extend_waits(struct process **early, const struct proce
     return extensions;
 }
 
-void early_copies_allow_for(struct wait_graph *graph, const struct run *run) {
-    struct process **early = NULL, **assumed = NULL;
-    FOR_EACH (process, possibly_early(graph, run)) {
-        bool matters = last_ran_shared(process) < graph->hung_at_ns;
-        if (matters)
-            arrput(early, process);
-        if (matters && !process->early_end)
-            arrput(assumed, process);
-        process->early_end = process->early_end ?: EARLY_END_ASSUMED;
-    }
-    if (!early)
-        return;
-    struct trial trial = {.may_be_lost = assumed};
+/* Takes ever more for granted: that they went on, that they did their part, and that their waits last. */
+static bool explain_without(struct wait_graph *graph, const struct run *run, struct process **early,
+                            bool may_be_lost) {
+    struct trial trial = {.may_be_lost = may_be_lost};
     struct extension *extensions = NULL;
     bool is_explained = try_without_unseen(&trial, run);
+    if (!is_explained) {
+        completion_find_past_early_ends(run, graph->hung_at_ns);
+        is_explained = try_without_unseen(&trial, run);
+    }
     if (!is_explained) {
         extensions = extend_waits(early, latest_process(run));
         trial.extends_waits = true;
@@ -129,10 +127,30 @@ void early_copies_allow_for(struct wait_graph *graph, const struct run *run) {
     }
     if (is_explained) {
         *graph = trial.graph;
-        return;
+        return true;
     }
     FOR_EACH_PTR (extension, extensions)
         extension->wait->until_ns = extension->until_ns;
+    completion_find(run);
+    return false;
+}
+
+void early_copies_allow_for(struct wait_graph *graph, const struct run *run) {
+    struct process **early = NULL, **assumed = NULL, **proved = NULL;
+    FOR_EACH (process, possibly_early(graph, run)) {
+        if (last_ran_shared(process) < graph->hung_at_ns) {
+            arrput(early, process);
+            if (process->early_end)
+                arrput(proved, process);
+            else
+                arrput(assumed, process);
+        }
+        process->early_end = process->early_end ?: EARLY_END_ASSUMED;
+    }
+    if (assumed && explain_without(graph, run, early, true))
+        return;
     FOR_EACH (process, assumed)
         process->early_end = EARLY_END_NONE;
+    if (proved)
+        explain_without(graph, run, proved, false);
 }

@@ -76,10 +76,34 @@ static bool outlived_records(struct table *known, const struct process *process)
     return false;
 }
 
+/* `known` has the answers so far, plus one. */
+static bool is_made(struct table *known, const struct comm *comm) {
+    if (!table_number(known, (uintptr_t)comm)) {
+        bool found = false;
+        FOR_EACH (member, comm->members)
+            found |= member->ready_ns != NEVER;
+        table_set(known, (uintptr_t)comm, 1 + found);
+    }
+    return table_number(known, (uintptr_t)comm) > 1;
+}
+
+/* Records may end within a creation that was about to return, as it did on a peer. */
+static void forget_finished_creations(struct table *known, struct process *process) {
+    int64_t longest_ns = lags_without_end(process) ? process->stall_ns : settled_after(process->stall_ns);
+    for (ptrdiff_t i = arrlen(process->waits); i--;) {
+        const struct wait *wait = &process->waits[i];
+        if (wait->kind == WAIT_CREATE && !wait->gave_up && wait_ns(wait) < longest_ns &&
+            is_made(known, wait->member->comm))
+            arrdel(process->waits, i);
+    }
+}
+
 /* A host's traces are copied together, so the proof for one holds for those that end with it. */
 static void find_early_ends(const struct run *run) {
-    struct table collectives = {0}, hosts = {0};
+    struct table collectives = {0}, creations = {0}, hosts = {0};
     FOR_EACH (process, run->processes) {
+        if (process->ranks)
+            forget_finished_creations(&creations, process);
         if (!process->ranks || !lags_without_end(process))
             continue;
         bool went_on = outlived_records(&collectives, process);
@@ -99,6 +123,7 @@ static void find_early_ends(const struct run *run) {
             process->early_end = EARLY_END_PROVED;
     }
     table_free(&collectives);
+    table_free(&creations);
     table_free(&hosts);
 }
 

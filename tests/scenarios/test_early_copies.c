@@ -150,6 +150,35 @@ TEST(test_a_culprit_that_the_copy_shows) {
            {flags ? CODE_RANK_ABSENT : CODE_RANK_SILENT, flags ? "ends-early" : "silent", RANK(1), LIKELY});
 }
 
+TEST(test_a_copy_may_end_within_a_creation) {
+    start_job_on_two_hosts(ALL, EARLY);
+    begin_joining(ALL, PAIR, ALL);
+    copy_traces(EARLY, flags);
+    call_returns(ALL, 0);
+    record(RANK(2), KIND_COMM_STATE, FIELDS(comm_state, PAIR, COMM_READY, 2, 4, 2), NULL);
+    exit_with(ALL, 0);
+    assert_null(verdict_at(100)->findings);
+}
+
+TEST(test_the_culprit_may_owe_only_a_later_operation) {
+    start_job_on_two_hosts(ALL, EARLY);
+    join(RANK(0) | RANK(2), PAIR);
+    copy_at(2.1);
+    issue(RANK(0) | RANK(2), PAIR, OP_ALL_REDUCE, UNKNOWN, COUNT_OF_VALUES);
+    record(RANK(2), KIND_EVENT_RECORD, FIELDS(event, 1, FIRST_STREAM + PAIR, 2), NULL);
+    record(RANK(2), KIND_STREAM_WAIT, FIELDS(event, 1, FIRST_STREAM + WORLD, 2), NULL);
+    hang_on(3);
+    EXPECT(verdict_at(30), STATE_HUNG, absent);
+}
+
+TEST(test_a_pack_is_not_blamed_beside_a_lost_rank) {
+    start_job_on_two_hosts(ALL, EARLY);
+    copy_traces(EARLY, HEARTBEAT_COPIED);
+    vanish(RANK(3));
+    hang_on(3);
+    EXPECT(verdict_at(30), STATE_HUNG, {CODE_RANK_SILENT, "silent", RANK(3), LIKELY});
+}
+
 /* Its last half second of records is lost with it. */
 TEST(test_a_lost_host_is_named) {
     start_job_on_two_hosts(ALL, EARLY);
@@ -180,6 +209,9 @@ int main(void) {
         cmocka_unit_test(test_a_later_cancellation_blames_nobody),
         cmocka_unit_test(test_a_culprit_that_the_copy_does_not_show_is_only_possible),
         cmocka_unit_test(test_a_culprit_that_the_copy_shows),
+        cmocka_unit_test(test_a_copy_may_end_within_a_creation),
+        cmocka_unit_test(test_the_culprit_may_owe_only_a_later_operation),
+        cmocka_unit_test(test_a_pack_is_not_blamed_beside_a_lost_rank),
         cmocka_unit_test(test_a_lost_host_is_named),
     };
     int failures = cmocka_run_group_tests_name("plain copies", tests, NULL, NULL);

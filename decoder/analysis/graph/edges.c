@@ -36,6 +36,8 @@ static bool may_hold(const struct wait *wait, const struct vertex *thread) {
 static bool is_link(const struct wait *wait) {
     if (wait->is_background || wait->kind == WAIT_FOREIGN)
         return false;
+    if (wait->process->early_end && !wait_is_overdue(wait) && !wait_may_still_stand(wait))
+        return false;
     bool in_progress = wait->kind == WAIT_WORK && wait_completion(wait) < COMPLETION_MAY_FINISH;
     return in_progress && !wait->gave_up ? wait_ns(wait) >= idle_after(wait->process->stall_ns)
                                          : wait_has_settled(wait);
@@ -50,18 +52,15 @@ bool wait_may_still_stand(const struct wait *wait) {
 
 static void expand_thread(struct builder *builder, struct vertex thread) {
     const struct process *process = thread.rank->process;
-    enum outage outage = process ? graph_outage(builder->graph, process) : OUTAGE_NONE;
-    if (!process || thread.tears_down ||
-        (outage && !(outage == OUTAGE_UNSEEN && builder->graph->passes_early_ends)))
+    if (!process || thread.tears_down || graph_outage(builder->graph, process))
         return;
     FOR_EACH_PTR (wait, process->waits)
-        if (wait->thread == thread.thread && is_link(wait) && (!outage || wait_may_still_stand(wait)))
+        if (wait->thread == thread.thread && is_link(wait))
             add_edge(builder, wait_vertex(builder, wait), wait->polled || wait->inferred, NULL);
     if (current_vertex(builder)->edges)
         return;
     FOR_EACH_PTR (wait, process->waits)
-        if (wait->thread != thread.thread && is_link(wait) && may_hold(wait, &thread) &&
-            (!outage || wait_may_still_stand(wait)))
+        if (wait->thread != thread.thread && is_link(wait) && may_hold(wait, &thread))
             add_edge(builder, wait_vertex(builder, wait), true, NULL);
 }
 
@@ -199,4 +198,5 @@ void graph_build(struct wait_graph *graph, const struct run *run) {
 
 void graph_build_past_early_ends(struct wait_graph *graph, const struct run *run) {
     build(graph, run, true);
+    graph->passes_early_ends = false;
 }

@@ -39,7 +39,7 @@ enum outage graph_outage(const struct wait_graph *graph, const struct process *p
     if (last_ran >= graph->hung_at_ns)
         return OUTAGE_NONE;
     if (process->early_end)
-        return OUTAGE_UNSEEN;
+        return graph->passes_early_ends ? OUTAGE_NONE : OUTAGE_UNSEEN;
     if (process->liveness == LIVENESS_ALIVE)
         return OUTAGE_NONE;
     bool has_ended = process->end.known || process->end.ended_while_idle ||

@@ -67,7 +67,7 @@ struct wait_graph {
     struct waiting *waiting;  /* by rank->index */
     int64_t hung_at_ns;       /* shared time at which the first wait became overdue, or past NEVER */
     int64_t last_seen_ns;     /* shared time of the last sign of life of any rank */
-    bool passes_early_ends;
+    bool passes_early_ends;   /* only while it is built so */
 };
 
 /* Whether every member of a known communicator has come to it, and it has not ended for long. */
