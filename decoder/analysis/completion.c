@@ -41,9 +41,13 @@ static const struct op *unfinished_op(const struct process *process, const struc
     return counts && op->state != OP_FINISHED ? op : NULL;
 }
 
-/* Its records end before its peers', so nothing shows that it still does its part. */
+/* Its records end before its peers', so nothing shows that it still does its part. That explains nothing if
+ * it had hung by then. */
 static bool has_fallen_behind(const struct member *member) {
     const struct process *process = member->process;
+    FOR_EACH_PTR (wait, process->waits)
+        if (wait->thread == member->issuer && wait_is_overdue(wait) && !wait->gave_up)
+            return false;
     int64_t last_seen_ns = member->comm->is_bridge ? process->world->run->ended_ns : process->world->ended_ns;
     return last_seen_ns - shared_time(process, process_last_ran_ns(process)) > HEARTBEAT_LATE;
 }
@@ -65,7 +69,8 @@ static struct instance *instance_of(struct solver *solver, const struct op *op) 
         struct side side = op_side(op, i);
         enum difference difference = side.op ? op_difference(op, side.op) : SAME;
         instance->needs_unseen |=
-            !side.member || (side.op && side.op->state != OP_FINISHED && has_fallen_behind(side.member));
+            !side.member || (side.op && side.op->state != OP_FINISHED && has_fallen_behind(side.member) &&
+                             !may_have_issued(solver, side.member->process));
         bool may_come = side.member && !side.issued && may_have_issued(solver, side.member->process);
         bool is_lacking = side.member && !side.issued && !may_come;
         instance->needs_unseen |= may_come;
