@@ -269,9 +269,8 @@ static void add_unseen_successor(struct rank *rank) {
     if (world_rank(world, rank->number) != rank || comm->world != world || comm->is_bridge ||
         comm->size != world->size || comm_member(comm, rank->number) || arrlen(comm->members) == comm->size)
         return;
-    struct rank *successor = NEW(struct rank, .number = rank->number, .world = world, .shares_number = true,
-                                 .index = arrlenu(world->run->ranks));
-    rank->shares_number = true;
+    struct rank *successor =
+        NEW(struct rank, .number = rank->number, .world = world, .index = arrlenu(world->run->ranks));
     world->ranks[rank->number] = successor;
     arrput(world->ranks, rank);
     arrput(world->run->ranks, successor);

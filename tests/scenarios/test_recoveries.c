@@ -173,7 +173,8 @@ TEST(test_a_replacement_without_a_trace_is_not_the_dead_rank) {
                       .device = rank),
                NULL);
     wait_in_all_reduce(SURVIVORS, SECOND_COMM);
-    EXPECT(verdict_at(END), STATE_HUNG, {CODE_RANK_ABSENT, "untraced", RANK(1), LIKELY}, past_crash);
+    EXPECT(verdict_at(END), STATE_HUNG, {CODE_RANK_ABSENT, "untraced", RANK(1), LIKELY},
+           {CODE_CRASH, "signal", RANK(1), LIKELY, SEVERITY_NOTE});
 }
 
 /* ---- What is no recovery ---- */
