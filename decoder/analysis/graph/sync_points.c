@@ -1,6 +1,7 @@
 #include "decoder/analysis/graph/sync_points.h"
 
 #include "common/hash.h"
+#include "decoder/analysis/store_clients.h"
 #include "decoder/job/launchers.h"
 
 enum { MOST_MISSING = 1 << 20, KEYS_IN_FULL = 4 };
@@ -239,6 +240,8 @@ static void expand_group_id(struct builder *builder, struct sync_point *point) {
 }
 
 static void expand_workers(struct builder *builder, struct sync_point *point) {
+    FOR_EACH (rank, store_absent_strangers(point->wait))
+        add_missing(builder, rank, NULL, true);
     FOR_EACH (rank, point->world->ranks)
         if (!waits_in(rank, point) && (!rank->process || rank->process->store_opened_ns == NEVER))
             add_missing(builder, rank, NULL, false);
