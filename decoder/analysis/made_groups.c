@@ -3,20 +3,41 @@
 #include "common/hash.h"
 #include "decoder/replay/process_groups.h"
 
-/* The group that the wait is stuck in making, or NULL. */
-static const struct process_group_backend *stuck_group(const struct wait *wait) {
-    if (!wait->gave_up && !wait_is_overdue(wait))
-        return NULL;
-    return wait->kind == WAIT_CREATE     ? wait->member->group_backend
-           : wait->kind == WAIT_GROUP_ID ? wait->group_backend
-                                         : NULL;
+bool blocker_is_hopeless(const struct blocker *blocker) {
+    const struct wait *wait = blocker->longest;
+    if (blocker->kind == BLOCKER_CYCLE)
+        return blocker->proven && wait_ns(wait) >= min64(SHORTEST_WAIT, wait->process->stall_ns);
+    return blocker->proven && blocker->kind == BLOCKER_RANK && blocker->rank->process &&
+           process_exited_cleanly(blocker->rank->process);
 }
 
-static bool any_is_stuck(const struct world *world) {
+const struct process_group_backend *awaited_group(const struct wait *wait) {
+    if (wait->kind == WAIT_CREATE)
+        return wait->member->group_backend;
+    return wait->kind == WAIT_GROUP_ID ? wait->group_backend : NULL;
+}
+
+static bool is_stuck(const struct wait *wait, bool is_hopeless) {
+    return awaited_group(wait) && (is_hopeless || wait->gave_up || wait_is_overdue(wait));
+}
+
+static bool any_is_stuck(const struct world *world, bool is_hopeless) {
     FOR_EACH (process, world->processes)
         FOR_EACH_PTR (wait, process->waits)
-            if (stuck_group(wait) && !process_exited_cleanly(process))
+            if (is_stuck(wait, is_hopeless) && !process_exited_cleanly(process))
                 return true;
+    return false;
+}
+
+static bool is_hopeless_in(const struct analysis *analysis, const struct world *world) {
+    FOR_EACH_PTR (blocker, analysis->graph.blockers) {
+        if (blocker->longest->process->world != world || !blocker_is_hopeless(blocker))
+            continue;
+        /* Groups that share a name may be taken for one, so any cycle may come of that. */
+        if (blocker->kind == BLOCKER_CYCLE ||
+            (blocker->sync_point->wait && awaited_group(blocker->sync_point->wait)))
+            return true;
+    }
     return false;
 }
 
@@ -38,14 +59,15 @@ static int64_t last_remaking(const struct world *world) {
     return since_ns;
 }
 
-static struct group_end *ends_of(const struct process *process, int64_t since_ns) {
+static struct group_end *ends_of(const struct process *process, int64_t since_ns, bool is_hopeless) {
     const struct process_group_backend *whole = last_default_group(process);
     struct group_end *ends = NULL;
     struct table members = {0}, waits = {0}; /* by back end */
     FOR_EACH (member, process->members)
         table_point(&members, (uintptr_t)member->group_backend, member);
     FOR_EACH_PTR (wait, process->waits)
-        table_point(&waits, (uintptr_t)stuck_group(wait), wait);
+        if (is_stuck(wait, is_hopeless))
+            table_point(&waits, (uintptr_t)awaited_group(wait), wait);
     FOR_EACH (backend, process->group_backends) {
         const struct stack *stack = process_stack(process, backend->site);
         const struct member *member = table_pointer(&members, (uintptr_t)backend);
@@ -84,15 +106,17 @@ static uint64_t name_key(const struct process_group_backend *backend) {
     return hash_text(backend->library, backend->name);
 }
 
-struct named_group **made_groups_of(const struct world *world) {
-    if (!any_is_stuck(world))
+struct named_group **made_groups_of(const struct analysis *analysis, const struct world *world) {
+    bool is_hopeless = is_hopeless_in(analysis, world);
+    if (!any_is_stuck(world, is_hopeless))
         return NULL;
     struct named_group **groups = NULL;
     struct table known = {0}, namesakes = {0};
     int64_t since_ns = last_remaking(world);
     for (int number = 0; number < world->size; number++) { /* which leaves out a rank's second claimant */
         const struct process *process = world->ranks[number]->process;
-        FOR_EACH_PTR (end, process && arrlen(process->ranks) == 1 ? ends_of(process, since_ns) : NULL) {
+        FOR_EACH_PTR (end, process && arrlen(process->ranks) == 1 ? ends_of(process, since_ns, is_hopeless)
+                                                                  : NULL) {
             uint64_t name = name_key(end->backend), key = hash_mix(name, end->backend->size);
             struct named_group *group = table_pointer(&known, key), **alike = table_pointer(&namesakes, name);
             if (!group) {

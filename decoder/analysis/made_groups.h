@@ -12,7 +12,7 @@ struct group_end {
     struct rank *rank;
     const struct process_group_backend *backend;
     const struct stack *stack; /* of the call that made it */
-    const struct wait *stuck;  /* for its creation: overdue, or given up. Or NULL. */
+    const struct wait *stuck;  /* for its creation: overdue, given up or hopeless; or NULL */
     bool is_connected;         /* it has a communicator that was made */
     const struct named_group *group;
 };
@@ -27,7 +27,13 @@ struct named_group {
 };
 
 /* An array, in the order of their first ends. NULL unless some creation is stuck. */
-struct named_group **made_groups_of(const struct world *world);
+struct named_group **made_groups_of(const struct analysis *analysis, const struct world *world);
+
+/* The group whose creation the wait is for, or NULL. */
+const struct process_group_backend *awaited_group(const struct wait *wait);
+
+/* Whether it is a cycle or a rank that has finished, which are reported before the stall time is over. */
+bool blocker_is_hopeless(const struct blocker *blocker);
 
 /* Whether two ranks hold one place in it. */
 static inline bool group_is_crowded(const struct named_group *group) {

@@ -15,12 +15,6 @@ struct making {
     bool is_out_of_step;          /* the absent ranks were at this line then */
 };
 
-static const struct process_group_backend *awaited_group(const struct wait *wait) {
-    return wait->kind == WAIT_CREATE     ? wait->member->group_backend
-           : wait->kind == WAIT_GROUP_ID ? wait->group_backend
-                                         : NULL;
-}
-
 /* Without a `maker` if the sync point is neither a split nor a part of new_group. */
 static struct making making_at(const struct sync_point *point) {
     const struct wait *wait = point && !point->op ? point->wait : NULL;
@@ -62,7 +56,7 @@ static void describe_instead(struct description *out, struct rank **absent) {
 }
 
 static void advise(const struct making *making, struct description *out) {
-    if (!group_maker(making->stack))
+    if (making->parent && !group_maker(making->stack))
         add_advice(out, "call %s on every member of %s, with NCCL_SPLIT_NOCOLOR on those that stay out",
                    making->maker, making->parent->comm->name);
     else
@@ -101,7 +95,7 @@ static void describe(const struct finding *finding, struct description *out) {
                      making->ordinal, making->parent->comm->name, making->maker, where);
     else
         add_evidence(out, "%s made the group with %s%s", ranks_text(making->callers), making->maker, where);
-    if (making->is_out_of_step) {
+    if (making->parent && making->is_out_of_step) {
         kind = describe_out_of_step(finding, out);
     } else if (making->parent) {
         kind = "split-not-joined";
@@ -255,7 +249,7 @@ static void propose_skipped_call(const struct analysis *analysis, const struct w
     enum { MOST_TRIED = 16 }; /* each try looks at every rank */
     int tried = 0;
     FOR_EACH (blocker, blockers_in_world(analysis, world)) {
-        if (!blocker->overdue && !blocker->longest->gave_up)
+        if (!blocker->overdue && !blocker->longest->gave_up && !blocker_is_hopeless(blocker))
             continue;
         FOR_EACH_PTR (step, blocker->steps)
             if (making_at(step->sync_point).maker && tried++ < MOST_TRIED &&
@@ -272,7 +266,7 @@ void detect_group_mistakes(const struct analysis *analysis, struct candidate **f
     if (!analysis_shows(analysis, SHOWS_HISTORY) || !analysis_shows(analysis, SHOWS_STACKS))
         return;
     FOR_EACH (world, analysis->run->worlds) {
-        struct named_group **groups = made_groups_of(world);
+        struct named_group **groups = made_groups_of(analysis, world);
         if (!propose_misnamed_group(analysis, groups, found))
             propose_skipped_call(analysis, world, groups, found);
     }

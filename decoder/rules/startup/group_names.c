@@ -256,7 +256,7 @@ static bool propose_clash(const struct analysis *analysis, const struct named_gr
             arrput(suspects, end->rank);
         }
     }
-    FOR_EACH (rank, lacks_members ? suspects[0]->world->ranks : NULL)
+    FOR_EACH (rank, lacks_members ? group->stuck->process->world->ranks : NULL)
         if (rank_may_yet_come(analysis, rank))
             return false;
     propose_for(found, analysis, group->stuck,

@@ -1,4 +1,4 @@
-# Rank 0 is done and takes the store with it. The pair needs that at its first all-reduce.
+# Rank 0 is done and takes the store with it. The others need that to make their group.
 # ranks: 3
 # torch: 2.10.0
 # launch: each
@@ -14,8 +14,9 @@ from job import *
 alive = os.open("alive", os.O_CREAT)
 if rank == 0:
     fcntl.flock(alive, fcntl.LOCK_EX)
-start()
-pair = dist.new_group([1, 2])  # reported
+join("gloo")
+dist.barrier()
+ready()
 if rank != 0:
     fcntl.flock(alive, fcntl.LOCK_SH)
-    steps(1, pair)  # reported
+    dist.new_group([1, 2])  # reported
