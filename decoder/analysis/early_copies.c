@@ -104,7 +104,7 @@ static struct extension *extend_waits(struct process **early, const struct proce
         FOR_EACH_PTR (wait, process->waits)
             if (!wait->gave_up && !wait->spins && wait_may_still_stand(wait)) {
                 APPEND(extensions, wait, wait->until_ns);
-                wait->until_ns += unseen_ns;
+                wait->until_ns += min64(unseen_ns, NEVER / 2);
             }
     }
     return extensions;
