@@ -2,6 +2,7 @@
  *
  *   crashes        rank 1 crashes after the first steps, and the others give up on it
  *   waits          they wait for it instead
+ *   pauses         all wait for the file "go" after the first steps
  *   crashes-first  rank 1 crashes before it joins */
 #include "job.h"
 
@@ -15,6 +16,9 @@ int main(int argc, char **argv) {
     if (given("crashes-first") && at_fault(1))
         raise(SIGSEGV);
     ncclComm_t world = join_world();
+    ready();
+    if (given("pauses"))
+        await_file("go", NULL, 0);
     if (given("crashes") && at_fault(1))
         raise(SIGSEGV);
     ALL_REDUCE(world);
