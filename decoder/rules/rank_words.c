@@ -121,7 +121,7 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
         row.stack = waiting_stack(&waiting);
     } else if (outage == OUTAGE_ENDED && process->end.ended_while_idle) {
         row.text = format("ended by %s while idle", process_managing_launcher(process)->name);
-    } else if (outage == OUTAGE_ENDED) {
+    } else if (outage == OUTAGE_ENDED || process_exited_cleanly(process)) {
         row.text = process->end.known ? status_text(process->end.status) : "gone";
     } else {
         struct thread_activity activity = activity_of(process, acting_thread(rank));

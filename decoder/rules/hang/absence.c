@@ -66,7 +66,10 @@ static void describe_living(const struct finding *finding, struct description *o
     for (ptrdiff_t i = 0; i < arrlen(finding->merged); i++) {
         const struct absence *absence = finding->merged[i]->details;
         const struct rank *rank = absence->blocker->rank;
-        show_rank(out, rank, activity_text(&absence->activity), absence->activity.stack);
+        const char *doing = activity_text(&absence->activity);
+        if (process_exited_cleanly(rank->process))
+            doing = format("%s, until it exited with status 0", doing);
+        show_rank(out, rank, doing, absence->activity.stack);
         if (i >= MOST_DETAILED)
             continue;
         add_evidence(out, "%s (%s) %s", rank_text(rank), process_place(rank->process),
