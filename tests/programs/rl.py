@@ -46,6 +46,7 @@ def make_group():
         device = [values.device] if hasattr(dist.distributed_c10d, "_nccl2_device") else []
         return dist.ProcessGroupNCCL(store, place, 3, dist.ProcessGroupNCCL.Options(), *device)
     store = dist.PrefixStore("weights", store)
+    dist.group.WORLD.bound_device_id = None  # else the new group would be split from this one
     timeout = dist.constants.default_pg_timeout
     group, _ = _new_process_group_helper(3, place, [], backend, store, group_name="weights", timeout=timeout)
     _world.pg_group_ranks[group] = {each: each for each in range(3)}
