@@ -1,4 +1,5 @@
 /* Connections that were never made: each is held against the listeners of the whole run. */
+#include "decoder/job/membership.h"
 #include "decoder/rules/failure/nccl_error.h"
 #include "decoder/rules/startup/interface.h"
 
@@ -18,8 +19,9 @@ struct dial {
     const char *address;
     int64_t port, error;
     bool is_unanswered, to_master;
-    bool has_better_way;           /* the two hosts share a subnet that the address is not on */
-    struct listener listener;      /* without a process for DIAL_NO_LISTENER */
+    bool all_ports_differ;    /* the rank, rank 0 and a third; or the first two, and neither has a listener */
+    bool has_better_way;      /* the two hosts share a subnet that the address is not on */
+    struct listener listener; /* without a process for DIAL_NO_LISTENER */
     const struct backend *backend; /* for DIAL_WRONG_INTERFACE */
 };
 
@@ -77,6 +79,13 @@ static void describe_fault(struct description *out, const struct dial *dial) {
         break;
     case DIAL_WRONG_PORT:
         out->cause = "The ranks were given different ports.";
+        if (dial->all_ports_differ) {
+            out->cause =
+                "The ranks have different ports, as when each looks for a free MASTER_PORT by itself.";
+            add_advice(
+                out, "choose the port once, before the ranks start, or keep the one that the launcher sets");
+            break;
+        }
         add_advice(out, "for every rank, %s",
                    export_advice("MASTER_PORT", format("%d", dial->listener.port)));
         break;
@@ -124,7 +133,7 @@ static void describe_dial(const struct failure *failure, struct description *out
 /* ---- Which connect holds the process up ---- */
 
 static int64_t master_port(const struct process *process) {
-    return strtol(process_variable(process, "MASTER_PORT") ?: "0", NULL, 10);
+    return rendezvous_port(process) ?: strtol(process_variable(process, "MASTER_PORT") ?: "0", NULL, 10);
 }
 
 static bool got_through_since(const struct process *process, const struct fact *failure, int64_t ns) {
@@ -222,6 +231,19 @@ static struct listener store_listener(struct failure_set *set, const struct proc
     return (struct listener){0};
 }
 
+/* 0 if it is unknown. */
+static int64_t port_of_rank(const struct process *process, int number) {
+    const struct rank *rank = process->world ? world_rank(process->world, number) : NULL;
+    return rank && rank->process ? master_port(rank->process) : 0;
+}
+
+static bool all_ports_differ(const struct dial *dial) {
+    int own = dial->from->ranks ? dial->from->ranks[0]->number : UNKNOWN;
+    int64_t first = port_of_rank(dial->from, own == 0), third = port_of_rank(dial->from, own == 2 ? 1 : 2);
+    return dial->to_master && first && first != dial->port &&
+           (!dial->listener.process || (third && third != first && third != dial->port));
+}
+
 static bool had_closed(const struct failure_set *set, const struct failure *failure,
                        const struct dial *dial) {
     const struct process *process = failure->process;
@@ -314,10 +336,11 @@ struct failure *examine_connect(struct failure_set *set, const struct exit_info 
                     .describe = describe_dial, .is_local = true);
     if (!owner && dial->to_master)
         dial->listener = store_listener(set, process);
+    dial->all_ports_differ = !owner && all_ports_differ(dial);
     if (owner)
         dial->fault = fault_with_listener(set, failure, dial);
     else
-        dial->fault = dial->listener.process ? DIAL_WRONG_PORT : DIAL_NO_LISTENER;
+        dial->fault = dial->listener.process || dial->all_ports_differ ? DIAL_WRONG_PORT : DIAL_NO_LISTENER;
     apply_fault(failure, dial);
     return failure;
 }
