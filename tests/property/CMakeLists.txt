@@ -1,4 +1,5 @@
-add_executable(test_random_programs generate.c machine.c test_random_programs.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(test_random_programs ${sources})
 target_link_libraries(test_random_programs PRIVATE ranktrace_decoder cmocka)
 add_test(NAME random_programs COMMAND test_random_programs)
 set_tests_properties(random_programs PROPERTIES TIMEOUT 900)

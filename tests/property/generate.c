@@ -1,4 +1,5 @@
 /* Every rank takes its operations from one common order, so a program without a fault always finishes. */
+#include "common/clock.h"
 #include "common/hash.h"
 #include "tests/property/program.h"
 
@@ -64,7 +65,7 @@ static void add_steps(struct program *program, uint64_t *seed) {
         for (int rank = 0; rank < program->ranks; rank++)
             if (random_below(seed, 2))
                 add(program, rank,
-                    (struct program_call){RECORD + random_below(seed, DEVICE_SYNC - RECORD + 1),
+                    (struct program_call){RECORD_EVENT + random_below(seed, DEVICE_SYNC - RECORD_EVENT + 1),
                                           .stream = random_below(seed, STREAMS),
                                           .event = random_below(seed, EVENTS)});
     }
@@ -98,6 +99,20 @@ static void plant(struct program *program, uint64_t *seed) {
     }
 }
 
+/* A slow program outlasts many heartbeats, but none of its waits lasts the stall time unless it hangs. */
+static void place(struct program *program, uint64_t *seed) {
+    bool is_slow = program->fault != CUT_SHORT && random_below(seed, 2);
+    program->pace_ns = is_slow ? 25 * MILLISECOND : MILLISECOND / 100;
+    program->stall_ns = is_slow ? 30 * SECOND : 2 * SECOND;
+    program->launch = random_below(seed, LAUNCH_COUNT);
+    program->host_count = 1 + random_below(seed, program->ranks < MAX_HOSTS ? program->ranks : MAX_HOSTS);
+    for (int rank = 0; rank < program->ranks; rank++)
+        program->hosts[rank] = rank * program->host_count / program->ranks;
+    if (program->fault == NODE_LOST)
+        program->hosts[program->culprit] = LOST_HOST;
+    program->seed = hash_mix(0, *seed);
+}
+
 void program_generate(struct program *program, uint64_t *seed) {
     memset(program, 0, sizeof *program);
     program->ranks = 2 + random_below(seed, MAX_RANKS - 1);
@@ -116,4 +131,5 @@ void program_generate(struct program *program, uint64_t *seed) {
     program->culprit = random_below(seed, program->ranks);
     program->halt_at = -1;
     plant(program, seed);
+    place(program, seed);
 }

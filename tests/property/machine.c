@@ -1,14 +1,8 @@
 /* Runs a program as hosts and GPUs would, and writes what the library would record. It shares no logic with
  * the decoder: a kernel simply holds the set of kernels that it waits for. */
-#include "common/clock.h"
-#include "common/writer.h"
-#include "tests/property/program.h"
+#include "tests/property/job.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#define STALL (2 * SECOND)
-enum { MAX_KERNELS = 128, FIRST_STREAM = 100, FIRST_EVENT = 200, FIRST_PID = 1000 };
+enum { MAX_KERNELS = 128, FIRST_EVENT = 200, DEVICES_OF_WORLD = 8 };
 
 typedef unsigned __int128 kernel_set;
 
@@ -22,30 +16,23 @@ struct host {
     int next_call, kernel_count, launched;
     struct kernel kernels[MAX_KERNELS];
     kernel_set finished, streams[STREAMS], events[EVENTS], of_group[MAX_GROUPS], awaited;
-    int64_t seqs[MAX_GROUPS][1 + 2 * MAX_RANKS], last_ns, cut_ns;
+    int64_t seqs[MAX_GROUPS][1 + 2 * MAX_RANKS];
     bool in_group, waits, exited, lost;
-    struct writer writer;
+    struct actor *actor;
 };
 
 struct machine {
     const struct program *program;
     int64_t now;
+    bool rests; /* its ranks stay when they are done */
     struct host hosts[MAX_RANKS];
 };
 
-static void emit(struct machine *machine, int rank, unsigned kind, const void *fields, size_t bytes) {
-    struct host *host = &machine->hosts[rank];
-    machine->now += 10000;
-    struct record record = {kind, 0, bytes / sizeof(int64_t), 0, FIRST_PID + rank, machine->now, fields};
-    if (machine->now > host->cut_ns)
-        return;
-    host->last_ns = machine->now;
-    if (writer_add(&host->writer, &record))
-        abort();
+static int64_t tick(struct machine *machine) {
+    return machine->now += machine->program->pace_ns;
 }
 
-#define EMIT(kind, shape, ...) \
-    emit(machine, rank, kind, &(struct shape##_fields){__VA_ARGS__}, sizeof(struct shape##_fields))
+#define EMIT(kind, shape, ...) RECORD(machine->hosts[rank].actor, tick(machine), kind, shape, __VA_ARGS__)
 
 static int index_in(const struct program *program, int group, int rank) {
     return rank == UNKNOWN ? UNKNOWN : __builtin_popcount(program->members[group] & ((1U << rank) - 1));
@@ -67,14 +54,15 @@ static bool agree(const struct program_call *a, const struct program_call *b) {
            (is_pairwise(a->operation) || (a->operation == b->operation && a->peer == b->peer));
 }
 
-static bool needs(const struct program *program, const struct program_call *call, int rank, int peer) {
+static bool needs(const struct program *program, bool finishes_early, const struct program_call *call,
+                  int rank, int peer) {
     if (is_pairwise(call->operation))
-        return peer == call->peer && !(program->finishes_early && call->operation == OP_SEND);
+        return peer == call->peer && !(finishes_early && call->operation == OP_SEND);
     if (peer == rank || !(program->members[call->group] >> peer & 1))
         return false;
-    if (program->finishes_early && (call->operation == OP_BROADCAST || call->operation == OP_SCATTER))
+    if (finishes_early && (call->operation == OP_BROADCAST || call->operation == OP_SCATTER))
         return peer == call->peer;
-    return !program->finishes_early || call->peer == UNKNOWN || call->peer == rank;
+    return !finishes_early || call->peer == UNKNOWN || call->peer == rank;
 }
 
 static bool has_met(const struct machine *machine, const struct kernel *kernel, int rank, int peer) {
@@ -93,8 +81,8 @@ static bool step_gpu(struct machine *machine, int rank) {
         const struct kernel *kernel = &host->kernels[i];
         bool ends = !(host->finished >> i & 1) && !(kernel->after & ~host->finished);
         for (int peer = 0; peer < machine->program->ranks && ends; peer++)
-            ends =
-                !needs(machine->program, &kernel->call, rank, peer) || has_met(machine, kernel, rank, peer);
+            ends = !needs(machine->program, machine->program->finishes_early, &kernel->call, rank, peer) ||
+                   has_met(machine, kernel, rank, peer);
         if (ends) {
             host->finished |= (kernel_set)1 << i;
             return true;
@@ -126,8 +114,9 @@ static void issue(struct machine *machine, int rank, struct program_call call) {
     int lane = is_collective(call.operation) ? 0 : 1 + 2 * call.peer + (call.operation == OP_RECV);
     int64_t seq = ++host->seqs[call.group][lane];
     host->kernels[host->kernel_count++] = (struct kernel){call, seq};
-    EMIT(KIND_NCCL_OP + call.operation, op, 1 + call.group, index_in(machine->program, call.group, call.peer),
-         0, seq, call.count, call.type, call.reduction, FIRST_STREAM + call.stream);
+    EMIT(KIND_NCCL_OP + call.operation, op, FIRST_COMM + call.group,
+         index_in(machine->program, call.group, call.peer), 0, seq, call.count, call.type, call.reduction,
+         FIRST_STREAM + call.stream);
     EMIT(KIND_RETURN, result, 0);
 }
 
@@ -140,7 +129,8 @@ static void begin_wait(struct machine *machine, int rank, struct program_call ca
     EMIT(call.action == EVENT_SYNC    ? KIND_EVENT_SYNC
          : call.action == STREAM_SYNC ? KIND_STREAM_SYNC
                                       : KIND_DEVICE_SYNC,
-         sync, call.action == EVENT_SYNC ? FIRST_EVENT + call.event : FIRST_STREAM + call.stream, rank);
+         sync, call.action == EVENT_SYNC ? FIRST_EVENT + call.event : FIRST_STREAM + call.stream,
+         host->actor->device);
 }
 
 static void make_call(struct machine *machine, int rank, struct program_call call) {
@@ -152,14 +142,16 @@ static void make_call(struct machine *machine, int rank, struct program_call cal
         EMIT(host->in_group ? KIND_GROUP_START : KIND_GROUP_END, call, 0);
         if (!host->in_group)
             EMIT(KIND_RETURN, result, 0);
-    } else if (call.action == RECORD) {
+    } else if (call.action == RECORD_EVENT) {
         host->events[call.event] = host->streams[call.stream];
-        EMIT(KIND_EVENT_RECORD, event, FIRST_EVENT + call.event, FIRST_STREAM + call.stream, rank);
+        EMIT(KIND_EVENT_RECORD, event, FIRST_EVENT + call.event, FIRST_STREAM + call.stream,
+             host->actor->device);
     } else if (call.action == STREAM_WAIT) {
         host->streams[call.stream] |= host->events[call.event];
-        EMIT(KIND_STREAM_WAIT, event, FIRST_EVENT + call.event, FIRST_STREAM + call.stream, rank);
+        EMIT(KIND_STREAM_WAIT, event, FIRST_EVENT + call.event, FIRST_STREAM + call.stream,
+             host->actor->device);
     } else if (call.action == QUERY) {
-        EMIT(KIND_EVENT_QUERY, query, FIRST_EVENT + call.event, rank,
+        EMIT(KIND_EVENT_QUERY, query, FIRST_EVENT + call.event, host->actor->device,
              host->events[call.event] & ~host->finished ? CUDA_NOT_READY : 0);
     } else {
         begin_wait(machine, rank, call);
@@ -182,56 +174,108 @@ static bool step_host(struct machine *machine, int rank) {
         make_call(machine, rank, program->calls[rank][host->next_call++]);
     } else {
         host->exited = true;
-        EMIT(KIND_EXIT, exit, 0);
+        if (!machine->rests)
+            actor_exit(host->actor, tick(machine), 0);
     }
     return true;
 }
 
-static void start_host(struct machine *machine, int rank, uint64_t *seed, const char *directory) {
+static void make_communicator(struct machine *machine, int group, int world) {
     const struct program *program = machine->program;
-    struct host *host = &machine->hosts[rank];
-    struct identity identity = {1 + rank, FIRST_PID + rank, .stall_ms = STALL / MILLISECOND,
-                                .boot_id = "boot", .host = "node"};
-    writer_init(&host->writer, directory, &identity, (struct instant){0, machine->now, machine->now},
-                DEFAULT_MAX_BYTES);
-    bool is_untraced = program->fault == ASLEEP_UNTRACED && rank == program->culprit;
-    host->cut_ns = is_untraced                   ? 0
-                   : program->fault == CUT_SHORT ? SECOND + (100 + random_below(seed, 500)) * 10000
-                                                 : INT64_MAX;
-    for (int group = 0; group < program->groups; group++) {
-        int index = index_in(program, group, rank), size = __builtin_popcount(program->members[group]);
-        if (!(program->members[group] >> rank & 1))
-            continue;
-        EMIT(KIND_COMM, comm, 1 + group, 1 + group, 0, ORIGIN_ID, index, size, .device = rank);
-        EMIT(KIND_COMM_STATE, comm_state, 1 + group, COMM_READY, index, size, rank);
+    for (int is_ready = 0; is_ready < 2; is_ready++)
+        for (int rank = 0; rank < program->ranks; rank++) {
+            struct comm_fields comm = {.comm = FIRST_COMM + group,
+                                       .key = 1 + group + world * MAX_GROUPS,
+                                       .rank = index_in(program, group, rank),
+                                       .size = __builtin_popcount(program->members[group])};
+            if (program->members[group] >> rank & 1)
+                (is_ready ? actor_end_joining : actor_begin_joining)(machine->hosts[rank].actor,
+                                                                     tick(machine), comm);
+        }
+}
+
+static struct machine *run(struct job *job, const struct program *program, int world, int64_t ns,
+                           bool rests) {
+    struct machine *machine =
+        NEW(struct machine, .program = program, .now = ns - WORLD_MADE_BEFORE, .rests = rests);
+    uint64_t seed = program->seed;
+    for (int rank = 0; rank < program->ranks; rank++)
+        machine->hosts[rank].actor = job_add_actor(
+            job, (struct actor){.program = world ? "/job/serve" : "/job/train",
+                                .host = program->hosts[rank],
+                                .world = world,
+                                .number = rank,
+                                .size = program->ranks,
+                                .device = rank + world * DEVICES_OF_WORLD,
+                                .started_ns = random_span(&seed, ns - 14 * SECOND, ns - 12 * SECOND)});
+    make_communicator(machine, 0, world);
+    machine->now = ns;
+    for (int group = 1; group < program->groups; group++)
+        make_communicator(machine, group, world);
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (int i = 0, first = random_below(&seed, 2 * program->ranks); i < 2 * program->ranks && !moved;
+             i++) {
+            int part = (first + i) % (2 * program->ranks);
+            moved = (part % 2 ? step_gpu : step_host)(machine, part / 2);
+        }
+    }
+    return machine;
+}
+
+/* Whether it waits for a kernel that has begun, and that on any GPU needs one which the culprit has not
+ * issued. */
+static bool is_held_by_culprit(const struct machine *machine, int rank) {
+    const struct program *program = machine->program;
+    const struct host *host = &machine->hosts[rank], *culprit = &machine->hosts[program->culprit];
+    for (int i = 0; i < host->launched; i++) {
+        const struct kernel *kernel = &host->kernels[i];
+        bool holds = (host->awaited & ~host->finished) >> i & 1 && !(kernel->after & ~host->finished) &&
+                     needs(program, true, &kernel->call, rank, program->culprit);
+        for (int theirs = 0; theirs < culprit->kernel_count; theirs++)
+            holds &= !are_one_transfer(kernel, rank, &culprit->kernels[theirs]);
+        if (holds)
+            return true;
+    }
+    return false;
+}
+
+static void cut_short(struct job *job) {
+    uint64_t seed = ~job->program->seed;
+    job->end_ns = 0;
+    FOR_EACH (actor, job->actors) {
+        actor->cut_ns = PROGRAM_BEGINS + (100 + random_below(&seed, 500)) * job->program->pace_ns;
+        actor->ended_ns = actor->ended_ns > actor->cut_ns ? ENDLESS : actor->ended_ns;
+        job->end_ns = max64(job->end_ns, actor->cut_ns);
     }
 }
 
-bool program_run(const struct program *program, uint64_t *seed, const char *directory) {
-    static struct machine machine;
-    memset(&machine, 0, sizeof machine);
-    machine.program = program;
-    machine.now = SECOND;
+struct job *job_of_program(const struct program *program) {
+    struct job *job = NEW(struct job, .program = program, .copy.host = UNKNOWN);
+    struct machine *machine = run(job, program, 0, PROGRAM_BEGINS, false);
+    job->quiet_ns = machine->now;
+    job->end_ns = machine->now + 5 * program->stall_ns;
+    for (int rank = 0; rank < program->ranks; rank++) {
+        const struct host *host = &machine->hosts[rank];
+        job->ranks[rank] = host->actor;
+        job->stuck |= (unsigned)host->waits << rank;
+        job->held_by_culprit |=
+            (unsigned)(host->waits && program->halt_at >= 0 && is_held_by_culprit(machine, rank)) << rank;
+        host->actor->is_untraced = program->fault == ASLEEP_UNTRACED && rank == program->culprit;
+        if (host->lost)
+            host->actor->cut_ns = max64(arrlast(host->actor->records).time_ns, PROGRAM_BEGINS);
+    }
+    if (program->fault == CUT_SHORT)
+        cut_short(job);
+    release(machine);
+    return job;
+}
+
+struct actor **job_run_beside(struct job *job, const struct program *program, int64_t ns, bool rests) {
+    struct machine *machine = run(job, program, 1, ns, rests);
+    struct actor **ranks = NULL;
     for (int rank = 0; rank < program->ranks; rank++)
-        start_host(&machine, rank, seed, directory);
-    for (bool moved = true; moved;) {
-        moved = false;
-        for (int i = 0, first = random_below(seed, 2 * program->ranks); i < 2 * program->ranks && !moved;
-             i++) {
-            int actor = (first + i) % (2 * program->ranks);
-            moved = (actor % 2 ? step_gpu : step_host)(&machine, actor / 2);
-        }
-    }
-    bool hangs = false;
-    for (struct host *host = machine.hosts; host < machine.hosts + program->ranks; host++) {
-        int64_t ns = host->exited || host->lost || program->fault == CUT_SHORT ? host->last_ns
-                                                                               : machine.now + 5 * STALL;
-        hangs |= host->waits;
-        if (host->last_ns &&
-            (writer_flush(&host->writer) ||
-             writer_set_heartbeat(&host->writer, (struct heartbeat){{0, ns, ns}, 0, HEARTBEAT_BEATING})))
-            abort();
-        writer_free(&host->writer);
-    }
-    return hangs;
+        arrput(ranks, machine->hosts[rank].actor);
+    release(machine);
+    return ranks;
 }
