@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, wait_until
 from harness.pytorch import start_torch
 
 pytestmark = pytest.mark.long
@@ -18,6 +18,16 @@ def start(new_job, words, stall=600):
 
 def test_a_job_whose_logger_crashed_is_healthy(new_job):
     assert start(new_job, "logger").expect_healthy(2).findings == []
+
+
+@pytest.mark.parametrize("then", ["ends", "raises"])
+def test_a_helper_that_crashes_after_its_rank_has_gone_changes_nothing(new_job, then):
+    job = start(new_job, f"orphan {then}")
+    wait_until((job.folder / "orphaned").exists, "the helper to outlive its rank")
+    if then == "ends":
+        assert job.expect_healthy(2).findings == []
+    else:
+        job.expect_ended("rank-exited", [1], mention=["KeyError"], never=NO_HELPER)
 
 
 @pytest.mark.parametrize("helper", ["logger", "tool", "full-disk"])

@@ -65,7 +65,12 @@ def test_a_later_hang_is_the_first_finding(new_job, words, note):
 
 
 @pytest.mark.parametrize(
-    ("words", "code"), [("replace segv", "crash"), long("shrink kill", "rank-killed"), long("anew leave pending", "rank-exited")]
+    ("words", "code"),
+    [
+        ("replace segv", "crash"),
+        long("shrink kill", "rank-killed"),
+        long("anew leave pending", "rank-exited"),
+    ],
 )
 def test_a_job_that_then_ends_well_is_ok(new_job, words, code):
     start(job := new_job(stall=PATIENT), words)
@@ -128,7 +133,9 @@ def start_pytorch(job, words):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("words", ["shrink", "nccl", "nccl first groups", "gloo first", "gloo replace groups"])
+@pytest.mark.parametrize(
+    "words", ["shrink", "nccl", "nccl first groups", "gloo first", "gloo replace groups"]
+)
 def test_a_later_hang_in_pytorch(new_job, words):
     start_pytorch(job := new_job(nccl=None, private=True, stall=3), f"{words} hangs")
     job.wait_for((job.folder / "ready.3").exists, "the recovery")

@@ -74,7 +74,9 @@ def test_a_replica_group_dies_and_returns_and_the_job_ends_well(new_job):
         cluster.check(job.diagnose(), "ok")
 
 
-@pytest.mark.parametrize(("ranks", "place"), [(2, "before-reduce"), (2, "before-commit"), (1, "before-quorum")])
+@pytest.mark.parametrize(
+    ("ranks", "place"), [(2, "before-reduce"), (2, "before-commit"), (1, "before-quorum")]
+)
 def test_a_later_hang(new_job, ranks, place):
     cluster = Cluster(new_job, ranks)
     cluster.lose_replica()

@@ -1,7 +1,8 @@
 """failing_helper.py FAULT [THEN]: a helper of rank 1 fails, in a PyTorch job on Gloo.
 
-The rank does not need a `logger`, a `tool` or a `full-disk` writer. It then `raises` or `hangs` for a reason of
-its own, or ends well. It needs a `loader`, a `pool`, a `download` and a `prefetcher`."""
+The rank does not need a `logger`, a `tool`, a `full-disk` writer or an `orphan` that outlives it. It then
+`raises` or `hangs` for a reason of its own, or ends well. It needs a `loader`, a `pool`, a `download` and a
+`prefetcher`."""
 
 import concurrent.futures
 import ctypes
@@ -14,6 +15,7 @@ import time
 
 import torch
 import torch.distributed as dist
+
 from job import join, rank, ready
 
 
@@ -49,6 +51,10 @@ def use_helper(fault: str) -> None:
     elif fault == "tool":
         train()
         subprocess.run(["sh", "-c", "kill -SEGV $$"], check=False)
+    elif fault == "orphan":
+        script = f"while kill -0 {os.getpid()}; do sleep 0.1; done 2>&-; touch orphaned; kill -SEGV $$"
+        subprocess.run(["setsid", "-f", "sh", "-c", script], check=True)
+        train()
     elif fault == "download":
         subprocess.run(["sh", "-c", "exit 22"], check=True)
     elif fault == "loader":

@@ -14,6 +14,7 @@ import time
 
 import torch
 import torch.distributed as dist
+
 from job import gpu, join, rank, ready, size, steps
 
 way = sys.argv[1]

@@ -146,7 +146,7 @@ TEST(test_a_rank_that_lives_on_may_be_left_behind_too) {
     at(20);
     wait_in_all_reduce(RANK(1), WORLD);
     EXPECT(verdict_at(END), STATE_RUNNING,
-           {CODE_RANK_ABSENT, "left-behind", RANK(1), .severity = SEVERITY_NOTE});
+           {CODE_RANK_ABSENT, "excluded", RANK(1), .severity = SEVERITY_NOTE});
 }
 
 TEST(test_a_rank_that_died_before_it_joined_is_left_behind) {

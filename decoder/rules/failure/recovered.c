@@ -12,7 +12,7 @@ struct past_failures {
 
 static void describe_exclusion(const struct failure *failure, struct description *out) {
     out->summary = process_exited_cleanly(failure->process) ? "exited with status 0" : "stopped taking part";
-    add_details(out, "left-behind", "{}");
+    add_details(out, "excluded", "{}");
 }
 
 /* Whether its peers broke off, rather than parted from it as planned. */
