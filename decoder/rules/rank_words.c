@@ -109,8 +109,7 @@ struct row rank_row(const struct analysis *analysis, const struct rank *rank, st
     } else if (process->end.shut_down_by) {
         row.text = "ended in the shutdown";
     } else if (outage == OUTAGE_STOPPED || (process->liveness == LIVENESS_STOPPED && !waiting.wait)) {
-        row.text = process->end.known ? format("stopped, until it %s", status_text(process->end.status))
-                                      : STOPPED_TEXT;
+        row.text = STOPPED_TEXT;
         row.stack = process->snapshot.ns ? activity_of(process, process->identity.pid).stack : NULL;
     } else if (outage == OUTAGE_SILENT) {
         row.text = "silent: the records just end";

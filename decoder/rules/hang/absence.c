@@ -153,7 +153,7 @@ static void describe_gone(const struct absence *absence, struct description *out
     if (absence->kind == ABSENCE_STOPPED) {
         bool is_gone = process->end.known || process->liveness == LIVENESS_GONE;
         add_evidence(out,
-                     is_gone ? "%s (%s) was stopped %s before the records end, and has been killed since"
+                     is_gone ? "%s (%s) was stopped %s before the records end, and never went on"
                              : "%s (%s) has been stopped for at least %s",
                      who, place, ago);
         out->cause = format("%s was stopped from outside. The other ranks are only waiting.", who);
