@@ -6,6 +6,7 @@
 #include "decoder/rules/detectors.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 struct fall {
     struct process *process;
@@ -44,6 +45,9 @@ static void describe_request(const struct finding *finding, struct description *
     add_details(out, "signal", "{si}", "signal", (int)request->number);
     add_evidence(out, "%s: pid %d on %s", process_title(fall->process), fall->process->identity.pid,
                  fall->process->identity.host);
+    FOR_EACH (rank, fall->process->ranks)
+        show_rank(out, rank, format("got %s, and exited with status 0", signal_text((int)request->number)),
+                  NULL);
     if (request->pid > 0)
         add_evidence(out, "process %" PRId64 " sent the signal", request->pid);
     out->cause = "The signal went to this worker alone, and the server cannot go on without it.";
@@ -54,10 +58,12 @@ static void describe_failure(const struct finding *finding, struct description *
     const struct fall *fall = finding->lead->details;
     struct exit_info exit = exit_info_of(fall->process);
     out->summary = format("%s, which started the ranks, %s", process_title(fall->process), exit_text(&exit));
-    if (exit.signal)
+    if (exit.exception && !exit.signal)
+        add_details(out, "exception", "{so}", "type", json_text(fact_text(exit.exception, 0)));
+    else if (exit.signal)
         add_details(out, "signal", "{si}", "signal", exit.signal);
     else
-        add_details(out, "server", "{}");
+        add_details(out, "status", "{si}", "status", WEXITSTATUS(fall->process->end.status));
     add_evidence(out, "the ranks exited with status 0, but nobody had asked the server to end");
     if (exit.signal == SIGKILL)
         add_advice(out, "on %s: dmesg -T | grep -i -E 'killed process|out of memory'",
@@ -151,13 +157,14 @@ void detect_fallen_servers(const struct analysis *analysis, struct candidate **f
         struct fall *details = allocate(1, sizeof fall);
         *details = fall;
         enum exit_kind kind = fall.request ? EXIT_KILLED : exit_info_of(fall.process).kind;
-        struct candidate *candidate = PROPOSE(found,
-                                              .code = kind == EXIT_KILLED  ? CODE_RANK_KILLED
-                                                      : kind == EXIT_CRASH ? CODE_CRASH
-                                                                           : CODE_RANK_EXITED,
-                                              .is_failure = true, .onset_ns = fall.ns, .details = details,
-                                              .describe = fall.request ? describe_request : describe_failure,
-                                              .group = (uintptr_t)fall.process);
+        struct candidate *candidate =
+            PROPOSE(found,
+                    .code = kind == EXIT_KILLED  ? CODE_RANK_KILLED
+                            : kind == EXIT_CRASH ? CODE_CRASH
+                                                 : CODE_RANK_EXITED,
+                    .doubts = fall.request ? DOUBT_INFERRED : 0, .is_failure = true, .onset_ns = fall.ns,
+                    .details = details, .describe = fall.request ? describe_request : describe_failure,
+                    .group = (uintptr_t)fall.process);
         add_ranks_of(&candidate->suspects, fall.process);
         if (!fall.request)
             arrput(candidate->processes, fall.process);
