@@ -3,6 +3,7 @@
 #include "common/hash.h"
 #include "common/launch.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 
 enum { MAX_GENERATIONS = 256 };
@@ -168,11 +169,12 @@ static enum liveness probe(struct process *process, const struct outer_pid *oute
     if (!environment->probe(is_outside ? outer->pid : process->identity.pid, &stat) ||
         stat.start_ticks != process->identity.start_ticks)
         return LIVENESS_GONE;
-    if (stat.state == 'Z' && !process->end.known && stat.wait_status)
+    bool is_dying = stat.wait_status == SIGKILL; /* a large process takes seconds to become a zombie */
+    if ((stat.state == 'Z' || is_dying) && !process->end.known && stat.wait_status)
         note_end(process, stat.wait_status, NULL);
     /* A main thread that has ended alone looks like a zombie, and the heartbeat then goes on. */
     bool beats = environment->monotonic_ns - process->last_seen_ns < HEARTBEAT_LATE;
-    if (stat.state == 'Z' && (process->end.known || !beats))
+    if (is_dying || (stat.state == 'Z' && (process->end.known || !beats)))
         return LIVENESS_GONE;
     return stat.state == 'T' || stat.state == 't' ? LIVENESS_STOPPED : LIVENESS_ALIVE;
 }
