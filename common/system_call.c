@@ -2,6 +2,7 @@
 
 #include "common/procfs.h"
 
+#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -57,6 +58,18 @@ static enum activity activity_of(long number) {
     }
 }
 
+/* After a stop, the kernel takes up a timed sleep, poll or futex wait under another number. The arguments
+ * stay, and tell them apart: a clock or a pointer, then a futex's operation, a count or a pointer. */
+static long restarted_call(uintptr_t first, uintptr_t second) {
+    enum { FIRST_ADDRESS = 1 << 16 };
+    uintptr_t operation = second & ~(uintptr_t)(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
+    if (first < FIRST_ADDRESS || !second || second >= FIRST_ADDRESS)
+        return SYS_nanosleep;
+    bool is_futex =
+        second != FUTEX_WAIT_BITSET && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+    return is_futex ? SYS_futex : SYS_ppoll;
+}
+
 /* The file reads "running", "-1 SP PC", or the call's number, six arguments, SP and PC. */
 bool system_call_read(pid_t pid, pid_t tid, struct system_call *call) {
     char text[256], *at = text, *end;
@@ -70,6 +83,8 @@ bool system_call_read(pid_t pid, pid_t tid, struct system_call *call) {
             break;
         at = end;
     }
+    if (number == SYS_restart_syscall && count == 8)
+        number = restarted_call(words[0], words[1]);
     if (count >= 2)
         *call = (struct system_call){
             .number = number, .descriptor = words[0], .sp = words[count - 2], .pc = words[count - 1]};
