@@ -2,6 +2,8 @@
 
 #include "decoder/rules/failure/kill.h"
 
+#include <signal.h>
+
 static bool is_unexplained_kill(const struct failure *failure) {
     return failure->kill && !failure->is_local && !failure->untraced;
 }
@@ -19,10 +21,13 @@ static const struct failure *earliest(struct failure **failures) {
     return first;
 }
 
-static bool launcher_was_told_to_end(const struct process *process) {
+/* In time to account for `kill`. Requests reach a job's processes in any order, but SIGKILL comes last. */
+static bool launcher_was_told_to_end(const struct process *process, const struct failure *kill) {
+    int64_t slack = kill->signal == SIGKILL ? clock_slack(process, kill->process) : SAME_KILL;
     for (const struct process *above = process->parent; above; above = above->parent)
-        if (process_fact(above, KIND_SIGNAL_RECEIVED))
-            return true;
+        FOR_EACH_FACT (fact, above, KIND_SIGNAL_RECEIVED)
+            if (shared_time(above, fact->first_ns) <= failure_onset(kill) + slack)
+                return true;
     return false;
 }
 
@@ -67,7 +72,7 @@ bool is_job_wide_kill(const struct failure_set *set, struct failure **failures) 
         const struct failure *failure = failure_of(set, rank->process);
         bool is_among_them = failure && failure->kill && !failure->caused_by && arrlen(failures) > 1;
         if (rank->process && !rank->process->recovery && !rank->process->early_end && !is_among_them &&
-            !launcher_was_told_to_end(rank->process) && !got_same_request(set, rank->process, first))
+            !launcher_was_told_to_end(rank->process, first) && !got_same_request(set, rank->process, first))
             return false;
     }
     return arrlen(set->analysis->run->ranks);
@@ -94,7 +99,7 @@ static struct process **vanished(const struct failure_set *set, const struct fai
         FOR_EACH (process, world->processes) {
             if (!process->ranks || process->recovery || process->end.known || process->early_end ||
                 failure_of(set, process) || !(process->reading.heartbeat.flags & HEARTBEAT_BEATING) ||
-                launcher_was_told_to_end(process) || got_same_request(set, process, kill))
+                launcher_was_told_to_end(process, kill) || got_same_request(set, process, kill))
                 continue;
             int64_t slack = clock_slack(process, kill->process);
             int64_t unseen_ns = failure_onset(kill) - shared_time(process, process->last_seen_ns);
