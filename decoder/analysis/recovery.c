@@ -8,6 +8,7 @@
 struct sequel {
     const struct member *survivor; /* the member whose process has made a communicator last */
     int64_t made_ns;               /* shared time of that */
+    int64_t used_ns;               /* when the survivor last used this one */
     struct table holders;          /* by the survivor's later member: what holds_survivors() found */
     const struct member *recovery; /* by which some member was left behind, or NULL */
 };
@@ -70,6 +71,7 @@ static struct sequel *sequel_of(struct table *sequels, const struct comm *comm) 
             sequel->made_ns = shared_time(member->process, newest->created_ns);
         }
     }
+    sequel->used_ns = sequel->survivor ? last_use_ns(sequel->survivor) : 0;
     return sequel;
 }
 
@@ -161,7 +163,7 @@ static const struct member *replacement_for(const struct leaver *leaver, const s
         return NULL;
     struct member **members = old->process->members;
     const struct member *found = NULL;
-    int64_t used_ns = last_use_ns(old);
+    int64_t used_ns = sequel->used_ns;
     for (ptrdiff_t i = arrlen(members); i-- && members[i]->created_ns > used_ns;) {
         const struct member *fresh = members[i];
         bool is_new = asked_for_ns(fresh) > used_ns || is_shrunk_from(fresh, old);
@@ -312,9 +314,10 @@ static struct leaver leaver_for(struct process *process) {
 /* Most processes have been in all that their peers have made since. */
 static bool may_be_left_behind(const struct process *process, struct table *sequels) {
     FOR_EACH (own, process->members) {
-        const struct member *survivor = sequel_of(sequels, own->comm)->survivor;
+        const struct sequel *sequel = sequel_of(sequels, own->comm);
+        const struct member *survivor = sequel->survivor;
         if (survivor && survivor->process != process &&
-            newest_member(survivor->process)->created_ns > last_use_ns(survivor))
+            newest_member(survivor->process)->created_ns > sequel->used_ns)
             return true;
     }
     return false;
