@@ -100,6 +100,8 @@ static void find_stops(const struct analysis *analysis, struct candidate **found
     const struct process *latest = latest_process(analysis->run);
     FOR_EACH (world, analysis->run->worlds) {
         struct world_clock clock = clock_of(world);
+        if (!clock.latest)
+            continue;
         FOR_EACH (rank, world->ranks) {
             const struct process *process = rank->process;
             if (!process || !process->seen_stopped || process->recovery)
