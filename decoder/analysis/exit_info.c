@@ -38,6 +38,20 @@ static const struct stack *read_traceback(const struct process *process, const s
     return stack;
 }
 
+int64_t seen_dead_at(const struct process *process) {
+    const struct process *witness = process->end.reaped_by;
+    int64_t ns = NEVER;
+    if (!witness)
+        return ns;
+    FOR_EACH_FACT (fact, witness, KIND_CHILD_STATUS)
+        if (FACT(child, fact)->pid == process->identity.pid)
+            ns = min64(ns, fact->record.time_ns);
+    FOR_EACH_FACT (fact, witness, KIND_DESCENDANT)
+        if (FACT(child, fact)->pid == process->identity.pid && FACT(child, fact)->state == 'Z')
+            ns = min64(ns, fact->record.time_ns);
+    return ns;
+}
+
 static int64_t time_of_death(const struct process *process) {
     const struct fact *exit = process_fact(process, KIND_EXIT);
     if (exit)
@@ -45,10 +59,7 @@ static int64_t time_of_death(const struct process *process) {
     /* A parent may collect the status long after, but the next heartbeat would have come sooner. */
     int64_t latest =
         process->reading.heartbeat.flags & HEARTBEAT_BEATING ? process->last_seen_ns + HEARTBEAT_GAP : NEVER;
-    if (process->end.reaped_by)
-        FOR_EACH_FACT (fact, process->end.reaped_by, KIND_CHILD_STATUS)
-            if (FACT(child, fact)->pid == process->identity.pid)
-                latest = min64(latest, fact->record.time_ns);
+    latest = min64(latest, seen_dead_at(process));
     return latest == NEVER ? process->last_seen_ns : max64(latest, process->last_seen_ns);
 }
 

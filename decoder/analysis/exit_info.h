@@ -23,6 +23,7 @@ struct exit_info {
 };
 
 struct exit_info exit_info_of(struct process *process);
+int64_t seen_dead_at(const struct process *process); /* collected, or as a zombie; else NEVER */
 bool signal_is_fault(int number);
 bool signal_is_request(int64_t number); /* to end, as launchers and people send it */
 

@@ -2,6 +2,8 @@
 
 #include "decoder/rules/failure/exit.h"
 
+#include <signal.h>
+
 enum { LONGEST_CHAIN = 64 };
 
 /* Its own timeout, as opposed to a wait that an error cut short. */
@@ -123,6 +125,8 @@ static bool follows_from_kill(const struct failure_set *set, const struct failur
 
 /* Whether one act from outside, such as a scheduler's, may have brought both. */
 static bool is_same_kill(const struct failure *first, const struct failure *later) {
+    if (later->is_sent_by_job && !first->is_sent_by_job && first->signal == SIGKILL)
+        return false; /* as a server ends its other engines */
     return !first->is_local && !later->sent_after_failure && later->kill == first->kill &&
            later->signal == first->signal && failure_onset(later) - failure_onset(first) <= SAME_KILL;
 }

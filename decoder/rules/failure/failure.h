@@ -56,6 +56,7 @@ struct failure {
     bool is_remote;                  /* a connection broke */
     bool follows_any;                /* it is a cause only if there is no other */
     bool sent_after_failure;         /* a kill by a launcher that had seen a worker fail */
+    bool is_sent_by_job;             /* a kill by an ancestor other than `run` */
     struct process *blamed;          /* instead of `process`, or NULL */
     struct process *far_end;         /* of the connection that failed, or NULL */
     struct rank *untraced;           /* the worker that it is about, if that left no trace */

@@ -111,6 +111,7 @@ static const struct signal_sent *fatal_sending(const struct failure_set *set, co
     const struct signal_sent *found = NULL;
     FOR_EACH_PTR (sent, signals_sent_to(set, exit->process))
         if (FACT(kill, sent->fact)->number == exit->signal &&
+            sent->fact->first_ns < seen_dead_at(exit->process) &&
             sent->fact->record.time_ns >= exit->process->started_ns &&
             (!found || sent->fact->first_ns < found->fact->first_ns))
             found = sent;
@@ -148,6 +149,7 @@ struct failure *examine_kill(struct failure_set *set, const struct exit_info *ex
     if (sent && !is_own) {
         failure->ns = min64(failure->ns, sent->fact->first_ns);
         failure->sent_after_failure = had_seen_failure(sent);
+        failure->is_sent_by_job = !process_is_run(sent->sender) && descends_from(exit->process, sent->sender);
     }
     if (!sent && exit->sender <= 0 && exit->signal == SIGKILL)
         count_oom_kills(set, failure, exit->process->identity.pid);
