@@ -63,6 +63,11 @@ static bool has_room_for(struct group *group, const struct standalone *one) {
            shared_time(first, first->started_ns) <= shared_time(process, process->last_seen_ns) + slack;
 }
 
+/* A group with a name has a back end for each kind of device. */
+static bool is_second_backend(struct group *group, const struct standalone *one) {
+    return group->name && hmget(group->ranks, one->backend->rank) == one->process->ranks[0];
+}
+
 /* NCCL's communicator is made at the first operation. Until then only the name, the size and the time say
  * which group a back end is of. */
 static void join_standalones(struct world **worlds) {
@@ -73,8 +78,7 @@ static void join_standalones(struct world **worlds) {
         struct group *group = one->comm ? table_pointer(&by_comm, (uintptr_t)one->comm) : NULL;
         struct group **alike = table_pointer(&by_name, name);
         for (ptrdiff_t i = max64(arrlen(alike) - MOST_COMPARED, 0); !one->comm && i < arrlen(alike); i++)
-            if (has_room_for(alike[i], one) ||
-                (!group && hmget(alike[i]->ranks, backend->rank) == one->process->ranks[0] && backend->name))
+            if (has_room_for(alike[i], one) || (!group && is_second_backend(alike[i], one)))
                 group = alike[i];
         if (!group) {
             group =

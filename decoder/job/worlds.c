@@ -138,11 +138,21 @@ static uint64_t launch_and_size(const struct part *part) {
     return hash_mix(launch_key(first_of(part)), claimed_size(part));
 }
 
-/* Lists the part among those of its launch and size. */
+/* The parts of one launch and size. */
+struct launch {
+    struct part **parts;
+    struct part *latest_home; /* which may be far from the next stray, if there are thousands */
+};
+
+static struct launch *launch_of(struct table *launches, const struct part *part) {
+    struct launch *launch = table_pointer(launches, launch_and_size(part)) ?: allocate(1, sizeof *launch);
+    table_point(launches, launch_and_size(part), launch);
+    return launch;
+}
+
 static void add_to_launch(struct table *launches, struct part *part) {
-    struct part **parts = table_pointer(launches, launch_and_size(part));
-    arrput(parts, part);
-    table_point(launches, launch_and_size(part), parts);
+    struct launch *launch = launch_of(launches, part);
+    arrput(launch->parts, part);
 }
 
 /* Where those of an array, which is in order of their starts, begin that are worth comparing with the part.
@@ -159,16 +169,21 @@ static ptrdiff_t first_nearby(struct part **parts, const struct part *part) {
     return max64(low - MOST_COMPARED, 0);
 }
 
-static struct part **nearby(const struct table *launches, const struct part *part) {
-    struct part **parts = table_pointer(launches, launch_and_size(part)), **found = NULL;
-    for (ptrdiff_t i = first_nearby(parts, part); i < arrlen(parts) && arrlen(found) < 2 * MOST_COMPARED; i++)
-        if (parts[i] != part && !parts[i]->is_absorbed)
+static struct part **nearby(struct table *launches, const struct part *part) {
+    const struct launch *launch = launch_of(launches, part);
+    struct part **parts = launch->parts, **found = NULL, *home = launch->latest_home;
+    if (home && home != part && !home->is_absorbed)
+        arrput(found, home);
+    ptrdiff_t first = first_nearby(parts, part),
+              end = min64(first + 2 * (ptrdiff_t)MOST_COMPARED, arrlen(parts));
+    for (ptrdiff_t i = first; i < end; i++)
+        if (parts[i] != part && parts[i] != home && !parts[i]->is_absorbed)
             arrput(found, parts[i]);
     return found;
 }
 
 /* The world that lacks this part's ranks, unless two of that launch and time do which cannot be one. */
-static struct part *home_for(const struct table *launches, const struct part *part) {
+static struct part *home_for(struct table *launches, const struct part *part) {
     struct part *found = NULL, **others = nearby(launches, part);
     bool is_ambiguous = false;
     FOR_EACH (other, others) {
@@ -184,23 +199,15 @@ static struct part *home_for(const struct table *launches, const struct part *pa
     return is_ambiguous ? NULL : found;
 }
 
-/* Ranks that dialled another address, or chose a port of their own. Each joins the latest part that it
- * complements, if all of that attempt fit together; else only a part that is its one possible home. */
-static void join_strays(const struct table *launches, struct part **all) {
-    struct table latest = {0};
+/* Ranks that dialled another address, or chose a port of their own. */
+static void join_strays(struct table *launches, struct part **all) {
     FOR_EACH (stray, all) {
-        if (stray->is_absorbed || is_whole(stray))
-            continue;
-        struct part *home = home_for(launches, stray), *last = table_pointer(&latest, launch_and_size(stray));
-        if (home && last && !last->is_absorbed && last->claims.count > home->claims.count &&
-            complements(last, stray) && complements(last, home) && same_attempt(last, stray))
-            home = last;
+        struct part *home = stray->is_absorbed || is_whole(stray) ? NULL : home_for(launches, stray);
         if (home && home->claims.count >= stray->claims.count) {
             absorb(home, stray);
-            table_point(&latest, launch_and_size(stray), home);
+            launch_of(launches, home)->latest_home = home;
         }
     }
-    table_free(&latest);
 }
 
 /* ---- Ranks that are claimed again ---- */
@@ -248,7 +255,7 @@ static bool claims_ranks_of(const struct part *home, const struct part *part) {
            meet_at_one_place(home, part) && !is_next_stage(home, part);
 }
 
-static void join_rivals(const struct table *launches, struct part **all) {
+static void join_rivals(struct table *launches, struct part **all) {
     FOR_EACH (part, all) {
         if (part->is_absorbed || is_whole(part) || !(first_of(part)->shows & SHOWS_HISTORY))
             continue;
@@ -291,7 +298,7 @@ static void adopt_claimants(const struct model *model, const struct tasks *tasks
 
 struct world **worlds_find(struct model *model, const struct environment *environment) {
     struct part **all = join_by_rendezvous(model);
-    struct table launches = {0}; /* arrays of parts */
+    struct table launches = {0}; /* by launch_and_size */
     FOR_EACH (part, all)
         add_to_launch(&launches, part);
     join_strays(&launches, all);

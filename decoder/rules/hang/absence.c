@@ -346,10 +346,19 @@ static bool snapshots_show_idle_source(const struct analysis *analysis) {
     return false;
 }
 
+static bool has_untraced_peer(const struct rank *rank) {
+    FOR_EACH (member, rank->members)
+        if (arrlen(member->comm->members) < member->comm->size)
+            return true;
+    return false;
+}
+
 static bool has_rival_causes(const struct analysis *analysis, const struct absence *absence, enum code code) {
     if (!analysis_shows(analysis, SHOWS_HISTORY))
         return !absence->blocker->overdue || absence->may_be_idle || analysis->untraced ||
                (!analysis->snapshots.by_place[SNAPSHOT_WAITS] && absence->kind != ABSENCE_STOPPED);
+    if (absence->kind == ABSENCE_ENDS_EARLY) /* it may have gone on to wait for that one */
+        return has_untraced_peer(absence->blocker->rank);
     if (absence->kind != ABSENCE_UNTRACED || code == CODE_INIT_INCOMPLETE)
         return false;
     /* Where only a rank's own timeout brings a dump, the lack of one shows little. */
