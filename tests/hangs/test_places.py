@@ -48,7 +48,7 @@ def gather_early(job, gather):
     "gather",
     [
         copy,
-        pytest.param(pack, marks=pytest.mark.slow),
+        pytest.param(pack, marks=pytest.mark.long),
         pytest.param(copy_without_rings, marks=pytest.mark.long),
     ],
 )
@@ -96,7 +96,7 @@ OWN_NAME = ["unshare", "--uts", "sh", "-c", 'hostname sandbox; exec "$@"', "sh"]
 OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", '"$@"; exit', "sh"]
 SANDBOXES = [
     pytest.param(OWN_NAME + OWN_PIDS, id="both"),
-    pytest.param(OWN_NAME, id="name", marks=pytest.mark.slow),
+    pytest.param(OWN_NAME, id="name", marks=pytest.mark.long),
     pytest.param([word for word in OWN_PIDS if word != "--mount-proc"], id="no-proc", marks=pytest.mark.slow),
     pytest.param(OWN_PIDS, id="pids", marks=pytest.mark.long),
 ]

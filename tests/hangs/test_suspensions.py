@@ -68,7 +68,7 @@ def ranks_frozen(job):
     "suspended",
     [
         all_stopped,
-        pytest.param(ranks_stopped, marks=pytest.mark.slow),
+        pytest.param(ranks_stopped, marks=pytest.mark.long),
         pytest.param(ranks_frozen, marks=pytest.mark.long),
     ],
 )
@@ -79,7 +79,8 @@ def test_a_suspended_job_is_left_alone(new_job, suspended):
     watch = job.spawn([RANKTRACE, "watch", "--exit-on-error", job.traces], {}, job.log, job.log)
     with suspended(job):
         time.sleep(5)
-        assert job.diagnose().errors == []
+        (verdict := job.diagnose()).check_text([] if suspended is ranks_frozen else ["suspended"])
+        assert verdict.errors == []
     assert job.diagnose().errors == []
     time.sleep(1)
     (job.folder / "go").touch()
@@ -132,7 +133,7 @@ def cancel_all(job):
     [
         ("preload", kill_it),
         pytest.param("run", kill_it, marks=pytest.mark.slow),
-        pytest.param("preload", cancel_all, marks=pytest.mark.slow),
+        pytest.param("preload", cancel_all, marks=pytest.mark.long),
         pytest.param("run", cancel_all, marks=pytest.mark.long),
         pytest.param("preload", lambda job: job.kill(), marks=pytest.mark.long),
     ],

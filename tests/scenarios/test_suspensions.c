@@ -132,6 +132,18 @@ TEST(test_a_suspension_is_no_sign_that_work_has_stopped) {
     }
 }
 
+/* Its next call may be recorded before the suspension, or after. */
+TEST(test_a_suspension_makes_no_rank_slow) {
+    start_job(ALL);
+    at(103);
+    resume(OTHERS, 100);
+    step(ALL, WORLD);
+    resume(RANK(1), 100);
+    const struct verdict *verdict = verdict_at(104);
+    FOR_EACH (rank, verdict->run->ranks)
+        assert_in_range(arrlast(rank->process->ops).timing.own_ns, SECOND, 3 * SECOND);
+}
+
 /* ---- One rank ---- */
 
 static void see_stopped(double seconds, bool has_ended) {
@@ -199,6 +211,7 @@ int main(void) {
         cmocka_unit_test(test_a_job_that_is_cancelled_while_suspended_has_not_hung),
         cmocka_unit_test(test_a_timeout_that_the_suspension_brings_has_no_suspect),
         cmocka_unit_test(test_a_suspension_is_no_sign_that_work_has_stopped),
+        cmocka_unit_test(test_a_suspension_makes_no_rank_slow),
         cmocka_unit_test(test_a_rank_that_is_stopped_alone_is_at_fault),
         cmocka_unit_test(test_it_is_still_called_stopped_once_it_is_killed),
         cmocka_unit_test(test_it_is_still_called_stopped_if_it_wakes_only_to_die),
