@@ -115,8 +115,9 @@ struct named_group **made_groups_of(const struct analysis *analysis, const struc
     int64_t since_ns = last_remaking(world);
     for (int number = 0; number < world->size; number++) { /* which leaves out a rank's second claimant */
         const struct process *process = world->ranks[number]->process;
-        FOR_EACH_PTR (end, process && arrlen(process->ranks) == 1 ? ends_of(process, since_ns, is_hopeless)
-                                                                  : NULL) {
+        if (!process || arrlen(process->ranks) != 1)
+            continue;
+        FOR_EACH_PTR (end, ends_of(process, since_ns, is_hopeless)) {
             uint64_t name = name_key(end->backend), key = hash_mix(name, end->backend->size);
             struct named_group *group = table_pointer(&known, key), **alike = table_pointer(&namesakes, name);
             if (!group) {

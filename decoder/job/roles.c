@@ -120,13 +120,15 @@ bool claimant_may_stand_in(const struct tasks *tasks, const struct process *clai
     if (!peer && joiner && !process_exited_cleanly(joiner)) /* it must not hide that rank's fate */
         return false;
     bool is_alike = is_like_a_rank(claimant, peer ?: joiner);
-    if (!has_ended(claimant))
+    bool is_sibling = peer && same_pid_space(&peer->identity, &claimant->identity) &&
+                      peer->identity.parent_pid == claimant->identity.parent_pid;
+    if (!has_ended(claimant) || (is_alike && is_sibling)) /* a parent of two ranks is no task's script */
         return is_alike;
     struct task_state task = task_state_of(tasks, claimant);
     if (task.life == TASK_LIVES || (task.life == TASK_MAY_LIVE && !peer))
         return false;
     if (task.life != TASK_ENDED)
-        return is_alike && (has_failed(claimant) || (peer && !task.leader_pid));
+        return is_alike && (has_failed(claimant) || (peer && !task.leader_pid && task.life == TASK_UNKNOWN));
     bool passed_status_on =
         claimant->end.known && shell_status(claimant->end.status) == shell_status(task.status);
     if (!has_failed(claimant))

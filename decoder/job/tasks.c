@@ -81,20 +81,29 @@ static int command_pid(const struct process *process) {
     return process_is_run(process) ? (int)FACT(process, process_fact(process, KIND_PROCESS))->command_pid : 0;
 }
 
-/* `top` has no traced ancestor in its task. A wrapper script leaves no trace, but `run` notes its rank. */
+/* A script that is run by its own name has that name. No launcher that names its launches is a shell. */
+static bool is_shell(const char *name) {
+    return ends_with(name, "sh") && !ends_with(name, "ssh");
+}
+
+static bool was_launched_by(const struct process *above, int pid, int parent_pid) {
+    if (process_is_run(above))
+        return command_pid(above) == pid;
+    return above->identity.pid == parent_pid && !is_shell(process_program(above));
+}
+
+/* `top` has no traced ancestor in its task. A wrapper script leaves no trace, but `run` notes the rank that
+ * it began with. A parent without one proves nothing, since a script may export the rank itself. */
 static int leader_pid(const struct tasks *tasks, const struct process *top) {
-    const struct process *above = top->parent;
     if (process_is_run(top))
         return command_pid(top);
     int pid = top->identity.pid, parent_pid = top->identity.parent_pid;
     for (int wrappers = 0; wrappers < MOST_WRAPPERS; wrappers++) {
-        if (above && (process_is_run(above) ? command_pid(above) == pid : above->identity.pid == parent_pid))
+        if (top->parent && was_launched_by(top->parent, pid, parent_pid))
             return pid;
         const struct child_fields *parent = find_child(&tasks->descendants, top, parent_pid);
-        if (!parent)
-            return 0;
-        if (parent->rank != process_claim(top).rank)
-            return pid;
+        if (!parent || parent->rank != process_claim(top).rank)
+            return parent && wrappers ? pid : 0;
         pid = parent_pid;
         parent_pid = (int)parent->parent;
     }
@@ -109,14 +118,17 @@ static bool ancestor_runs(const struct environment *environment, const struct pr
            stat->start_ticks <= process->identity.start_ticks;
 }
 
-/* A script that is run by its own name has that name. No launcher that names its launches is a shell. */
-static bool is_shell(const char *name) {
-    return ends_with(name, "sh") && !ends_with(name, "ssh");
-}
-
 static bool is_under_running_command(const struct tasks *tasks, const struct process *process) {
     const struct process *run = process->parent;
-    return run && process_is_run(run) && !run->end.known && !find_child(&tasks->statuses, run, command_pid(run));
+    return run && process_is_run(run) && !run->end.known &&
+           !find_child(&tasks->statuses, run, command_pid(run));
+}
+
+static bool is_under_running_shell(const struct tasks *tasks, const struct process *process) {
+    struct proc_stat stat;
+    return launch_is_named(process) &&
+           ancestor_runs(tasks->environment, process, process->identity.parent_pid, &stat) &&
+           is_shell(stat.name);
 }
 
 struct task_state task_state_of(const struct tasks *tasks, const struct process *process) {
@@ -132,9 +144,8 @@ struct task_state task_state_of(const struct tasks *tasks, const struct process 
         state.status = reaped ? (int)reaped->status : top->end.status;
     } else if (is_led_by_top || ancestor_runs(tasks->environment, process, state.leader_pid, &stat)) {
         state.life = TASK_LIVES;
-    } else if (is_under_running_command(tasks, top) || (!state.leader_pid && launch_is_named(process) &&
-               ancestor_runs(tasks->environment, top, top->identity.parent_pid, &stat) &&
-               is_shell(stat.name))) {
+    } else if (is_under_running_command(tasks, top) ||
+               (!state.leader_pid && is_under_running_shell(tasks, top))) {
         state.life = TASK_MAY_LIVE;
     }
     return state;

@@ -21,6 +21,7 @@ const struct backend backends[BACKEND_COUNT] = {
      .receive_any_hook = UINT64_C(1) << TORCH_GLOO_RECV_ANY,
      .enqueue_hook = UINT64_C(1) << TORCH_GLOO_ENQUEUE,
      .failure_hook = UINT64_C(1) << TORCH_GLOO_FAIL,
+     .prefix_kind = KIND_GLOO_PREFIX,
      .losses_hiding_waits = LOSS_GLOO_KINDS | LOSS_GLOO_PAIRS | LOSS_GLOO_WAITS},
 };
 

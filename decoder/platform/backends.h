@@ -18,6 +18,7 @@ struct backend {
     /* The torch_bit of the hooks that see a receive from any source, a hand-over to a worker thread, and a
      * worker's failure. 0 where it needs none. */
     uint64_t receive_any_hook, enqueue_hook, failure_hook;
+    unsigned prefix_kind;         /* of the record with a group's prefix in its store, or 0 */
     unsigned losses_hiding_waits; /* each torch_loss that hides waits only in a process that uses it */
 };
 

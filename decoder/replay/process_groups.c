@@ -69,12 +69,13 @@ static void find_default_groups(struct process *process) {
     }
 }
 
-/* A Gloo group that never came about has no name yet, but its store keys hold the one that it was to get. */
+/* A group that never came about has no name yet, but its store keys may hold the one that it was to get. */
 static void name_unfinished(struct member *member) {
     struct process_group_backend *group_backend = member->group_backend;
-    if (group_backend->name || !group_maker(process_stack(member->process, member->site)))
+    if (group_backend->name || !member->backend->prefix_kind ||
+        !group_maker(process_stack(member->process, member->site)))
         return;
-    FOR_EACH_FACT (fact, member->process, KIND_GLOO_PREFIX)
+    FOR_EACH_FACT (fact, member->process, member->backend->prefix_kind)
         if (FACT(comm_alias, fact)->comm == member->id)
             group_backend->name = group_name_in_prefix(fact_text(fact, 0));
 }

@@ -1,22 +1,21 @@
 #include "preload/record/overflow.h"
 
 #include "preload/interpose/hook_table.h"
-#include "preload/record/ring.h"
+#include "preload/record/state.h"
 
-static struct { _Atomic int64_t limit, count, recorded; } tables[OVERFLOW_LIMIT] PER_PROCESS;
+#include <stdatomic.h>
+
+static struct { _Atomic int64_t limit, count, taken; } tables[OVERFLOW_LIMIT] PER_PROCESS;
 
 bool overflow_count(enum overflow table, int64_t limit) {
     tables[table].limit = limit;
     return tables[table].count++ == 0;
 }
 
-void overflow_record(void) {
-    tables[OVERFLOW_LIBRARY_COPIES].limit = HOOK_COPIES;
-    tables[OVERFLOW_LIBRARY_COPIES].count = hooks_unserved;
-    for (int table = 0; table < OVERFLOW_LIMIT; table++) {
-        int64_t count = tables[table].count;
-        if (count && atomic_exchange(&tables[table].recorded, count) != count)
-            record_fact(KIND_OVERFLOW,
-                        FIELDS(overflow, .table = table, .limit = tables[table].limit, .count = count), NULL);
-    }
+bool overflow_take_change(enum overflow table, struct overflow_fields *fields) {
+    bool is_of_hooks = table == OVERFLOW_LIBRARY_COPIES; /* the layer below counts those */
+    int64_t count = is_of_hooks ? hooks_unserved : tables[table].count;
+    *fields = (struct overflow_fields){
+        .table = table, .limit = is_of_hooks ? HOOK_COPIES : tables[table].limit, .count = count};
+    return count && atomic_exchange(&tables[table].taken, count) != count;
 }

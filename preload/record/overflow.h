@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/overflow.h"
+#include "common/records.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,5 +11,5 @@
  * it may be called from anywhere, even before the process records. */
 __attribute__((cold)) bool overflow_count(enum overflow table, int64_t limit);
 
-/* Records the counts that have changed. The packer does so in each round. */
-void overflow_record(void);
+/* Whether the table's count has changed since the last call. `fields` gets it. */
+bool overflow_take_change(enum overflow table, struct overflow_fields *fields);

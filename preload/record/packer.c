@@ -220,9 +220,16 @@ static void check_filesystem(struct writer *writer) {
     writer->syncs = is_local == 0;
 }
 
+void packer_record_overflows(void) {
+    struct overflow_fields fields;
+    for (enum overflow table = 0; table < OVERFLOW_LIMIT; table++)
+        if (overflow_take_change(table, &fields))
+            record_fact(KIND_OVERFLOW, &fields, sizeof fields, NULL);
+}
+
 static int pack(struct writer *writer, uint32_t heartbeat_flags) {
     check_ring();
-    overflow_record();
+    packer_record_overflows();
     struct heartbeat heartbeat = renew_heartbeat(heartbeat_flags & ~HEARTBEAT_CLOSED);
     if (timed_io_is_stuck()) /* it may yet read the writer's buffers */
         return pack_until(heartbeat.at, -ETIMEDOUT);

@@ -27,3 +27,6 @@ int64_t packer_last_gpu_work_ns(void);
 
 /* Removes the trace. Nothing is packed afterwards. */
 void packer_remove_files(void);
+
+/* Records what full tables have dropped since the last call. Each round does so too. */
+void packer_record_overflows(void);

@@ -17,7 +17,17 @@ sys.exit(int(sys.argv[1]) if sys.argv[1].isdigit() else {}["no key"])
 """
 FETCH = f"{sys.executable} fetch.py"
 AWAIT_GO = "until [ -e go ]; do sleep 0.1; done"
-LAUNCHES = ["run-in-task", "run-around", "preload"]
+LAUNCHES = ["run-in-task", "run-around", "exported", "preload"]
+
+
+def each_way(*helpers: str) -> pytest.MarkDecorator:
+    """CI runs each launch with one of the helpers."""
+    rows = [
+        pytest.param(launch, helper, marks=[] if helper == helpers[at % len(helpers)] else [pytest.mark.long])
+        for at, launch in enumerate(LAUNCHES)
+        for helper in helpers
+    ]
+    return pytest.mark.parametrize(("launch", "helper"), rows)
 
 
 def start_tasks(job: Job, script: str, launch: str, options: tuple[str, ...] = ()) -> None:
@@ -26,6 +36,10 @@ def start_tasks(job: Job, script: str, launch: str, options: tuple[str, ...] = (
     step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"}
     if launch == "run-around":
         each = f"RANK=$r LOCAL_RANK=$r WORLD_SIZE={SIZE} bash task.sh &"
+        job.start("bash", "-c", f"for r in $(seq 0 {SIZE - 1}); do {each} done; wait", options=options)
+        return
+    if launch == "exported":  # the task's own shell began without the variables
+        each = f"(export RANK=$r LOCAL_RANK=$r WORLD_SIZE={SIZE}; . ./task.sh) &"
         job.start("bash", "-c", f"for r in $(seq 0 {SIZE - 1}); do {each} done; wait", options=options)
         return
     for rank in range(SIZE):
@@ -39,8 +53,7 @@ def check_one_job(verdict: Verdict) -> None:
     assert verdict.coverage["ranks_expected"] == SIZE
 
 
-@pytest.mark.parametrize("launch", LAUNCHES)
-@pytest.mark.parametrize("helper", ["7", "raises", "stays &"])
+@each_way("7", "raises", "stays &")
 def test_a_rank_is_late_while_its_task_lives(new_job, launch, helper):
     job = new_job()
     program = job.build("absent")
@@ -58,7 +71,7 @@ def test_a_rank_is_late_while_its_task_lives(new_job, launch, helper):
     assert "ranktrace: failed" not in job.output
 
 
-@pytest.mark.parametrize("launch", LAUNCHES[:2])
+@pytest.mark.parametrize("launch", LAUNCHES[:3])
 def test_a_failed_helper_does_not_end_a_job_that_has_not_begun(new_job, launch):
     job = new_job(stall=60)
     script = f"{FETCH} raises\ntouch fetched.$RANK\n{AWAIT_GO}\n{job.build('absent')} asleep healthy\n"
@@ -71,8 +84,7 @@ def test_a_failed_helper_does_not_end_a_job_that_has_not_begun(new_job, launch):
     assert "ranktrace:" not in job.output
 
 
-@pytest.mark.parametrize("launch", LAUNCHES)
-@pytest.mark.parametrize("helper", ["0", "7", "raises"])
+@each_way("0", "7", "raises")
 def test_a_later_helper_hides_no_crash(new_job, launch, helper):
     job = new_job()
     script = f"{job.build('helped')} crashes\nstatus=$?\n{FETCH} {helper}\nexit $status\n"

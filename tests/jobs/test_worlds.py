@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, Job, Verdict
-from harness.pytorch import DEFAULT_TORCH, OLDER_TORCHES, start_torch
+from harness.pytorch import DEFAULT_TORCH, OLDER_TORCHES, torch_python
 
 STALL_SECONDS = 1
 
@@ -99,13 +99,19 @@ def torch_rows():
 @pytest.mark.parametrize(("version", "backend", "maker", "story"), list(torch_rows()))
 def test_pytorch(new_job, version, backend, maker, story):
     job = new_job(nccl=None, private=True, stall=STALL_SECONDS)
-    program = ROOT / "tests/programs/rl.py"
-    start_torch(job, program, backend, maker, story, ranks=4, launch="python", version=version)
+    shutil.copy(ROOT / "tests/cases/job.py", job.folder)
+    launch = "export MASTER_ADDR=127.0.0.1 WORLD_SIZE=2 OMP_NUM_THREADS=1\n"
+    for first_gpu, script in ((0, "train.py"), (2, "serve.py")):
+        shutil.copy(ROOT / "tests/programs/rl.py", job.folder / script)
+        for rank in range(2):
+            place = f"RANK={rank} LOCAL_RANK={first_gpu + rank} MASTER_PORT={29500 + first_gpu}"
+            launch += f"{place} {torch_python(version)} {script} {backend} {maker} {story} &\n"
+    job.start("sh", "-c", launch + "wait")
     job.wait_ready(4)
     if story in FAULTS:
         job.expect_standing(lambda seen: check_blames(seen, *FAULTS[story]))
     elif story == "healthy":
-        assert job.wait_end() == [0]
+        job.wait_end()
         check_no_error(job.diagnose(), "ok")
     else:
         expect_rest(job)

@@ -6,6 +6,7 @@ import sys
 
 import torch
 import torch.distributed as dist
+
 from job import rank, ready, size
 
 port = int(os.environ["MASTER_PORT"])

@@ -1,30 +1,20 @@
 """Reinforcement learning's shape: a trainer of two ranks and a server of two, with a group for weights.
 
 rl.py BACKEND MAKER STORY. MAKER makes that group: `hand` (the back end's constructor) or `helper` (PyTorch's
-private function, as several libraries do). The server runs a copy of this file, serve.py."""
+private function, as several libraries do). It serves if its file is named serve.py."""
 
 import os
-import shutil
-import subprocess
 import sys
 import time
 
-backend, maker, story = sys.argv[1:4]
-if "RANK" not in os.environ:
-    shutil.copy(__file__, "serve.py")
-    places = [("train.py", 0, 29500), ("train.py", 1, 29500), ("serve.py", 0, 29600), ("serve.py", 1, 29600)]
-    children = []
-    for gpu, (script, own, port) in enumerate(places):
-        variables = {"RANK": own, "LOCAL_RANK": gpu, "WORLD_SIZE": 2, "MASTER_PORT": port}
-        env = {**os.environ, "MASTER_ADDR": "127.0.0.1", **{k: str(v) for k, v in variables.items()}}
-        children.append(subprocess.Popen([sys.executable, script, *sys.argv[1:]], env=env))
-    sys.exit(max(child.wait() for child in children))
-
-import job
 import torch
 import torch.distributed as dist
-from job import join, rank, ready
 from torch.distributed.distributed_c10d import _new_process_group_helper, _world
+
+import job
+from job import join, rank, ready
+
+backend, maker, story = sys.argv[1:4]
 
 serves = sys.argv[0] == "serve.py"
 job.rank = int(os.environ["LOCAL_RANK"])

@@ -203,10 +203,12 @@ static void sort_members(const struct analysis *analysis, struct making *making,
 /* The smaller side, or both. */
 static struct rank **odd_side(const struct making *making) {
     struct rank **ranks = NULL;
-    FOR_EACH (rank, arrlen(making->callers) <= arrlen(making->absent) ? making->callers : NULL)
-        arrput(ranks, rank);
-    FOR_EACH (rank, arrlen(making->absent) <= arrlen(making->callers) ? making->absent : NULL)
-        arrput(ranks, rank);
+    if (arrlen(making->callers) <= arrlen(making->absent))
+        FOR_EACH (rank, making->callers)
+            arrput(ranks, rank);
+    if (arrlen(making->absent) <= arrlen(making->callers))
+        FOR_EACH (rank, making->absent)
+            arrput(ranks, rank);
     return ranks_without_repeats(ranks);
 }
 

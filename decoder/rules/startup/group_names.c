@@ -159,10 +159,11 @@ static const struct group_end *find_extra(struct named_group **groups, const str
                 table_point(&own, count_in(group->name), end);
     FOR_EACH (group, groups) {
         const struct group_end *rival = table_pointer(&own, count_in(group->name));
-        FOR_EACH (end, rival ? group->ends : NULL)
-            if (!are_of_one_line(end, rival) &&
-                (!first || count_in(group->name) < count_in(first->group->name)))
-                first = end;
+        if (rival)
+            FOR_EACH (end, group->ends)
+                if (!are_of_one_line(end, rival) &&
+                    (!first || count_in(group->name) < count_in(first->group->name)))
+                    first = end;
     }
     table_free(&own);
     return first;
@@ -195,10 +196,12 @@ static bool propose_disagreement(const struct analysis *analysis, const struct n
     /* The smaller side, or both. Whoever holds the other name by right counts as the stuck side does. */
     ptrdiff_t stuck_side = arrlen(group->ends) + (rightful != NULL);
     struct rank **suspects = NULL;
-    FOR_EACH (end, stuck_side <= arrlen(missing) ? group->ends : NULL)
-        arrput(suspects, end->rank);
-    FOR_EACH (end, arrlen(missing) <= stuck_side ? missing : NULL)
-        arrput(suspects, end->rank);
+    if (stuck_side <= arrlen(missing))
+        FOR_EACH (end, group->ends)
+            arrput(suspects, end->rank);
+    if (arrlen(missing) <= stuck_side)
+        FOR_EACH (end, missing)
+            arrput(suspects, end->rank);
     propose_for(found, analysis, group->stuck,
                 (struct candidate){.suspects = ranks_without_repeats(suspects),
                                    .doubts = DOUBT_INFERRED,
@@ -216,10 +219,11 @@ static void describe_clash(const struct finding *finding, struct description *ou
     int shown = 0;
     out->summary = format("%s made different groups with the same name, '%s', by %s%s",
                           ranks_text(finding->suspects), name_of(group), maker, at_place(stack));
-    FOR_EACH (namesake, arrlen(group->namesakes) > 1 ? group->namesakes : NULL)
-        if (shown++ < MOST_SHOWN)
-            add_evidence(out, "on %s it is a group of %d%s", ranks_text(ranks_of(namesake->ends)),
-                         namesake->size, at_place(namesake->ends[0]->stack));
+    if (arrlen(group->namesakes) > 1)
+        FOR_EACH (namesake, group->namesakes)
+            if (shown++ < MOST_SHOWN)
+                add_evidence(out, "on %s it is a group of %d%s", ranks_text(ranks_of(namesake->ends)),
+                             namesake->size, at_place(namesake->ends[0]->stack));
     for (ptrdiff_t i = 0, next; i < arrlen(group->ends) && shown < MOST_SHOWN; i = next) {
         struct group_end **rivals = NULL;
         for (next = i;
@@ -256,9 +260,10 @@ static bool propose_clash(const struct analysis *analysis, const struct named_gr
             arrput(suspects, end->rank);
         }
     }
-    FOR_EACH (rank, lacks_members ? group->stuck->process->world->ranks : NULL)
-        if (rank_may_yet_come(analysis, rank))
-            return false;
+    if (lacks_members)
+        FOR_EACH (rank, group->stuck->process->world->ranks)
+            if (rank_may_yet_come(analysis, rank))
+                return false;
     propose_for(found, analysis, group->stuck,
                 (struct candidate){.suspects = ranks_without_repeats(suspects),
                                    .doubts = DOUBT_INFERRED,

@@ -1,4 +1,4 @@
-/* Ranks that tried to join with what an earlier communicator had left: NCCL's id, or Gloo's addresses. */
+/* Ranks that tried to join with what an earlier communicator had left: an id, or its members' addresses. */
 #include "decoder/analysis/network.h"
 #include "decoder/job/stale_ids.h"
 #include "decoder/replay/process_groups.h"
@@ -153,7 +153,8 @@ static bool listened_between(const struct process *process, int64_t from_ns, int
     return false;
 }
 
-/* Gloo listens just before it makes a group. Groups may share a listener, and then this is the last. */
+/* A back end without ids listens just before it makes a group. Groups may share a listener, and then this is
+ * the last. */
 static const struct member *served_by(const struct listener *listener, const struct backend *backend) {
     const struct member *served = NULL;
     FOR_EACH (member, listener->process->members) {
@@ -282,8 +283,8 @@ static const struct member *last_under_same_keys(const struct model *model, cons
     return last;
 }
 
-/* Gloo compares two members' addresses to choose the one that dials. If one of them has the other's old
- * address, both may wait to be dialled. That is the one that came first. */
+/* Such a back end compares two members' addresses to choose the one that dials. If one of them has the
+ * other's old address, both may wait to be dialled. That is the one that came first. */
 static void examine_stall(const struct analysis *analysis, const struct blocker *blocker,
                           struct candidate **found) {
     struct member *first = NULL;

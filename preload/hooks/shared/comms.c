@@ -1,6 +1,7 @@
 #include "preload/hooks/shared/comms.h"
 
 #include "preload/record/overflow.h"
+#include "preload/record/packer.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -32,7 +33,7 @@ struct comm *comm_create(struct comm_fields *fields, const char *pair) {
     if (!entries || index == MAX_COMMS) {
         /* One without an origin is tried again at each call on it. */
         if (overflow_count(fields->origin ? OVERFLOW_COMMS : OVERFLOW_COMM_CALLS, MAX_COMMS))
-            overflow_record();
+            packer_record_overflows();
         fields->comm = UNKNOWN;
         return NULL;
     }
@@ -157,7 +158,7 @@ struct op_sequence *comm_pair_sequence(struct comm *comm, enum operation operati
             return sequence;
     }
     if (overflow_count(OVERFLOW_PAIRS, (int64_t)slots))
-        overflow_record();
+        packer_record_overflows();
     return NULL;
 }
 
