@@ -80,7 +80,8 @@ struct failure_set {
     struct network network;
     struct failure **failures;
     struct table by_process;
-    struct table signals; /* by target: an array of signal_sent */
+    struct table *closings; /* NULL until kill.c needs it */
+    struct table signals;   /* by target: an array of signal_sent */
 };
 
 /* NULL if it does not find its kind. It must then keep no pointer to a fact. */

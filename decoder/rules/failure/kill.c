@@ -133,6 +133,23 @@ static bool had_seen_failure(const struct signal_sent *sent) {
     return false;
 }
 
+/* When a peer on its host first lost a connection to it after its last record, or NEVER. */
+static int64_t closed_at(struct failure_set *set, const struct process *process) {
+    if (!set->closings) {
+        set->closings = allocate(1, sizeof *set->closings);
+        FOR_EACH (witness, set->analysis->run->processes)
+            FOR_EACH_FACT (fact, witness, KIND_DISCONNECT) {
+                const struct process *peer = network_peer(&set->network, witness, fact);
+                if (!peer || peer->clock != witness->clock || FACT(disconnect, fact)->in_nccl ||
+                    fact->record.time_ns <= peer->last_seen_ns)
+                    continue;
+                int64_t known_ns = (int64_t)table_number(set->closings, (uintptr_t)peer) ?: NEVER;
+                table_set(set->closings, (uintptr_t)peer, min64(known_ns, fact->record.time_ns));
+            }
+    }
+    return (int64_t)table_number(set->closings, (uintptr_t)process) ?: NEVER;
+}
+
 struct failure *examine_kill(struct failure_set *set, const struct exit_info *exit) {
     if (exit->kind != EXIT_KILLED)
         return NULL;
@@ -140,10 +157,15 @@ struct failure *examine_kill(struct failure_set *set, const struct exit_info *ex
         return NEW_FAILURE(exit, .code = CODE_RANK_KILLED, .ns = exit->ns,
                            .describe = describe_launchers_kill, .kill = KILL_BY_LAUNCHER);
     const struct signal_sent *sent = fatal_sending(set, exit);
+    /* A server that cleans up also signals the worker whose death it reacts to. */
+    int64_t closed_ns = sent && exit->signal == SIGKILL ? closed_at(set, exit->process) : NEVER;
+    if (sent && closed_ns < sent->fact->first_ns)
+        sent = NULL;
     bool is_own = sent && sent->sender == exit->process;
     struct failure *failure = NEW_FAILURE(exit, .code = CODE_RANK_KILLED, .ns = exit->ns,
                                           .stack = exit->traceback, .details = sent ? sent->sender : NULL,
                                           .describe = describe_signal_kill, .signal = exit->signal);
+    failure->ns = min64(failure->ns, closed_ns);
     if (exit->signal != SIGPIPE && !is_own) /* these are the process's own doing */
         failure->kill = KILL_BY_SIGNAL;
     if (sent && !is_own) {
