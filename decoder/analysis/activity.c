@@ -73,11 +73,19 @@ static bool is_frozen(const struct process *process) {
     return process->is_behind && process->liveness == LIVENESS_ALIVE;
 }
 
+/* A blocked thread is runnable for a moment after a signal such as SIGCONT, and has then not run. */
+static const struct sample *telling_sample(const struct process *process, const struct sample *sample) {
+    const struct sample *earlier = snapshot_thread(&process->earlier_snapshot, (int32_t)sample->thread.tid);
+    bool has_not_run = earlier && earlier->thread.cpu_ms == sample->thread.cpu_ms;
+    return sample->thread.activity == ACTIVITY_RUNNING && has_not_run ? earlier : sample;
+}
+
 struct thread_activity activity_of(const struct process *process, int32_t thread) {
     const struct sample *sample = snapshot_thread(&process->snapshot, thread);
     const struct sample *main = snapshot_thread(&process->snapshot, process->identity.pid);
     if (main && (!sample || (!sample->thread.python_site && main->thread.python_site)))
         sample = main;
+    sample = sample ? telling_sample(process, sample) : NULL;
     struct thread_activity activity = {.sample = sample};
     if (sample) {
         thread = (int32_t)sample->thread.tid;

@@ -38,7 +38,8 @@ static struct run **runs_found(void) {
 static void expect_whole(const struct run *run, int size) {
     assert_int_equal(arrlen(run->worlds), 1);
     assert_int_equal(arrlen(run->ranks), size);
-    assert_int_equal(arrlen(run->worlds[0]->processes), size);
+    FOR_EACH (world, run->worlds)
+        assert_int_equal(arrlen(world->processes), size);
 }
 
 static int open_catalog(void **state __attribute__((unused))) {
