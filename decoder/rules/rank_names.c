@@ -82,8 +82,10 @@ char *ranks_text(struct rank **ranks) {
         append_set(&text, set);
     if (left_out)
         append(&text, " and %d more", left_out);
+    sort_unique(pids);
     if (pids)
-        append(&text, "%sprocesses %s", text ? " and " : "", ranges_text(pids, MOST_RANGES / 2));
+        append(&text, "%sprocess%s %s", text ? " and " : "", arrlen(pids) > 1 ? "es" : "",
+               ranges_text(pids, MOST_RANGES / 2));
     arrfree(pids);
     return text;
 }
