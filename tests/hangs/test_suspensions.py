@@ -185,4 +185,5 @@ def test_no_rank_is_blamed_for_a_timeout_that_a_suspension_brings(new_job, backe
     wait_until(lambda: job.diagnose().waiting_in(0), "rank 0 to wait")
     with all_stopped(job):
         time.sleep(9)
-    job.expect_ended("rank-exited", [], state="failed", mention=[r"had been suspended for (9|1\d)s"])
+    verdict = job.expect_ended("rank-exited", [], state="failed", mention=["had been suspended for"])
+    assert 8.4 <= verdict.errors[0]["details"]["suspended_seconds"] < 20  # it is known to half a second

@@ -59,10 +59,13 @@ for update in range(3):
     while not serves and story == ("trains", None, "trains-on")[update]:
         step()
         time.sleep(0.05)
-    step()
+    if not serves:
+        step()
     if weights is not None:
         weights.broadcast([values]).wait()
         values.cpu()
+    if serves:
+        step()
     sleep_if(story == "rests" and update == 1)
 step()
 dist.destroy_process_group()

@@ -68,7 +68,8 @@ def worker(rank, ids, engine):
     on_request_to_end(sys.exit)
     all_reduce = (join_gloo if BACKEND == "gloo" else join_nccl)(rank, ids)
     all_reduce()
-    (FOLDER / f"ready.{rank}").write_text(str(os.getpid()))
+    (FOLDER / f"partial.{rank}").write_text(str(os.getpid()))
+    (FOLDER / f"partial.{rank}").rename(FOLDER / f"ready.{rank}")
     parent = multiprocessing.parent_process().sentinel
     while parent not in multiprocessing.connection.wait([engine, parent]) and engine.recv():
         with suppress(RuntimeError):  # the engine decides what a lost peer means

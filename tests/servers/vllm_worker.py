@@ -57,7 +57,8 @@ class Worker(WorkerBase):
     def compile_or_warm_up_model(self):
         self.forward()
         rank = self.parallel_config.data_parallel_index * self.parallel_config.world_size + self.rank
-        (FOLDER / f"ready.{rank}").write_text(str(os.getpid()))
+        (FOLDER / f"partial.{rank}").write_text(str(os.getpid()))
+        (FOLDER / f"partial.{rank}").rename(FOLDER / f"ready.{rank}")
         return CompilationTimes(0, 0)
 
     def execute_model(self, scheduler_output):
