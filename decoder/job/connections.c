@@ -16,9 +16,9 @@ struct endpoint {
     int64_t since_ns;    /* on its clock */
 };
 
+/* With a file for a store, such a member has no key either. */
 static bool lacks_id(const struct member *member) {
-    return !member->comm && member->key && !member->backend->uses_gpu && member->size > 1 &&
-           member->index != UNKNOWN;
+    return !member->comm && !member->backend->uses_gpu && member->size > 1 && member->index != UNKNOWN;
 }
 
 /* The members that would be taken for one communicator within a launch have the same. */
