@@ -3,6 +3,8 @@
 #include "decoder/diagnosis/diagnose.h"
 #include "decoder/report/text.h"
 #include "decoder/trace/read/search.h"
+#include "decoder/trace/write/synthetic_trace.h"
+#include "decoder/trace/write/tail.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -187,11 +189,30 @@ static void test_lines_that_parted_before_the_tail(void **state __attribute__((u
     expect_fault_and_twin(old_slip, "their lines part earlier, at #20002");
 }
 
+/* As when a process is killed in the middle of a snapshot. */
+static void test_a_tail_ends_as_late_as_a_record_that_it_leaves_out(void **state __attribute__((unused))) {
+    struct arena *arena = arena_open();
+    struct instant start = {.monotonic_ns = SECOND, .realtime_ns = SECOND};
+    struct synthetic_trace trace = {.now_ns = 2 * SECOND, .thread = PID};
+    struct catalog whole = {0}, tails = {0};
+    trace_builder_start(&trace.builder, &(struct identity){.id = 1, .pid = PID}, start);
+    synthetic_frame(&trace, LANGUAGE_PYTHON, "train.py", "unused", 1, "");
+    catalog_add_file(&whole, synthetic_finish(&trace, start, "whole"));
+    catalog_add_file(&tails, copy_trace_tail(whole.processes, 0, NULL, 0));
+    struct inputs inputs = {.catalog = &tails, .depth = whole_depth(BRIEF)};
+    FOR_EACH (process, diagnose(&inputs, &(struct environment){0})->model->processes)
+        assert_int_equal(process->last_seen_ns, 2 * SECOND);
+    assert_int_equal(arrlen(tails.processes), 1);
+    arena_close(arena);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_old_mismatch_on_a_rare_communicator),
-                                       cmocka_unit_test(test_old_mismatch_in_a_pair),
-                                       cmocka_unit_test(test_same_bytes_and_a_failed_call_are_no_mismatch),
-                                       cmocka_unit_test(test_pending_work_from_before_the_tail),
-                                       cmocka_unit_test(test_lines_that_parted_before_the_tail)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_old_mismatch_on_a_rare_communicator),
+        cmocka_unit_test(test_old_mismatch_in_a_pair),
+        cmocka_unit_test(test_same_bytes_and_a_failed_call_are_no_mismatch),
+        cmocka_unit_test(test_pending_work_from_before_the_tail),
+        cmocka_unit_test(test_lines_that_parted_before_the_tail),
+        cmocka_unit_test(test_a_tail_ends_as_late_as_a_record_that_it_leaves_out)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

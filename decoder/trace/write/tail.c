@@ -157,11 +157,23 @@ static struct trace_file tail_with(const struct cut *cut, int64_t operations) {
     return finish(&builder, &cut->reading);
 }
 
+/* The last record is a sign of life, even if it is one that a tail leaves out. */
+static void beat_at_last_record(struct instant *beat, const struct record *last) {
+    int64_t later_ns = 0, realtime_ns = 0;
+    if (__builtin_sub_overflow(last->time_ns, beat->monotonic_ns, &later_ns) || later_ns <= 0 ||
+        __builtin_add_overflow(beat->realtime_ns, later_ns, &realtime_ns))
+        return;
+    beat->monotonic_ns = last->time_ns;
+    beat->realtime_ns = realtime_ns;
+}
+
 struct trace_file copy_trace_tail(const struct process_files *process, int64_t unfinished,
                                   const struct record *extra, uint32_t flags) {
     struct cut cut = {.process = process};
     cut.reading = process_files_read(process, RECENT_OPERATIONS, collect, &cut.records);
     cut.reading.heartbeat.flags |= flags;
+    if (cut.records)
+        beat_at_last_record(&cut.reading.heartbeat.at, &arrlast(cut.records));
     cut.start = start_of_tail(cut.records, unfinished + SPARE_OPERATIONS);
     FOR_EACH_PTR (record, extra)
         collect(&cut.records, record);
