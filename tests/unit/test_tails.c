@@ -196,7 +196,7 @@ static void test_a_tail_ends_as_late_as_a_record_that_it_leaves_out(void **state
     struct synthetic_trace trace = {.now_ns = 2 * SECOND, .thread = PID};
     struct catalog whole = {0}, tails = {0};
     trace_builder_start(&trace.builder, &(struct identity){.id = 1, .pid = PID}, start);
-    synthetic_frame(&trace, LANGUAGE_PYTHON, "train.py", "unused", 1, "");
+    synthetic_frame(&trace, LANGUAGE_NATIVE, "job", "unused", 1, "");
     catalog_add_file(&whole, synthetic_finish(&trace, start, "whole"));
     catalog_add_file(&tails, copy_trace_tail(whole.processes, 0, NULL, 0));
     struct inputs inputs = {.catalog = &tails, .depth = whole_depth(BRIEF)};
