@@ -165,9 +165,30 @@ static int compare_worlds(const void *a, const void *b) {
     return COMPARE((*(struct world *const *)a)->started_ns, (*(struct world *const *)b)->started_ns);
 }
 
+static const struct identity *leader_of(const struct world *world) {
+    return &(world->ranks[0]->process ?: world->processes[0])->identity;
+}
+
+static int compare_launches(const void *a, const void *b) {
+    const struct identity *first = leader_of(*(struct world *const *)a),
+                          *second = leader_of(*(struct world *const *)b);
+    return COMPARE(first->start_ticks, second->start_ticks) ?: COMPARE(first->pid, second->pid);
+}
+
+/* Which world's traces begin first is a matter of chance, and "world 2" should mean the same in every run. */
+static void sort_by_launch(struct world **worlds) {
+    FOR_EACH (world, worlds)
+        if (!same_pid_space(leader_of(world), leader_of(worlds[0])))
+            return;
+    SORT(worlds, compare_launches);
+}
+
 /* A server's world may be older than the attempts that failed beside it. */
 static int64_t newest_start(const struct run *run) {
-    return run->worlds ? arrlast(run->worlds)->started_ns : run->started_ns;
+    int64_t newest_ns = run->started_ns;
+    FOR_EACH (world, run->worlds)
+        newest_ns = max64(newest_ns, world->started_ns);
+    return newest_ns;
 }
 
 static int compare_runs(const void *a, const void *b) {
@@ -178,6 +199,7 @@ void runs_find(struct model *model, struct world **worlds) {
     SORT(worlds, compare_worlds);
     FOR_EACH (attempt, attempts_find(worlds)) {
         struct run *run = begin_run(model, attempt[0]->processes[0], attempt[0]->started_ns);
+        sort_by_launch(attempt);
         FOR_EACH (world, attempt)
             add_world(run, world);
     }

@@ -19,7 +19,8 @@ def start_worlds(job: Job, *words: str, server_size: int = 2, options: tuple[str
         for rank in range(size):
             place = {"RANK": rank, "LOCAL_RANK": first_gpu + rank, "WORLD_SIZE": size}
             env = {key: str(value) for key, value in {**place, "SERVER_SIZE": server_size}.items()}
-            job.start(program, name, *words, env=env, options=options)
+            started = job.start(program, name, *words, env=env, options=options)
+            job.wait_for(started.descendants, "its command")  # so that the order of the launch is certain
     job.wait_ready(2 + server_size)
 
 
@@ -27,7 +28,8 @@ def check_blames(verdict: Verdict, codes: str, rank: int, world: str) -> None:
     verdict.check_fault(codes, [rank], mention=[rf"^[^\n]*: (possibly, )?rank {rank} of {world}\b"])
     names = {each["id"]: each["name"] for each in verdict.report["worlds"]}
     assert [names[each] for each in verdict.errors[0]["worlds"]] == [world]
-    assert len(names) == 2 and len(verdict.report["runs"]) == 1
+    assert [name[:5] for name in names.values()] == ["train", "serve"], "not in the order of their launch"
+    assert len(verdict.report["runs"]) == 1
     assert verdict.coverage["ranks_expected"] == verdict.coverage["ranks_seen"]
 
 
